@@ -1,0 +1,34 @@
+# How the project's own targets are built. Nothing here reaches a target of a parent project.
+
+function(tickloop_warnings target)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wconversion -Wno-missing-field-initializers
+    # ThreadSanitizer ignores fences. Ours order only wake-ups; data goes by release and acquire.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
+    $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)
+endfunction()
+
+# tickloop_library(TARGET NAME SOURCES...) makes a library that users link as tickloop::NAME.
+function(tickloop_library target name)
+  add_library(${target} ${ARGN})
+  add_library(tickloop::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name}
+    POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH "$ORIGIN")
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE src)
+  tickloop_warnings(${target})
+endfunction()
+
+function(tickloop_program target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE tickloop::tickloop)
+  tickloop_warnings(${target})
+endfunction()

@@ -1,0 +1,214 @@
+// `all`, `all_settled`, `race` and `any`, over a range of promises or over arguments. Loop thread
+// only. Results keep the order of the inputs, and every input counts as handled.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <ranges>
+#include <stdexcept>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tickloop/detail/combination.hpp"
+#include "tickloop/promise.hpp"
+
+namespace tickloop {
+
+/// One outcome of `all_settled`: a value or a reason.
+template <class T>
+struct Settled {
+  std::optional<detail::Stored<T>> value;
+  std::exception_ptr reason;
+
+  [[nodiscard]] bool fulfilled() const noexcept { return reason == nullptr; }
+};
+
+template <class T>
+inline constexpr bool copyable_value<Settled<T>> = copyable_value<detail::Stored<T>>;
+
+/// Why `any` rejects: every input did.
+class AggregateError : public std::runtime_error {
+ public:
+  explicit AggregateError(std::vector<std::exception_ptr> reasons)
+      : std::runtime_error("all promises were rejected"), errors(std::move(reasons)) {}
+
+  std::vector<std::exception_ptr> errors;
+};
+
+namespace detail {
+
+template <class R>
+concept PromiseRange = std::ranges::input_range<R> && IsPromise<std::ranges::range_value_t<R>>;
+
+template <class R>
+using RangeValue = Unwrapped<std::ranges::range_value_t<R>>;
+
+/// The states of a range of promises. A view may make its promises on the fly, so each is held.
+struct HeldSources {
+  template <PromiseRange R>
+  explicit HeldSources(R& promises) {
+    for (auto&& promise : promises) {
+      handles.emplace_back(&Access::state(promise));
+      states.push_back(handles.back().get());
+    }
+  }
+
+  std::vector<Handle<State>, HeapAllocator<Handle<State>>> handles;
+  Combination::Sources states;
+};
+
+/// Combines promises that were given as arguments, and lets go of those given as rvalues: inside a
+/// `co_await` expression they would otherwise stand in the way of a move. A variadic call cannot
+/// take a site, so its reactions go by the site of whatever queued before them.
+template <class Combine, class... P>
+auto over_arguments(const Combine& combine, P&&... promises) {
+  const std::array<State*, sizeof...(P)> sources{&Access::state(promises)...};
+  auto result = combine(std::span<State* const>(sources));
+  (static_cast<void>(std::remove_cvref_t<P>(std::forward<P>(promises))), ...);
+  return result;
+}
+
+struct Value {
+  template <class T>
+  static Stored<T> of(StateOf<T>& state) {
+    return state.take();
+  }
+};
+
+struct Outcome {
+  template <class T>
+  static Settled<T> of(StateOf<T>& state) {
+    if (state.rejected()) return {std::nullopt, state.reason()};
+    return {state.take(), nullptr};
+  }
+};
+
+template <class Read, class T>
+using ReadAs = decltype(Read::of(std::declval<StateOf<T>&>()));
+
+template <class Read, class T, class R>
+Promise<R> gather_vector(Decider rule, std::span<State* const> sources, Site site) {
+  return combine<R>(rule, sources, site,
+                    [](Inputs inputs, const auto* decider, StateOf<R>& result) {
+                      if (decider != nullptr) {
+                        result.reject(decider->source->reason());
+                      } else if constexpr (std::is_void_v<R>) {
+                        result.fulfil();
+                      } else {
+                        R values;
+                        values.reserve(inputs.size());
+                        for (const auto& input : inputs) values.push_back(Read::of(input.as<T>()));
+                        result.fulfil(std::move(values));
+                      }
+                    });
+}
+
+template <class Read, class... T>
+auto gather_tuple(Decider rule, std::span<State* const> sources) {
+  using R = std::tuple<ReadAs<Read, T>...>;
+  return combine<R>(rule, sources, Site(),
+                    [](Inputs inputs, const auto* decider, StateOf<R>& result) {
+                      if (decider != nullptr) {
+                        result.reject(decider->source->reason());
+                      } else {
+                        [&]<std::size_t... I>(std::index_sequence<I...>) {
+                          result.fulfil(R{Read::of(inputs[I].template as<T>())...});
+                        }(std::index_sequence_for<T...>{});
+                      }
+                    });
+}
+
+template <class T>
+Promise<T> first_of(Decider rule, std::span<State* const> sources, Site site) {
+  return combine<T>(rule, sources, site,
+                    [rule](Inputs inputs, const auto* decider, StateOf<T>& result) {
+                      if (decider != nullptr) {
+                        pass_on(decider->template as<T>(), result);
+                      } else if (rule == Decider::fulfilment) {
+                        std::vector<std::exception_ptr> reasons;
+                        for (const auto& input : inputs) reasons.push_back(input.source->reason());
+                        result.reject(std::make_exception_ptr(AggregateError(std::move(reasons))));
+                      }
+                    });
+}
+
+template <class T>
+using AllOf = std::conditional_t<std::is_void_v<T>, void, std::vector<Stored<T>>>;
+
+template <class P, class... Rest>
+concept SamePromises = IsPromise<P> && (std::is_same_v<Unwrapped<P>, Unwrapped<Rest>> && ...);
+
+}  // namespace detail
+
+/// Fulfils with every value, or rejects with the first reason. Void promises give a void promise.
+template <detail::PromiseRange R, class T = detail::RangeValue<R>>
+detail::PromiseFrom<detail::AllOf<T>, R> all(R&& promises, Site site = Site::current()) {
+  return detail::gather_vector<detail::Value, T, detail::AllOf<T>>(
+      detail::Decider::rejection, detail::HeldSources(promises).states, site);
+}
+
+/// Gives a tuple, in which a void promise is a `std::monostate`.
+template <detail::IsPromise... P>
+detail::PromiseFrom<std::tuple<detail::Stored<detail::Unwrapped<P>>...>, P...> all(
+    P&&... promises) {
+  const auto gather = [](auto sources) {
+    return detail::gather_tuple<detail::Value, detail::Unwrapped<P>...>(detail::Decider::rejection,
+                                                                        sources);
+  };
+  return detail::over_arguments(gather, std::forward<P>(promises)...);
+}
+
+/// Fulfils with every outcome once all have settled.
+template <detail::PromiseRange R, class T = detail::RangeValue<R>>
+detail::PromiseFrom<std::vector<Settled<T>>, R> all_settled(R&& promises,
+                                                            Site site = Site::current()) {
+  return detail::gather_vector<detail::Outcome, T, std::vector<Settled<T>>>(
+      detail::Decider::none, detail::HeldSources(promises).states, site);
+}
+
+template <detail::IsPromise... P>
+detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_settled(
+    P&&... promises) {
+  const auto gather = [](auto sources) {
+    return detail::gather_tuple<detail::Outcome, detail::Unwrapped<P>...>(detail::Decider::none,
+                                                                          sources);
+  };
+  return detail::over_arguments(gather, std::forward<P>(promises)...);
+}
+
+/// Settles as the first input does. With no inputs it never settles.
+template <detail::PromiseRange R, class T = detail::RangeValue<R>>
+detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
+  return detail::first_of<T>(detail::Decider::either, detail::HeldSources(promises).states, site);
+}
+
+template <class P, class... Rest>
+  requires detail::SamePromises<P, Rest...>
+detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first, Rest&&... rest) {
+  const auto pick = [](auto sources) {
+    return detail::first_of<detail::Unwrapped<P>>(detail::Decider::either, sources, Site());
+  };
+  return detail::over_arguments(pick, std::forward<P>(first), std::forward<Rest>(rest)...);
+}
+
+/// Fulfils with the first value, or rejects with an `AggregateError` once every input has.
+template <detail::PromiseRange R, class T = detail::RangeValue<R>>
+detail::PromiseFrom<T, R> any(R&& promises, Site site = Site::current()) {
+  return detail::first_of<T>(detail::Decider::fulfilment, detail::HeldSources(promises).states,
+                             site);
+}
+
+template <class P, class... Rest>
+  requires detail::SamePromises<P, Rest...>
+detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> any(P&& first, Rest&&... rest) {
+  const auto pick = [](auto sources) {
+    return detail::first_of<detail::Unwrapped<P>>(detail::Decider::fulfilment, sources, Site());
+  };
+  return detail::over_arguments(pick, std::forward<P>(first), std::forward<Rest>(rest)...);
+}
+
+}  // namespace tickloop

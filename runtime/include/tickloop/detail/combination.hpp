@@ -1,0 +1,90 @@
+// The one mechanism behind `all`, `all_settled`, `race` and `any`. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "tickloop/promise.hpp"
+
+namespace tickloop::detail {
+
+/// Which outcome of a single input decides a combination, before the others have settled.
+enum class Decider : std::uint8_t { rejection, fulfilment, either, none };
+
+/// Attaches a reaction to each input. Once decided, it takes the rest off again, so a promise
+/// that never settles gathers nothing. It owns itself from `start` on.
+class Combination : public OnLoopHeap {
+ public:
+  class Input final : public Job {
+   public:
+    Input() noexcept : Job(Site()) {}
+    void run() override;
+    void drop() noexcept override;
+
+    template <class T>
+    [[nodiscard]] StateOf<T>& as() const noexcept {
+      return static_cast<StateOf<T>&>(*source);
+    }
+
+    Handle<State> source;
+    Combination* owner = nullptr;
+  };
+
+  using Sources = std::vector<State*, HeapAllocator<State*>>;
+
+  Combination(Decider decider, std::span<State* const> sources, Site site);
+  Combination(const Combination&) = delete;
+  Combination& operator=(const Combination&) = delete;
+  virtual ~Combination();
+
+  void start() noexcept;
+
+ protected:
+  /// `decider` is null when every input has settled and none decided.
+  virtual void finish(std::span<const Input> inputs, const Input* decider) noexcept = 0;
+
+ private:
+  void count_down() noexcept;
+
+  std::vector<Input, HeapAllocator<Input>> inputs_;
+  std::size_t waiting_;
+  Decider decider_;
+  bool lost_an_input_ = false;
+};
+
+using Inputs = std::span<const Combination::Input>;
+
+template <class R, class Finish>
+class CombinationOf final : public Combination {
+ public:
+  CombinationOf(Decider decider, std::span<State* const> sources, Site site, StateOf<R>& result,
+                Finish&& finish)
+      : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {}
+
+ private:
+  void finish(Inputs inputs, const Input* decider) noexcept override {
+    try {
+      finish_(inputs, decider, *result_);
+    } catch (...) {
+      result_->reject(std::current_exception());
+    }
+  }
+
+  Producer<StateOf<R>> result_;
+  Finish finish_;
+};
+
+template <class R, class Finish>
+Promise<R> combine(Decider decider, std::span<State* const> sources, Site site, Finish finish) {
+  auto result = Access::make<Promise<R>>(new StateOf<R>);
+  (new CombinationOf<R, Finish>(decider, sources, site, Access::state(result), std::move(finish)))
+      ->start();
+  return result;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,100 @@
+// The few things that differ between processors, and what spinning needs to know. Any thread.
+#pragma once
+
+#include <cstdint>
+
+#include "tickloop/time.hpp"
+
+namespace tickloop::detail {
+
+/// A counter that ticks at a constant rate, and costs less to read than a clock.
+inline std::int64_t cycles() noexcept {
+#if defined(__x86_64__)
+  return static_cast<std::int64_t>(__builtin_ia32_rdtsc());
+#else
+  std::int64_t count = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(count));
+  return count;
+#endif
+}
+
+/// How many `cycles` pass in `length`. On x86-64 this is right only within a factor of two, which
+/// is enough to bound a spin.
+inline std::int64_t rough_cycles(Duration length) noexcept {
+#if defined(__x86_64__)
+  return length.count() * 3;
+#else
+  std::int64_t per_second = 0;
+  asm("mrs %0, cntfrq_el0" : "=r"(per_second));
+  return length.count() * per_second / 1'000'000'000;
+#endif
+}
+
+inline void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb" ::: "memory");
+#endif
+}
+
+/// Asks for a cache line that this thread is about to write.
+inline void prefetch_for_write(const void* address) noexcept {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+/// Spins until `done()` or for about `limit`, and says whether it is done.
+template <class F>
+bool spin_until(const F& done, Duration limit) {
+  const std::int64_t end = cycles() + rough_cycles(limit);
+  while (!done()) {
+    if (cycles() > end) return false;
+    relax();
+  }
+  return true;
+}
+
+/// Whether another thread of this process can run while the caller does.
+bool has_second_cpu() noexcept;
+
+/// Set when this thread wakes another, whose answer is then a wake-up away.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local bool woke_a_thread;
+
+/// Spins before a sleep for as long as that pays off, and tries ever more rarely when it does not.
+class Spinner {
+ public:
+  explicit Spinner(bool allowed) noexcept : allowed_(allowed && has_second_cpu()) {}
+
+  template <class F>
+  bool spin(const F& done) {
+    const Duration limit = woke_a_thread ? for_an_answer : briefly;
+    woke_a_thread = false;
+    if (!allowed_) return false;
+    if (skips_left_ > 0) {
+      --skips_left_;
+      return false;
+    }
+    if (spin_until(done, limit)) {
+      skips_ = 0;
+      return true;
+    }
+    skips_left_ = skips_;
+    if (skips_ < most_skips) skips_ = skips_ * 2 + 1;
+    return false;
+  }
+
+ private:
+  static constexpr Duration briefly = std::chrono::microseconds(5);
+  static constexpr Duration for_an_answer = std::chrono::microseconds(30);
+  static constexpr int most_skips = 127;
+
+  bool allowed_;
+  int skips_ = 0;
+  int skips_left_ = 0;
+};
+
+}  // namespace tickloop::detail

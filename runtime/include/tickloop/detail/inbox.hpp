@@ -1,0 +1,117 @@
+// A lock-free queue of tasks from any thread to one loop.
+//
+// Each posting thread fills a lane of its own. A post takes a ticket from the gate, builds its task
+// and publishes it. The loop reads the gate, then merges the published tasks with lower tickets,
+// and never waits for a ticket that is missing. That keeps the order of posts: if A happens before
+// B, then A was published before B took its ticket, so a reader whose horizon includes B sees A.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "tickloop/detail/sync.hpp"
+#include "tickloop/detail/task.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop::detail {
+
+struct Mailbox;
+class Lane;
+
+/// What a post does at the capacity, and after `close`.
+enum class Admission : std::uint8_t {
+  refuse_if_full,
+  wait_if_full,
+  ignore_capacity,
+  ignore_close,  ///< Also ignores the capacity. Refused only once the loop is gone.
+};
+
+class Inbox {
+ public:
+  Inbox(Mailbox& mailbox, std::size_t capacity) noexcept;
+  Inbox(const Inbox&) = delete;
+  Inbox& operator=(const Inbox&) = delete;
+  ~Inbox();
+
+  // Any thread.
+
+  PostResult post(TaskInit task, Site site, Admission admission);
+  [[nodiscard]] bool abandoned() const noexcept {
+    return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
+  }
+
+  // Loop thread.
+
+  /// Open, and every accepted task has been taken.
+  [[nodiscard]] bool quiet() const noexcept {
+    return gate_.load(std::memory_order_relaxed) == taken_;
+  }
+  /// Accepted tasks that were not taken, counting those whose post is not yet complete.
+  [[nodiscard]] std::size_t backlog() const noexcept {
+    return (gate_.load(std::memory_order_relaxed) & ticket_mask) - taken_;
+  }
+  [[nodiscard]] bool closed() const noexcept {
+    return (gate_.load(std::memory_order_relaxed) & closed_bit) != 0;
+  }
+
+  /// Whether `take` may be called. Not to be asked while a task of this inbox runs.
+  bool has_task() { return !merge_.empty() || (!quiet() && gather()); }
+  /// The next task, which stays in place until it has been run or destroyed.
+  Task& take() noexcept;
+
+  void close() noexcept;
+  /// While stopped, a post that would wait for room says `stopped`.
+  void set_stopped(bool stopped) noexcept;
+  /// Destroys the waiting tasks, and gives their number.
+  std::size_t discard() noexcept;
+  /// The loop is gone: refuses every post, and has one that is under way destroy its own task.
+  void abandon() noexcept;
+  /// Whether enough has passed through since the last `trim` that there may be memory to free.
+  [[nodiscard]] bool has_surplus() const noexcept {
+    return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes;
+  }
+  /// Frees what a burst left behind. Between tasks only.
+  void trim() noexcept;
+
+ private:
+  static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t gone_bit = std::uint64_t{1} << 62;
+  static constexpr std::uint64_t ticket_mask = gone_bit - 1;
+
+  Lane& join();
+  PostResult take_ticket(Lane& lane, Admission admission, std::uint64_t& ticket) noexcept;
+  bool full(Lane& lane, std::uint64_t gate) const noexcept;
+  void wait_for_room(Lane& lane) noexcept;
+  void publish(Lane& lane, std::uint64_t ticket) noexcept;
+  bool gather();
+  void wake_producers() noexcept;
+  void adopt_lanes() noexcept;
+
+  Mailbox& mailbox_;
+  const std::uint64_t capacity_;
+  Atomic<bool> abandoned_{false};
+  Atomic<bool> stopped_{false};
+  /// Lanes that the loop has not seen yet, as a stack.
+  Atomic<Lane*> joining_{nullptr};
+  /// 1 while some producer waits for room; a futex.
+  Atomic<std::uint32_t> crowded_{0};
+
+  /// The next ticket, and the two bits above.
+  alignas(cache_line) Atomic<std::uint64_t> gate_{0};
+  /// A copy of `taken_`, which producers read only when the inbox looks full.
+  alignas(cache_line) Atomic<std::uint64_t> freed_{0};
+
+  alignas(cache_line) std::uint64_t taken_ = 0;
+  std::uint64_t next_wake_;
+  std::uint64_t horizon_ = 0;
+  std::uint64_t trimmed_at_ = 0;
+  /// The lanes with a task below the horizon, as a heap by ticket.
+  std::vector<Lane*> merge_;
+  Lane* lanes_ = nullptr;
+  /// Once the loop is gone, any thread may be the consumer.
+  std::mutex salvage_;
+};
+
+}  // namespace tickloop::detail

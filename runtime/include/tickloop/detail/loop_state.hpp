@@ -1,0 +1,92 @@
+// The part of a loop that inline code touches. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <new>
+
+#include "tickloop/detail/heap.hpp"
+#include "tickloop/detail/list.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop::detail {
+
+class State;
+
+/// An entry of the microtask or `next_tick` queue, or a reaction that waits on a promise. A job
+/// owns itself: exactly one of `run` and `drop` ends it.
+class Job : public Link {
+ public:
+  explicit Job(Site origin) noexcept : site(origin) {}
+
+  virtual void run() = 0;
+  /// The job will never run.
+  virtual void drop() noexcept = 0;
+  /// What a list of waiters calls this, or null if users did not ask for it.
+  [[nodiscard]] virtual const char* describe() const noexcept { return "a promise handler"; }
+
+  Site site;
+
+ protected:
+  ~Job() = default;
+};
+
+struct LoopState {
+  Heap heap;
+  List<Job> microtasks;
+  List<Job> ticks;
+  /// Pending promises that have reactions.
+  List<State> awaited;
+  /// Rejected promises that have no handler yet, oldest first.
+  List<State> unhandled;
+  /// Node 10 wraps an awaited promise in another.
+  bool slow_await = false;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local LoopState* current_loop;
+
+/// Throws `std::logic_error` with `message`.
+[[noreturn]] void misuse(const char* message);
+
+inline LoopState& this_loop() {
+  if (current_loop == nullptr) [[unlikely]] {
+    misuse("this thread has no Loop; promises and coroutines live on their loop's thread");
+  }
+  return *current_loop;
+}
+
+/// A base for objects that live in the loop's heap.
+struct OnLoopHeap {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
+  static void* operator new(std::size_t size) { return this_loop().heap.allocate(size); }
+  static void operator delete(void* memory, std::size_t size) noexcept {
+    Heap::deallocate(memory, size);
+  }
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* memory, std::align_val_t alignment) noexcept {
+    ::operator delete(memory, alignment);
+  }
+};
+
+/// Lets a standard container use the loop's heap.
+template <class T>
+struct HeapAllocator {
+  using value_type = T;
+
+  HeapAllocator() = default;
+  template <class U>
+  HeapAllocator(const HeapAllocator<U>& /*other*/) noexcept {}
+
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(this_loop().heap.allocate(bytes(count)));
+  }
+  void deallocate(T* memory, std::size_t count) noexcept { Heap::deallocate(memory, bytes(count)); }
+  friend bool operator==(HeapAllocator /*left*/, HeapAllocator /*right*/) noexcept { return true; }
+
+ private:
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer
+  static std::size_t bytes(std::size_t count) noexcept { return count * sizeof(T); }
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,103 @@
+// What the I/O library needs of a loop: to be known to it, to hand results back, and to wait for
+// its deadlines. Loop thread only, except where noted.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "tickloop/detail/list.hpp"
+#include "tickloop/detail/task.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop::detail {
+
+class Engine;
+struct Mailbox;
+
+/// Something that belongs to a loop while it is attached. If referenced, it keeps `run()` going.
+class Hold : public Link {
+ public:
+  [[nodiscard]] Engine* engine() const noexcept { return engine_; }
+  [[nodiscard]] Site site() const noexcept { return site_; }
+  [[nodiscard]] bool referenced() const noexcept { return referenced_; }
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  void set_referenced(bool referenced) noexcept;
+
+  /// The loop is being destroyed. Must detach.
+  virtual void end_with_loop() noexcept = 0;
+
+ protected:
+  Hold() = default;
+  ~Hold() { detach(); }
+
+  /// Throws `std::logic_error` unless called on the thread of `engine`.
+  void attach(Engine& engine, Site site, bool referenced);
+  void detach() noexcept;
+
+ private:
+  Engine* engine_ = nullptr;
+  Site site_;
+  bool referenced_ = false;
+};
+
+/// Work that is out on another thread. Until it is back, or given up, simulated time stands still.
+class Operation : public Hold {
+ public:
+  virtual ~Operation() { give_up(); }
+
+  void begin(Engine& engine, Site site);
+  /// Any thread, once: gives the operation to the loop, which calls `complete` unless it was
+  /// given up, and then deletes it. If the loop is gone it is deleted here.
+  void hand_back() noexcept;
+  /// The loop stops waiting for this.
+  void give_up() noexcept;
+
+ protected:
+  virtual void complete() = 0;
+
+ private:
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+/// The way for a thread that waits for a loop's deadline to say that it has come. Any thread.
+class Bell {
+ public:
+  explicit Bell(Engine& engine);
+  void ring() const noexcept;
+
+ private:
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+/// Waits for a loop's earliest deadline in its stead, and rings its `Bell`.
+class Alarm : public Link {
+ public:
+  /// Replaces the deadline. If this throws, the loop waits by itself.
+  virtual void set(TimePoint deadline) = 0;
+
+ protected:
+  ~Alarm() = default;
+};
+
+[[nodiscard]] TimePoint now_of(const Engine& engine) noexcept;
+[[nodiscard]] bool is_simulated(const Engine& engine) noexcept;
+/// A timer that counts as I/O.
+void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site);
+
+void add_alarm(Engine& engine, Alarm& alarm) noexcept;
+void remove_alarm(Engine& engine, Alarm& alarm) noexcept;
+
+/// While it lives, the calling thread is one of the pool's, whose posts never wait for room.
+class PoolThread {
+ public:
+  PoolThread() noexcept;
+  PoolThread(const PoolThread&) = delete;
+  PoolThread& operator=(const PoolThread&) = delete;
+  ~PoolThread();
+
+ private:
+  bool was_;
+};
+
+}  // namespace tickloop::detail

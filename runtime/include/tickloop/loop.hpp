@@ -1,0 +1,192 @@
+// The event loop. Every call is for the thread that made the loop, and throws `std::logic_error`
+// on any other; other threads use a `Sender`.
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "tickloop/detail/queues.hpp"
+#include "tickloop/options.hpp"
+#include "tickloop/promise.hpp"
+#include "tickloop/sender.hpp"
+#include "tickloop/time.hpp"
+
+namespace tickloop {
+
+class Loop;
+
+namespace detail {
+class Engine;
+Engine& engine_of(const Loop& loop);
+}  // namespace detail
+
+/// A thread has at most one loop. The code before `run()` is the main script.
+///
+/// A callback may be move-only, and may be a coroutine: it is then kept alive until its promise
+/// settles. An exception from a callback, or a rejection that nobody handles, leaves the running
+/// call unless a hook is set; the loop can run again afterwards, in the same order.
+class Loop {
+ public:
+  explicit Loop(LoopOptions options = {});
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  /// Destroys, without running them, the callbacks and coroutines that still wait.
+  ~Loop();
+
+  // Running.
+
+  /// Runs until nothing referenced is left, or until `stop()`.
+  RunResult run();
+  /// Runs one turn, and never waits in real time.
+  RunResult run_once();
+  /// Runs for `budget`, which is checked after each callback.
+  RunResult run_for(Delay budget, WhenIdle when_idle = WhenIdle::wait);
+
+  /// Runs until `promise` settles, and gives its value or throws its reason. Throws
+  /// `std::runtime_error` if the loop is stopped or empties first.
+  template <class T>
+  T run_until(Promise<T> promise, Site site = Site::current()) {
+    auto& state = detail::Access::state(promise);
+    run_until_settled(state, site);
+    return state.result();
+  }
+
+  /// Ends the running call, or else the next, after the current callback and its checkpoint.
+  void stop();
+  /// Refuses new posts, and lets `run()` end though `Sender`s remain. Accepted posts still run.
+  void close();
+
+  [[nodiscard]] TimePoint now() const;
+  /// Moves the simulated clock, to stand for time spent in a callback.
+  void advance(Delay length);
+  [[nodiscard]] const LoopOptions& options() const;
+  /// The queue of the task that is running, or whose checkpoint is.
+  [[nodiscard]] Source current_source() const;
+
+  // JavaScript's calls.
+
+  /// Queues a task, as `postMessage` does. Says `closed` after `close()`.
+  template <class F>
+  PostResult post(F&& task, Site site = Site::current()) {
+    return own().post(std::forward<F>(task), site, detail::Admission::ignore_capacity);
+  }
+
+  template <class F>
+  void queue_microtask(F&& callback, Site site = Site::current()) {
+    detail::Queues& queues = own();
+    queues.microtasks.push_back(job(std::forward<F>(callback), site));
+  }
+
+  template <class F>
+  void next_tick(F&& callback, Site site = Site::current()) {
+    detail::Queues& queues = own();
+    queues.ticks.push_back(job(std::forward<F>(callback), site));
+  }
+
+  /// The delay is rounded and clamped as the profile's engine does it.
+  template <class F>
+  TimerId set_timeout(F&& callback, Milliseconds delay = {}, Site site = Site::current()) {
+    return start_timeout(detail::TaskInit(std::forward<F>(callback)), delay, false, site);
+  }
+
+  template <class F>
+  TimerId set_interval(F&& callback, Milliseconds delay, Site site = Site::current()) {
+    return start_timeout(detail::TaskInit(detail::repeatable(site, std::forward<F>(callback))),
+                         delay, true, site);
+  }
+
+  template <class F>
+  CallbackId set_immediate(F&& callback, Site site = Site::current()) {
+    return start_immediate(detail::TaskInit(std::forward<F>(callback)), site);
+  }
+
+  /// Clears any callback that has an id, and says whether it was still to run.
+  bool clear(CallbackId id);
+  bool clear_timeout(TimerId id) { return clear(id); }
+  bool clear_interval(TimerId id) { return clear(id); }
+  bool clear_immediate(CallbackId id) { return clear(id); }
+
+  // Native timers: exact to the nanosecond, never clamped, run in order of deadline.
+
+  template <class F>
+  TimerId after(Delay delay, F&& callback, Site site = Site::current()) {
+    return start_after(detail::TaskInit(std::forward<F>(callback)), delay.length(), site);
+  }
+
+  template <class F>
+  TimerId at(TimePoint deadline, F&& callback, Site site = Site::current()) {
+    return start_at(detail::TaskInit(std::forward<F>(callback)), deadline, site);
+  }
+
+  /// Keeps to the grid of `period`, which must be positive, however late a run was.
+  template <class F>
+  TimerId every(Delay period, F&& callback, Missed missed = Missed::skip,
+                Site site = Site::current()) {
+    return start_every(detail::TaskInit(detail::repeatable(site, std::forward<F>(callback))),
+                       period.length(), missed, site);
+  }
+
+  /// An unreferenced timer runs if the loop does, but does not keep it running.
+  void unref(TimerId id);
+  void ref(TimerId id);
+
+  // Other threads.
+
+  /// Keeps `run()` going until its last copy is gone.
+  [[nodiscard]] Sender sender(Site site = Site::current()) const;
+  /// Does not keep `run()` going.
+  [[nodiscard]] Sender weak_sender() const;
+
+  // Errors. A hook takes a `std::exception_ptr`. An exception from a hook leaves `run()`.
+
+  template <class F>
+  void on_error(F&& hook, Site site = Site::current()) {
+    set_hook(Hook::error, detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+  }
+
+  template <class F>
+  void on_unhandled_rejection(F&& hook, Site site = Site::current()) {
+    set_hook(Hook::unhandled_rejection,
+             detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+  }
+
+  // Looking inside.
+
+  /// The coroutines and handlers that wait on a pending promise.
+  [[nodiscard]] std::vector<Waiter> waiters() const;
+
+ private:
+  friend detail::Engine& detail::engine_of(const Loop& loop);
+
+  enum class Hook : std::uint8_t { error, unhandled_rejection };
+
+  [[nodiscard]] detail::Queues& own() const {
+    if (detail::current_loop != queues_) [[unlikely]] {
+      detail::misuse("a Loop was called from a thread other than its own; use loop.sender()");
+    }
+    return *queues_;
+  }
+
+  template <class F>
+  static detail::Job& job(F&& callback, Site site) {
+    return *new detail::CallableJob<std::decay_t<F>>(site, std::forward<F>(callback));
+  }
+
+  void run_until_settled(detail::State& state, Site site);
+  TimerId start_timeout(detail::TaskInit callback, Milliseconds delay, bool repeats, Site site);
+  CallbackId start_immediate(detail::TaskInit callback, Site site);
+  TimerId start_after(detail::TaskInit callback, Duration delay, Site site);
+  TimerId start_at(detail::TaskInit callback, TimePoint deadline, Site site);
+  TimerId start_every(detail::TaskInit callback, Duration period, Missed missed, Site site);
+  void set_hook(Hook hook, std::function<void(std::exception_ptr)> function);
+
+  /// Owned, and in truth a `detail::Engine`.
+  detail::Queues* queues_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,229 @@
+// JavaScript's promises, with every microtask hop kept. Loop thread only: a promise is made,
+// copied, settled and destroyed on the thread of its loop.
+#pragma once
+
+#include <exception>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "tickloop/detail/coroutine.hpp"
+#include "tickloop/detail/gcc12.hpp"
+#include "tickloop/detail/reactions.hpp"
+
+namespace tickloop {
+
+/// Settles one promise. Copies share it, and the first `resolve` or `reject` wins. When the last
+/// copy goes without settling, whatever waits on the promise is destroyed.
+template <class T>
+class Resolver {
+ public:
+  Resolver() = default;
+
+  /// Fulfils the promise with `value`, or makes it follow `value` if that is a promise.
+  template <class V = detail::Stored<T>>
+    requires detail::IsPromise<V> || std::is_convertible_v<V, detail::Stored<T>>
+  void resolve(V&& value, Site site = Site::current()) const {
+    auto& state = state_.checked();
+    if (state.claim()) detail::resolve_with(state, std::forward<V>(value), site);
+  }
+
+  void resolve() const
+    requires std::is_void_v<T>
+  {
+    resolve(std::monostate{});
+  }
+
+  /// `error` is a `std::exception_ptr`, or any object that could be thrown.
+  template <class E>
+  void reject(E&& error) const {
+    std::exception_ptr reason = detail::to_reason(std::forward<E>(error));
+    auto& state = state_.checked();
+    if (state.claim()) state.reject(std::move(reason));
+  }
+
+ private:
+  friend struct detail::Access;
+  Resolver(detail::Access /*key*/, detail::StateOf<T>* state) noexcept : state_(state) {}
+
+  detail::Producer<detail::StateOf<T>> state_;
+};
+
+/// A value that is on its way, and the return type of a coroutine. It is eager, and copies share
+/// one outcome.
+///
+/// A consumer that holds the last handle gets the value by move, and any other gets a copy. The
+/// second consumer of a move-only value gets `std::logic_error`.
+///
+/// A handler may leave out its argument, return a promise, or be a coroutine.
+template <class T = void>
+class Promise : public detail::PromiseTag {
+ public:
+  using value_type = T;
+  using promise_type = detail::Coroutine<T>;
+
+  /// An empty handle, to be assigned later.
+  Promise() = default;
+
+  /// Calls `executor` at once with a `Resolver<T>`. If it throws, the promise is rejected.
+  template <class F>
+    requires(!detail::IsPromise<F> && !detail::risky<F> && std::is_invocable_v<F&, Resolver<T>>)
+  explicit Promise(F&& executor, Site site = Site::current()) {
+    execute(std::forward<F>(executor), site);
+  }
+
+  template <class F>
+    requires(!detail::IsPromise<F> && detail::risky<F> && std::is_invocable_v<F&, Resolver<T>>)
+  explicit Promise(F&& executor, Site site = Site::current(),
+                   detail::NotInsideAwait /*guard*/ = {""}) {
+    execute(std::forward<F>(executor), site);
+  }
+
+  template <class V = detail::Stored<T>>
+    requires(!detail::IsPromise<V> && std::is_convertible_v<V, detail::Stored<T>>)
+  static detail::PromiseFrom<T, V> resolve(V&& value) {
+    Promise promise = make();
+    promise.state_->fulfil(std::forward<V>(value));
+    return promise;
+  }
+
+  static Promise resolve()
+    requires std::is_void_v<T>
+  {
+    return resolve(std::monostate{});
+  }
+
+  /// As in JavaScript, resolving a promise gives that very promise.
+  template <detail::IsPromise P>
+  static detail::PromiseFrom<T, P> resolve(P&& promise) {
+    return Promise(std::forward<P>(promise));
+  }
+
+  /// `error` is a `std::exception_ptr`, or any object that could be thrown.
+  template <class E>
+  static detail::PromiseFrom<T, E> reject(E&& error) {
+    Promise promise = make();
+    promise.state_->reject(detail::to_reason(std::forward<E>(error)));
+    return promise;
+  }
+
+  /// Calls `handler` with the value, in a microtask, and gives a promise of its result.
+  template <class F>
+  auto then(F&& handler, Site site = Site::current()) const& {
+    return chain<detail::HandlerValue<T, F>, F>(
+        site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)), detail::PassOn{}});
+  }
+
+  /// As above; a rejection goes to `on_error`, as a `std::exception_ptr`.
+  template <class F, class G>
+    requires(!std::is_convertible_v<G, Site>)
+  auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {
+    return chain<Common<detail::HandlerValue<T, F>, G>, F, G>(
+        site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)),
+                           detail::ignoring<std::exception_ptr>(std::forward<G>(on_error))});
+  }
+
+  /// JavaScript's `catch`. If `handler` returns nothing, the result is a `Promise<void>`.
+  template <class F>
+  auto catch_error(F&& handler, Site site = Site::current()) const& {
+    return chain<Common<T, F>, F>(
+        site, detail::Then{detail::PassOn{},
+                           detail::ignoring<std::exception_ptr>(std::forward<F>(handler))});
+  }
+
+  /// Calls `handler` either way, waits for its promise if it returns one, and keeps the outcome.
+  template <class F>
+  auto finally(F&& handler, Site site = Site::current()) const& {
+    return chain<T, F>(site, detail::Finally<Promise, std::decay_t<F>>{std::forward<F>(handler)});
+  }
+
+  [[nodiscard]] bool settled() const { return state_.checked().settled(); }
+  [[nodiscard]] bool fulfilled() const { return state_.checked().fulfilled(); }
+  [[nodiscard]] bool rejected() const { return state_.checked().rejected(); }
+
+  detail::Awaiter<T> operator co_await() const& {
+    return detail::Awaiter<T>(Handle(&state_.checked()));
+  }
+  detail::Awaiter<T> operator co_await() && {
+    static_cast<void>(state_.checked());
+    return detail::Awaiter<T>(std::move(state_));
+  }
+
+ private:
+  friend struct detail::Access;
+  using Handle = detail::Handle<detail::StateOf<T>>;
+
+  /// The value type when one path gives a `U` and the other the result of the error handler `G`.
+  template <class U, class G>
+  using Common =
+      std::conditional_t<std::is_void_v<detail::HandlerValue<std::exception_ptr, G>>, void, U>;
+
+  Promise(detail::Access /*key*/, detail::StateOf<T>* state) noexcept : state_(state) {}
+  static Promise make() { return Promise(detail::Access{}, new detail::StateOf<T>); }
+
+  template <class F>
+  void execute(F&& executor, Site site) {
+    state_ = Handle(new detail::StateOf<T>);
+    const auto resolver = detail::Access::make<Resolver<T>>(state_.get());
+    try {
+      std::decay_t<F> own(std::forward<F>(executor));
+      static_cast<void>(detail::call_once(site, own, Resolver<T>(resolver)));
+    } catch (...) {
+      resolver.reject(std::current_exception());
+    }
+  }
+
+  template <class U, class... Handlers, class Step>
+  detail::PromiseFrom<U, Handlers...> chain(Site site, Step&& step) const {
+    auto& source = state_.checked();
+    return detail::react<Promise<U>>(source, site, std::forward<Step>(step));
+  }
+
+  Handle state_;
+};
+
+template <class T>
+struct Deferred {
+  Promise<T> promise;
+  Resolver<T> resolver;
+};
+
+/// `auto [promise, resolver] = with_resolvers<T>();`
+template <class T = void>
+[[nodiscard]] Deferred<T> with_resolvers() {
+  auto* state = new detail::StateOf<T>;
+  return {detail::Access::make<Promise<T>>(state), detail::Access::make<Resolver<T>>(state)};
+}
+
+/// Calls `callable` now, and keeps it alive until its promise settles: the safe form of
+/// `(async () => { ... })()`. What a plain callable returns or throws becomes a promise too.
+template <class F>
+auto spawn(F&& callable, Site site = Site::current())
+    -> detail::PromiseFrom<detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>, F> {
+  using Result = std::invoke_result_t<std::decay_t<F>&>;
+  using T = detail::Unwrapped<Result>;
+  std::decay_t<F> own(std::forward<F>(callable));
+  try {
+    if constexpr (std::is_void_v<Result>) {
+      own();
+      return Promise<T>::resolve();
+    } else {
+      return Promise<T>(Promise<T>::resolve(detail::call_once(site, own)));
+    }
+  } catch (...) {
+    return Promise<T>::reject(std::current_exception());
+  }
+}
+
+/// `co_await ready(value)` is JavaScript's `await value` for what is not a promise: the coroutine
+/// goes to the back of the microtask queue.
+template <class T = std::monostate>
+[[nodiscard]] auto ready(T&& value = {}) {
+  if constexpr (detail::risky<T>) {
+    return Promise<T>::resolve(std::forward<T>(value));
+  } else {
+    return detail::ReadyAwaiter<std::decay_t<T>>(std::forward<T>(value));
+  }
+}
+
+}  // namespace tickloop

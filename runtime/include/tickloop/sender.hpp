@@ -1,0 +1,48 @@
+// The door into a loop for other threads. Every call here is safe on any thread.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "tickloop/detail/task.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+namespace detail {
+struct Mailbox;
+}
+
+/// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
+/// runs first. A `Sender` may outlive its loop.
+///
+/// One from `Loop::sender()` keeps `run()` going until its last copy is gone.
+class Sender {
+ public:
+  /// A sender without a loop, whose posts say `closed`.
+  Sender() = default;
+
+  /// Queues `task`, waiting for room if the inbox is full. On a loop's or the pool's thread it
+  /// goes past the capacity instead. Unless the post is accepted, `task` is left untouched.
+  template <class F>
+  PostResult post(F&& task, Site site = Site::current()) const {
+    return send(detail::TaskInit(std::forward<F>(task)), site, true);
+  }
+
+  /// As `post`, but says `full` where that would wait.
+  template <class F>
+  [[nodiscard]] PostResult try_post(F&& task, Site site = Site::current()) const {
+    return send(detail::TaskInit(std::forward<F>(task)), site, false);
+  }
+
+ private:
+  friend class Loop;
+
+  explicit Sender(std::shared_ptr<detail::Mailbox> mailbox) : mailbox_(std::move(mailbox)) {}
+  [[nodiscard]] PostResult send(detail::TaskInit task, Site site, bool patient) const;
+
+  std::shared_ptr<detail::Mailbox> mailbox_;
+};
+
+}  // namespace tickloop

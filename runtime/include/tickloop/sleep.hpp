@@ -1,0 +1,55 @@
+// Promises of time, on the calling thread's loop. They use native timers, so nothing is clamped.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "tickloop/detail/combination.hpp"
+#include "tickloop/promise.hpp"
+#include "tickloop/time.hpp"
+
+namespace tickloop {
+
+namespace detail {
+
+/// A promise that rejects with `std::errc::timed_out`, unless this is destroyed first.
+class Timeout {
+ public:
+  Timeout(Duration limit, Site site);
+  Timeout(Timeout&& other) noexcept
+      : expiry_(std::move(other.expiry_)), timer_(std::exchange(other.timer_, {})) {}
+  ~Timeout();
+
+  [[nodiscard]] State& state() const { return Access::state(expiry_); }
+
+ private:
+  Promise<void> expiry_;
+  TimerId timer_;
+};
+
+}  // namespace detail
+
+[[nodiscard]] Promise<void> sleep_for(Delay delay, Site site = Site::current());
+[[nodiscard]] Promise<void> sleep_until(TimePoint deadline, Site site = Site::current());
+
+/// Fulfils in a later task, so that timers, I/O and other tasks can run first.
+[[nodiscard]] Promise<void> yield(Site site = Site::current());
+
+/// Settles as `promise` does, or rejects with `std::errc::timed_out` after `limit`.
+template <detail::IsPromise P, class T = detail::Unwrapped<P>>
+detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, Site site = Site::current()) {
+  const Promise<T> work = std::forward<P>(promise);
+  detail::Timeout timeout(limit.length(), site);
+  const std::array<detail::State*, 2> sources{&detail::Access::state(work), &timeout.state()};
+  auto finish = [timeout = std::move(timeout)](detail::Inputs inputs, const auto* decider,
+                                               detail::StateOf<T>& result) {
+    if (decider == inputs.data()) {
+      detail::pass_on(decider->template as<T>(), result);
+    } else {
+      result.reject(timeout.state().reason());
+    }
+  };
+  return detail::combine<T>(detail::Decider::either, sources, site, std::move(finish));
+}
+
+}  // namespace tickloop

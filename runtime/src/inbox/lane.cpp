@@ -1,0 +1,62 @@
+#include "inbox/lane.hpp"
+
+namespace tickloop::detail {
+
+Lane::Lane() : write_segment_(new Segment), read_segment_(write_segment_) {}
+
+Lane::~Lane() {
+  delete cooling_;
+  while (read_segment_ != nullptr) delete std::exchange(read_segment_, read_segment_->next);
+  while (const Segment* spare = pop_spare()) delete spare;
+}
+
+void Lane::extend() {
+  Segment* segment = pop_spare();
+  if (segment == nullptr) segment = new Segment;
+  segment->next = nullptr;
+  // The consumer follows this link only for a task that is published after it.
+  write_segment_->next = segment;
+  write_segment_ = segment;
+  write_index_ = 0;
+  for (std::size_t index = 0; index < prefetch_distance; ++index)
+    prefetch_for_write(&segment->tasks[index]);
+}
+
+void Lane::advance() noexcept {
+  if (cooling_ != nullptr) push_spare(cooling_);
+  cooling_ = std::exchange(read_segment_, read_segment_->next);
+  read_index_ = 0;
+}
+
+void Lane::push_spare(Segment* segment) noexcept {
+  spare_count_.fetch_add(1, std::memory_order_relaxed);
+  Segment* top = spare_.load(std::memory_order_relaxed);
+  do {
+    segment->next = top;
+  } while (!spare_.compare_exchange_weak(top, segment,
+                                         std::memory_order_release,  // Partner: `pop_spare`.
+                                         std::memory_order_relaxed));
+}
+
+Lane::Segment* Lane::pop_spare() noexcept {
+  if (popping_.exchange(true, std::memory_order_acquire))
+    return nullptr;                                       // Partner: the store below.
+  Segment* top = spare_.load(std::memory_order_acquire);  // Partner: `push_spare`.
+  while (top != nullptr && !spare_.compare_exchange_weak(top, top->next, std::memory_order_acquire,
+                                                         std::memory_order_acquire)) {
+  }
+  popping_.store(false, std::memory_order_release);
+  if (top != nullptr) spare_count_.fetch_sub(1, std::memory_order_relaxed);
+  return top;
+}
+
+void Lane::trim(std::size_t keep_bytes) noexcept {
+  while (spare_count_.load(std::memory_order_relaxed) * sizeof(Segment) > keep_bytes) {
+    Segment* spare = pop_spare();
+    if (spare == nullptr) return;
+    release_pages(spare, sizeof(Segment));
+    delete spare;
+  }
+}
+
+}  // namespace tickloop::detail

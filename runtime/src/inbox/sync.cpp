@@ -1,0 +1,40 @@
+#include "tickloop/detail/sync.hpp"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "loop/timespec.hpp"
+#include "tickloop/detail/cpu.hpp"
+
+namespace tickloop::detail {
+
+constinit thread_local bool woke_a_thread = false;
+
+void futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint deadline) noexcept {
+  const timespec until = to_timespec(deadline.time_since_epoch());
+  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+          deadline == never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
+}
+
+void futex_wake(Atomic<std::uint32_t>& word, int threads) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, threads, nullptr, nullptr, 0);
+  woke_a_thread = true;
+}
+
+bool has_second_cpu() noexcept {
+  // A pinned thread can still have partners elsewhere, so the main thread's CPUs count too.
+  cpu_set_t own;
+  cpu_set_t main;
+  if (sched_getaffinity(0, sizeof own, &own) != 0 ||
+      sched_getaffinity(getpid(), sizeof main, &main) != 0) {
+    return true;  // There are more CPUs than a `cpu_set_t` holds.
+  }
+  CPU_OR(&own, &own, &main);
+  return CPU_COUNT(&own) > 1;
+}
+
+}  // namespace tickloop::detail

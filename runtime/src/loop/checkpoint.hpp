@@ -1,0 +1,67 @@
+// What follows a callback: `next_tick` callbacks, microtasks, and reports of unhandled rejections.
+// Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+
+#include "loop/rules.hpp"
+#include "tickloop/detail/queues.hpp"
+
+namespace tickloop::detail {
+
+struct Hooks {
+  using Hook = std::function<void(std::exception_ptr)>;
+
+  Hook error;
+  Hook unhandled_rejection;
+
+  /// Inside a catch block: gives the exception to the hook, or lets it go on.
+  void report_error() const {
+    if (!error) throw;
+    error(std::current_exception());
+  }
+};
+
+/// An exception can end a checkpoint anywhere. The next one goes on from that very place.
+class Checkpoint {
+ public:
+  Checkpoint(Queues& loop, const Hooks& hooks, Rules rules) noexcept
+      : loop_(loop), hooks_(hooks), rules_(rules) {}
+
+  [[nodiscard]] bool has_work() const noexcept {
+    return !loop_.microtasks.empty() || !loop_.ticks.empty() || !loop_.unhandled.empty() ||
+           stage_ != Stage::ticks;
+  }
+
+  void run() {
+    if (has_work()) drain();
+  }
+
+  /// Whether a rejection waits in a task to be reported.
+  [[nodiscard]] bool reports_queued() const noexcept { return queued_reports_ != 0; }
+
+  /// Drops all that waits, and says whether there was anything.
+  bool discard() noexcept;
+
+ private:
+  enum class Stage : std::uint8_t { ticks, microtasks, reports };
+
+  void drain();
+  void run_jobs(List<Job>& jobs);
+  void queue_reports();
+  void report_batch();
+  void report(State& rejected);
+
+  Queues& loop_;
+  const Hooks& hooks_;
+  Rules rules_;
+  Stage stage_ = Stage::ticks;
+  /// The rejections that Node is reporting now.
+  List<State> reporting_;
+  std::size_t queued_reports_ = 0;
+};
+
+}  // namespace tickloop::detail

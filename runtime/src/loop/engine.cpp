@@ -1,0 +1,110 @@
+// How a loop begins and ends, and what keeps it alive.
+#include "loop/engine.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "inbox/thread_lanes.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+const LoopOptions& checked(const LoopOptions& options) {
+  if (current_loop != nullptr) misuse("this thread already has a Loop");
+  if (options.inbox_capacity == 0)
+    throw std::invalid_argument("tickloop: inbox_capacity must be at least 1");
+  return options;
+}
+
+}  // namespace
+
+Engine::Engine(const LoopOptions& settings)
+    : options(checked(settings)),
+      rules(rules_of(options.profile)),
+      clock(options.clock),
+      mailbox(std::make_shared<Mailbox>(options.inbox_capacity)),
+      turn_(rules.phases ? make_node_turn(*this) : make_browser_turn(*this)) {
+  inbox = &mailbox->posts;
+  slow_await = rules.slow_await;
+  current_loop = this;
+}
+
+Engine::~Engine() {
+  mailbox->posts.abandon();
+  do {
+    while (!holds.empty()) holds.front().end_with_loop();
+    hooks = {};
+  } while (discard() || !holds.empty());
+  mailbox->completions.abandon();
+  mailbox->expiries.abandon();
+  while (discard()) {
+  }
+  current_loop = nullptr;
+  forget_abandoned_lanes();
+}
+
+// A destructor may schedule more, so the caller repeats this until it finds nothing.
+bool Engine::discard() noexcept {
+  bool found = !table.empty() || !awaited.empty();
+  table.for_each([this](CallbackId id) { clear(id); });
+  for (TaskQueue& tasks : queues) {
+    for (; !tasks.empty(); found = true) tasks.pop().destroy();
+  }
+  while (!awaited.empty()) awaited.front().abandon();
+  timers.next();  // Ends a batch that was under way.
+  return checkpoint.discard() || found;
+}
+
+bool Engine::alive_otherwise() const noexcept {
+  // Partner: the end of a `Sender`. Read first, so that its last post is seen below.
+  if (mailbox->senders.load(std::memory_order_acquire) != 0 && !mailbox->posts.closed())
+    return true;
+  return mailbox->posts.backlog() != 0 || mailbox->completions.backlog() != 0 ||
+         checkpoint.has_work() ||
+         std::ranges::any_of(queues, [](const TaskQueue& tasks) { return !tasks.empty(); });
+}
+
+CallbackId Engine::start_immediate(TaskInit callback, Site site) {
+  const CallbackId id = table.add(callback, site, Kind::immediate, false);
+  const auto task = [this, id] {
+    source = Source::immediate;
+    if (table.live(id)) table.run(id);
+  };
+  try {
+    if (rules.phases) {
+      enqueue(Source::immediate, task, site);
+    } else {
+      post(task, site, Admission::ignore_close);
+    }
+  } catch (...) {
+    table.remove(id);
+    throw;
+  }
+  return id;
+}
+
+bool Engine::clear(CallbackId id) noexcept {
+  if (!table.live(id)) return false;
+  const Kind kind = table[id.index].kind;
+  if (kind == Kind::delay_list) return false;
+  if (kind < Kind::delay_list) {
+    timers.clear(id);
+  } else {
+    table.remove(id);
+  }
+  return true;
+}
+
+bool Engine::has_surplus() const noexcept {
+  return heap.has_surplus() || table.has_surplus() || mailbox->posts.has_surplus() ||
+         mailbox->completions.has_surplus();
+}
+
+void Engine::trim() noexcept {
+  heap.trim();
+  table.trim();
+  mailbox->posts.trim();
+  mailbox->completions.trim();
+}
+
+}  // namespace tickloop::detail

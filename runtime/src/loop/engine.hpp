@@ -1,0 +1,150 @@
+// A loop's state, and the steps that every profile's turn is made of. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "inbox/mailbox.hpp"
+#include "loop/checkpoint.hpp"
+#include "loop/rules.hpp"
+#include "loop/sleeper.hpp"
+#include "loop/slice.hpp"
+#include "loop/time_source.hpp"
+#include "tickloop/detail/port.hpp"
+#include "tickloop/detail/queues.hpp"
+#include "timers/callback_table.hpp"
+#include "timers/timers.hpp"
+
+namespace tickloop::detail {
+
+/// The order in which a profile takes callbacks from its queues. A turn can be left after any
+/// callback and goes on from there, so slicing a run never changes the order.
+class Turn {
+ public:
+  virtual ~Turn() = default;
+
+  /// Runs a turn, or the rest of one. False if it cannot go on without waiting.
+  virtual bool run() = 0;
+  /// The loop has emptied: the next run starts a new turn.
+  virtual void reset() noexcept = 0;
+  /// Whether the turn was left where no checkpoint may come.
+  [[nodiscard]] virtual bool inside_batch() const noexcept { return false; }
+};
+
+std::unique_ptr<Turn> make_browser_turn(Engine& engine);
+std::unique_ptr<Turn> make_node_turn(Engine& engine);
+
+class Engine : public Queues {
+ public:
+  explicit Engine(const LoopOptions& settings);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  /// The engine of the calling thread.
+  static Engine& current() { return static_cast<Engine&>(this_loop()); }
+
+  RunResult run(const Slice& slice);
+  void stop() noexcept;
+
+  /// Whether anything referenced is left.
+  [[nodiscard]] bool alive() const noexcept {
+    return !queue(Source::posted).empty() || table.referenced() != 0 || referenced_holds != 0 ||
+           alive_otherwise();
+  }
+
+  /// Whether the turn must return to the caller of `run`, now that a callback is over.
+  [[nodiscard]] bool must_pause() const noexcept { return watchful_ && slice_is_over(); }
+
+  /// The earliest time at which something falls due.
+  [[nodiscard]] TimePoint next_deadline() const noexcept { return timers.earliest(); }
+  [[nodiscard]] bool has_deadline() const noexcept { return timers.any(); }
+
+  /// The inbox that feeds `from` once its local queue is empty, if it has one.
+  [[nodiscard]] Inbox* inbox_of(Source from) const noexcept {
+    if (from == Source::posted) return &mailbox->posts;
+    return from == Source::io ? &mailbox->completions : nullptr;
+  }
+
+  [[nodiscard]] std::size_t waiting(Source from) const noexcept {
+    const Inbox* remote = inbox_of(from);
+    return queue(from).size() + (remote != nullptr ? remote->backlog() : 0);
+  }
+
+  bool has_task(Source from) const {
+    Inbox* remote = inbox_of(from);
+    return !queue(from).empty() || (remote != nullptr && remote->has_task());
+  }
+
+  /// Runs the next task of a source that has one. No checkpoint follows.
+  void run_task(Source from) {
+    TaskQueue& local = queue(from);
+    Inbox* remote = inbox_of(from);
+    Task& task = remote == nullptr || !local.empty() ? local.pop() : remote->take();
+    invoke(from, task.site, [&task] { task.run(); });
+  }
+
+  /// Runs the timer that `timers.next()` gave. No checkpoint follows.
+  void run_timer(const Callback& timer) {
+    invoke(timer.kind == Kind::arrival ? Source::io : Source::timer, timer.task.site,
+           [this] { timers.run_next(); });
+  }
+
+  template <class F>
+  void invoke(Source from, Site origin, const F& callback) {
+    source = from;
+    last_site_ = origin;
+    ++callbacks_run_;
+    try {
+      callback();
+    } catch (...) {
+      hooks.report_error();
+    }
+  }
+
+  CallbackId start_immediate(TaskInit callback, Site site);
+  bool clear(CallbackId id) noexcept;
+
+  [[nodiscard]] bool has_surplus() const noexcept;
+  /// Frees the memory that a burst left behind.
+  void trim() noexcept;
+
+  const LoopOptions options;
+  const Rules rules;
+  TimeSource clock;
+  std::shared_ptr<Mailbox> mailbox;
+  Hooks hooks;
+  Checkpoint checkpoint{*this, hooks, rules};
+  CallbackTable table;
+  Timers timers{*this, table, clock, rules};
+  Sleeper sleeper{*this};
+
+  List<Hold> holds;
+  std::size_t referenced_holds = 0;
+  /// The `Operation`s that the loop waits for.
+  std::size_t operations = 0;
+  bool running = false;
+
+ private:
+  [[nodiscard]] bool alive_otherwise() const noexcept;
+  [[nodiscard]] bool slice_is_over() const noexcept;
+  StopReason run_turns();
+  bool wait();
+  void count_simulated_turn();
+  bool discard() noexcept;
+
+  std::unique_ptr<Turn> turn_;
+  Slice slice_;
+  /// Whether anything could end the slice early.
+  bool watchful_ = false;
+  bool stopping_ = false;
+  std::uint64_t callbacks_run_ = 0;
+  std::uint64_t callbacks_before_slice_ = 0;
+  Site last_site_;
+  TimePoint instant_;
+  std::uint64_t turns_at_instant_ = 0;
+};
+
+}  // namespace tickloop::detail

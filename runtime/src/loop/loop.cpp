@@ -1,0 +1,167 @@
+// `Loop` checks its caller and its arguments, and passes each call on to the engine.
+#include "tickloop/loop.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "loop/engine.hpp"
+#include "loop/inventory.hpp"
+
+namespace tickloop {
+
+using detail::Engine;
+using detail::engine_of;
+using detail::TaskInit;
+
+namespace detail {
+
+constinit thread_local LoopState* current_loop = nullptr;
+
+void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
+
+Engine& engine_of(const Loop& loop) { return static_cast<Engine&>(loop.own()); }
+
+}  // namespace detail
+
+namespace {
+
+/// What the copies of one `Sender` share. While it lives, the loop keeps running.
+class SenderLease {
+ public:
+  explicit SenderLease(std::shared_ptr<detail::Mailbox> mailbox) noexcept
+      : mailbox_(std::move(mailbox)) {
+    mailbox_->senders.fetch_add(1, std::memory_order_relaxed);
+  }
+  SenderLease(const SenderLease&) = delete;
+  SenderLease& operator=(const SenderLease&) = delete;
+  ~SenderLease() {
+    // Partner: `Engine::alive`.
+    if (mailbox_->senders.fetch_sub(1, std::memory_order_release) == 1) mailbox_->parker.unpark();
+  }
+
+ private:
+  std::shared_ptr<detail::Mailbox> mailbox_;
+};
+
+/// Makes the promise of `run_until` count as handled, for as long as the call lasts.
+class Goal final : public detail::Job {
+ public:
+  Goal(detail::State& state, Site origin) noexcept : Job(origin), state_(state) {
+    state.attach(*this);
+  }
+  ~Goal() { state_.withdraw(*this); }
+
+  void run() override {}
+  void drop() noexcept override {}
+
+ private:
+  detail::State& state_;
+};
+
+}  // namespace
+
+Loop::Loop(LoopOptions options) : queues_(new Engine(options)) {}
+
+Loop::~Loop() {
+  auto* engine = static_cast<Engine*>(queues_);
+  if (detail::current_loop != queues_ || engine->running) {
+    // A destructor cannot throw, and going on would free memory that is in use.
+    static_cast<void>(std::fputs(
+        "tickloop: a Loop was destroyed while running, or on a thread other than its own\n",
+        stderr));
+    std::abort();
+  }
+  delete engine;
+}
+
+RunResult Loop::run() { return engine_of(*this).run({}); }
+
+RunResult Loop::run_once() {
+  return engine_of(*this).run({.when_idle = WhenIdle::leave, .one_turn = true});
+}
+
+RunResult Loop::run_for(Delay budget, WhenIdle when_idle) {
+  return engine_of(*this).run(
+      {.end = detail::later(now(), budget.length()), .when_idle = when_idle});
+}
+
+void Loop::run_until_settled(detail::State& state, Site site) {
+  Engine& engine = engine_of(*this);
+  StopReason reason{};
+  {
+    const Goal goal(state, site);
+    reason = engine.run({.goal = &state}).reason;
+  }
+  if (state.settled()) return;
+  const std::string call = "tickloop: run_until at " + to_string(site);
+  if (reason == StopReason::stopped)
+    throw std::runtime_error(call + " was stopped before its promise settled");
+  throw std::runtime_error(call + " cannot finish: " +
+                           (state.pending()
+                                ? "the loop is empty and its promise is pending"
+                                : "its promise waited on one whose last resolver is gone") +
+                           detail::describe("; waiting:", waiters()));
+}
+
+void Loop::stop() { engine_of(*this).stop(); }
+
+void Loop::close() { own().inbox->close(); }
+
+TimePoint Loop::now() const { return engine_of(*this).clock.now(); }
+
+void Loop::advance(Delay length) {
+  detail::TimeSource& clock = engine_of(*this).clock;
+  if (!clock.simulated()) detail::misuse("advance() needs Clock::simulated");
+  clock.jump_to(detail::later(clock.now(), length.length()));
+}
+
+const LoopOptions& Loop::options() const { return engine_of(*this).options; }
+
+Source Loop::current_source() const { return own().source; }
+
+TimerId Loop::start_timeout(TaskInit callback, Milliseconds delay, bool repeats, Site site) {
+  return engine_of(*this).timers.start_timeout(callback, delay, repeats, site);
+}
+
+CallbackId Loop::start_immediate(TaskInit callback, Site site) {
+  return engine_of(*this).start_immediate(callback, site);
+}
+
+TimerId Loop::start_after(TaskInit callback, Duration delay, Site site) {
+  Engine& engine = engine_of(*this);
+  return engine.timers.start_at(callback, detail::later(engine.clock.now(), delay), site);
+}
+
+TimerId Loop::start_at(TaskInit callback, TimePoint deadline, Site site) {
+  return engine_of(*this).timers.start_at(callback, deadline, site);
+}
+
+TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Site site) {
+  if (period == Duration::zero())
+    throw std::invalid_argument("tickloop: the period of every() must be positive");
+  return engine_of(*this).timers.start_every(callback, period, missed, site);
+}
+
+bool Loop::clear(CallbackId id) { return engine_of(*this).clear(id); }
+
+void Loop::unref(TimerId id) { engine_of(*this).table.set_referenced(id, false); }
+
+void Loop::ref(TimerId id) { engine_of(*this).table.set_referenced(id, true); }
+
+Sender Loop::sender(Site /*site*/) const {
+  const auto& mailbox = engine_of(*this).mailbox;
+  return Sender({std::make_shared<SenderLease>(mailbox), mailbox.get()});
+}
+
+Sender Loop::weak_sender() const { return Sender(engine_of(*this).mailbox); }
+
+void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function) {
+  detail::Hooks& hooks = engine_of(*this).hooks;
+  (hook == Hook::error ? hooks.error : hooks.unhandled_rejection) = std::move(function);
+}
+
+std::vector<Waiter> Loop::waiters() const { return detail::waiters_of(engine_of(*this)); }
+
+}  // namespace tickloop

@@ -1,0 +1,25 @@
+// The names of the public enumerations and of sites.
+#include <array>
+
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+std::string to_string(Site site) {
+  if (site.line() == 0) return "an unknown place";
+  const std::string_view path = site.file_name();
+  return std::string(path.substr(path.rfind('/') + 1)) + ":" + std::to_string(site.line());
+}
+
+std::string_view to_string(Profile profile) {
+  constexpr std::array names{"browser", "node", "node10"};
+  return names.at(static_cast<std::size_t>(profile));
+}
+
+std::string_view to_string(Source source) {
+  constexpr std::array names{"timer", "io", "posted", "immediate", "script"};
+  static_assert(names.size() == source_count);
+  return names.at(static_cast<std::size_t>(source));
+}
+
+}  // namespace tickloop

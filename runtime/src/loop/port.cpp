@@ -1,0 +1,85 @@
+#include "tickloop/detail/port.hpp"
+
+#include <thread>
+
+#include "loop/engine.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// A result must not be lost, so a post that finds no memory waits for some.
+template <class F>
+void post_persistently(Inbox& inbox, F task, Site site) noexcept {
+  while (true) {
+    try {
+      inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
+      return;
+    } catch (const std::exception&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+}
+
+}  // namespace
+
+void Hold::attach(Engine& engine, Site site, bool referenced) {
+  if (current_loop != &engine)
+    misuse("I/O was started on a thread other than its loop's; use loop.sender()");
+  engine_ = &engine;
+  site_ = site;
+  engine.holds.push_back(*this);
+  set_referenced(referenced);
+}
+
+void Hold::detach() noexcept {
+  if (engine_ == nullptr) return;
+  set_referenced(false);
+  unlink();
+  engine_ = nullptr;
+}
+
+void Hold::set_referenced(bool referenced) noexcept {
+  if (engine_ == nullptr || std::exchange(referenced_, referenced) == referenced) return;
+  engine_->referenced_holds =
+      referenced ? engine_->referenced_holds + 1 : engine_->referenced_holds - 1;
+}
+
+void Operation::begin(Engine& engine, Site site) {
+  attach(engine, site, true);
+  mailbox_ = engine.mailbox;
+  ++engine.operations;
+}
+
+void Operation::give_up() noexcept {
+  if (engine() == nullptr) return;
+  --engine()->operations;
+  detach();
+}
+
+void Operation::hand_back() noexcept {
+  auto task = [operation = std::unique_ptr<Operation>(this)] {
+    if (operation->engine() == nullptr) return;
+    operation->give_up();
+    operation->complete();
+  };
+  post_persistently(mailbox_->completions, std::move(task), site());
+}
+
+Bell::Bell(Engine& engine) : mailbox_(engine.mailbox) {}
+
+void Bell::ring() const noexcept {
+  post_persistently(mailbox_->expiries, [] {}, Site());
+}
+
+TimePoint now_of(const Engine& engine) noexcept { return engine.clock.now(); }
+
+bool is_simulated(const Engine& engine) noexcept { return engine.clock.simulated(); }
+
+void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site) {
+  engine.timers.start_at(task, time, site, Kind::arrival);
+}
+
+void add_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.add_alarm(alarm); }
+void remove_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.remove_alarm(alarm); }
+
+}  // namespace tickloop::detail

@@ -1,0 +1,28 @@
+// Where the three profiles differ.
+#pragma once
+
+#include "tickloop/options.hpp"
+
+namespace tickloop::detail {
+
+struct Rules {
+  /// Node's turn, timers and rejection reports, rather than the browser's.
+  bool phases = false;
+  /// A checkpoint follows a list of timers and the whole check phase, not each callback.
+  bool batches = false;
+  bool slow_await = false;
+};
+
+constexpr Rules rules_of(Profile profile) noexcept {
+  switch (profile) {
+    case Profile::node:
+      return {.phases = true};
+    case Profile::node10:
+      return {.phases = true, .batches = true, .slow_await = true};
+    case Profile::browser:
+      break;
+  }
+  return {};
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,101 @@
+// Runs turns until the loop is empty or the slice is over, and waits between them.
+#include <algorithm>
+#include <stdexcept>
+
+#include "loop/engine.hpp"
+
+namespace tickloop::detail {
+
+RunResult Engine::run(const Slice& slice) {
+  if (running) misuse("the loop is already running; a callback cannot run it again");
+  running = true;
+  slice_ = slice;
+  watchful_ = stopping_ || slice.end != never || slice.goal != nullptr;
+  callbacks_before_slice_ = callbacks_run_;
+  if (!stopping_) mailbox->posts.set_stopped(false);
+  const OnExit leave([this] {
+    running = stopping_ = false;
+    source = Source::script;
+    timers.leave_timer();
+  });
+  try {
+    if (!turn_->inside_batch()) checkpoint.run();
+    const StopReason reason = run_turns();
+    return {reason, reason != StopReason::finished && alive()};
+  } catch (...) {
+    mailbox->posts.set_stopped(true);
+    throw;
+  }
+}
+
+StopReason Engine::run_turns() {
+  while (true) {
+    const bool pause = must_pause() && !turn_->inside_batch();
+    if (pause && stopping_) return StopReason::stopped;
+    if (!alive() && !turn_->inside_batch()) {
+      turn_->reset();
+      trim();
+      return StopReason::finished;
+    }
+    if (pause) return StopReason::budget_spent;
+
+    const bool went_on = turn_->run();
+    if (slice_.one_turn && callbacks_run_ != callbacks_before_slice_ && !stopping_ && alive()) {
+      return StopReason::budget_spent;
+    }
+    if (went_on) {
+      if (clock.simulated()) count_simulated_turn();
+    } else if (alive() && !must_pause() && !wait()) {
+      return slice_.end != never && clock.now() >= slice_.end ? StopReason::budget_spent
+                                                              : StopReason::idle;
+    }
+  }
+}
+
+void Engine::stop() noexcept {
+  stopping_ = watchful_ = true;
+  mailbox->posts.set_stopped(true);
+}
+
+bool Engine::slice_is_over() const noexcept {
+  if (stopping_) return true;
+  // A rejection that is on its way to be reported must not be left behind.
+  if (slice_.goal != nullptr) return slice_.goal->settled() && !checkpoint.reports_queued();
+  return callbacks_run_ != callbacks_before_slice_ && clock.now() >= slice_.end;
+}
+
+// False if the slice ends instead.
+bool Engine::wait() {
+  const bool may_block = slice_.when_idle == WhenIdle::wait;
+  const bool has_budget = slice_.end != never;
+  if (has_budget && clock.now() >= slice_.end) return false;
+  timers.sharpen();
+  const TimePoint deadline = std::min(next_deadline(), slice_.end);
+
+  if (clock.simulated() && operations == 0 && (has_deadline() || has_budget) &&
+      (may_block || slice_.one_turn)) {
+    clock.jump_to(deadline);
+  } else if (may_block) {
+    sleeper.wait(clock.simulated() ? never : deadline);
+  } else {
+    sleeper.tidy();
+    return false;
+  }
+  return true;
+}
+
+void Engine::count_simulated_turn() {
+  constexpr std::uint64_t most_turns = 1'000'000;
+  if (clock.now() != instant_ || !(has_deadline() || slice_.end != never)) {
+    instant_ = clock.now();
+    turns_at_instant_ = 0;
+  } else if (!timers.in_batch() && ++turns_at_instant_ == most_turns) {
+    turns_at_instant_ = 0;
+    throw std::runtime_error(
+        "tickloop: simulated time cannot reach the next timer: a million turns ran at one "
+        "instant, the last scheduled at " +
+        to_string(last_site_) + "; call loop.advance() for the time that they take");
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,20 @@
+// One call of `run`, `run_once`, `run_for` or `run_until`: what may end it early. Loop thread only.
+#pragma once
+
+#include <cstdint>
+
+#include "tickloop/options.hpp"
+
+namespace tickloop::detail {
+
+class State;
+
+struct Slice {
+  TimePoint end = never;
+  WhenIdle when_idle = WhenIdle::wait;
+  bool one_turn = false;
+  /// The promise of `run_until`.
+  const State* goal = nullptr;
+};
+
+}  // namespace tickloop::detail

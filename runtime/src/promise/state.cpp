@@ -1,0 +1,58 @@
+#include "tickloop/detail/state.hpp"
+
+#include "loop/engine.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+// Ending one link of a chain ends the next. The outermost call does all the work from a list, so
+// the stack stays flat.
+constinit thread_local List<Job>* dropping = nullptr;
+constinit thread_local List<State>* destroying = nullptr;
+
+}  // namespace
+
+void State::reject(std::exception_ptr reason) noexcept {
+  if (!pending()) return;
+  reason_ = std::move(reason);
+  settle(Status::rejected);
+  if (handled_ || current_loop == nullptr) return;
+  add_handle();
+  current_loop->unhandled.push_back(*this);
+}
+
+void State::handle_rejection() noexcept {
+  if (linked()) {
+    unlink();
+    --handles_;  // The caller holds another.
+  }
+}
+
+void State::abandon() noexcept {
+  status_ = Status::abandoned;
+  if (linked()) unlink();
+  List<Job> reactions;
+  reactions.splice(reactions_);
+  if (handles_ == 0 && producers_ == 0) destroy();
+  if (dropping != nullptr) {
+    dropping->splice(reactions);
+    return;
+  }
+  dropping = &reactions;
+  while (!reactions.empty()) reactions.pop_front().drop();
+  dropping = nullptr;
+}
+
+void State::destroy_without_recursion() noexcept {
+  if (destroying != nullptr) {
+    destroying->push_back(*this);
+    return;
+  }
+  List<State> states;
+  destroying = &states;
+  delete this;
+  while (!states.empty()) delete &states.pop_front();
+  destroying = nullptr;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,83 @@
+// Keeps ids in the order of their deadlines, and of their arrival where those tie. Loop thread
+// only.
+//
+// A hierarchical wheel holds what is still ahead, so that adding is O(1). What it gives up passes
+// through a small heap, which makes the order exact to the nanosecond. An id that was cleared is
+// not looked for: it is skipped when met, and swept out once such ids are the majority.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tickloop/detail/block_queue.hpp"
+#include "timers/callback_table.hpp"
+
+namespace tickloop::detail {
+
+using IdQueue = BlockQueue<CallbackId, 512>;
+
+class TimerWheel {
+ public:
+  TimerWheel(Heap& heap, const CallbackTable& table) noexcept : heap_(heap), table_(table) {}
+
+  void add(TimePoint deadline, CallbackId id);
+  /// An id that may be in the wheel has ended.
+  void note_cleared() noexcept;
+
+  /// No deadline is earlier. It can be that of an id that has been cleared.
+  [[nodiscard]] TimePoint earliest() const noexcept { return earliest_; }
+  /// Makes `earliest` exact, unless that would mean a long search.
+  void sharpen() noexcept;
+
+  /// Moves the ids that are due at `now` to `due`, in order.
+  void collect(TimePoint now, IdQueue& due);
+
+ private:
+  static constexpr int tick_bits = 12;  // About 4 us.
+  static constexpr int slot_bits = 6;
+  static constexpr std::size_t slots_per_level = 1U << slot_bits;
+  static constexpr std::size_t level_count = (63 - tick_bits + slot_bits - 1) / slot_bits;
+
+  struct Entry {
+    TimePoint deadline;
+    CallbackId id;
+  };
+  using Entries = BlockQueue<Entry, 512>;
+
+  struct Slot {
+    Entries entries;
+    TimePoint earliest = never;
+  };
+
+  struct NearEntry : Entry {
+    std::uint64_t arrival;
+  };
+
+  void place(const Entry& entry);
+  [[nodiscard]] std::size_t first_slot() const noexcept;
+  Entries empty_slot(std::size_t index) noexcept;
+  void spread();
+  void pop_near() noexcept;
+  void sweep() noexcept;
+  void sweep_slot(std::size_t index) noexcept;
+  void find_earliest() noexcept;
+
+  Heap& heap_;
+  const CallbackTable& table_;
+  TimePoint earliest_ = never;
+  /// Entries up to this tick are in `near_`. A later one is at the level of the highest group of
+  /// bits in which its tick differs from this.
+  std::int64_t cursor_ = 0;
+  std::size_t size_ = 0;
+  std::size_t cleared_ = 0;
+  std::uint64_t arrivals_ = 0;
+  std::vector<NearEntry> near_;
+  /// The entries of a slot that is being spread; not empty only after running out of memory.
+  Entries spreading_;
+  std::array<std::uint64_t, level_count> occupied_{};
+  std::array<Slot, level_count * slots_per_level> slots_;
+};
+
+}  // namespace tickloop::detail

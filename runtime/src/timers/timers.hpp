@@ -1,0 +1,79 @@
+// Native and JavaScript timers: when each is due, and in what order due ones run. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <unordered_map>
+
+#include "loop/rules.hpp"
+#include "loop/time_source.hpp"
+#include "tickloop/detail/queues.hpp"
+#include "timers/callback_table.hpp"
+#include "timers/timer_wheel.hpp"
+
+namespace tickloop::detail {
+
+/// Due timers run in batches: `collect` takes all that are due, and `run_next` works through them.
+class Timers {
+ public:
+  Timers(Queues& loop, CallbackTable& table, const TimeSource& clock, Rules rules) noexcept
+      : loop_(loop), table_(table), clock_(clock), rules_(rules), wheel_(loop.heap, table) {}
+
+  TimerId start_at(TaskInit task, TimePoint deadline, Site site, Kind kind = Kind::native);
+  TimerId start_every(TaskInit task, Duration period, Missed missed, Site site);
+  TimerId start_timeout(TaskInit task, Milliseconds delay, bool repeats, Site site);
+  /// `id` is a live timer.
+  void clear(TimerId id) noexcept;
+
+  /// Whether any timer is set, referenced or not.
+  [[nodiscard]] bool any() const noexcept { return count_ != 0; }
+  [[nodiscard]] TimePoint earliest() const noexcept { return wheel_.earliest(); }
+  void sharpen() noexcept { wheel_.sharpen(); }
+
+  /// Starts a batch, unless the last one is unfinished.
+  void collect(TimePoint now);
+  [[nodiscard]] bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
+  /// The next timer of the batch, or null when it is over.
+  const Callback* next() { return in_batch() ? find_next() : nullptr; }
+  /// Runs what `next` gave.
+  void run_next();
+  /// Whether the list of the timer that just ran has another that is due.
+  bool list_continues();
+
+  /// The task and the checkpoint of a timer are over.
+  void leave_timer() noexcept { nesting_ = 0; }
+
+ private:
+  using Lists =
+      std::unordered_map<Duration::rep, std::uint32_t, std::hash<Duration::rep>, std::equal_to<>,
+                         HeapAllocator<std::pair<const Duration::rep, std::uint32_t>>>;
+
+  template <class F>
+  TimerId start(TaskInit task, Site site, Kind kind, const F& arm);
+  const Callback* find_next();
+  void run(TimerId id);
+  void repeat_in_browser(TimerId id);
+  void repeat_in_node(TimerId id);
+  void arm(TimerId id, TimePoint deadline);
+  void arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first);
+  void append_to_list(TimerId id, TimePoint start);
+  [[nodiscard]] TimePoint release_time(const Callback& list) const noexcept;
+  void unlink(Callback& timer) noexcept;
+  void remove_list(std::uint32_t index) noexcept;
+
+  Queues& loop_;
+  CallbackTable& table_;
+  const TimeSource& clock_;
+  Rules rules_;
+  std::size_t count_ = 0;
+  IdQueue due_;
+  /// The list whose due timers are being run.
+  TimerId list_;
+  TimePoint batch_time_;
+  std::uint8_t nesting_ = 0;
+  Lists lists_;
+  TimerWheel wheel_;
+};
+
+}  // namespace tickloop::detail
