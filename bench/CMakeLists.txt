@@ -1,0 +1,11 @@
+find_package(benchmark CONFIG REQUIRED)
+find_library(UV_LIBRARY uv REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+find_path(MOODYCAMEL_INCLUDE_DIR concurrentqueue/concurrentqueue.h REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS micro/*.cpp)
+tickloop_program(tickloop-bench ${sources})
+target_include_directories(tickloop-bench PRIVATE .)
+target_include_directories(tickloop-bench SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${MOODYCAMEL_INCLUDE_DIR})
+target_link_libraries(tickloop-bench PRIVATE benchmark::benchmark_main ${UV_LIBRARY})
+set_target_properties(tickloop-bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

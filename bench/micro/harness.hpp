@@ -1,0 +1,60 @@
+// What the benchmarks share: the three subjects behind one small interface, and the count of work.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <asio.hpp>
+#include <cstdint>
+#include <string>
+#include <tickloop/tickloop.hpp>
+#include <utility>
+
+#include "peers/uv_loop.hpp"
+
+namespace bench {
+
+namespace tl = tickloop;
+using namespace std::chrono_literals;
+using benchmark::State;
+
+/// Registers a benchmark as `WORKLOAD/SUBJECT`. Its rate is by real time.
+inline bool add(const std::string& name, const std::function<void(State&)>& body) {
+  benchmark::RegisterBenchmark(name.c_str(), body)->UseRealTime();
+  return true;
+}
+
+/// Times `batch`, which does `size` operations and gives how many it saw done.
+template <class F>
+void measure(State& state, std::int64_t size, const F& batch) {
+  bool complete = batch() == size;  // Warms up.
+  while (state.KeepRunningBatch(size)) complete = batch() == size && complete;
+  state.SetItemsProcessed(state.iterations());
+  if (!complete) state.SkipWithError("the work was not all done");
+}
+
+/// tickloop with default options and an `Io` attached.
+struct Tickloop {
+  tl::Loop loop;
+  tl::Io io{loop};
+
+  template <class F>
+  void post(F&& task) {
+    loop.post(std::forward<F>(task));
+  }
+  void run() { loop.run(); }
+};
+
+struct Asio {
+  asio::io_context context{1};
+
+  template <class F>
+  void post(F&& task) {
+    asio::post(context, std::forward<F>(task));
+  }
+  void run() {
+    context.restart();
+    context.run();
+  }
+};
+
+}  // namespace bench

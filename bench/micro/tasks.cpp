@@ -1,0 +1,102 @@
+// Tasks that the loop posts to itself.
+#include <functional>
+#include <vector>
+
+#include "micro/harness.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::int64_t chain_length = 10'000;
+constexpr std::int64_t burst_size = 1000;
+
+template <class Subject>
+struct ChainLink {
+  Subject* subject;
+  std::int64_t* done;
+
+  void operator()() const {
+    if (++*done < chain_length) subject->post(*this);
+  }
+};
+
+template <class Subject>
+void chain_on(State& state, Subject& subject) {
+  measure(state, chain_length, [&] {
+    std::int64_t done = 0;
+    subject.post(ChainLink<Subject>{&subject, &done});
+    subject.run();
+    return done;
+  });
+}
+
+template <class Subject>
+void task_chain(State& state) {
+  Subject subject;
+  chain_on(state, subject);
+}
+
+/// libuv's quickest way to run a task on the next turn: an idle handle, with no lock or wake-up.
+struct UvIdle : peers::UvLoop {
+  UvIdle() {
+    idle.data = this;
+    uv_idle_init(get(), &idle);
+  }
+  ~UvIdle() { close_handles(); }
+
+  template <class F>
+  void post(F&& task) {
+    next = std::forward<F>(task);
+    uv_idle_start(&idle, [](uv_idle_t* handle) {
+      auto& self = *static_cast<UvIdle*>(handle->data);
+      std::exchange(self.next, nullptr)();
+      if (!self.next) uv_idle_stop(handle);
+    });
+  }
+
+  uv_idle_t idle{};
+  std::function<void()> next;
+};
+
+/// A vector of functions, and no loop.
+struct BareVector {
+  template <class F>
+  void post(F&& task) {
+    queued.emplace_back(std::forward<F>(task));
+  }
+  void run() {
+    for (; !queued.empty(); running.clear()) {
+      running.swap(queued);
+      for (const auto& task : running) task();
+    }
+  }
+
+  std::vector<std::function<void()>> queued;
+  std::vector<std::function<void()>> running;
+};
+
+struct UvAsync : peers::UvQueue {
+  void run() { uv_run(get(), UV_RUN_ONCE); }
+};
+
+template <class Subject, std::int64_t Size = burst_size>
+void task_burst(State& state) {
+  Subject subject;
+  measure(state, Size, [&] {
+    std::int64_t done = 0;
+    for (std::int64_t count = 0; count < Size; ++count) subject.post([&done] { ++done; });
+    subject.run();
+    return done;
+  });
+}
+
+const bool tasks_added =
+    add("task_chain/tickloop", task_chain<Tickloop>) &&
+    add("task_chain/libuv", task_chain<UvIdle>) && add("task_chain/asio", task_chain<Asio>) &&
+    add("task_chain/floor", task_chain<BareVector>) &&
+    add("task_burst/tickloop", task_burst<Tickloop>) &&
+    add("task_burst/libuv", task_burst<UvAsync>) && add("task_burst/asio", task_burst<Asio>) &&
+    add("task_burst/floor", task_burst<BareVector>);
+
+}  // namespace
+}  // namespace bench

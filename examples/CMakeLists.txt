@@ -1,0 +1,2 @@
+tickloop_program(example-tour tour/main.cpp)
+target_compile_definitions(example-tour PRIVATE PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")

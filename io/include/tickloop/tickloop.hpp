@@ -1,0 +1,7 @@
+// All of tickloop: link `tickloop::tickloop`.
+#pragma once
+
+#include "tickloop/io.hpp"
+#include "tickloop/runtime.hpp"
+#include "tickloop/simulated_network.hpp"
+#include "tickloop/worker_pool.hpp"

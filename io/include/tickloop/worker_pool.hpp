@@ -1,0 +1,37 @@
+// The threads that wait and work for loops. Any thread.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace tickloop {
+
+namespace detail {
+struct Lanes;
+}
+
+struct PoolOptions {
+  /// How many file operations may block at once. Threads start on demand, and are kept.
+  std::size_t file_threads = 64;
+  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. A job's own
+  /// `parallel_for` may use more.
+  std::size_t cpu_threads = 0;
+};
+
+/// Three lanes, each a oneTBB arena, so that none can hold up another: timers, blocking file work
+/// and CPU jobs. Loops on several threads may share a pool. Copies share it too, and its threads
+/// end with the last copy or `Io`.
+class WorkerPool {
+ public:
+  explicit WorkerPool(PoolOptions options = {});
+
+  /// How many CPU jobs can run at once.
+  [[nodiscard]] std::size_t cpu_threads() const noexcept;
+
+ private:
+  friend class Io;
+
+  std::shared_ptr<detail::Lanes> lanes_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,35 @@
+#include "files/file_job.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tickloop::detail {
+
+std::string describe_file_operation(std::string_view operation, const std::filesystem::path& path) {
+  std::string text = std::string(operation) + " \"" + path.native() + '"';
+  std::ranges::replace(text, '\0', '?');
+  return text;
+}
+
+void Interruption::interrupt() noexcept {
+  const std::scoped_lock lock(mutex_);
+  interrupted_ = true;
+  if (event_.valid()) eventfd_write(event_.get(), 1);
+}
+
+int Interruption::wait_for(int descriptor, short events) noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (interrupted_) return ECANCELED;
+    if (!event_.valid()) event_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+    if (!event_.valid()) return errno;
+  }
+  std::array<pollfd, 2> watched{{{descriptor, events, 0}, {event_.get(), POLLIN, 0}}};
+  if (uninterrupted([&] { return poll(watched.data(), watched.size(), -1); }) < 0) return errno;
+  return watched[1].revents != 0 ? ECANCELED : 0;
+}
+
+}  // namespace tickloop::detail

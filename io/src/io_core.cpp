@@ -1,0 +1,85 @@
+#include "io_core.hpp"
+
+#include <thread>
+
+namespace tickloop::detail {
+namespace {
+
+/// A task that the timer lane holds until its time.
+class Arrival final : public PoolJob {
+ public:
+  Arrival(TaskInit task, Site site) { task.fill(task_, site); }
+  Arrival(const Arrival&) = delete;
+  Arrival& operator=(const Arrival&) = delete;
+  ~Arrival() override {
+    if (!settled_) task_.destroy();
+  }
+
+  [[nodiscard]] std::string describe() const override { return "a message in flight"; }
+
+ private:
+  void work() override {}
+  void settle(const std::exception_ptr& reason) override {
+    settled_ = true;
+    reason ? task_.destroy() : task_.run();
+  }
+
+  Task task_{};
+  bool settled_ = false;
+};
+
+}  // namespace
+
+IoCore::IoCore(Engine& engine, std::shared_ptr<Lanes> lanes, IoOptions options)
+    : lanes_(std::move(lanes)), options_(options), bell_(engine) {
+  attach(engine, Site(), false);
+  add_alarm(engine, *this);
+}
+
+Engine& IoCore::live_engine() const {
+  if (engine() == nullptr) misuse("this Io, or its Loop, has been destroyed");
+  return *engine();
+}
+
+void IoCore::adopt(PoolJob& job, Site site) {
+  job.begin(live_engine(), site);
+  job.entry.job = &job;
+  jobs_.push_back(job.entry);
+}
+
+void IoCore::submit_cpu(std::unique_ptr<PoolJob> job, Site site) {
+  adopt(*job, site);
+  lanes_->cpu->submit(*job.release());
+}
+
+void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
+  if (is_simulated(live_engine())) {
+    run_as_io_at(*engine(), time, task, site);
+    return;
+  }
+  auto arrival = std::make_unique<Arrival>(task, site);
+  adopt(*arrival, site);
+  lanes_->timers->hand_back_at(*arrival, time);
+  static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
+}
+
+void IoCore::close() noexcept {
+  if (engine() == nullptr) return;
+  remove_alarm(*engine(), *this);
+  lanes_->timers->forget(bell_);
+  detach();
+
+  jobs_.for_each([](PoolJob::Entry& entry) { entry.job->cancel(); });
+  const TimePoint deadline =
+      later(std::chrono::steady_clock::now(), Delay(options_.grace).length());
+  while (!jobs_.empty()) {
+    PoolJob& job = *jobs_.pop_front().job;
+    while (job.running() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    if (!job.running()) job.release();
+  }
+  lanes_.reset();
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,53 @@
+// What an `Io` is: a loop's jobs on a pool. Files and networks share it, so that they can outlive
+// the `Io` and say so. Loop thread only.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pool/lanes.hpp"
+#include "tickloop/detail/pool_job.hpp"
+#include "tickloop/io.hpp"
+
+namespace tickloop::detail {
+
+class IoCore final : public Hold, public Alarm {
+ public:
+  IoCore(Engine& engine, std::shared_ptr<Lanes> lanes, IoOptions options);
+  ~IoCore() { close(); }
+
+  void submit_cpu(std::unique_ptr<PoolJob> job, Site site);
+
+  /// Starts a job on the file lane.
+  template <class Job, class... Args>
+  auto start_file_job(Site site, Args&&... args) {
+    auto job = std::make_unique<Job>(std::forward<Args>(args)...);
+    auto promise = job->make_promise();
+    adopt(*job, site);
+    lanes_->files->submit(*job.release());
+    return promise;
+  }
+
+  /// Runs `task` as I/O at `time`. On the steady clock the timer lane holds it until then.
+  void deliver_at(TimePoint time, TaskInit task, Site site);
+
+  /// Cancels every job, and gives those that are running their grace.
+  void close() noexcept;
+
+  [[nodiscard]] std::string describe() const override { return "Io"; }
+  void end_with_loop() noexcept override { close(); }
+  void set(TimePoint deadline) override { lanes_->timers->ring_at(bell_, deadline); }
+
+  /// The loop. Throws `std::logic_error` once it or the `Io` is gone.
+  [[nodiscard]] Engine& live_engine() const;
+
+ private:
+  void adopt(PoolJob& job, Site site);
+
+  std::shared_ptr<Lanes> lanes_;
+  IoOptions options_;
+  Bell bell_;
+  List<PoolJob::Entry> jobs_;
+};
+
+}  // namespace tickloop::detail

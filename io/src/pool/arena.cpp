@@ -1,0 +1,54 @@
+#include "pool/arena.hpp"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <algorithm>
+
+namespace tickloop::detail {
+namespace {
+
+// Without isolation, a job that waits in a `parallel_for` could run another job on its stack.
+void run_isolated(Arena::Function function, void* argument) {
+  tbb::this_task_arena::isolate([=] { function(argument); });
+}
+
+class TbbArena final : public Arena {
+ public:
+  TbbArena(int slots, unsigned reserved) : arena_(slots, reserved) {}
+
+  void execute(Function function, void* argument) override {
+    arena_.execute([=] {
+      tbb::task_group group;
+      group.run_and_wait([=] { run_isolated(function, argument); });
+    });
+  }
+
+  void enqueue(Function function, void* argument) override {
+    // oneTBB prints a warning if an arena asks for more workers than there are.
+    if (!arena_.is_active()) arena_.initialize(static_cast<int>(workers() + 1), 1);
+    arena_.enqueue([=] { run_isolated(function, argument); });
+  }
+
+ private:
+  tbb::task_arena arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Arena> Arena::for_own_threads(std::size_t threads) {
+  return std::make_unique<TbbArena>(static_cast<int>(threads), static_cast<unsigned>(threads));
+}
+
+std::unique_ptr<Arena> Arena::for_workers() {
+  return std::make_unique<TbbArena>(tbb::task_arena::automatic, 1);
+}
+
+std::size_t Arena::workers() {
+  return std::max<std::size_t>(
+             tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism), 1) -
+         1;
+}
+
+}  // namespace tickloop::detail

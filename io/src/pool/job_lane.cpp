@@ -1,0 +1,121 @@
+#include "pool/job_lane.hpp"
+
+#include <thread>
+
+#include "tickloop/detail/cpu.hpp"
+
+namespace tickloop::detail {
+
+JobLane::JobLane(const char* name, std::size_t limit, std::size_t own_threads,
+                 std::unique_ptr<Arena> shared_arena)
+    : limit_(limit),
+      shared_arena_(std::move(shared_arena)),
+      threads_(name, own_threads, [](void* lane) { static_cast<JobLane*>(lane)->drain(); }, this) {}
+
+void JobLane::submit(PoolJob& job) noexcept {
+  job.next_in_lane = incoming_.load(std::memory_order_relaxed);
+  while (!incoming_.compare_exchange_weak(job.next_in_lane, &job)) {
+  }
+  add_drainer();
+}
+
+bool JobLane::enlist_drainer() noexcept {
+  std::uint64_t drainers = drainers_.load();
+  while (drainers % one_drainer == 0 && drainers / one_drainer < limit_) {
+    if (drainers_.compare_exchange_weak(drainers, drainers + one_drainer + one_searching))
+      return true;
+  }
+  return false;
+}
+
+void JobLane::add_drainer() noexcept {
+  if (!enlist_drainer()) return;
+  try {
+    // Work that is enqueued while oneTBB has no workers can leave one spinning for good.
+    if (shared_arena_ && Arena::workers() > 0) {
+      enqueue_drainer();
+    } else {
+      threads_.wake(shared_from_this());
+    }
+  } catch (...) {
+    if (drainers_.fetch_sub(one_drainer + one_searching) >= 2 * one_drainer) return;
+    while (PoolJob* job = pop()) {
+      job->fail(std::current_exception());
+      job->hand_back();
+    }
+  }
+}
+
+void JobLane::enqueue_drainer() {
+  const std::scoped_lock lock(tasks_mutex_);
+  shared_arena_->enqueue(
+      [](void* argument) {
+        auto& lane = *static_cast<JobLane*>(argument);
+        std::shared_ptr<JobLane> last;
+        // Partner: `enlist_drainer`. ThreadSanitizer cannot see the hand-over inside oneTBB.
+        static_cast<void>(lane.drainers_.load(std::memory_order_acquire));
+        lane.drain();
+        const std::scoped_lock done(lane.tasks_mutex_);
+        if (--lane.tasks_ == 0) last = std::move(lane.self_);
+      },
+      this);
+  if (tasks_++ == 0) self_ = shared_from_this();
+  woke_a_thread = true;
+}
+
+void JobLane::drain() noexcept {
+  const PoolThread pool_thread;
+  thread_local Spinner spinner(true);
+  do {
+    do {
+      while (PoolJob* job = pop()) run(*job);
+    } while (spinner.spin([this] { return has_jobs(); }));
+    drainers_.fetch_sub(one_drainer + one_searching);
+  } while (has_jobs() && enlist_drainer());
+}
+
+void JobLane::run(PoolJob& job) noexcept {
+  if (job.start() && !job.try_quickly()) {
+    const bool could_have_help = limit_ > 1;
+    if (could_have_help) {
+      drainers_.fetch_sub(one_searching);
+      if (has_jobs()) add_drainer();
+    }
+    job.execute();
+    if (could_have_help) drainers_.fetch_add(one_searching);
+  }
+  job.finish();
+}
+
+PoolJob* JobLane::pop() noexcept {
+  const std::scoped_lock lock(ready_mutex_);
+  PoolJob* first = ready_.load(std::memory_order_relaxed);
+  if (first == nullptr) {
+    if (incoming_.load(std::memory_order_relaxed) == nullptr) return nullptr;
+    // The jobs are in neither list for a moment, but the caller is searching and will look again.
+    for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr;) {
+      PoolJob* older = std::exchange(job->next_in_lane, first);
+      first = std::exchange(job, older);
+    }
+  }
+  ready_.store(first->next_in_lane, std::memory_order_release);  // Partner: `has_jobs`.
+  return first;
+}
+
+bool JobLane::has_jobs() const noexcept {
+  return ready_.load() != nullptr || incoming_.load() != nullptr;
+}
+
+void JobLane::stop() noexcept {
+  threads_.stop();
+  // A task that outlived `main` would run during static destruction.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+  std::unique_lock lock(tasks_mutex_);
+  while (tasks_ != 0 && std::chrono::steady_clock::now() < deadline) {
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    lock.lock();
+  }
+}
+
+}  // namespace tickloop::detail

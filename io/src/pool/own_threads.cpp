@@ -1,0 +1,88 @@
+#include "pool/own_threads.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <string>
+#include <system_error>
+
+#include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/on_exit.hpp"
+
+namespace tickloop::detail {
+
+OwnThreads::OwnThreads(const char* name, std::size_t limit, Arena::Function function,
+                       void* argument)
+    : name_(name), limit_(limit), function_(function), argument_(argument) {}
+
+void OwnThreads::wake(const std::shared_ptr<void>& owner) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) return;
+    if (busy_ + requests_ >= workers_.size() && workers_.size() < limit_) {
+      try {
+        start_thread(owner);
+      } catch (const std::exception&) {
+        if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
+      }
+    }
+    ++requests_;
+  }
+  woken_.notify_one();
+  woke_a_thread = true;
+}
+
+void OwnThreads::start_thread(const std::shared_ptr<void>& owner) {
+  if (!arena_) arena_ = Arena::for_own_threads(limit_);
+  workers_.reserve(limit_);
+
+  // The thread inherits this mask, so signals go to the host's threads. A fault belongs to the
+  // thread that caused it, and blocking that would bypass the host's crash handler.
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGPROF})
+    sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  const OnExit restore([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+  try {
+    workers_.push_back({std::thread([this, owner, index = workers_.size()] { serve(index); })});
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(),
+                            std::string("tickloop: cannot start the thread ") + name_);
+  }
+}
+
+void OwnThreads::serve(std::size_t index) {
+  pthread_setname_np(pthread_self(), name_);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    woken_.wait(lock, [this] { return requests_ > 0 || stopping_; });
+    if (requests_ == 0) return;
+    --requests_;
+    ++busy_;
+    workers_[index].working = true;
+    lock.unlock();
+    arena_->execute(function_, argument_);
+    lock.lock();
+    workers_[index].working = false;
+    --busy_;
+    if (stopping_) rested_.notify_all();
+  }
+}
+
+void OwnThreads::stop() noexcept {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  woken_.notify_all();
+  rested_.wait_for(lock, std::chrono::milliseconds(100), [this] { return busy_ + requests_ == 0; });
+  for (Worker& worker : workers_) {
+    if (worker.working || requests_ != 0) worker.thread.detach();
+  }
+  lock.unlock();
+  for (Worker& worker : workers_) {
+    if (worker.thread.joinable()) worker.thread.join();
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,52 @@
+#include "tickloop/detail/pool_job.hpp"
+
+#include <system_error>
+
+namespace tickloop::detail {
+
+PoolJob::~PoolJob() {
+  if (entry.linked()) entry.unlink();
+}
+
+bool PoolJob::start() noexcept {
+  std::uint8_t untouched = 0;
+  return progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
+}
+
+void PoolJob::execute() noexcept {
+  try {
+    work();
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
+void PoolJob::finish() noexcept {
+  progress_.fetch_and(cancelled_bit, std::memory_order_release);  // Partner: `running`.
+  hand_back();
+}
+
+bool PoolJob::running() const noexcept {
+  return (progress_.load(std::memory_order_acquire) & running_bit) != 0;  // Partner: `finish`.
+}
+
+bool PoolJob::cancelled() const noexcept {
+  return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0;
+}
+
+void PoolJob::cancel() noexcept {
+  if (engine() == nullptr) return;
+  give_up();
+  progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
+  interrupt();
+  std::exception_ptr reason;
+  try {
+    reason = std::make_exception_ptr(
+        std::system_error(std::make_error_code(std::errc::operation_canceled), describe()));
+  } catch (const std::bad_alloc&) {
+    reason = std::current_exception();
+  }
+  settle(reason);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,59 @@
+// The thread that waits for deadlines: each loop's earliest, and what a simulated network has in
+// flight. Any thread.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <queue>
+#include <unordered_map>
+#include <vector>
+
+#include "pool/own_threads.hpp"
+#include "tickloop/detail/port.hpp"
+
+namespace tickloop::detail {
+
+class TimerLane : public std::enable_shared_from_this<TimerLane> {
+ public:
+  TimerLane();
+
+  /// Rings `bell` at `deadline`, in place of its earlier deadline.
+  void ring_at(const Bell& bell, TimePoint deadline);
+  /// `bell` is not touched after this.
+  void forget(const Bell& bell) noexcept;
+
+  /// Hands `operation` back at `deadline`. Those with equal deadlines keep their order.
+  void hand_back_at(Operation& operation, TimePoint deadline);
+
+  void stop() noexcept;
+
+ private:
+  struct InFlight {
+    TimePoint deadline;
+    std::uint64_t order;
+    Operation* operation;
+
+    bool operator<(const InFlight& other) const noexcept {
+      return deadline != other.deadline ? deadline > other.deadline : order > other.order;
+    }
+  };
+
+  void start();
+  void wake_by(TimePoint deadline, std::unique_lock<std::mutex>& lock) noexcept;
+  void serve() noexcept;
+  TimePoint expire(TimePoint now) noexcept;
+
+  OwnThreads thread_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unordered_map<const Bell*, TimePoint> bells_;
+  std::priority_queue<InFlight> in_flight_;
+  std::uint64_t next_order_ = 0;
+  TimePoint wake_time_ = never;
+  bool started_ = false;
+  bool stopping_ = false;
+};
+
+}  // namespace tickloop::detail

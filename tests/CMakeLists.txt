@@ -1,0 +1,35 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(TBB 2021.8 CONFIG REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp io/*.cpp support/*.cpp)
+tickloop_program(tickloop-tests ${sources})
+target_include_directories(tickloop-tests PRIVATE .)
+target_link_libraries(tickloop-tests PRIVATE GTest::gmock TBB::tbb)
+# Lets support/counters.cpp count the reads of std::chrono::steady_clock.
+target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
+set_target_properties(tickloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_source_files_properties(support/host_tbb.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=thread SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/counters.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+gtest_discover_tests(tickloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+foreach(machine one-cpu serial-tbb)
+  gtest_discover_tests(tickloop-tests DISCOVERY_MODE PRE_TEST
+    TEST_FILTER "Pool.*" EXTRA_ARGS --${machine} TEST_PREFIX ${machine}/)
+endforeach()
+
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  tickloop_program(planted-race races/planted_race.cpp)
+  add_test(NAME ThreadSanitizer.SeesARaceWithAPoolJob COMMAND planted-race)
+  set_tests_properties(ThreadSanitizer.SeesARaceWithAPoolJob PROPERTIES
+    PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
+endif()
+
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
+  add_subdirectory(compile)
+  add_subdirectory(docs)
+endif()
+if(TICKLOOP_EXAMPLES)
+  include(examples.cmake)
+endif()

@@ -1,0 +1,15 @@
+# What must not compile on GCC 12, and must on every other compiler.
+set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
+  -I${PROJECT_SOURCE_DIR}/runtime/include -I${PROJECT_SOURCE_DIR}/io/include
+  ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
+
+add_library(temporary-in-await OBJECT temporary_in_await.cpp)
+target_link_libraries(temporary-in-await PRIVATE tickloop::tickloop)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_test(NAME Gcc12.RefusesEachTemporaryInAnAwait COMMAND sh -c
+    "\"$@\" -DUNNAMED 2>&1 | grep -cE 'error: .*(Name the promise first|array used as init)'" sh ${compile})
+  set_tests_properties(Gcc12.RefusesEachTemporaryInAnAwait PROPERTIES PASS_REGULAR_EXPRESSION "^11\n")
+else()
+  add_test(NAME Compiler.TakesATemporaryInAnAwait COMMAND ${compile} -DUNNAMED)
+endif()

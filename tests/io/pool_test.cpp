@@ -1,0 +1,150 @@
+// CTest also runs these on one CPU, and with the host holding oneTBB to one thread.
+#include <atomic>
+
+#include "support/fixtures.hpp"
+#include "support/host_tbb.hpp"
+
+namespace {
+
+class Pool : public testing::Test {
+ protected:
+  std::vector<tl::Promise<std::string>> block_reads(int count) {
+    std::vector<tl::Promise<std::string>> reads;
+    for (int index = 0; index < count; ++index)
+      reads.push_back(io.read_file(folder.pipe(std::to_string(index))));
+    return reads;
+  }
+
+  TemporaryFolder folder;
+  tl::Loop loop;
+  tl::WorkerPool pool;
+  tl::Io io{loop, pool};
+};
+
+TEST_F(Pool, AJobRunsInAnArenaAndIsDestroyedOnTheLoopThread) {
+  std::thread::id destroyed_on;
+  std::shared_ptr<void> witness(nullptr, [&](void*) { destroyed_on = std::this_thread::get_id(); });
+  const auto job = io.offload([witness = std::move(witness)] {
+    return std::pair(std::this_thread::get_id(), host::inside_arena());
+  });
+  const auto [ran_on, in_arena] = loop.run_until(job);
+  EXPECT_NE(ran_on, std::this_thread::get_id());
+  EXPECT_TRUE(in_arena);
+  EXPECT_EQ(destroyed_on, std::this_thread::get_id());
+}
+
+TEST_F(Pool, AJobTakesArgumentsAndItsExceptionIsARejection) {
+  const auto add = [](std::unique_ptr<int> a, int b, const std::string& c) {
+    return *a + b + std::stoi(c);
+  };
+  EXPECT_EQ(loop.run_until(io.offload(add, std::make_unique<int>(1), 2, "3")), 6);
+  EXPECT_THROW(loop.run_until(io.offload(add, std::make_unique<int>(1), 2, "x")),
+               std::invalid_argument);
+}
+
+TEST_F(Pool, AJobMayUseParallelAlgorithms) {
+  EXPECT_EQ(loop.run_until(io.offload(host::parallel_sum, 100'000L)), 4'999'950'000);
+}
+
+TEST_F(Pool, ManyJobsAllComplete) {
+  std::vector<tl::Promise<int>> jobs(20'000);
+  for (tl::Promise<int>& job : jobs) job = io.offload([] { return 1; });
+  EXPECT_THAT(loop.run_until(tl::all(jobs)), AllOf(testing::SizeIs(jobs.size()), testing::Each(1)));
+}
+
+TEST_F(Pool, HungReadsAndBusyCoresHoldUpNeitherATimerNorARead) {
+  const auto hung = block_reads(8);
+  std::atomic<bool> done = false;
+  for (std::size_t count = 0; count < pool.cpu_threads() + 2; ++count) {
+    io.offload([&] {
+      while (!done) {
+      }
+    });
+  }
+  loop.run_until(tl::sleep_for(10ms));
+  EXPECT_EQ(loop.run_until(io.read_file(folder.file("small", "text"))), "text");
+  done = true;
+  for (int index = 0; index < 8; ++index)
+    std::ofstream(folder.path() / std::to_string(index)) << "piped";
+  EXPECT_THAT(loop.run_until(tl::all(hung)), testing::Each("piped"));
+  loop.run();
+}
+
+TEST_F(Pool, AJobNeverWaitsBehindAnotherWhileItsLaneHasAFreeThread) {
+  for (const tl::WorkerPool& each : {pool, tl::WorkerPool({.cpu_threads = 4})}) {
+    tl::Io on_each(loop, each);
+    for (int round = 0; round < 100; ++round) {
+      std::latch together(static_cast<std::ptrdiff_t>(each.cpu_threads()));
+      std::vector<tl::Promise<void>> jobs(each.cpu_threads());
+      for (tl::Promise<void>& job : jobs)
+        job = on_each.offload([&] { together.arrive_and_wait(); });
+      loop.run_until(tl::all(jobs));
+    }
+  }
+  const auto reads = block_reads(16);
+  for (std::size_t index = reads.size(); index-- > 0;) {
+    std::ofstream(folder.path() / std::to_string(index)) << index;
+    EXPECT_EQ(loop.run_until(reads[index]), std::to_string(index));
+  }
+}
+
+TEST_F(Pool, TheHostsParallelForKeepsItsWidth) {
+  const std::size_t width = host::allowed_width();
+  const auto hung = block_reads(8);
+  loop.set_timeout([] {}, 1h);
+  loop.run_until(io.offload([] {}).then([] { return tl::sleep_for(10ms); }));
+  EXPECT_EQ(host::allowed_width(), width);
+  EXPECT_EQ(host::parallel_for_width(width), width);
+}
+
+TEST_F(Pool, AnIdleLoopAndPoolUseNoCpu) {
+  host::parallel_for_width(host::allowed_width());
+  const auto hung = block_reads(2);
+  loop.run_until(
+      tl::all(io.offload([] {}), io.read_file(folder.file("small", "text")), tl::sleep_for(50ms)));
+  const auto before = counters::process_cpu_time();
+  loop.run_until(tl::sleep_for(400ms));
+  EXPECT_LT(counters::process_cpu_time() - before, 20ms);
+}
+
+TEST_F(Pool, TheTimerLaneWaitsForTheLoopsDeadline) {
+  const auto timer_threads = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"),
+                                 [](const auto& task) {
+                                   std::string name;
+                                   std::ifstream(task.path() / "comm") >> name;
+                                   return name == "tickloop-timer";
+                                 });
+  };
+  EXPECT_EQ(timer_threads(), 0);
+  for (int tries = 0; tries < 100 && timer_threads() == 0; ++tries)
+    loop.run_until(tl::sleep_for(50ms));
+  EXPECT_EQ(timer_threads(), 1);
+}
+
+TEST(PoolPosts, GoPastTheCapacity) {
+  tl::Loop loop({.inbox_capacity = 1});
+  tl::Io io(loop);
+  std::latch posted(1);
+  int ran = 0;
+  io.offload([&, sender = loop.sender()] {
+    for (int count = 0; count < 10; ++count) sender.post([&] { ++ran; });
+    posted.count_down();
+  });
+  posted.wait();
+  loop.run();
+  EXPECT_EQ(ran, 10);
+}
+
+TEST(SimulatedTime, StandsStillWhileAJobIsOut) {
+  tl::Loop loop(simulated());
+  tl::Io io(loop);
+  const auto job = io.offload([] {
+    std::this_thread::sleep_for(30ms);
+    return 1;
+  });
+  EXPECT_EQ(loop.run_until(tl::with_timeout(job, 100s)), 1);
+  EXPECT_EQ(loop.now(), tl::TimePoint());
+}
+
+}  // namespace

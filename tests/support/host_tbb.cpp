@@ -1,0 +1,47 @@
+#include "support/host_tbb.hpp"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/parallel_reduce.h>
+#include <oneapi/tbb/task_arena.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace host {
+
+std::shared_ptr<void> limit_parallelism(std::size_t threads) {
+  return std::make_shared<tbb::global_control>(tbb::global_control::max_allowed_parallelism,
+                                               threads);
+}
+
+std::size_t allowed_width() {
+  return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+}
+
+std::size_t parallel_for_width(std::size_t wanted) {
+  std::atomic<std::size_t> arrived = 0;
+  std::atomic<std::size_t> narrowest = wanted;
+  const auto body = [&](std::size_t) {
+    ++arrived;
+    for (int tries = 0; arrived < wanted && tries < 10'000; ++tries) usleep(1000);
+    if (arrived < wanted) narrowest = arrived.load();
+  };
+  tbb::task_arena(static_cast<int>(wanted)).execute([&] {
+    tbb::parallel_for(std::size_t{0}, wanted, body, tbb::simple_partitioner());
+  });
+  return narrowest;
+}
+
+long parallel_sum(long count) {
+  const auto add_range = [](const tbb::blocked_range<long>& range, long sum) {
+    for (long value = range.begin(); value != range.end(); ++value) sum += value;
+    return sum;
+  };
+  return tbb::parallel_reduce(tbb::blocked_range<long>(0, count), 0L, add_range,
+                              [](long a, long b) { return a + b; });
+}
+
+bool inside_arena() { return tbb::this_task_arena::current_thread_index() >= 0; }
+
+}  // namespace host

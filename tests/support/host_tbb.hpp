@@ -1,0 +1,23 @@
+// A host application's own use of oneTBB. Built without ThreadSanitizer, as the pool's use is.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace host {
+
+std::shared_ptr<void> limit_parallelism(std::size_t threads);
+
+/// How many threads a `parallel_for` may have.
+std::size_t allowed_width();
+
+/// Runs a `parallel_for` in an arena of the host's, whose bodies wait a while for `wanted` of them
+/// to run at once. Gives how many did.
+std::size_t parallel_for_width(std::size_t wanted);
+
+/// The sum of 0 to `count - 1`, by `parallel_reduce`.
+long parallel_sum(long count);
+
+bool inside_arena();
+
+}  // namespace host
