@@ -38,7 +38,22 @@ void Inbox::adopt_lanes() noexcept {
   }
 }
 
+// A reader that keeps up with a writer takes each cache line from it while it is still being
+// written, and both run at the speed of cache misses. Letting the writer get ahead avoids that. It
+// is kept up only while tasks arrive at several million a second.
+void Inbox::linger() noexcept {
+  constexpr std::size_t small_batch = 512;
+  constexpr std::size_t worth_it = 12;
+  constexpr std::uint32_t rarest = 4096;
+  const std::size_t before = backlog();
+  if (until_linger_ == 0 || before < 2 || before >= small_batch || --until_linger_ != 0) return;
+  spin_until([] { return false; }, std::chrono::microseconds(3));
+  linger_interval_ = backlog() >= before + worth_it ? 1 : std::min(linger_interval_ * 4, rarest);
+  until_linger_ = linger_interval_;
+}
+
 bool Inbox::gather() {
+  linger();
   horizon_ = gate_.load(std::memory_order_acquire) & ticket_mask;  // Partner: `take_ticket`.
   adopt_lanes();
   try {
@@ -61,16 +76,25 @@ bool Inbox::gather() {
   return !merge_.empty();
 }
 
-Task& Inbox::take() noexcept {
-  const bool alone = merge_.size() == 1;
-  if (!alone) std::ranges::pop_heap(merge_, runs_later);
-  Lane& lane = *merge_.back();
-  Task& task = lane.take();
-  if (!lane.has_task_below(horizon_)) {
+[[gnu::noinline]] void Inbox::reorder_merge(bool has_more) noexcept {
+  if (!has_more) {
+    merge_.front() = merge_.back();
     merge_.pop_back();
-  } else if (!alone) {
-    std::ranges::push_heap(merge_, runs_later);
   }
+  for (std::size_t parent = 0, child = 1; child < merge_.size();
+       parent = child, child = 2 * child + 1) {
+    if (child + 1 < merge_.size() && runs_later(merge_[child], merge_[child + 1])) ++child;
+    if (!runs_later(merge_[parent], merge_[child])) break;
+    std::swap(merge_[parent], merge_[child]);
+  }
+}
+
+Task& Inbox::take() noexcept {
+  Lane& lane = *merge_.front();
+  Task& task = lane.take();
+  const std::uint64_t ticket = lane.next_ticket();
+  const bool has_more = lane.has_task_below(horizon_);
+  if (!has_more || lane.next_ticket() != ticket + 1) reorder_merge(has_more);
 
   freed_.store(++taken_, std::memory_order_relaxed);
   if (taken_ >= next_wake_) [[unlikely]]

@@ -15,47 +15,55 @@ class BrowserTurn final : public Turn {
   explicit BrowserTurn(Engine& engine) noexcept : engine_(engine) {}
 
   bool run() override {
-    if (time_to_look()) look_at_clock();
-    if (run_task()) return true;
-    if (!engine_.has_deadline()) return false;
-    look_at_clock();
-    return run_task();
+    do {
+      if (time_to_look()) look_at_clock();
+      if (!run_task() && !run_late_timer()) return false;
+    } while (engine_.may_go_on());
+    return true;
   }
 
-  void reset() noexcept override { next_source_ = 0; }
+  void reset() noexcept override { next_ = Next::timers; }
 
  private:
-  /// The sources that take turns, so that none starves another. The timers' turn is a whole batch.
-  static constexpr std::array sources{Source::timer, Source::io, Source::posted};
+  /// The sources take turns, so that none starves another. The timers' turn is a whole batch.
+  enum class Next : std::uint8_t { timers, io, posted };
   static constexpr int longest_stride = 64;
 
-  bool run_task() {
-    if (!run_in_rotation()) return false;
+  [[gnu::always_inline]] bool run_task() {
+    if (engine_.timers.in_batch() || engine_.has_task(Source::io)) [[unlikely]] {
+      if (!run_in_rotation()) return false;
+    } else if (!run_from(Source::posted, Next::timers)) {
+      return false;
+    }
     engine_.checkpoint.run();
     engine_.timers.leave_timer();
     return true;
   }
 
-  bool run_in_rotation() {
-    if (next_source_ == 0 && run_timer()) return true;
-    if (next_source_ <= 1 && run_from<1>()) return true;
-    if (run_from<2>()) return true;
-    return next_source_ != 0 && (run_timer() || run_from<1>());
+  [[gnu::noinline]] bool run_in_rotation() {
+    if (next_ == Next::timers && run_timer()) return true;
+    if (next_ <= Next::io && run_from(Source::io, Next::posted)) return true;
+    return run_from(Source::posted, Next::timers) || run_timer() ||
+           run_from(Source::io, Next::posted);
+  }
+
+  [[gnu::noinline]] bool run_late_timer() {
+    if (!engine_.has_deadline()) return false;
+    look_at_clock();
+    return run_task();
   }
 
   bool run_timer() {
-    const Callback* timer = engine_.timers.next();
-    if (timer == nullptr) return false;
-    const OnExit pass([this] { next_source_ = engine_.timers.in_batch() ? 0 : 1; });
-    engine_.run_timer(*timer);
+    if (!engine_.timers.has_next()) return false;
+    const OnExit pass([this] { next_ = engine_.timers.in_batch() ? Next::timers : Next::io; });
+    engine_.run_timer();
     return true;
   }
 
-  template <std::size_t Index>
-  bool run_from() {
-    if (!engine_.has_task(sources[Index])) return false;
-    next_source_ = (Index + 1) % sources.size();
-    engine_.run_task(sources[Index]);
+  [[gnu::always_inline]] bool run_from(Source source, Next next) {
+    if (!engine_.has_task(source)) return false;
+    next_ = next;
+    engine_.run_task(source);
     return true;
   }
 
@@ -66,7 +74,7 @@ class BrowserTurn final : public Turn {
             engine_.sleeper.bell_rang());
   }
 
-  void look_at_clock() {
+  [[gnu::noinline]] void look_at_clock() {
     const TimePoint now = engine_.clock.now();
     engine_.timers.collect(now);
     known_deadline_ = engine_.next_deadline();
@@ -81,7 +89,7 @@ class BrowserTurn final : public Turn {
   }
 
   Engine& engine_;
-  std::size_t next_source_ = 0;
+  Next next_ = Next::timers;
   int stride_ = 1;
   int until_look_ = 0;
   TimePoint last_look_;

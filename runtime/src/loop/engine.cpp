@@ -25,6 +25,7 @@ Engine::Engine(const LoopOptions& settings)
       mailbox(std::make_shared<Mailbox>(options.inbox_capacity)),
       turn_(rules.phases ? make_node_turn(*this) : make_browser_turn(*this)) {
   inbox = &mailbox->posts;
+  if (options.wait != Wait::sleep && has_second_cpu()) inbox->allow_lingering();
   slow_await = rules.slow_await;
   current_loop = this;
 }
@@ -45,13 +46,13 @@ Engine::~Engine() {
 
 // A destructor may schedule more, so the caller repeats this until it finds nothing.
 bool Engine::discard() noexcept {
-  bool found = !table.empty() || !awaited.empty();
-  table.for_each([this](CallbackId id) { clear(id); });
+  bool found = !awaited.empty();
+  table.for_each([&](CallbackId id) { found = clear(id) || found; });
   for (TaskQueue& tasks : queues) {
     for (; !tasks.empty(); found = true) tasks.pop().destroy();
   }
   while (!awaited.empty()) awaited.front().abandon();
-  timers.next();  // Ends a batch that was under way.
+  timers.has_next();  // Ends a batch that was under way.
   return checkpoint.discard() || found;
 }
 
@@ -85,7 +86,7 @@ CallbackId Engine::start_immediate(TaskInit callback, Site site) {
 
 bool Engine::clear(CallbackId id) noexcept {
   if (!table.live(id)) return false;
-  const Kind kind = table[id.index].kind;
+  const Kind kind = table.kind(id);
   if (kind == Kind::delay_list) return false;
   if (kind < Kind::delay_list) {
     timers.clear(id);

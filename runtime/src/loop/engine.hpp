@@ -51,12 +51,17 @@ class Engine : public Queues {
 
   /// Whether anything referenced is left.
   [[nodiscard]] bool alive() const noexcept {
-    return !queue(Source::posted).empty() || table.referenced() != 0 || referenced_holds != 0 ||
-           alive_otherwise();
+    return !queue(Source::posted).empty() || inbox->has_gathered() || table.any_referenced() ||
+           referenced_holds != 0 || alive_otherwise();
   }
 
   /// Whether the turn must return to the caller of `run`, now that a callback is over.
   [[nodiscard]] bool must_pause() const noexcept { return watchful_ && slice_is_over(); }
+
+  /// Whether another turn may follow at once, with none of the checks that `run` makes between two.
+  [[nodiscard]] bool may_go_on() const noexcept {
+    return free_running_ && !must_pause() && alive();
+  }
 
   /// The earliest time at which something falls due.
   [[nodiscard]] TimePoint next_deadline() const noexcept { return timers.earliest(); }
@@ -73,27 +78,28 @@ class Engine : public Queues {
     return queue(from).size() + (remote != nullptr ? remote->backlog() : 0);
   }
 
-  bool has_task(Source from) const {
+  [[gnu::always_inline]] bool has_task(Source from) const {
     Inbox* remote = inbox_of(from);
     return !queue(from).empty() || (remote != nullptr && remote->has_task());
   }
 
   /// Runs the next task of a source that has one. No checkpoint follows.
-  void run_task(Source from) {
+  [[gnu::always_inline]] void run_task(Source from) {
     TaskQueue& local = queue(from);
     Inbox* remote = inbox_of(from);
     Task& task = remote == nullptr || !local.empty() ? local.pop() : remote->take();
     invoke(from, task.site, [&task] { task.run(); });
   }
 
-  /// Runs the timer that `timers.next()` gave. No checkpoint follows.
-  void run_timer(const Callback& timer) {
-    invoke(timer.kind == Kind::arrival ? Source::io : Source::timer, timer.task.site,
+  /// Runs the next timer of a batch that has one. No checkpoint follows.
+  void run_timer() {
+    const TimerId id = timers.next();
+    invoke(table.kind(id) == Kind::arrival ? Source::io : Source::timer, table[id.index].task.site,
            [this] { timers.run_next(); });
   }
 
   template <class F>
-  void invoke(Source from, Site origin, const F& callback) {
+  [[gnu::always_inline]] void invoke(Source from, Site origin, const F& callback) {
     source = from;
     last_site_ = origin;
     ++callbacks_run_;
@@ -139,6 +145,7 @@ class Engine : public Queues {
   Slice slice_;
   /// Whether anything could end the slice early.
   bool watchful_ = false;
+  bool free_running_ = false;
   bool stopping_ = false;
   std::uint64_t callbacks_run_ = 0;
   std::uint64_t callbacks_before_slice_ = 0;

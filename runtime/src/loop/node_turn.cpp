@@ -40,9 +40,9 @@ class NodeTurn final : public Turn {
     if (step_ > Step::timers) return true;
     Timers& timers = engine_.timers;
     if (begin() && timers.any()) timers.collect(engine_.clock.now());
-    while (const Callback* timer = timers.next()) {
+    while (timers.has_next()) {
       inside_batch_ = engine_.rules.batches;
-      engine_.run_timer(*timer);
+      engine_.run_timer();
       if (!after_callback(timers.list_continues())) return false;
     }
     return finish(Step::timers);

@@ -11,6 +11,7 @@ RunResult Engine::run(const Slice& slice) {
   running = true;
   slice_ = slice;
   watchful_ = stopping_ || slice.end != never || slice.goal != nullptr;
+  free_running_ = !slice.one_turn && !clock.simulated();
   callbacks_before_slice_ = callbacks_run_;
   if (!stopping_) mailbox->posts.set_stopped(false);
   const OnExit leave([this] {

@@ -1,6 +1,8 @@
 #include "timers/callback_table.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 
 namespace tickloop::detail {
 namespace {
@@ -16,60 +18,64 @@ std::uint32_t spread_generation() noexcept {
 CallbackTable::CallbackTable() noexcept : first_generation_(spread_generation()) {}
 
 CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
-  const std::uint32_t index = vacant_index();
-  Callback& entry = (*this)[index];
-  entry.kind = kind;
-  entry.referenced = referenced;
-  entry.previous = entry.next = no_index;
-  ++used_;
-  if (chunks_[index / chunk_size].used++ == 0) --empty_chunks_;
+  const std::uint32_t index = occupy();
+  Callback& callback = (*this)[index];
   try {
-    task.fill(entry.task, site);
+    task.fill(callback.task, site);
   } catch (...) {
     vacate(index);
     throw;
   }
+  callback.previous = callback.next = no_index;
   referenced_ += referenced ? 1 : 0;
-  return {index, ++generations_[index]};
+  Tag& tag = tags_[index];
+  tag = {tag.generation + 1, kind, referenced, callback.task.needs_destroying()};
+  return {index, tag.generation};
 }
 
-std::uint32_t CallbackTable::vacant_index() {
-  if (unused_ != no_index) return std::exchange(unused_, (*this)[unused_].next);
-  for (;; ++scan_) {
-    if (scan_ == generations_.size()) {
-      chunks_.resize(scan_ / chunk_size + 1);
-      generations_.resize(scan_ + chunk_size, first_generation_);
-    }
-    if (Chunk& chunk = chunks_[scan_ / chunk_size]; !chunk.entries) {
-      chunk.entries = std::make_unique_for_overwrite<Entries>();
-      ++empty_chunks_;
-    }
-    if ((*this)[scan_].kind == Kind::unused) return scan_++;
+inline std::uint32_t CallbackTable::occupy() {
+  if (open_chunks_.empty()) [[unlikely]]
+    grow();
+  const std::uint32_t number = open_chunks_.back();
+  Chunk& chunk = chunks_[number];
+  if (!chunk.callbacks) [[unlikely]] {
+    chunk.callbacks = std::make_unique_for_overwrite<Callbacks>();
+  } else if (chunk.used == 0) {
+    --empty_chunks_;
   }
+  if (++chunk.used == chunk_size) open_chunks_.pop_back();
+  std::uint32_t word = 0;
+  while (~chunk.occupied[word] == 0) ++word;
+  const auto bit = static_cast<std::uint32_t>(std::countr_one(chunk.occupied[word]));
+  chunk.occupied[word] |= std::uint64_t{1} << bit;
+  return number * chunk_size + word * 64 + bit;
 }
 
-void CallbackTable::end(CallbackId id) noexcept {
-  ++generations_[id.index];
-  referenced_ -= (*this)[id.index].referenced ? 1 : 0;
+void CallbackTable::grow() {
+  const std::size_t count = chunks_.size() + 1;
+  open_chunks_.reserve(std::bit_ceil(count));
+  tags_.resize(count * chunk_size, {.generation = first_generation_});
+  chunks_.emplace_back();
+  open_chunks_.push_back(static_cast<std::uint32_t>(count - 1));
 }
 
-void CallbackTable::vacate(std::uint32_t index) noexcept {
-  Callback& entry = (*this)[index];
-  entry.kind = Kind::unused;
-  if (--chunks_[index / chunk_size].used == 0) ++empty_chunks_;
-  if (--used_ == 0) {
-    // The next burst fills the table in order, not in the order that this one left it.
-    scan_ = 0;
-    unused_ = no_index;
-  } else if (index < scan_) {
-    entry.next = std::exchange(unused_, index);
-  }
+inline void CallbackTable::end(CallbackId id) noexcept {
+  Tag& tag = tags_[id.index];
+  ++tag.generation;
+  referenced_ -= tag.referenced ? 1 : 0;
+}
+
+inline void CallbackTable::vacate(std::uint32_t index) noexcept {
+  Chunk& chunk = chunks_[index / chunk_size];
+  if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
+  chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
+  if (--chunk.used == 0) ++empty_chunks_;
 }
 
 void CallbackTable::remove(CallbackId id) noexcept {
   end(id);
   if (id.index == calling_) return;
-  (*this)[id.index].task.destroy();
+  if (tags_[id.index].needs_destroying) (*this)[id.index].task.destroy();
   vacate(id.index);
 }
 
@@ -92,20 +98,21 @@ void CallbackTable::call(CallbackId id) {
 }
 
 void CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
-  if (!live(id) || std::exchange((*this)[id.index].referenced, referenced) == referenced) return;
+  if (!live(id) || std::exchange(tags_[id.index].referenced, referenced) == referenced) return;
   referenced_ = referenced ? referenced_ + 1 : referenced_ - 1;
 }
 
 void CallbackTable::trim() noexcept {
   if (!has_surplus()) return;
-  for (auto chunk = chunks_.rbegin(); empty_chunks_ > kept_chunks; ++chunk) {
-    if (!chunk->entries || chunk->used != 0) continue;
-    release_pages(chunk->entries.get(), sizeof(Entries));
-    chunk->entries.reset();
+  // The lowest chunks are kept, and used first.
+  std::ranges::sort(open_chunks_, std::greater<>());
+  for (auto number = open_chunks_.begin(); has_surplus(); ++number) {
+    Chunk& chunk = chunks_[*number];
+    if (!chunk.callbacks || chunk.used != 0) continue;
+    release_pages(chunk.callbacks.get(), sizeof(Callbacks));
+    chunk.callbacks.reset();
     --empty_chunks_;
   }
-  scan_ = 0;
-  unused_ = no_index;
 }
 
 }  // namespace tickloop::detail

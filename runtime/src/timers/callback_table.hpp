@@ -16,8 +16,7 @@ namespace tickloop::detail {
 inline constexpr std::uint32_t no_index = std::numeric_limits<std::uint32_t>::max();
 
 enum class Kind : std::uint8_t {
-  unused,
-  // Those that wait for a deadline.
+  // Timers.
   native,
   arrival,  ///< A message of a simulated network.
   every_skipping,
@@ -34,16 +33,16 @@ struct Callback {
   TimePoint deadline;
   /// The period, or a JavaScript timer's delay.
   Duration delay;
-  /// Neighbours in a `delay_list`. `next` also chains the unused entries.
+  /// Neighbours in a `delay_list`.
   std::uint32_t previous;
   std::uint32_t next;
-  Kind kind = Kind::unused;
-  bool referenced;
   /// How many JavaScript timers deep this one was set.
   std::uint8_t nesting;
 };
 
-/// Entries never move. An id is an index and a generation, which changes when the id ends.
+/// An id is an index and a generation, which changes when the id ends. Callbacks never move. What
+/// it takes to check or clear an id is kept apart from them, so that among a million timers that
+/// costs one cache miss.
 class CallbackTable {
  public:
   CallbackTable() noexcept;
@@ -51,14 +50,16 @@ class CallbackTable {
   CallbackId add(TaskInit task, Site site, Kind kind, bool referenced);
 
   [[nodiscard]] bool live(CallbackId id) const noexcept {
-    return id.index < generations_.size() && generations_[id.index] == id.generation &&
+    return id.index < tags_.size() && tags_[id.index].generation == id.generation &&
            id.generation % 2 == 1;
   }
-  Callback& operator[](std::uint32_t index) const noexcept {
-    return (*chunks_[index / chunk_size].entries)[index % chunk_size];
-  }
+  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return tags_[id.index].kind; }
+  [[nodiscard]] bool referenced(CallbackId id) const noexcept { return tags_[id.index].referenced; }
   [[nodiscard]] CallbackId id_of(std::uint32_t index) const noexcept {
-    return {index, generations_[index]};
+    return {index, tags_[index].generation};
+  }
+  Callback& operator[](std::uint32_t index) const noexcept {
+    return (*chunks_[index / chunk_size].callbacks)[index % chunk_size];
   }
 
   /// Ends a live id. If its callback is running, that is destroyed when it returns.
@@ -69,50 +70,53 @@ class CallbackTable {
   void call(CallbackId id);
 
   void set_referenced(CallbackId id, bool referenced) noexcept;
-  [[nodiscard]] std::size_t referenced() const noexcept { return referenced_; }
-  [[nodiscard]] bool empty() const noexcept { return used_ == 0; }
+  [[nodiscard]] bool any_referenced() const noexcept { return referenced_ != 0; }
 
-  /// `visit` is given each live id, and may remove it.
+  /// `visit` is given each live id, and may add and remove ids.
   template <class F>
   void for_each(const F& visit) const {
-    for (std::uint32_t index = 0; index < generations_.size() && used_ != 0; ++index) {
-      if (generations_[index] % 2 == 1) visit(id_of(index));
+    for (std::uint32_t index = 0; index < tags_.size(); ++index) {
+      if (live(id_of(index))) visit(id_of(index));
     }
   }
 
-  /// Trimming restarts the scan, so it waits until there is as much to free as to pass over.
-  [[nodiscard]] bool has_surplus() const noexcept {
-    return empty_chunks_ > kept_chunks && empty_chunks_ * chunk_size >= used_;
-  }
+  [[nodiscard]] bool has_surplus() const noexcept { return empty_chunks_ > kept_chunks; }
   /// Frees what a burst left behind.
   void trim() noexcept;
 
  private:
   static constexpr std::uint32_t chunk_size = 256;
-  using Entries = std::array<Callback, chunk_size>;
+  using Callbacks = std::array<Callback, chunk_size>;
+  static constexpr std::size_t kept_chunks = idle_reserve_bytes / sizeof(Callbacks);
 
-  static constexpr std::size_t kept_chunks = idle_reserve_bytes / sizeof(Entries);
+  struct Tag {
+    /// Odd while the id is live.
+    std::uint32_t generation;
+    Kind kind;
+    bool referenced;
+    bool needs_destroying;
+  };
 
   struct Chunk {
-    std::unique_ptr<Entries> entries;
+    std::unique_ptr<Callbacks> callbacks;
+    /// A bit for each callback.
+    std::array<std::uint64_t, chunk_size / 64> occupied{};
     std::uint32_t used = 0;
   };
 
-  std::uint32_t vacant_index();
+  std::uint32_t occupy();
+  void grow();
   void end(CallbackId id) noexcept;
   void vacate(std::uint32_t index) noexcept;
 
+  std::vector<Tag> tags_;
   std::vector<Chunk> chunks_;
-  /// Odd while the id is live. Apart from the entries, so that checking an id is rarely a cache
-  /// miss.
-  std::vector<std::uint32_t> generations_;
+  /// The chunks that have a vacancy. Its capacity is at least the number of chunks.
+  std::vector<std::uint32_t> open_chunks_;
   std::uint32_t first_generation_;
-  /// Unused entries below `scan_` are chained from `unused_`; those from it on are found in turn.
-  std::uint32_t scan_ = 0;
-  std::uint32_t unused_ = no_index;
   std::uint32_t calling_ = no_index;
-  std::size_t used_ = 0;
   std::size_t referenced_ = 0;
+  /// Those that are allocated.
   std::size_t empty_chunks_ = 0;
 };
 

@@ -133,14 +133,16 @@ void Timers::remove_list(std::uint32_t index) noexcept {
   table_.remove(table_.id_of(index));
 }
 
+void Timers::leave_list(Callback& timer) noexcept {
+  const std::uint32_t neighbour = timer.next;
+  if (neighbour == no_index) return;
+  unlink(timer);
+  if (table_[neighbour].next == neighbour) remove_list(neighbour);
+}
+
 void Timers::clear(TimerId id) noexcept {
-  Callback& timer = table_[id.index];
   --count_;
-  if (timer.next != no_index) {
-    const std::uint32_t neighbour = timer.next;
-    unlink(timer);
-    if (table_[neighbour].next == neighbour) remove_list(neighbour);
-  }
+  if (rules_.phases && table_.kind(id) >= Kind::timeout) leave_list(table_[id.index]);
   table_.remove(id);
   wheel_.note_cleared();
 }
@@ -151,14 +153,13 @@ void Timers::collect(TimePoint now) {
   wheel_.collect(now, due_);
 }
 
-const Callback* Timers::find_next() {
+bool Timers::find_next() {
   while (!list_continues()) {
-    if (due_.empty()) return nullptr;
+    if (due_.empty()) return false;
     const TimerId id = due_.front();
     if (table_.live(id)) {
-      const Callback& entry = table_[id.index];
-      if (entry.kind != Kind::delay_list) return &entry;
-      if (const TimePoint release = release_time(entry); release > batch_time_) {
+      if (table_.kind(id) != Kind::delay_list) return true;
+      if (const TimePoint release = release_time(table_[id.index]); release > batch_time_) {
         arm(id, release);
       } else {
         list_ = id;
@@ -166,7 +167,7 @@ const Callback* Timers::find_next() {
     }
     due_.pop();
   }
-  return &table_[table_[list_.index].next];
+  return true;
 }
 
 bool Timers::list_continues() {
@@ -183,18 +184,19 @@ bool Timers::list_continues() {
 }
 
 void Timers::run_next() {
+  const TimerId id = next();
   if (list_ == TimerId{}) {
-    run(due_.pop());
-    return;
+    due_.pop();
+  } else {
+    unlink(table_[id.index]);
   }
-  const TimerId id = table_.id_of(table_[list_.index].next);
-  unlink(table_[id.index]);
   run(id);
 }
 
 void Timers::run(TimerId id) {
   Callback& timer = table_[id.index];
-  switch (timer.kind) {
+  const Kind kind = table_.kind(id);
+  switch (kind) {
     case Kind::every_skipping:
       arm(id, next_on_grid(timer.deadline, timer.delay, clock_.now()));
       table_.call(id);
@@ -207,7 +209,7 @@ void Timers::run(TimerId id) {
       rules_.phases ? repeat_in_node(id) : repeat_in_browser(id);
       break;
     default:
-      if (timer.kind == Kind::timeout && !rules_.phases) nesting_ = timer.nesting;
+      if (kind == Kind::timeout && !rules_.phases) nesting_ = timer.nesting;
       --count_;
       table_.run(id);
   }

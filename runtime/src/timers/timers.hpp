@@ -34,9 +34,11 @@ class Timers {
   /// Starts a batch, unless the last one is unfinished.
   void collect(TimePoint now);
   [[nodiscard]] bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
-  /// The next timer of the batch, or null when it is over.
-  const Callback* next() { return in_batch() ? find_next() : nullptr; }
-  /// Runs what `next` gave.
+  /// Whether the batch has another timer. If so, `next` names it until `run_next`.
+  bool has_next() { return in_batch() && find_next(); }
+  [[nodiscard]] TimerId next() const noexcept {
+    return list_ == TimerId{} ? due_.front() : table_.id_of(table_[list_.index].next);
+  }
   void run_next();
   /// Whether the list of the timer that just ran has another that is due.
   bool list_continues();
@@ -51,7 +53,7 @@ class Timers {
 
   template <class F>
   TimerId start(TaskInit task, Site site, Kind kind, const F& arm);
-  const Callback* find_next();
+  bool find_next();
   void run(TimerId id);
   void repeat_in_browser(TimerId id);
   void repeat_in_node(TimerId id);
@@ -60,6 +62,7 @@ class Timers {
   void append_to_list(TimerId id, TimePoint start);
   [[nodiscard]] TimePoint release_time(const Callback& list) const noexcept;
   void unlink(Callback& timer) noexcept;
+  void leave_list(Callback& timer) noexcept;
   void remove_list(std::uint32_t index) noexcept;
 
   Queues& loop_;

@@ -57,9 +57,14 @@ class Inbox {
   }
 
   /// Whether `take` may be called. Not to be asked while a task of this inbox runs.
-  bool has_task() { return !merge_.empty() || (!quiet() && gather()); }
+  bool has_task() { return has_gathered() || (!quiet() && gather()); }
+  /// Touches nothing that producers write.
+  [[nodiscard]] bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
   Task& take() noexcept;
+
+  /// Lets `has_task` spin for a moment when it is close behind a fast producer.
+  void allow_lingering() noexcept { until_linger_ = 1; }
 
   void close() noexcept;
   /// While stopped, a post that would wait for room says `stopped`.
@@ -85,7 +90,9 @@ class Inbox {
   bool full(Lane& lane, std::uint64_t gate) const noexcept;
   void wait_for_room(Lane& lane) noexcept;
   void publish(Lane& lane, std::uint64_t ticket) noexcept;
-  bool gather();
+  [[gnu::noinline]] bool gather();
+  void linger() noexcept;
+  void reorder_merge(bool has_more) noexcept;
   void wake_producers() noexcept;
   void adopt_lanes() noexcept;
 
@@ -107,6 +114,9 @@ class Inbox {
   std::uint64_t next_wake_;
   std::uint64_t horizon_ = 0;
   std::uint64_t trimmed_at_ = 0;
+  /// Counts small batches down to the next `linger`; 0 means never.
+  std::uint32_t until_linger_ = 0;
+  std::uint32_t linger_interval_ = 1;
   /// The lanes with a task below the horizon, as a heap by ticket.
   std::vector<Lane*> merge_;
   Lane* lanes_ = nullptr;

@@ -38,8 +38,9 @@ class Task {
   void run() { operations_->run(*this); }
   /// Calls a callable that was made `repeatable`, and keeps it.
   void call() { operations_->call(*this); }
+  [[nodiscard]] bool needs_destroying() const noexcept { return operations_->destroy != nullptr; }
   void destroy() noexcept {
-    if (operations_->destroy != nullptr) operations_->destroy(*this);
+    if (needs_destroying()) operations_->destroy(*this);
   }
 
  private:
