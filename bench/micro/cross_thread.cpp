@@ -57,7 +57,7 @@ void cross_thread(State& state) {
   Subject subject;
   alignas(128) std::array<std::int64_t, 16> done{};  // Shares no cache line with the producers.
   std::barrier start(Producers + 1);
-  bool over = false;
+  std::atomic<bool> over = false;
   std::vector<std::jthread> producers(Producers);
   for (std::jthread& producer : producers) {
     producer = std::jthread([&] {

@@ -191,8 +191,8 @@ TEST(Inbox, AtTheCapacityTryPostLeavesTheCallableWithItsCaller) {
   EXPECT_EQ(sender.post([&] { ++sum; }), PostResult::accepted)
       << "a loop's thread goes past the limit";
   loop.run();
-  EXPECT_EQ(sender.try_post(std::move(task)),
-            PostResult::accepted);  // NOLINT(bugprone-use-after-move)
+  // NOLINTNEXTLINE(bugprone-use-after-move): a refused post takes nothing
+  EXPECT_EQ(sender.try_post(std::move(task)), PostResult::accepted);
   loop.run();
   EXPECT_EQ(sum, 13);
 }

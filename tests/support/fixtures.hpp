@@ -60,11 +60,14 @@ class EachProfile : public testing::TestWithParam<tl::Profile> {
   tl::Loop loop{simulated(GetParam())};
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define FOR_EACH_PROFILE(Suite)                                                             \
   class Suite : public EachProfile {};                                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_profiles), [](const auto& each) { \
     return std::string(tl::to_string(each.param));                                          \
   })
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The message of what `action` throws.
 inline std::string error_of(const std::function<void()>& action) {

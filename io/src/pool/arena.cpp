@@ -41,9 +41,7 @@ std::unique_ptr<Arena> Arena::for_own_threads(std::size_t threads) {
   return std::make_unique<TbbArena>(static_cast<int>(threads), static_cast<unsigned>(threads));
 }
 
-std::unique_ptr<Arena> Arena::for_workers() {
-  return std::make_unique<TbbArena>(tbb::task_arena::automatic, 1);
-}
+std::unique_ptr<Arena> Arena::for_workers() { return std::make_unique<TbbArena>(2, 1); }
 
 std::size_t Arena::workers() {
   return std::max<std::size_t>(

@@ -111,7 +111,7 @@ template <class Read, class... T>
 auto gather_tuple(Decider rule, std::span<State* const> sources) {
   using R = std::tuple<ReadAs<Read, T>...>;
   return combine<R>(rule, sources, Site(),
-                    [](Inputs inputs, const auto* decider, StateOf<R>& result) {
+                    []([[maybe_unused]] Inputs inputs, const auto* decider, StateOf<R>& result) {
                       if (decider != nullptr) {
                         result.reject(decider->source->reason());
                       } else {

@@ -46,7 +46,8 @@ void Inbox::linger() noexcept {
   constexpr std::size_t worth_it = 12;
   constexpr std::uint32_t rarest = 4096;
   const std::size_t before = backlog();
-  if (until_linger_ == 0 || before < 2 || before >= small_batch || --until_linger_ != 0) return;
+  if (until_linger_ == 0 || before < 2 || before >= small_batch) return;
+  if (--until_linger_ != 0) return;
   spin_until([] { return false; }, std::chrono::microseconds(3));
   linger_interval_ = backlog() >= before + worth_it ? 1 : std::min(linger_interval_ * 4, rarest);
   until_linger_ = linger_interval_;

@@ -9,7 +9,7 @@
 namespace tickloop::detail {
 namespace {
 
-const LoopOptions& checked(const LoopOptions& options) {
+LoopOptions checked(const LoopOptions& options) {
   if (current_loop != nullptr) misuse("this thread already has a Loop");
   if (options.inbox_capacity == 0)
     throw std::invalid_argument("tickloop: inbox_capacity must be at least 1");

@@ -72,15 +72,20 @@ class Task {
   }
 
   template <class F>
+  static void run_as(Task& task) {
+    const OnExit end([&task] { destroy_as<F>(task); });
+    static_cast<void>(call_once(task.site, task.callable<F>()));
+  }
+
+  template <class F>
+  static void call_as(Task& task) {
+    static_cast<void>(task.callable<F>()());
+  }
+
+  template <class F>
   static constexpr Operations operations_of{
-      .run =
-          [](Task& task) {
-            const OnExit end([&task] { destroy_as<F>(task); });
-            static_cast<void>(call_once(task.site, task.callable<F>()));
-          },
-      .call = [](Task& task) { static_cast<void>(task.callable<F>()()); },
-      .destroy = fits<F> && std::is_trivially_destructible_v<F> ? nullptr : &destroy_as<F>,
-  };
+      &run_as<F>, &call_as<F>,
+      fits<F>&& std::is_trivially_destructible_v<F> ? nullptr : &destroy_as<F>};
 
   alignas(std::max_align_t) std::array<std::byte, inline_size> storage_;
   const Operations* operations_;
