@@ -1,11 +1,22 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(TBB 2021.8 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 include(GoogleTest)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp io/*.cpp support/*.cpp)
+# Full optimisation of test code doubles the time of a build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+add_library(ordering-interpreter OBJECT ordering/interpreter.cpp)
+target_include_directories(ordering-interpreter PUBLIC .)
+target_link_libraries(ordering-interpreter PUBLIC tickloop::tickloop nlohmann_json::nlohmann_json)
+tickloop_warnings(ordering-interpreter)
+tickloop_program(ordering-runner ordering/runner.cpp)
+target_link_libraries(ordering-runner PRIVATE ordering-interpreter)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp io/*.cpp ordering/*_test.cpp support/*.cpp)
 tickloop_program(tickloop-tests ${sources})
-target_include_directories(tickloop-tests PRIVATE .)
-target_link_libraries(tickloop-tests PRIVATE GTest::gmock TBB::tbb)
+target_compile_definitions(tickloop-tests PRIVATE ORDERING_CASES="${CMAKE_CURRENT_SOURCE_DIR}/ordering/cases")
+target_link_libraries(tickloop-tests PRIVATE ordering-interpreter GTest::gmock TBB::tbb)
 # Lets support/counters.cpp count the reads of std::chrono::steady_clock.
 target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
 set_target_properties(tickloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)

@@ -5,6 +5,19 @@
 
 namespace tickloop {
 
+namespace {
+
+template <class Job, class... Args>
+auto start_on_path(detail::IoCore& core, Site site, std::filesystem::path path, Args&&... args) {
+  const int error = detail::path_error(path);
+  auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
+  if (error == 0) return core.start_file_job(std::move(job), site);
+  return detail::fail_later<typename Job::Result>(
+      core.live_engine(), std::make_exception_ptr(detail::os_error(error, job->describe())), site);
+}
+
+}  // namespace
+
 const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept { return io.core_; }
 
 Io::Io(Loop& loop, IoOptions options) : Io(loop, WorkerPool(), options) {}
@@ -15,7 +28,23 @@ Io::Io(Loop& loop, const WorkerPool& pool, IoOptions options)
 Io::~Io() { core_->close(); }
 
 Promise<std::string> Io::read_file(std::filesystem::path path, ReadOptions options, Site site) {
-  return core_->start_file_job<detail::ReadFile>(site, std::move(path), options.max_bytes);
+  return start_on_path<detail::ReadFile>(*core_, site, std::move(path), options.max_bytes);
+}
+
+void Io::read_file_then(std::filesystem::path path,
+                        std::function<void(Settled<std::string>)> callback, ReadOptions options,
+                        Site site) {
+  const int error = detail::path_error(path);
+  auto job = std::make_unique<detail::ReadFileThen>(std::move(path), options.max_bytes, callback);
+  if (error == 0) {
+    core_->submit_file(std::move(job), site);
+    return;
+  }
+  auto fail = [callback = std::move(callback),
+               reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
+    callback({std::nullopt, reason});
+  };
+  detail::enqueue(core_->live_engine(), Source::pending, detail::TaskInit(std::move(fail)), site);
 }
 
 void Io::submit(std::unique_ptr<detail::PoolJob> job, Site site) {

@@ -52,6 +52,11 @@ void IoCore::submit_cpu(std::unique_ptr<PoolJob> job, Site site) {
   lanes_->cpu->submit(*job.release());
 }
 
+void IoCore::submit_file(std::unique_ptr<PoolJob> job, Site site) {
+  adopt(*job, site);
+  lanes_->files->submit(*job.release());
+}
+
 void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
   if (is_simulated(live_engine())) {
     run_as_io_at(*engine(), time, task, site);

@@ -17,14 +17,13 @@ class IoCore final : public Hold, public Alarm {
   ~IoCore() { close(); }
 
   void submit_cpu(std::unique_ptr<PoolJob> job, Site site);
+  void submit_file(std::unique_ptr<PoolJob> job, Site site);
 
   /// Starts a job on the file lane.
-  template <class Job, class... Args>
-  auto start_file_job(Site site, Args&&... args) {
-    auto job = std::make_unique<Job>(std::forward<Args>(args)...);
+  template <class Job>
+  auto start_file_job(std::unique_ptr<Job> job, Site site) {
     auto promise = job->make_promise();
-    adopt(*job, site);
-    lanes_->files->submit(*job.release());
+    submit_file(std::move(job), site);
     return promise;
   }
 

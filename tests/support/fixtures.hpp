@@ -60,13 +60,14 @@ class EachProfile : public testing::TestWithParam<tl::Profile> {
   tl::Loop loop{simulated(GetParam())};
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define FOR_EACH_PROFILE(Suite)                                                             \
-  class Suite : public EachProfile {};                                                      \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_profiles), [](const auto& each) { \
-    return std::string(tl::to_string(each.param));                                          \
-  })
+inline std::string profile_name(const testing::TestParamInfo<tl::Profile>& each) {
+  return std::string(tl::to_string(each.param));
+}
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+#define FOR_EACH_PROFILE(Suite)        \
+  class Suite : public EachProfile {}; \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_profiles), profile_name)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /// The message of what `action` throws.

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tickloop/combinators.hpp"
 #include "tickloop/detail/pool_job.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/promise.hpp"
@@ -56,6 +57,16 @@ class Io {
   Promise<std::string> read_file(std::filesystem::path path, ReadOptions options = {},
                                  Site site = Site::current());
 
+  /// As Node's `fs.readFile`: `callback` is itself the I/O task, where a `then` would be a
+  /// microtask. It is given a `Settled<std::string>`.
+  template <std::invocable<Settled<std::string>> F>
+  void read_file(std::filesystem::path path, F&& callback, ReadOptions options = {},
+                 Site site = Site::current()) {
+    read_file_then(std::move(path),
+                   detail::share<Settled<std::string>>(site, std::forward<F>(callback)), options,
+                   site);
+  }
+
   /// Calls `job` on a oneTBB worker, with up to three arguments. What it throws is the promise's
   /// reason. The job and its arguments are stored by value, and destroyed on the loop thread.
   template <detail::Offloadable F>
@@ -96,6 +107,9 @@ class Io {
     return promise;
   }
 
+  void read_file_then(std::filesystem::path path,
+                      std::function<void(Settled<std::string>)> callback, ReadOptions options,
+                      Site site);
   void submit(std::unique_ptr<detail::PoolJob> job, Site site);
 
   std::shared_ptr<detail::IoCore> core_;

@@ -14,6 +14,12 @@ std::string describe_file_operation(std::string_view operation, const std::files
   return text;
 }
 
+int path_error(const std::filesystem::path& path) noexcept {
+  if (path.empty()) return ENOENT;
+  // The system would cut such a path short, and so name another file.
+  return path.native().find('\0') != std::string::npos ? EINVAL : 0;
+}
+
 void Interruption::interrupt() noexcept {
   const std::scoped_lock lock(mutex_);
   interrupted_ = true;

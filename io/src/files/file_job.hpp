@@ -17,6 +17,9 @@ namespace tickloop::detail {
 /// `operation "path"`, as errors begin.
 std::string describe_file_operation(std::string_view operation, const std::filesystem::path& path);
 
+/// The error number for a path that cannot name a file, or 0.
+int path_error(const std::filesystem::path& path) noexcept;
+
 /// Lets the loop end a pool thread's wait for a pipe or a device.
 class Interruption {
  public:
@@ -42,11 +45,6 @@ class FileJob : public PoolJobOf<T> {
     const auto result = uninterrupted(call);
     if (result < 0) fail_with(errno);
     return result;
-  }
-
-  /// The system would cut such a path short, and so name another file.
-  void refuse_nul_in(const std::filesystem::path& path) const {
-    if (path.native().find('\0') != std::string::npos) fail_with(EINVAL);
   }
 
   void wait_for(int descriptor, short events) {

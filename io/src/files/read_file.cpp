@@ -10,7 +10,6 @@
 namespace tickloop::detail {
 
 void ReadFile::work() {
-  refuse_nul_in(path_);
   // Without O_NONBLOCK, opening a pipe would wait for a writer, beyond the reach of `cancel`.
   const Descriptor file(
       checked([&] { return open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); }));
@@ -49,6 +48,17 @@ void ReadFile::work() {
 void ReadFile::refuse_size() const {
   throw os_error(EFBIG, describe() + " exceeds the limit of " + std::to_string(max_bytes_) +
                             " bytes (ReadOptions::max_bytes)");
+}
+
+void ReadFileThen::settle(const std::exception_ptr& reason) {
+  const Callback callback = std::exchange(callback_, nullptr);
+  if (!cancelled()) {
+    callback({std::move(result_), reason});
+    return;
+  }
+  // A cancellation comes from inside another call, which must not run the user's code.
+  auto report = [callback, reason] { callback({std::nullopt, reason}); };
+  this_loop().ticks.push_back(*new CallableJob<decltype(report)>(site(), std::move(report)));
 }
 
 }  // namespace tickloop::detail

@@ -7,10 +7,11 @@
 #include <utility>
 
 #include "files/file_job.hpp"
+#include "tickloop/combinators.hpp"
 
 namespace tickloop::detail {
 
-class ReadFile final : public FileJob<std::string> {
+class ReadFile : public FileJob<std::string> {
  public:
   ReadFile(std::filesystem::path path, std::size_t max_bytes)
       : path_(std::move(path)), max_bytes_(max_bytes) {}
@@ -25,6 +26,20 @@ class ReadFile final : public FileJob<std::string> {
 
   std::filesystem::path path_;
   std::size_t max_bytes_;
+};
+
+/// Gives the outcome to a callback, in the completion's own task.
+class ReadFileThen final : public ReadFile {
+ public:
+  using Callback = std::function<void(Settled<std::string>)>;
+
+  ReadFileThen(std::filesystem::path path, std::size_t max_bytes, Callback callback)
+      : ReadFile(std::move(path), max_bytes), callback_(std::move(callback)) {}
+
+ private:
+  void settle(const std::exception_ptr& reason) override;
+
+  Callback callback_;
 };
 
 }  // namespace tickloop::detail

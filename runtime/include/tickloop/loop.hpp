@@ -23,6 +23,18 @@ class Loop;
 namespace detail {
 class Engine;
 Engine& engine_of(const Loop& loop);
+
+// The arguments of the frame or idle callback that is running.
+TimePoint frame_time();
+IdleDeadline idle_deadline();
+
+/// Makes a task of a callback whose argument is known only when it runs.
+template <auto Argument, class F>
+auto given(F&& callback, Site site) {
+  return [site, full = ignoring<decltype(Argument())>(std::forward<F>(callback))]() mutable {
+    static_cast<void>(call_once(site, full, Argument()));
+  };
+}
 }  // namespace detail
 
 /// A thread has at most one loop. The code before `run()` is the main script.
@@ -76,6 +88,20 @@ class Loop {
     return own().post(std::forward<F>(task), site, detail::Admission::ignore_capacity);
   }
 
+  /// As `scheduler.postTask`. A plain `post` is `user_visible`.
+  template <class F>
+  PostResult post(F&& task, Priority priority, Site site = Site::current()) {
+    if (priority == Priority::user_visible) return post(std::forward<F>(task), site);
+    return post_to(priority == Priority::background ? Source::background : Source::user_blocking,
+                   detail::TaskInit(std::forward<F>(task)), site);
+  }
+
+  /// Queues a task on the source of user input.
+  template <class F>
+  PostResult post_input(F&& task, Site site = Site::current()) {
+    return post_to(Source::input, detail::TaskInit(std::forward<F>(task)), site);
+  }
+
   template <class F>
   void queue_microtask(F&& callback, Site site = Site::current()) {
     detail::Queues& queues = own();
@@ -105,11 +131,70 @@ class Loop {
     return start_immediate(detail::TaskInit(std::forward<F>(callback)), site);
   }
 
+  /// Runs in the next rendering step. `callback` may take the frame's `TimePoint`.
+  template <class F>
+  CallbackId request_animation_frame(F&& callback, Site site = Site::current()) {
+    return start_frame(
+        detail::TaskInit(detail::given<detail::frame_time>(std::forward<F>(callback), site)), site);
+  }
+
+  /// Runs when no task is ready. `callback` may take an `IdleDeadline`.
+  template <class F>
+  CallbackId request_idle_callback(F&& callback, IdleOptions options = {},
+                                   Site site = Site::current()) {
+    return start_idle(
+        detail::TaskInit(detail::given<detail::idle_deadline>(std::forward<F>(callback), site)),
+        options, site);
+  }
+
   /// Clears any callback that has an id, and says whether it was still to run.
   bool clear(CallbackId id);
   bool clear_timeout(TimerId id) { return clear(id); }
   bool clear_interval(TimerId id) { return clear(id); }
   bool clear_immediate(CallbackId id) { return clear(id); }
+
+  bool cancel_animation_frame(CallbackId id) { return clear(id); }
+  bool cancel_idle_callback(CallbackId id) { return clear(id); }
+
+  // Rendering.
+
+  /// `hook` ends each rendering step, and may take the frame's `TimePoint`. It asks for no frame.
+  template <class F>
+  void on_render(F&& hook, Site site = Site::current()) {
+    set_render_hook(detail::share<TimePoint>(site, std::forward<F>(hook)), site);
+  }
+
+  /// Asks for one rendering step.
+  void request_render(Site site = Site::current());
+  void set_frame_rate(double per_second);
+
+  // The rest of Node's phases.
+
+  /// Runs once, in the pending phase: the place for an I/O error that was known at once.
+  template <class F>
+  void queue_pending(F&& callback, Site site = Site::current()) {
+    own().enqueue(Source::pending, std::forward<F>(callback), site);
+  }
+
+  /// Runs in each idle phase until cleared. While there is one, the loop never waits.
+  template <class F>
+  CallbackId on_idle_phase(F&& hook, Site site = Site::current()) {
+    return start_hook(detail::TaskInit(detail::repeatable(site, std::forward<F>(hook))), true,
+                      site);
+  }
+
+  /// Runs in each prepare phase, just before the loop may wait, until cleared.
+  template <class F>
+  CallbackId on_prepare(F&& hook, Site site = Site::current()) {
+    return start_hook(detail::TaskInit(detail::repeatable(site, std::forward<F>(hook))), false,
+                      site);
+  }
+
+  /// Runs once, in the close phase.
+  template <class F>
+  void queue_close(F&& callback, Site site = Site::current()) {
+    own().enqueue(Source::close, std::forward<F>(callback), site);
+  }
 
   // Native timers: exact to the nanosecond, never clamped, run in order of deadline.
 
@@ -155,6 +240,13 @@ class Loop {
              detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
+  /// Called when a rejection that was reported as unhandled gets a handler after all.
+  template <class F>
+  void on_rejection_handled(F&& hook, Site site = Site::current()) {
+    set_hook(Hook::rejection_handled,
+             detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+  }
+
   // Looking inside.
 
   /// The coroutines and handlers that wait on a pending promise.
@@ -163,7 +255,7 @@ class Loop {
  private:
   friend detail::Engine& detail::engine_of(const Loop& loop);
 
-  enum class Hook : std::uint8_t { error, unhandled_rejection };
+  enum class Hook : std::uint8_t { error, unhandled_rejection, rejection_handled };
 
   [[nodiscard]] detail::Queues& own() const {
     if (detail::current_loop != queues_) [[unlikely]] {
@@ -180,6 +272,11 @@ class Loop {
   void run_until_settled(detail::State& state, Site site);
   TimerId start_timeout(detail::TaskInit callback, Milliseconds delay, bool repeats, Site site);
   CallbackId start_immediate(detail::TaskInit callback, Site site);
+  CallbackId start_frame(detail::TaskInit callback, Site site);
+  CallbackId start_idle(detail::TaskInit callback, IdleOptions options, Site site);
+  CallbackId start_hook(detail::TaskInit hook, bool idle_phase, Site site);
+  PostResult post_to(Source source, detail::TaskInit task, Site site);
+  void set_render_hook(std::function<void(TimePoint)> hook, Site site);
   TimerId start_after(detail::TaskInit callback, Duration delay, Site site);
   TimerId start_at(detail::TaskInit callback, TimePoint deadline, Site site);
   TimerId start_every(detail::TaskInit callback, Duration period, Missed missed, Site site);

@@ -46,6 +46,17 @@ struct LoopOptions {
   Wait wait = Wait::balanced;
   /// How many tasks from `Sender`s may wait at once. Each takes 72 bytes.
   std::size_t inbox_capacity = 262'144;
+  /// Rendering steps a second, while a frame is wanted.
+  double frame_rate = 60;
+
+  // Two ways out of starvation. Real engines have neither.
+
+  /// The most callbacks that one phase runs; the rest wait for the next turn. In a browser the
+  /// phases are a batch of due timers, a frame, and a run of `user_blocking` tasks.
+  std::size_t phase_cap = unlimited;
+  /// The most microtasks and `next_tick` callbacks that one checkpoint runs; the rest wait for the
+  /// next checkpoint.
+  std::size_t checkpoint_budget = unlimited;
 };
 
 /// The queue that a callback came from.
@@ -53,7 +64,15 @@ enum class Source : std::uint8_t {
   timer,
   io,
   posted,
+  user_blocking,
+  background,
+  input,
   immediate,
+  pending,
+  hook,  ///< Node's idle and prepare phases.
+  close,
+  frame,
+  idle,
   script,  ///< No callback of the loop's: the code around `run()`.
 };
 
@@ -61,6 +80,23 @@ inline constexpr std::size_t source_count = static_cast<std::size_t>(Source::scr
 
 std::string_view to_string(Profile profile);
 std::string_view to_string(Source source);
+
+/// The priorities of `scheduler.postTask`. They are strict: a flood of one starves those below it.
+enum class Priority : std::uint8_t { user_blocking, user_visible, background };
+
+struct IdleOptions {
+  /// If positive, the callback runs after this long even though the loop was never idle.
+  Milliseconds timeout{};
+};
+
+/// What an idle callback is given.
+struct IdleDeadline {
+  TimePoint end;
+  bool did_timeout = false;
+
+  /// Loop thread only.
+  [[nodiscard]] Duration time_remaining() const;
+};
 
 enum class PostResult : std::uint8_t {
   accepted,

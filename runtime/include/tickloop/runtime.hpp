@@ -2,7 +2,10 @@
 #pragma once
 
 #include "tickloop/combinators.hpp"
+#include "tickloop/events.hpp"
 #include "tickloop/loop.hpp"
+#include "tickloop/mutation_observer.hpp"
 #include "tickloop/promise.hpp"
+#include "tickloop/random.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tickloop/detail/combination.hpp"
+#include "tickloop/detail/task.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/time.hpp"
 
@@ -27,6 +28,8 @@ class Timeout {
   TimerId timer_;
 };
 
+void post_even_if_closed(Priority priority, TaskInit task, Site site);
+
 }  // namespace detail
 
 [[nodiscard]] Promise<void> sleep_for(Delay delay, Site site = Site::current());
@@ -34,6 +37,22 @@ class Timeout {
 
 /// Fulfils in a later task, so that timers, I/O and other tasks can run first.
 [[nodiscard]] Promise<void> yield(Site site = Site::current());
+
+/// `scheduler.postTask`: runs `task` at `priority`, and gives a promise of its result.
+template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
+detail::PromiseFrom<T, F> post_task(F&& task, Priority priority = Priority::user_visible,
+                                    Site site = Site::current()) {
+  Deferred<T> result = with_resolvers<T>();
+  auto run = [resolver = std::move(result.resolver), task = std::forward<F>(task), site]() mutable {
+    try {
+      detail::resolve_with_call(detail::Access::state(resolver), site, task);
+    } catch (...) {
+      resolver.reject(std::current_exception());
+    }
+  };
+  detail::post_even_if_closed(priority, detail::TaskInit(std::move(run)), site);
+  return std::move(result.promise);
+}
 
 /// Settles as `promise` does, or rejects with `std::errc::timed_out` after `limit`.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>

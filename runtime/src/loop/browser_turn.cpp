@@ -1,99 +1,126 @@
-// The browser's turn: one task, then a checkpoint.
+// The browser's turn: one task, then a checkpoint, then a rendering step if one is due.
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "loop/engine.hpp"
+#include "loop/lookout.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
 class BrowserTurn final : public Turn {
  public:
-  explicit BrowserTurn(Engine& engine) noexcept : engine_(engine) {}
+  explicit BrowserTurn(Engine& engine) noexcept : engine_(engine), lookout_(engine) {}
 
   bool run() override {
     do {
-      if (time_to_look()) look_at_clock();
-      if (!run_task() && !run_late_timer()) return false;
+      if (lookout_.time_to_look()) look();
+      if (!(render() || run_task() || run_when_out_of_tasks())) return false;
+      engine_.checkpoint.run();
+      engine_.timers.leave_timer();
     } while (engine_.may_go_on());
     return true;
   }
 
-  void reset() noexcept override { next_ = Next::timers; }
+  void reset() noexcept override {
+    next_ = 0;
+    prepared_ = false;
+  }
 
  private:
-  /// The sources take turns, so that none starves another. The timers' turn is a whole batch.
-  enum class Next : std::uint8_t { timers, io, posted };
-  static constexpr int longest_stride = 64;
+  /// These take turns, so that none starves another. The timers' turn is a whole batch.
+  static constexpr std::array rotation{Source::timer,   Source::input, Source::io,
+                                       Source::pending, Source::close, Source::posted};
+
+  /// In Chromium a timer that falls due queues behind the tasks that are already posted. So it does
+  /// here, unless there are more than this: a backlog must not hold timers up.
+  static constexpr std::size_t longest_head_start = 16;
+
+  // Each step runs at most one callback, and says whether it did.
+
+  bool render() { return engine_.frames.under_way() && engine_.frames.run_next(); }
 
   [[gnu::always_inline]] bool run_task() {
-    if (engine_.timers.in_batch() || engine_.has_task(Source::io)) [[unlikely]] {
-      if (!run_in_rotation()) return false;
-    } else if (!run_from(Source::posted, Next::timers)) {
-      return false;
+    if (engine_.only_posts_wait()) [[likely]] {
+      next_ = 0;
+      return run_from(Source::posted);
     }
-    engine_.checkpoint.run();
-    engine_.timers.leave_timer();
-    return true;
+    return choose_task();
   }
 
-  [[gnu::noinline]] bool run_in_rotation() {
-    if (next_ == Next::timers && run_timer()) return true;
-    if (next_ <= Next::io && run_from(Source::io, Next::posted)) return true;
-    return run_from(Source::posted, Next::timers) || run_timer() ||
-           run_from(Source::io, Next::posted);
+  [[gnu::noinline]] bool choose_task() {
+    engine_.recount_queues();
+    if (urgent_streak_ < engine_.options.phase_cap && run_urgent()) return true;
+    urgent_streak_ = 0;
+    for (std::size_t tried = 0; tried < rotation.size(); ++tried) {
+      const Source source = rotation[next_];
+      next_ = (next_ + 1) % rotation.size();
+      if (source == Source::timer ? run_timer() : run_from(source)) return true;
+    }
+    return run_urgent() || run_from(Source::background);
   }
 
-  [[gnu::noinline]] bool run_late_timer() {
-    if (!engine_.has_deadline()) return false;
-    look_at_clock();
-    return run_task();
+  bool run_urgent() {
+    if (!engine_.has_task(Source::user_blocking)) return false;
+    ++urgent_streak_;
+    return run_from(Source::user_blocking);
   }
 
   bool run_timer() {
+    if (!engine_.timers.in_batch()) return false;
+    if (head_start_ > 0) {
+      --head_start_;
+      next_ = 0;
+      if (run_from(Source::posted)) return true;
+    }
     if (!engine_.timers.has_next()) return false;
-    const OnExit pass([this] { next_ = engine_.timers.in_batch() ? Next::timers : Next::io; });
+    const OnExit keep_the_turn([this] {
+      const bool keeps = engine_.timers.in_batch() && ++timer_streak_ < engine_.options.phase_cap;
+      next_ = keeps ? 0 : 1;
+      if (!keeps) timer_streak_ = 0;
+    });
+    prepared_ = false;
     engine_.run_timer();
     return true;
   }
 
-  [[gnu::always_inline]] bool run_from(Source source, Next next) {
+  [[gnu::always_inline]] bool run_from(Source source) {
     if (!engine_.has_task(source)) return false;
-    next_ = next;
+    prepared_ = false;
     engine_.run_task(source);
     return true;
   }
 
-  /// A clock read costs more than a task, so a busy loop does not look after each.
-  bool time_to_look() noexcept {
-    return engine_.has_deadline() &&
-           (--until_look_ <= 0 || engine_.next_deadline() < known_deadline_ ||
-            engine_.sleeper.bell_rang());
+  [[gnu::noinline]] bool run_when_out_of_tasks() {
+    if (lookout_.anything_to_see()) {
+      look();
+      if (render() || run_task()) return true;
+    }
+    if (engine_.checkpoint.has_work()) return true;
+    if (!std::exchange(prepared_, true) || engine_.phase_hooks.forbid_waiting())
+      engine_.phase_hooks.queue_all();
+    if (!engine_.has_task(Source::hook)) return engine_.idle.run_next();
+    engine_.run_task(Source::hook);
+    return true;
   }
 
-  [[gnu::noinline]] void look_at_clock() {
-    const TimePoint now = engine_.clock.now();
-    engine_.timers.collect(now);
-    known_deadline_ = engine_.next_deadline();
-    if (engine_.clock.simulated()) return;
-
-    const bool quick_tasks = now - std::exchange(last_look_, now) < 20us;
-    const bool deadline_is_far = known_deadline_ > now + 100us;
-    stride_ = quick_tasks && deadline_is_far ? std::min(stride_ * 2, longest_stride) : 1;
-    until_look_ = engine_.timers.in_batch() ? longest_stride : stride_;
-    engine_.sleeper.hear_bell();
-    if (stride_ == longest_stride) engine_.sleeper.set_alarm(known_deadline_, now);
+  [[gnu::noinline]] void look() {
+    const bool was_in_batch = engine_.timers.in_batch();
+    lookout_.look();
+    if (was_in_batch || !engine_.timers.in_batch()) return;
+    const std::size_t posted = engine_.queue(Source::posted).size();
+    head_start_ = posted <= std::min(longest_head_start, engine_.options.phase_cap) ? posted : 0;
   }
 
   Engine& engine_;
-  Next next_ = Next::timers;
-  int stride_ = 1;
-  int until_look_ = 0;
-  TimePoint last_look_;
-  TimePoint known_deadline_ = never;
+  Lookout lookout_;
+  /// The place in `rotation` to try first.
+  std::size_t next_ = 0;
+  std::size_t head_start_ = 0;
+  std::size_t timer_streak_ = 0;
+  std::size_t urgent_streak_ = 0;
+  /// The prepare hooks have run since the last task.
+  bool prepared_ = false;
 };
 
 }  // namespace

@@ -13,43 +13,82 @@ Handle<State> pop_rejection(List<State>& rejections) noexcept {
 }  // namespace
 
 void Checkpoint::drain() {
+  std::size_t budget = budget_;
+  unfinished_ = true;
+  over_budget_ = false;
   do {
+    // After a stage has used up the budget, the other goes first next time.
     if (stage_ == Stage::ticks) {
-      run_jobs(loop_.ticks);
+      const bool emptied = run_jobs(loop_.ticks, budget);
       stage_ = Stage::microtasks;
+      if (!emptied) return;
     }
     if (stage_ == Stage::microtasks) {
-      run_jobs(loop_.microtasks);
-      if (loop_.ticks.empty() && !loop_.unhandled.empty()) [[unlikely]] {
-        if (rules_.phases) {
-          reporting_.splice(loop_.unhandled);
-          stage_ = Stage::reports;
-        } else {
-          queue_reports();
-        }
-      }
+      const bool emptied = run_jobs(loop_.microtasks, budget);
+      stage_ = Stage::ticks;
+      if (!emptied) return;
+      if (!loop_.ticks.empty()) continue;
+      if (!loop_.unhandled.empty() || !loop_.handled_late.empty()) [[unlikely]]
+        begin_reports();
     }
-    if (stage_ == Stage::reports) [[unlikely]]
+    if (stage_ == Stage::reports) [[unlikely]] {
       report_batch();
-    stage_ = Stage::ticks;
-  } while (has_work());
+      stage_ = Stage::ticks;
+    } else if (!continuations_.empty()) [[unlikely]] {
+      run_job(continuations_.pop_front());
+    } else {
+      unfinished_ = false;
+    }
+  } while (unfinished_);
 }
 
-inline void Checkpoint::run_jobs(List<Job>& jobs) {
-  while (!jobs.empty()) {
-    try {
-      jobs.pop_front().run();
-    } catch (...) {
-      hooks_.report_error();
+inline bool Checkpoint::run_jobs(List<Job>& jobs, std::size_t& budget) {
+  for (; !jobs.empty(); --budget) {
+    if (budget == 0) [[unlikely]] {
+      over_budget_ = true;
+      return false;
     }
+    run_job(jobs.pop_front());
+  }
+  return true;
+}
+
+inline void Checkpoint::run_job(Job& job) {
+  try {
+    job.run();
+  } catch (...) {
+    hooks_.report_error();
   }
 }
 
+void Checkpoint::begin_reports() {
+  if (!rules_.phases) {
+    queue_reports();
+    return;
+  }
+  if (rules_.reports_whole_batch)
+    loop_.unhandled.for_each([](State& state) { state.set_report(State::Report::certain); });
+  reporting_.splice(loop_.unhandled);
+  reporting_late_.splice(loop_.handled_late);
+  stage_ = Stage::reports;
+}
+
 void Checkpoint::queue_reports() {
+  while (!loop_.handled_late.empty()) {
+    auto task = [this, reason = pop_rejection(loop_.handled_late)->reason()] {
+      if (hooks_.rejection_handled) hooks_.rejection_handled(reason);
+    };
+    loop_.post(std::move(task), Site(), Admission::ignore_close);
+  }
   while (!loop_.unhandled.empty()) {
     auto task = [this, rejected = Handle<State>(&loop_.unhandled.front())] {
       --queued_reports_;
-      if (!rejected->handled()) report(*rejected);
+      if (rejected->handled()) return;
+      // A handler that the hook itself attaches is not late.
+      const OnExit mark([&] {
+        if (!rejected->handled()) rejected->set_report(State::Report::made);
+      });
+      report(*rejected);
     };
     loop_.post(std::move(task), Site(), Admission::ignore_close);
     ++queued_reports_;
@@ -58,9 +97,16 @@ void Checkpoint::queue_reports() {
 }
 
 void Checkpoint::report_batch() {
-  while (!reporting_.empty()) {
+  while (!reporting_.empty() || !reporting_late_.empty()) {
     try {
-      report(*pop_rejection(reporting_));
+      if (reporting_late_.empty()) {
+        const Handle<State> rejected = pop_rejection(reporting_);
+        if (!rejected->handled()) rejected->set_report(State::Report::made);
+        report(*rejected);
+      } else if (const Handle<State> late = pop_rejection(reporting_late_);
+                 hooks_.rejection_handled) {
+        hooks_.rejection_handled(late->reason());
+      }
     } catch (...) {
       hooks_.report_error();
     }
@@ -68,7 +114,6 @@ void Checkpoint::report_batch() {
 }
 
 void Checkpoint::report(State& rejected) {
-  rejected.mark_reported();
   if (!hooks_.unhandled_rejection) std::rethrow_exception(rejected.reason());
   hooks_.unhandled_rejection(rejected.reason());
 }
@@ -76,11 +121,14 @@ void Checkpoint::report(State& rejected) {
 bool Checkpoint::discard() noexcept {
   const bool had_work = has_work();
   stage_ = Stage::ticks;
+  unfinished_ = over_budget_ = false;
   queued_reports_ = 0;
+  while (!continuations_.empty()) continuations_.pop_front().drop();
   while (!loop_.ticks.empty()) loop_.ticks.pop_front().drop();
   while (!loop_.microtasks.empty()) loop_.microtasks.pop_front().drop();
-  reporting_.splice(loop_.unhandled);
-  while (!reporting_.empty()) pop_rejection(reporting_);
+  for (List<State>* list : {&loop_.unhandled, &loop_.handled_late, &reporting_, &reporting_late_}) {
+    while (!list->empty()) pop_rejection(*list);
+  }
   return had_work;
 }
 

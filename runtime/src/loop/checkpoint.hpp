@@ -17,6 +17,7 @@ struct Hooks {
 
   Hook error;
   Hook unhandled_rejection;
+  Hook rejection_handled;
 
   /// Inside a catch block: gives the exception to the hook, or lets it go on.
   void report_error() const {
@@ -28,17 +29,26 @@ struct Hooks {
 /// An exception can end a checkpoint anywhere. The next one goes on from that very place.
 class Checkpoint {
  public:
-  Checkpoint(Queues& loop, const Hooks& hooks, Rules rules) noexcept
-      : loop_(loop), hooks_(hooks), rules_(rules) {}
+  Checkpoint(Queues& loop, const Hooks& hooks, Rules rules, std::size_t budget) noexcept
+      : loop_(loop), hooks_(hooks), rules_(rules), budget_(budget) {}
 
   [[nodiscard]] bool has_work() const noexcept {
     return !loop_.microtasks.empty() || !loop_.ticks.empty() || !loop_.unhandled.empty() ||
-           stage_ != Stage::ticks;
+           unfinished_;
   }
 
   void run() {
     if (has_work()) drain();
   }
+
+  /// Runs `job` when the checkpoint is over, followed by another checkpoint, before any task.
+  void continue_with(Job& job) noexcept {
+    continuations_.push_back(job);
+    unfinished_ = true;
+  }
+
+  /// Whether the last checkpoint left work behind because its budget ran out.
+  [[nodiscard]] bool over_budget() const noexcept { return over_budget_; }
 
   /// Whether a rejection waits in a task to be reported.
   [[nodiscard]] bool reports_queued() const noexcept { return queued_reports_ != 0; }
@@ -50,7 +60,9 @@ class Checkpoint {
   enum class Stage : std::uint8_t { ticks, microtasks, reports };
 
   void drain();
-  void run_jobs(List<Job>& jobs);
+  bool run_jobs(List<Job>& jobs, std::size_t& budget);
+  void run_job(Job& job);
+  void begin_reports();
   void queue_reports();
   void report_batch();
   void report(State& rejected);
@@ -58,9 +70,14 @@ class Checkpoint {
   Queues& loop_;
   const Hooks& hooks_;
   Rules rules_;
+  std::size_t budget_;
   Stage stage_ = Stage::ticks;
+  bool unfinished_ = false;
+  bool over_budget_ = false;
+  List<Job> continuations_;
   /// The rejections that Node is reporting now.
   List<State> reporting_;
+  List<State> reporting_late_;
   std::size_t queued_reports_ = 0;
 };
 

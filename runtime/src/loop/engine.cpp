@@ -13,6 +13,9 @@ LoopOptions checked(const LoopOptions& options) {
   if (current_loop != nullptr) misuse("this thread already has a Loop");
   if (options.inbox_capacity == 0)
     throw std::invalid_argument("tickloop: inbox_capacity must be at least 1");
+  if (options.phase_cap == 0 || options.checkpoint_budget == 0) {
+    throw std::invalid_argument("tickloop: phase_cap and checkpoint_budget must be at least 1");
+  }
   return options;
 }
 
@@ -35,6 +38,7 @@ Engine::~Engine() {
   do {
     while (!holds.empty()) holds.front().end_with_loop();
     hooks = {};
+    frames.set_hook(nullptr, Site());
   } while (discard() || !holds.empty());
   mailbox->completions.abandon();
   mailbox->expiries.abandon();
@@ -61,8 +65,7 @@ bool Engine::alive_otherwise() const noexcept {
   if (mailbox->senders.load(std::memory_order_acquire) != 0 && !mailbox->posts.closed())
     return true;
   return mailbox->posts.backlog() != 0 || mailbox->completions.backlog() != 0 ||
-         checkpoint.has_work() ||
-         std::ranges::any_of(queues, [](const TaskQueue& tasks) { return !tasks.empty(); });
+         checkpoint.has_work() || frames.under_way() || (other_sources_used && any_queued());
 }
 
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {
@@ -91,6 +94,7 @@ bool Engine::clear(CallbackId id) noexcept {
   if (kind < Kind::delay_list) {
     timers.clear(id);
   } else {
+    if (kind == Kind::idle) idle.clear_timeout_of(id);
     table.remove(id);
   }
   return true;

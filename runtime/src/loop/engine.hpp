@@ -1,13 +1,18 @@
 // A loop's state, and the steps that every profile's turn is made of. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "dom/mutations.hpp"
 #include "inbox/mailbox.hpp"
 #include "loop/checkpoint.hpp"
+#include "loop/frames.hpp"
+#include "loop/idle_callbacks.hpp"
+#include "loop/phase_hooks.hpp"
 #include "loop/rules.hpp"
 #include "loop/sleeper.hpp"
 #include "loop/slice.hpp"
@@ -63,14 +68,32 @@ class Engine : public Queues {
     return free_running_ && !must_pause() && alive();
   }
 
-  /// The earliest time at which something falls due.
-  [[nodiscard]] TimePoint next_deadline() const noexcept { return timers.earliest(); }
-  [[nodiscard]] bool has_deadline() const noexcept { return timers.any(); }
+  /// The earliest time at which a timer or a frame falls due.
+  [[nodiscard]] TimePoint next_deadline() const noexcept {
+    return std::min(timers.earliest(), frames.due());
+  }
+  [[nodiscard]] bool has_deadline() const noexcept { return timers.any() || frames.due() != never; }
 
   /// The inbox that feeds `from` once its local queue is empty, if it has one.
   [[nodiscard]] Inbox* inbox_of(Source from) const noexcept {
     if (from == Source::posted) return &mailbox->posts;
     return from == Source::io ? &mailbox->completions : nullptr;
+  }
+
+  /// Whether any local queue has a task.
+  [[nodiscard]] bool any_queued() const noexcept {
+    return std::ranges::any_of(queues, [](const TaskQueue& tasks) { return !tasks.empty(); });
+  }
+
+  /// A quick test that only posted tasks can be ready. It may say no until `recount_queues`.
+  [[nodiscard]] bool only_posts_wait() const noexcept {
+    return !other_sources_used && !timers.in_batch() && mailbox->completions.quiet();
+  }
+  void recount_queues() noexcept {
+    if (!other_sources_used) return;
+    other_sources_used = std::ranges::any_of(queues, [this](const TaskQueue& tasks) {
+      return !tasks.empty() && &tasks != &queue(Source::posted);
+    });
   }
 
   [[nodiscard]] std::size_t waiting(Source from) const noexcept {
@@ -122,9 +145,13 @@ class Engine : public Queues {
   TimeSource clock;
   std::shared_ptr<Mailbox> mailbox;
   Hooks hooks;
-  Checkpoint checkpoint{*this, hooks, rules};
+  Checkpoint checkpoint{*this, hooks, rules, options.checkpoint_budget};
   CallbackTable table;
   Timers timers{*this, table, clock, rules};
+  Frames frames{*this};
+  IdleCallbacks idle{*this};
+  PhaseHooks phase_hooks{*this};
+  Mutations mutations;
   Sleeper sleeper{*this};
 
   List<Hold> holds;

@@ -159,7 +159,35 @@ Sender Loop::weak_sender() const { return Sender(engine_of(*this).mailbox); }
 
 void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function) {
   detail::Hooks& hooks = engine_of(*this).hooks;
-  (hook == Hook::error ? hooks.error : hooks.unhandled_rejection) = std::move(function);
+  const std::array slots{&hooks.error, &hooks.unhandled_rejection, &hooks.rejection_handled};
+  *slots.at(static_cast<std::size_t>(hook)) = std::move(function);
+}
+
+PostResult Loop::post_to(Source source, TaskInit task, Site site) {
+  if (own().inbox->closed()) return PostResult::closed;
+  own().enqueue(source, task, site);
+  return PostResult::accepted;
+}
+
+CallbackId Loop::start_frame(TaskInit callback, Site site) {
+  return engine_of(*this).frames.request(callback, site);
+}
+
+void Loop::set_render_hook(std::function<void(TimePoint)> hook, Site site) {
+  engine_of(*this).frames.set_hook(std::move(hook), site);
+}
+
+void Loop::request_render(Site site) { engine_of(*this).frames.request_render(site); }
+
+void Loop::set_frame_rate(double per_second) { engine_of(*this).frames.set_rate(per_second); }
+
+CallbackId Loop::start_idle(TaskInit callback, IdleOptions options, Site site) {
+  return engine_of(*this).idle.request(callback, Delay(options.timeout).length(), site);
+}
+
+CallbackId Loop::start_hook(TaskInit hook, bool idle_phase, Site site) {
+  return engine_of(*this).phase_hooks.add(
+      hook, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
 }
 
 std::vector<Waiter> Loop::waiters() const { return detail::waiters_of(engine_of(*this)); }

@@ -17,7 +17,9 @@ std::string_view to_string(Profile profile) {
 }
 
 std::string_view to_string(Source source) {
-  constexpr std::array names{"timer", "io", "posted", "immediate", "script"};
+  constexpr std::array names{"timer", "io",        "posted",  "user_blocking", "background",
+                             "input", "immediate", "pending", "hook",          "close",
+                             "frame", "idle",      "script"};
   static_assert(names.size() == source_count);
   return names.at(static_cast<std::size_t>(source));
 }

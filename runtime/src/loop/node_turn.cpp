@@ -12,12 +12,12 @@ class NodeTurn final : public Turn {
   explicit NodeTurn(Engine& engine) noexcept : engine_(engine) {}
 
   bool run() override {
-    if (!timers()) return true;
-    if (!poll_can_proceed()) return false;
-    if (tasks<Step::poll_io, Source::io>(poll_batch) &&
-        tasks<Step::poll_posted, Source::posted>(poll_batch) && check()) {
+    do {
+      if (!(timers() && pending() && idle_and_prepare())) return true;
+      if (must_block()) return false;
+      if (!(poll() && check() && render() && close())) return true;
       reset();
-    }
+    } while (engine_.may_go_on());
     return true;
   }
 
@@ -29,42 +29,103 @@ class NodeTurn final : public Turn {
   [[nodiscard]] bool inside_batch() const noexcept override { return inside_batch_; }
 
  private:
-  enum class Step : std::uint8_t { timers, poll_wait, poll_io, poll_posted, check, end };
+  enum class Step : std::uint8_t {
+    timers,
+    pending,
+    hooks,
+    block,
+    io,
+    input,
+    user_blocking,
+    posted,
+    background,
+    check,
+    render,
+    close,
+    end,
+  };
 
   /// The most tasks that one turn takes from a source that other threads can flood.
   static constexpr std::size_t poll_batch = 256;
 
-  // Each step returns false if the turn must pause, and true once it is done.
+  // Each phase returns false if the turn must pause, and true once it is done. One that was done
+  // before a pause does nothing.
 
   bool timers() {
     if (step_ > Step::timers) return true;
     Timers& timers = engine_.timers;
-    if (begin() && timers.any()) timers.collect(engine_.clock.now());
-    while (timers.has_next()) {
+    if (!begun_) {
+      engine_.checkpoint.run();  // What a budget left over.
+      if (timers.any()) timers.collect(engine_.clock.now());
+      begin(unlimited);
+    }
+    while (left_ > 0 && timers.has_next()) {
+      --left_;
       inside_batch_ = engine_.rules.batches;
       engine_.run_timer();
-      if (!after_callback(timers.list_continues())) return false;
+      if (!after_callback(timers.list_continues() && left_ > 0)) return false;
     }
     return finish(Step::timers);
   }
 
-  /// Poll blocks only when there is no immediate, no due timer and nothing that has arrived.
-  bool poll_can_proceed() {
-    if (step_ > Step::poll_wait) return true;
+  bool pending() { return tasks<Step::pending, Source::pending>(); }
+
+  bool idle_and_prepare() {
+    if (step_ == Step::hooks && !begun_) engine_.phase_hooks.queue_all();
+    return tasks<Step::hooks, Source::hook>();
+  }
+
+  /// Poll blocks only when nothing is queued or due. Idle callbacks run in its stead.
+  bool must_block() {
+    if (step_ > Step::block) return false;
     engine_.sleeper.hear_bell();
-    const bool ready = engine_.has_task(Source::posted) || engine_.has_task(Source::immediate) ||
-                       engine_.has_task(Source::io) ||
-                       (engine_.has_deadline() && engine_.next_deadline() <= engine_.clock.now());
-    return ready && finish(Step::poll_wait);
+    if (!engine_.has_task(Source::posted) && !anything_else_ready()) {
+      if (!engine_.idle.run_next()) return true;
+      engine_.checkpoint.run();
+    }
+    step_ = Step::io;
+    return false;
+  }
+
+  bool anything_else_ready() {
+    return engine_.any_queued() || engine_.has_task(Source::io) || engine_.timers.in_batch() ||
+           engine_.checkpoint.has_work() || engine_.phase_hooks.forbid_waiting() ||
+           (engine_.has_deadline() && engine_.next_deadline() <= engine_.clock.now());
+  }
+
+  bool poll() {
+    return tasks<Step::io, Source::io>(poll_batch) && tasks<Step::input, Source::input>() &&
+           tasks<Step::user_blocking, Source::user_blocking>() &&
+           tasks<Step::posted, Source::posted>(poll_batch) &&
+           tasks<Step::background, Source::background>();
   }
 
   bool check() { return tasks<Step::check, Source::immediate>(unlimited, engine_.rules.batches); }
 
+  bool render() {
+    if (step_ > Step::render) return true;
+    if (!std::exchange(begun_, true) && engine_.frames.due() != never)
+      engine_.frames.begin_if_due(engine_.clock.now());
+    while (engine_.frames.under_way() && engine_.frames.run_next()) {
+      if (!after_callback(false)) return false;
+    }
+    return finish(Step::render);
+  }
+
+  bool close() { return tasks<Step::close, Source::close>(); }
+
   /// Runs the tasks that were queued when the step began.
   template <Step This, Source From>
-  bool tasks(std::size_t most, bool as_batch = false) {
+  [[gnu::always_inline]] bool tasks(std::size_t most = unlimited, bool as_batch = false) {
     if (step_ > This) return true;
-    if (begin()) left_ = std::min(engine_.waiting(From), most);
+    if (!begun_) {
+      const std::size_t waiting = engine_.waiting(From);
+      if (waiting == 0) {
+        step_ = after(This);
+        return true;
+      }
+      begin(std::min(waiting, most));
+    }
     while (left_ > 0 && engine_.has_task(From)) {
       --left_;
       inside_batch_ = as_batch;
@@ -81,14 +142,21 @@ class NodeTurn final : public Turn {
     return !engine_.must_pause();
   }
 
-  bool begin() noexcept { return !std::exchange(begun_, true); }
+  void begin(std::size_t callbacks) noexcept {
+    begun_ = true;
+    left_ = std::min(callbacks, engine_.options.phase_cap);
+  }
 
   bool finish(Step step) {
     // An exception left the batch at its last callback.
     if (inside_batch_ && !after_callback(false)) return false;
-    step_ = static_cast<Step>(static_cast<int>(step) + 1);
+    step_ = after(step);
     begun_ = false;
     return true;
+  }
+
+  static constexpr Step after(Step step) noexcept {
+    return static_cast<Step>(static_cast<int>(step) + 1);
   }
 
   Engine& engine_;

@@ -75,6 +75,10 @@ TimePoint now_of(const Engine& engine) noexcept { return engine.clock.now(); }
 
 bool is_simulated(const Engine& engine) noexcept { return engine.clock.simulated(); }
 
+void enqueue(Engine& engine, Source source, TaskInit task, Site site) {
+  engine.enqueue(source, task, site);
+}
+
 void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site) {
   engine.timers.start_at(task, time, site, Kind::arrival);
 }

@@ -11,12 +11,14 @@ struct Rules {
   /// A checkpoint follows a list of timers and the whole check phase, not each callback.
   bool batches = false;
   bool slow_await = false;
+  /// A rejection is reported even if the hook for an earlier one of its batch has handled it.
+  bool reports_whole_batch = false;
 };
 
 constexpr Rules rules_of(Profile profile) noexcept {
   switch (profile) {
     case Profile::node:
-      return {.phases = true};
+      return {.phases = true, .reports_whole_batch = true};
     case Profile::node10:
       return {.phases = true, .batches = true, .slow_await = true};
     case Profile::browser:

@@ -20,7 +20,7 @@ RunResult Engine::run(const Slice& slice) {
     timers.leave_timer();
   });
   try {
-    if (!turn_->inside_batch()) checkpoint.run();
+    if (!turn_->inside_batch() && !checkpoint.over_budget()) checkpoint.run();
     const StopReason reason = run_turns();
     return {reason, reason != StopReason::finished && alive()};
   } catch (...) {
@@ -71,9 +71,9 @@ bool Engine::wait() {
   const bool has_budget = slice_.end != never;
   if (has_budget && clock.now() >= slice_.end) return false;
   timers.sharpen();
-  const TimePoint deadline = std::min(next_deadline(), slice_.end);
+  const TimePoint deadline = std::min({next_deadline(), idle.next_period(), slice_.end});
 
-  if (clock.simulated() && operations == 0 && (has_deadline() || has_budget) &&
+  if (clock.simulated() && operations == 0 && (has_deadline() || deadline != never) &&
       (may_block || slice_.one_turn)) {
     clock.jump_to(deadline);
   } else if (may_block) {

@@ -25,6 +25,16 @@ detail::Timeout::~Timeout() {
   if (timer_ != TimerId{}) static_cast<Engine*>(current_loop)->clear(timer_);
 }
 
+void detail::post_even_if_closed(Priority priority, TaskInit task, Site site) {
+  Engine& engine = Engine::current();
+  if (priority == Priority::user_visible) {
+    engine.post(task, site, Admission::ignore_close);
+  } else {
+    engine.enqueue(priority == Priority::background ? Source::background : Source::user_blocking,
+                   task, site);
+  }
+}
+
 Promise<void> sleep_for(Delay delay, Site site) {
   return sleep_until(detail::later(Engine::current().clock.now(), delay.length()), site);
 }

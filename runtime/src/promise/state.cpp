@@ -22,7 +22,11 @@ void State::reject(std::exception_ptr reason) noexcept {
 }
 
 void State::handle_rejection() noexcept {
-  if (linked()) {
+  if (report_ == Report::made) {
+    report_ = Report::certain;
+    add_handle();
+    current_loop->handled_late.push_back(*this);
+  } else if (report_ == Report::none && linked()) {
     unlink();
     --handles_;  // The caller holds another.
   }

@@ -8,12 +8,15 @@
 #include <memory>
 #include <vector>
 
+#include "tickloop/detail/block_queue.hpp"
 #include "tickloop/detail/task.hpp"
 #include "tickloop/options.hpp"
 
 namespace tickloop::detail {
 
 inline constexpr std::uint32_t no_index = std::numeric_limits<std::uint32_t>::max();
+
+using IdQueue = BlockQueue<CallbackId, 512>;
 
 enum class Kind : std::uint8_t {
   // Timers.
@@ -26,6 +29,10 @@ enum class Kind : std::uint8_t {
   // The rest.
   delay_list,  ///< No callback: the head of Node's list of the timers with one delay.
   immediate,
+  frame,
+  idle,
+  idle_hook,
+  prepare_hook,
 };
 
 struct Callback {
@@ -33,7 +40,7 @@ struct Callback {
   TimePoint deadline;
   /// The period, or a JavaScript timer's delay.
   Duration delay;
-  /// Neighbours in a `delay_list`.
+  /// Neighbours in a `delay_list`. An idle callback keeps the id of its timeout here.
   std::uint32_t previous;
   std::uint32_t next;
   /// How many JavaScript timers deep this one was set.
@@ -48,6 +55,14 @@ class CallbackTable {
   CallbackTable() noexcept;
 
   CallbackId add(TaskInit task, Site site, Kind kind, bool referenced);
+
+  /// Adds a referenced callback, and queues its id; or does neither.
+  CallbackId add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind) {
+    CallbackId& id = ids.reserve(heap);
+    id = add(task, site, kind, true);
+    ids.commit();
+    return id;
+  }
 
   [[nodiscard]] bool live(CallbackId id) const noexcept {
     return id.index < tags_.size() && tags_[id.index].generation == id.generation &&

@@ -16,8 +16,6 @@
 
 namespace tickloop::detail {
 
-using IdQueue = BlockQueue<CallbackId, 512>;
-
 class TimerWheel {
  public:
   TimerWheel(Heap& heap, const CallbackTable& table) noexcept : heap_(heap), table_(table) {}

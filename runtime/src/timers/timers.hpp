@@ -34,6 +34,7 @@ class Timers {
   /// Starts a batch, unless the last one is unfinished.
   void collect(TimePoint now);
   [[nodiscard]] bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
+  [[nodiscard]] std::size_t batch_size() const noexcept { return due_.size(); }
   /// Whether the batch has another timer. If so, `next` names it until `run_next`.
   bool has_next() { return in_batch() && find_next(); }
   [[nodiscard]] TimerId next() const noexcept {

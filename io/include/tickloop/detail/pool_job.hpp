@@ -75,6 +75,8 @@ class PoolJob : public Operation {
 template <class T>
 class PoolJobOf : public PoolJob {
  public:
+  using Result = T;
+
   Promise<T> make_promise() {
     Deferred<T> deferred = with_resolvers<T>();
     resolver_ = std::move(deferred.resolver);

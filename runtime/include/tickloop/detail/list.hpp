@@ -37,6 +37,13 @@ class List {
 
   void push_back(T& item) noexcept { append(item, item); }
 
+  void push_front(T& item) noexcept {
+    Link& link = item;
+    link.next_ = end_.next_;
+    link.previous_ = &end_;
+    end_.next_ = end_.next_->previous_ = &link;
+  }
+
   T& pop_front() noexcept {
     Link* first = end_.next_;
     end_.next_ = first->next_;

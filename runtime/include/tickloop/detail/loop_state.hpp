@@ -38,6 +38,8 @@ struct LoopState {
   List<State> awaited;
   /// Rejected promises that have no handler yet, oldest first.
   List<State> unhandled;
+  /// Those that got one after they were reported.
+  List<State> handled_late;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

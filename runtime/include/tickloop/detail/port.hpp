@@ -8,6 +8,7 @@
 #include "tickloop/detail/list.hpp"
 #include "tickloop/detail/task.hpp"
 #include "tickloop/options.hpp"
+#include "tickloop/promise.hpp"
 
 namespace tickloop::detail {
 
@@ -82,6 +83,20 @@ class Alarm : public Link {
 
 [[nodiscard]] TimePoint now_of(const Engine& engine) noexcept;
 [[nodiscard]] bool is_simulated(const Engine& engine) noexcept;
+/// Queues a task on one of the loop's sources.
+void enqueue(Engine& engine, Source source, TaskInit task, Site site);
+
+/// A promise that rejects in the pending phase, for an I/O error that is known at once.
+template <class T>
+Promise<T> fail_later(Engine& engine, std::exception_ptr error, Site site) {
+  Deferred<T> failure = with_resolvers<T>();
+  auto reject = [resolver = std::move(failure.resolver), error = std::move(error)] {
+    resolver.reject(error);
+  };
+  enqueue(engine, Source::pending, TaskInit(std::move(reject)), site);
+  return std::move(failure.promise);
+}
+
 /// A timer that counts as I/O.
 void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site);
 

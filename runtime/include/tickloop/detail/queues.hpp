@@ -18,6 +18,8 @@ struct Queues : LoopState {
   Inbox* inbox = nullptr;
   /// Where the running task came from.
   Source source = Source::script;
+  /// May be set when it need not be: a task was queued on a source other than `posted`.
+  bool other_sources_used = false;
   std::array<TaskQueue, source_count> queues;
 
   TaskQueue& queue(Source from) noexcept { return queues[static_cast<std::size_t>(from)]; }
@@ -29,9 +31,14 @@ struct Queues : LoopState {
   void enqueue(Source to, F&& callable, Site site) {
     TaskQueue& tasks = queue(to);
     Task& task = tasks.reserve(heap);
-    task.emplace(std::forward<F>(callable));
-    task.site = site;
+    if constexpr (std::is_same_v<std::remove_cvref_t<F>, TaskInit>) {
+      callable.fill(task, site);
+    } else {
+      task.emplace(std::forward<F>(callable));
+      task.site = site;
+    }
     tasks.commit();
+    if (to != Source::posted) other_sources_used = true;
   }
 
   /// The loop's own posts and those of other threads are one source with one order. The local

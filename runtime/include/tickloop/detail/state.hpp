@@ -45,6 +45,9 @@ class State : public Link, public OnLoopHeap {
  public:
   enum class Status : std::uint8_t { pending, fulfilled, rejected, abandoned };
 
+  /// How far the report of an unhandled rejection has got.
+  enum class Report : std::uint8_t { none, certain, made };
+
   virtual ~State() = default;
 
   [[nodiscard]] bool pending() const noexcept { return status_ == Status::pending; }
@@ -95,7 +98,7 @@ class State : public Link, public OnLoopHeap {
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
   [[nodiscard]] bool handled() const noexcept { return handled_; }
-  void mark_reported() noexcept { reported_ = true; }
+  void set_report(Report report) noexcept { report_ = report; }
 
   void add_handle() noexcept { ++handles_; }
   void drop_handle() noexcept {
@@ -143,7 +146,7 @@ class State : public Link, public OnLoopHeap {
   Status status_ = Status::pending;
   bool handled_ = false;
   bool claimed_ = false;
-  bool reported_ = false;
+  Report report_ = Report::none;
   bool deep_;
 };
 

@@ -1,0 +1,103 @@
+// The DOM's events: targets in a tree, with capture and bubbling. Loop thread only.
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "tickloop/detail/invoke.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+class EventTarget;
+
+namespace detail {
+struct EventNode;
+class Dispatch;
+}  // namespace detail
+
+enum class EventPhase : std::uint8_t { none, capturing, at_target, bubbling };
+
+struct EventOptions {
+  bool bubbles = false;
+  bool cancelable = false;
+};
+
+/// Copies are the same event, as references to a JavaScript object are.
+class Event {
+ public:
+  explicit Event(std::string type, EventOptions options = {}, std::any detail = {});
+
+  [[nodiscard]] const std::string& type() const noexcept;
+  [[nodiscard]] const std::any& detail() const noexcept;
+  [[nodiscard]] EventPhase phase() const noexcept;
+  /// Null once that target has been destroyed.
+  [[nodiscard]] EventTarget* target() const noexcept;
+  /// The target whose listener is running.
+  [[nodiscard]] EventTarget* current_target() const noexcept;
+  [[nodiscard]] bool default_prevented() const noexcept;
+
+  /// The current target's listeners of this phase still run.
+  void stop_propagation() const noexcept;
+  void stop_immediate_propagation() const noexcept;
+  /// Does nothing unless the event is cancelable.
+  void prevent_default() const noexcept;
+
+ private:
+  friend class detail::Dispatch;
+  struct Data;
+
+  std::shared_ptr<Data> data_;
+};
+
+struct ListenerOptions {
+  bool capture = false;
+  bool once = false;
+};
+
+enum class ListenerId : std::uint64_t {};
+
+/// A target may be destroyed at any time, also during a dispatch. Its children then have no parent.
+class EventTarget {
+ public:
+  explicit EventTarget(EventTarget* parent = nullptr);
+  EventTarget(const EventTarget&) = delete;
+  EventTarget& operator=(const EventTarget&) = delete;
+  ~EventTarget();
+
+  /// Throws `std::invalid_argument` if the target would be its own ancestor.
+  void set_parent(EventTarget* parent);
+  [[nodiscard]] EventTarget* parent() const noexcept;
+
+  /// `listener` may take the `Event`. What it throws is an error of the loop's, and the dispatch
+  /// goes on.
+  template <class F>
+  ListenerId add_event_listener(std::string type, F&& listener, ListenerOptions options = {},
+                                Site site = Site::current()) {
+    auto by_reference = [full = detail::ignoring<Event&>(std::forward<F>(listener))](
+                            Event&& event) mutable { return full(event); };
+    return add(std::move(type), detail::share<Event>(site, std::move(by_reference)), options, site);
+  }
+
+  /// A listener that is removed during a dispatch does not run in it.
+  bool remove_event_listener(ListenerId id);
+
+  /// Runs the listeners now, with no checkpoint between them. False if one prevented the default.
+  bool dispatch_event(const Event& event);
+
+  /// Dispatches in a task of user input, with a checkpoint after each listener.
+  void queue_event(Event event, Site site = Site::current());
+
+ private:
+  ListenerId add(std::string type, std::function<void(Event)> listener, ListenerOptions options,
+                 Site site);
+
+  std::shared_ptr<detail::EventNode> node_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,75 @@
+// The DOM's `MutationObserver`, on a set of attributes. Loop thread only.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tickloop/detail/invoke.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+namespace detail {
+struct Observer;
+}
+
+/// Named strings whose changes can be observed.
+class Attributes {
+ public:
+  Attributes() = default;
+  Attributes(const Attributes&) = delete;
+  Attributes& operator=(const Attributes&) = delete;
+
+  [[nodiscard]] std::optional<std::string> get(const std::string& name) const;
+  /// Counts as a change even if the value is the same.
+  void set(const std::string& name, std::string value, Site site = Site::current());
+  void remove(const std::string& name, Site site = Site::current());
+
+ private:
+  friend class MutationObserver;
+
+  void record(const std::string& name, Site site);
+
+  std::map<std::string, std::string> values_;
+  std::vector<std::weak_ptr<detail::Observer>> observers_;
+};
+
+struct MutationRecord {
+  /// Only to tell targets apart: it may have been destroyed since.
+  const Attributes* target;
+  std::string name;
+  std::optional<std::string> old_value;
+};
+
+using MutationRecords = std::vector<MutationRecord>;
+
+/// One microtask delivers all records since the last, to observers in the order of their creation.
+/// Destroying an observer disconnects it.
+class MutationObserver {
+ public:
+  /// `callback` may take the `MutationRecords`.
+  template <class F>
+    requires(!std::is_same_v<std::remove_cvref_t<F>, MutationObserver>)
+  explicit MutationObserver(F&& callback, Site site = Site::current()) {
+    create(detail::share<MutationRecords>(site, std::forward<F>(callback)));
+  }
+  MutationObserver(MutationObserver&&) = default;
+  MutationObserver& operator=(MutationObserver&&) = default;
+
+  void observe(Attributes& target);
+  /// Stops observing every target, and drops the records that were not delivered.
+  void disconnect();
+  MutationRecords take_records();
+
+ private:
+  void create(std::function<void(MutationRecords)> callback);
+
+  std::shared_ptr<detail::Observer> observer_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,49 @@
+// The rendering step: animation frame callbacks, then the app's hook. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "timers/timer_wheel.hpp"
+
+namespace tickloop::detail {
+
+class Engine;
+
+class Frames {
+ public:
+  explicit Frames(Engine& engine);
+
+  CallbackId request(TaskInit callback, Site site);
+  void request_render(Site site);
+  void set_hook(std::function<void(TimePoint)> hook, Site site) noexcept;
+  void set_rate(double per_second);
+
+  /// `never` while no frame is wanted, and during one.
+  [[nodiscard]] TimePoint due() const noexcept { return due_; }
+  [[nodiscard]] bool under_way() const noexcept { return under_way_; }
+  [[nodiscard]] TimePoint time() const noexcept { return time_; }
+
+  void begin_if_due(TimePoint now) noexcept;
+  /// Runs the frame's next callback, or ends the frame and says false. No checkpoint follows.
+  bool run_next();
+
+ private:
+  void schedule() noexcept;
+
+  Engine& engine_;
+  /// Frames fall on a grid that starts with the loop.
+  TimePoint origin_;
+  Duration period_{};
+  TimePoint due_ = never;
+  TimePoint time_;
+  IdQueue callbacks_;
+  std::size_t left_ = 0;
+  bool under_way_ = false;
+  bool must_render_ = false;
+  CallbackId render_request_;
+  std::function<void(TimePoint)> hook_;
+  Site hook_site_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,70 @@
+#include "loop/idle_callbacks.hpp"
+
+#include <algorithm>
+
+#include "loop/engine.hpp"
+#include "tickloop/loop.hpp"
+
+namespace tickloop {
+
+Duration IdleDeadline::time_remaining() const {
+  return std::max(end - detail::Engine::current().clock.now(), Duration::zero());
+}
+
+namespace detail {
+
+IdleDeadline idle_deadline() { return Engine::current().idle.deadline(); }
+
+CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site) {
+  drop_cleared();
+  CallbackTable& table = engine_.table;
+  const CallbackId id = table.add_to(callbacks_, engine_.heap, callback, site, Kind::idle);
+  if (timeout == Duration::zero()) return id;
+
+  const auto time_out = [this, id] {
+    engine_.source = Source::idle;
+    deadline_ = {engine_.clock.now(), true};
+    engine_.table.run(id);
+  };
+  try {
+    const TimerId timer =
+        engine_.timers.start_at(TaskInit(time_out), later(engine_.clock.now(), timeout), site);
+    table.set_referenced(timer, false);
+    table[id.index].previous = timer.index;
+    table[id.index].next = timer.generation;
+  } catch (...) {
+    table.remove(id);
+    throw;
+  }
+  return id;
+}
+
+void IdleCallbacks::clear_timeout_of(CallbackId id) noexcept {
+  const Callback& callback = engine_.table[id.index];
+  engine_.clear({callback.previous, callback.next});
+}
+
+void IdleCallbacks::drop_cleared() noexcept {
+  for (; !callbacks_.empty() && !engine_.table.live(callbacks_.front()); callbacks_.pop())
+    left_ -= left_ > 0 ? 1 : 0;
+}
+
+bool IdleCallbacks::run_in_period() {
+  drop_cleared();
+  if (callbacks_.empty()) return false;
+  if (const TimePoint now = engine_.clock.now(); now >= period_end_) {
+    engine_.timers.sharpen();
+    period_end_ = std::min(later(now, std::chrono::milliseconds(50)), engine_.next_deadline());
+    left_ = callbacks_.size();
+  }
+  if (left_ == 0) return false;
+  --left_;
+  const CallbackId id = callbacks_.pop();
+  clear_timeout_of(id);
+  deadline_ = {std::min(period_end_, engine_.next_deadline()), false};
+  engine_.invoke(Source::idle, engine_.table[id.index].task.site, [&] { engine_.table.run(id); });
+  return true;
+}
+
+}  // namespace detail
+}  // namespace tickloop

@@ -1,0 +1,57 @@
+// Decides when a busy browser loop looks at the clock, which costs more than a task does. It looks
+// when the timer lane has rung, and by itself at least every 64 tasks. Loop thread only.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "loop/engine.hpp"
+
+namespace tickloop::detail {
+
+class Lookout {
+ public:
+  explicit Lookout(Engine& engine) noexcept : engine_(engine) {}
+
+  [[nodiscard]] bool anything_to_see() const noexcept { return engine_.has_deadline(); }
+
+  bool time_to_look() noexcept {
+    if (!anything_to_see()) return false;
+    --until_look_;
+    return until_look_ <= 0 || engine_.next_deadline() < known_deadline_ ||
+           engine_.sleeper.bell_rang();
+  }
+
+  /// Starts a batch of the timers that are due, and a frame if one is.
+  void look() {
+    using namespace std::chrono_literals;
+    const TimePoint now = engine_.clock.now();
+    engine_.timers.collect(now);
+    engine_.frames.begin_if_due(now);
+    known_deadline_ = engine_.next_deadline();
+    if (engine_.clock.simulated()) return;
+
+    const bool quick_tasks = now - std::exchange(last_look_, now) < 20us;
+    const bool deadline_is_far = known_deadline_ > now + 100us;
+    const bool only_timers = engine_.timers.in_batch() && engine_.frames.due() == never;
+    stride_ = quick_tasks && deadline_is_far ? std::min(stride_ * 2, longest_stride) : 1;
+    until_look_ =
+        only_timers
+            ? static_cast<int>(std::min<std::size_t>(engine_.timers.batch_size(), longest_stride))
+            : stride_;
+    engine_.sleeper.hear_bell();
+    if (stride_ == longest_stride) engine_.sleeper.set_alarm(known_deadline_, now);
+  }
+
+ private:
+  static constexpr int longest_stride = 64;
+
+  Engine& engine_;
+  int stride_ = 1;
+  int until_look_ = 0;
+  TimePoint last_look_;
+  TimePoint known_deadline_ = never;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,32 @@
+// The hooks of libuv's idle and prepare phases. Loop thread only.
+#pragma once
+
+#include <vector>
+
+#include "timers/callback_table.hpp"
+
+namespace tickloop::detail {
+
+class Engine;
+
+class PhaseHooks {
+ public:
+  explicit PhaseHooks(Engine& engine) noexcept : engine_(engine) {}
+
+  CallbackId add(TaskInit hook, Kind kind, Site site);
+
+  /// Queues a call of each hook as a task of `Source::hook`, those of the idle phase first.
+  void queue_all() {
+    if (!hooks_.empty()) queue_each();
+  }
+
+  [[nodiscard]] bool forbid_waiting() const noexcept;
+
+ private:
+  void queue_each();
+
+  Engine& engine_;
+  std::vector<CallbackId> hooks_;
+};
+
+}  // namespace tickloop::detail
