@@ -5,6 +5,8 @@ function(tickloop_warnings target)
     -Wall -Wextra -Wpedantic -Wconversion -Wno-missing-field-initializers
     # ThreadSanitizer ignores fences. Ours order only wake-ups; data goes by release and acquire.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
+    # GCC 12 sees an overlap in "text" + std::string that cannot be there.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
     $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)
 endfunction()
 
