@@ -34,6 +34,8 @@ void measure(State& state, std::int64_t size, const F& batch) {
 
 /// tickloop with default options and an `Io` attached.
 struct Tickloop {
+  explicit Tickloop(tl::LoopOptions options = {}) : loop(options) {}
+
   tl::Loop loop;
   tl::Io io{loop};
 

@@ -36,6 +36,15 @@ void task_chain(State& state) {
   chain_on(state, subject);
 }
 
+template <tl::Profile Profile>
+struct TickloopAs : Tickloop {
+  TickloopAs() : Tickloop({.profile = Profile}) {}
+};
+
+struct Monitored : Tickloop {
+  tl::Monitor monitor{loop, {.on_report = [](const tl::Report& /*report*/) {}}};
+};
+
 /// libuv's quickest way to run a task on the next turn: an idle handle, with no lock or wake-up.
 struct UvIdle : peers::UvLoop {
   UvIdle() {
@@ -92,6 +101,9 @@ void task_burst(State& state) {
 
 const bool tasks_added =
     add("task_chain/tickloop", task_chain<Tickloop>) &&
+    add("task_chain/tickloop_node", task_chain<TickloopAs<tl::Profile::node>>) &&
+    add("task_chain/tickloop_monitor", task_chain<Monitored>) &&
+    add("task_burst/tickloop_monitor", task_burst<Monitored>) &&
     add("task_chain/libuv", task_chain<UvIdle>) && add("task_chain/asio", task_chain<Asio>) &&
     add("task_chain/floor", task_chain<BareVector>) &&
     add("task_burst/tickloop", task_burst<Tickloop>) &&

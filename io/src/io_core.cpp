@@ -41,19 +41,19 @@ Engine& IoCore::live_engine() const {
   return *engine();
 }
 
-void IoCore::adopt(PoolJob& job, Site site) {
-  job.begin(live_engine(), site);
+void IoCore::adopt(PoolJob& job, PoolLane lane, Site site) {
+  job.begin(live_engine(), lane, site);
   job.entry.job = &job;
   jobs_.push_back(job.entry);
 }
 
 void IoCore::submit_cpu(std::unique_ptr<PoolJob> job, Site site) {
-  adopt(*job, site);
+  adopt(*job, PoolLane::cpu, site);
   lanes_->cpu->submit(*job.release());
 }
 
 void IoCore::submit_file(std::unique_ptr<PoolJob> job, Site site) {
-  adopt(*job, site);
+  adopt(*job, PoolLane::files, site);
   lanes_->files->submit(*job.release());
 }
 
@@ -63,7 +63,7 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
     return;
   }
   auto arrival = std::make_unique<Arrival>(task, site);
-  adopt(*arrival, site);
+  adopt(*arrival, PoolLane::timers, site);
   lanes_->timers->hand_back_at(*arrival, time);
   static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
 }

@@ -41,7 +41,7 @@ class IoCore final : public Hold, public Alarm {
   [[nodiscard]] Engine& live_engine() const;
 
  private:
-  void adopt(PoolJob& job, Site site);
+  void adopt(PoolJob& job, PoolLane lane, Site site);
 
   std::shared_ptr<Lanes> lanes_;
   IoOptions options_;

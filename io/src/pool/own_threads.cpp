@@ -1,13 +1,7 @@
 #include "pool/own_threads.hpp"
 
-#include <pthread.h>
-
-#include <csignal>
-#include <string>
-#include <system_error>
-
 #include "tickloop/detail/cpu.hpp"
-#include "tickloop/detail/on_exit.hpp"
+#include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {
 
@@ -21,7 +15,7 @@ void OwnThreads::wake(const std::shared_ptr<void>& owner) {
     if (stopping_) return;
     if (busy_ + requests_ >= workers_.size() && workers_.size() < limit_) {
       try {
-        start_thread(owner);
+        add_thread(owner);
       } catch (const std::exception&) {
         if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
       }
@@ -32,29 +26,15 @@ void OwnThreads::wake(const std::shared_ptr<void>& owner) {
   woke_a_thread = true;
 }
 
-void OwnThreads::start_thread(const std::shared_ptr<void>& owner) {
+void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
   if (!arena_) arena_ = Arena::for_own_threads(limit_);
   workers_.reserve(limit_);
 
-  // The thread inherits this mask, so signals go to the host's threads. A fault belongs to the
-  // thread that caused it, and blocking that would bypass the host's crash handler.
-  sigset_t blocked;
-  sigset_t before;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGPROF})
-    sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  const OnExit restore([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
-  try {
-    workers_.push_back({std::thread([this, owner, index = workers_.size()] { serve(index); })});
-  } catch (const std::system_error& error) {
-    throw std::system_error(error.code(),
-                            std::string("tickloop: cannot start the thread ") + name_);
-  }
+  workers_.push_back(
+      {start_thread(name_, [this, owner, index = workers_.size()] { serve(index); })});
 }
 
 void OwnThreads::serve(std::size_t index) {
-  pthread_setname_np(pthread_self(), name_);
   std::unique_lock lock(mutex_);
   while (true) {
     woken_.wait(lock, [this] { return requests_ > 0 || stopping_; });

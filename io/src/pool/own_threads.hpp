@@ -30,7 +30,7 @@ class OwnThreads {
     bool working = false;
   };
 
-  void start_thread(const std::shared_ptr<void>& owner);
+  void add_thread(const std::shared_ptr<void>& owner);
   void serve(std::size_t index);
 
   const char* name_;

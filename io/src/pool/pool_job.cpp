@@ -9,6 +9,7 @@ PoolJob::~PoolJob() {
 }
 
 bool PoolJob::start() noexcept {
+  mark_started();
   std::uint8_t untouched = 0;
   return progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
 }

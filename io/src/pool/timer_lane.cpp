@@ -63,8 +63,7 @@ TimePoint TimerLane::expire(TimePoint now) noexcept {
   TimePoint next = in_flight_.empty() ? never : in_flight_.top().deadline;
   for (auto& [bell, deadline] : bells_) {
     if (deadline <= now) {
-      deadline = never;
-      bell->ring();
+      bell->ring(std::exchange(deadline, never), now);
     }
     next = std::min(next, deadline);
   }

@@ -53,11 +53,11 @@ class Loop {
   // Running.
 
   /// Runs until nothing referenced is left, or until `stop()`.
-  RunResult run();
+  RunResult run(Site site = Site::current());
   /// Runs one turn, and never waits in real time.
-  RunResult run_once();
+  RunResult run_once(Site site = Site::current());
   /// Runs for `budget`, which is checked after each callback.
-  RunResult run_for(Delay budget, WhenIdle when_idle = WhenIdle::wait);
+  RunResult run_for(Delay budget, WhenIdle when_idle = WhenIdle::wait, Site site = Site::current());
 
   /// Runs until `promise` settles, and gives its value or throws its reason. Throws
   /// `std::runtime_error` if the loop is stopped or empties first.

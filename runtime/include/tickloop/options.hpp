@@ -78,6 +78,19 @@ enum class Source : std::uint8_t {
 
 inline constexpr std::size_t source_count = static_cast<std::size_t>(Source::script) + 1;
 
+enum class PoolLane : std::uint8_t { timers, files, cpu };
+
+inline constexpr std::size_t pool_lane_count = 3;
+
+struct FrameCounts {
+  std::uint64_t rendered = 0;
+  /// Begun more than half a period after they were due.
+  std::uint64_t late = 0;
+  /// Periods in which a frame was wanted and none began.
+  std::uint64_t dropped = 0;
+};
+
+std::string_view to_string(PoolLane lane);
 std::string_view to_string(Profile profile);
 std::string_view to_string(Source source);
 

@@ -4,6 +4,7 @@
 #include "tickloop/combinators.hpp"
 #include "tickloop/events.hpp"
 #include "tickloop/loop.hpp"
+#include "tickloop/monitor.hpp"
 #include "tickloop/mutation_observer.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"

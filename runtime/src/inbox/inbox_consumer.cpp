@@ -55,6 +55,7 @@ void Inbox::linger() noexcept {
 
 bool Inbox::gather() {
   linger();
+  if (first_ungathered() != no_stamp) first_ungathered_.store(no_stamp, std::memory_order_relaxed);
   horizon_ = gate_.load(std::memory_order_acquire) & ticket_mask;  // Partner: `take_ticket`.
   adopt_lanes();
   try {
@@ -102,6 +103,10 @@ Task& Inbox::take() noexcept {
     wake_producers();
   return task;
 }
+
+const Task& Inbox::peek() const noexcept { return merge_.front()->peek(); }
+
+std::int32_t Inbox::next_thread() const noexcept { return merge_.front()->thread; }
 
 void Inbox::wake_producers() noexcept {
   next_wake_ = taken_ + wake_interval(capacity_);

@@ -25,6 +25,9 @@ PostResult Inbox::post(TaskInit task, Site site, Admission admission) {
       result != PostResult::accepted)
     return result;
 
+  slot.stamp = mailbox_.stamper.stamp();
+  if (slot.stamp != no_stamp && first_ungathered() == no_stamp)
+    first_ungathered_.store(slot.stamp, std::memory_order_relaxed);
   lane->in_use = true;
   const OnExit finish([&] {
     publish(*lane, ticket);

@@ -1,6 +1,8 @@
 // One thread's tasks for one inbox: a chain of arrays with one writer and one reader.
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -59,6 +61,8 @@ class Lane {
   }
 
   [[nodiscard]] std::uint64_t next_ticket() const noexcept { return next_ticket_; }
+
+  [[nodiscard]] const Task& peek() const noexcept { return read_segment_->tasks[read_index_]; }
 
   Task& take() noexcept {
     if (visible_ - read_ > prefetch_distance && read_index_ + prefetch_distance < segment_size) {
@@ -122,6 +126,8 @@ class Lane {
   std::uint64_t next_ticket_ = 0;
 
  public:
+  /// The producer's id.
+  const std::int32_t thread = gettid();
   /// The inbox's list of lanes.
   Lane* next = nullptr;
 };

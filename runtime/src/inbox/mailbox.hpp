@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "inbox/parker.hpp"
+#include "inbox/stamper.hpp"
 #include "tickloop/detail/inbox.hpp"
 
 namespace tickloop::detail {
@@ -16,6 +17,7 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
 
   /// `Sender`s that keep the loop running; copies count once.
   Atomic<std::size_t> senders{0};
+  Stamper stamper;
   Parker parker;
 
   // Three inboxes, so that a flood of posts delays neither I/O nor timers.

@@ -1,5 +1,7 @@
 #include "loop/checkpoint.hpp"
 
+#include "monitor/probe.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -54,6 +56,8 @@ inline bool Checkpoint::run_jobs(List<Job>& jobs, std::size_t& budget) {
 }
 
 inline void Checkpoint::run_job(Job& job) {
+  if (loop_.probe != nullptr) [[unlikely]]
+    loop_.probe->begin_job(job.site, stage_ == Stage::ticks);
   try {
     job.run();
   } catch (...) {

@@ -24,8 +24,8 @@ LoopOptions checked(const LoopOptions& options) {
 Engine::Engine(const LoopOptions& settings)
     : options(checked(settings)),
       rules(rules_of(options.profile)),
-      clock(options.clock),
       mailbox(std::make_shared<Mailbox>(options.inbox_capacity)),
+      clock(options.clock, mailbox->stamper),
       turn_(rules.phases ? make_node_turn(*this) : make_browser_turn(*this)) {
   inbox = &mailbox->posts;
   if (options.wait != Wait::sleep && has_second_cpu()) inbox->allow_lingering();
@@ -71,7 +71,7 @@ bool Engine::alive_otherwise() const noexcept {
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {
   const CallbackId id = table.add(callback, site, Kind::immediate, false);
   const auto task = [this, id] {
-    source = Source::immediate;
+    source = table.live(id) ? Source::immediate : Source::script;
     if (table.live(id)) table.run(id);
   };
   try {
@@ -97,7 +97,16 @@ bool Engine::clear(CallbackId id) noexcept {
     if (kind == Kind::idle) idle.clear_timeout_of(id);
     table.remove(id);
   }
+  if (probe != nullptr) [[unlikely]] {
+    if (!running) timers.sharpen();
+    probe->deadlines_changed();
+  }
   return true;
+}
+
+void Engine::set_referenced(CallbackId id, bool referenced) noexcept {
+  table.set_referenced(id, referenced);
+  if (probe != nullptr) probe->deadlines_changed();
 }
 
 bool Engine::has_surplus() const noexcept {

@@ -17,6 +17,7 @@
 #include "loop/sleeper.hpp"
 #include "loop/slice.hpp"
 #include "loop/time_source.hpp"
+#include "monitor/probe.hpp"
 #include "tickloop/detail/port.hpp"
 #include "tickloop/detail/queues.hpp"
 #include "timers/callback_table.hpp"
@@ -106,19 +107,51 @@ class Engine : public Queues {
     return !queue(from).empty() || (remote != nullptr && remote->has_task());
   }
 
+  /// The next task of `from`, if the loop has seen one.
+  [[nodiscard]] const Task* peek(Source from) const noexcept {
+    if (!queue(from).empty()) return &queue(from).front();
+    const Inbox* remote = inbox_of(from);
+    return remote != nullptr && remote->has_gathered() ? &remote->peek() : nullptr;
+  }
+
   /// Runs the next task of a source that has one. No checkpoint follows.
   [[gnu::always_inline]] void run_task(Source from) {
     TaskQueue& local = queue(from);
     Inbox* remote = inbox_of(from);
-    Task& task = remote == nullptr || !local.empty() ? local.pop() : remote->take();
+    const bool is_local = remote == nullptr || !local.empty();
+    const std::int32_t thread = is_local || probe == nullptr ? 0 : remote->next_thread();
+    Task& task = is_local ? local.pop() : remote->take();
+    if (probe != nullptr) [[unlikely]]
+      probe->begin_task(from, task.site, task.stamp, never, thread);
     invoke(from, task.site, [&task] { task.run(); });
   }
 
   /// Runs the next timer of a batch that has one. No checkpoint follows.
   void run_timer() {
     const TimerId id = timers.next();
-    invoke(table.kind(id) == Kind::arrival ? Source::io : Source::timer, table[id.index].task.site,
-           [this] { timers.run_next(); });
+    const Callback& timer = table[id.index];
+    run_due(table.kind(id) == Kind::arrival ? Source::io : Source::timer, timer.task.site,
+            timer.task.stamp, timer.deadline, [this] { timers.run_next(); });
+  }
+
+  /// Runs a callback that was set at `stamp` to run at `due`. No checkpoint follows.
+  template <class F>
+  void run_due(Source from, Site origin, Stamp stamp, TimePoint due, const F& callback) {
+    if (probe != nullptr) [[unlikely]]
+      probe->begin_task(from, origin, stamp, due, 0);
+    invoke(from, origin, callback);
+  }
+
+  /// Starts a batch of the timers that are due.
+  void collect_timers(TimePoint now) {
+    if (timers.in_batch() || timers.earliest() > now) return;
+    tell_probe(Activity::housekeeping);
+    timers.collect(now);
+  }
+
+  void tell_probe(Activity activity) const noexcept {
+    if (probe != nullptr) [[unlikely]]
+      probe->begin_other(activity);
   }
 
   template <class F>
@@ -135,6 +168,7 @@ class Engine : public Queues {
 
   CallbackId start_immediate(TaskInit callback, Site site);
   bool clear(CallbackId id) noexcept;
+  void set_referenced(CallbackId id, bool referenced) noexcept;
 
   [[nodiscard]] bool has_surplus() const noexcept;
   /// Frees the memory that a burst left behind.
@@ -142,8 +176,8 @@ class Engine : public Queues {
 
   const LoopOptions options;
   const Rules rules;
+  const std::shared_ptr<Mailbox> mailbox;
   TimeSource clock;
-  std::shared_ptr<Mailbox> mailbox;
   Hooks hooks;
   Checkpoint checkpoint{*this, hooks, rules, options.checkpoint_budget};
   CallbackTable table;

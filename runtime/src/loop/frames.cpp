@@ -22,10 +22,14 @@ void Frames::set_rate(double per_second) {
   if (due_ != never) schedule();
 }
 
-void Frames::schedule() noexcept { due_ = next_on_grid(origin_, period_, engine_.clock.now()); }
+void Frames::schedule() noexcept {
+  due_ = next_on_grid(origin_, period_, engine_.clock.now());
+  if (engine_.probe != nullptr) engine_.probe->deadlines_changed();
+}
 
 CallbackId Frames::request(TaskInit callback, Site site) {
   const CallbackId id = engine_.table.add_to(callbacks_, engine_.heap, callback, site, Kind::frame);
+  engine_.table[id.index].task.stamp = engine_.clock.stamp();
   if (due_ == never && !under_way_) schedule();
   return id;
 }
@@ -42,7 +46,8 @@ void Frames::set_hook(std::function<void(TimePoint)> hook, Site site) noexcept {
 void Frames::begin_if_due(TimePoint now) noexcept {
   if (due_ == never || now < due_) return;
   time_ = now - (now - due_) % period_;
-  due_ = never;
+  lateness_ = now - due_;
+  was_due_ = std::exchange(due_, never);
   left_ = std::min(callbacks_.size(), engine_.options.phase_cap);
   under_way_ = true;
 }
@@ -52,17 +57,24 @@ bool Frames::run_next() {
     --left_;
     const CallbackId id = callbacks_.pop();
     if (!engine_.table.live(id)) continue;
-    must_render_ = true;
-    engine_.invoke(Source::frame, engine_.table[id.index].task.site,
-                   [&] { engine_.table.run(id); });
+    if (!std::exchange(must_render_, true)) {
+      ++counts_.rendered;
+      counts_.late += lateness_ > period_ / 2 ? 1U : 0U;
+      counts_.dropped += static_cast<std::uint64_t>(lateness_ / period_);
+    }
+    const Task& task = engine_.table[id.index].task;
+    engine_.run_due(Source::frame, task.site, task.stamp, was_due_, [&] { engine_.table.run(id); });
     return true;
   }
   if (std::exchange(must_render_, false) && hook_) {
-    engine_.invoke(Source::frame, hook_site_, [this] { hook_(time_); });
+    engine_.run_due(Source::frame, hook_site_, no_stamp, never, [this] { hook_(time_); });
     return true;
   }
   // Counted from the end of this frame, so that tasks get a turn however slow frames are.
-  if (std::exchange(under_way_, false) && !callbacks_.empty()) schedule();
+  if (std::exchange(under_way_, false) && !callbacks_.empty()) {
+    schedule();
+    counts_.dropped += static_cast<std::uint64_t>((engine_.clock.now() - time_) / period_);
+  }
   return false;
 }
 

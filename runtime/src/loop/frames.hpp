@@ -24,6 +24,8 @@ class Frames {
   [[nodiscard]] bool under_way() const noexcept { return under_way_; }
   [[nodiscard]] TimePoint time() const noexcept { return time_; }
 
+  [[nodiscard]] const FrameCounts& counts() const noexcept { return counts_; }
+
   void begin_if_due(TimePoint now) noexcept;
   /// Runs the frame's next callback, or ends the frame and says false. No checkpoint follows.
   bool run_next();
@@ -36,7 +38,11 @@ class Frames {
   TimePoint origin_;
   Duration period_{};
   TimePoint due_ = never;
+  /// Of the latest frame: when it was due, and the point of the grid at which it began.
+  TimePoint was_due_;
   TimePoint time_;
+  Duration lateness_{};
+  FrameCounts counts_;
   IdQueue callbacks_;
   std::size_t left_ = 0;
   bool under_way_ = false;

@@ -19,6 +19,7 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
   drop_cleared();
   CallbackTable& table = engine_.table;
   const CallbackId id = table.add_to(callbacks_, engine_.heap, callback, site, Kind::idle);
+  table[id.index].task.stamp = engine_.clock.stamp();
   if (timeout == Duration::zero()) return id;
 
   const auto time_out = [this, id] {
@@ -62,7 +63,8 @@ bool IdleCallbacks::run_in_period() {
   const CallbackId id = callbacks_.pop();
   clear_timeout_of(id);
   deadline_ = {std::min(period_end_, engine_.next_deadline()), false};
-  engine_.invoke(Source::idle, engine_.table[id.index].task.site, [&] { engine_.table.run(id); });
+  const Task& task = engine_.table[id.index].task;
+  engine_.run_due(Source::idle, task.site, task.stamp, never, [&] { engine_.table.run(id); });
   return true;
 }
 

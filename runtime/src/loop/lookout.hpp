@@ -27,7 +27,7 @@ class Lookout {
   void look() {
     using namespace std::chrono_literals;
     const TimePoint now = engine_.clock.now();
-    engine_.timers.collect(now);
+    engine_.collect_timers(now);
     engine_.frames.begin_if_due(now);
     known_deadline_ = engine_.next_deadline();
     if (engine_.clock.simulated()) return;

@@ -76,15 +76,15 @@ Loop::~Loop() {
   delete engine;
 }
 
-RunResult Loop::run() { return engine_of(*this).run({}); }
+RunResult Loop::run(Site site) { return engine_of(*this).run({.site = site}); }
 
-RunResult Loop::run_once() {
-  return engine_of(*this).run({.when_idle = WhenIdle::leave, .one_turn = true});
+RunResult Loop::run_once(Site site) {
+  return engine_of(*this).run({.site = site, .when_idle = WhenIdle::leave, .one_turn = true});
 }
 
-RunResult Loop::run_for(Delay budget, WhenIdle when_idle) {
+RunResult Loop::run_for(Delay budget, WhenIdle when_idle, Site site) {
   return engine_of(*this).run(
-      {.end = detail::later(now(), budget.length()), .when_idle = when_idle});
+      {.site = site, .end = detail::later(now(), budget.length()), .when_idle = when_idle});
 }
 
 void Loop::run_until_settled(detail::State& state, Site site) {
@@ -92,7 +92,7 @@ void Loop::run_until_settled(detail::State& state, Site site) {
   StopReason reason{};
   {
     const Goal goal(state, site);
-    reason = engine.run({.goal = &state}).reason;
+    reason = engine.run({.site = site, .goal = &state}).reason;
   }
   if (state.settled()) return;
   const std::string call = "tickloop: run_until at " + to_string(site);
@@ -146,9 +146,9 @@ TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Sit
 
 bool Loop::clear(CallbackId id) { return engine_of(*this).clear(id); }
 
-void Loop::unref(TimerId id) { engine_of(*this).table.set_referenced(id, false); }
+void Loop::unref(TimerId id) { engine_of(*this).set_referenced(id, false); }
 
-void Loop::ref(TimerId id) { engine_of(*this).table.set_referenced(id, true); }
+void Loop::ref(TimerId id) { engine_of(*this).set_referenced(id, true); }
 
 Sender Loop::sender(Site /*site*/) const {
   const auto& mailbox = engine_of(*this).mailbox;

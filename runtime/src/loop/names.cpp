@@ -11,6 +11,11 @@ std::string to_string(Site site) {
   return std::string(path.substr(path.rfind('/') + 1)) + ":" + std::to_string(site.line());
 }
 
+std::string_view to_string(PoolLane lane) {
+  constexpr std::array names{"timers", "files", "cpu"};
+  return names.at(static_cast<std::size_t>(lane));
+}
+
 std::string_view to_string(Profile profile) {
   constexpr std::array names{"browser", "node", "node10"};
   return names.at(static_cast<std::size_t>(profile));

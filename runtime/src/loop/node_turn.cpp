@@ -56,7 +56,7 @@ class NodeTurn final : public Turn {
     Timers& timers = engine_.timers;
     if (!begun_) {
       engine_.checkpoint.run();  // What a budget left over.
-      if (timers.any()) timers.collect(engine_.clock.now());
+      if (timers.any()) engine_.collect_timers(engine_.clock.now());
       begin(unlimited);
     }
     while (left_ > 0 && timers.has_next()) {

@@ -44,9 +44,16 @@ void Hold::set_referenced(bool referenced) noexcept {
       referenced ? engine_->referenced_holds + 1 : engine_->referenced_holds - 1;
 }
 
-void Operation::begin(Engine& engine, Site site) {
+void Operation::mark_started() noexcept {
+  if (timing.submitted != no_stamp)
+    timing.started.store(mailbox_->stamper.stamp(), std::memory_order_relaxed);
+}
+
+void Operation::begin(Engine& engine, PoolLane lane, Site site) {
   attach(engine, site, true);
   mailbox_ = engine.mailbox;
+  timing.lane = lane;
+  timing.submitted = engine.clock.stamp();
   ++engine.operations;
 }
 
@@ -57,9 +64,11 @@ void Operation::give_up() noexcept {
 }
 
 void Operation::hand_back() noexcept {
+  if (timing.submitted != no_stamp) timing.finished = mailbox_->stamper.stamp();
   auto task = [operation = std::unique_ptr<Operation>(this)] {
     if (operation->engine() == nullptr) return;
     operation->give_up();
+    if (Probe* probe = current_loop->probe) probe->operation_done(*operation);
     operation->complete();
   };
   post_persistently(mailbox_->completions, std::move(task), site());
@@ -67,8 +76,12 @@ void Operation::hand_back() noexcept {
 
 Bell::Bell(Engine& engine) : mailbox_(engine.mailbox) {}
 
-void Bell::ring() const noexcept {
-  post_persistently(mailbox_->expiries, [] {}, Site());
+void Bell::ring(TimePoint deadline, TimePoint woke) const noexcept {
+  thread_local const std::int32_t thread = gettid();
+  const auto task = [expiry = Expiry{deadline, woke, std::chrono::steady_clock::now(), thread}] {
+    if (Probe* probe = current_loop->probe) probe->timer_lane_rang(expiry);
+  };
+  post_persistently(mailbox_->expiries, task, Site());
 }
 
 TimePoint now_of(const Engine& engine) noexcept { return engine.clock.now(); }

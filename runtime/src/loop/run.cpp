@@ -14,8 +14,11 @@ RunResult Engine::run(const Slice& slice) {
   free_running_ = !slice.one_turn && !clock.simulated();
   callbacks_before_slice_ = callbacks_run_;
   if (!stopping_) mailbox->posts.set_stopped(false);
+  if (probe != nullptr) probe->enter_run(slice.site);
   const OnExit leave([this] {
     running = stopping_ = false;
+    if (probe != nullptr) timers.sharpen();
+    tell_probe(Activity::host);
     source = Source::script;
     timers.leave_timer();
   });
@@ -35,6 +38,7 @@ StopReason Engine::run_turns() {
     if (pause && stopping_) return StopReason::stopped;
     if (!alive() && !turn_->inside_batch()) {
       turn_->reset();
+      if (has_surplus()) tell_probe(Activity::housekeeping);
       trim();
       return StopReason::finished;
     }
@@ -73,6 +77,8 @@ bool Engine::wait() {
   timers.sharpen();
   const TimePoint deadline = std::min({next_deadline(), idle.next_period(), slice_.end});
 
+  tell_probe(may_block || clock.simulated() ? Activity::asleep : Activity::housekeeping);
+  const OnExit wake([this] { tell_probe(Activity::housekeeping); });
   if (clock.simulated() && operations == 0 && (has_deadline() || deadline != never) &&
       (may_block || slice_.one_turn)) {
     clock.jump_to(deadline);

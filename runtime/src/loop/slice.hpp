@@ -10,6 +10,7 @@ namespace tickloop::detail {
 class State;
 
 struct Slice {
+  Site site;
   TimePoint end = never;
   WhenIdle when_idle = WhenIdle::wait;
   bool one_turn = false;

@@ -3,25 +3,29 @@
 
 #include <algorithm>
 
+#include "inbox/stamper.hpp"
 #include "tickloop/options.hpp"
 
 namespace tickloop::detail {
 
 class TimeSource {
  public:
-  explicit TimeSource(Clock clock) noexcept : simulated_(clock == Clock::simulated) {}
+  TimeSource(Clock clock, Stamper& stamper) noexcept
+      : simulated_(clock == Clock::simulated), stamper_(stamper) {}
+
+  [[nodiscard]] Stamp stamp() const noexcept { return stamper_.stamp(); }
 
   [[nodiscard]] bool simulated() const noexcept { return simulated_; }
   [[nodiscard]] TimePoint now() const noexcept {
-    return simulated_ ? now_ : std::chrono::steady_clock::now();
+    return simulated_ ? stamper_.simulated_time() : std::chrono::steady_clock::now();
   }
 
   /// Moves the simulated clock, but never back.
-  void jump_to(TimePoint time) noexcept { now_ = std::max(now_, time); }
+  void jump_to(TimePoint time) noexcept { stamper_.set_simulated_time(std::max(now(), time)); }
 
  private:
   bool simulated_;
-  TimePoint now_;
+  Stamper& stamper_;
 };
 
 }  // namespace tickloop::detail

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "monitor/probe.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -39,6 +41,9 @@ TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
     throw;
   }
   ++count_;
+  table_[id.index].task.stamp = clock_.stamp();
+  if (loop_.probe != nullptr) [[unlikely]]
+    loop_.probe->deadlines_changed();
   return id;
 }
 
@@ -81,7 +86,7 @@ void Timers::arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first) 
     timer.deadline = now;
     // As in Chromium, a timer without a delay is a posted task.
     const auto task = [this, id] {
-      loop_.source = Source::timer;
+      loop_.source = table_.live(id) ? Source::timer : Source::script;
       if (table_.live(id)) run(id);
     };
     loop_.post(task, timer.task.site, Admission::ignore_close);
@@ -148,8 +153,8 @@ void Timers::clear(TimerId id) noexcept {
 }
 
 void Timers::collect(TimePoint now) {
-  if (in_batch()) return;
   batch_time_ = now;
+  batch_earliest_ = earliest();
   wheel_.collect(now, due_);
 }
 
@@ -170,6 +175,8 @@ bool Timers::find_next() {
   return true;
 }
 
+bool Timers::batch_has_more() const noexcept { return due_.size() > 1 || list_ != TimerId{}; }
+
 bool Timers::list_continues() {
   if (list_ == TimerId{}) return false;
   const std::uint32_t first = table_[list_.index].next;
@@ -185,6 +192,7 @@ bool Timers::list_continues() {
 
 void Timers::run_next() {
   const TimerId id = next();
+  batch_earliest_ = table_[id.index].deadline;
   if (list_ == TimerId{}) {
     due_.pop();
   } else {

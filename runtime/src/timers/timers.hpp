@@ -28,10 +28,15 @@ class Timers {
 
   /// Whether any timer is set, referenced or not.
   [[nodiscard]] bool any() const noexcept { return count_ != 0; }
+  [[nodiscard]] std::size_t count() const noexcept { return count_; }
+  /// As `earliest`, but counting the batch too.
+  [[nodiscard]] TimePoint oldest_due() const noexcept {
+    return in_batch() && batch_has_more() ? std::min(batch_earliest_, earliest()) : earliest();
+  }
   [[nodiscard]] TimePoint earliest() const noexcept { return wheel_.earliest(); }
   void sharpen() noexcept { wheel_.sharpen(); }
 
-  /// Starts a batch, unless the last one is unfinished.
+  /// Starts a batch. The last one must be over.
   void collect(TimePoint now);
   [[nodiscard]] bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
   [[nodiscard]] std::size_t batch_size() const noexcept { return due_.size(); }
@@ -55,6 +60,7 @@ class Timers {
   template <class F>
   TimerId start(TaskInit task, Site site, Kind kind, const F& arm);
   bool find_next();
+  [[nodiscard]] bool batch_has_more() const noexcept;
   void run(TimerId id);
   void repeat_in_browser(TimerId id);
   void repeat_in_node(TimerId id);
@@ -75,6 +81,8 @@ class Timers {
   /// The list whose due timers are being run.
   TimerId list_;
   TimePoint batch_time_;
+  /// The deadline of the batch's latest timer; none that waits is earlier.
+  TimePoint batch_earliest_;
   std::uint8_t nesting_ = 0;
   Lists lists_;
   TimerWheel wheel_;

@@ -6,6 +6,7 @@
 // B, then A was published before B took its ticket, so a reader whose horizon includes B sees A.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -42,6 +43,15 @@ class Inbox {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
   }
 
+  [[nodiscard]] std::size_t shared_backlog() const noexcept {
+    const std::uint64_t freed = freed_.load(std::memory_order_relaxed);
+    return std::max(gate_.load(std::memory_order_relaxed) & ticket_mask, freed) - freed;
+  }
+  /// The stamp of the first post since the loop last gathered, if posts are stamped.
+  [[nodiscard]] Stamp first_ungathered() const noexcept {
+    return first_ungathered_.load(std::memory_order_relaxed);
+  }
+
   // Loop thread.
 
   /// Open, and every accepted task has been taken.
@@ -62,6 +72,9 @@ class Inbox {
   [[nodiscard]] bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
   Task& take() noexcept;
+  /// The next task and the thread that posted it, if `has_gathered`.
+  [[nodiscard]] const Task& peek() const noexcept;
+  [[nodiscard]] std::int32_t next_thread() const noexcept;
 
   /// Lets `has_task` spin for a moment when it is close behind a fast producer.
   void allow_lingering() noexcept { until_linger_ = 1; }
@@ -107,6 +120,7 @@ class Inbox {
 
   /// The next ticket, and the two bits above.
   alignas(cache_line) Atomic<std::uint64_t> gate_{0};
+  Atomic<Stamp> first_ungathered_{no_stamp};
   /// A copy of `taken_`, which producers read only when the inbox looks full.
   alignas(cache_line) Atomic<std::uint64_t> freed_{0};
 

@@ -10,6 +10,7 @@
 
 namespace tickloop::detail {
 
+class Probe;
 class State;
 
 /// An entry of the microtask or `next_tick` queue, or a reaction that waits on a promise. A job
@@ -40,6 +41,8 @@ struct LoopState {
   List<State> unhandled;
   /// Those that got one after they were reported.
   List<State> handled_late;
+  /// The monitor, if there is one.
+  Probe* probe = nullptr;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

@@ -2,6 +2,7 @@
 // its deadlines. Loop thread only, except where noted.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -22,6 +23,8 @@ class Hold : public Link {
   [[nodiscard]] Site site() const noexcept { return site_; }
   [[nodiscard]] bool referenced() const noexcept { return referenced_; }
   [[nodiscard]] virtual std::string describe() const = 0;
+
+  [[nodiscard]] virtual bool is_operation() const noexcept { return false; }
 
   void set_referenced(bool referenced) noexcept;
 
@@ -47,12 +50,27 @@ class Operation : public Hold {
  public:
   virtual ~Operation() { give_up(); }
 
-  void begin(Engine& engine, Site site);
+  /// For a monitor.
+  struct Timing {
+    PoolLane lane = PoolLane::timers;
+    Stamp submitted = no_stamp;
+    /// The loop may read this while the operation is out.
+    std::atomic<Stamp> started{no_stamp};
+    Stamp finished = no_stamp;
+  };
+
+  [[nodiscard]] bool is_operation() const noexcept final { return true; }
+
+  void begin(Engine& engine, PoolLane lane, Site site);
+  /// Any thread: the work starts now.
+  void mark_started() noexcept;
   /// Any thread, once: gives the operation to the loop, which calls `complete` unless it was
   /// given up, and then deletes it. If the loop is gone it is deleted here.
   void hand_back() noexcept;
   /// The loop stops waiting for this.
   void give_up() noexcept;
+
+  Timing timing;
 
  protected:
   virtual void complete() = 0;
@@ -61,11 +79,18 @@ class Operation : public Hold {
   std::shared_ptr<Mailbox> mailbox_;
 };
 
+struct Expiry {
+  TimePoint deadline;
+  TimePoint woke;
+  TimePoint posted;
+  std::int32_t thread;
+};
+
 /// The way for a thread that waits for a loop's deadline to say that it has come. Any thread.
 class Bell {
  public:
   explicit Bell(Engine& engine);
-  void ring() const noexcept;
+  void ring(TimePoint deadline, TimePoint woke) const noexcept;
 
  private:
   std::shared_ptr<Mailbox> mailbox_;

@@ -13,6 +13,8 @@ namespace tickloop::detail {
 
 using TaskQueue = BlockQueue<Task, Heap::largest_block>;
 
+Stamp stamp_for(Probe& probe, Source source) noexcept;
+
 struct Queues : LoopState {
   /// Where other threads post.
   Inbox* inbox = nullptr;
@@ -37,6 +39,7 @@ struct Queues : LoopState {
       task.emplace(std::forward<F>(callable));
       task.site = site;
     }
+    task.stamp = probe == nullptr ? no_stamp : stamp_for(*probe, to);
     tasks.commit();
     if (to != Source::posted) other_sources_used = true;
   }

@@ -14,6 +14,10 @@
 
 namespace tickloop::detail {
 
+/// When something was queued, in a monitor's units.
+using Stamp = std::int64_t;
+inline constexpr Stamp no_stamp = -1;
+
 /// A slot that is filled where it will run, so a task is never moved. Whoever fills it ends it
 /// with `run` or `destroy`.
 class Task {
@@ -21,6 +25,7 @@ class Task {
   static constexpr std::size_t inline_size = 40;
 
   Site site;
+  Stamp stamp;
 
   template <class F>
   void emplace(F&& callable) {

@@ -7,7 +7,7 @@
 
 #include <ctime>
 
-#include "loop/timespec.hpp"
+#include "system/timespec.hpp"
 #include "tickloop/detail/cpu.hpp"
 
 namespace tickloop::detail {

@@ -1,0 +1,150 @@
+// Says which callback was late, what held it up, and why.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tickloop/histogram.hpp"
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+class Loop;
+
+namespace detail {
+class Probe;
+}
+
+enum class Cause : std::uint8_t {
+  unknown,  ///< No one thing explains half of the delay.
+  long_callback,
+  blocking_call,
+  microtask_chain,
+  tick_chain,
+  task_flood,
+  higher_priority,
+  full_pool_lane,
+  host_not_stepping,
+  os_not_running,
+};
+
+std::string_view to_string(Cause cause);
+
+/// A callback, by the line that scheduled it.
+struct Place {
+  Site site;
+  Source source = Source::script;
+  /// From `tickloop::label`.
+  std::string label;
+};
+
+struct Report {
+  /// What was late. A report without one is of a stall: a task that held the loop too long.
+  std::optional<Place> victim;
+  /// Absent when the cause is unknown or the OS.
+  std::optional<Place> culprit;
+  Cause cause = Cause::unknown;
+  /// How late the victim was, or how long the stall.
+  Duration delay{};
+  /// How much of that went to the culprit, and in how many callbacks.
+  Duration blamed{};
+  std::uint64_t count = 0;
+  /// It had not ended when the report was made.
+  bool ongoing = false;
+  /// Reports that the rate limit held back since the last one.
+  std::uint64_t suppressed = 0;
+};
+
+/// One line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...".
+std::string to_string(const Report& report);
+
+struct SourceStats {
+  /// From the due or ready time to the start.
+  Histogram lag;
+  Histogram run_time;
+  /// Sampled every few milliseconds while the loop works. For timers it counts all that are set.
+  Histogram depth_samples;
+  std::size_t depth = 0;
+  /// How long the oldest item has been ready. Work that is starved shows only here.
+  Duration oldest{};
+};
+
+struct LaneStats {
+  /// Before a thread took the job; for the timer lane, how late it woke.
+  Histogram waiting;
+  Histogram service;
+};
+
+/// Everything since the monitor was made.
+struct Snapshot {
+  Duration elapsed{};
+  /// The share of that time in which the loop ran callbacks, from 0 to 1.
+  double utilisation = 0;
+  std::array<SourceStats, source_count> sources;
+  std::array<LaneStats, pool_lane_count> lanes;
+  /// Of the checkpoints that ran anything.
+  Histogram checkpoint_time;
+  Histogram checkpoint_jobs;
+  FrameCounts frames;
+  /// The latest 64.
+  std::vector<Report> reports;
+
+  const SourceStats& operator[](Source source) const {
+    return sources.at(static_cast<std::size_t>(source));
+  }
+  const LaneStats& operator[](PoolLane lane) const {
+    return lanes.at(static_cast<std::size_t>(lane));
+  }
+};
+
+/// The form that `tickloop-lab report` reads.
+std::string to_json(const Snapshot& snapshot);
+
+struct MonitorOptions {
+  /// A longer stall, or a callback later than this, is reported.
+  Duration threshold = std::chrono::milliseconds(50);
+  /// By default a line goes to stderr. Called on the loop's thread or the watchdog's, never on both
+  /// at once. After a burst of 10, there is at most one report a second.
+  std::function<void(const Report&)> on_report;
+  /// The flight recorder keeps this many events, of 64 bytes each. 0 turns it off.
+  std::size_t trace_events = 16'384;
+  /// If set, the trace is written here after each report, over the one before.
+  std::filesystem::path trace_on_stall;
+};
+
+/// Made and destroyed on the loop's thread; a loop has at most one. It never changes the order of
+/// callbacks. The other calls are safe on any thread, also during a stall and after the loop is
+/// gone.
+class Monitor {
+ public:
+  explicit Monitor(Loop& loop, MonitorOptions options = {});
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+  ~Monitor();
+
+  [[nodiscard]] Snapshot snapshot() const;
+
+  /// Writes the flight recorder as Chrome trace JSON, which Perfetto opens.
+  void write_trace(std::ostream& out) const;
+  /// Throws `std::system_error` if the file cannot be written.
+  void write_trace(const std::filesystem::path& path) const;
+
+ private:
+  std::unique_ptr<detail::Probe> probe_;
+};
+
+/// Names the running callback in reports and traces. Does nothing without a monitor. Labels are cut
+/// at 100 bytes, and those after the first 4,096 different ones are ignored.
+void label(std::string_view text);
+
+}  // namespace tickloop

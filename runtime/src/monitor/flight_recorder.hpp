@@ -1,0 +1,94 @@
+// The latest events, in a ring that the loop thread writes and any thread may read.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <vector>
+
+#include "monitor/ledger.hpp"
+
+namespace tickloop::detail {
+
+inline constexpr Nanos no_time = std::numeric_limits<Nanos>::min();
+
+struct TraceEvent {
+  enum class Type : std::uint8_t {
+    task,
+    microtask,
+    checkpoint,
+    file_job,
+    cpu_job,
+    timer_expiry,
+    unfinished
+  };
+
+  Type type = Type::task;
+  Source source = Source::script;
+  Site site;
+  const std::string* label = nullptr;
+  Nanos start = 0;
+  Nanos end = 0;
+  /// Where and when it was scheduled: the tail of its arrow.
+  Nanos scheduled = no_time;
+  /// A task's lag, a job's wait, or the number of microtasks in a checkpoint.
+  std::int64_t figure = 0;
+  /// 0 is the loop thread.
+  std::int32_t thread = 0;
+  std::int32_t scheduling_thread = 0;
+};
+
+class FlightRecorder {
+ public:
+  explicit FlightRecorder(std::size_t capacity) : slots_(capacity) {}
+
+  [[gnu::always_inline]] void record(const TraceEvent& event) noexcept {
+    if (slots_.empty()) return;
+    const std::uint64_t number = written_.load(std::memory_order_relaxed);
+    // Partner: the fence in `read`. Whoever sees a word of this event also sees that `number` were
+    // written.
+    std::atomic_thread_fence(std::memory_order_release);
+    Slot& slot = slots_[next_];
+    next_ = next_ + 1 == slots_.size() ? 0 : next_ + 1;
+    slot.type.set(event.type);
+    slot.source.set(event.source);
+    slot.site.set(event.site);
+    slot.label.store(event.label, std::memory_order_release);  // Partner: `read`, which follows it.
+    slot.start.set(event.start);
+    slot.end.set(event.end);
+    slot.scheduled.set(event.scheduled);
+    slot.figure.set(event.figure);
+    slot.thread.set(event.thread);
+    slot.scheduling_thread.set(event.scheduling_thread);
+    written_.store(number + 1, std::memory_order_release);  // Partner: `read`.
+  }
+
+  /// `unfinished` is what the loop is doing now.
+  void write(std::ostream& out, std::int32_t loop_thread,
+             const std::optional<TraceEvent>& unfinished) const;
+
+ private:
+  struct alignas(64) Slot {
+    Published<TraceEvent::Type> type;
+    Published<Source> source;
+    Published<Site> site;
+    std::atomic<const std::string*> label;
+    Published<Nanos> start;
+    Published<Nanos> end;
+    Published<Nanos> scheduled;
+    Published<std::int64_t> figure;
+    Published<std::int32_t> thread;
+    Published<std::int32_t> scheduling_thread;
+  };
+
+  /// Gives the number of events that were overwritten.
+  std::uint64_t read(std::vector<TraceEvent>& events) const;
+
+  std::vector<Slot> slots_;
+  std::size_t next_ = 0;
+  std::atomic<std::uint64_t> written_{0};
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,125 @@
+#include "monitor/json.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "tickloop/monitor.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
+
+/// The length of the UTF-8 sequence of two to four bytes that `text` starts with, or 0.
+std::size_t sequence_length(std::string_view text) {
+  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
+  const auto length = static_cast<std::size_t>(std::countl_one(byte(0)));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = byte(0) & (0x7FU >> length);
+  for (std::size_t index = 1; index < length; ++index) {
+    if (byte(index) >> 6 != 2) return 0;
+    code = code << 6 | (byte(index) & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
+  return code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+}
+
+std::string histogram_json(const Histogram& histogram) {
+  std::string text;
+  for (const auto& [value, count] : histogram.buckets()) {
+    text += (text.empty() ? "[" : ",[") + std::to_string(value) + "," + std::to_string(count) + "]";
+  }
+  return "[" + text + "]";
+}
+
+class JsonObject {
+ public:
+  JsonObject& raw(std::string_view name, const std::string& json) {
+    text_ += (text_.empty() ? "" : ",") + json_string(name) + ":" + json;
+    return *this;
+  }
+  JsonObject& text(std::string_view name, std::string_view value) {
+    return raw(name, json_string(value));
+  }
+  JsonObject& histogram(std::string_view name, const Histogram& value) {
+    return raw(name, histogram_json(value));
+  }
+  template <std::integral T>
+  JsonObject& number(std::string_view name, T value) {
+    return raw(name, std::to_string(value));
+  }
+  [[nodiscard]] std::string done() const { return "{" + text_ + "}"; }
+
+ private:
+  std::string text_;
+};
+
+}  // namespace
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const std::size_t length = byte < 0x80 ? 1 : sequence_length(text);
+    if (length == 0) {
+      quoted += "\\ufffd";
+    } else if (byte < 0x20 || byte == '"' || byte == '\\') {
+      constexpr std::string_view digits = "0123456789abcdef";
+      quoted += {'\\', 'u', '0', '0', digits[byte / 16], digits[byte % 16]};
+    } else {
+      quoted += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return quoted + '"';
+}
+
+}  // namespace detail
+
+std::string to_json(const Snapshot& snapshot) {
+  using detail::JsonObject;
+  JsonObject sources;
+  for (std::size_t index = 0; index < source_count; ++index) {
+    const SourceStats& stats = snapshot.sources[index];
+    if (stats.run_time.count() == 0 && stats.depth == 0) continue;
+    sources.raw(to_string(static_cast<Source>(index)),
+                JsonObject()
+                    .histogram("lag_ns", stats.lag)
+                    .histogram("run_time_ns", stats.run_time)
+                    .histogram("depth_samples", stats.depth_samples)
+                    .number("depth", stats.depth)
+                    .number("oldest_ns", stats.oldest.count())
+                    .done());
+  }
+  JsonObject lanes;
+  for (std::size_t index = 0; index < pool_lane_count; ++index) {
+    const LaneStats& stats = snapshot.lanes[index];
+    lanes.raw(to_string(static_cast<PoolLane>(index)), JsonObject()
+                                                           .histogram("waiting_ns", stats.waiting)
+                                                           .histogram("service_ns", stats.service)
+                                                           .done());
+  }
+  std::string reports;
+  for (const Report& report : snapshot.reports) {
+    reports +=
+        (reports.empty() ? "" : ",") +
+        JsonObject().text("cause", to_string(report.cause)).text("text", to_string(report)).done();
+  }
+  const auto busy = static_cast<std::int64_t>(snapshot.utilisation *
+                                              static_cast<double>(snapshot.elapsed.count()));
+  return JsonObject()
+      .text("format", "tickloop-snapshot")
+      .number("version", 1)
+      .number("elapsed_ns", snapshot.elapsed.count())
+      .number("busy_ns", busy)
+      .raw("sources", sources.done())
+      .raw("lanes", lanes.done())
+      .histogram("checkpoint_time_ns", snapshot.checkpoint_time)
+      .histogram("checkpoint_jobs", snapshot.checkpoint_jobs)
+      .number("frames", snapshot.frames.rendered)
+      .number("late_frames", snapshot.frames.late)
+      .number("dropped_frames", snapshot.frames.dropped)
+      .raw("reports", "[" + reports + "]")
+      .done();
+}
+
+}  // namespace tickloop

@@ -1,0 +1,103 @@
+// Where the loop thread's time went, in enough detail to explain a delay afterwards. Loop thread
+// only.
+//
+// Time is summed by account over an epoch of a few milliseconds, and then joins a bounded history.
+// So a flood of millions of tasks costs a few entries, and the kernel is asked once an epoch.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "monitor/stamp_clock.hpp"
+#include "monitor/thread_usage.hpp"
+#include "tickloop/monitor.hpp"
+
+namespace tickloop::detail {
+
+enum class Activity : std::uint8_t {
+  callback,
+  microtask_chain,
+  tick_chain,
+  asleep,
+  host,
+  housekeeping,  ///< The loop's own work, for which nobody is blamed.
+};
+
+inline std::uintptr_t key_of(Site site) noexcept { return std::bit_cast<std::uintptr_t>(site); }
+
+struct Account {
+  Site site;
+  /// Interned, so that equal labels are one pointer.
+  const std::string* label = nullptr;
+  Source source = Source::script;
+  Activity activity = Activity::host;
+
+  [[nodiscard]] Place place() const { return {site, source, label != nullptr ? *label : ""}; }
+
+  friend bool operator==(const Account& left, const Account& right) noexcept {
+    return key_of(left.site) == key_of(right.site) && left.label == right.label &&
+           left.source == right.source && left.activity == right.activity;
+  }
+};
+
+class Ledger {
+ public:
+  /// `usage` is null on the simulated clock.
+  Ledger(Nanos now, Nanos threshold, ThreadUsage* usage);
+
+  [[nodiscard]] Nanos epoch_length() const noexcept { return epoch_length_; }
+  [[nodiscard]] bool epoch_is_over(Nanos now) const noexcept {
+    return now - epoch_start_ >= epoch_length_;
+  }
+
+  /// Adds a span that is shorter than an epoch, and holds `count` callbacks.
+  void add(const Account& account, Nanos time, std::uint64_t count) noexcept {
+    if (open_count_ == 0 || !(open_[recent_].account == account)) [[unlikely]] {
+      if (!select(account)) return;
+    }
+    open_[recent_].time += time;
+    open_[recent_].count += count;
+  }
+
+  void end_epoch(Nanos now) noexcept;
+  /// Ends the epoch, and gives a longer span one of its own.
+  void add_long(const Account& account, Nanos start, Nanos end) noexcept;
+
+  /// Explains the time from `from` to `to`. `victim` is the source that waited, where sources
+  /// have strict priorities, and otherwise `Source::script`.
+  [[nodiscard]] Report explain(Nanos from, Nanos to, Source victim) const;
+
+ private:
+  struct Entry {
+    Account account;
+    Nanos time = 0;
+    std::uint64_t count = 0;
+    Nanos start = 0;
+    Nanos end = 0;
+    /// The parts of `time` in which the thread was not on a CPU.
+    ThreadUsage::OffCpu off_cpu;
+  };
+
+  static constexpr std::size_t history_size = 16'384;
+
+  bool select(const Account& account) noexcept;
+  [[nodiscard]] Nanos open_time_outside_callbacks() const noexcept;
+  ThreadUsage::OffCpu sample(Nanos now, Nanos outside) noexcept;
+  void flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept;
+  void append(const Entry& entry) noexcept;
+  [[nodiscard]] std::vector<Entry> totals(Nanos from, Nanos to) const;
+
+  ThreadUsage* usage_;
+  Nanos epoch_length_;
+  Nanos epoch_start_;
+  /// Time for which there is no room here goes unexplained.
+  std::array<Entry, 16> open_;
+  std::size_t open_count_ = 0;
+  std::size_t recent_ = 0;
+  std::vector<Entry> history_;
+  std::uint64_t appended_ = 0;
+};
+
+}  // namespace tickloop::detail

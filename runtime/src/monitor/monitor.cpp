@@ -1,0 +1,37 @@
+#include "tickloop/monitor.hpp"
+
+#include <stdexcept>
+
+#include "loop/engine.hpp"
+#include "monitor/probe.hpp"
+#include "tickloop/loop.hpp"
+
+namespace tickloop {
+
+Monitor::Monitor(Loop& loop, MonitorOptions options) {
+  constexpr std::size_t most_events = std::size_t{1} << 24;
+  detail::Engine& engine = detail::engine_of(loop);
+  if (engine.probe != nullptr) detail::misuse("this Loop already has a Monitor");
+  if (options.threshold <= Duration::zero())
+    throw std::invalid_argument("tickloop: a monitor's threshold must be positive");
+  if (options.trace_events > most_events)
+    throw std::invalid_argument("tickloop: trace_events must be at most 16,777,216");
+  probe_ = std::make_unique<detail::Probe>(engine, std::move(options));
+}
+
+Monitor::~Monitor() = default;
+
+Snapshot Monitor::snapshot() const { return probe_->board().snapshot(); }
+
+void Monitor::write_trace(std::ostream& out) const { probe_->board().write_trace(out); }
+
+void Monitor::write_trace(const std::filesystem::path& path) const {
+  probe_->board().write_trace(path);
+}
+
+void label(std::string_view text) {
+  if (detail::current_loop == nullptr) return;
+  if (detail::Probe* probe = detail::current_loop->probe) probe->set_label(text);
+}
+
+}  // namespace tickloop

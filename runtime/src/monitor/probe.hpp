@@ -1,0 +1,110 @@
+// The monitor's half on the loop thread. The loop tells it whenever it turns to something else, and
+// one reading of the cycle counter both ends the span before and starts the next.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "monitor/board.hpp"
+#include "monitor/watchdog.hpp"
+#include "tickloop/detail/port.hpp"
+
+namespace tickloop::detail {
+
+class Probe final : public Hold {
+ public:
+  Probe(Engine& engine, MonitorOptions options);
+  ~Probe() { end_with_loop(); }
+
+  [[nodiscard]] const Board& board() const noexcept { return board_; }
+  [[nodiscard]] std::string describe() const override { return "Monitor"; }
+  void end_with_loop() noexcept override;
+
+  /// `due` is `never` for a task that was ready when it was queued. `thread` queued it; 0 is ours.
+  void begin_task(Source source, Site site, Stamp queued, TimePoint due,
+                  std::int32_t thread) noexcept;
+  void begin_job(Site site, bool is_tick) noexcept;
+  /// Sleep, housekeeping or the host's code.
+  void begin_other(Activity activity) noexcept;
+  /// The host calls `run` at `site`.
+  void enter_run(Site site) noexcept;
+
+  /// Gives the stamp for a task that joins a local queue.
+  Stamp queued(Source source) noexcept;
+  void deadlines_changed() noexcept;
+  void operation_done(const Operation& operation) noexcept;
+  void timer_lane_rang(const Expiry& expiry) noexcept;
+  void set_label(std::string_view text);
+
+ private:
+  /// A checkpoint counts as a chain from this many jobs on.
+  static constexpr std::uint64_t shortest_chain = 16;
+
+  struct PoolRun {
+    Site site;
+    PoolLane lane;
+    Nanos start;
+    Nanos end;
+  };
+
+  /// The task at the head of a queue, and for how long it has been seen there.
+  struct Waiting {
+    Stamp stamp = no_stamp;
+    Nanos first_since = 0;
+    std::uint64_t sightings = 0;
+  };
+  /// One stall makes every head look old once; only a head that stays is being passed over.
+  static constexpr std::uint64_t fewest_sightings = 4;
+
+  Nanos read_clock() noexcept;
+  Nanos end_span() noexcept;
+  Nanos end_task() noexcept;
+  void end_callback(Nanos now) noexcept;
+  void end_checkpoint(Nanos now) noexcept;
+  void begin_span(const Account& account, Nanos now) noexcept;
+  void show_queue(Source source) noexcept;
+
+  // In diagnosis.cpp: the rare paths, which make reports.
+  Nanos diagnose(Nanos now) noexcept;
+  void sample_queues(Nanos now);
+  void report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing);
+  void report_stall(Nanos now);
+  void report_lane_wait(const PoolRun& victim, Nanos submitted);
+  bool is_news(Site victim, Nanos ready, Nanos now);
+  void deliver(Report report);
+
+  Engine& loop_;
+  Board board_;
+  Ledger ledger_;
+  const Nanos threshold_;
+
+  Account span_;
+  Nanos span_start_;
+  /// The callback that is running, or whose checkpoint is.
+  Account task_;
+  Nanos task_start_;
+  Nanos task_ready_ = no_time;
+  Nanos task_queued_ = no_time;
+  std::int32_t task_thread_ = 0;
+  bool in_callback_ = false;
+  Nanos checkpoint_start_ = 0;
+  std::uint64_t jobs_ = 0;
+  bool epoch_ended_ = false;
+
+  /// The time of the diagnosis that is being made.
+  Nanos now_ = 0;
+  Site run_site_;
+  std::uint64_t reports_made_ = 0;
+  std::array<Waiting, source_count> waiting_;
+  FrameCounts frames_before_;
+  std::set<std::string, std::less<>> labels_;
+  /// When each site was last reported as a victim.
+  std::unordered_map<std::uintptr_t, Nanos> last_reported_;
+  std::vector<PoolRun> pool_runs_;
+  std::uint64_t pool_run_count_ = 0;
+  std::optional<Watchdog> watchdog_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,139 @@
+#include "monitor/reporter.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace tickloop {
+namespace {
+
+std::string time_text(Duration length) {
+  using namespace std::chrono_literals;
+  if (length < 2ms) return std::to_string(length / 1us) + " us";
+  return std::to_string(std::chrono::round<std::chrono::milliseconds>(length).count()) + " ms";
+}
+
+std::string count_text(std::uint64_t count) {
+  std::string text = std::to_string(count);
+  for (std::size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return text;
+}
+
+std::string place_text(const Place& place) {
+  return to_string(place.site) + (place.label.empty() ? "" : " (" + place.label + ")");
+}
+
+std::string victim_text(const Place& victim) {
+  constexpr std::array names{"timer set",
+                             "I/O started",
+                             "task posted",
+                             "user-blocking task posted",
+                             "background task posted",
+                             "input queued",
+                             "immediate set",
+                             "pending callback queued",
+                             "phase hook set",
+                             "close callback queued",
+                             "frame requested",
+                             "idle callback requested",
+                             "code"};
+  static_assert(names.size() == source_count);
+  return names.at(static_cast<std::size_t>(victim.source)) + (" at " + place_text(victim));
+}
+
+std::string culprit_text(const Report& report) {
+  const std::string at = report.culprit ? place_text(*report.culprit) : "";
+  const std::string count = count_text(report.count);
+  const bool one = report.count <= 1;
+  switch (report.cause) {
+    case Cause::long_callback:
+      return (one ? "one long callback" : count + " long callbacks") + " scheduled at " + at;
+    case Cause::blocking_call:
+      return (one ? "a blocking call in the callback"
+                  : "blocking calls in " + count + " callbacks") +
+             " scheduled at " + at;
+    case Cause::microtask_chain:
+      return count + " microtasks started at " + at;
+    case Cause::tick_chain:
+      return count + " next_tick callbacks started at " + at;
+    case Cause::task_flood:
+      return "a flood of " + count + " tasks from " + at;
+    case Cause::higher_priority:
+      return count + " tasks of higher priority from " + at;
+    case Cause::full_pool_lane:
+      return "waiting in a full pool lane, behind " + (one ? "a job" : count + " jobs") + " from " +
+             at;
+    case Cause::host_not_stepping:
+      return "the host, which did not step the loop (it does so at " + at + ")";
+    case Cause::os_not_running:
+      return "the OS, which did not run the loop's thread";
+    case Cause::unknown:
+      break;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string_view to_string(Cause cause) {
+  constexpr std::array names{
+      "unknown",    "long_callback",   "blocking_call",  "microtask_chain",   "tick_chain",
+      "task_flood", "higher_priority", "full_pool_lane", "host_not_stepping", "os_not_running"};
+  return names.at(static_cast<std::size_t>(cause));
+}
+
+std::string to_string(const Report& report) {
+  const std::string delay = time_text(report.delay);
+  std::string text;
+  if (report.victim) {
+    text = victim_text(*report.victim) +
+           (report.ongoing ? " has been waiting for " + delay : " ran " + delay + " late");
+  } else {
+    text =
+        (report.ongoing ? "the loop has been stalled for " : "the loop was stalled for ") + delay;
+  }
+  text += report.cause == Cause::unknown
+              ? ": the cause is unknown"
+              : ": " + time_text(report.blamed) + " went to " + culprit_text(report);
+  if (report.suppressed != 0)
+    text += " [" + count_text(report.suppressed) + " earlier reports were held back]";
+  return text;
+}
+
+namespace detail {
+
+bool Reporter::admit(Nanos now) {
+  constexpr Nanos interval = 1'000'000'000;
+  constexpr Nanos burst = 10;
+  const std::scoped_lock lock(mutex_);
+  if (recovered_at_ - now > (burst - 1) * interval) {
+    ++suppressed_;
+    return false;
+  }
+  recovered_at_ =
+      to_nanos(later(TimePoint(Duration(std::max(recovered_at_, now))), Duration(interval)));
+  return true;
+}
+
+void Reporter::deliver(Report report) {
+  const std::scoped_lock delivering(delivery_mutex_);
+  {
+    const std::scoped_lock lock(mutex_);
+    report.suppressed = std::exchange(suppressed_, 0);
+    if (latest_.size() == 64) latest_.pop_front();
+    latest_.push_back(report);
+  }
+  if (handler_) {
+    handler_(report);
+  } else {
+    static_cast<void>(std::fprintf(stderr, "tickloop: %s\n", to_string(report).c_str()));
+  }
+}
+
+std::vector<Report> Reporter::latest() const {
+  const std::scoped_lock lock(mutex_);
+  return {latest_.begin(), latest_.end()};
+}
+
+}  // namespace detail
+}  // namespace tickloop

@@ -1,0 +1,130 @@
+#include "monitor/watchdog.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "tickloop/detail/start_thread.hpp"
+
+namespace tickloop::detail {
+
+using namespace std::chrono_literals;
+
+void shielded(const std::function<void()>& action) noexcept {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    static_cast<void>(
+        std::fprintf(stderr, "tickloop: a monitor's report failed: %s\n", error.what()));
+  } catch (...) {
+    static_cast<void>(std::fputs("tickloop: a monitor's report failed\n", stderr));
+  }
+}
+
+Watchdog::Watchdog(Board& board)
+    : board_(board), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
+
+Watchdog::~Watchdog() {
+  stopping_.store(true, std::memory_order_relaxed);
+  dormant_.unpark();
+  between_looks_.unpark();
+  thread_.join();
+}
+
+void Watchdog::request_trace() noexcept {
+  if (board_.options.trace_on_stall.empty()) return;
+  trace_wanted_.store(true, std::memory_order_release);  // Partner: `write_requested_trace`.
+  dormant_.unpark();
+  between_looks_.unpark();
+}
+
+void Watchdog::write_requested_trace() {
+  if (trace_wanted_.exchange(false, std::memory_order_acquire)) {  // Partner: `request_trace`.
+    shielded([this] { board_.write_trace(board_.options.trace_on_stall); });
+  }
+}
+
+void Watchdog::watch() {
+  const Duration interval = std::clamp<Duration>(board_.options.threshold / 4, 250us, 1s);
+  const auto called = [this] {
+    return stopping_.load(std::memory_order_relaxed) ||
+           trace_wanted_.load(std::memory_order_relaxed);
+  };
+  const auto awake = [&] {
+    return called() || board_.activity.get() != Activity::asleep ||
+           board_.task_serial.get() != seen_.serial;
+  };
+  while (!stopping_.load(std::memory_order_relaxed)) {
+    shielded([this] { look(); });
+    write_requested_trace();
+    between_looks_.park(called, std::chrono::steady_clock::now() + interval);
+    dormant_.park(awake, never);
+  }
+  write_requested_trace();
+}
+
+void Watchdog::look() {
+  const Sighting before = seen_;
+  seen_.serial = board_.task_serial.get();
+  seen_.time = std::chrono::steady_clock::now();
+  seen_.cpu = board_.usage.cpu_time();
+  seen_.jobs = board_.jobs_in_checkpoint.get();
+  if (seen_.serial != before.serial) {
+    seen_.since = seen_.time;
+    seen_.first_cpu = seen_.cpu;
+    seen_.next_report = board_.options.threshold;
+    return;
+  }
+
+  const Activity activity = board_.activity.get();
+  const bool simulated = board_.clock.simulated();
+  if (activity == Activity::asleep || (activity == Activity::host && simulated)) return;
+  Duration length =
+      seen_.time - (simulated ? seen_.since : TimePoint(Duration(board_.task_start.get())));
+  if (activity == Activity::host) length = std::min(length, longest_wait());
+  if (length <= seen_.next_report) return;
+
+  const Report report = describe_stall(length, before);
+  // One look that finds the thread off its CPU proves little, so the OS gets more time.
+  if (report.cause == Cause::os_not_running && length <= 4 * seen_.next_report) return;
+  if (board_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
+  seen_.next_report = length + std::max<Duration>(length, 1s);
+  board_.reported_serial.set(seen_.serial);
+  // Simulated time stands still in a stall, and the doubling above is limit enough.
+  if (!simulated && !board_.reporter.admit(board_.now())) return;
+  request_trace();
+  board_.reporter.deliver(report);
+}
+
+Duration Watchdog::longest_wait() const noexcept {
+  Duration longest{};
+  for (std::size_t index = 0; index < source_count; ++index)
+    longest = std::max(longest, board_.oldest(static_cast<Source>(index)));
+  return longest;
+}
+
+Report Watchdog::describe_stall(Duration length, const Sighting& before) const {
+  const Account running = board_.current();
+  Report report{
+      .culprit = running.place(), .delay = length, .blamed = length, .count = 1, .ongoing = true};
+  const Nanos cpu = seen_.cpu - before.cpu;
+  const bool in_chain =
+      running.activity == Activity::microtask_chain || running.activity == Activity::tick_chain;
+  if (running.activity == Activity::housekeeping) return {.delay = length, .ongoing = true};
+  if (running.activity == Activity::host) {
+    report.cause = Cause::host_not_stepping;
+  } else if (in_chain && seen_.jobs != before.jobs) {
+    report.cause =
+        running.activity == Activity::tick_chain ? Cause::tick_chain : Cause::microtask_chain;
+    report.count = seen_.jobs;
+  } else if (!board_.usage.runnable() && cpu < (seen_.time - before.time).count() / 2) {
+    report.cause = Cause::blocking_call;
+  } else if (cpu > 0 && seen_.cpu - seen_.first_cpu > (seen_.time - seen_.since).count() / 4) {
+    report.cause = Cause::long_callback;
+  } else {
+    report.cause = Cause::os_not_running;
+    report.culprit.reset();
+  }
+  return report;
+}
+
+}  // namespace tickloop::detail

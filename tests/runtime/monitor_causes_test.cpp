@@ -1,0 +1,272 @@
+// Each cause is planted, and must give the right victim, culprit and cause.
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "support/fixtures.hpp"
+
+namespace {
+
+using tl::Cause;
+
+class Watched {
+ public:
+  explicit Watched(tl::LoopOptions options, tl::Duration threshold = 50ms)
+      : loop(options),
+        monitor(loop, {.threshold = threshold, .on_report = [](const tl::Report&) {}}) {}
+
+  /// Sets the timer that will be late.
+  void set_victim(tl::Duration delay = 10ms, tl::Site site = tl::Site::current()) {
+    victim_place = tl::to_string(site);
+    loop.after(delay, [this] { fired = true; }, site);
+  }
+
+  [[nodiscard]] tl::Report report_for_victim(bool ongoing = false) const {
+    for (const tl::Report& report : monitor.snapshot().reports) {
+      if (report.victim && tl::to_string(report.victim->site) == victim_place &&
+          report.ongoing == ongoing)
+        return report;
+    }
+    ADD_FAILURE() << "no report names " << victim_place;
+    return {};
+  }
+
+  void expect(Cause cause, const std::string& culprit) {
+    loop.run();
+    const tl::Report report = report_for_victim();
+    EXPECT_EQ(tl::to_string(report.cause), tl::to_string(cause)) << tl::to_string(report);
+    EXPECT_EQ(report.culprit ? tl::to_string(report.culprit->site) : "nobody", culprit);
+  }
+
+  tl::Loop loop;
+  tl::Monitor monitor;
+  std::string victim_place;
+  bool fired = false;
+};
+
+class Causes : public testing::TestWithParam<tl::Profile>, public Watched {
+ protected:
+  Causes() : Watched(simulated(GetParam())) {}
+
+  bool spend(tl::Duration step) {
+    loop.advance(step);
+    return loop.now().time_since_epoch() < 100ms;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Causes, testing::ValuesIn(all_profiles), profile_name);
+
+TEST_P(Causes, OneLongCallback) {
+  set_victim();
+  loop.post([&] { loop.advance(1ms); });
+  loop.post([&] { tl::label("parse"), loop.advance(92ms); });
+  const std::string culprit = here(-1);
+  loop.post([] {});
+  expect(Cause::long_callback, culprit);
+  EXPECT_EQ(tl::to_string(report_for_victim()),
+            "timer set at " + victim_place +
+                " ran 83 ms late: 83 ms went to one long callback scheduled at " + culprit +
+                " (parse)");
+}
+
+TEST_P(Causes, TheLineIsCarriedThroughAwaitAndThen) {
+  set_victim();
+  tl::spawn([&]() -> tl::Promise<void> {
+    co_await tl::sleep_for(1ms);
+    co_await tl::all(tl::yield(), tl::yield());
+    loop.advance(90ms);
+  });
+  expect(Cause::long_callback, here(-3));
+
+  set_victim();
+  const auto slept = tl::sleep_for(1ms);
+  slept.then([&] { loop.advance(90ms); });
+  expect(Cause::long_callback, here(-1));
+}
+
+TEST_P(Causes, AMicrotaskChain) {
+  set_victim();
+  std::function<void()> link = [&] {
+    if (spend(2us)) loop.queue_microtask(link);
+  };
+  const std::string culprit = here(-2);
+  loop.post([&] { loop.queue_microtask([] {}), link(); });
+  expect(Cause::microtask_chain, culprit);
+  EXPECT_THAT(tl::to_string(report_for_victim()),
+              HasSubstr("90 ms went to 45,000 microtasks started at"));
+}
+
+TEST_P(Causes, ATickChain) {
+  set_victim();
+  std::function<void()> link = [&] {
+    if (spend(10us)) loop.next_tick(link);
+  };
+  link();
+  expect(Cause::tick_chain, here(-3));
+}
+
+TEST_P(Causes, AFloodFromOneSite) {
+  for (int count = 0; count < 1000; ++count) loop.post([&] { loop.advance(100us); });
+  loop.post([] {});
+  victim_place = here(-1);
+  expect(Cause::task_flood, here(-3));
+}
+
+TEST_P(Causes, AHostThatDidNotStepTheLoop) {
+  set_victim();
+  loop.advance(100ms);
+  loop.run();
+  expect(Cause::host_not_stepping, here(-1));
+}
+
+TEST_P(Causes, ManyCulpritsWithSmallSharesAreUnknown) {
+  loop.post([&] { loop.advance(25ms); });
+  loop.post([&] { loop.advance(25ms); });
+  loop.post([&] { loop.advance(25ms); });
+  loop.post([] {});
+  victim_place = here(-1);
+  expect(Cause::unknown, "nobody");
+}
+
+TEST_P(Causes, AHealthyBusyLoopGivesNoReport) {
+  std::function<void()> work = [&] {
+    loop.advance(1ms);
+    if (loop.now().time_since_epoch() < 3s) tl::yield().then(work);
+  };
+  work();
+  loop.unref(loop.set_interval([&] { loop.request_render(); }, 7ms));
+  loop.clear(loop.set_timeout([] {}, 1ms));
+  loop.request_idle_callback([] {});
+  loop.run();
+  const tl::Snapshot snapshot = monitor.snapshot();
+  EXPECT_THAT(snapshot.reports, IsEmpty());
+  EXPECT_GT(snapshot.utilisation, 0.99);
+}
+
+TEST(MonitorCauses, WorkOfHigherPriority) {
+  Watched watched(simulated());
+  tl::Loop& loop = watched.loop;
+  std::function<void()> urgent = [&] {
+    loop.advance(100us);
+    if (loop.now().time_since_epoch() < 200ms) loop.post(urgent, tl::Priority::user_blocking);
+  };
+  const std::string culprit = here(-2);
+  urgent();
+  watched.loop.post([] {});
+  watched.victim_place = here(-1);
+  watched.loop.run();
+  for (const bool ongoing : {true, false}) {
+    const tl::Report report = watched.report_for_victim(ongoing);
+    EXPECT_EQ(report.cause, Cause::higher_priority);
+    EXPECT_EQ(tl::to_string(report.culprit.value().site), culprit);
+  }
+}
+
+TEST(MonitorCauses, ABlockingCall) {
+  Watched watched({});
+  watched.set_victim(100ms);
+  watched.loop.post([] { std::this_thread::sleep_for(400ms); });
+  watched.expect(Cause::blocking_call, here(-1));
+}
+
+TEST(MonitorCauses, AFullPoolLane) {
+  Watched watched({});
+  tl::Io io(watched.loop, tl::WorkerPool({.cpu_threads = 1}));
+  io.offload([] { std::this_thread::sleep_for(300ms); });
+  io.offload([] {});
+  watched.victim_place = here(-1);
+  watched.expect(Cause::full_pool_lane, here(-3));
+  const tl::Snapshot snapshot = watched.monitor.snapshot();
+  EXPECT_GT(snapshot[tl::PoolLane::cpu].waiting.max(), tl::Duration(250ms).count());
+  EXPECT_GT(snapshot[tl::PoolLane::cpu].service.max(), tl::Duration(290ms).count());
+}
+
+TEST(MonitorCauses, TheOsNotRunningTheThread) {
+  // On a thread of its own, since a priority cannot be raised again.
+  std::jthread([] {
+    cpu_set_t one{};
+    CPU_SET(static_cast<unsigned>(sched_getcpu()), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    Watched watched({});
+    std::latch go(1);
+    const auto hog = [&] { go.wait(), busy_for(500ms); };
+    const std::array hogs{std::jthread(hog), std::jthread(hog)};
+    const sched_param none{};
+    ASSERT_EQ(sched_setscheduler(0, SCHED_IDLE, &none), 0);
+    watched.loop.post([&] {
+      watched.set_victim(1ms);
+      go.count_down();
+      busy_for(300ms);
+    });
+    watched.expect(Cause::os_not_running, "nobody");
+  }).join();
+}
+
+/// The first report of a stall that `stall` makes; it must last until its flag is set.
+tl::Report report_during(const std::function<void(tl::Loop&, const std::atomic<bool>&)>& stall,
+                         Cause wanted) {
+  tl::Loop loop;
+  std::atomic<bool> reported = false;
+  tl::Report seen;
+  const auto on_report = [&, deadline = loop.now() + 20s](const tl::Report& report) {
+    // A loaded machine may be to blame at first.
+    if (reported || !report.ongoing ||
+        (report.cause != wanted && std::chrono::steady_clock::now() < deadline))
+      return;
+    seen = report;
+    reported = true;
+  };
+  const tl::Monitor monitor(loop, {.on_report = on_report});
+  stall(loop, reported);
+  loop.run();
+  EXPECT_EQ(seen.cause, wanted);
+  return seen;
+}
+
+TEST(Watchdog, NamesAnEndlessMicrotaskChainWhileItStarvesATimer) {
+  bool fired = false;
+  std::function<void()> link;
+  const tl::Report report = report_during(
+      [&](tl::Loop& loop, const std::atomic<bool>& reported) {
+        loop.set_timeout([&] { fired = true; });
+        link = [&] {
+          EXPECT_FALSE(fired);
+          if (!reported) loop.queue_microtask(link);
+        };
+        link();
+      },
+      Cause::microtask_chain);
+  EXPECT_THAT(tl::to_string(report),
+              AllOf(HasSubstr("has been stalled"),
+                    HasSubstr("microtasks started at monitor_causes_test.cpp")));
+  EXPECT_TRUE(fired);
+}
+
+TEST(Watchdog, TellsComputingFromBlockingAndFromTheHost) {
+  const auto wait_for = [](const std::atomic<bool>& reported, tl::Duration nap) {
+    while (!reported) std::this_thread::sleep_for(nap);
+  };
+  report_during(
+      [&](tl::Loop& loop, const auto& reported) { loop.post([&] { wait_for(reported, 0ms); }); },
+      Cause::long_callback);
+  report_during(
+      [&](tl::Loop& loop, const auto& reported) { loop.post([&] { wait_for(reported, 20ms); }); },
+      Cause::blocking_call);
+  report_during(
+      [&](tl::Loop& loop, const auto& reported) { loop.post([] {}), wait_for(reported, 1ms); },
+      Cause::host_not_stepping);
+}
+
+TEST(Watchdog, IsSilentWhileTheLoopIsIdle) {
+  Watched watched({}, 200ms);
+  watched.loop.run_until(tl::sleep_for(500ms));
+  watched.loop.unref(watched.loop.after(1ms, [] {}));
+  std::this_thread::sleep_for(400ms);
+  const tl::Snapshot snapshot = watched.monitor.snapshot();
+  EXPECT_THAT(snapshot.reports, IsEmpty());
+  EXPECT_LT(snapshot.utilisation, 0.2);
+}
+
+}  // namespace

@@ -1,0 +1,157 @@
+// What a monitor measures, and what it writes.
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "support/fixtures.hpp"
+
+namespace {
+
+tl::MonitorOptions quiet() {
+  return {.on_report = [](const tl::Report&) {}};
+}
+
+double in_ms(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e6; }
+
+TEST(Histogram, HasAnErrorBelowOnePercentAndAnExactMaximum) {
+  tl::Random random(1);
+  std::vector<std::int64_t> values(100'000);
+  std::array<tl::Histogram, 2> halves;
+  for (std::int64_t& value : values) {
+    value = static_cast<std::int64_t>(random.next() >> (1 + random.below(63)));
+    halves.at(random.below(2)).record(value);
+  }
+  halves[0].merge(halves[1]);
+  std::ranges::sort(values);
+  EXPECT_EQ(halves[0].count(), values.size());
+  EXPECT_EQ(halves[0].max(), values.back());
+  for (std::size_t rank = 100; rank <= values.size(); rank += 100) {
+    const auto exact = static_cast<double>(values[rank - 1]);
+    ASSERT_NEAR(static_cast<double>(halves[0].percentile(static_cast<double>(rank) / 1000)), exact,
+                exact / 100);
+  }
+}
+
+TEST(Monitor, AStallOfHalfTheRunShowsInTheUpperPercentiles) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  for (int index = 0; index < 3000; ++index) loop.after(index * 1ms, [] {});
+  loop.run_for(1499ms);
+  EXPECT_EQ(monitor.snapshot()[tl::Source::timer].lag.max(), 0);
+  loop.post([&] { loop.advance(1501ms); });
+  loop.run();
+  const tl::Snapshot snapshot = monitor.snapshot();
+  EXPECT_NEAR(in_ms(snapshot[tl::Source::timer].lag.percentile(75)), 750, 10);
+  EXPECT_NEAR(in_ms(snapshot[tl::Source::timer].lag.percentile(99)), 1470, 15);
+  EXPECT_NEAR(snapshot.utilisation, 0.5, 0.01);
+  EXPECT_EQ(snapshot.reports.size(), 2) << "the stall, and one report for all of its victims";
+}
+
+TEST(Monitor, AnotherThreadSeesStarvedWorkDuringAStall) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  tl::Snapshot seen;
+  loop.post([&, sender = loop.weak_sender()] {
+    loop.after(10ms, [] {});
+    loop.post([] {}, tl::Priority::background);
+    loop.advance(20ms);
+    std::jthread([&] { sender.post([] {}), sender.post([] {}); }).join();
+    loop.advance(10ms);
+    std::jthread([&] { seen = monitor.snapshot(); }).join();
+  });
+  loop.run();
+  EXPECT_EQ(seen[tl::Source::timer].oldest, 20ms);
+  EXPECT_EQ(seen[tl::Source::background].oldest, 30ms);
+  EXPECT_EQ(seen[tl::Source::posted].oldest, 10ms);
+  EXPECT_EQ(seen[tl::Source::posted].depth, 2);
+  EXPECT_EQ(monitor.snapshot()[tl::Source::posted].oldest, 0ms);
+}
+
+TEST(Monitor, CountsCheckpointsAndLateAndDroppedFrames) {
+  tl::Loop loop({.clock = tl::Clock::simulated, .frame_rate = 100});
+  const tl::Monitor monitor(loop, quiet());
+  int frames = 0;
+  std::function<void()> frame = [&] {
+    for (int count = 0; count < 3; ++count) loop.queue_microtask([&] { loop.advance(1us); });
+    if (++frames < 5) loop.request_animation_frame(frame);
+  };
+  loop.request_animation_frame(frame);
+  loop.after(15ms, [&] { loop.advance(27ms); });
+  loop.run();
+  const tl::Snapshot snapshot = monitor.snapshot();
+  EXPECT_EQ(snapshot.frames.rendered, 5);
+  EXPECT_EQ(snapshot.frames.late, 1);
+  EXPECT_EQ(snapshot.frames.dropped, 2);
+  EXPECT_EQ(snapshot[tl::Source::frame].lag.max(), tl::Duration(22ms).count());
+  EXPECT_EQ(snapshot.checkpoint_jobs.max(), 3);
+  EXPECT_EQ(snapshot.checkpoint_time.max(), 3000);
+}
+
+TEST(Monitor, ReportsAreRateLimitedAndGoToStderr) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop);
+  for (int index = 0; index < 100; ++index) loop.after(index * 100ms, [&] { loop.advance(60ms); });
+  testing::internal::CaptureStderr();
+  loop.run();
+  const std::string text = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(std::ranges::count(text, '\n'), 19);
+  EXPECT_THAT(text, AllOf(HasSubstr("tickloop: the loop was stalled for 60 ms"),
+                          HasSubstr("[9 earlier reports were held back]")));
+}
+
+TEST(Monitor, TheTraceHasTracksArrowsAndUsersTextAsText) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const tl::Monitor monitor(loop, quiet());
+  loop.post([] { tl::label("\"quoted\"\n\xff \u00e9"); });
+  loop.run_until(tl::all(io.offload([] {}), io.read_file("/proc/self/comm")));
+  std::stringstream text;
+  monitor.write_trace(text);
+  const auto trace = nlohmann::json::parse(text);
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& event : trace.at("traceEvents"))
+    names[event.at("ph")].push_back(event.at("ph") == "M" ? event.at("args").at("name")
+                                                          : event.at("name"));
+  EXPECT_THAT(names["M"], testing::IsSupersetOf({"loop", "CPU worker", "file worker"}));
+  EXPECT_THAT(names["X"], testing::Contains(testing::StartsWith("\"quoted\"\n\ufffd \u00e9")));
+  EXPECT_EQ(names["s"].size(), 5);
+  EXPECT_EQ(names["f"].size(), 5);
+  EXPECT_EQ(trace.at("otherData").at("dropped_events"), 0);
+  EXPECT_EQ(nlohmann::json::parse(tl::to_json(monitor.snapshot())).at("format"),
+            "tickloop-snapshot");
+  EXPECT_THAT(error_of([&] { monitor.write_trace("/dev/full"); }), HasSubstr("No space left"));
+}
+
+TEST(Monitor, TheRecorderIsBoundedAndIsWrittenAtAStall) {
+  const TemporaryFolder folder;
+  tl::Loop loop(simulated());
+  {
+    const tl::Monitor monitor(loop, {.on_report = [](const auto&) {},
+                                     .trace_events = 100,
+                                     .trace_on_stall = folder.path() / "stall.json"});
+    for (int count = 0; count < 1000; ++count) loop.post([] {});
+    loop.post([&] { loop.advance(1s); });
+    loop.run();
+  }
+  const auto trace = nlohmann::json::parse(std::ifstream(folder.path() / "stall.json"));
+  EXPECT_EQ(trace.at("otherData").at("dropped_events"), 902);
+}
+
+TEST(Monitor, MayBeReadWhileTheLoopRunsAndAfterItIsGone) {
+  auto loop = std::make_unique<tl::Loop>();
+  const tl::Monitor monitor(*loop, {.on_report = [](const auto&) {}, .trace_events = 64});
+  std::uint64_t ran = 0;
+  loop->unref(loop->on_idle_phase([&] { tl::label(std::to_string(++ran)); }));
+  std::jthread reader([&, keep = loop->sender()] {
+    for (int count = 0; count < 20; ++count) {
+      std::stringstream text;
+      monitor.write_trace(text);
+      EXPECT_TRUE(nlohmann::json::accept(text));
+      EXPECT_LE(monitor.snapshot().utilisation, 1);
+    }
+  });
+  loop->run();
+  loop.reset();
+  EXPECT_EQ(monitor.snapshot()[tl::Source::hook].run_time.count(), ran);
+}
+
+}  // namespace
