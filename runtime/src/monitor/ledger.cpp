@@ -77,7 +77,12 @@ void Ledger::add_long(const Account& account, Nanos start, Nanos end) noexcept {
   off_cpu.preempted = std::min(off_cpu.preempted, time);
   off_cpu.blocked = std::min(off_cpu.blocked, time - off_cpu.preempted);
   flush(start, {});
-  append({account, time, 1, start, end, off_cpu});
+  Entry entry{account, time, 1, start, end, off_cpu};
+  // A long microtask answers for itself, unless it was only the link at which a chain was
+  // preempted.
+  if (is_user_code(account.activity) && off_cpu.preempted < time / 2)
+    entry.account.activity = Activity::callback;
+  append(entry);
   epoch_start_ = end;
 }
 

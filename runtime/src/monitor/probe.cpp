@@ -59,8 +59,6 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
   const bool is_job = !is_task && span_.activity < Activity::asleep;
 
   if (time >= ledger_.epoch_length()) [[unlikely]] {
-    // A long microtask answers for itself, wherever in a checkpoint it is.
-    if (is_job) span_.activity = Activity::callback;
     if (is_job)
       board_.recorder.record(
           {TraceEvent::Type::microtask, span_.source, span_.site, span_.label, span_start_, now});
