@@ -1,11 +1,39 @@
 find_package(benchmark CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(TBB 2021.8 CONFIG REQUIRED)
 find_library(UV_LIBRARY uv REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 find_path(MOODYCAMEL_INCLUDE_DIR concurrentqueue/concurrentqueue.h REQUIRED)
 
+add_library(peers INTERFACE)
+target_include_directories(peers INTERFACE .)
+target_include_directories(peers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${MOODYCAMEL_INCLUDE_DIR})
+target_link_libraries(peers INTERFACE ${UV_LIBRARY})
+
 file(GLOB sources CONFIGURE_DEPENDS micro/*.cpp)
 tickloop_program(tickloop-bench ${sources})
-target_include_directories(tickloop-bench PRIVATE .)
-target_include_directories(tickloop-bench SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${MOODYCAMEL_INCLUDE_DIR})
-target_link_libraries(tickloop-bench PRIVATE benchmark::benchmark_main ${UV_LIBRARY})
+target_link_libraries(tickloop-bench PRIVATE peers benchmark::benchmark_main)
 set_target_properties(tickloop-bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# The lab is a library and a main(), so that the tests can call it. Only what measures is fully
+# optimised, which halves the time of the build.
+file(GLOB measuring CONFIGURE_DEPENDS lab/stress/*.cpp lab/starve/*.cpp lab/session.cpp)
+file(GLOB presenting CONFIGURE_DEPENDS lab/results/*.cpp lab/report/*.cpp lab/units.cpp lab/commands.cpp)
+add_library(lab-measuring STATIC ${measuring})
+add_library(lab-presenting STATIC ${presenting})
+foreach(part lab-measuring lab-presenting)
+  target_link_libraries(${part} PUBLIC tickloop::tickloop peers fmt::fmt TBB::tbb)
+  set_target_properties(${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  tickloop_warnings(${part})
+endforeach()
+target_link_libraries(lab-measuring PUBLIC lab-presenting)
+target_link_libraries(lab-presenting PUBLIC lab-measuring nlohmann_json::nlohmann_json)
+target_compile_definitions(lab-presenting PRIVATE
+  LAB_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+target_compile_options(lab-presenting PRIVATE $<$<CONFIG:Release>:-O1>)
+
+tickloop_program(tickloop-lab lab/main.cpp)
+target_link_libraries(tickloop-lab PRIVATE lab-presenting CLI11::CLI11)
+target_compile_options(tickloop-lab PRIVATE -O0)

@@ -1,0 +1,175 @@
+#include "lab/commands.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "lab/report/report.hpp"
+#include "lab/results/compare.hpp"
+#include "lab/results/exports.hpp"
+#include "lab/results/result_file.hpp"
+#include "lab/results/tables.hpp"
+#include "lab/session.hpp"
+#include "lab/starve/starve.hpp"
+#include "lab/stress/stress.hpp"
+
+namespace lab {
+namespace {
+
+using Path = std::filesystem::path;
+
+UsageError cannot_write(const char* option, const Path& path) {
+  return UsageError{fmt::format("{}: cannot write {}: {}", option, path.string(),
+                                std::generic_category().message(errno))};
+}
+
+void write_text(const char* option, const Path& path, const std::string& text) {
+  std::ofstream file(path);
+  if (!(file << text << std::flush)) throw cannot_write(option, path);
+  fmt::print("Wrote {}\n", path.string());
+}
+
+/// Before a run, so that a mistyped path does not cost its results.
+void check_writable(const Outputs& outputs) {
+  std::set<Path> seen;
+  for (const auto& [option, path] : {std::pair{"--json", outputs.json},
+                                     {"--csv", outputs.csv},
+                                     {"--html", outputs.html},
+                                     {"--hdr", outputs.hdr},
+                                     {"--trace", outputs.trace}}) {
+    if (path.empty()) continue;
+    if (!seen.insert(std::filesystem::absolute(path).lexically_normal()).second)
+      throw UsageError(fmt::format("{}: another option writes {} too", option, path.string()));
+    std::error_code ignored;
+    const bool existed = std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+    if (!std::ofstream(path, std::ios::app)) throw cannot_write(option, path);
+    if (!existed) std::filesystem::remove(path);
+  }
+}
+
+/// `path` itself if it is the only one, and otherwise with `tag` before its extension.
+Path tagged(const Path& path, bool only, const std::string& tag) {
+  return only || path.empty() ? path
+                              : Path(path).replace_filename(path.stem().string() + "-" + tag +
+                                                            path.extension().string());
+}
+
+int finish(Results& results, const Outputs& outputs) {
+  show_progress("");
+  results.interrupted = interrupted();
+  fmt::print("{}", to_text(results));
+  if (!outputs.json.empty()) write_text("--json", outputs.json, to_json_text(results));
+  if (!outputs.csv.empty()) write_text("--csv", outputs.csv, to_csv(results));
+  if (!outputs.html.empty()) write_text("--html", outputs.html, to_html({results}));
+  if (!outputs.hdr.empty()) {
+    const std::vector<Group> groups = group_repetitions(results.stress);
+    for (const Group& group : groups) {
+      const std::string tag =
+          fmt::format("{}-{:.0f}", group.total.options.subject, group.total.options.rate_per_s);
+      write_text("--hdr", tagged(outputs.hdr, groups.size() == 1, tag),
+                 to_hdr_text(group.total.latency_ns));
+    }
+  }
+  if (!std::ranges::all_of(results.stress, &StressRun::sound)) return 1;
+  return results.interrupted ? 130 : 0;
+}
+
+/// Spells out "all" and "mix", and refuses options that contradict each other.
+void settle(StressCommand& command) {
+  StressOptions& options = command.options;
+  if (std::ranges::count(command.subjects, "all") != 0)
+    command.subjects = {"tickloop", "libuv", "asio", "mutex", "tbb"};
+  if (std::ranges::count(options.sources, "mix") != 0)
+    options.sources = {"threads", "timers", "files", "network", "cpu"};
+  const std::set<std::string> sources(options.sources.begin(), options.sources.end());
+  options.sources.assign(sources.begin(), sources.end());
+  const bool has_peer = std::ranges::any_of(
+      command.subjects, [](const std::string& name) { return name != "tickloop"; });
+  if (has_peer && sources != std::set<std::string>{"threads"})
+    throw UsageError("--subject: the peers take only --source threads");
+  if (options.closed_loop() && command.sweep)
+    throw UsageError("--sweep: a flat-out load has no rate to sweep");
+  if (options.payload_bytes * options.capacity > std::int64_t{4} << 30)
+    throw UsageError("--payload: times --capacity, it is more than 4 GiB");
+  if (options.closed_loop()) command.rates = {0};
+}
+
+}  // namespace
+
+int stress_command(StressCommand command, const Outputs& outputs, const std::string& command_line) {
+  settle(command);
+  check_writable(outputs);
+  Results results{Machine::this_one(), command_line};
+  StressOptions options = command.options;
+  // Subjects take turns, so that a slow minute of the machine does not fall on one of them.
+  for (std::int64_t repetition = 0; repetition < command.repeat; ++repetition) {
+    for (const double rate : command.rates) {
+      for (const std::string& subject : command.subjects) {
+        if (interrupted()) return finish(results, outputs);
+        options.subject = subject;
+        options.rate_per_s = rate;
+        if (command.sweep) {
+          run_sweep(options, tl::Duration(command.limit_ns), results);
+        } else {
+          results.stress.push_back(run_stress(options));
+        }
+      }
+    }
+  }
+  return finish(results, outputs);
+}
+
+int starve_command(const StarveCommand& command, const Outputs& outputs,
+                   const std::string& command_line) {
+  check_writable(outputs);
+  std::vector<const Scenario*> chosen;
+  for (const Scenario& scenario : scenarios()) {
+    const auto names = [&](std::string_view name) {
+      return std::ranges::count(command.scenarios, name) != 0;
+    };
+    if (command.scenarios.empty() || names("all") || names(scenario.name))
+      chosen.push_back(&scenario);
+  }
+  Results results{Machine::this_one(), command_line};
+  std::vector<Path> traces;
+  for (const Scenario* scenario : chosen) {
+    for (int divisor = command.sweep ? 8 : 1; divisor >= 1 && !interrupted(); divisor /= 2) {
+      const Path trace =
+          divisor == 1 ? tagged(outputs.trace, chosen.size() == 1, std::string(scenario->name))
+                       : Path();
+      results.starve.push_back(run_scenario(*scenario, command.profile,
+                                            tl::Duration(command.intensity_ns / divisor), trace));
+      if (!trace.empty() && results.starve.back().variants.size() > 1) traces.push_back(trace);
+    }
+  }
+  const int status = finish(results, outputs);
+  for (const Path& trace : traces) fmt::print("Wrote {}\n", trace.string());
+  return status;
+}
+
+int report_command(const std::vector<Path>& files, const Path& html) {
+  std::vector<Results> all;
+  for (const Path& file : files) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(file, html, ignored))
+      throw UsageError("--html: it would overwrite " + file.string());
+    all.push_back(load_results(file));
+  }
+  if (!html.empty()) {
+    write_text("--html", html, to_html(all));
+    return 0;
+  }
+  for (const Results& results : all) fmt::print("{}\n", to_text(results));
+  return 0;
+}
+
+int compare_command(const Path& before, const Path& after) {
+  const Results old = load_results(before);
+  const Comparison comparison = compare(old, load_results(after));
+  fmt::print("{}", comparison.text);
+  return comparison.regression ? 1 : 0;
+}
+
+}  // namespace lab

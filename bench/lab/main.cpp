@@ -1,0 +1,213 @@
+// tickloop-lab's command line.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+
+#include "lab/choices.hpp"
+#include "lab/commands.hpp"
+#include "lab/session.hpp"
+#include "lab/starve/scenarios.hpp"
+
+namespace lab {
+namespace {
+
+using Parser = double (*)(std::string_view);
+using Words = std::vector<std::string>;
+
+struct Quantity {
+  const char* type_name;
+  Parser parse;
+  std::string (*show)(double);
+};
+
+constexpr Quantity count_quantity{"COUNT", parse_count, show_count};
+constexpr Quantity size_quantity{"BYTES", parse_size, show_count};
+constexpr Quantity time_quantity{
+    "TIME", [](std::string_view text) { return static_cast<double>(parse_time(text).count()); },
+    show_time};
+
+double parse_within(const std::string& option, const Quantity& quantity, const std::string& text,
+                    double low, double high) {
+  try {
+    const double value = quantity.parse(text);
+    if (value >= low && value <= high) return value;
+    throw UsageError(
+        fmt::format("'{}' is not from {} to {}", text, quantity.show(low), quantity.show(high)));
+  } catch (const UsageError& error) {
+    throw UsageError(option + ": " + error.what());
+  }
+}
+
+CLI::Option* add_quantity(CLI::App& app, const std::string& name, const Quantity& quantity,
+                          std::int64_t& target, double low, double high, const std::string& help) {
+  const auto store = [=, &target](const std::string& text) {
+    const double value = parse_within(name, quantity, text, low, high);
+    if (std::abs(value - std::round(value)) > 1e-6)
+      throw UsageError(fmt::format("{}: '{}' is not a whole number", name, text));
+    target = std::llround(value);
+  };
+  return app.add_option_function<std::string>(name, store, help)
+      ->type_name(quantity.type_name)
+      ->default_str(quantity.show(static_cast<double>(target)));
+}
+
+template <class Target, class Choices>
+CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
+                        const Choices& choices, const std::string& help) {
+  return app.add_option(name, target, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case))
+      ->type_name("")
+      ->capture_default_str();
+}
+
+void add_outputs(CLI::App& app, Outputs& outputs) {
+  app.add_option("--json", outputs.json, "Write everything, for report and compare")
+      ->type_name("FILE");
+  app.add_option("--csv", outputs.csv, "Write a row for each run")->type_name("FILE");
+  app.add_option("--html", outputs.html, "Write a page with charts")->type_name("FILE");
+}
+
+/// In "10,000" the comma could be either a list's or a number's, so it is refused.
+std::vector<double> parse_rates(const Words& words) {
+  std::vector<double> rates;
+  for (const std::string& word : words) {
+    if (!rates.empty() && word.size() <= 3 &&
+        word.find_first_not_of("0123456789") == std::string::npos) {
+      throw UsageError(
+          "--rate: a comma separates rates. Write 10k or 10000, and in a list 500/s for a rate "
+          "below 1000");
+    }
+    rates.push_back(parse_within("--rate", count_quantity, word, 1, 1e9));
+  }
+  return rates;
+}
+
+CLI::App* add_stress(CLI::App& lab, StressCommand& command, Outputs& outputs) {
+  CLI::App& app = *lab.add_subcommand("stress", "Measure throughput and latency under load");
+  StressOptions& options = command.options;
+  add_choice(app, "--source", options.sources,
+             Words{"threads", "timers", "files", "network", "cpu", "mix"},
+             "Where tasks come from; several share the rate")
+      ->delimiter(',');
+  add_choice(app, "--subject", command.subjects,
+             Words{"tickloop", "libuv", "asio", "mutex", "tbb", "all"},
+             "The queues to put the load through")
+      ->delimiter(',');
+  auto* rate = app.add_option_function<Words>(
+                      "--rate", [&](const Words& words) { command.rates = parse_rates(words); },
+                      "Tasks a second; a list runs each")
+                   ->delimiter(',')
+                   ->type_name("RATE")
+                   ->default_str("100k");
+  add_quantity(app, "--duration", time_quantity, options.duration_ns, 1e6, 86'400e9, "Of each run");
+  auto* load =
+      add_choice(app, "--load", options.load, Words{"constant", "poisson", "bursts", "flat-out"},
+                 "When tasks are sent");
+  app.add_flag_callback(
+         "--flat-out", [&] { options.load = "flat-out"; },
+         "Closed-loop: send as fast as the queue takes them")
+      ->excludes(rate)
+      ->excludes(load);
+  add_quantity(app, "--burst", count_quantity, options.burst, 1, 1e6, "Tasks in each burst");
+  add_quantity(app, "--producers", count_quantity, options.producers, 1, 256, "Producer threads");
+  add_quantity(app, "--payload", size_quantity, options.payload_bytes, 0, 16 << 20,
+               "Of each task, file or message");
+  add_quantity(app, "--work", time_quantity, options.work_ns, 0, 1e9, "Computed for each task");
+  add_quantity(app, "--stall", time_quantity, options.stall_ns, 0, 1e9,
+               "Block the consumer this long each second");
+  add_quantity(app, "--capacity", count_quantity, options.capacity, 1, 1e8,
+               "Tasks that may wait; more are rejected");
+  add_choice(app, "--profile", options.profile, profiles, "tickloop's order");
+  add_choice(app, "--wait", options.wait, ways_of_waiting, "How tickloop waits");
+  app.add_option("--seed", options.seed, "Of the Poisson load and the network")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->capture_default_str();
+  add_quantity(app, "--repeat", count_quantity, command.repeat, 1, 1000,
+               "Repetitions, whose spread compare uses");
+  auto* sweep =
+      app.add_flag("--sweep", command.sweep, "Find the highest rate whose p99 meets --limit");
+  add_quantity(app, "--limit", time_quantity, command.limit_ns, 1, 3600e9, "The p99 for --sweep")
+      ->needs(sweep);
+  add_outputs(app, outputs);
+  app.add_option("--hdr", outputs.hdr, "Write HdrHistogram's percentile text")->type_name("FILE");
+  return app.footer(R"(Examples:
+  tickloop-lab stress --rate 500k --duration 2s
+  tickloop-lab stress --subject all --rate 10k,100k,1M --html stress.html
+  tickloop-lab stress --source mix --rate 50k --load poisson --work 2us
+  tickloop-lab stress --sweep --limit 250us --producers 2)");
+}
+
+CLI::App* add_starve(CLI::App& lab, StarveCommand& command, Outputs& outputs) {
+  CLI::App& app = *lab.add_subcommand("starve", "Show starvation, its diagnosis and its remedy");
+  Words names{"all"};
+  for (const Scenario& scenario : scenarios()) names.emplace_back(scenario.name);
+  add_choice(app, "scenario,--scenario", command.scenarios, names, "Which to run")
+      ->delimiter(',')
+      ->default_str("all");
+  add_choice(app, "--profile", command.profile, profiles, "tickloop's order");
+  add_quantity(app, "--intensity", time_quantity, command.intensity_ns, 1e6, 60e9,
+               "How long the starving work lasts");
+  app.add_flag("--sweep", command.sweep, "Also run an eighth, a quarter and half of --intensity");
+  app.add_option("--trace", outputs.trace, "Write the starved run as Chrome trace JSON")
+      ->type_name("FILE");
+  add_outputs(app, outputs);
+  return app.footer(R"(Examples:
+  tickloop-lab starve --html starve.html
+  tickloop-lab starve microtasks --profile node --intensity 500ms --trace trace.json)");
+}
+
+int run(int argc, char** argv) {
+  CLI::App lab("Stresses tickloop's queues, and shows starvation.", "tickloop-lab");
+  StressCommand stress;
+  StarveCommand starve;
+  Outputs outputs;
+  std::vector<std::filesystem::path> files;
+  const CLI::App* stress_app = add_stress(lab, stress, outputs);
+  const CLI::App* starve_app = add_starve(lab, starve, outputs);
+  CLI::App* report_app = lab.add_subcommand("report", "Show saved results and Monitor snapshots");
+  report_app->add_option("files", files, "From --json, or from to_json(monitor.snapshot())")
+      ->required()
+      ->type_name("FILE");
+  report_app->add_option("--html", outputs.html, "Write one page instead of tables")
+      ->type_name("FILE");
+  CLI::App* compare_app =
+      lab.add_subcommand("compare", "Compare two results; exits with 1 on a regression");
+  compare_app->add_option("files", files, "OLD and NEW")
+      ->required()
+      ->expected(2)
+      ->type_name("FILE");
+  lab.require_subcommand(0, 1)->footer(R"(Examples:
+  tickloop-lab stress --rate 500k --duration 2s --repeat 5 --json new.json
+  tickloop-lab starve long-task
+  tickloop-lab report new.json snapshot.json --html report.html
+  tickloop-lab compare old.json new.json)");
+
+  try {
+    lab.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return lab.exit(error) == 0 ? 0 : 2;
+  }
+  if (*report_app) return report_command(files, outputs.html);
+  if (*compare_app) return compare_command(files[0], files[1]);
+  const std::string command_line =
+      fmt::format("tickloop-lab {}", fmt::join(argv + 1, argv + argc, " "));
+  catch_interrupt();
+  if (*stress_app) return stress_command(stress, outputs, command_line);
+  if (*starve_app) return starve_command(starve, outputs, command_line);
+  fmt::print(stderr, "{}", lab.help());
+  return 2;
+}
+
+}  // namespace
+}  // namespace lab
+
+int main(int argc, char** argv) {
+  try {
+    return lab::run(argc, argv);
+  } catch (const std::exception& error) {
+    lab::show_progress("");
+    fmt::print(stderr, "tickloop-lab: {}\n", error.what());
+    return 2;
+  }
+}

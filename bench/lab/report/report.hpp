@@ -1,0 +1,13 @@
+// Results as one page, with no script and nothing to fetch.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lab/results/results.hpp"
+
+namespace lab {
+
+std::string to_html(const std::vector<Results>& all);
+
+}  // namespace lab

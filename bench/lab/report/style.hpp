@@ -1,0 +1,44 @@
+// The report's style sheet. The colours of the series stay apart for colour-blind readers.
+#pragma once
+
+namespace lab {
+
+inline constexpr const char* style_sheet = R"css(
+:root { color-scheme: light dark; --ink: #1c2330; --soft: #5d6778; --line: #dfe3ea; --card: #fff; --page: #f4f6f9; }
+@media (prefers-color-scheme: dark) {
+  :root { --ink: #e6e9ef; --soft: #9aa4b5; --line: #323a48; --card: #1b212c; --page: #12161e; }
+}
+* { box-sizing: border-box; }
+body { margin: 0 auto; padding: 24px 16px 48px; max-width: 1180px; background: var(--page); color: var(--ink);
+  font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere; }
+h1 { margin: 0; font-size: 28px; letter-spacing: -.02em; }
+h2 { margin: 32px 0 2px; font-size: 20px; }
+h3 { margin: 0 0 2px; font-size: 16px; }
+p { margin: 2px 0 8px; color: var(--soft); }
+p.result { color: var(--ink); font-weight: 600; }
+code { font: 13px/1.5 ui-monospace, monospace; }
+section { margin: 14px 0; padding: 18px 20px; background: var(--card); border: 1px solid var(--line); border-radius: 10px; }
+.charts { display: grid; gap: 8px 20px; grid-template-columns: repeat(auto-fit, minmax(min(280px, 100%), 1fr)); }
+figure { margin: 0; max-width: 520px; }
+figcaption { margin: 6px 0 4px; font-size: 13px; font-weight: 600; }
+svg { display: block; width: 100%; overflow: visible; }
+svg text { fill: var(--soft); font-size: 10.5px; }
+.grid { stroke: var(--line); }
+polyline { fill: none; stroke: currentColor; stroke-width: 1.7; stroke-linejoin: round; }
+circle { fill: currentColor; }
+.s0 { color: #1f6fd0; } .s1 { color: #e2711d; } .s2 { color: #0f9d78; }
+.s3 { color: #c2569d; } .s4 { color: #8a8f99; } .s5 { color: #b8a000; }
+.legend { display: flex; flex-wrap: wrap; gap: 2px 18px; margin: 4px 0; padding: 0; list-style: none; font-size: 13px; }
+.legend li::before { content: ""; display: inline-block; width: 16px; height: 3px; margin-right: 6px; vertical-align: middle; background: currentColor; }
+.legend span { color: var(--ink); }
+.scroll { margin: 10px 0; overflow-x: auto; }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; white-space: nowrap; }
+th, td { padding: 3px 0 3px 18px; text-align: right; border-bottom: 1px solid var(--line); }
+th { color: var(--soft); font-weight: 600; }
+th:first-child, td:first-child { padding-left: 0; text-align: left; }
+.note { margin: 2px 0; font-size: 13px; }
+.diagnosis { margin: 6px 0; padding: 6px 10px; color: var(--ink); background: var(--page); border-left: 3px solid #e2711d; }
+@media (max-width: 520px) { section { padding: 12px; } }
+)css";
+
+}  // namespace lab
