@@ -27,7 +27,7 @@ set_source_files_properties(support/counters.cpp PROPERTIES SKIP_UNITY_BUILD_INC
 gtest_discover_tests(tickloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 foreach(machine one-cpu serial-tbb)
   gtest_discover_tests(tickloop-tests DISCOVERY_MODE PRE_TEST
-    TEST_FILTER "Pool.*" EXTRA_ARGS --${machine} TEST_PREFIX ${machine}/)
+    TEST_FILTER "Pool.*:Replay.*" EXTRA_ARGS --${machine} TEST_PREFIX ${machine}/)
 endforeach()
 
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -60,7 +60,7 @@ tl::Promise<long> study(tl::Io& io, const Journal& journal, std::filesystem::pat
 }
 
 tl::Promise<void> ask(tl::SimulatedNetwork& network, const Journal& journal, std::string request) {
-  const std::string reply = co_await network.fetch("api", request);
+  const std::string reply = co_await network.fetch("laptop", "api", request);
   journal.print("timer thread", "fetch " + request + ": " + reply);
 }
 
@@ -76,6 +76,8 @@ int main(int argc, char** argv) {
   tl::Loop loop;
   tl::Io io(loop);
   tl::SimulatedNetwork network(io);
+  network.add_host("laptop");
+  network.add_host("api");
   network.serve("api", [](const std::string& request) { return "200 OK for " + request; });
 
   const Journal journal(loop);

@@ -13,7 +13,7 @@ auto start_on_path(detail::IoCore& core, Site site, std::filesystem::path path, 
   auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
   if (error == 0) return core.start_file_job(std::move(job), site);
   return detail::fail_later<typename Job::Result>(
-      core.live_engine(), std::make_exception_ptr(detail::os_error(error, job->describe())), site);
+      std::make_exception_ptr(detail::os_error(error, job->describe())), site);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ void Io::read_file_then(std::filesystem::path path,
                reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
     callback({std::nullopt, reason});
   };
-  detail::enqueue(core_->live_engine(), Source::pending, detail::TaskInit(std::move(fail)), site);
+  detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
 }
 
 void Io::submit(std::unique_ptr<detail::PoolJob> job, Site site) {

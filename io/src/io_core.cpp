@@ -64,6 +64,7 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
   }
   auto arrival = std::make_unique<Arrival>(task, site);
   adopt(*arrival, PoolLane::timers, site);
+  arrival->set_referenced(false);
   lanes_->timers->hand_back_at(*arrival, time);
   static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
 }

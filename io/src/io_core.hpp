@@ -28,6 +28,7 @@ class IoCore final : public Hold, public Alarm {
   }
 
   /// Runs `task` as I/O at `time`. On the steady clock the timer lane holds it until then.
+  /// It does not keep the loop running.
   void deliver_at(TimePoint time, TaskInit task, Site site);
 
   /// Cancels every job, and gives those that are running their grace.

@@ -106,6 +106,12 @@ inline std::shared_ptr<void> alive_flag(bool& flag) {
   return {nullptr, [&flag](void*) { flag = false; }};
 }
 
+inline tl::Promise<std::string> read_all(tl::Stream stream) {
+  std::string text;
+  for (std::string part = "?"; !part.empty(); text += part) part = co_await stream.read();
+  co_return text;
+}
+
 inline void busy_for(tl::Duration length) {
   for (const auto end = std::chrono::steady_clock::now() + length;
        std::chrono::steady_clock::now() < end;) {

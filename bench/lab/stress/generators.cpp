@@ -71,8 +71,10 @@ LoopGenerator::LoopGenerator(tl::Loop& loop, tl::Io& io, const StressOptions& op
       payload_(static_cast<std::size_t>(options.payload_bytes), 'x') {
   if (source_ == "files") file_.emplace(payload_);
   if (source_ == "network") {
-    network_.emplace(
-        io, tl::NetworkOptions{.seed = options.seed, .min_latency = 100us, .max_latency = 100us});
+    network_.emplace(io, tl::NetworkOptions{.seed = options.seed,
+                                            .link = {.latency = tl::Latency::fixed(50us)}});
+    network_->add_host("client");
+    network_->add_host("server");
     network_->serve("server", [](std::string request) { return request; });
   }
   loop_.at(tally_.start() - (source_ == "timers" && !options.closed_loop() ? 2ms : 0ms),
@@ -118,7 +120,8 @@ void LoopGenerator::send(tl::TimePoint planned, tl::TimePoint now) {
   } else if (file_) {
     io_.read_file(file_->path()).then(std::move(arrive));
   } else if (network_) {
-    network_->fetch("server", payload_).then(std::move(arrive));
+    network_->fetch("client", "server", payload_, {.timeout = tl::Duration::max()})
+        .then(std::move(arrive));
   } else {
     const auto job = [work = tl::Duration(options_.work_ns),
                       cutoff = tally_.cutoff()](const std::string& /*payload*/) {

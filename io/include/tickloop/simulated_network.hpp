@@ -1,39 +1,130 @@
-// A network inside the process, whose latencies come from a seed. Loop thread only.
+// A network inside the process, with faults that a seed fixes. Loop thread only.
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <limits>
 #include <memory>
+#include <optional>
+#include <stop_token>
 #include <string>
+#include <utility>
 
 #include "tickloop/io.hpp"
+#include "tickloop/network.hpp"
 #include "tickloop/random.hpp"
 
 namespace tickloop {
 
-struct NetworkOptions {
-  std::uint64_t seed = 1;
-  Duration min_latency = std::chrono::milliseconds(1);
-  Duration max_latency = std::chrono::milliseconds(20);
-};
+namespace detail {
+class Fabric;
+}
 
-class SimulatedNetwork {
+/// The one-way delay of a link. Each function throws `std::invalid_argument` for a time that is
+/// negative, out of order or more than a year.
+class Latency {
  public:
-  explicit SimulatedNetwork(Io& io, NetworkOptions options = {});
+  static Latency fixed(Duration time);
+  static Latency uniform(Duration least, Duration most);
+  /// Cut off at zero and at six deviations.
+  static Latency normal(Duration mean, Duration deviation);
+  /// A Pareto tail: p99 lies 22 times as far above `least` as the median does.
+  static Latency long_tailed(Duration least, Duration median);
 
-  /// `handler` turns each request to `host` into its reply.
-  void serve(const std::string& host, std::function<std::string(std::string)> handler);
-
-  /// The reply arrives through the loop's inbox, after a latency that the seed fixes.
-  Promise<std::string> fetch(const std::string& host, std::string request,
-                             Site site = Site::current());
+  [[nodiscard]] Duration sample(Random& random) const noexcept;
 
  private:
-  std::shared_ptr<detail::IoCore> io_;
-  NetworkOptions options_;
-  Random random_;
-  std::map<std::string, std::function<std::string(std::string)>> handlers_;
+  enum class Shape : std::uint8_t { uniform, normal, long_tailed };
+
+  Latency(Shape shape, Duration base, Duration spread);
+
+  Shape shape_;
+  Duration base_;
+  Duration spread_;
+};
+
+/// One direction between two hosts.
+struct LinkOptions {
+  Latency latency = Latency::uniform(std::chrono::milliseconds(1), std::chrono::milliseconds(10));
+  double bytes_per_second = std::numeric_limits<double>::infinity();
+  /// The share of packets that are lost, from 0 to 1.
+  double loss = 0;
+};
+
+struct NetworkOptions {
+  /// By default it comes from the loop's seed.
+  std::optional<std::uint64_t> seed;
+  /// For every link that `set_link` has not changed.
+  LinkOptions link;
+  /// How many bytes of a stream may be sent and not yet read.
+  std::size_t window = 65'536;
+};
+
+struct FetchOptions {
+  /// A fetch whose request or reply was lost rejects with `std::errc::timed_out` after this long.
+  Duration timeout = std::chrono::seconds(30);
+};
+
+enum class Direction : std::uint8_t { both, one_way };
+
+/// On the steady clock the pool holds each packet in flight, and posts its arrival through the
+/// inbox. On the simulated clock the same model runs with no waiting.
+///
+/// A bad setting or an unknown host throws `std::invalid_argument`, except that connecting to or
+/// fetching from an unknown host rejects. Destroying the network breaks its streams.
+class SimulatedNetwork {
+ public:
+  explicit SimulatedNetwork(Io& io, const NetworkOptions& options = {});
+  SimulatedNetwork(const SimulatedNetwork&) = delete;
+  SimulatedNetwork& operator=(const SimulatedNetwork&) = delete;
+  ~SimulatedNetwork();
+
+  /// Gives the new host's view of the network, which lives as long as this does. It listens at its
+  /// name, "0.0.0.0" or "::".
+  Network& add_host(const std::string& name);
+  [[nodiscard]] Network& host(const std::string& name);
+
+  /// `handler` turns each request to `host` into its reply. It may be a coroutine. What it throws
+  /// goes back to the caller.
+  template <class F>
+  void serve(const std::string& host, F&& handler, Site site = Site::current()) {
+    set_handler(host,
+                [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(handler))](
+                    std::string request) -> Promise<std::string> {
+                  return spawn(
+                      [shared, request = std::move(request)]() mutable {
+                        return (*shared)(std::move(request));
+                      },
+                      site);
+                });
+  }
+
+  /// One request and one reply, each a single packet that can be lost or overtaken. Rejects with
+  /// `connection_refused` if `to` has no handler.
+  Promise<std::string> fetch(const std::string& from, const std::string& to, std::string request,
+                             FetchOptions options = {}, const std::stop_token& stop = {},
+                             Site site = Site::current());
+
+  // These work while the network runs. One way is from `a` to `b`.
+
+  void set_link(const std::string& a, const std::string& b, const LinkOptions& link,
+                Direction direction = Direction::both);
+  /// Every packet is lost, those in flight too, until `heal`.
+  void partition(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  void heal(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  /// Packets wait at the end of the link until `release`.
+  void hold(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  void release(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  /// Both ends of every connection between the two get `connection_reset`.
+  void reset(const std::string& a, const std::string& b);
+
+ private:
+  void set_handler(const std::string& host,
+                   std::function<Promise<std::string>(std::string)> handler);
+
+  std::shared_ptr<detail::Fabric> fabric_;
 };
 
 }  // namespace tickloop

@@ -48,6 +48,7 @@ class FileJob : public PoolJobOf<T> {
   }
 
   void wait_for(int descriptor, short events) {
+    this->mark_waiting_outside();
     if (const int error = interruption_.wait_for(descriptor, events); error != 0) fail_with(error);
   }
 

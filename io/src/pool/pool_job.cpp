@@ -1,6 +1,6 @@
 #include "tickloop/detail/pool_job.hpp"
 
-#include <system_error>
+#include "tickloop/detail/cancellation.hpp"
 
 namespace tickloop::detail {
 
@@ -40,14 +40,7 @@ void PoolJob::cancel() noexcept {
   give_up();
   progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
   interrupt();
-  std::exception_ptr reason;
-  try {
-    reason = std::make_exception_ptr(
-        std::system_error(std::make_error_code(std::errc::operation_canceled), describe()));
-  } catch (const std::bad_alloc&) {
-    reason = std::current_exception();
-  }
-  settle(reason);
+  settle(cancellation_of([this] { return describe(); }));
 }
 
 }  // namespace tickloop::detail

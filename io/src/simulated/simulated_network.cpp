@@ -2,42 +2,83 @@
 
 #include <stdexcept>
 
-#include "io_core.hpp"
+#include "simulated/connection.hpp"
+#include "simulated/fabric.hpp"
 #include "tickloop/detail/descriptor.hpp"
 
 namespace tickloop {
+namespace {
 
-SimulatedNetwork::SimulatedNetwork(Io& io, NetworkOptions options)
-    : io_(detail::core_of(io)), options_(options), random_(options.seed) {
-  if (options.min_latency < Duration::zero() || options.max_latency < options.min_latency) {
-    throw std::invalid_argument("tickloop: latencies must satisfy 0 <= min_latency <= max_latency");
-  }
+using Path = detail::Fabric::Path;
+
+template <class F>
+void change_paths(detail::Fabric& fabric, const std::string& a, const std::string& b,
+                  Direction direction, const F& change) {
+  const detail::Host& first = fabric.host(a);
+  const detail::Host& second = fabric.host(b);
+  change(fabric.path(first, second));
+  if (direction == Direction::both) change(fabric.path(second, first));
 }
 
-void SimulatedNetwork::serve(const std::string& host,
-                             std::function<std::string(std::string)> handler) {
-  handlers_[host] = std::move(handler);
+}  // namespace
+
+SimulatedNetwork::SimulatedNetwork(Io& io, const NetworkOptions& options)
+    : fabric_(std::make_shared<detail::Fabric>(detail::core_of(io), options)) {}
+
+SimulatedNetwork::~SimulatedNetwork() { fabric_->shut_down(); }
+
+Network& SimulatedNetwork::add_host(const std::string& name) { return fabric_->add_host(name); }
+
+Network& SimulatedNetwork::host(const std::string& name) { return fabric_->host(name); }
+
+void SimulatedNetwork::set_handler(const std::string& host,
+                                   std::function<Promise<std::string>(std::string)> handler) {
+  fabric_->host(host).handler = std::move(handler);
 }
 
-Promise<std::string> SimulatedNetwork::fetch(const std::string& host, std::string request,
-                                             Site site) {
-  const auto found = handlers_.find(host);
-  if (found == handlers_.end())
-    return Promise<std::string>::reject(detail::os_error(EHOSTUNREACH, "fetch " + host));
-  const auto spread =
-      static_cast<std::uint64_t>((options_.max_latency - options_.min_latency).count());
-  const Duration latency = options_.min_latency + Duration(random_.below(spread + 1));
-  Deferred<std::string> reply = with_resolvers<std::string>();
-  auto answer = [resolver = reply.resolver, handler = found->second, request = std::move(request)] {
-    try {
-      resolver.resolve(handler(request));
-    } catch (...) {
-      resolver.reject(std::current_exception());
-    }
-  };
-  io_->deliver_at(detail::later(detail::now_of(io_->live_engine()), latency),
-                  detail::TaskInit(std::move(answer)), site);
-  return reply.promise;
+Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,
+                                             std::string request, FetchOptions options,
+                                             const std::stop_token& stop, Site site) {
+  detail::Host& client = fabric_->host(from);
+  if (options.timeout <= Duration::zero())
+    throw std::invalid_argument("tickloop: a fetch's timeout must be positive");
+  detail::Host* server = fabric_->find_host(to);
+  if (server == nullptr)
+    return detail::fail_later<std::string>(
+        std::make_exception_ptr(
+            detail::os_error(EHOSTUNREACH, "fetch from " + to + ": unknown host")),
+        site);
+  return detail::start_fetch(client, *server, std::move(request), options.timeout, stop, site);
+}
+
+void SimulatedNetwork::set_link(const std::string& a, const std::string& b, const LinkOptions& link,
+                                Direction direction) {
+  change_paths(*fabric_, a, b, direction,
+               [options = detail::checked_link(link)](Path& path) { path.options = options; });
+}
+
+void SimulatedNetwork::partition(const std::string& a, const std::string& b, Direction direction) {
+  change_paths(*fabric_, a, b, direction, [](Path& path) { path.partitioned = true; });
+}
+
+void SimulatedNetwork::heal(const std::string& a, const std::string& b, Direction direction) {
+  change_paths(*fabric_, a, b, direction, [](Path& path) { path.partitioned = false; });
+}
+
+void SimulatedNetwork::hold(const std::string& a, const std::string& b, Direction direction) {
+  change_paths(*fabric_, a, b, direction, [](Path& path) { path.holding = true; });
+}
+
+void SimulatedNetwork::release(const std::string& a, const std::string& b, Direction direction) {
+  change_paths(*fabric_, a, b, direction, [this](Path& path) { fabric_->release(path); });
+}
+
+void SimulatedNetwork::reset(const std::string& a, const std::string& b) {
+  const detail::Host& first = fabric_->host(a);
+  const detail::Host& second = fabric_->host(b);
+  fabric_->connections.for_each([&](detail::Connection& connection) {
+    if (connection.joins(first, second)) connection.break_off(ECONNRESET);
+  });
 }
 
 }  // namespace tickloop

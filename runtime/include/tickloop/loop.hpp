@@ -13,6 +13,7 @@
 #include "tickloop/detail/queues.hpp"
 #include "tickloop/options.hpp"
 #include "tickloop/promise.hpp"
+#include "tickloop/random.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/time.hpp"
 
@@ -54,7 +55,7 @@ class Loop {
 
   /// Runs until nothing referenced is left, or until `stop()`.
   RunResult run(Site site = Site::current());
-  /// Runs one turn, and never waits in real time.
+  /// Runs one turn, and does not wait for work.
   RunResult run_once(Site site = Site::current());
   /// Runs for `budget`, which is checked after each callback.
   RunResult run_for(Delay budget, WhenIdle when_idle = WhenIdle::wait, Site site = Site::current());
@@ -247,7 +248,19 @@ class Loop {
              detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
+  // Replay.
+
+  /// Random numbers from the loop's seed.
+  [[nodiscard]] Random& random();
+  /// A fingerprint of the run so far, on the simulated clock: the queue and time of each task, the
+  /// order of pool jobs, each message of a simulated network, and each `note`.
+  [[nodiscard]] std::uint64_t digest() const;
+  void note(std::string_view text);
+
   // Looking inside.
+
+  /// The tasks, timers, operations, listeners and senders that keep `run()` going.
+  [[nodiscard]] std::vector<Waiter> keeping_alive() const;
 
   /// The coroutines and handlers that wait on a pending promise.
   [[nodiscard]] std::vector<Waiter> waiters() const;

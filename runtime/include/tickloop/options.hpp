@@ -44,6 +44,8 @@ struct LoopOptions {
   Profile profile = Profile::browser;
   Clock clock = Clock::steady;
   Wait wait = Wait::balanced;
+  /// On the simulated clock this fixes the whole run.
+  std::uint64_t seed = 1;
   /// How many tasks from `Sender`s may wait at once. Each takes 72 bytes.
   std::size_t inbox_capacity = 262'144;
   /// Rendering steps a second, while a frame is wanted.

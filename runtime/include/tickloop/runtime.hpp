@@ -8,5 +8,6 @@
 #include "tickloop/mutation_observer.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
+#include "tickloop/seeds.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"

@@ -104,6 +104,11 @@ Task& Inbox::take() noexcept {
   return task;
 }
 
+void Inbox::for_each_task(const std::function<void(const Task&)>& visit) {
+  adopt_lanes();
+  for (Lane* lane = lanes_; lane != nullptr; lane = lane->next) lane->for_each(visit);
+}
+
 const Task& Inbox::peek() const noexcept { return merge_.front()->peek(); }
 
 std::int32_t Inbox::next_thread() const noexcept { return merge_.front()->thread; }

@@ -72,6 +72,19 @@ class Lane {
     return read_segment_->tasks[read_index_++];
   }
 
+  template <class F>
+  void for_each(const F& visit) {
+    refresh();
+    const Segment* segment = read_segment_;
+    for (std::size_t index = read_index_, left = visible_ - read_; left > 0; --left, ++index) {
+      if (index == segment_size) {
+        segment = segment->next;
+        index = 0;
+      }
+      visit(segment->tasks[index]);
+    }
+  }
+
   /// Retired and empty, so that it can be deleted.
   bool finished() noexcept {
     if (!retired_.load(std::memory_order_acquire)) return false;  // Partner: `retire`.

@@ -41,6 +41,7 @@ Engine::~Engine() {
     frames.set_hook(nullptr, Site());
   } while (discard() || !holds.empty());
   mailbox->completions.abandon();
+  sequencer.discard();
   mailbox->expiries.abandon();
   while (discard()) {
   }
@@ -64,8 +65,8 @@ bool Engine::alive_otherwise() const noexcept {
   // Partner: the end of a `Sender`. Read first, so that its last post is seen below.
   if (mailbox->senders.load(std::memory_order_acquire) != 0 && !mailbox->posts.closed())
     return true;
-  return mailbox->posts.backlog() != 0 || mailbox->completions.backlog() != 0 ||
-         checkpoint.has_work() || frames.under_way() || (other_sources_used && any_queued());
+  return mailbox->posts.backlog() != 0 || checkpoint.has_work() || frames.under_way() ||
+         (other_sources_used && any_queued());
 }
 
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {

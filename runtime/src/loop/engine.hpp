@@ -18,6 +18,8 @@
 #include "loop/slice.hpp"
 #include "loop/time_source.hpp"
 #include "monitor/probe.hpp"
+#include "simulation/sequencer.hpp"
+#include "tickloop/detail/digest.hpp"
 #include "tickloop/detail/port.hpp"
 #include "tickloop/detail/queues.hpp"
 #include "timers/callback_table.hpp"
@@ -78,7 +80,7 @@ class Engine : public Queues {
   /// The inbox that feeds `from` once its local queue is empty, if it has one.
   [[nodiscard]] Inbox* inbox_of(Source from) const noexcept {
     if (from == Source::posted) return &mailbox->posts;
-    return from == Source::io ? &mailbox->completions : nullptr;
+    return from == Source::io ? completions_ : nullptr;
   }
 
   /// Whether any local queue has a task.
@@ -88,7 +90,8 @@ class Engine : public Queues {
 
   /// A quick test that only posted tasks can be ready. It may say no until `recount_queues`.
   [[nodiscard]] bool only_posts_wait() const noexcept {
-    return !other_sources_used && !timers.in_batch() && mailbox->completions.quiet();
+    return !other_sources_used && !timers.in_batch() &&
+           (completions_ == nullptr || completions_->quiet());
   }
   void recount_queues() noexcept {
     if (!other_sources_used) return;
@@ -159,6 +162,8 @@ class Engine : public Queues {
     source = from;
     last_site_ = origin;
     ++callbacks_run_;
+    if (clock.simulated()) [[unlikely]]
+      digest_task();
     try {
       callback();
     } catch (...) {
@@ -188,6 +193,13 @@ class Engine : public Queues {
   Mutations mutations;
   Sleeper sleeper{*this};
 
+  Sequencer sequencer{*this};
+  /// For users and for the loop's own choices, so that neither shifts the other's numbers.
+  Random random{options.seed};
+  Random draws{~options.seed};
+  Digest digest;
+
+  std::vector<std::pair<std::weak_ptr<void>, Site>> senders;
   List<Hold> holds;
   std::size_t referenced_holds = 0;
   /// The `Operation`s that the loop waits for.
@@ -199,10 +211,14 @@ class Engine : public Queues {
   [[nodiscard]] bool slice_is_over() const noexcept;
   StopReason run_turns();
   bool wait();
+  [[nodiscard]] bool nothing_can_wake() const noexcept;
   void count_simulated_turn();
+  void digest_task() noexcept;
   bool discard() noexcept;
 
   std::unique_ptr<Turn> turn_;
+  /// Null on the simulated clock, where completions go through the sequencer.
+  Inbox* completions_ = clock.simulated() ? nullptr : &mailbox->completions;
   Slice slice_;
   /// Whether anything could end the slice early.
   bool watchful_ = false;
@@ -213,6 +229,7 @@ class Engine : public Queues {
   Site last_site_;
   TimePoint instant_;
   std::uint64_t turns_at_instant_ = 0;
+  std::uint64_t turns_with_jobs_out_ = 0;
 };
 
 }  // namespace tickloop::detail

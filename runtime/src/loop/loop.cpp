@@ -150,9 +150,16 @@ void Loop::unref(TimerId id) { engine_of(*this).set_referenced(id, false); }
 
 void Loop::ref(TimerId id) { engine_of(*this).set_referenced(id, true); }
 
-Sender Loop::sender(Site /*site*/) const {
-  const auto& mailbox = engine_of(*this).mailbox;
-  return Sender({std::make_shared<SenderLease>(mailbox), mailbox.get()});
+Sender Loop::sender(Site site) const {
+  Engine& engine = engine_of(*this);
+  const auto lease = std::make_shared<SenderLease>(engine.mailbox);
+  // Those that are gone are swept out whenever the list would have to grow.
+  if (engine.senders.size() == engine.senders.capacity()) {
+    std::erase_if(engine.senders, [](const auto& sender) { return sender.first.expired(); });
+    engine.senders.reserve(engine.senders.size() * 2);
+  }
+  engine.senders.emplace_back(lease, site);
+  return Sender({lease, engine.mailbox.get()});
 }
 
 Sender Loop::weak_sender() const { return Sender(engine_of(*this).mailbox); }
@@ -189,6 +196,18 @@ CallbackId Loop::start_hook(TaskInit hook, bool idle_phase, Site site) {
   return engine_of(*this).phase_hooks.add(
       hook, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
 }
+
+Random& Loop::random() { return engine_of(*this).random; }
+
+std::uint64_t Loop::digest() const {
+  const Engine& engine = engine_of(*this);
+  if (!engine.clock.simulated()) detail::misuse("digest() needs Clock::simulated");
+  return engine.digest.value();
+}
+
+void Loop::note(std::string_view text) { engine_of(*this).digest.add(text); }
+
+std::vector<Waiter> Loop::keeping_alive() const { return detail::keeping_alive(engine_of(*this)); }
 
 std::vector<Waiter> Loop::waiters() const { return detail::waiters_of(engine_of(*this)); }
 

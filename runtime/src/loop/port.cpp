@@ -1,30 +1,22 @@
 #include "tickloop/detail/port.hpp"
 
-#include <thread>
-
+#include "inbox/post_persistently.hpp"
 #include "loop/engine.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-/// A result must not be lost, so a post that finds no memory waits for some.
-template <class F>
-void post_persistently(Inbox& inbox, F task, Site site) noexcept {
-  while (true) {
-    try {
-      inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
-      return;
-    } catch (const std::exception&) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-  }
+void check_thread_of(const Engine* engine) {
+  if (engine != nullptr && current_loop != engine)
+    misuse("I/O was started on a thread other than its loop's; use loop.sender()");
 }
 
 }  // namespace
 
+void Hold::check_thread() const { check_thread_of(engine_); }
+
 void Hold::attach(Engine& engine, Site site, bool referenced) {
-  if (current_loop != &engine)
-    misuse("I/O was started on a thread other than its loop's; use loop.sender()");
+  check_thread_of(&engine);
   engine_ = &engine;
   site_ = site;
   engine.holds.push_back(*this);
@@ -55,21 +47,32 @@ void Operation::begin(Engine& engine, PoolLane lane, Site site) {
   timing.lane = lane;
   timing.submitted = engine.clock.stamp();
   ++engine.operations;
+  if (engine.clock.simulated()) engine.sequencer.add(*this);
 }
 
 void Operation::give_up() noexcept {
   if (engine() == nullptr) return;
   --engine()->operations;
+  if (engine()->clock.simulated()) engine()->sequencer.remove(*this);
   detach();
+}
+
+void Operation::finish_on_loop() {
+  if (engine() == nullptr) return;
+  give_up();
+  if (Probe* probe = current_loop->probe) probe->operation_done(*this);
+  complete();
 }
 
 void Operation::hand_back() noexcept {
   if (timing.submitted != no_stamp) timing.finished = mailbox_->stamper.stamp();
-  auto task = [operation = std::unique_ptr<Operation>(this)] {
-    if (operation->engine() == nullptr) return;
-    operation->give_up();
-    if (Probe* probe = current_loop->probe) probe->operation_done(*operation);
-    operation->complete();
+  auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {
+    Engine* engine = operation->engine();
+    if (engine != nullptr && engine->clock.simulated()) {
+      engine->sequencer.set_aside(std::move(operation));
+    } else {
+      operation->finish_on_loop();
+    }
   };
   post_persistently(mailbox_->completions, std::move(task), site());
 }
@@ -88,13 +91,23 @@ TimePoint now_of(const Engine& engine) noexcept { return engine.clock.now(); }
 
 bool is_simulated(const Engine& engine) noexcept { return engine.clock.simulated(); }
 
-void enqueue(Engine& engine, Source source, TaskInit task, Site site) {
-  engine.enqueue(source, task, site);
+void enqueue(Source source, TaskInit task, Site site) {
+  Engine::current().enqueue(source, task, site);
 }
 
 void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site) {
-  engine.timers.start_at(task, time, site, Kind::arrival);
+  engine.table.set_referenced(engine.timers.start_at(task, time, site, Kind::arrival), false);
 }
+
+TimerId start_timer(Engine& engine, Duration delay, TaskInit task, Site site) {
+  return engine.timers.start_at(task, later(engine.clock.now(), delay), site);
+}
+
+void clear_timer(Engine& engine, TimerId id) noexcept { engine.clear(id); }
+
+Random& draws_of(Engine& engine) noexcept { return engine.draws; }
+
+Digest& digest_of(Engine& engine) noexcept { return engine.digest; }
 
 void add_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.add_alarm(alarm); }
 void remove_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.remove_alarm(alarm); }

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "loop/engine.hpp"
+#include "loop/inventory.hpp"
 
 namespace tickloop::detail {
 
@@ -74,6 +75,7 @@ bool Engine::wait() {
   const bool may_block = slice_.when_idle == WhenIdle::wait;
   const bool has_budget = slice_.end != never;
   if (has_budget && clock.now() >= slice_.end) return false;
+  if (clock.simulated() && sequencer.queue_next()) return true;
   timers.sharpen();
   const TimePoint deadline = std::min({next_deadline(), idle.next_period(), slice_.end});
 
@@ -83,7 +85,12 @@ bool Engine::wait() {
       (may_block || slice_.one_turn)) {
     clock.jump_to(deadline);
   } else if (may_block) {
-    sleeper.wait(clock.simulated() ? never : deadline);
+    if (deadline == never && nothing_can_wake()) {
+      throw std::runtime_error("tickloop: everything waits, and nothing can wake it" +
+                               describe("; keeping the loop alive:", keeping_alive(*this)) +
+                               describe("\nwaiting:", waiters_of(*this)));
+    }
+    sleeper.wait(clock.simulated() ? sequencer.next_look() : deadline);
   } else {
     sleeper.tidy();
     return false;
@@ -91,7 +98,21 @@ bool Engine::wait() {
   return true;
 }
 
+// What keeps the loop alive then is a listener or a stream of a simulated network.
+bool Engine::nothing_can_wake() const noexcept {
+  return referenced_holds != 0 && operations == 0 && !has_deadline() && !alive_otherwise();
+}
+
+void Engine::digest_task() noexcept {
+  digest.add(static_cast<std::uint64_t>(clock.now().time_since_epoch().count()) * source_count +
+             static_cast<std::uint64_t>(source));
+}
+
 void Engine::count_simulated_turn() {
+  // A loop that is never idle must still see its jobs end.
+  constexpr std::uint64_t turns_for_each_job = 1024;
+  if (operations != 0 && ++turns_with_jobs_out_ % turns_for_each_job == 0)
+    sequencer.wait_for_next();
   constexpr std::uint64_t most_turns = 1'000'000;
   if (clock.now() != instant_ || !(has_deadline() || slice_.end != never)) {
     instant_ = clock.now();

@@ -28,8 +28,8 @@ Sleeper::Sleeper(Engine& engine) noexcept
       spinner_(mode_ != Wait::sleep) {}
 
 bool Sleeper::roused() {
-  return engine_.has_task(Source::posted) || engine_.has_task(Source::io) || expiries_.has_task() ||
-         !engine_.alive();
+  return engine_.has_task(Source::posted) || engine_.mailbox->completions.has_task() ||
+         expiries_.has_task() || !engine_.alive();
 }
 
 void Sleeper::wait(TimePoint deadline) {

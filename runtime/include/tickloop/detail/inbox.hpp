@@ -76,6 +76,9 @@ class Inbox {
   [[nodiscard]] const Task& peek() const noexcept;
   [[nodiscard]] std::int32_t next_thread() const noexcept;
 
+  /// Visits the published tasks that were not taken, in no order.
+  void for_each_task(const std::function<void(const Task&)>& visit);
+
   /// Lets `has_task` spin for a moment when it is close behind a fast producer.
   void allow_lingering() noexcept { until_linger_ = 1; }
 

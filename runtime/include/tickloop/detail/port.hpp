@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tickloop/detail/digest.hpp"
 #include "tickloop/detail/list.hpp"
 #include "tickloop/detail/task.hpp"
 #include "tickloop/options.hpp"
@@ -27,6 +28,8 @@ class Hold : public Link {
   [[nodiscard]] virtual bool is_operation() const noexcept { return false; }
 
   void set_referenced(bool referenced) noexcept;
+  /// Throws `std::logic_error` if this is attached to the loop of another thread.
+  void check_thread() const;
 
   /// The loop is being destroyed. Must detach.
   virtual void end_with_loop() noexcept = 0;
@@ -38,6 +41,7 @@ class Hold : public Link {
   /// Throws `std::logic_error` unless called on the thread of `engine`.
   void attach(Engine& engine, Site site, bool referenced);
   void detach() noexcept;
+  void set_site(Site site) noexcept { site_ = site; }
 
  private:
   Engine* engine_ = nullptr;
@@ -70,12 +74,23 @@ class Operation : public Hold {
   /// The loop stops waiting for this.
   void give_up() noexcept;
 
+  /// Completes it, unless it was given up.
+  void finish_on_loop();
+
+  /// Any thread: it waits for something that a seed cannot fix, such as the writer of a pipe.
+  void mark_waiting_outside() noexcept { waits_outside_.store(true, std::memory_order_relaxed); }
+  [[nodiscard]] bool waits_outside() const noexcept {
+    return waits_outside_.load(std::memory_order_relaxed);
+  }
+
   Timing timing;
+  std::size_t place_in_draw = 0;
 
  protected:
   virtual void complete() = 0;
 
  private:
+  std::atomic<bool> waits_outside_{false};
   std::shared_ptr<Mailbox> mailbox_;
 };
 
@@ -108,22 +123,26 @@ class Alarm : public Link {
 
 [[nodiscard]] TimePoint now_of(const Engine& engine) noexcept;
 [[nodiscard]] bool is_simulated(const Engine& engine) noexcept;
-/// Queues a task on one of the loop's sources.
-void enqueue(Engine& engine, Source source, TaskInit task, Site site);
+/// Queues a task on one of the sources of this thread's loop.
+void enqueue(Source source, TaskInit task, Site site);
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.
 template <class T>
-Promise<T> fail_later(Engine& engine, std::exception_ptr error, Site site) {
+Promise<T> fail_later(std::exception_ptr error, Site site) {
   Deferred<T> failure = with_resolvers<T>();
   auto reject = [resolver = std::move(failure.resolver), error = std::move(error)] {
     resolver.reject(error);
   };
-  enqueue(engine, Source::pending, TaskInit(std::move(reject)), site);
+  enqueue(Source::pending, TaskInit(std::move(reject)), site);
   return std::move(failure.promise);
 }
 
-/// A timer that counts as I/O.
+/// An unreferenced timer that counts as I/O.
 void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site);
+TimerId start_timer(Engine& engine, Duration delay, TaskInit task, Site site);
+void clear_timer(Engine& engine, TimerId id) noexcept;
+[[nodiscard]] Random& draws_of(Engine& engine) noexcept;
+[[nodiscard]] Digest& digest_of(Engine& engine) noexcept;
 
 void add_alarm(Engine& engine, Alarm& alarm) noexcept;
 void remove_alarm(Engine& engine, Alarm& alarm) noexcept;

@@ -1,0 +1,75 @@
+#include "kv.hpp"
+
+#include <sstream>
+
+namespace kv {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A read may stop anywhere, so a line can take several. Throws if the stream ends first.
+tl::Promise<std::string> read_line(tl::Stream stream, std::stop_token stop) {
+  constexpr std::size_t longest = 1024;
+  std::string line;
+  while (!line.ends_with('\n')) {
+    const std::string more = co_await stream.read(longest, stop);
+    line += more;
+    if (more.empty() || line.size() > longest)
+      throw std::system_error(std::make_error_code(std::errc::bad_message));
+  }
+  co_return line;
+}
+
+}  // namespace
+
+tl::Promise<void> Server::serve(tl::Listener listener) {
+  try {
+    while (true) converse(co_await listener.accept());
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::operation_canceled) throw;
+  }
+}
+
+tl::Promise<void> Server::converse(tl::Stream stream) {
+  try {
+    const std::string request = co_await read_line(stream, {});
+    co_await stream.write(answer(request));
+  } catch (const std::system_error&) {
+    stream.reset();  // The client will try again.
+  }
+}
+
+std::string Server::answer(const std::string& request) {
+  std::string id;
+  std::string key;
+  long amount = 0;
+  if (!(std::istringstream(request) >> id >> key >> amount)) return "bad request\n";
+  if (naive_ || !replies_.contains(id))
+    replies_[id] = std::to_string(values_[key] += amount) + '\n';
+  return replies_[id];
+}
+
+tl::Promise<long> Client::add(std::string key, long amount) {
+  constexpr int most_attempts = 50;
+  const std::string request =
+      std::to_string(++requests_) + ' ' + key + ' ' + std::to_string(amount) + '\n';
+  for (int attempts = 1;; ++attempts) {
+    const std::stop_source cancel;
+    try {
+      co_return co_await tl::with_timeout(attempt(request, cancel.get_token()), 1s);
+    } catch (const std::system_error&) {
+      if (attempts == most_attempts) throw;
+    }
+    cancel.request_stop();
+    ++retries_;
+    co_await tl::sleep_for(50ms);
+  }
+}
+
+tl::Promise<long> Client::attempt(std::string request, std::stop_token stop) {
+  const tl::Stream stream = co_await network_.connect(server_.host, server_.port, stop);
+  co_await stream.write(std::move(request), stop);
+  co_return std::stol(co_await read_line(stream, stop));
+}
+
+}  // namespace kv

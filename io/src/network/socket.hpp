@@ -1,0 +1,68 @@
+// What a network must provide: sockets that never block. `Stream` and `Listener` do the rest, so
+// that it is the same on every network. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "tickloop/network.hpp"
+
+namespace tickloop::detail {
+
+/// A count of bytes, or an error number. EAGAIN means that `on_ready` will be called.
+struct Transfer {
+  std::size_t bytes = 0;
+  int error = 0;
+};
+
+class Pollable {
+ public:
+  virtual ~Pollable() = default;
+
+  /// False only if reading or accepting would give EAGAIN.
+  [[nodiscard]] virtual bool may_have_input() const noexcept = 0;
+  /// Where its I/O tasks are said to come from.
+  virtual void set_site(Site /*site*/) noexcept {}
+
+  /// For an I/O task. It may destroy this.
+  void notify() const {
+    const std::function<void()> call = on_ready;
+    call();
+  }
+  std::function<void()> on_ready;
+  Address address;
+};
+
+/// Its address is the peer's. Destroying it closes the connection in good order.
+class Socket : public Pollable {
+ public:
+  /// No bytes and no error is the end of the stream.
+  virtual Transfer receive(std::span<char> room) = 0;
+  virtual Transfer send(std::string_view bytes) = 0;
+  /// Gives an error number, or 0.
+  virtual int end() = 0;
+  /// Makes the destructor reset the connection instead.
+  virtual void abort() noexcept = 0;
+};
+
+class Acceptor : public Pollable {
+ public:
+  /// Gives an error number, or 0 and a socket.
+  virtual int accept(std::unique_ptr<Socket>& accepted) = 0;
+};
+
+/// A pointer to `core` whose last copy calls `release`. The core's own tasks do not count.
+template <class Core>
+std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
+  return {core.get(), [core](Core* /*same*/) { core->release(); }};
+}
+
+class Engine;
+
+Stream make_stream(Engine& engine, std::unique_ptr<Socket> socket, Site site);
+Listener make_listener(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site);
+
+}  // namespace tickloop::detail

@@ -1,0 +1,183 @@
+#include "simulated/connection.hpp"
+
+#include <algorithm>
+
+namespace tickloop::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Linux's defaults.
+constexpr std::size_t segment_size = 1460;
+constexpr Reliable::Policy data_policy{200ms, 15};
+constexpr Duration longest_wait = 120s;
+
+class SimulatedSocket final : public Socket {
+ public:
+  SimulatedSocket(std::shared_ptr<Connection> connection, std::size_t side)
+      : connection_(std::move(connection)), side_(side) {}
+  ~SimulatedSocket() override { connection_->close(side_, aborted_); }
+
+  [[nodiscard]] bool may_have_input() const noexcept override {
+    return connection_->has_input(side_);
+  }
+  Transfer receive(std::span<char> room) override { return connection_->receive(side_, room); }
+  Transfer send(std::string_view bytes) override { return connection_->send(side_, bytes); }
+  int end() override { return connection_->end(side_); }
+  void abort() noexcept override { aborted_ = true; }
+
+ private:
+  std::shared_ptr<Connection> connection_;
+  std::size_t side_;
+  bool aborted_ = false;
+};
+
+}  // namespace
+
+std::optional<Duration> Reliable::retry() {
+  if (!wanted()) return std::nullopt;
+  if (policy_.retries-- > 0)
+    return std::exchange(policy_.first_wait, std::min(policy_.first_wait * 2, longest_wait));
+  run_as_io_at(from.fabric.engine(), later(sent_at, policy_.first_wait),
+               TaskInit(std::move(on_timeout)), site);
+  return std::nullopt;
+}
+
+Connection::Connection(Host& client, Host& server, Site site)
+    : fabric_(client.fabric.shared_from_this()), site_(site), ends_{End{&client}, End{&server}} {
+  fabric_->connections.push_back(*this);
+}
+
+std::unique_ptr<Socket> Connection::open(std::size_t side, Address peer) {
+  auto socket = std::make_unique<SimulatedSocket>(shared_from_this(), side);
+  socket->address = std::move(peer);
+  ends_[side].socket = socket.get();
+  return socket;
+}
+
+bool Connection::joins(const Host& a, const Host& b) const noexcept {
+  return (ends_[0].host == &a && ends_[1].host == &b) ||
+         (ends_[0].host == &b && ends_[1].host == &a);
+}
+
+bool Connection::has_input(std::size_t side) const noexcept {
+  const End& end = ends_[side];
+  return !end.unread.empty() || end.peer_ended || end.error != 0;
+}
+
+Transfer Connection::receive(std::size_t side, std::span<char> room) {
+  End& end = ends_[side];
+  if (end.unread.empty())
+    return {.error = end.peer_ended ? 0 : end.error != 0 ? end.error : EAGAIN};
+  std::size_t count = std::min(room.size(), end.unread.size());
+  if (fabric_->random.chance(0.5)) count = 1 + fabric_->random.below(count);
+  const auto taken = end.unread.begin() + static_cast<std::ptrdiff_t>(count);
+  std::copy(end.unread.begin(), taken, room.begin());
+  end.unread.erase(end.unread.begin(), taken);
+
+  end.read_since_update += count;
+  if (end.read_since_update > fabric_->window() / 4) {
+    transmit(
+        side, {},
+        [this, side, freed = std::exchange(end.read_since_update, 0)](const std::string& /*none*/) {
+          ends_[1 - side].unacknowledged -= freed;
+          wake(1 - side);
+        });
+  }
+  return {count};
+}
+
+Transfer Connection::send(std::size_t side, std::string_view bytes) {
+  End& end = ends_[side];
+  if (end.error != 0) return {.error = end.error};
+  const std::size_t count =
+      std::min({bytes.size(), segment_size, fabric_->window() - end.unacknowledged});
+  if (count == 0) return {.error = EAGAIN};
+  send_segment(side, std::string(bytes.substr(0, count)));
+  end.unacknowledged += count;
+  return {count};
+}
+
+int Connection::end(std::size_t side) {
+  End& end = ends_[side];
+  if (end.error == 0 && !std::exchange(end.has_ended, true)) send_segment(side, {});
+  return end.error;
+}
+
+void Connection::close(std::size_t side, bool abort) noexcept {
+  End& closing = ends_[side];
+  closing.socket = nullptr;
+  closing.closed = true;
+  try {
+    if (closing.error == 0 && (abort || !closing.unread.empty())) {
+      send_reset(side);
+    } else {
+      end(side);
+    }
+  } catch (const std::bad_alloc&) {
+    ends_[1 - side].error = ECONNRESET;
+  }
+}
+
+void Connection::transmit(std::size_t side, std::string bytes,
+                          std::function<void(std::string)> on_arrival) {
+  if (!fabric_->running()) return;
+  auto packet =
+      std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
+  packet->bytes = std::move(bytes);
+  packet->on_arrival = std::move(on_arrival);
+  packet->wanted = [this, side] { return ends_[side].error == 0; };
+  packet->on_timeout = [self = shared_from_this(), side] { self->fail(side, ETIMEDOUT); };
+  fabric_->send(std::move(packet));
+}
+
+void Connection::send_segment(std::size_t side, std::string bytes) {
+  transmit(side, std::move(bytes),
+           [this, side, number = ends_[side].segments_sent](std::string arrived) {
+             take_segment(1 - side, number, std::move(arrived));
+           });
+  ++ends_[side].segments_sent;
+}
+
+void Connection::take_segment(std::size_t side, std::uint64_t number, std::string bytes) {
+  End& end = ends_[side];
+  if (end.error != 0 || (end.closed && !bytes.empty())) {
+    send_reset(side);
+    return;
+  }
+  end.early.emplace(number, std::move(bytes));
+  for (; !end.early.empty() && end.early.begin()->first == end.segments_received;
+       ++end.segments_received) {
+    const std::string segment = std::move(end.early.extract(end.early.begin()).mapped());
+    end.unread.insert(end.unread.end(), segment.begin(), segment.end());
+    end.peer_ended = segment.empty();
+  }
+  wake(side);
+}
+
+void Connection::send_reset(std::size_t side) {
+  // As in Linux, an end that has seen its peer finish gets EPIPE.
+  transmit(side, {}, [this, side](const std::string& /*none*/) {
+    fail(1 - side, ends_[1 - side].peer_ended ? EPIPE : ECONNRESET);
+  });
+}
+
+void Connection::fail(std::size_t side, int error) {
+  if (ends_[side].error == 0) ends_[side].error = error;
+  wake(side);
+}
+
+void Connection::wake(std::size_t side) const {
+  const Socket* socket = ends_[side].socket;
+  if (socket != nullptr && socket->on_ready) socket->notify();
+}
+
+void Connection::break_off(int error) {
+  for (const std::size_t side : {0U, 1U}) {
+    if (ends_[side].error == 0) ends_[side].error = error;
+    if (ends_[side].socket != nullptr)
+      enqueue(Source::io, TaskInit([self = shared_from_this(), side] { self->wake(side); }), site_);
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,112 @@
+// TCP as far as a program can tell: bytes in order, loss as delay, a window, and resets. Loop
+// thread only.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "network/socket.hpp"
+#include "simulated/fabric.hpp"
+
+namespace tickloop::detail {
+
+/// Both ends of a connection. Side 0 connected, and side 1 accepted.
+class Connection : public Link, public std::enable_shared_from_this<Connection> {
+ public:
+  struct End {
+    Host* host = nullptr;
+    /// Null before it is accepted and after it is closed.
+    Socket* socket = nullptr;
+    bool closed = false;
+    int error = 0;
+
+    // Sending.
+    std::uint64_t segments_sent = 0;
+    std::size_t unacknowledged = 0;
+    bool has_ended = false;
+
+    // Receiving. An empty segment is the end of the stream.
+    std::uint64_t segments_received = 0;
+    std::map<std::uint64_t, std::string> early;
+    std::deque<char> unread;
+    std::size_t read_since_update = 0;
+    bool peer_ended = false;
+  };
+
+  Connection(Host& client, Host& server, Site site);
+  ~Connection() { unlink(); }
+
+  std::unique_ptr<Socket> open(std::size_t side, Address peer);
+  [[nodiscard]] bool joins(const Host& a, const Host& b) const noexcept;
+
+  Transfer receive(std::size_t side, std::span<char> room);
+  Transfer send(std::size_t side, std::string_view bytes);
+  int end(std::size_t side);
+  void close(std::size_t side, bool abort) noexcept;
+  [[nodiscard]] bool has_input(std::size_t side) const noexcept;
+
+  /// Breaks both ends now, and tells their streams in I/O tasks.
+  void break_off(int error);
+
+ private:
+  /// Breaks one end, and tells its stream.
+  void fail(std::size_t side, int error);
+  void transmit(std::size_t side, std::string bytes, std::function<void(std::string)> on_arrival);
+  void send_segment(std::size_t side, std::string bytes);
+  void take_segment(std::size_t side, std::uint64_t number, std::string bytes);
+  void send_reset(std::size_t side);
+  void wake(std::size_t side) const;
+
+  std::shared_ptr<Fabric> fabric_;
+  Site site_;
+  std::array<End, 2> ends_;
+};
+
+/// Sent again after each loss, at doubling intervals, as TCP does.
+class Reliable final : public Packet {
+ public:
+  struct Policy {
+    Duration first_wait;
+    int retries;
+  };
+
+  Reliable(Host& sender, Host& receiver, Site origin, Policy policy)
+      : Packet(sender, receiver, origin), policy_(policy) {}
+
+  void arrive() override { on_arrival(std::move(bytes)); }
+  std::optional<Duration> retry() override;
+
+  std::function<void(std::string)> on_arrival;
+  /// Asked after each loss whether anybody still cares.
+  std::function<bool()> wanted;
+  std::function<void()> on_timeout;
+
+ private:
+  Policy policy_;
+};
+
+class SimulatedAcceptor final : public Acceptor {
+ public:
+  SimulatedAcceptor(Host& host, std::uint16_t port);
+  ~SimulatedAcceptor() override;
+
+  [[nodiscard]] bool may_have_input() const noexcept override {
+    return !waiting_.empty() || !fabric_->running();
+  }
+  int accept(std::unique_ptr<Socket>& accepted) override;
+
+  void add(std::unique_ptr<Socket> socket);
+  void wake_later() noexcept;
+
+ private:
+  std::shared_ptr<Fabric> fabric_;
+  Host& host_;
+  std::deque<std::unique_ptr<Socket>> waiting_;
+};
+
+}  // namespace tickloop::detail

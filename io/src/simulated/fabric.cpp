@@ -1,0 +1,123 @@
+#include "simulated/fabric.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "simulated/connection.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+std::uint64_t key_of(const Host& from, const Host& to) noexcept {
+  return std::uint64_t{from.number} << 32 | to.number;
+}
+
+}  // namespace
+
+LinkOptions checked_link(const LinkOptions& link) {
+  if (!(link.loss >= 0 && link.loss <= 1))
+    throw std::invalid_argument("tickloop: a link's loss must be from 0 to 1");
+  if (!(link.bytes_per_second > 0))
+    throw std::invalid_argument("tickloop: a link's bytes_per_second must be positive");
+  return link;
+}
+
+Fabric::Fabric(std::shared_ptr<IoCore> io, const NetworkOptions& options)
+    : random(options.seed ? *options.seed : draws_of(io->live_engine()).next()),
+      io_(std::move(io)),
+      options_(options) {
+  checked_link(options.link);
+  if (options.window == 0)
+    throw std::invalid_argument("tickloop: a network's window must be at least 1 byte");
+}
+
+Host& Fabric::add_host(const std::string& name) {
+  if (name.empty()) throw std::invalid_argument("tickloop: a host needs a name");
+  const auto [place, is_new] =
+      hosts_.try_emplace(name, *this, name, static_cast<std::uint32_t>(hosts_.size()));
+  if (!is_new) throw std::invalid_argument("tickloop: there is already a host \"" + name + '"');
+  return place->second;
+}
+
+Host* Fabric::find_host(const std::string& name) noexcept {
+  const auto found = hosts_.find(name);
+  return found == hosts_.end() ? nullptr : &found->second;
+}
+
+Host& Fabric::host(const std::string& name) {
+  io_->check_thread();
+  Host* found = find_host(name);
+  if (found == nullptr)
+    throw std::invalid_argument("tickloop: unknown host \"" + name + "\"; add_host makes one");
+  return *found;
+}
+
+Fabric::Path& Fabric::path(const Host& from, const Host& to) {
+  return paths_.try_emplace(key_of(from, to), Path{options_.link}).first->second;
+}
+
+Fabric::Path* Fabric::find_path(const Host& from, const Host& to) noexcept {
+  const auto found = paths_.find(key_of(from, to));
+  return found == paths_.end() ? nullptr : &found->second;
+}
+
+void Fabric::send(std::unique_ptr<Packet> packet) {
+  if (!running()) return;
+  Path* route = std::isinf(options_.link.bytes_per_second) ? find_path(packet->from, packet->to)
+                                                           : &path(packet->from, packet->to);
+  const LinkOptions& link = route != nullptr ? route->options : options_.link;
+  packet->sent_at = now_of(engine());
+  if (!std::isinf(link.bytes_per_second)) {
+    const std::chrono::duration<double> on_the_wire(static_cast<double>(packet->bytes.size()) /
+                                                    link.bytes_per_second);
+    packet->sent_at = route->busy_until =
+        later(std::max(route->busy_until, packet->sent_at), Delay(on_the_wire).length());
+  }
+  packet->lost = random.chance(link.loss) || (route != nullptr && route->partitioned);
+  const TimePoint arrival = later(packet->sent_at, link.latency.sample(random));
+  at(arrival, std::move(packet), &Fabric::land);
+}
+
+void Fabric::at(TimePoint time, std::unique_ptr<Packet> packet,
+                void (Fabric::*step)(std::unique_ptr<Packet>)) {
+  const Site site = packet->site;
+  auto task = [self = shared_from_this(), packet = std::move(packet), step]() mutable {
+    if (self->running()) (*self.*step)(std::move(packet));
+  };
+  io_->deliver_at(time, TaskInit(std::move(task)), site);
+}
+
+void Fabric::land(std::unique_ptr<Packet> packet) {
+  Path* route = find_path(packet->from, packet->to);
+  if (packet->lost || (route != nullptr && route->partitioned)) {
+    if (const std::optional<Duration> wait = packet->retry()) {
+      const TimePoint time = std::max(later(packet->sent_at, *wait), now_of(engine()));
+      at(time, std::move(packet), &Fabric::send);
+    }
+  } else if (route != nullptr && route->holding) {
+    route->held.push_back(std::move(packet));
+  } else {
+    Digest& digest = digest_of(engine());
+    digest.add(key_of(packet->from, packet->to));
+    digest.add(packet->bytes);
+    packet->arrive();
+  }
+}
+
+void Fabric::release(Path& path) {
+  path.holding = false;
+  for (std::unique_ptr<Packet>& packet : std::exchange(path.held, {}))
+    at(now_of(engine()), std::move(packet), &Fabric::land);
+}
+
+void Fabric::shut_down() noexcept {
+  down_ = true;
+  std::exchange(paths_, {}).clear();
+  connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
+  for (auto& [name, host] : hosts_) {
+    host.handler = nullptr;
+    for (const auto& [port, acceptor] : host.acceptors) acceptor->wake_later();
+  }
+}
+
+}  // namespace tickloop::detail

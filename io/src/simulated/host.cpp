@@ -1,0 +1,145 @@
+// A simulated host's `listen` and `connect`.
+#include "simulated/connection.hpp"
+#include "tickloop/detail/cancellation.hpp"
+#include "tickloop/detail/descriptor.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// A connect that is under way. It keeps the loop running, as the packets do not.
+class Handshake final : public Hold, public std::enable_shared_from_this<Handshake> {
+ public:
+  Handshake(Host& client, Host& server, std::uint16_t port, Resolver<Stream> resolver, Site site)
+      : fabric_(client.fabric.shared_from_this()),
+        client_(client),
+        server_(server),
+        address_{server.name, port},
+        resolver_(std::move(resolver)) {
+    attach(fabric_->engine(), site, true);
+  }
+  // The packets were dropped with their network.
+  ~Handshake() { fail(ENETDOWN); }
+
+  void start() { transmit(client_, server_, &Handshake::answer); }
+
+  void fail(int error) noexcept {
+    if (engine() == nullptr) return;
+    detach();
+    socket_.reset();
+    Access::state(resolver_).reject(std::make_exception_ptr(os_error(error, describe())));
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return "connect to " + to_string(address_);
+  }
+  void end_with_loop() noexcept override { fail(ECANCELED); }
+
+ private:
+  void transmit(Host& from, Host& to, void (Handshake::*step)()) {
+    constexpr Reliable::Policy linux_default{std::chrono::seconds(1), 6};
+    auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
+    packet->wanted = [this] { return engine() != nullptr; };
+    packet->on_timeout = [self = shared_from_this()] { self->fail(ETIMEDOUT); };
+    packet->on_arrival = [this, step](const std::string& /*none*/) {
+      if (engine() != nullptr) (this->*step)();
+    };
+    fabric_->send(std::move(packet));
+  }
+
+  void answer() {
+    if (const auto found = server_.acceptors.find(address_.port);
+        found != server_.acceptors.end()) {
+      const auto connection = std::make_shared<Connection>(client_, server_, site());
+      socket_ = connection->open(0, address_);
+      found->second->add(connection->open(1, {client_.name, client_.free_port()}));
+    }
+    transmit(server_, client_, &Handshake::conclude);
+  }
+
+  void conclude() {
+    if (!socket_) {
+      fail(ECONNREFUSED);
+      return;
+    }
+    resolver_.resolve(make_stream(*engine(), std::move(socket_), site()));
+    detach();
+  }
+
+  std::shared_ptr<Fabric> fabric_;
+  Host& client_;
+  Host& server_;
+  Address address_;
+  Resolver<Stream> resolver_;
+  std::unique_ptr<Socket> socket_;
+};
+
+}  // namespace
+
+std::uint16_t Host::free_port() noexcept {
+  constexpr int first = 49'152;
+  constexpr int count = 16'384;
+  for (int tries = 0; tries < count; ++tries) {
+    const auto port = static_cast<std::uint16_t>(first + ports_given_++ % count);
+    if (!acceptors.contains(port)) return port;
+  }
+  return 0;
+}
+
+Listener Host::open_listener(const Address& address, Site site) {
+  Engine& engine = fabric.engine();
+  const auto refuse = [&](int error) { return os_error(error, "listen on " + to_string(address)); };
+  if (address.host != name && address.host != "0.0.0.0" && address.host != "::")
+    throw refuse(EADDRNOTAVAIL);
+  const std::uint16_t port = address.port != 0 ? address.port : free_port();
+  if (port == 0 || acceptors.contains(port)) throw refuse(EADDRINUSE);
+  return make_listener(engine, std::make_unique<SimulatedAcceptor>(*this, port), site);
+}
+
+Promise<Stream> Host::open_stream(const Address& address, const std::stop_token& stop, Site site) {
+  Host* server = fabric.find_host(address.host);
+  if (server == nullptr)
+    return fail_later<Stream>(
+        std::make_exception_ptr(
+            os_error(EHOSTUNREACH, "connect to " + to_string(address) + ": unknown host")),
+        site);
+  Deferred<Stream> result = with_resolvers<Stream>();
+  const auto handshake =
+      std::make_shared<Handshake>(*this, *server, address.port, std::move(result.resolver), site);
+  handshake->start();
+  cancel_on(
+      stop, result.promise, [&] { return handshake->describe(); },
+      [raw = handshake.get()] { raw->fail(ECANCELED); }, site);
+  return std::move(result.promise);
+}
+
+SimulatedAcceptor::SimulatedAcceptor(Host& host, std::uint16_t port)
+    : fabric_(host.fabric.shared_from_this()), host_(host) {
+  address = {host.name, port};
+  host.acceptors[port] = this;
+}
+
+SimulatedAcceptor::~SimulatedAcceptor() {
+  host_.acceptors.erase(address.port);
+  for (const auto& socket : waiting_) socket->abort();
+}
+
+int SimulatedAcceptor::accept(std::unique_ptr<Socket>& accepted) {
+  if (waiting_.empty()) return fabric_->running() ? EAGAIN : ENETDOWN;
+  accepted = std::move(waiting_.front());
+  waiting_.pop_front();
+  return 0;
+}
+
+void SimulatedAcceptor::add(std::unique_ptr<Socket> socket) {
+  waiting_.push_back(std::move(socket));
+  notify();
+}
+
+void SimulatedAcceptor::wake_later() noexcept {
+  const auto wake = [fabric = fabric_, &host = host_, port = address.port] {
+    if (host.acceptors.contains(port)) host.acceptors.at(port)->notify();
+  };
+  enqueue(Source::io, TaskInit(wake), Site());
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,75 @@
+#include "simulation/sequencer.hpp"
+
+#include "loop/engine.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+constexpr Duration look_interval = std::chrono::milliseconds(1);
+
+}  // namespace
+
+void Sequencer::add(Operation& operation) {
+  operation.place_in_draw = out_.size();
+  out_.push_back(&operation);
+}
+
+void Sequencer::remove(Operation& operation) noexcept {
+  const std::size_t place = operation.place_in_draw;
+  if (place >= out_.size() || out_[place] != &operation) return;
+  out_[place] = out_.back();
+  out_[place]->place_in_draw = place;
+  out_.pop_back();
+  if (drawn_ == &operation) drawn_ = nullptr;
+  has_leftovers_ = has_leftovers_ || arrived_.contains(&operation);
+}
+
+void Sequencer::set_aside(std::unique_ptr<Operation> operation) {
+  arrived_[operation.get()] = std::move(operation);
+}
+
+// The job that was drawn may be waiting for what the loop would do about another.
+bool Sequencer::passed_over() noexcept {
+  constexpr Duration patience = std::chrono::seconds(10);
+  if (std::chrono::steady_clock::now() - drawn_at_ > patience) drawn_->mark_waiting_outside();
+  return drawn_->waits_outside();
+}
+
+bool Sequencer::queue_next() {
+  for (Inbox& completions = engine_.mailbox->completions; completions.has_task();)
+    completions.take().run();
+  if (std::exchange(has_leftovers_, false))
+    std::erase_if(arrived_, [](const auto& entry) { return entry.first->engine() == nullptr; });
+  if (out_.empty()) return false;
+  if (drawn_ == nullptr) {
+    drawn_ = out_[engine_.draws.below(out_.size())];
+    drawn_at_ = std::chrono::steady_clock::now();
+  }
+  auto next = arrived_.find(drawn_);
+  if (next == arrived_.end() && passed_over()) next = arrived_.begin();
+  if (next == arrived_.end()) return false;
+
+  Operation& operation = *next->first;
+  engine_.digest.add(operation.place_in_draw);
+  engine_.queue(Source::io).reserve(engine_.heap);
+  engine_.enqueue(
+      Source::io, [owned = std::move(next->second)] { owned->finish_on_loop(); }, operation.site());
+  arrived_.erase(next);
+  remove(operation);
+  return true;
+}
+
+void Sequencer::wait_for_next() {
+  while (!queue_next() && drawn_ != nullptr && !drawn_->waits_outside()) {
+    engine_.mailbox->parker.park([this] { return engine_.mailbox->completions.has_task(); },
+                                 std::chrono::steady_clock::now() + look_interval);
+  }
+  // Another is drawn next time, so that one which waits outside holds up no others.
+  drawn_ = nullptr;
+}
+
+TimePoint Sequencer::next_look() const noexcept {
+  return arrived_.empty() ? never : std::chrono::steady_clock::now() + look_interval;
+}
+
+}  // namespace tickloop::detail

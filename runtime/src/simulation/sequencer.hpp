@@ -1,0 +1,45 @@
+// On the simulated clock, gives real pool jobs an order that the seed fixes. Loop thread only.
+//
+// Results are set aside as they come. When the loop has nothing else to run, it draws one of the
+// jobs that are out, and waits for that very one.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "tickloop/detail/port.hpp"
+
+namespace tickloop::detail {
+
+class Sequencer {
+ public:
+  explicit Sequencer(Engine& engine) noexcept : engine_(engine) {}
+
+  void add(Operation& operation);
+  void remove(Operation& operation) noexcept;
+  void set_aside(std::unique_ptr<Operation> operation);
+
+  /// Queues the completion of the next operation, and says whether it could.
+  bool queue_next();
+  /// As `queue_next`, but waits unless that operation waits for the world outside.
+  void wait_for_next();
+  /// When `queue_next` should be asked again though nothing has arrived.
+  [[nodiscard]] TimePoint next_look() const noexcept;
+
+  void discard() noexcept { arrived_.clear(); }
+
+ private:
+  bool passed_over() noexcept;
+
+  Engine& engine_;
+  std::vector<Operation*> out_;
+  std::unordered_map<Operation*, std::unique_ptr<Operation>> arrived_;
+  /// Some of `arrived_` may have been given up.
+  bool has_leftovers_ = false;
+  Operation* drawn_ = nullptr;
+  TimePoint drawn_at_;
+};
+
+}  // namespace tickloop::detail
