@@ -13,3 +13,10 @@ example_test(KvPrintsItsDigestLast "counter = 10.*\ndigest [0-9a-f]+\n$" example
 example_test(KvSearchFindsTheNaiveBug "seed 10 failed: a retry was applied twice" example-kv --naive --search 1000)
 example_test(KvReplaysTheNaiveBug "applied twice: the counter is 3, not 2" example-kv --naive --seed 10)
 example_test(KvPassesAThousandSeeds "^1000 seeds passed" example-kv --search 1000)
+example_test(KvRunsOnRealTcp "counter = 10" example-kv --tcp)
+example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*Stopped: nothing was left"
+  bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
+# Its own parallel_for would give ThreadSanitizer's false reports on oneTBB.
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  example_test(FrameLoop "[1-9][0-9]* assets.* 0 failed.*nothing was left" example-frame-loop)
+endif()

@@ -54,13 +54,13 @@ tl::Promise<long> Client::add(std::string key, long amount) {
   const std::string request =
       std::to_string(++requests_) + ' ' + key + ' ' + std::to_string(amount) + '\n';
   for (int attempts = 1;; ++attempts) {
-    const std::stop_source cancel;
     try {
-      co_return co_await tl::with_timeout(attempt(request, cancel.get_token()), 1s);
+      const auto once = [&](std::stop_token stop) { return attempt(request, std::move(stop)); };
+      co_return co_await tl::with_timeout(once, 1s);
     } catch (const std::system_error&) {
       if (attempts == most_attempts) throw;
     }
-    cancel.request_stop();
+
     ++retries_;
     co_await tl::sleep_for(50ms);
   }

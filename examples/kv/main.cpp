@@ -12,9 +12,10 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr const char* usage = R"(usage: example-kv [--naive] [--seed N | --search COUNT]
+constexpr const char* usage = R"(usage: example-kv [--naive] [--seed N | --search COUNT | --tcp]
   --seed N        one run under faults; prints its digest last
   --search COUNT  tries that many seeds, and names the first that fails
+  --tcp           the same client and server on real TCP, over loopback
   --naive         a server that does not recognise a retry
 )";
 
@@ -22,6 +23,7 @@ struct Options {
   std::uint64_t seed = 1;
   std::uint64_t search = 0;
   bool naive = false;
+  bool tcp = false;
 };
 
 /// Counts to ten through the server, and throws if that goes wrong.
@@ -72,6 +74,14 @@ int run_one_seed(const Options& options) {
   return status;
 }
 
+int run_on_tcp(const Options& options) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  tl::TcpNetwork network(io);
+  loop.run_until(count_to_ten(network.listen("127.0.0.1", 0), network, options));
+  return 0;
+}
+
 int search(const Options& options) {
   try {
     tl::for_each_seed({.count = options.search},
@@ -87,8 +97,8 @@ int search(const Options& options) {
 
 bool parse(const std::vector<std::string_view>& words, Options& options) {
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--naive") {
-      options.naive = true;
+    if (*word == "--naive" || *word == "--tcp") {
+      (*word == "--tcp" ? options.tcp : options.naive) = true;
       continue;
     }
     std::uint64_t* number = *word == "--seed"     ? &options.seed
@@ -110,5 +120,6 @@ int main(int argc, char** argv) {
     static_cast<void>(std::fputs(usage, stderr));
     return 2;
   }
+  if (options.tcp) return run_on_tcp(options);
   return options.search != 0 ? search(options) : run_one_seed(options);
 }

@@ -1,19 +1,19 @@
 #include "tickloop/io.hpp"
 
-#include "files/read_file.hpp"
+#include "files/path_jobs.hpp"
 #include "io_core.hpp"
 
 namespace tickloop {
-
 namespace {
 
+using Path = std::filesystem::path;
+
 template <class Job, class... Args>
-auto start_on_path(detail::IoCore& core, Site site, std::filesystem::path path, Args&&... args) {
+auto start_on_path(detail::IoCore& core, const std::stop_token& stop, Site site, Path path,
+                   Args&&... args) {
   const int error = detail::path_error(path);
-  auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
-  if (error == 0) return core.start_file_job(std::move(job), site);
-  return detail::fail_later<typename Job::Result>(
-      std::make_exception_ptr(detail::os_error(error, job->describe())), site);
+  return core.start_file_job(std::make_unique<Job>(std::move(path), std::forward<Args>(args)...),
+                             error, stop, site);
 }
 
 }  // namespace
@@ -27,28 +27,40 @@ Io::Io(Loop& loop, const WorkerPool& pool, IoOptions options)
 
 Io::~Io() { core_->close(); }
 
-Promise<std::string> Io::read_file(std::filesystem::path path, ReadOptions options, Site site) {
-  return start_on_path<detail::ReadFile>(*core_, site, std::move(path), options.max_bytes);
+Promise<std::string> Io::read_file(Path path, ReadOptions options, const std::stop_token& stop,
+                                   Site site) {
+  return start_on_path<detail::ReadFile>(*core_, stop, site, std::move(path), options.max_bytes);
 }
 
-void Io::read_file_then(std::filesystem::path path,
-                        std::function<void(Settled<std::string>)> callback, ReadOptions options,
-                        Site site) {
-  const int error = detail::path_error(path);
+void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
+                        ReadOptions options, Site site) {
   auto job = std::make_unique<detail::ReadFileThen>(std::move(path), options.max_bytes, callback);
-  if (error == 0) {
-    core_->submit_file(std::move(job), site);
-    return;
+  if (const int error = detail::path_error(job->path); error != 0) {
+    auto fail = [callback = std::move(callback),
+                 reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
+      callback({std::nullopt, reason});
+    };
+    detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
+  } else {
+    core_->submit(std::move(job), PoolLane::files, nullptr, {}, site);
   }
-  auto fail = [callback = std::move(callback),
-               reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
-    callback({std::nullopt, reason});
-  };
-  detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
 }
 
-void Io::submit(std::unique_ptr<detail::PoolJob> job, Site site) {
-  core_->submit_cpu(std::move(job), site);
+Promise<File> Io::open(Path path, const std::stop_token& stop, Site site) {
+  return start_on_path<detail::OpenForReading>(*core_, stop, site, std::move(path), core_);
+}
+
+Promise<void> Io::write_file(Path path, std::string bytes, const std::stop_token& stop, Site site) {
+  return start_on_path<detail::WriteFile>(*core_, stop, site, std::move(path), std::move(bytes));
+}
+
+Promise<FileInfo> Io::stat(Path path, const std::stop_token& stop, Site site) {
+  return start_on_path<detail::StatFile>(*core_, stop, site, std::move(path));
+}
+
+void Io::submit(std::unique_ptr<detail::PoolJob> job, detail::State& promise,
+                const std::stop_token& stop, Site site) {
+  core_->submit(std::move(job), PoolLane::cpu, &promise, stop, site);
 }
 
 }  // namespace tickloop

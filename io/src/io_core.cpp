@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "tickloop/detail/cancellation.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -47,14 +49,12 @@ void IoCore::adopt(PoolJob& job, PoolLane lane, Site site) {
   jobs_.push_back(job.entry);
 }
 
-void IoCore::submit_cpu(std::unique_ptr<PoolJob> job, Site site) {
-  adopt(*job, PoolLane::cpu, site);
-  lanes_->cpu->submit(*job.release());
-}
-
-void IoCore::submit_file(std::unique_ptr<PoolJob> job, Site site) {
-  adopt(*job, PoolLane::files, site);
-  lanes_->files->submit(*job.release());
+void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, State* promise,
+                    const std::stop_token& stop, Site site) {
+  adopt(*job, lane, site);
+  if (stop.stop_possible())
+    watch_token(stop, *promise, job->describe(), [raw = job.get()] { raw->cancel(); }, site);
+  (lane == PoolLane::cpu ? lanes_->cpu : lanes_->files)->submit(*job.release());
 }
 
 void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
@@ -72,20 +72,26 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
 void IoCore::close() noexcept {
   if (engine() == nullptr) return;
   remove_alarm(*engine(), *this);
-  lanes_->timers->forget(bell_);
   detach();
+  // In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
+  const bool forked = lanes_->forked();
+  if (!forked) lanes_->timers->forget(bell_);
+  cancel_jobs(forked ? TimePoint()
+                     : later(std::chrono::steady_clock::now(), Delay(options_.grace).length()),
+              !forked);
+  lanes_.reset();
+}
 
-  jobs_.for_each([](PoolJob::Entry& entry) { entry.job->cancel(); });
-  const TimePoint deadline =
-      later(std::chrono::steady_clock::now(), Delay(options_.grace).length());
+void IoCore::wind_down(TimePoint deadline) noexcept { cancel_jobs(deadline, true); }
+
+void IoCore::cancel_jobs(TimePoint deadline, bool interrupt) noexcept {
+  jobs_.for_each([interrupt](PoolJob::Entry& entry) { entry.job->cancel(interrupt); });
   while (!jobs_.empty()) {
     PoolJob& job = *jobs_.pop_front().job;
-    while (job.running() && std::chrono::steady_clock::now() < deadline) {
+    while (job.running() && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::microseconds(100));
-    }
     if (!job.running()) job.release();
   }
-  lanes_.reset();
 }
 
 }  // namespace tickloop::detail

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pool/lanes.hpp"
+#include "tickloop/detail/descriptor.hpp"
 #include "tickloop/detail/pool_job.hpp"
 #include "tickloop/io.hpp"
 
@@ -16,14 +17,19 @@ class IoCore final : public Hold, public Alarm {
   IoCore(Engine& engine, std::shared_ptr<Lanes> lanes, IoOptions options);
   ~IoCore() { close(); }
 
-  void submit_cpu(std::unique_ptr<PoolJob> job, Site site);
-  void submit_file(std::unique_ptr<PoolJob> job, Site site);
+  /// A stop cancels the job while `promise` is pending.
+  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, State* promise,
+              const std::stop_token& stop, Site site);
 
-  /// Starts a job on the file lane.
+  /// Starts a job on the file lane, unless `known_error` says why it would fail.
   template <class Job>
-  auto start_file_job(std::unique_ptr<Job> job, Site site) {
+  Promise<typename Job::Result> start_file_job(std::unique_ptr<Job> job, int known_error,
+                                               const std::stop_token& stop, Site site) {
+    if (known_error != 0)
+      return fail_later<typename Job::Result>(
+          std::make_exception_ptr(os_error(known_error, job->describe())), site);
     auto promise = job->make_promise();
-    submit_file(std::move(job), site);
+    submit(std::move(job), PoolLane::files, &Access::state(promise), stop, site);
     return promise;
   }
 
@@ -36,12 +42,15 @@ class IoCore final : public Hold, public Alarm {
 
   [[nodiscard]] std::string describe() const override { return "Io"; }
   void end_with_loop() noexcept override { close(); }
+  /// Cancels every job, and waits for those that are running.
+  void wind_down(TimePoint deadline) noexcept override;
   void set(TimePoint deadline) override { lanes_->timers->ring_at(bell_, deadline); }
 
   /// The loop. Throws `std::logic_error` once it or the `Io` is gone.
   [[nodiscard]] Engine& live_engine() const;
 
  private:
+  void cancel_jobs(TimePoint deadline, bool interrupt) noexcept;
   void adopt(PoolJob& job, PoolLane lane, Site site);
 
   std::shared_ptr<Lanes> lanes_;

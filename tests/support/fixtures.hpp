@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
@@ -117,6 +118,23 @@ inline void busy_for(tl::Duration length) {
        std::chrono::steady_clock::now() < end;) {
   }
 }
+
+/// Lowers a soft limit for as long as it lives.
+class ResourceLimit {
+ public:
+  ResourceLimit(int resource, rlim_t value) : resource_(resource) {
+    getrlimit(resource, &before_);
+    const rlimit lowered{std::min(value, before_.rlim_max), before_.rlim_max};
+    EXPECT_EQ(setrlimit(resource, &lowered), 0);
+  }
+  ResourceLimit(const ResourceLimit&) = delete;
+  ResourceLimit& operator=(const ResourceLimit&) = delete;
+  ~ResourceLimit() { setrlimit(resource_, &before_); }
+
+ private:
+  int resource_;
+  rlimit before_{};
+};
 
 class TemporaryFolder {
  public:

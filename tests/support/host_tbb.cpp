@@ -4,9 +4,11 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_reduce.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <tickloop/tbb.hpp>
 
 namespace host {
 
@@ -43,5 +45,24 @@ long parallel_sum(long count) {
 }
 
 bool inside_arena() { return tbb::this_task_arena::current_thread_index() >= 0; }
+
+struct Arena::Observed : tbb::task_arena, tbb::task_scheduler_observer {
+  explicit Observed(int slots)
+      : task_arena(slots), task_scheduler_observer(static_cast<task_arena&>(*this)) {
+    observe();
+  }
+  ~Observed() override { observe(false); }
+
+  void on_scheduler_entry(bool) override { entered = this; }
+  void on_scheduler_exit(bool) override { entered = nullptr; }
+
+  static inline thread_local const Observed* entered = nullptr;
+};
+
+Arena::Arena(int slots) : observed_(std::make_shared<Observed>(slots)) {}
+
+tickloop::WorkerPool Arena::pool() const { return tickloop::pool_in_arena(*observed_); }
+
+bool Arena::has_this_thread() const { return Observed::entered == observed_.get(); }
 
 }  // namespace host

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <tickloop/worker_pool.hpp>
 
 namespace host {
 
@@ -19,5 +20,18 @@ std::size_t parallel_for_width(std::size_t wanted);
 long parallel_sum(long count);
 
 bool inside_arena();
+
+/// An arena of the host's, which knows the threads that are in it.
+class Arena {
+ public:
+  explicit Arena(int slots);
+
+  [[nodiscard]] tickloop::WorkerPool pool() const;
+  [[nodiscard]] bool has_this_thread() const;
+
+ private:
+  struct Observed;
+  std::shared_ptr<Observed> observed_;
+};
 
 }  // namespace host

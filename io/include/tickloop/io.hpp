@@ -5,12 +5,15 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <stop_token>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include "tickloop/combinators.hpp"
 #include "tickloop/detail/pool_job.hpp"
+#include "tickloop/file.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/worker_pool.hpp"
@@ -23,8 +26,22 @@ namespace detail {
 
 const std::shared_ptr<IoCore>& core_of(const Io& io) noexcept;
 
+template <class... Args>
+inline constexpr bool ends_with_token = false;
+template <class First, class... Rest>
+inline constexpr bool ends_with_token<First, Rest...> =
+    sizeof...(Rest) == 0 ? std::is_same_v<std::decay_t<First>, std::stop_token>
+                         : ends_with_token<Rest...>;
+
 template <class F, class... Args>
-concept Offloadable = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
+concept Takes = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
+
+template <class F, class... Args>
+concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
+
+Promise<void> feed_chunks(Promise<File> opening,
+                          std::function<Promise<void>(std::string_view)> on_chunk,
+                          std::size_t chunk_bytes, std::stop_token stop, Site site);
 
 }  // namespace detail
 
@@ -39,8 +56,15 @@ struct ReadOptions {
   std::size_t max_bytes = std::size_t{256} << 20;
 };
 
+struct ChunkOptions {
+  std::size_t chunk_bytes = 65'536;
+};
+
 /// While an `Io` is attached, the pool also waits for the loop's timers. Every operation keeps
 /// `run()` going, and fails by rejecting with a `std::system_error` that names it and its path.
+///
+/// A stop rejects at once with `std::errc::operation_canceled`. A job that has not started then
+/// never does, and the result of one that has is dropped.
 ///
 /// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Operations that are still out then
 /// reject with `std::errc::operation_canceled`.
@@ -55,7 +79,12 @@ class Io {
 
   /// Reads a whole file, or a pipe to its end.
   Promise<std::string> read_file(std::filesystem::path path, ReadOptions options = {},
-                                 Site site = Site::current());
+                                 const std::stop_token& stop = {}, Site site = Site::current());
+  Promise<std::string> read_file(std::filesystem::path path,
+                                 std::same_as<std::stop_token> auto stop,
+                                 Site site = Site::current()) {
+    return read_file(std::move(path), ReadOptions{}, stop, site);
+  }
 
   /// As Node's `fs.readFile`: `callback` is itself the I/O task, where a `then` would be a
   /// microtask. It is given a `Settled<std::string>`.
@@ -67,8 +96,37 @@ class Io {
                    site);
   }
 
+  /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
+  /// if it returns a promise, the next read waits for that.
+  template <class F>
+  detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
+                                           ChunkOptions options = {},
+                                           const std::stop_token& stop = {},
+                                           Site site = Site::current()) {
+    auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
+                      std::string_view chunk) -> Promise<void> {
+      return spawn([&callback = *shared, chunk] { return callback(chunk); }, site)
+          .then([] {}, site);
+    };
+    return detail::feed_chunks(open(std::move(path), stop, site), std::move(handle),
+                               options.chunk_bytes, stop, site);
+  }
+
+  Promise<File> open(std::filesystem::path path, const std::stop_token& stop = {},
+                     Site site = Site::current());
+
+  /// Replaces the file atomically and durably: after a failure it has its old content. It follows
+  /// symbolic links and keeps the permissions. A cancelled write leaves the old content or the new.
+  Promise<void> write_file(std::filesystem::path path, std::string bytes,
+                           const std::stop_token& stop = {}, Site site = Site::current());
+
+  /// Follows symbolic links.
+  Promise<FileInfo> stat(std::filesystem::path path, const std::stop_token& stop = {},
+                         Site site = Site::current());
+
   /// Calls `job` on a oneTBB worker, with up to three arguments. What it throws is the promise's
-  /// reason. The job and its arguments are stored by value, and destroyed on the loop thread.
+  /// reason. The job and its arguments are stored by value, and destroyed on the loop thread. A
+  /// `std::stop_token` may follow them; it cancels the job, which is also given it if it takes it.
   template <detail::Offloadable F>
   auto offload(F&& job, Site site = Site::current()) {
     return start_job(site, std::forward<F>(job));
@@ -90,27 +148,47 @@ class Io {
                      std::forward<C>(c));
   }
 
+  template <class F, class A, class B, class C>
+  auto offload(F&& job, A&& a, B&& b, C&& c, std::stop_token stop, Site site = Site::current()) {
+    return start_job(site, std::forward<F>(job), std::forward<A>(a), std::forward<B>(b),
+                     std::forward<C>(c), std::move(stop));
+  }
+
  private:
   friend const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept;
 
   template <class F, class... Args>
-  detail::PromiseFrom<detail::OffloadResult<F, Args...>, F, Args...> start_job(Site site,
-                                                                               F&& callable,
-                                                                               Args&&... args) {
+  auto start_job(Site site, F&& callable, Args&&... args) {
+    if constexpr (detail::ends_with_token<Args...>) {
+      auto all = std::forward_as_tuple(std::forward<Args>(args)...);
+      const std::stop_token stop = std::get<sizeof...(Args) - 1>(all);
+      constexpr std::size_t passed = sizeof...(Args) - (detail::Takes<F, Args...> ? 0 : 1);
+      return [&]<std::size_t... I>(std::index_sequence<I...>) {
+        return launch(stop, site, std::forward<F>(callable), std::get<I>(std::move(all))...);
+      }(std::make_index_sequence<passed>());
+    } else {
+      return launch({}, site, std::forward<F>(callable), std::forward<Args>(args)...);
+    }
+  }
+
+  template <class F, class... Args>
+  detail::PromiseFrom<detail::OffloadResult<F, Args...>, F, Args...> launch(
+      const std::stop_token& stop, Site site, F&& callable, Args&&... args) {
     static_assert(
         !detail::IsPromise<detail::OffloadResult<F, Args...>>,
         "a job runs off the loop thread, so it cannot be a coroutine or return a promise");
     auto job = std::make_unique<detail::CpuJob<std::decay_t<F>, std::decay_t<Args>...>>(
         std::forward<F>(callable), std::forward<Args>(args)...);
     auto promise = job->make_promise();
-    submit(std::move(job), site);
+    submit(std::move(job), detail::Access::state(promise), stop, site);
     return promise;
   }
 
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,
                       Site site);
-  void submit(std::unique_ptr<detail::PoolJob> job, Site site);
+  void submit(std::unique_ptr<detail::PoolJob> job, detail::State& promise,
+              const std::stop_token& stop, Site site);
 
   std::shared_ptr<detail::IoCore> core_;
 };

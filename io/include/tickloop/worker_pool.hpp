@@ -8,13 +8,14 @@ namespace tickloop {
 
 namespace detail {
 struct Lanes;
-}
+class SharedArena;
+}  // namespace detail
 
 struct PoolOptions {
   /// How many file operations may block at once. Threads start on demand, and are kept.
   std::size_t file_threads = 64;
-  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. A job's own
-  /// `parallel_for` may use more.
+  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. With more than
+  /// that, they run on threads of the pool's own.
   std::size_t cpu_threads = 0;
 };
 
@@ -24,6 +25,12 @@ struct PoolOptions {
 class WorkerPool {
  public:
   explicit WorkerPool(PoolOptions options = {});
+
+  /// For `pool_in_arena`, in <tickloop/tbb.hpp>.
+  WorkerPool(PoolOptions options, std::unique_ptr<detail::SharedArena> host_arena);
+  // There is no move, so that no pool is ever empty.
+  WorkerPool(const WorkerPool&) = default;
+  WorkerPool& operator=(const WorkerPool&) = default;
 
   /// How many CPU jobs can run at once.
   [[nodiscard]] std::size_t cpu_threads() const noexcept;

@@ -20,6 +20,25 @@ int path_error(const std::filesystem::path& path) noexcept {
   return path.native().find('\0') != std::string::npos ? EINVAL : 0;
 }
 
+FileInfo to_info(const struct stat& status) noexcept {
+  using enum std::filesystem::file_type;
+  const mode_t mode = status.st_mode;
+  const auto type = S_ISREG(mode)    ? regular
+                    : S_ISDIR(mode)  ? directory
+                    : S_ISFIFO(mode) ? fifo
+                    : S_ISCHR(mode)  ? character
+                    : S_ISBLK(mode)  ? block
+                    : S_ISSOCK(mode) ? socket
+                                     : unknown;
+  constexpr std::int64_t farthest_second = 9'000'000'000;
+  const auto since_epoch = std::chrono::seconds(std::clamp<std::int64_t>(
+                               status.st_mtim.tv_sec, -farthest_second, farthest_second)) +
+                           Duration(status.st_mtim.tv_nsec);
+  return {type, static_cast<std::uint64_t>(status.st_size),
+          std::chrono::system_clock::time_point(since_epoch),
+          static_cast<std::filesystem::perms>(mode & 07777)};
+}
+
 void Interruption::interrupt() noexcept {
   const std::scoped_lock lock(mutex_);
   interrupted_ = true;

@@ -1,24 +1,35 @@
-// What the jobs of the file lane have in common: a path for their errors, and a wait that can be
+// What the jobs of the file lane have in common: errors that name the path, and a wait that can be
 // cancelled.
 #pragma once
 
-#include <cstddef>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <mutex>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "tickloop/detail/descriptor.hpp"
 #include "tickloop/detail/pool_job.hpp"
+#include "tickloop/file.hpp"
 
 namespace tickloop::detail {
+
+struct OpenFile {
+  Descriptor descriptor;
+  std::filesystem::path path;
+  FileInfo info;
+};
 
 /// `operation "path"`, as errors begin.
 std::string describe_file_operation(std::string_view operation, const std::filesystem::path& path);
 
 /// The error number for a path that cannot name a file, or 0.
 int path_error(const std::filesystem::path& path) noexcept;
+
+FileInfo to_info(const struct stat& status) noexcept;
 
 /// Lets the loop end a pool thread's wait for a pipe or a device.
 class Interruption {
@@ -37,6 +48,9 @@ class Interruption {
 template <class T>
 class FileJob : public PoolJobOf<T> {
  protected:
+  /// A longer system call would make a cancellation wait.
+  static constexpr std::size_t largest_transfer = std::size_t{8} << 20;
+
   [[noreturn]] void fail_with(int code) const { throw os_error(code, this->describe()); }
 
   /// Makes a system call, and throws if it fails.
@@ -47,15 +61,59 @@ class FileJob : public PoolJobOf<T> {
     return result;
   }
 
+  /// Repeats a read or a write until it has moved some bytes or met the end.
+  template <class F>
+  std::size_t transfer(int descriptor, short events, const F& call) {
+    while (!this->cancelled()) {
+      const ssize_t count = uninterrupted(call);
+      if (count >= 0) return static_cast<std::size_t>(count);
+      if (errno != EAGAIN) fail_with(errno);
+      wait_for(descriptor, events);
+    }
+    fail_with(ECANCELED);
+  }
+
   void wait_for(int descriptor, short events) {
     this->mark_waiting_outside();
     if (const int error = interruption_.wait_for(descriptor, events); error != 0) fail_with(error);
+  }
+
+  OpenFile open_for_reading(const std::filesystem::path& path) const {
+    // Without O_NONBLOCK, opening a pipe would wait for a writer, beyond the reach of `cancel`.
+    Descriptor file(
+        checked([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); }));
+    struct stat status{};
+    checked([&] { return fstat(file.get(), &status); });
+    if (S_ISDIR(status.st_mode)) fail_with(EISDIR);
+    return {std::move(file), path, to_info(status)};
+  }
+
+  /// A pipe that has had no writer yet reads as ended, but does not poll as ready.
+  void wait_for_writer(const OpenFile& file) {
+    if (file.info.type == std::filesystem::file_type::fifo) wait_for(file.descriptor.get(), POLLIN);
   }
 
  private:
   void interrupt() noexcept override { interruption_.interrupt(); }
 
   Interruption interruption_;
+};
+
+/// A job on one path.
+template <class T>
+class PathJob : public FileJob<T> {
+ public:
+  PathJob(const char* operation, std::filesystem::path file_path)
+      : path(std::move(file_path)), operation_(operation) {}
+
+  [[nodiscard]] std::string describe() const final {
+    return describe_file_operation(operation_, path);
+  }
+
+  const std::filesystem::path path;
+
+ private:
+  const char* operation_;
 };
 
 }  // namespace tickloop::detail

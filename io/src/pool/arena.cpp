@@ -1,4 +1,4 @@
-#include "pool/arena.hpp"
+#include "tickloop/detail/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
@@ -10,13 +10,16 @@ namespace tickloop::detail {
 namespace {
 
 // Without isolation, a job that waits in a `parallel_for` could run another job on its stack.
-void run_isolated(Arena::Function function, void* argument) {
+void run_isolated(Function function, void* argument) {
   tbb::this_task_arena::isolate([=] { function(argument); });
 }
 
-class TbbArena final : public Arena {
+class TbbReservedArena final : public ReservedArena {
  public:
-  TbbArena(int slots, unsigned reserved) : arena_(slots, reserved) {}
+  explicit TbbReservedArena(std::size_t threads)
+      : arena_(static_cast<int>(threads), static_cast<unsigned>(threads)) {
+    arena_.initialize();
+  }
 
   void execute(Function function, void* argument) override {
     arena_.execute([=] {
@@ -25,6 +28,12 @@ class TbbArena final : public Arena {
     });
   }
 
+ private:
+  tbb::task_arena arena_;
+};
+
+class TbbSharedArena final : public SharedArena {
+ public:
   void enqueue(Function function, void* argument) override {
     // oneTBB prints a warning if an arena asks for more workers than there are.
     if (!arena_.is_active()) arena_.initialize(static_cast<int>(workers() + 1), 1);
@@ -37,13 +46,13 @@ class TbbArena final : public Arena {
 
 }  // namespace
 
-std::unique_ptr<Arena> Arena::for_own_threads(std::size_t threads) {
-  return std::make_unique<TbbArena>(static_cast<int>(threads), static_cast<unsigned>(threads));
+std::unique_ptr<ReservedArena> ReservedArena::make(std::size_t threads) {
+  return std::make_unique<TbbReservedArena>(threads);
 }
 
-std::unique_ptr<Arena> Arena::for_workers() { return std::make_unique<TbbArena>(2, 1); }
+std::unique_ptr<SharedArena> SharedArena::make() { return std::make_unique<TbbSharedArena>(); }
 
-std::size_t Arena::workers() {
+std::size_t SharedArena::workers() {
   return std::max<std::size_t>(
              tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism), 1) -
          1;

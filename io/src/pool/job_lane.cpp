@@ -7,7 +7,7 @@
 namespace tickloop::detail {
 
 JobLane::JobLane(const char* name, std::size_t limit, std::size_t own_threads,
-                 std::unique_ptr<Arena> shared_arena)
+                 std::unique_ptr<SharedArena> shared_arena)
     : limit_(limit),
       shared_arena_(std::move(shared_arena)),
       threads_(name, own_threads, [](void* lane) { static_cast<JobLane*>(lane)->drain(); }, this) {}
@@ -32,7 +32,7 @@ void JobLane::add_drainer() noexcept {
   if (!enlist_drainer()) return;
   try {
     // Work that is enqueued while oneTBB has no workers can leave one spinning for good.
-    if (shared_arena_ && Arena::workers() > 0) {
+    if (shared_arena_ && SharedArena::workers() > 0) {
       enqueue_drainer();
     } else {
       threads_.wake(shared_from_this());

@@ -11,8 +11,8 @@
 #include <memory>
 #include <mutex>
 
-#include "pool/arena.hpp"
 #include "pool/own_threads.hpp"
+#include "tickloop/detail/arena.hpp"
 #include "tickloop/detail/pool_job.hpp"
 #include "tickloop/detail/sync.hpp"
 
@@ -23,7 +23,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   /// At most `limit` jobs run at once. They run on the workers of `shared_arena` if there is one
   /// and oneTBB has workers, and otherwise on up to `own_threads` threads of the pool's.
   JobLane(const char* name, std::size_t limit, std::size_t own_threads,
-          std::unique_ptr<Arena> shared_arena);
+          std::unique_ptr<SharedArena> shared_arena);
 
   /// Every job is handed back to its loop, with an error if no thread can be had.
   void submit(PoolJob& job) noexcept;
@@ -44,7 +44,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   [[nodiscard]] bool has_jobs() const noexcept;
 
   const std::size_t limit_;
-  std::unique_ptr<Arena> shared_arena_;
+  std::unique_ptr<SharedArena> shared_arena_;
   OwnThreads threads_;
 
   /// Keeps the lane alive while oneTBB holds tasks that point to it.

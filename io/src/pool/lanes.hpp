@@ -1,6 +1,8 @@
 // What the copies of a `WorkerPool`, and the `Io`s that use it, share. Any thread.
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 
 #include "pool/job_lane.hpp"
@@ -10,11 +12,15 @@
 namespace tickloop::detail {
 
 struct Lanes {
-  explicit Lanes(const PoolOptions& options);
+  /// `host_arena` may be null.
+  Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena);
   Lanes(const Lanes&) = delete;
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();
 
+  [[nodiscard]] bool forked() const noexcept { return getpid() != process; }
+
+  pid_t process = getpid();
   // Each lane's threads share it, since one that is stuck outlives the pool.
   std::shared_ptr<TimerLane> timers;
   std::shared_ptr<JobLane> files;

@@ -5,8 +5,7 @@
 
 namespace tickloop::detail {
 
-OwnThreads::OwnThreads(const char* name, std::size_t limit, Arena::Function function,
-                       void* argument)
+OwnThreads::OwnThreads(const char* name, std::size_t limit, Function function, void* argument)
     : name_(name), limit_(limit), function_(function), argument_(argument) {}
 
 void OwnThreads::wake(const std::shared_ptr<void>& owner) {
@@ -27,7 +26,7 @@ void OwnThreads::wake(const std::shared_ptr<void>& owner) {
 }
 
 void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
-  if (!arena_) arena_ = Arena::for_own_threads(limit_);
+  if (!arena_) arena_ = ReservedArena::make(limit_);
   workers_.reserve(limit_);
 
   workers_.push_back(

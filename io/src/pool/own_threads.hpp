@@ -9,13 +9,13 @@
 #include <thread>
 #include <vector>
 
-#include "pool/arena.hpp"
+#include "tickloop/detail/arena.hpp"
 
 namespace tickloop::detail {
 
 class OwnThreads {
  public:
-  OwnThreads(const char* name, std::size_t limit, Arena::Function function, void* argument);
+  OwnThreads(const char* name, std::size_t limit, Function function, void* argument);
 
   /// Has one thread call the function, and starts one if none is idle and the limit allows. A new
   /// thread shares `owner`, which must keep this alive. Throws only if there is no thread at all.
@@ -35,9 +35,9 @@ class OwnThreads {
 
   const char* name_;
   std::size_t limit_;
-  Arena::Function function_;
+  Function function_;
   void* argument_;
-  std::unique_ptr<Arena> arena_;
+  std::unique_ptr<ReservedArena> arena_;
 
   std::mutex mutex_;
   std::condition_variable woken_;

@@ -35,11 +35,11 @@ bool PoolJob::cancelled() const noexcept {
   return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0;
 }
 
-void PoolJob::cancel() noexcept {
+void PoolJob::cancel(bool interrupting) noexcept {
   if (engine() == nullptr) return;
   give_up();
   progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
-  interrupt();
+  if (interrupting) interrupt();
   settle(cancellation_of([this] { return describe(); }));
 }
 

@@ -19,22 +19,31 @@ PoolOptions checked(const PoolOptions& options) {
   return options;
 }
 
-std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted) {
-  const std::size_t workers = Arena::workers();
+std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted,
+                                       std::unique_ptr<SharedArena> host_arena) {
+  if (host_arena)
+    return std::make_shared<JobLane>("tickloop-cpu", wanted, 1, std::move(host_arena));
+  const std::size_t workers = SharedArena::workers();
   if (wanted > workers) return std::make_shared<JobLane>("tickloop-cpu", wanted, wanted, nullptr);
   const std::size_t limit = wanted != 0 ? wanted : std::max<std::size_t>(workers, 1);
-  return std::make_shared<JobLane>("tickloop-cpu", limit, 1, Arena::for_workers());
+  return std::make_shared<JobLane>("tickloop-cpu", limit, 1, SharedArena::make());
 }
 
 }  // namespace
 
-Lanes::Lanes(const PoolOptions& options)
+Lanes::Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena)
     : timers(std::make_shared<TimerLane>()),
       files(std::make_shared<JobLane>("tickloop-file", checked(options).file_threads,
                                       options.file_threads, nullptr)),
-      cpu(make_cpu_lane(options.cpu_threads)) {}
+      cpu(make_cpu_lane(options.cpu_threads, std::move(host_arena))) {}
 
 Lanes::~Lanes() {
+  if (forked()) {
+    // Nothing here can be stopped or destroyed without threads that this process does not have.
+    static auto* const inherited = new std::vector<std::shared_ptr<void>>;
+    inherited->insert(inherited->end(), {timers, files, cpu});
+    return;
+  }
   cpu->stop();
   files->stop();
   timers->stop();
@@ -42,7 +51,10 @@ Lanes::~Lanes() {
 
 }  // namespace detail
 
-WorkerPool::WorkerPool(PoolOptions options) : lanes_(std::make_shared<detail::Lanes>(options)) {}
+WorkerPool::WorkerPool(PoolOptions options) : WorkerPool(options, nullptr) {}
+
+WorkerPool::WorkerPool(PoolOptions options, std::unique_ptr<detail::SharedArena> host_arena)
+    : lanes_(std::make_shared<detail::Lanes>(options, std::move(host_arena))) {}
 
 std::size_t WorkerPool::cpu_threads() const noexcept { return lanes_->cpu->limit(); }
 

@@ -9,8 +9,6 @@
 namespace tickloop {
 namespace {
 
-using Path = detail::Fabric::Path;
-
 template <class F>
 void change_paths(detail::Fabric& fabric, const std::string& a, const std::string& b,
                   Direction direction, const F& change) {
@@ -54,23 +52,28 @@ Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std:
 void SimulatedNetwork::set_link(const std::string& a, const std::string& b, const LinkOptions& link,
                                 Direction direction) {
   change_paths(*fabric_, a, b, direction,
-               [options = detail::checked_link(link)](Path& path) { path.options = options; });
+               [options = detail::checked_link(link)](detail::Fabric::Path& path) {
+                 path.options = options;
+               });
 }
 
 void SimulatedNetwork::partition(const std::string& a, const std::string& b, Direction direction) {
-  change_paths(*fabric_, a, b, direction, [](Path& path) { path.partitioned = true; });
+  change_paths(*fabric_, a, b, direction,
+               [](detail::Fabric::Path& path) { path.partitioned = true; });
 }
 
 void SimulatedNetwork::heal(const std::string& a, const std::string& b, Direction direction) {
-  change_paths(*fabric_, a, b, direction, [](Path& path) { path.partitioned = false; });
+  change_paths(*fabric_, a, b, direction,
+               [](detail::Fabric::Path& path) { path.partitioned = false; });
 }
 
 void SimulatedNetwork::hold(const std::string& a, const std::string& b, Direction direction) {
-  change_paths(*fabric_, a, b, direction, [](Path& path) { path.holding = true; });
+  change_paths(*fabric_, a, b, direction, [](detail::Fabric::Path& path) { path.holding = true; });
 }
 
 void SimulatedNetwork::release(const std::string& a, const std::string& b, Direction direction) {
-  change_paths(*fabric_, a, b, direction, [this](Path& path) { fabric_->release(path); });
+  change_paths(*fabric_, a, b, direction,
+               [this](detail::Fabric::Path& path) { fabric_->release(path); });
 }
 
 void SimulatedNetwork::reset(const std::string& a, const std::string& b) {

@@ -16,6 +16,7 @@
 #include "tickloop/random.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/time.hpp"
+#include "tickloop/watch.hpp"
 
 namespace tickloop {
 
@@ -74,6 +75,29 @@ class Loop {
   /// Refuses new posts, and lets `run()` end though `Sender`s remain. Accepted posts still run.
   void close();
 
+  /// Closes the loop and ends all its work by a deadline. Not from a callback.
+  ShutdownReport shutdown(ShutdownOptions options = {}, Site site = Site::current());
+
+  // Inside a host's own loop.
+
+  /// When the loop should next be stepped: now if work is ready, and nothing if only another thread
+  /// or a descriptor can bring any. It is never too late, and with many cleared timers may be
+  /// early.
+  [[nodiscard]] std::optional<TimePoint> next_deadline() const;
+  /// A descriptor that is readable whenever a step has something to do, timers included. The loop
+  /// owns it. From this call on, the loop counts as asleep between steps.
+  [[nodiscard]] int descriptor();
+
+  /// Calls `callback` as I/O while `descriptor` is ready. It may take a `Readiness`. Throws
+  /// `std::system_error` if the descriptor is not open, or has a watch already.
+  template <class F>
+  Watch watch(int descriptor, Interest interest, F&& callback, Site site = Site::current()) {
+    static_cast<void>(own());
+    return {descriptor, interest, detail::share<Readiness>(site, std::forward<F>(callback)), site};
+  }
+
+  // Time.
+
   [[nodiscard]] TimePoint now() const;
   /// Moves the simulated clock, to stand for time spent in a callback.
   void advance(Delay length);
@@ -106,13 +130,13 @@ class Loop {
   template <class F>
   void queue_microtask(F&& callback, Site site = Site::current()) {
     detail::Queues& queues = own();
-    queues.microtasks.push_back(job(std::forward<F>(callback), site));
+    queues.add_microtask(job(std::forward<F>(callback), site));
   }
 
   template <class F>
   void next_tick(F&& callback, Site site = Site::current()) {
     detail::Queues& queues = own();
-    queues.ticks.push_back(job(std::forward<F>(callback), site));
+    queues.add_tick(job(std::forward<F>(callback), site));
   }
 
   /// The delay is rounded and clamped as the profile's engine does it.

@@ -7,6 +7,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tickloop/time.hpp"
 
@@ -154,5 +155,23 @@ struct Waiter {
   std::string what;
   Site site;
 };
+
+enum class ShutdownMode : std::uint8_t {
+  drain,    ///< Runs until the loop is empty or the deadline, and discards the rest.
+  discard,  ///< Runs no callback.
+};
+
+struct ShutdownOptions {
+  ShutdownMode mode = ShutdownMode::drain;
+  /// Also bounds the wait for pool jobs that are running.
+  Duration deadline = std::chrono::seconds(5);
+};
+
+struct ShutdownReport {
+  /// What was discarded or cancelled, and the coroutines and handlers that waited.
+  std::vector<Waiter> left;
+};
+
+std::string to_string(const ShutdownReport& report);
 
 }  // namespace tickloop

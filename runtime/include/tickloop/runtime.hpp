@@ -8,6 +8,8 @@
 #include "tickloop/mutation_observer.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
+#include "tickloop/remote_resolver.hpp"
+#include "tickloop/scope.hpp"
 #include "tickloop/seeds.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"

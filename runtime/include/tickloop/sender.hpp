@@ -36,6 +36,12 @@ class Sender {
     return send(detail::TaskInit(std::forward<F>(task)), site, false);
   }
 
+  /// For a real-time thread, which calls this once beforehand. From then on that thread's
+  /// `try_post` to this loop takes no lock, allocates nothing and cannot throw, if the task is at
+  /// most 40 bytes and its move is as harmless. There is room for at least `tasks` of its posts to
+  /// wait, within the inbox's capacity; when the room is used up, `try_post` says `full`.
+  void reserve(std::size_t tasks) const;
+
  private:
   friend class Loop;
 

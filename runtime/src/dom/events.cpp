@@ -136,7 +136,7 @@ void report_listener_error(Site site) {
     return;
   }
   auto rethrow = [error = std::current_exception()] { std::rethrow_exception(error); };
-  engine.ticks.push_back(*new CallableJob<decltype(rethrow)>(site, std::move(rethrow)));
+  engine.add_tick(*new CallableJob<decltype(rethrow)>(site, std::move(rethrow)));
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ void Attributes::record(const std::string& name, Site site) {
     detail::Engine& engine = detail::Engine::current();
     const auto observer = weak.lock();
     observer->records.push_back({this, name, get(name)});
-    if (engine.mutations.notified.empty()) engine.microtasks.push_back(*new detail::Delivery(site));
+    if (engine.mutations.notified.empty()) engine.add_microtask(*new detail::Delivery(site));
     engine.mutations.notified[observer->order] = weak;
   }
 }

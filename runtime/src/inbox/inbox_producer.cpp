@@ -19,7 +19,10 @@ PostResult Inbox::post(TaskInit task, Site site, Admission admission) {
     if (abandoned()) return PostResult::closed;
     misuse("a task's copy or move constructor posted to the loop that it was being posted to");
   }
-  Task& slot = lane->reserve();
+  if (lane->at_array_end() && !lane->extend(admission == Admission::refuse_if_full)) [[unlikely]] {
+    return closed() ? PostResult::closed : PostResult::full;
+  }
+  Task& slot = lane->next_slot();
   std::uint64_t ticket = 0;
   if (const PostResult result = take_ticket(*lane, admission, ticket);
       result != PostResult::accepted)
@@ -40,6 +43,12 @@ PostResult Inbox::post(TaskInit task, Site site, Admission admission) {
     throw;
   }
   return PostResult::accepted;
+}
+
+void Inbox::reserve(std::size_t tasks) {
+  if (abandoned()) return;
+  Lane* lane = find_lane(*this);
+  (lane != nullptr ? *lane : join()).reserve(std::min<std::uint64_t>(tasks, capacity_));
 }
 
 Lane& Inbox::join() {

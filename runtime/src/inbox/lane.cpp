@@ -10,8 +10,21 @@ Lane::~Lane() {
   while (const Segment* spare = pop_spare()) delete spare;
 }
 
-void Lane::extend() {
+void Lane::reserve(std::size_t tasks) {
+  // The reader may keep two arrays that it has all but finished.
+  const std::size_t wanted = tasks / segment_size + 3;
+  for (std::size_t have = reserved_arrays_.load(std::memory_order_relaxed); have < wanted; ++have) {
+    // Zeroed, so that its pages are there before they are needed.
+    auto* segment = new Segment();
+    reserved_arrays_.store(have + 1, std::memory_order_relaxed);
+    push_spare(segment);
+  }
+}
+
+bool Lane::extend(bool only_reserved) {
   Segment* segment = pop_spare();
+  if (segment == nullptr && only_reserved && reserved_arrays_.load(std::memory_order_relaxed) != 0)
+    return false;
   if (segment == nullptr) segment = new Segment;
   segment->next = nullptr;
   // The consumer follows this link only for a task that is published after it.
@@ -20,6 +33,7 @@ void Lane::extend() {
   write_index_ = 0;
   for (std::size_t index = 0; index < prefetch_distance; ++index)
     prefetch_for_write(&segment->tasks[index]);
+  return true;
 }
 
 void Lane::advance() noexcept {
@@ -51,7 +65,11 @@ Lane::Segment* Lane::pop_spare() noexcept {
 }
 
 void Lane::trim(std::size_t keep_bytes) noexcept {
-  while (spare_count_.load(std::memory_order_relaxed) * sizeof(Segment) > keep_bytes) {
+  const auto reserved = [&] {
+    return keep_bytes != 0 && reserved_arrays_.load(std::memory_order_relaxed) != 0;
+  };
+  while (!reserved() &&
+         spare_count_.load(std::memory_order_relaxed) * sizeof(Segment) > keep_bytes) {
     Segment* spare = pop_spare();
     if (spare == nullptr) return;
     release_pages(spare, sizeof(Segment));

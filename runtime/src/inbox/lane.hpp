@@ -23,10 +23,14 @@ class Lane {
 
   // Producer.
 
-  /// The slot for the next task. Allocates when the lane has no array left.
-  Task& reserve() {
-    if (write_index_ == segment_size) [[unlikely]]
-      extend();
+  /// Adds spare arrays for `tasks`, which are then never trimmed.
+  void reserve(std::size_t tasks);
+
+  [[nodiscard]] bool at_array_end() const noexcept { return write_index_ == segment_size; }
+  /// Goes on to another array. False if there is none, room was reserved, and `only_reserved`.
+  bool extend(bool only_reserved);
+
+  Task& next_slot() noexcept {
     // The loop read these lines last. Without this, the fence of each post would wait for one.
     if (write_index_ + prefetch_distance < segment_size) {
       prefetch_for_write(&write_segment_->tasks[write_index_ + prefetch_distance]);
@@ -105,7 +109,6 @@ class Lane {
     Segment* next = nullptr;
   };
 
-  void extend();
   void advance() noexcept;
   Segment* pop_spare() noexcept;
   void push_spare(Segment* segment) noexcept;
@@ -129,6 +132,7 @@ class Lane {
   alignas(cache_line) Atomic<Segment*> spare_{nullptr};
   Atomic<std::size_t> spare_count_{0};
   Atomic<bool> popping_{false};
+  Atomic<std::size_t> reserved_arrays_{0};
 
   alignas(cache_line) Segment* read_segment_;
   /// The array before `read_segment_`, whose last task may still be running.

@@ -21,6 +21,20 @@ class alignas(cache_line) Parker {
     state_.store(awake, std::memory_order_relaxed);
   }
 
+  // Loop thread: the same in two halves, for a sleep in epoll, ours or the host's.
+
+  /// Takes over the eventfd by which such a sleep is ended.
+  void adopt_descriptor(int descriptor) noexcept {
+    descriptor_ = descriptor;
+    descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
+  }
+  /// It is closed by the last to use it: a waker may be just about to write.
+  void release_descriptor() noexcept;
+  /// The caller must look for work again before it sleeps.
+  void rest_on_descriptor() noexcept { announce(on_descriptor); }
+  /// Says whether a waker has written to the descriptor, or is about to.
+  bool rise() noexcept { return state_.exchange(awake, std::memory_order_relaxed) == awake; }
+
   /// Any thread, after it has published work.
   void unpark() noexcept {
     full_fence();  // Partner: `announce`.
@@ -30,17 +44,19 @@ class alignas(cache_line) Parker {
  private:
   static constexpr std::uint32_t awake = 0;
   static constexpr std::uint32_t on_futex = 1;
+  static constexpr std::uint32_t on_descriptor = 2;
 
   void announce(std::uint32_t place) noexcept {
-    state_.store(place, std::memory_order_relaxed);
-    full_fence();  // Partner: `unpark`.
+    state_.store(place, std::memory_order_release);  // Partner: `wake`, which needs the descriptor.
+    full_fence();                                    // Partner: `unpark`.
   }
 
-  void wake() noexcept {
-    if (state_.exchange(awake, std::memory_order_relaxed) == on_futex) futex_wake(state_, 1);
-  }
+  [[gnu::noinline]] void wake() noexcept;
+  void wake_by_descriptor() noexcept;
 
   Atomic<std::uint32_t> state_{awake};
+  Atomic<std::uint32_t> descriptor_users_{0};
+  int descriptor_ = -1;
 };
 
 }  // namespace tickloop::detail

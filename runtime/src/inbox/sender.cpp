@@ -16,6 +16,10 @@ PoolThread::~PoolThread() { on_pool_thread = was_; }
 
 }  // namespace detail
 
+void Sender::reserve(std::size_t tasks) const {
+  if (mailbox_) mailbox_->posts.reserve(tasks);
+}
+
 PostResult Sender::send(detail::TaskInit task, Site site, bool patient) const {
   using detail::Admission;
   if (!mailbox_) return PostResult::closed;

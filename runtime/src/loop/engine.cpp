@@ -34,6 +34,7 @@ Engine::Engine(const LoopOptions& settings)
 }
 
 Engine::~Engine() {
+  poller.rise();
   mailbox->posts.abandon();
   do {
     while (!holds.empty()) holds.front().end_with_loop();
@@ -68,6 +69,14 @@ bool Engine::alive_otherwise() const noexcept {
   return mailbox->posts.backlog() != 0 || checkpoint.has_work() || frames.under_way() ||
          (other_sources_used && any_queued());
 }
+
+bool Engine::has_ready_work() const noexcept {
+  return any_queued() || checkpoint.has_work() || timers.in_batch() || frames.under_way() ||
+         phase_hooks.forbid_waiting() || mailbox->posts.backlog() != 0 ||
+         mailbox->completions.backlog() != 0 || sequencer.has_next();
+}
+
+void deadlines_changed(Queues& loop) noexcept { static_cast<Engine&>(loop).deadlines_changed(); }
 
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {
   const CallbackId id = table.add(callback, site, Kind::immediate, false);

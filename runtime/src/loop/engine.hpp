@@ -18,6 +18,7 @@
 #include "loop/slice.hpp"
 #include "loop/time_source.hpp"
 #include "monitor/probe.hpp"
+#include "polling/poller.hpp"
 #include "simulation/sequencer.hpp"
 #include "tickloop/detail/digest.hpp"
 #include "tickloop/detail/port.hpp"
@@ -56,6 +57,21 @@ class Engine : public Queues {
 
   RunResult run(const Slice& slice);
   void stop() noexcept;
+  ShutdownReport shut_down(const ShutdownOptions& settings, Site site);
+
+  /// Whether a step would run something at once, apart from what is due by the clock.
+  [[nodiscard]] bool has_ready_work() const noexcept;
+  /// When a waiting loop must wake.
+  [[nodiscard]] TimePoint wake_time() const noexcept {
+    return std::min(next_deadline(), idle.next_period());
+  }
+  /// Tells those who follow the deadlines from outside the loop.
+  void deadlines_changed() noexcept {
+    if (probe != nullptr) [[unlikely]]
+      probe->deadlines_changed();
+    if (host_is_waiting) [[unlikely]]
+      poller.deadline_added();
+  }
 
   /// Whether anything referenced is left.
   [[nodiscard]] bool alive() const noexcept {
@@ -191,6 +207,7 @@ class Engine : public Queues {
   IdleCallbacks idle{*this};
   PhaseHooks phase_hooks{*this};
   Mutations mutations;
+  Poller poller{*this};
   Sleeper sleeper{*this};
 
   Sequencer sequencer{*this};

@@ -24,7 +24,7 @@ void Frames::set_rate(double per_second) {
 
 void Frames::schedule() noexcept {
   due_ = next_on_grid(origin_, period_, engine_.clock.now());
-  if (engine_.probe != nullptr) engine_.probe->deadlines_changed();
+  engine_.deadlines_changed();
 }
 
 CallbackId Frames::request(TaskInit callback, Site site) {

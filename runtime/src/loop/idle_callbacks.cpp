@@ -20,6 +20,7 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
   CallbackTable& table = engine_.table;
   const CallbackId id = table.add_to(callbacks_, engine_.heap, callback, site, Kind::idle);
   table[id.index].task.stamp = engine_.clock.stamp();
+  engine_.deadlines_changed();
   if (timeout == Duration::zero()) return id;
 
   const auto time_out = [this, id] {
@@ -53,6 +54,7 @@ void IdleCallbacks::drop_cleared() noexcept {
 bool IdleCallbacks::run_in_period() {
   drop_cleared();
   if (callbacks_.empty()) return false;
+  if (engine_.poller.poll()) return true;
   if (const TimePoint now = engine_.clock.now(); now >= period_end_) {
     engine_.timers.sharpen();
     period_end_ = std::min(later(now, std::chrono::milliseconds(50)), engine_.next_deadline());

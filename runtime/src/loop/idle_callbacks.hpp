@@ -20,7 +20,8 @@ class IdleCallbacks {
   CallbackId request(TaskInit callback, Duration timeout, Site site);
   void clear_timeout_of(CallbackId id) noexcept;
 
-  /// For a loop with nothing else to run: runs a callback if one may. No checkpoint follows.
+  /// For a loop with nothing else to run: runs a callback if one may, and says whether there is
+  /// now no need to wait. No checkpoint follows.
   bool run_next() { return !callbacks_.empty() && run_in_period(); }
 
   /// When `run_next` will next have something to run.

@@ -26,6 +26,8 @@ std::vector<Waiter> keeping_alive(const Engine& engine) {
     engine.queue(source).for_each(add_task);
     if (source == Source::posted) engine.inbox->for_each_task(add_task);
   }
+  engine.unhandled.for_each(
+      [&](const State& /*rejected*/) { things.push_back({"unreported rejection", Site()}); });
   engine.ticks.for_each(
       [&](const Job& job) { things.push_back({"next_tick callback", job.site}); });
   engine.microtasks.for_each([&](const Job& job) {

@@ -1,5 +1,6 @@
-// Decides when a busy browser loop looks at the clock, which costs more than a task does. It looks
-// when the timer lane has rung, and by itself at least every 64 tasks. Loop thread only.
+// Decides when a busy browser loop looks at the clock and polls its descriptors, which cost more
+// than a task does. It looks when the timer lane has rung, and by itself at least every 64 tasks.
+// Loop thread only.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,9 @@ class Lookout {
  public:
   explicit Lookout(Engine& engine) noexcept : engine_(engine) {}
 
-  [[nodiscard]] bool anything_to_see() const noexcept { return engine_.has_deadline(); }
+  [[nodiscard]] bool anything_to_see() const noexcept {
+    return engine_.has_deadline() || engine_.poller.watching();
+  }
 
   bool time_to_look() noexcept {
     if (!anything_to_see()) return false;
@@ -30,12 +33,15 @@ class Lookout {
     engine_.collect_timers(now);
     engine_.frames.begin_if_due(now);
     known_deadline_ = engine_.next_deadline();
+    if (engine_.poller.watching()) poll_now_and_then(now);
     if (engine_.clock.simulated()) return;
 
     const bool quick_tasks = now - std::exchange(last_look_, now) < 20us;
     const bool deadline_is_far = known_deadline_ > now + 100us;
     const bool only_timers = engine_.timers.in_batch() && engine_.frames.due() == never;
-    stride_ = quick_tasks && deadline_is_far ? std::min(stride_ * 2, longest_stride) : 1;
+    stride_ = quick_tasks && deadline_is_far && engine_.has_ready_work()
+                  ? std::min(stride_ * 2, longest_stride)
+                  : 1;
     until_look_ =
         only_timers
             ? static_cast<int>(std::min<std::size_t>(engine_.timers.batch_size(), longest_stride))
@@ -47,10 +53,19 @@ class Lookout {
  private:
   static constexpr int longest_stride = 64;
 
+  void poll_now_and_then(TimePoint now) {
+    const bool is_time =
+        engine_.clock.simulated() || now - last_poll_ >= std::chrono::microseconds(50);
+    if (!is_time) return;
+    last_poll_ = now;
+    engine_.poller.poll_unless_fresh();
+  }
+
   Engine& engine_;
   int stride_ = 1;
   int until_look_ = 0;
   TimePoint last_look_;
+  TimePoint last_poll_;
   TimePoint known_deadline_ = never;
 };
 

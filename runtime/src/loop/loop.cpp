@@ -109,6 +109,21 @@ void Loop::stop() { engine_of(*this).stop(); }
 
 void Loop::close() { own().inbox->close(); }
 
+ShutdownReport Loop::shutdown(ShutdownOptions options, Site site) {
+  return engine_of(*this).shut_down(options, site);
+}
+
+std::optional<TimePoint> Loop::next_deadline() const {
+  Engine& engine = engine_of(*this);
+  engine.timers.sharpen();
+  if (engine.has_ready_work()) return engine.clock.now();
+  return engine.wake_time() != detail::never
+             ? std::optional(std::max(engine.wake_time(), engine.clock.now()))
+             : std::nullopt;
+}
+
+int Loop::descriptor() { return engine_of(*this).poller.lend_descriptor(); }
+
 TimePoint Loop::now() const { return engine_of(*this).clock.now(); }
 
 void Loop::advance(Delay length) {

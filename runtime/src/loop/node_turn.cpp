@@ -23,7 +23,7 @@ class NodeTurn final : public Turn {
 
   void reset() noexcept override {
     step_ = Step::timers;
-    begun_ = false;
+    begun_ = inside_batch_ = false;
   }
 
   [[nodiscard]] bool inside_batch() const noexcept override { return inside_batch_; }
@@ -83,6 +83,7 @@ class NodeTurn final : public Turn {
       if (!engine_.idle.run_next()) return true;
       engine_.checkpoint.run();
     }
+    engine_.poller.poll_unless_fresh();
     step_ = Step::io;
     return false;
   }

@@ -10,6 +10,7 @@ namespace tickloop::detail {
 RunResult Engine::run(const Slice& slice) {
   if (running) misuse("the loop is already running; a callback cannot run it again");
   running = true;
+  poller.rise();
   slice_ = slice;
   watchful_ = stopping_ || slice.end != never || slice.goal != nullptr;
   free_running_ = !slice.one_turn && !clock.simulated();
@@ -22,6 +23,7 @@ RunResult Engine::run(const Slice& slice) {
     tell_probe(Activity::host);
     source = Source::script;
     timers.leave_timer();
+    if (poller.lent()) poller.rest();
   });
   try {
     if (!turn_->inside_batch() && !checkpoint.over_budget()) checkpoint.run();
@@ -76,8 +78,10 @@ bool Engine::wait() {
   const bool has_budget = slice_.end != never;
   if (has_budget && clock.now() >= slice_.end) return false;
   if (clock.simulated() && sequencer.queue_next()) return true;
+  if ((clock.simulated() || !may_block) && poller.poll()) return true;
+  if (slice_.real_end != never && std::chrono::steady_clock::now() >= slice_.real_end) return false;
   timers.sharpen();
-  const TimePoint deadline = std::min({next_deadline(), idle.next_period(), slice_.end});
+  const TimePoint deadline = std::min(wake_time(), slice_.end);
 
   tell_probe(may_block || clock.simulated() ? Activity::asleep : Activity::housekeeping);
   const OnExit wake([this] { tell_probe(Activity::housekeeping); });
@@ -90,7 +94,7 @@ bool Engine::wait() {
                                describe("; keeping the loop alive:", keeping_alive(*this)) +
                                describe("\nwaiting:", waiters_of(*this)));
     }
-    sleeper.wait(clock.simulated() ? sequencer.next_look() : deadline);
+    sleeper.wait(clock.simulated() ? std::min(sequencer.next_look(), slice_.real_end) : deadline);
   } else {
     sleeper.tidy();
     return false;
@@ -100,7 +104,10 @@ bool Engine::wait() {
 
 // What keeps the loop alive then is a listener or a stream of a simulated network.
 bool Engine::nothing_can_wake() const noexcept {
-  return referenced_holds != 0 && operations == 0 && !has_deadline() && !alive_otherwise();
+  if (referenced_holds == 0 || operations != 0 || poller.watching() || has_deadline() ||
+      alive_otherwise())
+    return false;
+  return !holds.any_of([](const Hold& hold) { return hold.has_outside_cause(); });
 }
 
 void Engine::digest_task() noexcept {

@@ -51,14 +51,22 @@ void Sleeper::wait(TimePoint deadline) {
     if (mode_ == Wait::precise) deadline -= margin;
   }
   const auto is_roused = [this] { return roused(); };
-  if (deadline > now + 50us && spinner_.spin(is_roused)) return;
+  if (deadline > now + 50us && spinner_.spin([this] { return roused() || engine_.poller.poll(); }))
+    return;
   if (set_alarm(deadline, now)) deadline = later(deadline, alarm_grace);
-  engine_.mailbox->parker.park(is_roused, std::min(deadline, tidy_time));
+  deadline = std::min(deadline, tidy_time);
+  if (engine_.poller.watching()) {
+    engine_.poller.sleep(is_roused, deadline);
+  } else {
+    engine_.mailbox->parker.park(is_roused, deadline);
+  }
   hear_bell();
 }
 
 void Sleeper::spin_to(TimePoint deadline) {
-  while (!roused() && (deadline == never || SteadyClock::now() < deadline)) relax();
+  while (!roused() && !engine_.poller.poll() &&
+         (deadline == never || SteadyClock::now() < deadline))
+    relax();
   hear_bell();
 }
 

@@ -12,6 +12,8 @@ class State;
 struct Slice {
   Site site;
   TimePoint end = never;
+  /// On the simulated clock, the real time after which a pool job is no longer waited for.
+  TimePoint real_end = never;
   WhenIdle when_idle = WhenIdle::wait;
   bool one_turn = false;
   /// The promise of `run_until`.

@@ -20,6 +20,10 @@ Probe::Probe(Engine& engine, MonitorOptions options)
   attach(engine, Site(), false);
   engine.probe = this;
   engine.mailbox->stamper.turn_on(engine.clock.simulated());
+  show_all();
+}
+
+void Probe::show_all() noexcept {
   for (std::size_t index = 0; index < source_count; ++index) show_queue(static_cast<Source>(index));
   deadlines_changed();
 }

@@ -21,6 +21,7 @@ class Probe final : public Hold {
   [[nodiscard]] const Board& board() const noexcept { return board_; }
   [[nodiscard]] std::string describe() const override { return "Monitor"; }
   void end_with_loop() noexcept override;
+  void wind_down(TimePoint /*deadline*/) noexcept override {}
 
   /// `due` is `never` for a task that was ready when it was queued. `thread` queued it; 0 is ours.
   void begin_task(Source source, Site site, Stamp queued, TimePoint due,
@@ -34,6 +35,8 @@ class Probe final : public Hold {
   /// Gives the stamp for a task that joins a local queue.
   Stamp queued(Source source) noexcept;
   void deadlines_changed() noexcept;
+  /// Publishes the state of every queue anew.
+  void show_all() noexcept;
   void operation_done(const Operation& operation) noexcept;
   void timer_lane_rang(const Expiry& expiry) noexcept;
   void set_label(std::string_view text);

@@ -24,6 +24,11 @@ Watchdog::Watchdog(Board& board)
     : board_(board), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
 
 Watchdog::~Watchdog() {
+  // A child of `fork` has no such thread.
+  if (getpid() != process_) {
+    thread_.detach();
+    return;
+  }
   stopping_.store(true, std::memory_order_relaxed);
   dormant_.unpark();
   between_looks_.unpark();

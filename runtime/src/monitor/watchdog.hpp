@@ -45,6 +45,7 @@ class Watchdog {
   void write_requested_trace();
 
   Board& board_;
+  pid_t process_ = getpid();
   Sighting seen_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> trace_wanted_{false};

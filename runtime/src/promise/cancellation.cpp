@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "inbox/post_persistently.hpp"
 #include "loop/engine.hpp"
 #include "tickloop/detail/descriptor.hpp"
 

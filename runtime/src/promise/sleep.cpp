@@ -3,13 +3,14 @@
 #include <system_error>
 
 #include "loop/engine.hpp"
+#include "tickloop/detail/cancellation.hpp"
 
 namespace tickloop {
 
 using detail::Engine;
 using detail::TaskInit;
 
-detail::Timeout::Timeout(Duration limit, Site site) {
+detail::Timeout::Timeout(Duration limit, const std::stop_token& stop, Site site) {
   Engine& engine = Engine::current();
   Deferred<void> expiry = with_resolvers();
   expiry_ = expiry.promise;
@@ -19,6 +20,7 @@ detail::Timeout::Timeout(Duration limit, Site site) {
   };
   timer_ =
       engine.timers.start_at(TaskInit(std::move(expire)), later(engine.clock.now(), limit), site);
+  cancel_on(stop, expiry_, [] { return "with_timeout"; }, [] {}, site);
 }
 
 detail::Timeout::~Timeout() {
@@ -35,18 +37,21 @@ void detail::post_even_if_closed(Priority priority, TaskInit task, Site site) {
   }
 }
 
-Promise<void> sleep_for(Delay delay, Site site) {
-  return sleep_until(detail::later(Engine::current().clock.now(), delay.length()), site);
+Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
+  return sleep_until(detail::later(Engine::current().clock.now(), delay.length()), stop, site);
 }
 
-Promise<void> sleep_until(TimePoint deadline, Site site) {
+Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site site) {
+  Engine& engine = Engine::current();
   Deferred<void> slept = with_resolvers();
-  Engine::current().timers.start_at(
+  const TimerId timer = engine.timers.start_at(
       TaskInit([resolver = std::move(slept.resolver)] { resolver.resolve(); }), deadline, site);
+  detail::cancel_on(
+      stop, slept.promise, [] { return "sleep"; }, [&engine, timer] { engine.clear(timer); }, site);
   return std::move(slept.promise);
 }
 
-Promise<void> yield(Site site) {
+Promise<void> yield(const std::stop_token& stop, Site site) {
   Engine& engine = Engine::current();
   Deferred<void> turn = with_resolvers();
   auto task = [resolver = std::move(turn.resolver)] { resolver.resolve(); };
@@ -55,6 +60,7 @@ Promise<void> yield(Site site) {
   } else {
     engine.post(std::move(task), site, detail::Admission::ignore_close);
   }
+  detail::cancel_on(stop, turn.promise, [] { return "yield"; }, [] {}, site);
   return std::move(turn.promise);
 }
 

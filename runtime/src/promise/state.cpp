@@ -19,6 +19,7 @@ void State::reject(std::exception_ptr reason) noexcept {
   if (handled_ || current_loop == nullptr) return;
   add_handle();
   current_loop->unhandled.push_back(*this);
+  current_loop->note_work();
 }
 
 void State::handle_rejection() noexcept {

@@ -23,6 +23,11 @@ class Sequencer {
 
   /// Queues the completion of the next operation, and says whether it could.
   bool queue_next();
+  /// Whether `queue_next` may be able to.
+  [[nodiscard]] bool has_next() const noexcept {
+    return !arrived_.empty() &&
+           (drawn_ == nullptr || drawn_->waits_outside() || arrived_.contains(drawn_));
+  }
   /// As `queue_next`, but waits unless that operation waits for the world outside.
   void wait_for_next();
   /// When `queue_next` should be asked again though nothing has arrived.

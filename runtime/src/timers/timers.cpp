@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "monitor/probe.hpp"
-
 namespace tickloop::detail {
 namespace {
 
@@ -42,8 +40,7 @@ TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
   }
   ++count_;
   table_[id.index].task.stamp = clock_.stamp();
-  if (loop_.probe != nullptr) [[unlikely]]
-    loop_.probe->deadlines_changed();
+  deadlines_changed(loop_);
   return id;
 }
 

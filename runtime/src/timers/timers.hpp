@@ -14,6 +14,9 @@
 
 namespace tickloop::detail {
 
+/// `Engine::deadlines_changed`, for those who know only its queues.
+void deadlines_changed(Queues& loop) noexcept;
+
 /// Due timers run in batches: `collect` takes all that are due, and `run_next` works through them.
 class Timers {
  public:

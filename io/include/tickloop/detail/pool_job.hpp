@@ -42,7 +42,7 @@ class PoolJob : public Operation {
   // Loop thread.
 
   /// Rejects with `operation_canceled`, unless the job is over.
-  void cancel() noexcept;
+  void cancel(bool interrupting = true) noexcept;
   [[nodiscard]] bool running() const noexcept;
   /// Destroys what the user gave to a job that was cancelled and is not running.
   virtual void release() noexcept {}

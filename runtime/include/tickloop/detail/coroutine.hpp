@@ -59,7 +59,7 @@ class Awaiter final : public Resumption {
     suspend(coroutine, origin);
     if (loop.slow_await) [[unlikely]] {
       step_ = Step::adopt;
-      loop.microtasks.push_back(*this);
+      loop.add_microtask(*this);
     } else {
       source_->attach(*this);
     }
@@ -75,7 +75,7 @@ class Awaiter final : public Resumption {
       source_->attach(*this);
     } else {
       step_ = Step::resume;
-      current_loop->microtasks.push_back(*this);
+      current_loop->add_microtask(*this);
     }
   }
 
@@ -95,7 +95,7 @@ class ReadyAwaiter final : public Resumption {
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {
     suspend(coroutine, origin);
-    this_loop().microtasks.push_back(*this);
+    this_loop().add_microtask(*this);
   }
 
   T await_resume() { return std::move(value_); }

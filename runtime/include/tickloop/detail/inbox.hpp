@@ -39,6 +39,7 @@ class Inbox {
   // Any thread.
 
   PostResult post(TaskInit task, Site site, Admission admission);
+  void reserve(std::size_t tasks);
   [[nodiscard]] bool abandoned() const noexcept {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
   }

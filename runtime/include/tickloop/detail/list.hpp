@@ -65,6 +65,13 @@ class List {
     for (Link* link = end_.next_; link != &end_; link = link->next_) visit(static_cast<T&>(*link));
   }
 
+  template <class F>
+  [[nodiscard]] bool any_of(const F& test) const {
+    Link* link = end_.next_;
+    while (link != &end_ && !test(static_cast<T&>(*link))) link = link->next_;
+    return link != &end_;
+  }
+
  private:
   void append(Link& first, Link& last) noexcept {
     Link* tail = end_.previous_;

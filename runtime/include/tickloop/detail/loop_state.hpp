@@ -31,7 +31,25 @@ class Job : public Link {
   ~Job() = default;
 };
 
+struct LoopState;
+
+void wake_host(LoopState& loop) noexcept;
+
 struct LoopState {
+  void add_microtask(Job& job) noexcept {
+    microtasks.push_back(job);
+    note_work();
+  }
+
+  void add_tick(Job& job) noexcept {
+    ticks.push_back(job);
+    note_work();
+  }
+
+  void note_work() noexcept {
+    if (host_is_waiting) [[unlikely]]
+      wake_host(*this);
+  }
   Heap heap;
   List<Job> microtasks;
   List<Job> ticks;
@@ -43,6 +61,8 @@ struct LoopState {
   List<State> handled_late;
   /// The monitor, if there is one.
   Probe* probe = nullptr;
+  /// Between steps, a host may be about to wait on the loop's descriptor.
+  bool host_is_waiting = false;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

@@ -33,6 +33,10 @@ class Hold : public Link {
 
   /// The loop is being destroyed. Must detach.
   virtual void end_with_loop() noexcept = 0;
+  /// The loop is being shut down. Must end its work, in real time by `deadline`.
+  virtual void wind_down(TimePoint /*deadline*/) noexcept { end_with_loop(); }
+  /// Whether something outside the loop can end its wait.
+  [[nodiscard]] virtual bool has_outside_cause() const noexcept { return false; }
 
  protected:
   Hold() = default;

@@ -41,6 +41,7 @@ struct Queues : LoopState {
     }
     task.stamp = probe == nullptr ? no_stamp : stamp_for(*probe, to);
     tasks.commit();
+    note_work();
     if (to != Source::posted) other_sources_used = true;
   }
 

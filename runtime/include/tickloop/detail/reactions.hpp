@@ -71,7 +71,7 @@ void resolve_with(StateOf<U>& target, V&& value, Site site) noexcept {
     try {
       auto& source = Access::state(value);
       if (static_cast<State*>(&source) == &target) misuse("a promise was resolved with itself");
-      this_loop().microtasks.push_back(*new Adoption<Unwrapped<V>, U>(source, target, site));
+      this_loop().add_microtask(*new Adoption<Unwrapped<V>, U>(source, target, site));
     } catch (...) {
       target.reject(std::current_exception());
     }

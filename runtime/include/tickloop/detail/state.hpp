@@ -78,7 +78,7 @@ class State : public Link, public OnLoopHeap {
       if (!linked()) current_loop->awaited.push_back(*this);
       reactions_.push_back(reaction);
     } else if (status_ != Status::abandoned) [[likely]] {
-      current_loop->microtasks.push_back(reaction);
+      current_loop->add_microtask(reaction);
     } else {
       reaction.drop();
     }
@@ -125,6 +125,7 @@ class State : public Link, public OnLoopHeap {
     if (!linked()) return;
     unlink();
     current_loop->microtasks.splice(reactions_);
+    current_loop->note_work();
   }
 
  private:

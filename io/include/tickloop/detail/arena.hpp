@@ -9,23 +9,27 @@
 
 namespace tickloop::detail {
 
-class Arena {
+/// Must not throw.
+using Function = void (*)(void* argument);
+
+/// An arena whose slots are all reserved for threads of ours.
+class ReservedArena {
  public:
-  /// Must not throw.
-  using Function = void (*)(void* argument);
-
-  /// An arena whose slots are all reserved for threads of ours, which call `execute`.
-  static std::unique_ptr<Arena> for_own_threads(std::size_t threads);
-  /// An arena for oneTBB's shared workers, which are given work by `enqueue`.
-  static std::unique_ptr<Arena> for_workers();
-
-  /// How many shared workers oneTBB may have now.
-  static std::size_t workers();
-
-  virtual ~Arena() = default;
+  static std::unique_ptr<ReservedArena> make(std::size_t threads);
+  virtual ~ReservedArena() = default;
 
   /// Runs `function` as an isolated task on the calling thread.
   virtual void execute(Function function, void* argument) = 0;
+};
+
+/// An arena for oneTBB's shared workers.
+class SharedArena {
+ public:
+  static std::unique_ptr<SharedArena> make();
+  /// How many workers oneTBB may have now.
+  static std::size_t workers();
+  virtual ~SharedArena() = default;
+
   /// Runs `function` as an isolated task on a worker.
   virtual void enqueue(Function function, void* argument) = 0;
 };

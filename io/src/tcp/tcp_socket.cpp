@@ -1,0 +1,86 @@
+#include "tcp/tcp_socket.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tcp/endpoint.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+Transfer to_transfer(ssize_t result) noexcept {
+  return result >= 0 ? Transfer{static_cast<std::size_t>(result)} : Transfer{.error = errno};
+}
+
+/// Errors of a connection that died in the queue, after which accept(2) says to try again.
+bool concerns_only_that_connection(int error) noexcept {
+  constexpr std::array errors{ECONNABORTED, ENETDOWN,     EPROTO,      ENOPROTOOPT, EHOSTDOWN,
+                              ENONET,       EHOSTUNREACH, ENETUNREACH, EINTR};
+  return std::ranges::find(errors, error) != errors.end();
+}
+
+}  // namespace
+
+Descriptor open_tcp_socket(int family) noexcept {
+  Descriptor made(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  // An accepted socket inherits this from its listener.
+  const int on = 1;
+  if (made.valid()) setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return made;
+}
+
+int TcpSocket::pending_error() const noexcept {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+Transfer TcpSocket::receive(std::span<char> room) {
+  const Transfer got =
+      to_transfer(uninterrupted([&] { return recv(socket_.get(), room.data(), room.size(), 0); }));
+  // A short read has emptied a stream socket, as epoll(7) says, which saves the call that would
+  // fail.
+  if (got.bytes < room.size()) readable_ = false;
+  return got;
+}
+
+Transfer TcpSocket::send(std::string_view bytes) {
+  return to_transfer(uninterrupted(
+      [&] { return ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL); }));
+}
+
+int TcpSocket::end() {
+  if (shutdown(socket_.get(), SHUT_WR) == 0) return 0;
+  const int error = errno;
+  const int cause = pending_error();
+  return cause != 0 ? cause : error == ENOTCONN ? 0 : error;
+}
+
+void TcpSocket::abort() noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+int TcpAcceptor::accept(std::unique_ptr<Socket>& accepted) {
+  while (true) {
+    Endpoint peer;
+    Descriptor connection(
+        accept4(socket_.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const int error = connection.valid() ? 0 : errno;
+    if (concerns_only_that_connection(error)) continue;
+    if (error == EAGAIN) readable_ = false;
+    if (error != 0) return error;
+    try {
+      accepted =
+          std::make_unique<TcpSocket>(*engine(), std::move(connection), peer.address(), site());
+      return 0;
+    } catch (const std::system_error& failure) {
+      return failure.code().value();
+    }
+  }
+}
+
+}  // namespace tickloop::detail

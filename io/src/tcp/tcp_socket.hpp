@@ -1,0 +1,63 @@
+// The kernel's sockets, behind the interface that streams and listeners use. Loop thread only.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "network/socket.hpp"
+#include "tickloop/detail/descriptor.hpp"
+#include "tickloop/detail/watcher.hpp"
+
+namespace tickloop::detail {
+
+/// Edge-triggered, so a socket is registered once and costs no call to epoll after that.
+template <class Interface>
+class Polled : public Interface, public Watcher {
+ public:
+  Polled(Engine& engine, Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
+    this->address = std::move(place);
+    start_watching(engine, socket_.get(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, site, false);
+  }
+
+  [[nodiscard]] bool may_have_input() const noexcept final { return readable_ || hung_up_; }
+  void set_site(Site site) noexcept final { Hold::set_site(site); }
+  [[nodiscard]] std::string describe() const final { return "socket " + to_string(this->address); }
+
+ protected:
+  Descriptor socket_;
+  bool readable_ = false;
+  /// No edge will follow the end of the stream.
+  bool hung_up_ = false;
+
+ private:
+  void on_events(std::uint32_t events) final {
+    readable_ = readable_ || (events & EPOLLIN) != 0;
+    hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (this->on_ready) this->notify();
+  }
+};
+
+class TcpSocket final : public Polled<Socket> {
+ public:
+  using Polled::Polled;
+
+  /// How a connect has ended: 0, or an error number.
+  [[nodiscard]] int pending_error() const noexcept;
+
+  Transfer receive(std::span<char> room) override;
+  Transfer send(std::string_view bytes) override;
+  int end() override;
+  void abort() noexcept override;
+};
+
+class TcpAcceptor final : public Polled<Acceptor> {
+ public:
+  using Polled::Polled;
+
+  int accept(std::unique_ptr<Socket>& accepted) override;
+};
+
+/// Never blocks, has Nagle's algorithm off, and is closed on `exec`. Invalid on failure, with
+/// `errno`.
+Descriptor open_tcp_socket(int family) noexcept;
+
+}  // namespace tickloop::detail

@@ -1,0 +1,51 @@
+// A group of coroutines and operations that end together. Loop thread only.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+#include "tickloop/promise.hpp"
+
+namespace tickloop {
+
+/// Work that the scope has cancelled may reject with `operation_canceled` without that counting as
+/// unhandled. Any other rejection is for the holder of its promise to handle, as ever.
+class Scope {
+ public:
+  /// A stop of `parent` cancels the scope.
+  explicit Scope(const std::stop_token& parent = {});
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  /// Cancels, but cannot wait: `co_await close()` before what the work refers to goes.
+  ~Scope();
+
+  /// As `tickloop::spawn`. `callable` may take the scope's token, to pass to each of its waits.
+  template <class F>
+  auto spawn(F&& callable, Site site = Site::current()) {
+    auto call = [full = detail::ignoring<std::stop_token>(std::forward<F>(callable)),
+                 stop = token()]() mutable { return full(std::stop_token(stop)); };
+    using T = detail::Unwrapped<decltype(call())>;
+    Promise<T> promise = tickloop::spawn(std::move(call), site);
+    track(detail::Access::state(promise), site);
+    return detail::PromiseFrom<T, F>(std::move(promise));
+  }
+
+  [[nodiscard]] std::stop_token token() const noexcept;
+  void cancel();
+  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile.
+  [[nodiscard]] Promise<void> join();
+  /// `cancel`, then `join`.
+  [[nodiscard]] Promise<void> close();
+
+ private:
+  struct Shared;
+  class Member;
+
+  void track(detail::State& work, Site site);
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,51 @@
+// Calls back when a descriptor is ready. Loop thread only.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "tickloop/options.hpp"
+
+namespace tickloop {
+
+namespace detail {
+class UserWatcher;
+}
+
+enum class Interest : std::uint8_t { read, write, both };
+
+/// After a hang-up or an error, both of the first two are as the interest asked, so that the next
+/// call on the descriptor tells what happened.
+struct Readiness {
+  bool readable;
+  bool writable;
+  bool hung_up;
+};
+
+/// Made by `Loop::watch`. Its callback runs as I/O for as long as the descriptor is ready, until
+/// the watch is stopped or destroyed, which the callback may do. It keeps `run()` going. The
+/// descriptor stays the caller's, to close after that.
+class [[nodiscard]] Watch {
+ public:
+  Watch() noexcept;
+  Watch(Watch&& other) noexcept;
+  Watch& operator=(Watch&& other) noexcept;
+  ~Watch();
+
+  void set_interest(Interest interest);
+  void stop() noexcept;
+  void unref();
+  void ref();
+
+ private:
+  friend class Loop;
+
+  Watch(int descriptor, Interest interest, std::function<void(Readiness)> callback, Site site);
+  [[nodiscard]] detail::UserWatcher& watcher() const;
+
+  std::shared_ptr<detail::UserWatcher> watcher_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,34 @@
+#include "inbox/parker.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "tickloop/detail/cpu.hpp"
+
+namespace tickloop::detail {
+
+void Parker::wake() noexcept {
+  const std::uint32_t place =
+      state_.exchange(awake, std::memory_order_acquire);  // Partner: `announce`.
+  if (place == on_futex) futex_wake(state_, 1);
+  if (place == on_descriptor) wake_by_descriptor();
+}
+
+void Parker::wake_by_descriptor() noexcept {
+  std::uint32_t users = descriptor_users_.load(std::memory_order_relaxed);
+  do {
+    if (users == 0) return;
+  } while (!descriptor_users_.compare_exchange_weak(
+      users, users + 1, std::memory_order_acquire,  // Partner: `adopt_descriptor`.
+      std::memory_order_relaxed));
+  eventfd_write(descriptor_, 1);
+  woke_a_thread = true;
+  release_descriptor();
+}
+
+void Parker::release_descriptor() noexcept {
+  // Partner: itself. Every write comes before the close.
+  if (descriptor_users_.fetch_sub(1, std::memory_order_acq_rel) == 1) close(descriptor_);
+}
+
+}  // namespace tickloop::detail

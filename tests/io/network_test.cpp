@@ -1,0 +1,196 @@
+// One suite for every network, which keeps the simulated one like the real one.
+#include "support/fixtures.hpp"
+
+namespace {
+
+class EachNetwork : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      listener = network.listen(host, 0);
+    } catch (const std::system_error& error) {
+      if (GetParam() != "Ipv6") throw;
+      GTEST_SKIP() << error.what();
+    }
+    std::tie(near, far) = loop.run_until(tl::all(connect(), listener.accept()));
+    listener.unref();
+  }
+
+  tl::Promise<tl::Stream> connect(const std::stop_token& stop = {}) {
+    return network.connect(host, listener.address().port, stop);
+  }
+
+  /// Writes until that fails.
+  std::error_code write_on(const tl::Stream& stream) {
+    std::error_code error;
+    for (int tries = 0; tries < 1000 && !error; ++tries)
+      error = failure_of(loop, stream.write("x").then([] { return tl::sleep_for(2ms); })).code();
+    return error;
+  }
+
+  const bool is_simulated = GetParam().starts_with("Simulated");
+  tl::Loop loop{{.profile = GetParam().ends_with("Node") ? tl::Profile::node : tl::Profile::browser,
+                 .clock = GetParam() == "Simulated" ? tl::Clock::simulated : tl::Clock::steady}};
+  tl::Io io{loop};
+  tl::TcpNetwork tcp{io};
+  tl::SimulatedNetwork fake{io, {.link = {.latency = tl::Latency::uniform(0us, 100us)}}};
+  const std::string host = is_simulated ? "host" : GetParam() == "Ipv6" ? "::1" : "127.0.0.1";
+  tl::Network& network = is_simulated ? fake.add_host("host") : tcp;
+  tl::Listener listener;
+  tl::Stream near;
+  tl::Stream far;
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachNetwork,
+                         testing::Values("Simulated", "SimulatedInRealTime", "Ipv4",
+                                         "Ipv4UnderNode", "Ipv6"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(EachNetwork, BytesArriveInOrderAndEachSideEndsByItself) {
+  std::string text(1'000'000, '\0');
+  std::ranges::generate(text, [&] { return static_cast<char>(loop.random().next()); });
+  near.write(text.substr(0, 10));
+  near.write("");
+  near.write(text.substr(10));
+  near.end();
+  EXPECT_TRUE(loop.run_until(read_all(far)) == text);
+  EXPECT_EQ(loop.run_until(far.read()), "");
+  EXPECT_EQ(failure_of(loop, near.write("x")).code(), std::errc::broken_pipe);
+
+  far.write("reply");
+  far = {};
+  EXPECT_EQ(loop.run_until(read_all(near)), "reply");
+  EXPECT_EQ(to_string(near.peer()), to_string(listener.address()));
+}
+
+TEST_P(EachNetwork, ResultsComeAsIoAndAClosingInTheClosePhase) {
+  const auto source = [&] { return loop.current_source(); };
+  EXPECT_EQ(loop.run_until(near.write("ab").then(source)), tl::Source::io);
+  EXPECT_EQ(loop.run_until(far.read(1).then(source)), tl::Source::io);
+  EXPECT_EQ(loop.run_until(far.read(1).then(source)), tl::Source::io);
+  EXPECT_EQ(loop.run_until(near.close().then(source)), tl::Source::close);
+  EXPECT_EQ(loop.run_until(near.read().then(source, source)), tl::Source::pending);
+}
+
+TEST_P(EachNetwork, AWriteWaitsForASlowReaderAndACloseForTheWrite) {
+  const std::size_t size = is_simulated ? 200'000 : 40'000'000;
+  const auto written = near.write(std::string(size, 'x'));
+  const auto closed = near.close();
+  loop.run_for(30ms);
+  EXPECT_FALSE(written.settled() || closed.settled());
+  EXPECT_EQ(loop.run_until(read_all(far)).size(), size);
+  loop.run_until(tl::all(written, closed));
+}
+
+TEST_P(EachNetwork, AResetStaysAReset) {
+  const auto waiting = near.read();
+  near.reset();
+  EXPECT_EQ(failure_of(loop, waiting).code(), std::errc::operation_canceled);
+  for (int again = 0; again < 2; ++again)
+    EXPECT_EQ(failure_of(loop, far.read()).code(), std::errc::connection_reset);
+  EXPECT_EQ(failure_of(loop, far.write("x")).code(), std::errc::connection_reset);
+}
+
+TEST_P(EachNetwork, WritingToAPeerThatHasClosedIsAnErrorAndNoSignal) {
+  loop.run_until(far.close());
+  EXPECT_EQ(loop.run_until(near.read()), "");
+  EXPECT_EQ(write_on(near), std::errc::broken_pipe);
+}
+
+TEST_P(EachNetwork, ClosingWithBytesUnreadResets) {
+  loop.run_until(near.write("xy").then([&] { return far.read(1); }));
+  far.close();
+  EXPECT_EQ(failure_of(loop, near.read()).code(), std::errc::connection_reset);
+}
+
+TEST_P(EachNetwork, ListeningAndConnectingFailWithTcpsErrors) {
+  const std::string address = to_string(listener.address());
+  EXPECT_THAT(error_of([&] { network.listen(host, listener.address().port); }),
+              AllOf(HasSubstr(address), HasSubstr("in use")));
+  EXPECT_THAT(error_of([&] { network.listen("elsewhere", 0); }), HasSubstr("Cannot assign"));
+  const auto accepting = listener.accept();
+  listener.close();
+  EXPECT_EQ(failure_of(loop, accepting).code(), std::errc::operation_canceled);
+  const std::system_error refused = failure_of(loop, connect());
+  EXPECT_EQ(refused.code(), std::errc::connection_refused);
+  EXPECT_THAT(refused.what(), HasSubstr("connect to " + address));
+  EXPECT_EQ(failure_of(loop, network.connect("", 1)).code(), std::errc::host_unreachable);
+}
+
+TEST_P(EachNetwork, EveryWaitCanBeCancelledAndTheStreamGoesOn) {
+  const std::stop_source source;
+  const auto outcomes =
+      tl::all_settled(far.read(10, source.get_token()), listener.accept(source.get_token()),
+                      connect(source.get_token()));
+  source.request_stop();
+  std::apply(
+      [](const auto&... each) {
+        for (const auto& reason : {each.reason...})
+          EXPECT_THAT(message_of(reason), HasSubstr("canceled"));
+      },
+      loop.run_until(outcomes));
+  EXPECT_EQ(failure_of(loop, near.write("never", source.get_token())).code(),
+            std::errc::operation_canceled);
+  near.write("x");
+  EXPECT_EQ(loop.run_until(far.read()), "x");
+  EXPECT_FALSE(loop.run().work_remains);
+}
+
+TEST_P(EachNetwork, ABusyLoopStillServesItsStreams) {
+  bool got = false;
+  far.read().then([&] { got = true; });
+  std::function<void()> spin = [&] {
+    if (GetParam() == "Simulated") loop.advance(1us);
+    if (!got) loop.post(spin);
+  };
+  spin();
+  near.write("x");
+  loop.run();
+  EXPECT_TRUE(got);
+}
+
+TEST_P(EachNetwork, ShutdownNamesWhatWasOpen) {
+  listener.ref();
+  far.read().then([] {});
+  const std::string report = to_string(loop.shutdown({.deadline = 10ms}));
+  EXPECT_THAT(report, AllOf(HasSubstr("listener on"), HasSubstr("read from"),
+                            HasSubstr("a promise handler at " + here(-2))));
+  EXPECT_THAT(loop.keeping_alive(), IsEmpty());
+}
+
+TEST(Tcp, ANameIsResolvedOnThePool) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  tl::TcpNetwork network(io);
+  const tl::Listener listener = network.listen("localhost", 0);
+  EXPECT_EQ(loop.run_until(network.connect("localhost", listener.address().port)).peer().host,
+            "127.0.0.1");
+}
+
+TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  tl::TcpNetwork network(io);
+  const tl::Listener listener = network.listen("127.0.0.1", 0);
+  const tl::Stream near = loop.run_until(network.connect("127.0.0.1", listener.address().port));
+  int failures = 0;
+  const auto accept = [&]() -> tl::Promise<tl::Stream> {
+    while (true) {
+      const auto [outcome] = co_await tl::all_settled(listener.accept());
+      if (outcome.value) co_return *outcome.value;
+      ++failures;
+    }
+  };
+  const auto accepted = accept();
+  const tl::TimePoint start = loop.now();
+  {
+    const ResourceLimit none_left(RLIMIT_NOFILE, 0);
+    loop.run_for(250ms);
+  }
+  EXPECT_GE(failures, 1);
+  EXPECT_LE(failures, (loop.now() - start) / 100ms + 1);
+  loop.run_until(accepted).write("x");
+  EXPECT_EQ(loop.run_until(near.read()), "x");
+}
+
+}  // namespace
