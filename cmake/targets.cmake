@@ -7,6 +7,8 @@ function(tickloop_warnings target)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
     # GCC 12 sees an overlap in "text" + std::string that cannot be there.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+    # In a unity build GCC takes every source file for a header.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
     $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)
 endfunction()
 

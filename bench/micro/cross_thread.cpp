@@ -3,6 +3,7 @@
 
 #include <array>
 #include <barrier>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -12,25 +13,6 @@ namespace bench {
 namespace {
 
 constexpr std::int64_t posts_per_batch = 400'000;
-
-// Each has a `post` for any thread, a `run` that lasts until `stop`, and a `stop` for its own
-// thread.
-
-struct RemoteTickloop : Tickloop {
-  template <class F>
-  void post(F&& task) {
-    sender.post(std::forward<F>(task));
-  }
-  void stop() { loop.stop(); }
-
-  tl::Sender sender = loop.sender();
-};
-
-struct RemoteAsio : Asio {
-  void stop() { context.stop(); }
-
-  asio::executor_work_guard<asio::io_context::executor_type> guard{context.get_executor()};
-};
 
 /// moodycamel's queue, emptied in bulk by a thread that never sleeps.
 struct BareQueue {
@@ -82,6 +64,72 @@ void cross_thread(State& state) {
   start.arrive_and_wait();
 }
 
+/// Runs a second loop on a thread of its own.
+template <class Subject>
+class OtherLoop {
+ public:
+  OtherLoop() { ready_.wait(); }
+  ~OtherLoop() {
+    subject_->post([this] { subject_->stop(); });
+    stop_sent_.count_down();
+  }
+
+  Subject* operator->() const { return subject_; }
+
+ private:
+  Subject* subject_ = nullptr;
+  std::latch ready_{1};
+  std::latch stop_sent_{1};
+  std::jthread thread_{[this] {
+    Subject subject;
+    subject_ = &subject;
+    ready_.count_down();
+    subject.run();
+    stop_sent_.wait();
+  }};
+};
+
+constexpr std::int64_t round_trips = 2000;
+
+template <class Subject>
+void ping_pong(State& state) {
+  struct Rally {
+    Subject here;
+    OtherLoop<Subject> there;
+    alignas(128) std::int64_t done = 0;
+
+    void serve() {
+      there->post([this] { here.post([this] { ++done < round_trips ? serve() : here.stop(); }); });
+    }
+  } rally;
+  measure(state, round_trips, [&] {
+    rally.done = 0;
+    rally.serve();
+    rally.here.run();
+    return rally.done;
+  });
+}
+
+/// One cache line, passed back and forth by two threads that never sleep.
+void ping_pong_floor(State& state) {
+  alignas(128) std::atomic<std::int64_t> ball = 0;
+  const std::jthread partner([&ball](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (const std::int64_t count = ball.load(); count % 2 == 1)
+        ball.store(count + 1, std::memory_order_release);
+    }
+  });
+  measure(state, round_trips, [&] {
+    const std::int64_t first = ball.load();
+    for (std::int64_t count = first; count < first + 2 * round_trips; count += 2) {
+      ball.store(count + 1, std::memory_order_release);
+      while (ball.load() != count + 2) {
+      }
+    }
+    return (ball.load() - first) / 2;
+  });
+}
+
 template <int Producers>
 bool add_cross_thread() {
   const std::string workload = "cross_thread_" + std::to_string(Producers);
@@ -91,7 +139,11 @@ bool add_cross_thread() {
          add(workload + "/floor", cross_thread<BareQueue, Producers>);
 }
 
-const bool cross_thread_added = add_cross_thread<1>() && add_cross_thread<4>();
+const bool cross_thread_added = add_cross_thread<1>() && add_cross_thread<4>() &&
+                                add("ping_pong/tickloop", ping_pong<RemoteTickloop>) &&
+                                add("ping_pong/libuv", ping_pong<peers::UvQueue>) &&
+                                add("ping_pong/asio", ping_pong<RemoteAsio>) &&
+                                add("ping_pong/floor", ping_pong_floor);
 
 }  // namespace
 }  // namespace bench

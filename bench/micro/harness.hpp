@@ -32,6 +32,12 @@ void measure(State& state, std::int64_t size, const F& batch) {
   if (!complete) state.SkipWithError("the work was not all done");
 }
 
+inline std::int64_t process_cpu_ns() {
+  timespec time{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 /// tickloop with default options and an `Io` attached.
 struct Tickloop {
   explicit Tickloop(tl::LoopOptions options = {}) : loop(options) {}
@@ -57,6 +63,25 @@ struct Asio {
     context.restart();
     context.run();
   }
+};
+
+// These, and `peers::UvQueue`, have a `post` for any thread, a `run` that lasts until `stop`, and a
+// `stop` for their own thread.
+
+struct RemoteTickloop : Tickloop {
+  template <class F>
+  void post(F&& task) {
+    sender.post(std::forward<F>(task));
+  }
+  void stop() { loop.stop(); }
+
+  tl::Sender sender = loop.sender();
+};
+
+struct RemoteAsio : Asio {
+  void stop() { context.stop(); }
+
+  asio::executor_work_guard<asio::io_context::executor_type> guard{context.get_executor()};
 };
 
 }  // namespace bench

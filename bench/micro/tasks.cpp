@@ -41,6 +41,21 @@ struct TickloopAs : Tickloop {
   TickloopAs() : Tickloop({.profile = Profile}) {}
 };
 
+struct TickloopWithTimer : Tickloop {
+  TickloopWithTimer() {
+    loop.unref(loop.after(1h, [] {}));
+  }
+};
+
+struct AsioWithTimer : Asio {
+  AsioWithTimer() {
+    timer.async_wait([](std::error_code /*error*/) {});
+  }
+  void run() { context.poll(); }
+
+  asio::steady_timer timer{context, 1h};
+};
+
 struct Monitored : Tickloop {
   tl::Monitor monitor{loop, {.on_report = [](const tl::Report& /*report*/) {}}};
 };
@@ -65,6 +80,17 @@ struct UvIdle : peers::UvLoop {
 
   uv_idle_t idle{};
   std::function<void()> next;
+};
+
+struct UvIdleWithTimer : UvIdle {
+  UvIdleWithTimer() {
+    uv_timer_init(get(), &timer);
+    uv_timer_start(&timer, [](uv_timer_t* /*timer*/) {}, 3'600'000, 0);
+    uv_unref(peers::as_handle(timer));
+  }
+  ~UvIdleWithTimer() { close_handles(); }
+
+  uv_timer_t timer{};
 };
 
 /// A vector of functions, and no loop.
@@ -99,6 +125,14 @@ void task_burst(State& state) {
   });
 }
 
+template <std::int64_t Size>
+bool add_queued_tasks(const std::string& workload) {
+  return add(workload + "/tickloop", task_burst<Tickloop, Size>) &&
+         add(workload + "/libuv", task_burst<UvAsync, Size>) &&
+         add(workload + "/asio", task_burst<Asio, Size>) &&
+         add(workload + "/floor", task_burst<BareVector, Size>);
+}
+
 const bool tasks_added =
     add("task_chain/tickloop", task_chain<Tickloop>) &&
     add("task_chain/tickloop_node", task_chain<TickloopAs<tl::Profile::node>>) &&
@@ -106,9 +140,11 @@ const bool tasks_added =
     add("task_burst/tickloop_monitor", task_burst<Monitored>) &&
     add("task_chain/libuv", task_chain<UvIdle>) && add("task_chain/asio", task_chain<Asio>) &&
     add("task_chain/floor", task_chain<BareVector>) &&
-    add("task_burst/tickloop", task_burst<Tickloop>) &&
-    add("task_burst/libuv", task_burst<UvAsync>) && add("task_burst/asio", task_burst<Asio>) &&
-    add("task_burst/floor", task_burst<BareVector>);
+    add("task_chain_with_timer/tickloop", task_chain<TickloopWithTimer>) &&
+    add("task_chain_with_timer/libuv", task_chain<UvIdleWithTimer>) &&
+    add("task_chain_with_timer/asio", task_chain<AsioWithTimer>) &&
+    add_queued_tasks<burst_size>("task_burst") && add_queued_tasks<100'000>("task_burst_100k") &&
+    add_queued_tasks<1'000'000>("task_burst_1m");
 
 }  // namespace
 }  // namespace bench

@@ -115,11 +115,45 @@ void timer_churn(State& state) {
   });
 }
 
-const bool timers_added = add("timer_churn/tickloop", timer_churn<NativeTimers>) &&
-                          add("timer_churn/tickloop_set_timeout", timer_churn<JavaScriptTimers>) &&
-                          add("timer_churn/libuv", timer_churn<UvTimers>) &&
-                          add("timer_churn/asio", timer_churn<AsioTimers>) &&
-                          add("timer_churn/floor", timer_churn<BareWheel>);
+/// The time reported is the CPU time of the whole process, for setting and firing.
+template <class Subject>
+void timer_fire(State& state) {
+  constexpr std::int64_t count = 1'000'000;
+  std::mt19937_64 random(1);
+  std::vector<tl::Duration> delays(count);
+  for (tl::Duration& delay : delays) delay = tl::Duration(random() % 1'000'000'000);
+  Subject subject(count);
+  while (state.KeepRunningBatch(count)) {
+    const std::int64_t start = process_cpu_ns();
+    subject.fired = 0;
+    if constexpr (std::is_same_v<Subject, UvTimers>) uv_update_time(subject.get());
+    for (std::size_t index = 0; index < count; ++index) subject.set(index, delays[index]);
+    subject.run();
+    if (subject.fired != count) state.SkipWithError("the work was not all done");
+    state.SetIterationTime(static_cast<double>(process_cpu_ns() - start) / 1e9);
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
+template <std::size_t Count>
+bool add_churn(const std::string& workload) {
+  return add(workload + "/tickloop", timer_churn<NativeTimers, Count>) &&
+         add(workload + "/tickloop_set_timeout", timer_churn<JavaScriptTimers, Count>) &&
+         add(workload + "/libuv", timer_churn<UvTimers, Count>) &&
+         add(workload + "/asio", timer_churn<AsioTimers, Count>) &&
+         add(workload + "/floor", timer_churn<BareWheel, Count>);
+}
+
+template <class Subject>
+bool add_fire(const char* name) {
+  benchmark::RegisterBenchmark(name, timer_fire<Subject>)->UseManualTime()->Iterations(1'000'000);
+  return true;
+}
+
+const bool timers_added =
+    add_churn<1'000'000>("timer_churn") && add_churn<100'000>("timer_churn_100k") &&
+    add_fire<NativeTimers>("timer_fire/tickloop") && add_fire<UvTimers>("timer_fire/libuv") &&
+    add_fire<AsioTimers>("timer_fire/asio");
 
 }  // namespace
 }  // namespace bench

@@ -168,6 +168,7 @@ TEST(Tcp, ANameIsResolvedOnThePool) {
 }
 
 TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer needs descriptors of its own";
   tl::Loop loop;
   tl::Io io(loop);
   tl::TcpNetwork network(io);

@@ -83,7 +83,7 @@ TEST(Slicing, AStepSaysWhyItStopped) {
 }
 
 TEST(Slicing, AStepWithNothingToDoMakesNoSystemCall) {
-  if (!can_forbid_system_calls) GTEST_SKIP() << "a sanitizer makes calls of its own";
+  if (sanitized) GTEST_SKIP() << "a sanitizer makes calls of its own";
   for (const tl::Profile profile : all_profiles) {
     EXPECT_TRUE(needs_no_system_call([&](const auto& forbid) {
       auto* loop = new tl::Loop({.profile = profile});

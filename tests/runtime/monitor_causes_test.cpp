@@ -197,8 +197,9 @@ TEST(MonitorCauses, TheOsNotRunningTheThread) {
     ASSERT_EQ(sched_setscheduler(0, SCHED_IDLE, &none), 0);
     watched.loop.post([&] {
       watched.set_victim(1ms);
+      const tl::TimePoint end = watched.loop.now() + 300ms;
       go.count_down();
-      busy_for(300ms);
+      while (watched.loop.now() < end) std::this_thread::yield();
     });
     watched.expect(Cause::os_not_running, "nobody");
   }).join();

@@ -26,6 +26,12 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
+#ifdef TICKLOOP_SANITIZED
+inline constexpr bool sanitized = true;
+#else
+inline constexpr bool sanitized = false;
+#endif
+
 inline constexpr std::array all_profiles{tl::Profile::browser, tl::Profile::node,
                                          tl::Profile::node10};
 

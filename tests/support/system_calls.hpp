@@ -11,12 +11,6 @@
 #include <array>
 #include <functional>
 
-#ifdef TICKLOOP_SANITIZED
-inline constexpr bool can_forbid_system_calls = false;
-#else
-inline constexpr bool can_forbid_system_calls = true;
-#endif
-
 /// Runs `body` in a child process. Once it has called its argument, any system call kills the
 /// child, but for reading the clock, which is one only on machines without a usable cycle counter.
 inline bool needs_no_system_call(const std::function<void(const std::function<void()>&)>& body) {

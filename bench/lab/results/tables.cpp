@@ -16,8 +16,9 @@ std::vector<Section> stress_sections(const Results& results) {
     sections[found->second].groups.push_back(std::move(group));
   }
   for (Section& section : sections) {
-    std::ranges::stable_sort(section.groups, {},
-                             [](const Group& group) { return group.total.options.rate_per_s; });
+    std::ranges::sort(section.groups, {}, [](const Group& group) {
+      return std::pair(group.total.options.rate_per_s, group.runs.front());
+    });
   }
   return sections;
 }

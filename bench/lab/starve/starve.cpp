@@ -75,13 +75,14 @@ class Probes {
 
 /// The first report of each cause, and of those that name a victim if there are any.
 std::vector<std::string> diagnosis_from(std::vector<tl::Report> reports) {
-  std::ranges::stable_partition(
-      reports, [](const tl::Report& report) { return report.victim && !report.ongoing; });
   std::vector<std::string> lines;
   std::set<tl::Cause> seen;
-  for (tl::Report& report : reports) {
-    report.suppressed = 0;
-    if (seen.insert(report.cause).second) lines.push_back(tl::to_string(report));
+  for (const bool any : {false, true}) {
+    for (tl::Report& report : reports) {
+      report.suppressed = 0;
+      if ((any || (report.victim && !report.ongoing)) && seen.insert(report.cause).second)
+        lines.push_back(tl::to_string(report));
+    }
   }
   return lines;
 }

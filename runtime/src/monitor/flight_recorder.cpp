@@ -109,8 +109,8 @@ void FlightRecorder::write(std::ostream& out, std::int32_t loop_thread,
   const std::uint64_t dropped = read(events);
   if (unfinished) events.push_back(*unfinished);
   // A viewer wants a slice before those inside it.
-  std::ranges::stable_sort(
-      events, {}, [](const TraceEvent& event) { return std::pair(event.start, -event.end); });
+  std::ranges::sort(events, {},
+                    [](const TraceEvent& event) { return std::pair(event.start, -event.end); });
 
   Nanos origin = events.empty() ? 0 : events.front().start;
   for (TraceEvent& event : events) {

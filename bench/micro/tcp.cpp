@@ -1,0 +1,160 @@
+// Round trips of 64 bytes over loopback. One loop runs both ends of 100 connections.
+#include <deque>
+#include <vector>
+
+#include "micro/harness.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::size_t connection_count = 100;
+constexpr std::size_t message_size = 64;
+constexpr std::int64_t echoes_per_batch = 5000;
+
+/// Starts round trips until the batch has enough, and says when the last has come back.
+struct Echoes {
+  bool start_one() { return started++ < echoes_per_batch; }
+  /// Loopback does not split so small a message, so anything else is an error.
+  bool finish_one(std::size_t size) {
+    whole += size == message_size ? 1 : 0;
+    return ++finished == echoes_per_batch;
+  }
+
+  std::int64_t started = 0;
+  std::int64_t finished = 0;
+  std::int64_t whole = 0;
+};
+
+tl::Promise<void> echo(tl::Stream stream) {
+  while (true) {
+    std::string bytes = co_await stream.read();
+    co_await stream.write(std::move(bytes));
+  }
+}
+
+tl::Promise<void> call(tl::Loop& loop, tl::Stream stream, Echoes& echoes) {
+  for (std::string message(message_size, 'x'); echoes.start_one();) {
+    co_await stream.write(std::move(message));
+    message = co_await stream.read();
+    if (echoes.finish_one(message.size())) loop.stop();
+  }
+}
+
+void echo_tickloop(State& state) {
+  Tickloop subject;
+  tl::TcpNetwork network(subject.io);
+  const tl::Listener listener = network.listen("127.0.0.1", 0);
+  std::vector<tl::Stream> clients;
+  while (clients.size() < connection_count) {
+    clients.push_back(
+        subject.loop.run_until(network.connect("127.0.0.1", listener.address().port)));
+    echo(subject.loop.run_until(listener.accept()));
+  }
+  Echoes echoes;
+  measure(state, echoes_per_batch, [&] {
+    echoes = {};
+    for (const tl::Stream& client : clients) call(subject.loop, client, echoes);
+    subject.run();
+    return echoes.whole;
+  });
+}
+
+/// One end of a connection, set up by Asio for both peers.
+struct End {
+  End(asio::io_context& context, bool client) : socket(context), is_client(client) {}
+  asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type> socket;
+  bool is_client;
+  std::array<char, 2 * message_size> buffer{};
+  uv_tcp_t handle{};
+};
+
+std::deque<End> connect_all(asio::io_context& context) {
+  asio::ip::tcp::acceptor acceptor(context, {asio::ip::address_v4::loopback(), 0});
+  std::deque<End> ends;
+  while (ends.size() < 2 * connection_count) {
+    for (const bool is_client : {true, false}) {
+      End& end = ends.emplace_back(context, is_client);
+      is_client ? end.socket.connect(acceptor.local_endpoint()) : acceptor.accept(end.socket);
+      end.socket.set_option(asio::ip::tcp::no_delay(true));
+    }
+  }
+  return ends;
+}
+
+struct AsioEcho : Asio {
+  void send(End& end) {
+    asio::async_write(end.socket, asio::buffer(end.buffer, message_size),
+                      [this, &end](std::error_code error, std::size_t /*size*/) {
+                        if (!error) receive(end);
+                      });
+  }
+
+  void receive(End& end) {
+    end.socket.async_read_some(asio::buffer(end.buffer),
+                               [this, &end](std::error_code /*error*/, std::size_t size) {
+                                 if (end.is_client && echoes.finish_one(size)) context.stop();
+                                 if (!end.is_client || echoes.start_one()) send(end);
+                               });
+  }
+
+  std::deque<End> ends = connect_all(context);
+  Echoes echoes;
+};
+
+/// Writes with `uv_try_write`, which needs no request or callback.
+struct UvEcho : peers::UvLoop {
+  UvEcho() { get()->data = this; }
+  ~UvEcho() { close_handles(); }
+
+  static uv_stream_t* stream_of(End& end) { return reinterpret_cast<uv_stream_t*>(&end.handle); }
+
+  static void send(End& end) {
+    const uv_buf_t bytes = uv_buf_init(end.buffer.data(), message_size);
+    uv_try_write(stream_of(end), &bytes, 1);
+  }
+
+  void receive(End& end) {
+    uv_tcp_init(get(), &end.handle);
+    uv_tcp_open(&end.handle, end.socket.release());
+    end.handle.data = &end;
+    const auto lend = [](uv_handle_t* handle, std::size_t /*wanted*/, uv_buf_t* room) {
+      *room = uv_buf_init(static_cast<End*>(handle->data)->buffer.data(), 2 * message_size);
+    };
+    uv_read_start(stream_of(end), lend,
+                  [](uv_stream_t* stream, ssize_t size, const uv_buf_t* /*room*/) {
+                    auto& self = *static_cast<UvEcho*>(stream->loop->data);
+                    End& at = *static_cast<End*>(stream->data);
+                    if (size <= 0) return;
+                    if (at.is_client && self.echoes.finish_one(static_cast<std::size_t>(size)))
+                      self.stop();
+                    if (!at.is_client || self.echoes.start_one()) send(at);
+                  });
+  }
+
+  asio::io_context context;
+  std::deque<End> ends = connect_all(context);
+  Echoes echoes;
+};
+
+template <class Subject>
+void echo_peer(State& state) {
+  Subject subject;
+  for (End& end : subject.ends) {
+    if (!end.is_client || std::is_same_v<Subject, UvEcho>) subject.receive(end);
+  }
+  measure(state, echoes_per_batch, [&] {
+    subject.echoes = {};
+    for (End& end : subject.ends) {
+      if (end.is_client && subject.echoes.start_one()) subject.send(end);
+    }
+    subject.run();
+    return subject.echoes.whole;
+  });
+}
+
+const bool tcp_added = add("tcp_echo/tickloop", echo_tickloop) &&
+                       add("tcp_echo/libuv", echo_peer<UvEcho>) &&
+                       add("tcp_echo/asio", echo_peer<AsioEcho>);
+
+}  // namespace
+}  // namespace bench
