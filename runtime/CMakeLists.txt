@@ -6,3 +6,5 @@ target_link_libraries(tickloop_runtime PUBLIC Threads::Threads)
 # One translation unit, so that a turn inlines the inbox and the timers without link-time
 # optimisation, which would tie users to our compiler.
 set_target_properties(tickloop_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# GCC's budget for inlining is a share of the unit, and cold code would use it up.
+target_compile_options(tickloop_runtime PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)

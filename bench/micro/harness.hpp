@@ -26,7 +26,9 @@ inline bool add(const std::string& name, const std::function<void(State&)>& body
 /// Times `batch`, which does `size` operations and gives how many it saw done.
 template <class F>
 void measure(State& state, std::int64_t size, const F& batch) {
-  bool complete = batch() == size;  // Warms up.
+  // Two batches bring every subject's memory to its steady state.
+  bool complete = batch() == size;
+  complete = batch() == size && complete;
   while (state.KeepRunningBatch(size)) complete = batch() == size && complete;
   state.SetItemsProcessed(state.iterations());
   if (!complete) state.SkipWithError("the work was not all done");

@@ -52,8 +52,10 @@ void IoCore::adopt(PoolJob& job, PoolLane lane, Site site) {
 void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, State* promise,
                     const std::stop_token& stop, Site site) {
   adopt(*job, lane, site);
-  if (stop.stop_possible())
-    watch_token(stop, *promise, job->describe(), [raw = job.get()] { raw->cancel(); }, site);
+  if (promise != nullptr)
+    cancel_on(
+        stop, *promise, [&] { return job->describe(); }, [raw = job.get()] { raw->cancel(); },
+        site);
   (lane == PoolLane::cpu ? lanes_->cpu : lanes_->files)->submit(*job.release());
 }
 
@@ -73,22 +75,20 @@ void IoCore::close() noexcept {
   if (engine() == nullptr) return;
   remove_alarm(*engine(), *this);
   detach();
-  // In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
-  const bool forked = lanes_->forked();
-  if (!forked) lanes_->timers->forget(bell_);
-  cancel_jobs(forked ? TimePoint()
-                     : later(std::chrono::steady_clock::now(), Delay(options_.grace).length()),
-              !forked);
+  while (!dependents.empty()) dependents.pop_front().on_io_closed();
+  if (!lanes_->forked()) lanes_->timers->forget(bell_);
+  wind_down(later(std::chrono::steady_clock::now(), Delay(options_.grace).length()));
   lanes_.reset();
 }
 
-void IoCore::wind_down(TimePoint deadline) noexcept { cancel_jobs(deadline, true); }
-
-void IoCore::cancel_jobs(TimePoint deadline, bool interrupt) noexcept {
-  jobs_.for_each([interrupt](PoolJob::Entry& entry) { entry.job->cancel(interrupt); });
+void IoCore::wind_down(TimePoint deadline) noexcept {
+  // In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
+  const bool has_threads = !lanes_->forked();
+  jobs_.for_each([=](PoolJob::Entry& entry) { entry.job->cancel(has_threads); });
   while (!jobs_.empty()) {
     PoolJob& job = *jobs_.pop_front().job;
-    while (job.running() && std::chrono::steady_clock::now() < deadline)
+    job.cancel(has_threads);  // The release of an earlier job may have started this one.
+    while (has_threads && job.running() && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     if (!job.running()) job.release();
   }

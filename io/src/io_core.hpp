@@ -12,6 +12,15 @@
 
 namespace tickloop::detail {
 
+/// Something that cannot go on without its `Io`.
+class IoDependent : public Link {
+ public:
+  virtual void on_io_closed() noexcept = 0;
+
+ protected:
+  ~IoDependent() = default;
+};
+
 class IoCore final : public Hold, public Alarm {
  public:
   IoCore(Engine& engine, std::shared_ptr<Lanes> lanes, IoOptions options);
@@ -49,8 +58,9 @@ class IoCore final : public Hold, public Alarm {
   /// The loop. Throws `std::logic_error` once it or the `Io` is gone.
   [[nodiscard]] Engine& live_engine() const;
 
+  List<IoDependent> dependents;
+
  private:
-  void cancel_jobs(TimePoint deadline, bool interrupt) noexcept;
   void adopt(PoolJob& job, PoolLane lane, Site site);
 
   std::shared_ptr<Lanes> lanes_;

@@ -138,4 +138,22 @@ TEST_F(Files, TenThousandReadsFitTheDefaultDescriptorLimit) {
   EXPECT_THAT(loop.run_until(tl::all(reads)), testing::Each("text"));
 }
 
+TEST_F(Files, ACancelledReadOfAFileLosesNothing) {
+  const tl::File file = loop.run_until(io.open(folder.file("file", "abcd")));
+  const std::stop_source source;
+  file.read(2, {}, source.get_token()).catch_error([] {});
+  std::this_thread::sleep_for(20ms);
+  source.request_stop();
+  EXPECT_EQ(loop.run_until(file.read(3)), "abc");
+  EXPECT_EQ(loop.run_until(file.read(3)), "d");
+}
+
+TEST_F(Files, WritingToAnOpenFileByItsDescriptorAppends) {
+  const auto path = folder.file("log", "old ");
+  const int log = open(path.c_str(), O_WRONLY | O_APPEND);
+  loop.run_until(io.write_file("/dev/fd/" + std::to_string(log), "new"));
+  close(log);
+  EXPECT_EQ(read(path), "old new");
+}
+
 }  // namespace

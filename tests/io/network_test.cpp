@@ -194,4 +194,12 @@ TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
   EXPECT_EQ(loop.run_until(near.read()), "x");
 }
 
+TEST_P(EachNetwork, AStreamThatIsCutShortDoesNotLookEnded) {
+  const std::stop_source source;
+  near.write(std::string(40'000'000, 'x'), source.get_token()).catch_error([] {});
+  source.request_stop();
+  near = {};
+  EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);
+}
+
 }  // namespace

@@ -248,4 +248,23 @@ TEST(Replay, ASearchNamesTheFirstSeedThatFailsAndHowToRerunIt) {
   EXPECT_THAT(tried, ElementsAre(1, 2, 3, 2));
 }
 
+TEST(SimulatedNetwork, AllThatWaitsFailsWhenItOrItsIoGoes) {
+  for (const bool io_goes : {false, true}) {
+    tl::Loop loop(simulated());
+    auto io = std::make_unique<tl::Io>(loop);
+    auto network = std::make_unique<tl::SimulatedNetwork>(*io);
+    tl::Network& host = network->add_host("a");
+    const tl::Listener listener = host.listen("a", 1);
+    const auto [near, far] = loop.run_until(tl::all(host.connect("a", 1), listener.accept()));
+    const auto outcomes = tl::all_settled(near.read(), listener.accept(), host.connect("a", 1),
+                                          network->fetch("a", "a", ""));
+    io_goes ? io.reset() : network.reset();
+    const auto check = [](const auto&... each) {
+      for (const auto& reason : {each.reason...})
+        EXPECT_THAT(message_of(reason), HasSubstr("Network is down"));
+    };
+    std::apply(check, loop.run_until(outcomes));
+  }
+}
+
 }  // namespace

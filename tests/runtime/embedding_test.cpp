@@ -228,4 +228,24 @@ TEST_P(WatchTest, NoStaleEventReachesTheNextOwnerOfANumber) {
   EXPECT_EQ(trace.take(), "new1000 new2000");
 }
 
+TEST(Slicing, ASliceEndsThoughABudgetedChainNeverDoes) {
+  for (const tl::Profile profile : all_profiles) {
+    tl::Loop loop({.profile = profile, .checkpoint_budget = 10});
+    std::function<void()> link = [&] { loop.queue_microtask(link); };
+    link();
+    EXPECT_TRUE(loop.run_once().work_remains);
+    EXPECT_TRUE(loop.run_for(1ms).work_remains);
+  }
+}
+
+TEST(Descriptor, IsNotReadableForWhatIsUnreferenced) {
+  tl::Loop loop;
+  loop.unref(loop.after(0ms, [] {}));
+  loop.cancel_idle_callback(loop.request_idle_callback([] {}));
+  const int descriptor = loop.descriptor();
+  loop.run_once();
+  EXPECT_FALSE(readable(descriptor, 5ms));
+  EXPECT_EQ(loop.next_deadline(), std::nullopt);
+}
+
 }  // namespace

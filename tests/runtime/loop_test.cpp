@@ -191,4 +191,34 @@ TEST(Loop, APromiseMayOutliveItsLoop) {
   EXPECT_TRUE(kept.promise.fulfilled());
 }
 
+TEST_P(LoopTest, AStopDoesNotLeaveARejectionUnreported) {
+  loop.post([&] {
+    tl::Promise<int>::reject(std::runtime_error("lost?"));
+    loop.stop();
+  });
+  EXPECT_EQ(error_of([&] { loop.run(); }), "lost?");
+}
+
+TEST(Loop, ACoroutineEndsBeforeItsCaptures) {
+  for (const bool resumption_queued : {false, true}) {
+    bool captured = false;
+    bool outlived = false;
+    tl::Deferred<void> second;
+    {
+      tl::Loop loop;
+      second = tl::with_resolvers();
+      tl::spawn([&, flag = alive_flag(captured)]() -> tl::Promise<void> {
+        const std::shared_ptr<void> local(
+            nullptr, [alive = &captured, seen = &outlived](void*) { *seen = *alive; });
+        co_await tl::yield();
+        co_await second.promise;
+      });
+      loop.run();
+      if (resumption_queued) second.resolver.resolve();
+    }
+    EXPECT_TRUE(outlived);
+    EXPECT_FALSE(captured);
+  }
+}
+
 }  // namespace

@@ -152,4 +152,20 @@ TEST(Timers, FireUnderEachWayOfWaiting) {
   }
 }
 
+TEST(Timers, ClearedOnesLeaveAnIdleLoopAsleep) {
+  tl::Loop loop;
+  const tl::Io io(loop);
+  const tl::Sender keeps_running = loop.sender();
+  for (int count = 0; count < 2000; ++count) loop.after(1ms, [] {});
+  for (int count = 0; count < 300; ++count) loop.clear(loop.after(30ms, [] {}));
+  loop.after(5ms, [&] { std::this_thread::sleep_for(5ms); });
+  const std::jthread stopper([&, sender = loop.weak_sender()] {
+    std::this_thread::sleep_for(500ms);
+    sender.post([&] { loop.stop(); });
+  });
+  const auto before = counters::process_cpu_time();
+  loop.run();
+  EXPECT_LT(counters::process_cpu_time() - before, 150ms);
+}
+
 }  // namespace

@@ -41,7 +41,7 @@ class File {
                                const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Await one
-  /// before starting the next.
+  /// before starting the next. Only on a pipe or a device can a cancelled one lose bytes.
   Promise<std::string> read(std::size_t length, std::string buffer = {},
                             const std::stop_token& stop = {}, Site site = Site::current()) const;
 

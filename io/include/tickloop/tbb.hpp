@@ -31,8 +31,10 @@ class HostArena final : public SharedArena {
 /// `arena` must outlive the pool, and have a slot that is not reserved. While oneTBB has no workers
 /// at all, jobs run on a thread of the pool's instead.
 inline WorkerPool pool_in_arena(tbb::task_arena& arena, PoolOptions options = {}) {
-  if (options.cpu_threads == 0)
-    options.cpu_threads = static_cast<std::size_t>(arena.max_concurrency());
+  if (options.cpu_threads == 0) {
+    options.cpu_threads = std::clamp<std::size_t>(
+        detail::SharedArena::workers(), 1, static_cast<std::size_t>(arena.max_concurrency()));
+  }
   return {options, std::make_unique<detail::HostArena>(arena)};
 }
 

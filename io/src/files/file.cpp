@@ -13,24 +13,28 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-/// Reads at an offset, or without one, from where the last read ended.
+/// Reads at an offset, or without one, from where the last read ended. In a regular file that place
+/// moves only with a result that was delivered, so a cancelled read loses nothing.
 class ReadRange final : public FileJob<std::string> {
  public:
   ReadRange(std::shared_ptr<const OpenFile> file, std::optional<std::uint64_t> offset,
             std::size_t length, std::string buffer)
       : file_(std::move(file)), offset_(offset), length_(length) {
     result_ = std::move(buffer);
+    if (sequential_ && file_->info.type == std::filesystem::file_type::regular)
+      offset_ = file_->position;
   }
 
   [[nodiscard]] std::string describe() const override {
-    return describe_file_operation(offset_ ? "read_at" : "read", file_->path);
+    return describe_file_operation(sequential_ ? "read" : "read_at", file_->path);
   }
 
   /// The error number for a range that cannot be read, or 0.
   [[nodiscard]] int range_error() const noexcept {
     if (length_ > std::size_t{1} << 30) return EFBIG;
+    if (sequential_ && length_ == 0) return EINVAL;
     const std::uint64_t last = std::numeric_limits<off_t>::max();
-    return offset_ ? (*offset_ > last - length_ ? EOVERFLOW : 0) : (length_ == 0 ? EINVAL : 0);
+    return offset_.value_or(0) > last - length_ ? EOVERFLOW : 0;
   }
 
   // What the page cache holds can be read without blocking.
@@ -59,15 +63,19 @@ class ReadRange final : public FileJob<std::string> {
                        : ::read(descriptor, &bytes[size], room);
       });
       size += count;
-      if (count == 0 ||
-          (!offset_ && (count < room || file_->info.type != std::filesystem::file_type::regular)))
-        break;
+      if (count == 0 || !offset_) break;
     }
     bytes.resize(size);
   }
 
+  void settle(const std::exception_ptr& reason) override {
+    if (sequential_ && offset_ && !reason) file_->position = *offset_ + result_->size();
+    FileJob::settle(reason);
+  }
+
   std::shared_ptr<const OpenFile> file_;
   std::optional<std::uint64_t> offset_;
+  bool sequential_ = !offset_;
   std::size_t length_;
 };
 

@@ -21,6 +21,8 @@ struct OpenFile {
   Descriptor descriptor;
   std::filesystem::path path;
   FileInfo info;
+  /// Where `File::read` goes on in a regular file. Loop thread only.
+  mutable std::uint64_t position = 0;
 };
 
 /// `operation "path"`, as errors begin.
@@ -80,8 +82,16 @@ class FileJob : public PoolJobOf<T> {
 
   OpenFile open_for_reading(const std::filesystem::path& path) const {
     // Without O_NONBLOCK, opening a pipe would wait for a writer, beyond the reach of `cancel`.
-    Descriptor file(
-        checked([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); }));
+    const auto attempt = [&] {
+      return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    };
+    Descriptor file(checked([&] {
+      int number = attempt();
+      // Another process has a lease on the file, and has been told to give it up.
+      for (; number < 0 && errno == EWOULDBLOCK && !this->cancelled(); number = attempt())
+        usleep(1000);
+      return number;
+    }));
     struct stat status{};
     checked([&] { return fstat(file.get(), &status); });
     if (S_ISDIR(status.st_mode)) fail_with(EISDIR);

@@ -47,7 +47,8 @@ class WriteFile final : public PathJob<void> {
   void work() override;
   void replace(const std::filesystem::path& target, const struct stat* old);
   void write_all(int descriptor);
-  [[nodiscard]] std::filesystem::path behind_links() const;
+  /// Nothing if the way leads through /proc, whose links stand for open files and not for names.
+  [[nodiscard]] std::optional<std::filesystem::path> behind_links() const;
 
   std::string bytes_;
 };

@@ -1,6 +1,8 @@
 // Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
 // part.
+#include <linux/magic.h>
 #include <sys/random.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 
@@ -13,22 +15,27 @@ void WriteFile::work() {
   struct stat old{};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) fail_with(errno);
-  if (exists && !S_ISREG(old.st_mode)) {
-    // A device or a pipe is written to, not replaced.
-    const Descriptor target(
-        checked([&] { return open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); }));
+  const std::optional<std::filesystem::path> name = behind_links();
+  if (!name || (exists && !S_ISREG(old.st_mode))) {
+    // A device, a pipe or a redirected /dev/stdout is written to, not replaced.
+    const Descriptor target(checked([&] {
+      return open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    }));
     write_all(target.get());
     return;
   }
   // A rename needs no right to the file itself.
   if (exists) checked([&] { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS); });
-  replace(behind_links(), exists ? &old : nullptr);
+  replace(*name, exists ? &old : nullptr);
 }
 
-std::filesystem::path WriteFile::behind_links() const {
+std::optional<std::filesystem::path> WriteFile::behind_links() const {
   constexpr int most_links = 40;
   std::filesystem::path target = path;
   for (int links = 0; links < most_links; ++links) {
+    struct statfs system{};
+    if (statfs(target.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+      return std::nullopt;
     std::error_code not_a_link;
     const std::filesystem::path next = std::filesystem::read_symlink(target, not_a_link);
     if (not_a_link) return target;

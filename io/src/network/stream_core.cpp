@@ -126,14 +126,26 @@ void StreamCore::serve_reads() {
   for (; !reads_.empty() && (broken_ != 0 || socket_->may_have_input()); reads_.pop_front()) {
     const Read& read = reads_.front();
     const Transfer got =
-        socket_->receive(std::span(buffer).first(std::min(read.most, buffer.size())));
+        broken_ == ENOMEM
+            ? Transfer{}
+            : socket_->receive(std::span(buffer).first(std::min(read.most, buffer.size())));
     if (got.error == EAGAIN && broken_ == 0) return;
     if (broken_ == 0) broken_ = got.error;
     if (got.bytes == 0 && broken_ != 0) {
       read.resolver.reject(failure(broken_, "read from"));
     } else {
-      read.resolver.resolve(std::string(buffer.data(), got.bytes));
+      deliver(read, std::string_view(buffer.data(), got.bytes));
     }
+  }
+}
+
+void StreamCore::deliver(const Read& read, std::string_view bytes) noexcept {
+  try {
+    read.resolver.resolve(std::string(bytes));
+  } catch (const std::bad_alloc&) {
+    // The bytes are lost, so the stream must not go on as if there were no gap.
+    broken_ = ENOMEM;
+    Access::state(read.resolver).reject(std::current_exception());
   }
 }
 
@@ -179,20 +191,20 @@ void StreamCore::cancel_reads() noexcept {
 }
 
 void StreamCore::update() noexcept {
-  const bool writes_wanted = std::ranges::any_of(writes_, is_wanted<Write>);
-  set_referenced(!reads_.empty() || writes_wanted);
-  if (!closing_ || writes_wanted) return;
-  // What is left was cancelled half way, and the peer must not take it for a clean end.
-  if (std::ranges::any_of(writes_,
-                          [](const Write& write) { return !write.outcome && write.sent > 0; }))
-    socket_->abort();
-  shut();
+  const bool writing =
+      std::ranges::any_of(writes_, is_wanted<Write>) || (!closers_.empty() && !writes_.empty());
+  set_referenced(!reads_.empty() || writing);
+  if (closing_ && !writing) shut();
 }
 
 void StreamCore::shut() noexcept {
   if (!socket_) return;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   closing_ = true;
+  // The peer must not take a stream that was cut short for one that ended.
+  if (std::ranges::any_of(writes_,
+                          [](const Write& write) { return !write.outcome && !write.ends; }))
+    socket_->abort();
   socket_.reset();
   cancel_reads();
   for (; !writes_.empty(); writes_.pop_front())

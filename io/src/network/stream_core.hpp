@@ -52,6 +52,7 @@ class StreamCore final : public Hold, public std::enable_shared_from_this<Stream
   void schedule();
   void pump();
   void serve_reads();
+  void deliver(const Read& read, std::string_view bytes) noexcept;
   void serve_writes();
   bool advance(Write& write);
   void drop_cancelled() noexcept;

@@ -42,7 +42,11 @@ void OwnThreads::serve(std::size_t index) {
     ++busy_;
     workers_[index].working = true;
     lock.unlock();
-    arena_->execute(function_, argument_);
+    try {
+      arena_->execute(function_, argument_);
+    } catch (const std::bad_alloc&) {
+      function_(argument_);  // Entering the arena takes memory, and the work must not be lost.
+    }
     lock.lock();
     workers_[index].working = false;
     --busy_;

@@ -7,6 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t nobody = 2;
+
 // Linux's defaults.
 constexpr std::size_t segment_size = 1460;
 constexpr Reliable::Policy data_policy{200ms, 15};
@@ -37,9 +39,9 @@ class SimulatedSocket final : public Socket {
 std::optional<Duration> Reliable::retry() {
   if (!wanted()) return std::nullopt;
   if (policy_.retries-- > 0)
-    return std::exchange(policy_.first_wait, std::min(policy_.first_wait * 2, longest_wait));
-  run_as_io_at(from.fabric.engine(), later(sent_at, policy_.first_wait),
-               TaskInit(std::move(on_timeout)), site);
+    return std::exchange(policy_.wait, std::min(policy_.wait * 2, longest_wait));
+  run_as_io_at(from.fabric.engine(), later(sent_at, policy_.wait),
+               TaskInit([keep = owner, call = on_timeout] { call(); }), site);
   return std::nullopt;
 }
 
@@ -71,19 +73,18 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
     return {.error = end.peer_ended ? 0 : end.error != 0 ? end.error : EAGAIN};
   std::size_t count = std::min(room.size(), end.unread.size());
   if (fabric_->random.chance(0.5)) count = 1 + fabric_->random.below(count);
+  if (const std::size_t freed = end.read_since_update + count; freed > fabric_->window() / 4) {
+    transmit(side, 1 - side, {}, [this, side, freed](const std::string& /*none*/) {
+      ends_[1 - side].unacknowledged -= freed;
+      wake(1 - side);
+    });
+    end.read_since_update = 0;
+  } else {
+    end.read_since_update = freed;
+  }
   const auto taken = end.unread.begin() + static_cast<std::ptrdiff_t>(count);
   std::copy(end.unread.begin(), taken, room.begin());
   end.unread.erase(end.unread.begin(), taken);
-
-  end.read_since_update += count;
-  if (end.read_since_update > fabric_->window() / 4) {
-    transmit(
-        side, {},
-        [this, side, freed = std::exchange(end.read_since_update, 0)](const std::string& /*none*/) {
-          ends_[1 - side].unacknowledged -= freed;
-          wake(1 - side);
-        });
-  }
   return {count};
 }
 
@@ -110,7 +111,7 @@ void Connection::close(std::size_t side, bool abort) noexcept {
   closing.closed = true;
   try {
     if (closing.error == 0 && (abort || !closing.unread.empty())) {
-      send_reset(side);
+      send_reset(side, false);
     } else {
       end(side);
     }
@@ -119,20 +120,21 @@ void Connection::close(std::size_t side, bool abort) noexcept {
   }
 }
 
-void Connection::transmit(std::size_t side, std::string bytes,
+void Connection::transmit(std::size_t side, std::size_t waiter, std::string bytes,
                           std::function<void(std::string)> on_arrival) {
   if (!fabric_->running()) return;
   auto packet =
       std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
   packet->bytes = std::move(bytes);
   packet->on_arrival = std::move(on_arrival);
-  packet->wanted = [this, side] { return ends_[side].error == 0; };
-  packet->on_timeout = [self = shared_from_this(), side] { self->fail(side, ETIMEDOUT); };
+  packet->owner = shared_from_this();
+  packet->wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
+  packet->on_timeout = [this, waiter] { fail(waiter, ETIMEDOUT); };
   fabric_->send(std::move(packet));
 }
 
 void Connection::send_segment(std::size_t side, std::string bytes) {
-  transmit(side, std::move(bytes),
+  transmit(side, side, std::move(bytes),
            [this, side, number = ends_[side].segments_sent](std::string arrived) {
              take_segment(1 - side, number, std::move(arrived));
            });
@@ -142,7 +144,7 @@ void Connection::send_segment(std::size_t side, std::string bytes) {
 void Connection::take_segment(std::size_t side, std::uint64_t number, std::string bytes) {
   End& end = ends_[side];
   if (end.error != 0 || (end.closed && !bytes.empty())) {
-    send_reset(side);
+    send_reset(side, true);
     return;
   }
   end.early.emplace(number, std::move(bytes));
@@ -155,9 +157,9 @@ void Connection::take_segment(std::size_t side, std::uint64_t number, std::strin
   wake(side);
 }
 
-void Connection::send_reset(std::size_t side) {
+void Connection::send_reset(std::size_t side, bool answers) {
   // As in Linux, an end that has seen its peer finish gets EPIPE.
-  transmit(side, {}, [this, side](const std::string& /*none*/) {
+  transmit(side, answers ? 1 - side : nobody, {}, [this, side](const std::string& /*none*/) {
     fail(1 - side, ends_[1 - side].peer_ended ? EPIPE : ECONNRESET);
   });
 }

@@ -56,10 +56,13 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
  private:
   /// Breaks one end, and tells its stream.
   void fail(std::size_t side, int error);
-  void transmit(std::size_t side, std::string bytes, std::function<void(std::string)> on_arrival);
+  /// `waiter` is the side that times out if the packet never gets through.
+  void transmit(std::size_t side, std::size_t waiter, std::string bytes,
+                std::function<void(std::string)> on_arrival);
   void send_segment(std::size_t side, std::string bytes);
   void take_segment(std::size_t side, std::uint64_t number, std::string bytes);
-  void send_reset(std::size_t side);
+  /// TCP sends a reset once. One that answers a segment is repeated, as that segment would be.
+  void send_reset(std::size_t side, bool answers);
   void wake(std::size_t side) const;
 
   std::shared_ptr<Fabric> fabric_;
@@ -71,7 +74,7 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
 class Reliable final : public Packet {
  public:
   struct Policy {
-    Duration first_wait;
+    Duration wait;
     int retries;
   };
 
@@ -81,6 +84,8 @@ class Reliable final : public Packet {
   void arrive() override { on_arrival(std::move(bytes)); }
   std::optional<Duration> retry() override;
 
+  /// Keeps alive what the three functions refer to.
+  std::shared_ptr<void> owner;
   std::function<void(std::string)> on_arrival;
   /// Asked after each loss whether anybody still cares.
   std::function<bool()> wanted;

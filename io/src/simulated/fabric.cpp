@@ -29,6 +29,8 @@ Fabric::Fabric(std::shared_ptr<IoCore> io, const NetworkOptions& options)
   checked_link(options.link);
   if (options.window == 0)
     throw std::invalid_argument("tickloop: a network's window must be at least 1 byte");
+  if (io_->engine() == nullptr) misuse("this Io, or its Loop, has been destroyed");
+  io_->dependents.push_back(*this);
 }
 
 Host& Fabric::add_host(const std::string& name) {
@@ -111,7 +113,10 @@ void Fabric::release(Path& path) {
 }
 
 void Fabric::shut_down() noexcept {
-  down_ = true;
+  if (std::exchange(down_, true)) return;
+  if (linked()) unlink();
+  const std::shared_ptr<Fabric> keep = shared_from_this();
+  while (!attempts.empty()) attempts.pop_front().fail(ENETDOWN);
   std::exchange(paths_, {}).clear();
   connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
   for (auto& [name, host] : hosts_) {

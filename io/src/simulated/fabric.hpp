@@ -59,7 +59,16 @@ class Packet : public OnLoopHeap {
   bool lost = false;
 };
 
-class Fabric : public std::enable_shared_from_this<Fabric> {
+/// A fetch or a connect that is under way.
+class Attempt : public Link {
+ public:
+  virtual void fail(int error) noexcept = 0;
+
+ protected:
+  ~Attempt() = default;
+};
+
+class Fabric final : public IoDependent, public std::enable_shared_from_this<Fabric> {
  public:
   struct Path {
     LinkOptions options;
@@ -83,13 +92,15 @@ class Fabric : public std::enable_shared_from_this<Fabric> {
   void release(Path& path);
   /// Breaks every connection, and drops every packet from now on.
   void shut_down() noexcept;
+  void on_io_closed() noexcept override { shut_down(); }
 
-  [[nodiscard]] bool running() const noexcept { return !down_ && io_->engine() != nullptr; }
+  [[nodiscard]] bool running() const noexcept { return !down_; }
   [[nodiscard]] Engine& engine() const { return io_->live_engine(); }
   [[nodiscard]] std::size_t window() const noexcept { return options_.window; }
 
   Random random;
   List<Connection> connections;
+  List<Attempt> attempts;
 
  private:
   Path* find_path(const Host& from, const Host& to) noexcept;

@@ -12,6 +12,35 @@ struct Call {
   TimerId timeout;
 };
 
+/// Lives in the timer of a fetch.
+class FetchTimeout final : public Attempt, public OnLoopHeap {
+ public:
+  FetchTimeout(Host& server, Resolver<std::string> resolver)
+      : fabric_(server.fabric.shared_from_this()),
+        server_(server),
+        engine_(fabric_->engine()),
+        resolver_(std::move(resolver)) {
+    fabric_->attempts.push_back(*this);
+  }
+  ~FetchTimeout() {
+    if (linked()) unlink();
+  }
+
+  void fail(int error) noexcept override {
+    Access::state(resolver_).reject(
+        failure_of(error, [this] { return "fetch from " + server_.name; }));
+    clear_timer(engine_, timer);
+  }
+
+  TimerId timer;
+
+ private:
+  std::shared_ptr<Fabric> fabric_;
+  Host& server_;
+  Engine& engine_;
+  Resolver<std::string> resolver_;
+};
+
 class Reply final : public Packet {
  public:
   Reply(Host& server, Host& client, Site origin, Call call)
@@ -62,10 +91,10 @@ Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Dura
                                  const std::stop_token& stop, Site site) {
   Engine& engine = from.fabric.engine();
   Deferred<std::string> result = with_resolvers<std::string>();
-  auto give_up = [resolver = result.resolver, fabric = from.fabric.shared_from_this(), &to] {
-    resolver.reject(os_error(ETIMEDOUT, "fetch from " + to.name));
-  };
-  const TimerId timer = start_timer(engine, timeout, TaskInit(std::move(give_up)), site);
+  auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
+  TimerId& timer = limit->timer;
+  timer = start_timer(engine, timeout,
+                      TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
   cancel_on(
       stop, result.promise, [&] { return "fetch from " + to.name; },
       [&engine, timer] { clear_timer(engine, timer); }, site);

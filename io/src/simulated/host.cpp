@@ -7,7 +7,9 @@ namespace tickloop::detail {
 namespace {
 
 /// A connect that is under way. It keeps the loop running, as the packets do not.
-class Handshake final : public Hold, public std::enable_shared_from_this<Handshake> {
+class Handshake final : public Hold,
+                        public Attempt,
+                        public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(Host& client, Host& server, std::uint16_t port, Resolver<Stream> resolver, Site site)
       : fabric_(client.fabric.shared_from_this()),
@@ -16,17 +18,18 @@ class Handshake final : public Hold, public std::enable_shared_from_this<Handsha
         address_{server.name, port},
         resolver_(std::move(resolver)) {
     attach(fabric_->engine(), site, true);
+    fabric_->attempts.push_back(*this);
   }
-  // The packets were dropped with their network.
-  ~Handshake() { fail(ENETDOWN); }
+  ~Handshake() {
+    if (Attempt::linked()) Attempt::unlink();
+  }
 
   void start() { transmit(client_, server_, &Handshake::answer); }
 
-  void fail(int error) noexcept {
+  void fail(int error) noexcept override {
     if (engine() == nullptr) return;
     detach();
-    socket_.reset();
-    Access::state(resolver_).reject(std::make_exception_ptr(os_error(error, describe())));
+    Access::state(resolver_).reject(failure_of(error, [this] { return describe(); }));
   }
 
   [[nodiscard]] std::string describe() const override {
@@ -38,31 +41,42 @@ class Handshake final : public Hold, public std::enable_shared_from_this<Handsha
   void transmit(Host& from, Host& to, void (Handshake::*step)()) {
     constexpr Reliable::Policy linux_default{std::chrono::seconds(1), 6};
     auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
-    packet->wanted = [this] { return engine() != nullptr; };
-    packet->on_timeout = [self = shared_from_this()] { self->fail(ETIMEDOUT); };
+    packet->owner = shared_from_this();
+    packet->wanted = [this] { return engine() != nullptr || connection_; };
+    packet->on_timeout = [this] { fail(ETIMEDOUT); };
     packet->on_arrival = [this, step](const std::string& /*none*/) {
-      if (engine() != nullptr) (this->*step)();
+      if (engine() != nullptr || connection_) (this->*step)();
     };
     fabric_->send(std::move(packet));
   }
 
+  // TCP's three packets.
+
   void answer() {
-    if (const auto found = server_.acceptors.find(address_.port);
-        found != server_.acceptors.end()) {
-      const auto connection = std::make_shared<Connection>(client_, server_, site());
-      socket_ = connection->open(0, address_);
-      found->second->add(connection->open(1, {client_.name, client_.free_port()}));
-    }
+    refused_ = !server_.acceptors.contains(address_.port);
     transmit(server_, client_, &Handshake::conclude);
   }
 
   void conclude() {
-    if (!socket_) {
+    if (refused_) {
       fail(ECONNREFUSED);
       return;
     }
-    resolver_.resolve(make_stream(*engine(), std::move(socket_), site()));
+    connection_ = std::make_shared<Connection>(client_, server_, site());
+    resolver_.resolve(make_stream(*engine(), connection_->open(0, address_), site()));
+    resolver_ = {};  // It would keep the promise, and so the stream, alive.
     detach();
+    transmit(client_, server_, &Handshake::admit);
+  }
+
+  void admit() {
+    std::unique_ptr<Socket> socket = connection_->open(1, {client_.name, client_.free_port()});
+    if (const auto found = server_.acceptors.find(address_.port);
+        found != server_.acceptors.end()) {
+      found->second->add(std::move(socket));
+    } else {
+      socket->abort();
+    }
   }
 
   std::shared_ptr<Fabric> fabric_;
@@ -70,7 +84,8 @@ class Handshake final : public Hold, public std::enable_shared_from_this<Handsha
   Host& server_;
   Address address_;
   Resolver<Stream> resolver_;
-  std::unique_ptr<Socket> socket_;
+  bool refused_ = false;
+  std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace

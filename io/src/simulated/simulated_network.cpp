@@ -40,6 +40,7 @@ Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std:
   detail::Host& client = fabric_->host(from);
   if (options.timeout <= Duration::zero())
     throw std::invalid_argument("tickloop: a fetch's timeout must be positive");
+  if (!fabric_->running()) detail::misuse("this network's Io, or its Loop, has been destroyed");
   detail::Host* server = fabric_->find_host(to);
   if (server == nullptr)
     return detail::fail_later<std::string>(

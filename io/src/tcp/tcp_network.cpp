@@ -1,5 +1,7 @@
 #include "tickloop/tcp_network.hpp"
 
+#include <netinet/in.h>
+
 #include "io_core.hpp"
 #include "tcp/endpoint.hpp"
 #include "tcp/tcp_socket.hpp"
@@ -123,6 +125,9 @@ Listener TcpNetwork::open_listener(const Address& address, Site site) {
   check(socket.valid());
   const int on = 1;
   check(setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0);
+  const int off = 0;
+  check(endpoint.storage.ss_family != AF_INET6 ||
+        setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) == 0);
   check(bind(socket.get(), endpoint.get(), endpoint.size) == 0);
   check(::listen(socket.get(), SOMAXCONN) == 0);
   check(getsockname(socket.get(), endpoint.get(), &endpoint.size) == 0);

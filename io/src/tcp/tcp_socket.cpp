@@ -17,8 +17,8 @@ Transfer to_transfer(ssize_t result) noexcept {
 
 /// Errors of a connection that died in the queue, after which accept(2) says to try again.
 bool concerns_only_that_connection(int error) noexcept {
-  constexpr std::array errors{ECONNABORTED, ENETDOWN,     EPROTO,      ENOPROTOOPT, EHOSTDOWN,
-                              ENONET,       EHOSTUNREACH, ENETUNREACH, EINTR};
+  constexpr std::array errors{ECONNABORTED, ENETDOWN,     EPROTO,     ENOPROTOOPT, EHOSTDOWN,
+                              ENONET,       EHOSTUNREACH, EOPNOTSUPP, ENETUNREACH, EINTR};
   return std::ranges::find(errors, error) != errors.end();
 }
 
@@ -43,7 +43,7 @@ Transfer TcpSocket::receive(std::span<char> room) {
       to_transfer(uninterrupted([&] { return recv(socket_.get(), room.data(), room.size(), 0); }));
   // A short read has emptied a stream socket, as epoll(7) says, which saves the call that would
   // fail.
-  if (got.bytes < room.size()) readable_ = false;
+  if (got.error == EAGAIN || (got.bytes < room.size() && !saw_urgent_data_)) readable_ = false;
   return got;
 }
 
@@ -60,6 +60,7 @@ int TcpSocket::end() {
 }
 
 void TcpSocket::abort() noexcept {
+  if (getpid() != process_) return;  // A child of `fork` shares the socket with its parent.
   const linger at_once{.l_onoff = 1, .l_linger = 0};
   setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }

@@ -15,7 +15,8 @@ class Polled : public Interface, public Watcher {
  public:
   Polled(Engine& engine, Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
     this->address = std::move(place);
-    start_watching(engine, socket_.get(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, site, false);
+    start_watching(engine, socket_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+                   site, false);
   }
 
   [[nodiscard]] bool may_have_input() const noexcept final { return readable_ || hung_up_; }
@@ -27,11 +28,14 @@ class Polled : public Interface, public Watcher {
   bool readable_ = false;
   /// No edge will follow the end of the stream.
   bool hung_up_ = false;
+  /// A read stops short at urgent data, though more may follow.
+  bool saw_urgent_data_ = false;
 
  private:
   void on_events(std::uint32_t events) final {
     readable_ = readable_ || (events & EPOLLIN) != 0;
     hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
     if (this->on_ready) this->notify();
   }
 };
@@ -47,6 +51,9 @@ class TcpSocket final : public Polled<Socket> {
   Transfer send(std::string_view bytes) override;
   int end() override;
   void abort() noexcept override;
+
+ private:
+  pid_t process_ = getpid();
 };
 
 class TcpAcceptor final : public Polled<Acceptor> {

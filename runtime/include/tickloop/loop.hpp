@@ -252,7 +252,8 @@ class Loop {
   /// Does not keep `run()` going.
   [[nodiscard]] Sender weak_sender() const;
 
-  // Errors. A hook takes a `std::exception_ptr`. An exception from a hook leaves `run()`.
+  // Errors. A hook takes a `std::exception_ptr`. An exception from `on_error`'s hook leaves
+  // `run()`; one from another hook is an error like any other.
 
   template <class F>
   void on_error(F&& hook, Site site = Site::current()) {

@@ -25,7 +25,7 @@ class Scope {
   template <class F>
   auto spawn(F&& callable, Site site = Site::current()) {
     auto call = [full = detail::ignoring<std::stop_token>(std::forward<F>(callable)),
-                 stop = token()]() mutable { return full(std::stop_token(stop)); };
+                 stop = token()]() mutable { return full(std::move(stop)); };
     using T = detail::Unwrapped<decltype(call())>;
     Promise<T> promise = tickloop::spawn(std::move(call), site);
     track(detail::Access::state(promise), site);

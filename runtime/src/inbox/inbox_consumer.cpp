@@ -1,6 +1,7 @@
 // The half of the inbox that the loop runs.
 #include <algorithm>
 #include <climits>
+#include <thread>
 
 #include "inbox/lane.hpp"
 #include "tickloop/detail/inbox.hpp"
@@ -19,13 +20,15 @@ constexpr std::uint64_t wake_interval(std::uint64_t capacity) {
 
 }  // namespace
 
-Inbox::Inbox(Mailbox& mailbox, std::size_t capacity) noexcept
+Inbox::Inbox(Mailbox& mailbox, std::size_t capacity)
     : mailbox_(mailbox),
       capacity_(std::min<std::uint64_t>(capacity, ticket_mask)),
-      next_wake_(wake_interval(capacity_)) {}
+      next_wake_(wake_interval(capacity_)) {
+  merge_.reserve(8);
+}
 
 Inbox::~Inbox() {
-  adopt_lanes();
+  discard();
   while (lanes_ != nullptr) delete std::exchange(lanes_, lanes_->next);
 }
 
@@ -154,7 +157,12 @@ void Inbox::abandon() noexcept {
   gate_.fetch_or(closed_bit | gone_bit, std::memory_order_relaxed);
   // Partner: `abandoned`. A producer that sees this takes over the consumer's state.
   abandoned_.store(true, std::memory_order_release);
-  full_fence();  // Partner: `publish`.
+  full_fence();  // Partner: `take_ticket`.
+  discard();
+  // A post that is under way either sees the flag, or has its task on the way here. One that is
+  // slower still is left to the destructor.
+  if (shared_backlog() == 0) return;
+  std::this_thread::sleep_for(std::chrono::microseconds(100));
   discard();
 }
 

@@ -54,12 +54,11 @@ void Inbox::reserve(std::size_t tasks) {
 Lane& Inbox::join() {
   auto lane = std::make_unique<Lane>();
   remember_lane({mailbox_.shared_from_this(), this}, *lane);
-  Lane* top = joining_.load(std::memory_order_relaxed);
-  do {
-    lane->next = top;
-  } while (!joining_.compare_exchange_weak(top, lane.get(),
-                                           std::memory_order_release,  // Partner: `adopt_lanes`.
-                                           std::memory_order_relaxed));
+  lane->next = joining_.load(std::memory_order_relaxed);
+  // Partner: `adopt_lanes`.
+  while (!joining_.compare_exchange_weak(lane->next, lane.get(), std::memory_order_release,
+                                         std::memory_order_relaxed)) {
+  }
   return *lane.release();
 }
 
@@ -75,9 +74,11 @@ inline PostResult Inbox::take_ticket(Lane& lane, Admission admission,
       if (stopped_.load(std::memory_order_relaxed)) return PostResult::stopped;
       wait_for_room(lane);
       gate = gate_.load(std::memory_order_relaxed);
-    } else if (gate_.compare_exchange_weak(gate, gate + 1,
-                                           std::memory_order_release,  // Partner: `gather`.
-                                           std::memory_order_relaxed)) {
+      continue;
+    }
+    // Partners: `gather`, and the fences of `Parker::announce` and `abandon`.
+    if (gate_.compare_exchange_weak(gate, gate + 1, std::memory_order_seq_cst,
+                                    std::memory_order_relaxed)) {
       ticket = gate & ticket_mask;
       return PostResult::accepted;
     }
@@ -105,9 +106,7 @@ void Inbox::wait_for_room(Lane& lane) noexcept {
 
 inline void Inbox::publish(Lane& lane, std::uint64_t ticket) noexcept {
   lane.publish(ticket);
-  mailbox_.parker.unpark();
-  // The fence in `unpark` also pairs with that in `abandon`: the loop saw this task, or we see
-  // this.
+  mailbox_.parker.unpark_after_fence();  // See `Mailbox::sleep_limit`.
   if (abandoned()) [[unlikely]]
     discard();
 }

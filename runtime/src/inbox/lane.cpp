@@ -44,17 +44,16 @@ void Lane::advance() noexcept {
 
 void Lane::push_spare(Segment* segment) noexcept {
   spare_count_.fetch_add(1, std::memory_order_relaxed);
-  Segment* top = spare_.load(std::memory_order_relaxed);
-  do {
-    segment->next = top;
-  } while (!spare_.compare_exchange_weak(top, segment,
-                                         std::memory_order_release,  // Partner: `pop_spare`.
-                                         std::memory_order_relaxed));
+  segment->next = spare_.load(std::memory_order_relaxed);
+  // Partner: `pop_spare`.
+  while (!spare_.compare_exchange_weak(segment->next, segment, std::memory_order_release,
+                                       std::memory_order_relaxed)) {
+  }
 }
 
 Lane::Segment* Lane::pop_spare() noexcept {
-  if (popping_.exchange(true, std::memory_order_acquire))
-    return nullptr;                                       // Partner: the store below.
+  // Partner: the store below.
+  if (popping_.exchange(true, std::memory_order_acquire)) return nullptr;
   Segment* top = spare_.load(std::memory_order_acquire);  // Partner: `push_spare`.
   while (top != nullptr && !spare_.compare_exchange_weak(top, top->next, std::memory_order_acquire,
                                                          std::memory_order_acquire)) {

@@ -46,14 +46,14 @@ class Lane {
 
   /// The producer will not touch the lane again.
   void retire() noexcept {
-    retired_.store(true, std::memory_order_release);
-  }  // Partner: `finished`.
+    retired_.store(true, std::memory_order_release);  // Partner: `finished`.
+  }
 
   // Consumer.
 
   void refresh() noexcept {
-    visible_ = published_.load(std::memory_order_acquire);
-  }  // Partner: `publish`.
+    visible_ = published_.load(std::memory_order_acquire);  // Partner: `publish`.
+  }
 
   /// Whether a task that `refresh` has seen has a ticket below `horizon`. Sets `next_ticket`.
   bool has_task_below(std::uint64_t horizon) noexcept {

@@ -2,6 +2,7 @@
 // which can be longer than the loop does.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
@@ -12,11 +13,25 @@
 namespace tickloop::detail {
 
 struct Mailbox : std::enable_shared_from_this<Mailbox> {
-  explicit Mailbox(std::size_t capacity) noexcept
+  explicit Mailbox(std::size_t capacity)
       : posts(*this, capacity), completions(*this, unlimited), expiries(*this, unlimited) {}
 
+  /// Loop thread, after it has announced sleep and found no task. A post fences when it takes its
+  /// ticket and not again when it publishes, which halves its cost. So a post whose ticket the loop
+  /// has seen might not see the loop asleep, and while there is one the loop only naps.
+  TimePoint sleep_limit(TimePoint deadline) noexcept {
+    using namespace std::chrono_literals;
+    if (posts.backlog() + completions.backlog() + expiries.backlog() == 0) {
+      nap = 0us;
+      return deadline;
+    }
+    nap = std::clamp<Duration>(2 * nap, 50us, 50ms);
+    return std::min(deadline, std::chrono::steady_clock::now() + nap);
+  }
+
+  Duration nap{};
   /// `Sender`s that keep the loop running; copies count once.
-  Atomic<std::size_t> senders{0};
+  alignas(cache_line) Atomic<std::size_t> senders{0};
   Stamper stamper;
   Parker parker;
 

@@ -8,19 +8,19 @@
 namespace tickloop::detail {
 
 void Parker::wake() noexcept {
-  const std::uint32_t place =
-      state_.exchange(awake, std::memory_order_acquire);  // Partner: `announce`.
+  // Partner: `announce`.
+  const std::uint32_t place = state_.exchange(awake, std::memory_order_seq_cst);
   if (place == on_futex) futex_wake(state_, 1);
   if (place == on_descriptor) wake_by_descriptor();
 }
 
 void Parker::wake_by_descriptor() noexcept {
   std::uint32_t users = descriptor_users_.load(std::memory_order_relaxed);
-  do {
-    if (users == 0) return;
-  } while (!descriptor_users_.compare_exchange_weak(
-      users, users + 1, std::memory_order_acquire,  // Partner: `adopt_descriptor`.
-      std::memory_order_relaxed));
+  // Partner: `adopt_descriptor`.
+  while (users != 0 &&
+         !descriptor_users_.compare_exchange_weak(users, users + 1, std::memory_order_acquire)) {
+  }
+  if (users == 0) return;
   eventfd_write(descriptor_, 1);
   woke_a_thread = true;
   release_descriptor();

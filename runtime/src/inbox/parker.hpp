@@ -1,8 +1,8 @@
 // Puts the loop to sleep, and wakes it from any thread.
 //
-// The loop announces sleep, fences and looks for work again. A producer publishes, fences and looks
-// for a sleeper. Whichever fence comes second sees the other side's store, so no wake-up is lost,
-// and only a post to a sleeper makes a system call.
+// The sleeper announces sleep, fences and looks for work again. A waker makes work, fences and
+// looks for a sleeper. Whichever fence comes second sees the other side's store, so no wake-up is
+// lost, and only a post to a sleeper makes a system call.
 #pragma once
 
 #include <cstdint>
@@ -13,11 +13,12 @@ namespace tickloop::detail {
 
 class alignas(cache_line) Parker {
  public:
-  /// Loop thread. Sleeps until `unpark` or `deadline`, unless `has_work()`. May return early.
-  template <class F>
-  void park(const F& has_work, TimePoint deadline) {
+  /// Sleeps until `unpark` or the time that `deadline()` gives, unless `has_work()`. Both are asked
+  /// after the fence. May return early.
+  template <class F, class G>
+  void park(const F& has_work, const G& deadline) {
     announce(on_futex);
-    if (!has_work()) futex_wait(state_, on_futex, deadline);
+    if (!has_work()) futex_wait(state_, on_futex, deadline());
     state_.store(awake, std::memory_order_relaxed);
   }
 
@@ -38,7 +39,12 @@ class alignas(cache_line) Parker {
   /// Any thread, after it has published work.
   void unpark() noexcept {
     full_fence();  // Partner: `announce`.
-    if (state_.load(std::memory_order_relaxed) != awake) wake();
+    unpark_after_fence();
+  }
+
+  /// For a caller whose own sequentially consistent write has served as the fence.
+  void unpark_after_fence() noexcept {
+    if (state_.load(std::memory_order_seq_cst) != awake) wake();  // Partner: `announce`.
   }
 
  private:

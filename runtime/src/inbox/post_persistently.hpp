@@ -17,7 +17,7 @@ void post_persistently(Inbox& inbox, F task, Site site) noexcept {
       // NOLINTNEXTLINE(bugprone-use-after-move): a post that throws has not taken the task
       inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
       return;
-    } catch (const std::exception&) {
+    } catch (const std::bad_alloc&) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }

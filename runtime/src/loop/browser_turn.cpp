@@ -36,14 +36,17 @@ class BrowserTurn final : public Turn {
   /// here, unless there are more than this: a backlog must not hold timers up.
   static constexpr std::size_t longest_head_start = 16;
 
-  // Each step runs at most one callback, and says whether it did.
+  // Each step says whether it ran a callback. It runs only one that needs a checkpoint.
 
   bool render() { return engine_.frames.under_way() && engine_.frames.run_next(); }
 
   [[gnu::always_inline]] bool run_task() {
     if (engine_.only_posts_wait()) [[likely]] {
       next_ = 0;
-      return run_from(Source::posted);
+      if (!engine_.has_task(Source::posted)) return false;
+      prepared_ = false;
+      lookout_.count_extra_tasks(engine_.run_posts(lookout_.tasks_until_look()) - 1);
+      return true;
     }
     return choose_task();
   }

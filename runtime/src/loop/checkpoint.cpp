@@ -48,6 +48,7 @@ inline bool Checkpoint::run_jobs(List<Job>& jobs, std::size_t& budget) {
   for (; !jobs.empty(); --budget) {
     if (budget == 0) [[unlikely]] {
       over_budget_ = true;
+      ++cuts_;
       return false;
     }
     run_job(jobs.pop_front());
@@ -85,18 +86,33 @@ void Checkpoint::queue_reports() {
     loop_.post(std::move(task), Site(), Admission::ignore_close);
   }
   while (!loop_.unhandled.empty()) {
-    auto task = [this, rejected = Handle<State>(&loop_.unhandled.front())] {
-      --queued_reports_;
-      if (rejected->handled()) return;
-      // A handler that the hook itself attaches is not late.
-      const OnExit mark([&] {
-        if (!rejected->handled()) rejected->set_report(State::Report::made);
-      });
-      report(*rejected);
-    };
-    loop_.post(std::move(task), Site(), Admission::ignore_close);
-    ++queued_reports_;
+    loop_.post([this] { make_queued_report(); }, Site(), Admission::ignore_close);
+    queued_reports_.emplace_back(&loop_.unhandled.front());
     pop_rejection(loop_.unhandled);
+  }
+}
+
+void Checkpoint::make_queued_report() {
+  loop_.disturbed = true;  // `run_until` may have waited for this.
+  if (queued_reports_.empty()) return;
+  const Handle<State> rejected = std::move(queued_reports_.front());
+  queued_reports_.pop_front();
+  if (rejected->handled()) return;
+  // A handler that the hook itself attaches is not late.
+  const OnExit mark([&] {
+    if (!rejected->handled()) rejected->set_report(State::Report::made);
+  });
+  report(*rejected);
+}
+
+void Checkpoint::make_queued_reports() {
+  for (std::size_t left = queued_reports_.size(); left > 0; --left) {
+    try {
+      make_queued_report();
+    } catch (...) {
+      hooks_.report_error();
+    }
+    run();
   }
 }
 
@@ -126,7 +142,7 @@ bool Checkpoint::discard() noexcept {
   const bool had_work = has_work();
   stage_ = Stage::ticks;
   unfinished_ = over_budget_ = false;
-  queued_reports_ = 0;
+  std::exchange(queued_reports_, {}).clear();
   while (!continuations_.empty()) continuations_.pop_front().drop();
   while (!loop_.ticks.empty()) loop_.ticks.pop_front().drop();
   while (!loop_.microtasks.empty()) loop_.microtasks.pop_front().drop();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <list>
 
 #include "loop/rules.hpp"
 #include "tickloop/detail/queues.hpp"
@@ -51,7 +52,11 @@ class Checkpoint {
   [[nodiscard]] bool over_budget() const noexcept { return over_budget_; }
 
   /// Whether a rejection waits in a task to be reported.
-  [[nodiscard]] bool reports_queued() const noexcept { return queued_reports_ != 0; }
+  [[nodiscard]] bool reports_queued() const noexcept { return !queued_reports_.empty(); }
+  /// Makes those reports now, for a loop that may never run again.
+  void make_queued_reports();
+  /// How often the budget has run out.
+  [[nodiscard]] std::uint64_t cuts() const noexcept { return cuts_; }
 
   /// Drops all that waits, and says whether there was anything.
   bool discard() noexcept;
@@ -64,6 +69,7 @@ class Checkpoint {
   void run_job(Job& job);
   void begin_reports();
   void queue_reports();
+  void make_queued_report();
   void report_batch();
   void report(State& rejected);
 
@@ -78,7 +84,9 @@ class Checkpoint {
   /// The rejections that Node is reporting now.
   List<State> reporting_;
   List<State> reporting_late_;
-  std::size_t queued_reports_ = 0;
+  /// A browser's rejections for which a task has been posted.
+  std::list<Handle<State>> queued_reports_;
+  std::uint64_t cuts_ = 0;
 };
 
 }  // namespace tickloop::detail

@@ -52,14 +52,32 @@ Engine::~Engine() {
 
 // A destructor may schedule more, so the caller repeats this until it finds nothing.
 bool Engine::discard() noexcept {
-  bool found = !awaited.empty();
+  bool found = false;
   table.for_each([&](CallbackId id) { found = clear(id) || found; });
   for (TaskQueue& tasks : queues) {
     for (; !tasks.empty(); found = true) tasks.pop().destroy();
   }
+  timers.discard_batch();
+  frames.discard();
+  if (checkpoint.discard() || drop_waiters() || found) return true;
+  // Only now, since what is left may keep alive the captures of a coroutine that was waiting.
+  if (awaited.empty()) return false;
   while (!awaited.empty()) awaited.front().abandon();
-  timers.has_next();  // Ends a batch that was under way.
-  return checkpoint.discard() || found;
+  return true;
+}
+
+bool Engine::drop_waiters() noexcept {
+  List<Job> waiters;
+  List<State> states;
+  states.splice(awaited);
+  while (!states.empty()) {
+    State& state = states.pop_front();
+    state.move_waiters_to(waiters);
+    if (!state.reactions().empty()) awaited.push_back(state);
+  }
+  const bool found = !waiters.empty();
+  while (!waiters.empty()) waiters.pop_front().drop();
+  return found;
 }
 
 bool Engine::alive_otherwise() const noexcept {
@@ -81,6 +99,7 @@ void deadlines_changed(Queues& loop) noexcept { static_cast<Engine&>(loop).deadl
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {
   const CallbackId id = table.add(callback, site, Kind::immediate, false);
   const auto task = [this, id] {
+    disturbed = true;
     source = table.live(id) ? Source::immediate : Source::script;
     if (table.live(id)) table.run(id);
   };
@@ -97,11 +116,11 @@ CallbackId Engine::start_immediate(TaskInit callback, Site site) {
   return id;
 }
 
-bool Engine::clear(CallbackId id) noexcept {
+[[gnu::flatten]] bool Engine::clear(CallbackId id) noexcept {
   if (!table.live(id)) return false;
   const Kind kind = table.kind(id);
   if (kind == Kind::delay_list) return false;
-  if (kind < Kind::delay_list) {
+  if (is_timer(kind)) {
     timers.clear(id);
   } else {
     if (kind == Kind::idle) idle.clear_timeout_of(id);
@@ -116,7 +135,7 @@ bool Engine::clear(CallbackId id) noexcept {
 
 void Engine::set_referenced(CallbackId id, bool referenced) noexcept {
   table.set_referenced(id, referenced);
-  if (probe != nullptr) probe->deadlines_changed();
+  deadlines_changed();
 }
 
 bool Engine::has_surplus() const noexcept {

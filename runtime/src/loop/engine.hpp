@@ -52,8 +52,12 @@ class Engine : public Queues {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  /// The engine of the calling thread.
-  static Engine& current() { return static_cast<Engine&>(this_loop()); }
+  /// The engine of the calling thread, for a call that may change it.
+  static Engine& current() {
+    LoopState& loop = this_loop();
+    loop.disturbed = true;
+    return static_cast<Engine&>(loop);
+  }
 
   RunResult run(const Slice& slice);
   void stop() noexcept;
@@ -67,6 +71,7 @@ class Engine : public Queues {
   }
   /// Tells those who follow the deadlines from outside the loop.
   void deadlines_changed() noexcept {
+    disturbed = true;
     if (probe != nullptr) [[unlikely]]
       probe->deadlines_changed();
     if (host_is_waiting) [[unlikely]]
@@ -144,6 +149,10 @@ class Engine : public Queues {
       probe->begin_task(from, task.site, task.stamp, never, thread);
     invoke(from, task.site, [&task] { task.run(); });
   }
+
+  /// Runs posted tasks, of which there is one, for as long as nothing else could come between two,
+  /// and at most `most`. Gives how many ran. No checkpoint follows.
+  int run_posts(int most);
 
   /// Runs the next timer of a batch that has one. No checkpoint follows.
   void run_timer() {
@@ -226,12 +235,17 @@ class Engine : public Queues {
  private:
   [[nodiscard]] bool alive_otherwise() const noexcept;
   [[nodiscard]] bool slice_is_over() const noexcept;
+  /// Grows with each task, and with each checkpoint that its budget cut short.
+  [[nodiscard]] std::uint64_t progress() const noexcept {
+    return callbacks_run_ + checkpoint.cuts();
+  }
   StopReason run_turns();
   bool wait();
   [[nodiscard]] bool nothing_can_wake() const noexcept;
   void count_simulated_turn();
   void digest_task() noexcept;
   bool discard() noexcept;
+  bool drop_waiters() noexcept;
 
   std::unique_ptr<Turn> turn_;
   /// Null on the simulated clock, where completions go through the sequencer.
@@ -242,7 +256,7 @@ class Engine : public Queues {
   bool free_running_ = false;
   bool stopping_ = false;
   std::uint64_t callbacks_run_ = 0;
-  std::uint64_t callbacks_before_slice_ = 0;
+  std::uint64_t progress_before_slice_ = 0;
   Site last_site_;
   TimePoint instant_;
   std::uint64_t turns_at_instant_ = 0;

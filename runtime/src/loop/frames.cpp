@@ -52,6 +52,13 @@ void Frames::begin_if_due(TimePoint now) noexcept {
   under_way_ = true;
 }
 
+void Frames::discard() noexcept {
+  callbacks_ = {};
+  left_ = 0;
+  under_way_ = must_render_ = false;
+  due_ = never;
+}
+
 bool Frames::run_next() {
   while (left_ > 0) {
     --left_;

@@ -30,6 +30,9 @@ class Frames {
   /// Runs the frame's next callback, or ends the frame and says false. No checkpoint follows.
   bool run_next();
 
+  /// Every callback has been cleared.
+  void discard() noexcept;
+
  private:
   void schedule() noexcept;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <utility>
 
 #include "loop/engine.hpp"
@@ -26,6 +27,11 @@ class Lookout {
            engine_.sleeper.bell_rang();
   }
 
+  [[nodiscard]] int tasks_until_look() const noexcept {
+    return anything_to_see() ? until_look_ : std::numeric_limits<int>::max();
+  }
+  void count_extra_tasks(int count) noexcept { until_look_ = std::max(until_look_ - count, 0); }
+
   /// Starts a batch of the timers that are due, and a frame if one is.
   void look() {
     using namespace std::chrono_literals;
@@ -34,6 +40,7 @@ class Lookout {
     engine_.frames.begin_if_due(now);
     known_deadline_ = engine_.next_deadline();
     if (engine_.poller.watching()) poll_now_and_then(now);
+    until_look_ = 1;
     if (engine_.clock.simulated()) return;
 
     const bool quick_tasks = now - std::exchange(last_look_, now) < 20us;

@@ -21,7 +21,10 @@ constinit thread_local LoopState* current_loop = nullptr;
 
 void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
 
-Engine& engine_of(const Loop& loop) { return static_cast<Engine&>(loop.own()); }
+Engine& engine_of(const Loop& loop) {
+  static_cast<void>(loop.own());
+  return Engine::current();
+}
 
 }  // namespace detail
 
@@ -94,7 +97,9 @@ void Loop::run_until_settled(detail::State& state, Site site) {
     const Goal goal(state, site);
     reason = engine.run({.site = site, .goal = &state}).reason;
   }
-  if (state.settled()) return;
+  if (state.fulfilled()) return;
+  engine.inbox->set_stopped(true);  // An exception is about to leave.
+  if (state.rejected()) return;
   const std::string call = "tickloop: run_until at " + to_string(site);
   if (reason == StopReason::stopped)
     throw std::runtime_error(call + " was stopped before its promise settled");
@@ -115,6 +120,7 @@ ShutdownReport Loop::shutdown(ShutdownOptions options, Site site) {
 
 std::optional<TimePoint> Loop::next_deadline() const {
   Engine& engine = engine_of(*this);
+  if (!engine.alive()) return std::nullopt;
   engine.timers.sharpen();
   if (engine.has_ready_work()) return engine.clock.now();
   return engine.wake_time() != detail::never
@@ -174,6 +180,7 @@ Sender Loop::sender(Site site) const {
     engine.senders.reserve(engine.senders.size() * 2);
   }
   engine.senders.emplace_back(lease, site);
+  engine.deadlines_changed();  // Unreferenced timers may count again.
   return Sender({lease, engine.mailbox.get()});
 }
 

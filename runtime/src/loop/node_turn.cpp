@@ -15,6 +15,7 @@ class NodeTurn final : public Turn {
     do {
       if (!(timers() && pending() && idle_and_prepare())) return true;
       if (must_block()) return false;
+      if (engine_.source == Source::idle && engine_.must_pause()) return true;
       if (!(poll() && check() && render() && close())) return true;
       reset();
     } while (engine_.may_go_on());

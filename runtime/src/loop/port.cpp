@@ -17,6 +17,7 @@ void Hold::check_thread() const { check_thread_of(engine_); }
 
 void Hold::attach(Engine& engine, Site site, bool referenced) {
   check_thread_of(&engine);
+  engine.disturbed = true;
   engine_ = &engine;
   site_ = site;
   engine.holds.push_back(*this);
@@ -34,6 +35,7 @@ void Hold::set_referenced(bool referenced) noexcept {
   if (engine_ == nullptr || std::exchange(referenced_, referenced) == referenced) return;
   engine_->referenced_holds =
       referenced ? engine_->referenced_holds + 1 : engine_->referenced_holds - 1;
+  if (referenced && engine_->host_is_waiting) engine_->deadlines_changed();
 }
 
 void Operation::mark_started() noexcept {

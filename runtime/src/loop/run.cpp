@@ -14,7 +14,7 @@ RunResult Engine::run(const Slice& slice) {
   slice_ = slice;
   watchful_ = stopping_ || slice.end != never || slice.goal != nullptr;
   free_running_ = !slice.one_turn && !clock.simulated();
-  callbacks_before_slice_ = callbacks_run_;
+  progress_before_slice_ = progress();
   if (!stopping_) mailbox->posts.set_stopped(false);
   if (probe != nullptr) probe->enter_run(slice.site);
   const OnExit leave([this] {
@@ -27,7 +27,10 @@ RunResult Engine::run(const Slice& slice) {
   });
   try {
     if (!turn_->inside_batch() && !checkpoint.over_budget()) checkpoint.run();
+    // The descriptor may be readable for something unreferenced.
+    if (poller.lent() && !alive()) poller.poll();
     const StopReason reason = run_turns();
+    if (reason == StopReason::stopped) checkpoint.make_queued_reports();
     return {reason, reason != StopReason::finished && alive()};
   } catch (...) {
     mailbox->posts.set_stopped(true);
@@ -42,13 +45,13 @@ StopReason Engine::run_turns() {
     if (!alive() && !turn_->inside_batch()) {
       turn_->reset();
       if (has_surplus()) tell_probe(Activity::housekeeping);
-      trim();
+      sleeper.tidy_after_run();
       return StopReason::finished;
     }
     if (pause) return StopReason::budget_spent;
 
     const bool went_on = turn_->run();
-    if (slice_.one_turn && callbacks_run_ != callbacks_before_slice_ && !stopping_ && alive()) {
+    if (slice_.one_turn && progress() != progress_before_slice_ && !stopping_ && alive()) {
       return StopReason::budget_spent;
     }
     if (went_on) {
@@ -60,6 +63,29 @@ StopReason Engine::run_turns() {
   }
 }
 
+int Engine::run_posts(int most) {
+  if (!free_running_ || slice_.end != never || probe != nullptr || checkpoint.has_work()) {
+    run_task(Source::posted);
+    return 1;
+  }
+  TaskQueue& local = queue(Source::posted);
+  Mailbox& mail = *mailbox;
+  source = Source::posted;
+  disturbed = false;
+  ++callbacks_run_;
+  int count = 0;
+  try {
+    do {
+      ++count;
+      (local.empty() ? mail.posts.take() : local.pop()).run();
+    } while (count < most && !disturbed && (!local.empty() || mail.posts.has_gathered()) &&
+             mail.completions.quiet() && mail.expiries.quiet());
+  } catch (...) {
+    hooks.report_error();
+  }
+  return count;
+}
+
 void Engine::stop() noexcept {
   stopping_ = watchful_ = true;
   mailbox->posts.set_stopped(true);
@@ -69,7 +95,7 @@ bool Engine::slice_is_over() const noexcept {
   if (stopping_) return true;
   // A rejection that is on its way to be reported must not be left behind.
   if (slice_.goal != nullptr) return slice_.goal->settled() && !checkpoint.reports_queued();
-  return callbacks_run_ != callbacks_before_slice_ && clock.now() >= slice_.end;
+  return progress() != progress_before_slice_ && clock.now() >= slice_.end;
 }
 
 // False if the slice ends instead.
@@ -89,12 +115,17 @@ bool Engine::wait() {
       (may_block || slice_.one_turn)) {
     clock.jump_to(deadline);
   } else if (may_block) {
+    sleeper.note_senders();
     if (deadline == never && nothing_can_wake()) {
       throw std::runtime_error("tickloop: everything waits, and nothing can wake it" +
                                describe("; keeping the loop alive:", keeping_alive(*this)) +
                                describe("\nwaiting:", waiters_of(*this)));
     }
-    sleeper.wait(clock.simulated() ? std::min(sequencer.next_look(), slice_.real_end) : deadline);
+    if (clock.simulated()) {
+      sleeper.wait(sequencer.next_look(), slice_.real_end);
+    } else {
+      sleeper.wait(wake_time(), slice_.end);
+    }
   } else {
     sleeper.tidy();
     return false;

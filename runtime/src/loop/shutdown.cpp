@@ -33,8 +33,7 @@ ShutdownReport Engine::shut_down(const ShutdownOptions& settings, Site site) {
       hold.wind_down(real_end);
     }
   } while (inbox->discard() + (discard() ? 1 : 0) != 0);
-  sequencer.queue_next();
-  frames.run_next();
+  if (clock.simulated()) sequencer.take_arrivals();
   turn_->reset();
   if (probe != nullptr) probe->show_all();
   return report;

@@ -10,10 +10,9 @@ namespace {
 using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
-/// Covers the kernel's timer slack of 50 us, and a wake-up.
-constexpr Duration precise_margin = 150us;
-/// A sleep this short costs more than spinning through it.
-constexpr Duration not_worth_a_sleep = 5us;
+/// While timers fall due at more than `dense_count` in a `window`, they are run a window at a time.
+constexpr Duration window = 500us;
+constexpr std::uint64_t dense_count = 100;
 /// How long the loop gives the pool's timer lane before it wakes by itself.
 constexpr Duration alarm_grace = 1ms;
 /// Memory that is freed between two bursts would only be faulted in again.
@@ -29,38 +28,72 @@ Sleeper::Sleeper(Engine& engine) noexcept
 
 bool Sleeper::roused() {
   return engine_.has_task(Source::posted) || engine_.mailbox->completions.has_task() ||
-         expiries_.has_task() || !engine_.alive();
+         expiries_.has_task() || !engine_.alive() || (had_senders_ && !has_senders());
 }
 
-void Sleeper::wait(TimePoint deadline) {
+bool Sleeper::has_senders() const noexcept {
+  return engine_.mailbox->senders.load(std::memory_order_relaxed) != 0;
+}
+
+void Sleeper::wait(TimePoint deadline, TimePoint limit) {
+  deadline = std::min(deadline, limit);
   const TimePoint tidy_time = tidy();
   if (mode_ == Wait::spin) {
     spin_to(std::min(deadline, tidy_time));
     return;
   }
-  TimePoint now;
-  if (deadline != never) {
-    now = SteadyClock::now();
-    const Duration margin = mode_ == Wait::precise    ? precise_margin
-                            : mode_ == Wait::balanced ? not_worth_a_sleep
-                                                      : 0us;
-    if (deadline <= now + margin) {
-      spin_to(deadline);
-      return;
-    }
-    if (mode_ == Wait::precise) deadline -= margin;
-  }
-  const auto is_roused = [this] { return roused(); };
-  if (deadline > now + 50us && spinner_.spin([this] { return roused() || engine_.poller.poll(); }))
+  if (deadline == never) {
+    sleep(never, {}, tidy_time);
     return;
-  if (set_alarm(deadline, now)) deadline = later(deadline, alarm_grace);
-  deadline = std::min(deadline, tidy_time);
-  if (engine_.poller.watching()) {
-    engine_.poller.sleep(is_roused, deadline);
+  }
+  const TimePoint now = SteadyClock::now();
+  if (mode_ != Wait::precise && deadline == engine_.timers.earliest() && timers_are_dense(now)) {
+    sleep(std::max(deadline, std::min({now + window, engine_.frames.due(), limit})), now,
+          tidy_time);
+  } else if (deadline <= now + margin()) {
+    spin_to(deadline);
   } else {
-    engine_.mailbox->parker.park(is_roused, deadline);
+    sleep(deadline - margin(), now, tidy_time);
+  }
+}
+
+// How long before a deadline the loop means to be awake.
+Duration Sleeper::margin() const noexcept {
+  if (mode_ == Wait::sleep) return 0us;
+  return mode_ == Wait::precise ? 100us + 2 * wake_latency_ : wake_latency_;
+}
+
+bool Sleeper::timers_are_dense(TimePoint now) noexcept {
+  if (const Duration elapsed = now - window_start_; elapsed >= window) {
+    const std::uint64_t fired =
+        engine_.timers.fired() - std::exchange(fired_before_window_, engine_.timers.fired());
+    dense_ = fired > dense_count * static_cast<std::uint64_t>(elapsed / window);
+    window_start_ = now;
+  }
+  return dense_;
+}
+
+void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {
+  if (deadline > now + 50us &&
+      spinner_.spin([this] { return roused() || engine_.poller.poll(); })) {
+    hear_bell();
+    return;
+  }
+  const TimePoint latest =
+      std::min(set_alarm(deadline, now) ? later(deadline, alarm_grace) : deadline, tidy_time);
+  const auto is_roused = [this] { return roused(); };
+  if (engine_.poller.watching()) {
+    engine_.poller.sleep(is_roused, latest);
+  } else {
+    engine_.mailbox->parker.park(is_roused, [&] { return engine_.mailbox->sleep_limit(latest); });
   }
   hear_bell();
+  if (deadline == never) return;
+  // Three steps down for each one up settle on the lower quartile.
+  if (const Duration late = SteadyClock::now() - deadline; late >= 0us) {
+    wake_latency_ =
+        std::clamp<Duration>(wake_latency_ + (late > wake_latency_ ? 1us : -3us), 2us, 100us);
+  }
 }
 
 void Sleeper::spin_to(TimePoint deadline) {
@@ -77,6 +110,14 @@ TimePoint Sleeper::tidy() noexcept {
   if (now < tidy_time_) return tidy_time_;
   engine_.trim();
   return tidy_time_ = never;
+}
+
+void Sleeper::tidy_after_run() noexcept {
+  if (!engine_.has_surplus()) return;
+  const TimePoint now = SteadyClock::now();
+  if (now - tidied_at_ < 4 * tidy_delay) return;
+  engine_.trim();
+  tidied_at_ = now;
 }
 
 bool Sleeper::set_alarm(TimePoint deadline, TimePoint now) noexcept {

@@ -13,10 +13,17 @@ class Sleeper {
 
   /// Returns when a task has arrived, at `deadline`, or once nothing keeps the loop alive. May
   /// return early.
-  void wait(TimePoint deadline);
+  /// `limit` is a deadline that is kept however dense the timers are.
+  void wait(TimePoint deadline, TimePoint limit);
+
+  /// The next `wait` also ends if the last of the `Sender`s that there are now goes.
+  void note_senders() noexcept { had_senders_ = has_senders(); }
 
   /// Frees surplus memory once it has been surplus for a while, and says when to ask again.
   TimePoint tidy() noexcept;
+
+  /// Frees it now, unless that was done a moment ago: then bursts are the loop's steady state.
+  void tidy_after_run() noexcept;
 
   /// Has the first alarm ring at `deadline` or before. False if the loop must keep its own time.
   bool set_alarm(TimePoint deadline, TimePoint now) noexcept;
@@ -30,7 +37,11 @@ class Sleeper {
 
  private:
   bool roused();
+  [[nodiscard]] bool has_senders() const noexcept;
   void spin_to(TimePoint deadline);
+  void sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time);
+  [[nodiscard]] Duration margin() const noexcept;
+  bool timers_are_dense(TimePoint now) noexcept;
 
   Engine& engine_;
   Inbox& expiries_;
@@ -39,6 +50,13 @@ class Sleeper {
   List<Alarm> alarms_;
   TimePoint alarm_time_ = never;
   TimePoint tidy_time_ = never;
+  TimePoint tidied_at_;
+  /// Three in four wake-ups for a deadline take longer than this.
+  Duration wake_latency_ = std::chrono::microseconds(10);
+  TimePoint window_start_;
+  std::uint64_t fired_before_window_ = 0;
+  bool dense_ = false;
+  bool had_senders_ = false;
 };
 
 }  // namespace tickloop::detail

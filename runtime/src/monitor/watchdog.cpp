@@ -61,8 +61,8 @@ void Watchdog::watch() {
   while (!stopping_.load(std::memory_order_relaxed)) {
     shielded([this] { look(); });
     write_requested_trace();
-    between_looks_.park(called, std::chrono::steady_clock::now() + interval);
-    dormant_.park(awake, never);
+    between_looks_.park(called, [&] { return std::chrono::steady_clock::now() + interval; });
+    dormant_.park(awake, [] { return never; });
   }
   write_requested_trace();
 }

@@ -4,8 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#include <array>
-#include <span>
+#include <algorithm>
 
 #include "loop/engine.hpp"
 #include "system/timespec.hpp"
@@ -48,6 +47,7 @@ Poller::~Poller() {
 
 void Poller::open() {
   if (epoll_.valid()) return;
+  events_.resize(256);
   Descriptor epoll(or_throw(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"));
   Descriptor wake_up(or_throw(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
   Descriptor timer(
@@ -74,12 +74,14 @@ int Poller::control(int operation, const Watcher& watcher, std::uint32_t events)
 void Poller::add(Watcher& watcher, std::uint32_t events) {
   open();
   watcher.serial_ = ++last_serial_;
-  const int error = control(EPOLL_CTL_ADD, watcher, events);
+  const auto index = static_cast<std::size_t>(watcher.descriptor_);
+  int error = control(EPOLL_CTL_ADD, watcher, events);
+  const Watcher* other = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+  if (error == EPERM && other != nullptr && other->always_ready_) error = EEXIST;
   if (error != 0 && error != EPERM) {
     throw os_error(error, "watch descriptor " + std::to_string(watcher.descriptor_) +
                               (error == EEXIST ? ", which has a watch already" : ""));
   }
-  const auto index = static_cast<std::size_t>(watcher.descriptor_);
   if (index >= by_descriptor_.size()) by_descriptor_.resize(index + 1);
   ++watchers_;
   // An earlier watcher's descriptor was closed under it, and the number has been given out again.
@@ -114,12 +116,14 @@ Watcher* Poller::find(std::uint64_t key) const noexcept {
 }
 
 bool Poller::take_events(int timeout_ms) {
-  std::array<epoll_event, 256> events;
-  const int count =
-      epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), timeout_ms);
+  if (undelivered_.empty()) {
+    const int count =
+        epoll_wait(epoll_.get(), events_.data(), static_cast<int>(events_.size()), timeout_ms);
+    undelivered_ = std::span(events_).first(static_cast<std::size_t>(std::max(count, 0)));
+  }
   const std::size_t before = engine_.queue(Source::io).size();
-  for (const epoll_event& event :
-       std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+  for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1)) {
+    const epoll_event& event = undelivered_.front();
     if (event.data.u64 == timer_key) {
       set_timer(never);
     } else {
@@ -145,14 +149,15 @@ void Poller::queue_event(std::uint64_t key, std::uint32_t events) {
 }
 
 void Poller::sleep(const std::function<bool()>& has_work, TimePoint deadline) {
-  if (deadline < timer_set_for_) set_timer(deadline);
   Parker& parker = engine_.mailbox->parker;
   parker.rest_on_descriptor();
   const OnExit wake([&] {
     wake_ups_owed_ += parker.rise() ? 1U : 0U;
     drain_wake_ups();
   });
-  if (!has_work()) take_events(-1);
+  if (has_work()) return;
+  set_timer(std::min(engine_.mailbox->sleep_limit(deadline), timer_set_for_));
+  take_events(-1);
 }
 
 void Poller::set_timer(TimePoint deadline) noexcept {
@@ -182,11 +187,12 @@ void Poller::rest() noexcept {
   engine_.mailbox->parker.rest_on_descriptor();
   engine_.host_is_waiting = resting_ = true;
   engine_.timers.sharpen();
+  // A step of a loop that nothing keeps alive would do nothing, and leave the descriptor readable.
+  const bool alive = engine_.alive();
   const bool simulated = engine_.clock.simulated();
-  if (!simulated) set_timer(engine_.wake_time());
-  const bool time_can_jump =
-      simulated && engine_.operations == 0 && engine_.wake_time() != never && engine_.alive();
-  if (engine_.has_ready_work() || time_can_jump) work_added();
+  if (!simulated) set_timer(alive ? engine_.wake_time() : never);
+  const bool time_can_jump = simulated && engine_.operations == 0 && engine_.wake_time() != never;
+  if (alive && (engine_.has_ready_work() || time_can_jump)) work_added();
 }
 
 void Poller::rise() noexcept {
@@ -197,7 +203,7 @@ void Poller::rise() noexcept {
 }
 
 void Poller::deadline_added() noexcept {
-  if (!resting_) return;
+  if (!resting_ || !engine_.alive()) return;
   if (engine_.clock.simulated()) {
     work_added();
   } else if (engine_.wake_time() < timer_set_for_) {

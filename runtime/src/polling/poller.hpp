@@ -2,10 +2,13 @@
 // use, so a loop that watches nothing pays nothing. Loop thread only.
 #pragma once
 
+#include <sys/epoll.h>
 #include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "tickloop/detail/descriptor.hpp"
@@ -64,6 +67,9 @@ class Poller {
   TimePoint timer_set_for_ = never;
   /// A waker may have claimed the wake-up and not yet written it, so these are counted.
   std::uint64_t wake_ups_owed_ = 0;
+  std::vector<epoll_event> events_;
+  /// Not empty only after running out of memory. epoll would not tell of these again.
+  std::span<epoll_event> undelivered_;
   std::vector<Watcher*> by_descriptor_;
   std::size_t watchers_ = 0;
   std::uint32_t last_serial_ = 0;

@@ -59,17 +59,8 @@ class TokenWatch final : public Job, public OnLoopHeap {
 
 }  // namespace
 
-std::exception_ptr cancellation_of(const std::function<std::string()>& describe) noexcept {
-  try {
-    return std::make_exception_ptr(os_error(ECANCELED, describe()));
-  } catch (const std::bad_alloc&) {
-    return std::current_exception();
-  }
-}
-
 void watch_token(const std::stop_token& token, State& wait, std::string what,
                  std::function<void()> undo, Site site) {
-  if (!wait.pending()) return;
   auto* watch = new TokenWatch(wait, std::move(what), std::move(undo), site);
   wait.observe(*watch);
   watch->listen(token);

@@ -22,6 +22,8 @@ void State::reject(std::exception_ptr reason) noexcept {
   current_loop->note_work();
 }
 
+void State::throw_reason() const { std::rethrow_exception(reason_); }
+
 void State::handle_rejection() noexcept {
   if (report_ == Report::made) {
     report_ = Report::certain;
@@ -46,6 +48,15 @@ void State::abandon() noexcept {
   dropping = &reactions;
   while (!reactions.empty()) reactions.pop_front().drop();
   dropping = nullptr;
+}
+
+void State::move_waiters_to(List<Job>& waiters) noexcept {
+  List<Job> all;
+  all.splice(reactions_);
+  while (!all.empty()) {
+    Job& reaction = all.pop_front();
+    (reaction.describe() != nullptr ? waiters : reactions_).push_back(reaction);
+  }
 }
 
 void State::destroy_without_recursion() noexcept {

@@ -35,11 +35,15 @@ bool Sequencer::passed_over() noexcept {
   return drawn_->waits_outside();
 }
 
-bool Sequencer::queue_next() {
+void Sequencer::take_arrivals() {
   for (Inbox& completions = engine_.mailbox->completions; completions.has_task();)
     completions.take().run();
   if (std::exchange(has_leftovers_, false))
     std::erase_if(arrived_, [](const auto& entry) { return entry.first->engine() == nullptr; });
+}
+
+bool Sequencer::queue_next() {
+  take_arrivals();
   if (out_.empty()) return false;
   if (drawn_ == nullptr) {
     drawn_ = out_[engine_.draws.below(out_.size())];
@@ -62,7 +66,7 @@ bool Sequencer::queue_next() {
 void Sequencer::wait_for_next() {
   while (!queue_next() && drawn_ != nullptr && !drawn_->waits_outside()) {
     engine_.mailbox->parker.park([this] { return engine_.mailbox->completions.has_task(); },
-                                 std::chrono::steady_clock::now() + look_interval);
+                                 [] { return std::chrono::steady_clock::now() + look_interval; });
   }
   // Another is drawn next time, so that one which waits outside holds up no others.
   drawn_ = nullptr;

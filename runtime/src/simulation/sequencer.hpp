@@ -21,6 +21,8 @@ class Sequencer {
   void remove(Operation& operation) noexcept;
   void set_aside(std::unique_ptr<Operation> operation);
 
+  /// Sets aside the results that have come, and deletes those that were given up.
+  void take_arrivals();
   /// Queues the completion of the next operation, and says whether it could.
   bool queue_next();
   /// Whether `queue_next` may be able to.

@@ -35,6 +35,11 @@ enum class Kind : std::uint8_t {
   prepare_hook,
 };
 
+constexpr bool is_timer(Kind kind) noexcept { return kind < Kind::delay_list; }
+constexpr bool is_javascript_timer(Kind kind) noexcept {
+  return kind == Kind::timeout || kind == Kind::interval;
+}
+
 struct Callback {
   Task task;
   TimePoint deadline;
@@ -75,6 +80,15 @@ class CallbackTable {
   }
   Callback& operator[](std::uint32_t index) const noexcept {
     return (*chunks_[index / chunk_size].callbacks)[index % chunk_size];
+  }
+
+  /// `id` may be stale.
+  void prefetch(CallbackId id) const noexcept {
+    __builtin_prefetch(&tags_[id.index]);
+    if (const auto& callbacks = chunks_[id.index / chunk_size].callbacks) {
+      __builtin_prefetch(&(*callbacks)[id.index % chunk_size].task);
+      __builtin_prefetch(&(*callbacks)[id.index % chunk_size].deadline);
+    }
   }
 
   /// Ends a live id. If its callback is running, that is destroyed when it returns.

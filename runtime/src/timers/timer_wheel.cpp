@@ -98,10 +98,10 @@ void TimerWheel::find_earliest() noexcept {
 }
 
 void TimerWheel::note_cleared() noexcept {
-  if (++cleared_ * 2 > size_) sweep();
+  if (++cleared_ * 4 > size_ * 3) sweep();
 }
 
-void TimerWheel::sweep() noexcept {
+[[gnu::noinline]] void TimerWheel::sweep() noexcept {
   cleared_ = 0;
   size_ -= std::erase_if(near_, [this](const Entry& entry) { return !table_.live(entry.id); });
   std::ranges::make_heap(near_, due_later);

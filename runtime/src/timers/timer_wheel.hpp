@@ -3,7 +3,7 @@
 //
 // A hierarchical wheel holds what is still ahead, so that adding is O(1). What it gives up passes
 // through a small heap, which makes the order exact to the nanosecond. An id that was cleared is
-// not looked for: it is skipped when met, and swept out once such ids are the majority.
+// not looked for: it is skipped when met, and swept out once three in four are such.
 #pragma once
 
 #include <array>
@@ -28,6 +28,9 @@ class TimerWheel {
   [[nodiscard]] TimePoint earliest() const noexcept { return earliest_; }
   /// Makes `earliest` exact, unless that would mean a long search.
   void sharpen() noexcept;
+
+  /// Removes every id that has been cleared.
+  void sweep() noexcept;
 
   /// Moves the ids that are due at `now` to `due`, in order.
   void collect(TimePoint now, IdQueue& due);
@@ -58,7 +61,7 @@ class TimerWheel {
   Entries empty_slot(std::size_t index) noexcept;
   void spread();
   void pop_near() noexcept;
-  void sweep() noexcept;
+
   void sweep_slot(std::size_t index) noexcept;
   void find_earliest() noexcept;
 

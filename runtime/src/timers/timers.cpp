@@ -44,7 +44,7 @@ TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
   return id;
 }
 
-TimerId Timers::start_at(TaskInit task, TimePoint deadline, Site site, Kind kind) {
+[[gnu::flatten]] TimerId Timers::start_at(TaskInit task, TimePoint deadline, Site site, Kind kind) {
   return start(task, site, kind, [&](TimerId id, Callback& /*timer*/) { arm(id, deadline); });
 }
 
@@ -83,8 +83,11 @@ void Timers::arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first) 
     timer.deadline = now;
     // As in Chromium, a timer without a delay is a posted task.
     const auto task = [this, id] {
+      loop_.disturbed = true;
       loop_.source = table_.live(id) ? Source::timer : Source::script;
-      if (table_.live(id)) run(id);
+      if (!table_.live(id)) return;
+      set_again(id);
+      run(id);
     };
     loop_.post(task, timer.task.site, Admission::ignore_close);
   } else {
@@ -144,7 +147,7 @@ void Timers::leave_list(Callback& timer) noexcept {
 
 void Timers::clear(TimerId id) noexcept {
   --count_;
-  if (rules_.phases && table_.kind(id) >= Kind::timeout) leave_list(table_[id.index]);
+  if (rules_.phases && is_javascript_timer(table_.kind(id))) leave_list(table_[id.index]);
   table_.remove(id);
   wheel_.note_cleared();
 }
@@ -190,40 +193,46 @@ bool Timers::list_continues() {
 void Timers::run_next() {
   const TimerId id = next();
   batch_earliest_ = table_[id.index].deadline;
+  set_again(id);  // First, so that a failure leaves the timer due.
+  ++fired_;
   if (list_ == TimerId{}) {
     due_.pop();
+    // Among many timers each is a cache miss, which can overlap the runs of those before it.
+    if (const TimerId* soon = due_.ahead(4)) table_.prefetch(*soon);
   } else {
     unlink(table_[id.index]);
   }
   run(id);
 }
 
-void Timers::run(TimerId id) {
-  Callback& timer = table_[id.index];
-  const Kind kind = table_.kind(id);
-  switch (kind) {
-    case Kind::every_skipping:
-      arm(id, next_on_grid(timer.deadline, timer.delay, clock_.now()));
-      table_.call(id);
-      break;
-    case Kind::every_catching_up:
-      arm(id, later(timer.deadline, timer.delay));
-      table_.call(id);
-      break;
-    case Kind::interval:
-      rules_.phases ? repeat_in_node(id) : repeat_in_browser(id);
-      break;
-    default:
-      if (kind == Kind::timeout && !rules_.phases) nesting_ = timer.nesting;
-      --count_;
-      table_.run(id);
-  }
+void Timers::discard_batch() noexcept {
+  due_ = {};
+  if (list_ != TimerId{}) remove_list(list_.index);
 }
 
-void Timers::repeat_in_browser(TimerId id) {
-  nesting_ = table_[id.index].nesting;
-  arm_in_browser(id, nesting_, false);
-  table_.call(id);
+// All that repeat are set again before their callback, but for Node's intervals.
+inline void Timers::set_again(TimerId id) {
+  const Callback& timer = table_[id.index];
+  const Kind kind = table_.kind(id);
+  if (kind == Kind::every_skipping)
+    arm(id, next_on_grid(timer.deadline, timer.delay, clock_.now()));
+  if (kind == Kind::every_catching_up) arm(id, later(timer.deadline, timer.delay));
+  if (rules_.phases || !is_javascript_timer(kind)) return;
+  nesting_ = timer.nesting;
+  if (kind == Kind::interval) arm_in_browser(id, nesting_, false);
+}
+
+void Timers::run(TimerId id) {
+  const Kind kind = table_.kind(id);
+  if (kind == Kind::interval && rules_.phases) {
+    repeat_in_node(id);
+  } else if (kind == Kind::interval || kind == Kind::every_skipping ||
+             kind == Kind::every_catching_up) {
+    table_.call(id);
+  } else {
+    --count_;
+    table_.run(id);
+  }
 }
 
 void Timers::repeat_in_node(TimerId id) {

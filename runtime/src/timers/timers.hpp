@@ -31,13 +31,19 @@ class Timers {
 
   /// Whether any timer is set, referenced or not.
   [[nodiscard]] bool any() const noexcept { return count_ != 0; }
+  /// How many have run so far.
+  [[nodiscard]] std::uint64_t fired() const noexcept { return fired_; }
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
   /// As `earliest`, but counting the batch too.
   [[nodiscard]] TimePoint oldest_due() const noexcept {
     return in_batch() && batch_has_more() ? std::min(batch_earliest_, earliest()) : earliest();
   }
   [[nodiscard]] TimePoint earliest() const noexcept { return wheel_.earliest(); }
-  void sharpen() noexcept { wheel_.sharpen(); }
+  void sharpen() noexcept {
+    // With no timer set nobody looks at the clock, so cleared ones would stay for good.
+    if (!any() && earliest() != never) wheel_.sweep();
+    wheel_.sharpen();
+  }
 
   /// Starts a batch. The last one must be over.
   void collect(TimePoint now);
@@ -49,6 +55,8 @@ class Timers {
     return list_ == TimerId{} ? due_.front() : table_.id_of(table_[list_.index].next);
   }
   void run_next();
+  /// Every timer has been cleared.
+  void discard_batch() noexcept;
   /// Whether the list of the timer that just ran has another that is due.
   bool list_continues();
 
@@ -65,7 +73,7 @@ class Timers {
   bool find_next();
   [[nodiscard]] bool batch_has_more() const noexcept;
   void run(TimerId id);
-  void repeat_in_browser(TimerId id);
+  void set_again(TimerId id);
   void repeat_in_node(TimerId id);
   void arm(TimerId id, TimePoint deadline);
   void arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first);
@@ -80,6 +88,7 @@ class Timers {
   const TimeSource& clock_;
   Rules rules_;
   std::size_t count_ = 0;
+  std::uint64_t fired_ = 0;
   IdQueue due_;
   /// The list whose due timers are being run.
   TimerId list_;

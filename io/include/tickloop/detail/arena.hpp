@@ -1,4 +1,4 @@
-// The only door to oneTBB. Any thread.
+// The library's door to oneTBB; <tickloop/tbb.hpp> adds one for a host's arena. Any thread.
 //
 // Debian's libtbb is not instrumented, so `arena.cpp` is built without ThreadSanitizer, and nothing
 // may rely on these calls to order memory.

@@ -87,8 +87,6 @@ class PoolJobOf : public PoolJob {
 
  protected:
   std::optional<Stored<T>> result_;
-
- private:
   void settle(const std::exception_ptr& reason) override {
     const Resolver<T> resolver = std::move(resolver_);
     StateOf<T>& state = Access::state(resolver);
@@ -101,6 +99,7 @@ class PoolJobOf : public PoolJob {
     }
   }
 
+ private:
   Resolver<T> resolver_;
 };
 

@@ -49,12 +49,17 @@ class BlockQueue {
     return head_ == first_->end() ? first_->next->items[0] : *head_;
   }
 
+  /// The item `distance` places behind the front, or null. It is less than a block away.
+  [[nodiscard]] const T* ahead(std::size_t distance) const noexcept {
+    if (distance >= size_) return nullptr;
+    const auto left = static_cast<std::size_t>(first_->end() - head_);
+    return distance < left ? head_ + distance : &first_->next->items[distance - left];
+  }
+
   /// The item stays where it is until the next `pop`.
-  T& pop() noexcept {
-    if (head_ == first_->end()) [[unlikely]] {
-      Heap::deallocate(std::exchange(first_, first_->next), BlockBytes);
-      head_ = first_->items.data();
-    }
+  [[gnu::always_inline]] T& pop() noexcept {
+    if (head_ == first_->end()) [[unlikely]]
+      shrink();
     --size_;
     return *head_++;
   }
@@ -118,6 +123,13 @@ class BlockQueue {
     last_ = block;
     tail_ = block->items.data();
     tail_end_ = block->end();
+  }
+
+  [[gnu::noinline]] void shrink() noexcept {
+    Heap::deallocate(std::exchange(first_, first_->next), BlockBytes);
+    head_ = first_->items.data();
+    // A long queue has left the cache, and its blocks are not in a row.
+    if (first_->next != nullptr) __builtin_prefetch(first_->next);
   }
 
   static void release(Block* chain) noexcept {

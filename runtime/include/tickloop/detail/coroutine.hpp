@@ -15,7 +15,7 @@ namespace tickloop::detail {
 
 struct Frame {
   // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
-  static void* operator new(std::size_t size) { return OnLoopHeap::operator new(size); }
+  static void* operator new(std::size_t size) { return this_loop().heap.allocate(size); }
   static void operator delete(void* memory, std::size_t size) noexcept {
     Heap::deallocate(memory, size);
   }
@@ -54,7 +54,8 @@ class Awaiter final : public Resumption {
   explicit Awaiter(Handle<StateOf<T>> source) noexcept : source_(std::move(source)) {}
 
   template <class P>
-  void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {
+  [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
+                                            Site origin = Site::current()) {
     LoopState& loop = this_loop();
     suspend(coroutine, origin);
     if (loop.slow_await) [[unlikely]] {

@@ -32,7 +32,7 @@ class Heap {
   Heap& operator=(const Heap&) = delete;
   ~Heap();
 
-  void* allocate(std::size_t size) {
+  [[gnu::always_inline]] void* allocate(std::size_t size) {
     if (size > largest_block) return allocate_large(size);
     const std::size_t size_class = (size - 1) / granule;
     Slab& slab = *current_[size_class];
@@ -41,7 +41,7 @@ class Heap {
     return slab.take();
   }
 
-  static void deallocate(void* memory, std::size_t size) noexcept {
+  [[gnu::always_inline]] static void deallocate(void* memory, std::size_t size) noexcept {
     if (size > largest_block || heap_bypassed) {
       deallocate_large(memory);
       return;

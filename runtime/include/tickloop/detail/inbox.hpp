@@ -31,7 +31,7 @@ enum class Admission : std::uint8_t {
 
 class Inbox {
  public:
-  Inbox(Mailbox& mailbox, std::size_t capacity) noexcept;
+  Inbox(Mailbox& mailbox, std::size_t capacity);
   Inbox(const Inbox&) = delete;
   Inbox& operator=(const Inbox&) = delete;
   ~Inbox();

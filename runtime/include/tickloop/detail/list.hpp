@@ -23,7 +23,8 @@ class Link {
   friend class List;
 
   Link* next_ = nullptr;
-  Link* previous_ = nullptr;
+  /// Meaningful only while linked.
+  Link* previous_;
 };
 
 /// `T` derives from `Link`. The list owns nothing.

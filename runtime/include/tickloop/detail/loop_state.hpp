@@ -46,7 +46,13 @@ struct LoopState {
     note_work();
   }
 
+  /// For all work but a posted task.
   void note_work() noexcept {
+    disturbed = true;
+    alert_host();
+  }
+
+  void alert_host() noexcept {
     if (host_is_waiting) [[unlikely]]
       wake_host(*this);
   }
@@ -61,6 +67,9 @@ struct LoopState {
   List<State> handled_late;
   /// The monitor, if there is one.
   Probe* probe = nullptr;
+  /// Set by whatever a task does to the loop, other than posting. While it is clear, one posted
+  /// task can follow another with nothing to check between them.
+  bool disturbed = false;
   /// Between steps, a host may be about to wait on the loop's descriptor.
   bool host_is_waiting = false;
   /// Node 10 wraps an awaited promise in another.

@@ -41,8 +41,8 @@ struct Queues : LoopState {
     }
     task.stamp = probe == nullptr ? no_stamp : stamp_for(*probe, to);
     tasks.commit();
-    note_work();
-    if (to != Source::posted) other_sources_used = true;
+    if (to != Source::posted) other_sources_used = disturbed = true;
+    alert_host();
   }
 
   /// The loop's own posts and those of other threads are one source with one order. The local

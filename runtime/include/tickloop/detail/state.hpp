@@ -65,7 +65,7 @@ class State : public Link, public OnLoopHeap {
 
   /// Runs `reaction` in a microtask once this has settled, and counts as handling a rejection.
   /// If this is abandoned, drops `reaction` at once.
-  void attach(Job& reaction) noexcept {
+  [[gnu::always_inline]] void attach(Job& reaction) noexcept {
     handled_ = true;
     if (rejected()) [[unlikely]]
       handle_rejection();
@@ -73,7 +73,7 @@ class State : public Link, public OnLoopHeap {
   }
 
   /// As `attach`, but a rejection stays unhandled.
-  void observe(Job& reaction) noexcept {
+  [[gnu::always_inline]] void observe(Job& reaction) noexcept {
     if (pending()) {
       if (!linked()) current_loop->awaited.push_back(*this);
       reactions_.push_back(reaction);
@@ -95,6 +95,9 @@ class State : public Link, public OnLoopHeap {
   /// Gives up a pending promise for good.
   void abandon() noexcept;
 
+  /// Takes out the reactions that are a user's coroutines and handlers.
+  void move_waiters_to(List<Job>& waiters) noexcept;
+
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
   [[nodiscard]] bool handled() const noexcept { return handled_; }
@@ -115,12 +118,14 @@ class State : public Link, public OnLoopHeap {
   }
 
  protected:
+  [[noreturn]] void throw_reason() const;
+
   /// `deep` says that destroying the value may destroy another promise.
   explicit State(bool deep) noexcept : deep_(deep) {}
 
   [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
-  void settle(Status status) noexcept {
+  [[gnu::always_inline]] void settle(Status status) noexcept {
     status_ = status;
     if (!linked()) return;
     unlink();
@@ -129,7 +134,7 @@ class State : public Link, public OnLoopHeap {
   }
 
  private:
-  void destroy() noexcept {
+  [[gnu::noinline]] void destroy() noexcept {
     if (deep_) {
       destroy_without_recursion();
     } else {
@@ -187,9 +192,9 @@ class StateOf : public State {
   }
 
   /// `take`, or throws the reason.
-  T result() {
+  [[gnu::always_inline]] T result() {
     if (rejected()) [[unlikely]]
-      std::rethrow_exception(reason());
+      throw_reason();
     if constexpr (!std::is_void_v<T>) return take();
   }
 
@@ -216,9 +221,9 @@ class StateRef {
     std::swap(state_, other.state_);
     return *this;
   }
-  ~StateRef() { reset(); }
+  [[gnu::always_inline]] ~StateRef() { reset(); }
 
-  void reset() noexcept {
+  [[gnu::always_inline]] void reset() noexcept {
     S* state = std::exchange(state_, nullptr);
     if (state == nullptr) return;
     if constexpr (Produces) {
