@@ -18,3 +18,23 @@ install(FILES
   ${PROJECT_BINARY_DIR}/tickloop-config.cmake
   ${PROJECT_BINARY_DIR}/tickloop-config-version.cmake
   DESTINATION ${package_dir})
+
+set(pkgconfig_libraries -ltickloop_runtime)
+if(TICKLOOP_IO)
+  set(pkgconfig_libraries "-ltickloop -ltickloop_runtime")
+  if(NOT BUILD_SHARED_LIBS)
+    set(pkgconfig_requires tbb)
+  endif()
+endif()
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/tickloop.pc.in tickloop.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tickloop.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(TARGET tickloop-lab)
+  set_target_properties(tickloop-lab PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS tickloop-lab)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  include(CPack)
+endif()

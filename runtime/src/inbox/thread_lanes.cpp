@@ -28,9 +28,7 @@ void remove(Entry*& link) noexcept {
 void retire_at_thread_exit() {
   static const pthread_key_t key = [] {
     pthread_key_t made{};
-    const int error = pthread_key_create(&made, [](void* /*value*/) {
-      while (entries != nullptr) remove(entries);
-    });
+    const int error = pthread_key_create(&made, [](void* /*value*/) { retire_lanes(); });
     if (error != 0)
       throw std::system_error(error, std::generic_category(), "tickloop: pthread_key_create");
     return made;
@@ -51,6 +49,10 @@ void remember_lane(std::shared_ptr<const Inbox> inbox, Lane& lane) {
   forget_abandoned_lanes();
   retire_at_thread_exit();
   entries = new Entry{std::move(inbox), &lane, entries};
+}
+
+void retire_lanes() noexcept {
+  while (entries != nullptr) remove(entries);
 }
 
 void forget_abandoned_lanes() noexcept {

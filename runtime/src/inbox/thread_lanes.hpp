@@ -15,6 +15,9 @@ Lane* find_lane(const Inbox& inbox) noexcept;
 /// destroys the loop and every `Sender`.
 void remember_lane(std::shared_ptr<const Inbox> inbox, Lane& lane);
 
+/// Lets go of every lane, as happens when the thread ends.
+void retire_lanes() noexcept;
+
 /// Lets go of the inboxes whose loop is gone.
 void forget_abandoned_lanes() noexcept;
 

@@ -1,0 +1,27 @@
+# A project outside tickloop that uses it: installed, or with -DFETCH_FROM=URL by FetchContent.
+cmake_minimum_required(VERSION 3.25)
+project(outside LANGUAGES CXX)
+
+if(FETCH_FROM)
+  foreach(package GTest benchmark CLI11 fmt nlohmann_json)
+    set(CMAKE_DISABLE_FIND_PACKAGE_${package} ON)
+  endforeach()
+  set(settings_before "${CMAKE_CXX_FLAGS}|${CMAKE_BUILD_TYPE}|${CMAKE_CXX_STANDARD}")
+  include(FetchContent)
+  FetchContent_Declare(tickloop GIT_REPOSITORY ${FETCH_FROM} GIT_TAG ${FETCH_TAG})
+  FetchContent_MakeAvailable(tickloop)
+  get_target_property(inherited tickloop::tickloop INTERFACE_COMPILE_OPTIONS)
+  if(TARGET tickloop-tests OR inherited
+     OR NOT settings_before STREQUAL "${CMAKE_CXX_FLAGS}|${CMAKE_BUILD_TYPE}|${CMAKE_CXX_STANDARD}")
+    message(FATAL_ERROR "tickloop brought tests or settings into its parent")
+  endif()
+else()
+  find_package(tickloop 0.1 REQUIRED)
+endif()
+
+add_executable(outside main.cpp)
+target_link_libraries(outside PRIVATE tickloop::tickloop)
+
+add_executable(outside-runtime main.cpp)
+target_compile_definitions(outside-runtime PRIVATE RUNTIME_ONLY)
+target_link_libraries(outside-runtime PRIVATE tickloop::runtime)

@@ -1,0 +1,135 @@
+// Each fault gives a clear error, loses no accepted work, and leaves the loop usable.
+#include <pthread.h>
+
+#include "support/fixtures.hpp"
+
+namespace {
+
+class Faults : public testing::Test {
+ protected:
+  /// Calls `schedule` with a task until memory runs out, for each point at which it can.
+  void expect_nothing_lost(const std::function<void(const std::function<void()>&)>& schedule) {
+    int accepted = 0;
+    int ran = 0;
+    const std::function<void()> task = [&ran] { ++ran; };
+    for (std::size_t allowed = 0; allowed < 8; ++allowed) {
+      const auto exhaust = [&] {
+        const counters::FailingAllocations failing(allowed);
+        for (;; ++accepted) schedule(task);
+      };
+      EXPECT_THROW(exhaust(), std::bad_alloc);
+    }
+    schedule(task);
+    loop.run();
+    EXPECT_EQ(ran, accepted + 1);
+  }
+
+  TemporaryFolder folder;
+  Trace trace;
+  tl::Loop loop{{.profile = tl::Profile::node}};
+  tl::Io io{loop};
+};
+
+TEST_F(Faults, NoMemoryForAPost) {
+  expect_nothing_lost([&](const auto& task) { loop.post(task); });
+  expect_nothing_lost([sender = loop.weak_sender()](const auto& task) { sender.post(task); });
+}
+
+TEST_F(Faults, NoMemoryForAThenAMicrotaskOrACoroutine) {
+  const auto settled = tl::Promise<void>::resolve();
+  const auto waits = [&](const std::function<void()>& task) -> tl::Promise<void> {
+    co_await settled;
+    task();
+  };
+  expect_nothing_lost([&](const auto& task) { settled.then(task); });
+  expect_nothing_lost([&](const auto& task) { loop.queue_microtask(task); });
+  expect_nothing_lost(waits);
+}
+
+TEST_F(Faults, NoMemoryForATimerOrAnImmediate) {
+  expect_nothing_lost([&](const auto& task) { loop.after(1ms, task); });
+  expect_nothing_lost(
+      [&](const auto& task) { loop.set_timeout(task, loop.random().below(20) * 1ms); });
+  expect_nothing_lost([&](const auto& task) { loop.set_immediate(task); });
+}
+
+TEST_F(Faults, NoMemoryWhileTheLoopRuns) {
+  int ran = 0;
+  for (int count = 0; count < 20'000; ++count) loop.after(count * 100ns, [&] { ++ran; });
+  std::this_thread::sleep_for(5ms);
+  int failures = 0;
+  for (bool more = true; more;) {
+    try {
+      const counters::FailingAllocations failing(failures == 0 ? 0 : 3);
+      more = loop.run().work_remains;
+    } catch (const std::bad_alloc&) {
+      ++failures;
+    }
+  }
+  EXPECT_GT(failures, 0);
+  EXPECT_EQ(ran, 20'000);
+}
+
+struct ThrowsWhenMoved {
+  ThrowsWhenMoved() = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor)
+  ThrowsWhenMoved(ThrowsWhenMoved&&) { throw std::runtime_error("cannot move"); }
+  void operator()() const { ADD_FAILURE(); }
+};
+
+TEST_F(Faults, ACallableWhoseMoveThrows) {
+  const tl::Sender sender = loop.weak_sender();
+  const std::array<std::function<void()>, 7> ways{[&] { loop.post(ThrowsWhenMoved()); },
+                                                  [&] { sender.post(ThrowsWhenMoved()); },
+                                                  [&] { loop.set_timeout(ThrowsWhenMoved()); },
+                                                  [&] { loop.queue_microtask(ThrowsWhenMoved()); },
+                                                  [&] { loop.set_immediate(ThrowsWhenMoved()); },
+                                                  [&] { tl::yield().then(ThrowsWhenMoved()); },
+                                                  [&] { io.offload(ThrowsWhenMoved()); }};
+  for (const auto& way : ways) {
+    sender.post(trace("before"));
+    EXPECT_EQ(error_of(way), "cannot move");
+    sender.post(trace("after"));
+    loop.run();
+    EXPECT_EQ(trace.take(), "before after");
+  }
+}
+
+TEST_F(Faults, NoThreadCanBeStarted) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer ends the process at such a stack size";
+  const auto path = folder.file("file", "text");
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  pthread_getattr_default_np(&usual);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
+  pthread_setattr_default_np(&impossible);
+  EXPECT_THAT(failure_of(loop, io.read_file(path)).what(),
+              HasSubstr("cannot start the thread tickloop-file"));
+  EXPECT_THAT(error_of([&] { const tl::Monitor monitor(loop); }),
+              HasSubstr("cannot start the thread"));
+  loop.run_until(tl::sleep_for(5ms));
+  pthread_setattr_default_np(&usual);
+  EXPECT_EQ(loop.run_until(io.read_file(path)), "text");
+}
+
+TEST_F(Faults, NoDescriptorIsLeft) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer needs descriptors of its own";
+  const auto path = folder.file("file", "old");
+  tl::TcpNetwork network(io);
+  {
+    const ResourceLimit none_left(RLIMIT_NOFILE, 0);
+    EXPECT_EQ(failure_of(loop, io.read_file(path)).code(), std::errc::too_many_files_open);
+    EXPECT_EQ(failure_of(loop, io.write_file(path, "new")).code(), std::errc::too_many_files_open);
+    EXPECT_EQ(failure_of(loop, network.connect("127.0.0.1", 1)).code(),
+              std::errc::too_many_files_open);
+    EXPECT_THAT(error_of([&] { network.listen("127.0.0.1", 0); }),
+                HasSubstr("Too many open files"));
+    EXPECT_THAT(error_of([&] { static_cast<void>(loop.descriptor()); }),
+                HasSubstr("Too many open files"));
+  }
+  EXPECT_EQ(loop.run_until(io.read_file(path)), "old");
+  EXPECT_GE(loop.descriptor(), 0);
+}
+
+}  // namespace

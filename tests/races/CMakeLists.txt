@@ -1,0 +1,60 @@
+# The inbox's own sources, built alone: under the seeded scheduler, and on real threads. Each is also
+# built with one safeguard cut out, and must then fail.
+set(inbox ${PROJECT_SOURCE_DIR}/runtime/src/inbox)
+set(inbox_sources inbox_consumer.cpp inbox_producer.cpp lane.cpp parker.cpp thread_lanes.cpp)
+
+# race_program(NAME SOURCES... [SCHEDULED] [MUTATE FILE FROM TO])
+function(race_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 race SCHEDULED "" MUTATE)
+  set(own ${CMAKE_CURRENT_BINARY_DIR}/${name}-sources)
+  if(race_MUTATE)
+    list(POP_FRONT race_MUTATE file from to)
+    file(READ ${inbox}/${file} code)
+    string(REPLACE "${from}" "${to}" mutated "${code}")
+    if(mutated STREQUAL code)
+      message(FATAL_ERROR "${name}: ${file} no longer has the text '${from}'")
+    endif()
+    file(CONFIGURE OUTPUT ${own}/inbox/${file} CONTENT "@mutated@" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inbox}/${file})
+  endif()
+  list(TRANSFORM inbox_sources REPLACE ".+" "#include \"inbox/\\0\"" OUTPUT_VARIABLE includes)
+  list(TRANSFORM race_UNPARSED_ARGUMENTS REPLACE ".+" "#include \"\\0\"")
+  list(JOIN includes "\n" library)
+  list(JOIN race_UNPARSED_ARGUMENTS "\n" program)
+  file(CONFIGURE OUTPUT ${own}/all.cpp CONTENT "@library@\n@program@\n" @ONLY)
+
+  add_executable(${name} ${own}/all.cpp)
+  target_include_directories(${name} PRIVATE ${own} $<$<BOOL:${race_SCHEDULED}>:${CMAKE_CURRENT_SOURCE_DIR}/scheduled>
+    .. ${PROJECT_SOURCE_DIR}/runtime/src ${PROJECT_SOURCE_DIR}/runtime/include)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_options(${name} PRIVATE -O1)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  tickloop_warnings(${name})
+endfunction()
+
+function(race_test name expected)
+  add_test(NAME Races.${name} COMMAND ${ARGN})
+  set_tests_properties(Races.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}" SKIP_RETURN_CODE 77)
+endfunction()
+
+set(scheduled races/interleavings.cpp races/scheduler.cpp SCHEDULED)
+set(real races/wake_ups.cpp system/sync.cpp)
+
+race_program(interleavings ${scheduled})
+race_test(EveryInterleavingIsSound "interleavings passed" interleavings 3000)
+race_program(wake-ups ${real})
+race_test(NoWakeUpIsLostOnRealThreads "rounds passed" wake-ups 20000)
+
+race_program(no-second-look ${scheduled} MUTATE parker.hpp "if (!has_work()) futex_wait" "(void)has_work, futex_wait")
+race_test(DroppingTheSecondLookIsCaught "a wake-up was lost" no-second-look 3000)
+race_program(no-horizon ${scheduled} MUTATE inbox_consumer.cpp "has_task_below(horizon_)" "has_task_below(ticket_mask)")
+race_test(DroppingTheHorizonIsCaught "a task ran before" no-horizon 30000)
+race_program(no-merge ${scheduled} MUTATE inbox_consumer.cpp "std::ranges::make_heap(merge_, runs_later)" "(void)0")
+race_test(DroppingTheOrderAcrossProducersIsCaught "a task ran before" no-merge 3000)
+
+# The hunt is tuned for the store buffer of x86-64.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  race_program(no-fence ${real} MUTATE parker.hpp "full_fence()" "(void)0")
+  race_test(DroppingTheFenceIsCaught "a wake-up was lost" no-fence 5000000)
+  set_tests_properties(Races.DroppingTheFenceIsCaught PROPERTIES RUN_SERIAL ON)
+endif()
