@@ -43,15 +43,15 @@ void Inbox::adopt_lanes() noexcept {
 
 // A reader that keeps up with a writer takes each cache line from it while it is still being
 // written, and both run at the speed of cache misses. Letting the writer get ahead avoids that. It
-// is kept up only while tasks arrive at ten million a second or more.
+// is kept up only while tasks arrive at eight million a second or more.
 void Inbox::linger() noexcept {
-  constexpr std::size_t small_batch = 512;
-  constexpr std::size_t worth_it = 30;
-  constexpr std::uint32_t rarest = 4096;
+  constexpr std::size_t small_batch = 1024;
+  constexpr std::size_t worth_it = 64;
+  constexpr std::uint32_t rarest = 256;
   const std::size_t before = backlog();
   if (until_linger_ == 0 || before < 2 || before >= small_batch) return;
   if (--until_linger_ != 0) return;
-  spin_until([] { return false; }, std::chrono::microseconds(3));
+  spin_until([] { return false; }, std::chrono::microseconds(8));
   linger_interval_ = backlog() >= before + worth_it ? 1 : std::min(linger_interval_ * 4, rarest);
   until_linger_ = linger_interval_;
 }

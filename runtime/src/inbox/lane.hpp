@@ -101,7 +101,7 @@ class Lane {
 
  private:
   static constexpr std::size_t segment_size = 128;
-  static constexpr std::size_t prefetch_distance = 8;
+  static constexpr std::size_t prefetch_distance = 16;
 
   struct Segment {
     alignas(cache_line) std::array<Task, segment_size> tasks;
