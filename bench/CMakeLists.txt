@@ -11,6 +11,8 @@ add_library(peers INTERFACE)
 target_include_directories(peers INTERFACE .)
 target_include_directories(peers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${MOODYCAMEL_INCLUDE_DIR})
 target_link_libraries(peers INTERFACE ${UV_LIBRARY})
+# Asio 1.22 does not know that Clang has standard coroutines.
+target_compile_definitions(peers INTERFACE ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 
 file(GLOB sources CONFIGURE_DEPENDS micro/*.cpp)
 tickloop_program(tickloop-bench ${sources})

@@ -221,11 +221,11 @@ TEST(SharedPool, LoopsOnSeveralThreadsShareItAndMessageEachOther) {
 
 TEST(SharedPool, JobsRunInTheHostsArena) {
   if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no workers";
-  const host::Arena arena(2);
   tl::Loop loop;
-  tl::Io io(loop, arena.pool());
-  EXPECT_TRUE(loop.run_until(io.offload([&] { return arena.has_this_thread(); })));
-  EXPECT_FALSE(arena.has_this_thread());
+  tl::Io in_hosts(loop, host::pool_in_own_arena());
+  tl::Io in_private(loop);
+  EXPECT_TRUE(loop.run_until(in_hosts.offload(host::inside_own_arena)));
+  EXPECT_FALSE(loop.run_until(in_private.offload(host::inside_own_arena)));
 }
 
 }  // namespace

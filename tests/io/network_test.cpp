@@ -196,7 +196,8 @@ TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
 
 TEST_P(EachNetwork, AStreamThatIsCutShortDoesNotLookEnded) {
   const std::stop_source source;
-  near.write(std::string(40'000'000, 'x'), source.get_token()).catch_error([] {});
+  const std::size_t size = is_simulated ? 200'000 : 40'000'000;
+  near.write(std::string(size, 'x'), source.get_token()).catch_error([] {});
   source.request_stop();
   near = {};
   EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);

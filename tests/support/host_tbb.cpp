@@ -4,7 +4,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_reduce.h>
 #include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_scheduler_observer.h>
+
 #include <unistd.h>
 
 #include <atomic>
@@ -46,23 +46,19 @@ long parallel_sum(long count) {
 
 bool inside_arena() { return tbb::this_task_arena::current_thread_index() >= 0; }
 
-struct Arena::Observed : tbb::task_arena, tbb::task_scheduler_observer {
-  explicit Observed(int slots)
-      : task_arena(slots), task_scheduler_observer(static_cast<task_arena&>(*this)) {
-    observe();
-  }
-  ~Observed() override { observe(false); }
+namespace {
 
-  void on_scheduler_entry(bool) override { entered = this; }
-  void on_scheduler_exit(bool) override { entered = nullptr; }
+constexpr int odd_width = 37;
 
-  static inline thread_local const Observed* entered = nullptr;
-};
+tbb::task_arena& odd_arena() {
+  static tbb::task_arena arena(odd_width, odd_width - 1);
+  return arena;
+}
 
-Arena::Arena(int slots) : observed_(std::make_shared<Observed>(slots)) {}
+}  // namespace
 
-tickloop::WorkerPool Arena::pool() const { return tickloop::pool_in_arena(*observed_); }
+tickloop::WorkerPool pool_in_own_arena() { return tickloop::pool_in_arena(odd_arena()); }
 
-bool Arena::has_this_thread() const { return Observed::entered == observed_.get(); }
+bool inside_own_arena() { return tbb::this_task_arena::max_concurrency() == odd_width; }
 
 }  // namespace host

@@ -21,17 +21,8 @@ long parallel_sum(long count);
 
 bool inside_arena();
 
-/// An arena of the host's, which knows the threads that are in it.
-class Arena {
- public:
-  explicit Arena(int slots);
-
-  [[nodiscard]] tickloop::WorkerPool pool() const;
-  [[nodiscard]] bool has_this_thread() const;
-
- private:
-  struct Observed;
-  std::shared_ptr<Observed> observed_;
-};
+/// The host's own arena is told from others by its width.
+tickloop::WorkerPool pool_in_own_arena();
+bool inside_own_arena();
 
 }  // namespace host

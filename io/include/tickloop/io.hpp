@@ -164,6 +164,7 @@ class Io {
       const std::stop_token stop = std::get<sizeof...(Args) - 1>(all);
       constexpr std::size_t passed = sizeof...(Args) - (detail::Takes<F, Args...> ? 0 : 1);
       return [&]<std::size_t... I>(std::index_sequence<I...>) {
+        // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
         return launch(stop, site, std::forward<F>(callable), std::get<I>(std::move(all))...);
       }(std::make_index_sequence<passed>());
     } else {

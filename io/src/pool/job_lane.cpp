@@ -6,6 +6,20 @@
 
 namespace tickloop::detail {
 
+namespace {
+
+/// A lane whose task a busy oneTBB has not yet run frees itself later. Until then only oneTBB's own
+/// memory points to it, which a leak checker cannot see.
+void keep_reachable(std::weak_ptr<JobLane> lane) {
+  static auto* const mutex = new std::mutex;
+  static auto* const lanes = new std::vector<std::weak_ptr<JobLane>>;
+  const std::scoped_lock lock(*mutex);
+  std::erase_if(*lanes, [](const auto& each) { return each.expired(); });
+  lanes->push_back(std::move(lane));
+}
+
+}  // namespace
+
 JobLane::JobLane(const char* name, std::size_t limit, std::size_t own_threads,
                  std::unique_ptr<SharedArena> shared_arena)
     : limit_(limit),
@@ -116,6 +130,7 @@ void JobLane::stop() noexcept {
     std::this_thread::sleep_for(std::chrono::microseconds(20));
     lock.lock();
   }
+  if (tasks_ != 0) keep_reachable(weak_from_this());
 }
 
 }  // namespace tickloop::detail

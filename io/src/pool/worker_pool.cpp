@@ -29,6 +29,11 @@ std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted,
   return std::make_shared<JobLane>("tickloop-cpu", limit, 1, SharedArena::make());
 }
 
+void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
+  static auto* const kept = new std::vector<std::shared_ptr<void>>;
+  kept->insert(kept->end(), things);
+}
+
 }  // namespace
 
 Lanes::Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena)
@@ -40,8 +45,7 @@ Lanes::Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena
 Lanes::~Lanes() {
   if (forked()) {
     // Nothing here can be stopped or destroyed without threads that this process does not have.
-    static auto* const inherited = new std::vector<std::shared_ptr<void>>;
-    inherited->insert(inherited->end(), {timers, files, cpu});
+    keep_for_ever({timers, files, cpu});
     return;
   }
   cpu->stop();

@@ -93,7 +93,7 @@ using ReadAs = decltype(Read::of(std::declval<StateOf<T>&>()));
 template <class Read, class T, class R>
 Promise<R> gather_vector(Decider rule, std::span<State* const> sources, Site site) {
   return combine<R>(rule, sources, site,
-                    [](Inputs inputs, const auto* decider, StateOf<R>& result) {
+                    []([[maybe_unused]] Inputs inputs, const auto* decider, StateOf<R>& result) {
                       if (decider != nullptr) {
                         result.reject(decider->source->reason());
                       } else if constexpr (std::is_void_v<R>) {

@@ -154,7 +154,7 @@ std::size_t Inbox::discard() noexcept {
 }
 
 void Inbox::abandon() noexcept {
-  gate_.fetch_or(closed_bit | gone_bit, std::memory_order_relaxed);
+  gate_.fetch_or(closed_bit | gone_bit, std::memory_order_release);  // Partner: `take_ticket`.
   // Partner: `abandoned`. A producer that sees this takes over the consumer's state.
   abandoned_.store(true, std::memory_order_release);
   full_fence();  // Partner: `take_ticket`.

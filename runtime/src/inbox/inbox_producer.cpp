@@ -83,6 +83,8 @@ inline PostResult Inbox::take_ticket(Lane& lane, Admission admission,
       return PostResult::accepted;
     }
   }
+  // Partner: `abandon`. The caller may now destroy a task that the loop has written to.
+  static_cast<void>(gate_.load(std::memory_order_acquire));
   return PostResult::closed;
 }
 

@@ -38,8 +38,8 @@ struct Board {
 
   /// The loop's time.
   [[nodiscard]] Nanos now() const noexcept;
-  [[nodiscard]] std::size_t depth(Source source) const noexcept;
-  [[nodiscard]] Duration oldest(Source source) const noexcept;
+  [[nodiscard]] std::size_t depth(Source from) const noexcept;
+  [[nodiscard]] Duration oldest(Source from) const noexcept;
   /// What the loop is running.
   [[nodiscard]] Account current() const noexcept;
   [[nodiscard]] Snapshot snapshot() const;

@@ -1,6 +1,7 @@
 #include "monitor/ledger.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 namespace tickloop::detail {
@@ -9,7 +10,7 @@ namespace {
 bool is_user_code(Activity activity) noexcept { return activity < Activity::asleep; }
 
 Nanos scaled(Nanos value, double factor) noexcept {
-  return static_cast<Nanos>(static_cast<double>(value) * factor + 0.5);
+  return std::llround(static_cast<double>(value) * factor);
 }
 
 double ratio(Nanos part, Nanos whole) noexcept {
