@@ -134,10 +134,8 @@ TEST(Shutdown, TheLoopListsWhatKeepsItAlive) {
   const tl::Sender sender = loop.sender();
   const std::string first = here(-2);
   const std::string second = here(-2);
-  std::vector<std::string> things;
-  for (const tl::Waiter& thing : loop.keeping_alive())
-    things.push_back(thing.what + " " + tl::to_string(thing.site));
-  EXPECT_THAT(things, ElementsAre("interval " + first, "Sender " + second));
+  EXPECT_EQ(to_string(loop.keeping_alive()),
+            "waiting:\n  Sender at " + second + "\n  interval at " + first);
 }
 
 TEST(Shutdown, EveryOrderOfDestructionIsSafeWithWorkInFlight) {

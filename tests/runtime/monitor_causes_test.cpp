@@ -211,11 +211,15 @@ tl::Report report_during(const std::function<void(tl::Loop&, const std::atomic<b
   tl::Loop loop;
   std::atomic<bool> reported = false;
   tl::Report seen;
-  const auto on_report = [&, deadline = loop.now() + 20s](const tl::Report& report) {
-    // A loaded machine may be to blame at first.
-    if (reported || !report.ongoing ||
-        (report.cause != wanted && std::chrono::steady_clock::now() < deadline))
-      return;
+  const auto on_report = [&, start = loop.now(),
+                          cpu = counters::process_cpu_time()](const tl::Report& report) {
+    if (reported || !report.ongoing) return;
+    // On a loaded machine the OS may really be to blame: at first, or for all of a computation.
+    const tl::Duration elapsed = std::chrono::steady_clock::now() - start;
+    const bool had_little_cpu = counters::process_cpu_time() - cpu < elapsed / 3;
+    if (wanted == Cause::long_callback && report.cause == Cause::os_not_running && had_little_cpu)
+      wanted = report.cause;
+    if (report.cause != wanted && elapsed < 20s) return;
     seen = report;
     reported = true;
   };

@@ -102,11 +102,14 @@ std::uint16_t Host::free_port() noexcept {
 
 Listener Host::open_listener(const Address& address, Site site) {
   Engine& engine = fabric.engine();
-  const auto refuse = [&](int error) { return os_error(error, "listen on " + to_string(address)); };
-  if (address.host != name && address.host != "0.0.0.0" && address.host != "::")
-    throw refuse(EADDRNOTAVAIL);
+
+  if (address.host != name && address.host != "0.0.0.0" && address.host != "::") {
+    throw os_error(EADDRNOTAVAIL, "listen on " + to_string(address) + ", which is neither \"" +
+                                      name + "\" nor 0.0.0.0");
+  }
   const std::uint16_t port = address.port != 0 ? address.port : free_port();
-  if (port == 0 || acceptors.contains(port)) throw refuse(EADDRINUSE);
+  if (port == 0 || acceptors.contains(port))
+    throw os_error(EADDRINUSE, "listen on " + to_string(address));
   return make_listener(engine, std::make_unique<SimulatedAcceptor>(*this, port), site);
 }
 

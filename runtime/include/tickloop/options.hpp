@@ -156,6 +156,9 @@ struct Waiter {
   Site site;
 };
 
+/// A line for each place.
+std::string to_string(const std::vector<Waiter>& waiters);
+
 enum class ShutdownMode : std::uint8_t {
   drain,    ///< Runs until the loop is empty or the deadline, and discards the rest.
   discard,  ///< Runs no callback.

@@ -72,3 +72,7 @@ std::string describe(std::string_view heading, const std::vector<Waiter>& waiter
 }
 
 }  // namespace tickloop::detail
+
+std::string tickloop::to_string(const std::vector<Waiter>& waiters) {
+  return waiters.empty() ? "nothing" : detail::describe("waiting:", waiters);
+}

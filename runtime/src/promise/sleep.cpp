@@ -14,9 +14,11 @@ detail::Timeout::Timeout(Duration limit, const std::stop_token& stop, Site site)
   Engine& engine = Engine::current();
   Deferred<void> expiry = with_resolvers();
   expiry_ = expiry.promise;
-  auto expire = [resolver = std::move(expiry.resolver), site] {
+  auto expire = [resolver = std::move(expiry.resolver), site, limit] {
     resolver.reject(std::system_error(std::make_error_code(std::errc::timed_out),
-                                      "with_timeout at " + to_string(site)));
+                                      "with_timeout at " + to_string(site) + " gave up after " +
+                                          std::to_string(limit / std::chrono::microseconds(1)) +
+                                          " us"));
   };
   timer_ =
       engine.timers.start_at(TaskInit(std::move(expire)), later(engine.clock.now(), limit), site);
@@ -47,7 +49,8 @@ Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site 
   const TimerId timer = engine.timers.start_at(
       TaskInit([resolver = std::move(slept.resolver)] { resolver.resolve(); }), deadline, site);
   detail::cancel_on(
-      stop, slept.promise, [] { return "sleep"; }, [&engine, timer] { engine.clear(timer); }, site);
+      stop, slept.promise, [site] { return "sleep at " + to_string(site); },
+      [&engine, timer] { engine.clear(timer); }, site);
   return std::move(slept.promise);
 }
 

@@ -51,7 +51,8 @@ auto ignoring(F&& callable) {
     return std::forward<F>(callable);
   } else {
     static_assert(std::is_invocable_v<std::decay_t<F>&>,
-                  "the callback takes neither the value that it is given nor no argument");
+                  "this callback must take the value that it is given, or nothing. A handler of "
+                  "errors is given a std::exception_ptr");
     return
         [callable = std::forward<F>(callable)](Args... /*unused*/) mutable { return callable(); };
   }
