@@ -152,9 +152,10 @@ TEST_P(EachNetwork, ABusyLoopStillServesItsStreams) {
 TEST_P(EachNetwork, ShutdownNamesWhatWasOpen) {
   listener.ref();
   far.read().then([] {});
+  const std::string place = here(-1);
   const std::string report = to_string(loop.shutdown({.deadline = 10ms}));
   EXPECT_THAT(report, AllOf(HasSubstr("listener on"), HasSubstr("read from"),
-                            HasSubstr("a promise handler at " + here(-2))));
+                            HasSubstr("a promise handler at " + place)));
   EXPECT_THAT(loop.keeping_alive(), IsEmpty());
 }
 
