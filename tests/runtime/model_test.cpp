@@ -7,16 +7,17 @@
 
 namespace {
 
-TEST(Model, TimersRunAsASortedMapSays) {
-  tl::for_each_seed({.count = 60}, [](tl::Loop& loop) {
+/// Sets timers with delays from `draw`, and clears some, both before the run and from callbacks.
+void check_timers_against_a_map(int rounds_before_run,
+                                const std::function<std::uint64_t(tl::Random&)>& draw) {
+  tl::for_each_seed({.count = 60}, [&](tl::Loop& loop) {
     using Key = std::pair<tl::TimePoint, int>;
     std::map<Key, tl::TimerId> model;
     std::vector<std::pair<Key, tl::TimerId>> ever;
     tl::Random& random = loop.random();
     std::function<void()> act = [&] {
-      for (std::uint64_t count = random.below(5); count > 0 && ever.size() < 1500; --count) {
-        // Every level of the wheel, and many ties.
-        const Key key{loop.now() + tl::Duration(random.below(8) << random.below(50)), ever.size()};
+      for (std::uint64_t count = random.below(5); count > 0 && ever.size() < 2500; --count) {
+        const Key key{loop.now() + tl::Duration(draw(random)), ever.size()};
         model[key] = loop.at(key.first, [&, key] {
           ASSERT_EQ(model.begin()->first, key);
           ASSERT_EQ(loop.now(), key.first);
@@ -30,10 +31,20 @@ TEST(Model, TimersRunAsASortedMapSays) {
         ASSERT_EQ(loop.clear(id), model.erase(key) == 1);
       }
     };
-    for (int count = 0; count < 200; ++count) act();
+    for (int count = 0; count < rounds_before_run; ++count) act();
     loop.run();
     ASSERT_THAT(model, IsEmpty());
   });
+}
+
+TEST(Model, TimersOnEveryLevelOfTheWheelRunAsASortedMapSays) {
+  check_timers_against_a_map(
+      200, [](tl::Random& random) { return random.below(8) << random.below(50); });
+}
+
+TEST(Model, TimersThatCrowdATickRunAsASortedMapSays) {
+  // An odd step reaches every bit of a deadline, and so few steps make many ties.
+  check_timers_against_a_map(600, [](tl::Random& random) { return random.below(3000) * 301; });
 }
 
 TEST(Model, TheInboxIsABoundedQueueWhicheverThreadPosts) {

@@ -70,7 +70,7 @@ class Lane {
 
   Task& take() noexcept {
     if (visible_ - read_ > prefetch_distance && read_index_ + prefetch_distance < segment_size) {
-      __builtin_prefetch(&read_segment_->tasks[read_index_ + prefetch_distance]);
+      prefetch_for_read(&read_segment_->tasks[read_index_ + prefetch_distance]);
     }
     ++read_;
     return read_segment_->tasks[read_index_++];

@@ -116,7 +116,7 @@ CallbackId Engine::start_immediate(TaskInit callback, Site site) {
   return id;
 }
 
-[[gnu::flatten]] bool Engine::clear(CallbackId id) noexcept {
+bool Engine::clear_any(CallbackId id) noexcept {
   if (!table.live(id)) return false;
   const Kind kind = table.kind(id);
   if (kind == Kind::delay_list) return false;

@@ -156,10 +156,10 @@ class Engine : public Queues {
 
   /// Runs the next timer of a batch that has one. No checkpoint follows.
   void run_timer() {
-    const TimerId id = timers.next();
-    const Callback& timer = table[id.index];
-    run_due(table.kind(id) == Kind::arrival ? Source::io : Source::timer, timer.task.site,
-            timer.task.stamp, timer.deadline, [this] { timers.run_next(); });
+    const auto [deadline, id] = timers.next();
+    const Task& task = table.task(id);
+    run_due(table.kind(id) == Kind::arrival ? Source::io : Source::timer, task.site, task.stamp,
+            deadline, [this] { timers.run_next(); });
   }
 
   /// Runs a callback that was set at `stamp` to run at `due`. No checkpoint follows.
@@ -197,7 +197,9 @@ class Engine : public Queues {
   }
 
   CallbackId start_immediate(TaskInit callback, Site site);
-  bool clear(CallbackId id) noexcept;
+  bool clear(CallbackId id) noexcept {
+    return (probe == nullptr && timers.clear_quickly(id)) || clear_any(id);
+  }
   void set_referenced(CallbackId id, bool referenced) noexcept;
 
   [[nodiscard]] bool has_surplus() const noexcept;
@@ -233,6 +235,7 @@ class Engine : public Queues {
   bool running = false;
 
  private:
+  [[gnu::noinline]] bool clear_any(CallbackId id) noexcept;
   [[nodiscard]] bool alive_otherwise() const noexcept;
   [[nodiscard]] bool slice_is_over() const noexcept;
   /// Grows with each task, and with each checkpoint that its budget cut short.

@@ -29,7 +29,7 @@ void Frames::schedule() noexcept {
 
 CallbackId Frames::request(TaskInit callback, Site site) {
   const CallbackId id = engine_.table.add_to(callbacks_, engine_.heap, callback, site, Kind::frame);
-  engine_.table[id.index].task.stamp = engine_.clock.stamp();
+  engine_.table.task(id).stamp = engine_.clock.stamp();
   if (due_ == never && !under_way_) schedule();
   return id;
 }
@@ -69,7 +69,7 @@ bool Frames::run_next() {
       counts_.late += lateness_ > period_ / 2 ? 1U : 0U;
       counts_.dropped += static_cast<std::uint64_t>(lateness_ / period_);
     }
-    const Task& task = engine_.table[id.index].task;
+    const Task& task = engine_.table.task(id);
     engine_.run_due(Source::frame, task.site, task.stamp, was_due_, [&] { engine_.table.run(id); });
     return true;
   }

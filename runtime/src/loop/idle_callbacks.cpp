@@ -19,7 +19,7 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
   drop_cleared();
   CallbackTable& table = engine_.table;
   const CallbackId id = table.add_to(callbacks_, engine_.heap, callback, site, Kind::idle);
-  table[id.index].task.stamp = engine_.clock.stamp();
+  table.task(id).stamp = engine_.clock.stamp();
   engine_.deadlines_changed();
   if (timeout == Duration::zero()) return id;
 
@@ -29,11 +29,12 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
     engine_.table.run(id);
   };
   try {
+    Schedule& schedule = table.add_schedule(id);
     const TimerId timer =
         engine_.timers.start_at(TaskInit(time_out), later(engine_.clock.now(), timeout), site);
     table.set_referenced(timer, false);
-    table[id.index].previous = timer.index;
-    table[id.index].next = timer.generation;
+    schedule.previous = timer.index;
+    schedule.next = timer.generation;
   } catch (...) {
     table.remove(id);
     throw;
@@ -42,8 +43,9 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
 }
 
 void IdleCallbacks::clear_timeout_of(CallbackId id) noexcept {
-  const Callback& callback = engine_.table[id.index];
-  engine_.clear({callback.previous, callback.next});
+  if (!engine_.table.has_schedule(id)) return;
+  const Schedule& schedule = engine_.table.schedule(id.index);
+  engine_.clear({schedule.previous, schedule.next});
 }
 
 void IdleCallbacks::drop_cleared() noexcept {
@@ -65,7 +67,7 @@ bool IdleCallbacks::run_in_period() {
   const CallbackId id = callbacks_.pop();
   clear_timeout_of(id);
   deadline_ = {std::min(period_end_, engine_.next_deadline()), false};
-  const Task& task = engine_.table[id.index].task;
+  const Task& task = engine_.table.task(id);
   engine_.run_due(Source::idle, task.site, task.stamp, never, [&] { engine_.table.run(id); });
   return true;
 }

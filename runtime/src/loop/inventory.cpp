@@ -47,8 +47,8 @@ std::vector<Waiter> keeping_alive(const Engine& engine) {
                                "idle phase hook",
                                "prepare hook"};
     if (engine.table.referenced(id))
-      things.push_back({names.at(static_cast<std::size_t>(engine.table.kind(id))),
-                        engine.table[id.index].task.site});
+      things.push_back(
+          {names.at(static_cast<std::size_t>(engine.table.kind(id))), engine.table.task(id).site});
   });
   engine.holds.for_each([&](const Hold& hold) {
     if (hold.referenced()) things.push_back({hold.describe(), hold.site()});

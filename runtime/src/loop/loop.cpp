@@ -17,13 +17,14 @@ using detail::TaskInit;
 
 namespace detail {
 
-constinit thread_local LoopState* current_loop = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local LoopState* current_loop = nullptr;
 
 void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
 
 Engine& engine_of(const Loop& loop) {
-  static_cast<void>(loop.own());
-  return Engine::current();
+  Queues& queues = loop.own();
+  queues.disturbed = true;
+  return static_cast<Engine&>(queues);
 }
 
 }  // namespace detail

@@ -22,7 +22,7 @@ void PhaseHooks::queue_each() {
       const auto call = [&table, id] {
         if (table.live(id)) table.call(id);
       };
-      if (table.kind(id) == kind) engine_.enqueue(Source::hook, call, table[id.index].task.site);
+      if (table.kind(id) == kind) engine_.enqueue(Source::hook, call, table.task(id).site);
     }
   }
 }

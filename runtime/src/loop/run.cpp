@@ -73,17 +73,27 @@ int Engine::run_posts(int most) {
   source = Source::posted;
   disturbed = false;
   ++callbacks_run_;
-  int count = 0;
+  int left = most;
+  const auto may_go_on = [&] {
+    return left > 0 && !disturbed && mail.completions.quiet() && mail.expiries.quiet();
+  };
   try {
-    do {
-      ++count;
-      (local.empty() ? mail.posts.take() : local.pop()).run();
-    } while (count < most && !disturbed && (!local.empty() || mail.posts.has_gathered()) &&
-             mail.completions.quiet() && mail.expiries.quiet());
+    if (local.empty()) {
+      // While the inbox has tasks, nothing joins the local queue.
+      do {
+        --left;
+        mail.posts.take().run();
+      } while (may_go_on() && mail.posts.has_gathered());
+    } else {
+      do {
+        --left;
+        local.pop().run();
+      } while (may_go_on() && !local.empty());
+    }
   } catch (...) {
     hooks.report_error();
   }
-  return count;
+  return most - left;
 }
 
 void Engine::stop() noexcept {

@@ -48,8 +48,9 @@ void Sleeper::wait(TimePoint deadline, TimePoint limit) {
   }
   const TimePoint now = SteadyClock::now();
   if (mode_ != Wait::precise && deadline == engine_.timers.earliest() && timers_are_dense(now)) {
-    sleep(std::max(deadline, std::min({now + window, engine_.frames.due(), limit})), now,
-          tidy_time);
+    // The timer lane would double the wake-ups, to save less lateness than the window adds.
+    block(std::min(std::max(deadline, std::min({now + window, engine_.frames.due(), limit})),
+                   tidy_time));
   } else if (deadline <= now + margin()) {
     spin_to(deadline);
   } else {
@@ -79,8 +80,16 @@ void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {
     hear_bell();
     return;
   }
-  const TimePoint latest =
-      std::min(set_alarm(deadline, now) ? later(deadline, alarm_grace) : deadline, tidy_time);
+  block(std::min(set_alarm(deadline, now) ? later(deadline, alarm_grace) : deadline, tidy_time));
+  if (deadline == never) return;
+  // Three steps down for each one up settle on the lower quartile.
+  if (const Duration late = SteadyClock::now() - deadline; late >= 0us) {
+    wake_latency_ =
+        std::clamp<Duration>(wake_latency_ + (late > wake_latency_ ? 1us : -3us), 2us, 100us);
+  }
+}
+
+void Sleeper::block(TimePoint latest) {
   const auto is_roused = [this] { return roused(); };
   if (engine_.poller.watching()) {
     engine_.poller.sleep(is_roused, latest);
@@ -88,12 +97,6 @@ void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {
     engine_.mailbox->parker.park(is_roused, [&] { return engine_.mailbox->sleep_limit(latest); });
   }
   hear_bell();
-  if (deadline == never) return;
-  // Three steps down for each one up settle on the lower quartile.
-  if (const Duration late = SteadyClock::now() - deadline; late >= 0us) {
-    wake_latency_ =
-        std::clamp<Duration>(wake_latency_ + (late > wake_latency_ ? 1us : -3us), 2us, 100us);
-  }
 }
 
 void Sleeper::spin_to(TimePoint deadline) {

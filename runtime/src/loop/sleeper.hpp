@@ -40,6 +40,7 @@ class Sleeper {
   [[nodiscard]] bool has_senders() const noexcept;
   void spin_to(TimePoint deadline);
   void sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time);
+  void block(TimePoint latest);
   [[nodiscard]] Duration margin() const noexcept;
   bool timers_are_dense(TimePoint now) noexcept;
 

@@ -12,7 +12,7 @@
 
 namespace tickloop::detail {
 
-constinit thread_local bool woke_a_thread = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool woke_a_thread = false;
 
 void futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint deadline) noexcept {
   const timespec until = to_timespec(deadline.time_since_epoch());

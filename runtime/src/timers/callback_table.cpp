@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <span>
 
 namespace tickloop::detail {
 namespace {
@@ -19,74 +20,105 @@ CallbackTable::CallbackTable() noexcept : first_generation_(spread_generation())
 
 CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
   const std::uint32_t index = occupy();
-  Callback& callback = (*this)[index];
+  Task& slot = this->task({index});
   try {
-    task.fill(callback.task, site);
+    task.fill(slot, site);
   } catch (...) {
     vacate(index);
     throw;
   }
-  callback.previous = callback.next = no_index;
   referenced_ += referenced ? 1 : 0;
-  Tag& tag = tags_[index];
-  tag = {tag.generation + 1, kind, referenced, callback.task.needs_destroying()};
-  return {index, tag.generation};
+  const bool needs_destroying = slot.needs_destroying();
+  traits_[index] = {kind, referenced, needs_destroying};
+  tags_[index] |= is_timer(kind) && referenced && !needs_destroying ? both_bits : live_bit;
+  return id_of(index);
+}
+
+Schedule& CallbackTable::add_schedule(CallbackId id) {
+  std::unique_ptr<Schedules>& schedules = chunks_[id.index / chunk_size].schedules;
+  if (!schedules) schedules = std::make_unique<Schedules>();
+  tags_[id.index] &= ~plain_bit;
+  traits_[id.index].has_schedule = true;
+  return schedule(id.index) = {};
 }
 
 inline std::uint32_t CallbackTable::occupy() {
-  if (open_chunks_.empty()) [[unlikely]]
-    grow();
+  if (vacancy_count_ == 0) [[unlikely]]
+    refill_vacancies();
+  return vacancies_[--vacancy_count_];
+}
+
+// Takes all that are free of 64 neighbours, to be used from the lowest up.
+[[gnu::noinline]] void CallbackTable::refill_vacancies() {
+  if (open_chunks_.empty()) grow();
   const std::uint32_t number = open_chunks_.back();
   Chunk& chunk = chunks_[number];
-  if (!chunk.callbacks) [[unlikely]] {
-    chunk.callbacks = std::make_unique_for_overwrite<Callbacks>();
+  if (!chunk.tasks) {
+    chunk.tasks = std::make_unique_for_overwrite<Tasks>();
   } else if (chunk.used == 0) {
     --empty_chunks_;
   }
-  if (++chunk.used == chunk_size) open_chunks_.pop_back();
   std::uint32_t word = 0;
   while (~chunk.occupied[word] == 0) ++word;
-  const auto bit = static_cast<std::uint32_t>(std::countr_one(chunk.occupied[word]));
-  chunk.occupied[word] |= std::uint64_t{1} << bit;
-  return number * chunk_size + word * 64 + bit;
+  std::uint64_t free = ~std::exchange(chunk.occupied[word], ~std::uint64_t{0});
+  const auto count = static_cast<std::uint32_t>(std::popcount(free));
+  for (std::uint32_t place = count; free != 0; free &= free - 1) {
+    const std::uint32_t index =
+        number * chunk_size + word * 64 + static_cast<std::uint32_t>(std::countr_zero(free));
+    vacancies_[--place] = index;
+    prefetch_for_write(&chunk.tasks->slots[index % chunk_size]);
+    prefetch_for_write(&tags_[index]);
+  }
+  vacancy_count_ = count;
+  chunk.used += count;
+  if (chunk.used == chunk_size) open_chunks_.pop_back();
 }
 
 void CallbackTable::grow() {
   const std::size_t count = chunks_.size() + 1;
   open_chunks_.reserve(std::bit_ceil(count));
-  tags_.resize(count * chunk_size, {.generation = first_generation_});
+  tags_.resize(count * chunk_size, first_generation_);
+  traits_.resize(count * chunk_size);
   chunks_.emplace_back();
+  size_ = count * chunk_size;
   open_chunks_.push_back(static_cast<std::uint32_t>(count - 1));
 }
 
 inline void CallbackTable::end(CallbackId id) noexcept {
-  Tag& tag = tags_[id.index];
-  ++tag.generation;
-  referenced_ -= tag.referenced ? 1 : 0;
+  tags_[id.index] = ended(id);
+  referenced_ -= referenced(id) ? 1 : 0;
 }
 
 inline void CallbackTable::vacate(std::uint32_t index) noexcept {
-  Chunk& chunk = chunks_[index / chunk_size];
-  if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
-  chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
-  if (--chunk.used == 0) ++empty_chunks_;
+  if (vacancy_count_ == vacancies_.size()) [[unlikely]]
+    return_vacancies();
+  vacancies_[vacancy_count_++] = index;
+}
+
+[[gnu::noinline]] void CallbackTable::return_vacancies() noexcept {
+  for (const std::uint32_t index : std::span(vacancies_).first(std::exchange(vacancy_count_, 0))) {
+    Chunk& chunk = chunks_[index / chunk_size];
+    if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
+    chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
+    if (--chunk.used == 0) ++empty_chunks_;
+  }
 }
 
 void CallbackTable::remove(CallbackId id) noexcept {
   end(id);
   if (id.index == calling_) return;
-  if (tags_[id.index].needs_destroying) (*this)[id.index].task.destroy();
+  if (traits_[id.index].needs_destroying) task(id).destroy();
   vacate(id.index);
 }
 
 void CallbackTable::run(CallbackId id) {
   end(id);
   const OnExit finish([&] { vacate(id.index); });
-  (*this)[id.index].task.run();
+  task(id).run();
 }
 
 void CallbackTable::call(CallbackId id) {
-  Task& task = (*this)[id.index].task;
+  Task& task = this->task(id);
   calling_ = id.index;
   const OnExit finish([&] {
     calling_ = no_index;
@@ -98,19 +130,24 @@ void CallbackTable::call(CallbackId id) {
 }
 
 void CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
-  if (!live(id) || std::exchange(tags_[id.index].referenced, referenced) == referenced) return;
+  if (!live(id) || traits_[id.index].referenced == referenced) return;
+  tags_[id.index] &= ~plain_bit;
+  traits_[id.index].referenced = referenced;
   referenced_ = referenced ? referenced_ + 1 : referenced_ - 1;
 }
 
 void CallbackTable::trim() noexcept {
   if (!has_surplus()) return;
+  return_vacancies();
   // The lowest chunks are kept, and used first.
   std::ranges::sort(open_chunks_, std::greater<>());
   for (auto number = open_chunks_.begin(); has_surplus(); ++number) {
     Chunk& chunk = chunks_[*number];
-    if (!chunk.callbacks || chunk.used != 0) continue;
-    release_pages(chunk.callbacks.get(), sizeof(Callbacks));
-    chunk.callbacks.reset();
+    if (!chunk.tasks || chunk.used != 0) continue;
+    release_pages(chunk.tasks.get(), sizeof(Tasks));
+    chunk.tasks.reset();
+    if (chunk.schedules) release_pages(chunk.schedules.get(), sizeof(Schedules));
+    chunk.schedules.reset();
     --empty_chunks_;
   }
 }

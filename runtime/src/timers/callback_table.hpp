@@ -40,21 +40,20 @@ constexpr bool is_javascript_timer(Kind kind) noexcept {
   return kind == Kind::timeout || kind == Kind::interval;
 }
 
-struct Callback {
-  Task task;
+/// What only some callbacks need: those that repeat, Node's timers, and idle callbacks that time
+/// out.
+struct Schedule {
   TimePoint deadline;
   /// The period, or a JavaScript timer's delay.
-  Duration delay;
+  Duration delay{};
   /// Neighbours in a `delay_list`. An idle callback keeps the id of its timeout here.
-  std::uint32_t previous;
-  std::uint32_t next;
-  /// How many JavaScript timers deep this one was set.
-  std::uint8_t nesting;
+  std::uint32_t previous = no_index;
+  std::uint32_t next = no_index;
 };
 
-/// An id is an index and a generation, which changes when the id ends. Callbacks never move. What
-/// it takes to check or clear an id is kept apart from them, so that among a million timers that
-/// costs one cache miss.
+/// An id is an index and a generation, which changes when the id ends. Tasks never move. What it
+/// takes to check or clear an id is one word, kept apart from the rest, so that the words of a
+/// million timers fit the processor's caches.
 class CallbackTable {
  public:
   CallbackTable() noexcept;
@@ -70,29 +69,55 @@ class CallbackTable {
   }
 
   [[nodiscard]] bool live(CallbackId id) const noexcept {
-    return id.index < tags_.size() && tags_[id.index].generation == id.generation &&
-           id.generation % 2 == 1;
+    return id.index < size_ && (tags_[id.index] | plain_bit) == (id.generation | both_bits);
   }
-  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return tags_[id.index].kind; }
-  [[nodiscard]] bool referenced(CallbackId id) const noexcept { return tags_[id.index].referenced; }
+
+  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return traits_[id.index].kind; }
+  [[nodiscard]] bool referenced(CallbackId id) const noexcept {
+    return traits_[id.index].referenced;
+  }
   [[nodiscard]] CallbackId id_of(std::uint32_t index) const noexcept {
-    return {index, tags_[index].generation};
+    return {index, tags_[index] | both_bits};
   }
-  Callback& operator[](std::uint32_t index) const noexcept {
-    return (*chunks_[index / chunk_size].callbacks)[index % chunk_size];
+  [[nodiscard]] Task& task(CallbackId id) const noexcept {
+    return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
+  }
+
+  /// How many JavaScript timers deep this one was set, up to 7.
+  [[nodiscard]] std::uint8_t nesting(CallbackId id) const noexcept {
+    return traits_[id.index].nesting;
+  }
+  void set_nesting(CallbackId id, std::uint8_t depth) noexcept {
+    traits_[id.index].nesting = depth & 7U;
+  }
+
+  Schedule& add_schedule(CallbackId id);
+  [[nodiscard]] bool has_schedule(CallbackId id) const noexcept {
+    return traits_[id.index].has_schedule;
+  }
+  [[nodiscard]] Schedule& schedule(std::uint32_t index) const noexcept {
+    return (*chunks_[index / chunk_size].schedules)[index % chunk_size];
   }
 
   /// `id` may be stale.
   void prefetch(CallbackId id) const noexcept {
-    __builtin_prefetch(&tags_[id.index]);
-    if (const auto& callbacks = chunks_[id.index / chunk_size].callbacks) {
-      __builtin_prefetch(&(*callbacks)[id.index % chunk_size].task);
-      __builtin_prefetch(&(*callbacks)[id.index % chunk_size].deadline);
-    }
+    prefetch_for_write(&tags_[id.index]);
+    prefetch_for_read(&traits_[id.index]);
+    if (chunks_[id.index / chunk_size].tasks) prefetch_for_read(&task(id));
   }
 
   /// Ends a live id. If its callback is running, that is destroyed when it returns.
   void remove(CallbackId id) noexcept;
+  /// The same for the commonest case, a referenced timer with no schedule and nothing to destroy.
+  /// It may refuse even that. It calls nothing, so that its cache miss overlaps the caller's next.
+  bool remove_quickly(CallbackId id) noexcept {
+    const bool plain = id.index < size_ && tags_[id.index] == (id.generation | both_bits);
+    if (!plain || vacancy_count_ == vacancies_.size()) return false;
+    tags_[id.index] = ended(id);
+    --referenced_;
+    vacancies_[vacancy_count_++] = id.index;
+    return true;
+  }
   /// Ends a live id, and calls its callback.
   void run(CallbackId id);
   /// Calls the callback of a live id, and keeps it.
@@ -104,7 +129,7 @@ class CallbackTable {
   /// `visit` is given each live id, and may add and remove ids.
   template <class F>
   void for_each(const F& visit) const {
-    for (std::uint32_t index = 0; index < tags_.size(); ++index) {
+    for (std::uint32_t index = 0; index < size_; ++index) {
       if (live(id_of(index))) visit(id_of(index));
     }
   }
@@ -114,31 +139,50 @@ class CallbackTable {
   void trim() noexcept;
 
  private:
-  static constexpr std::uint32_t chunk_size = 256;
-  using Callbacks = std::array<Callback, chunk_size>;
-  static constexpr std::size_t kept_chunks = idle_reserve_bytes / sizeof(Callbacks);
+  // A tag is a generation above these bits. An id has both set. "Plain" is for `remove_quickly`.
+  static constexpr std::uint32_t live_bit = 1;
+  static constexpr std::uint32_t plain_bit = 2;
+  static constexpr std::uint32_t both_bits = live_bit | plain_bit;
 
-  struct Tag {
-    /// Odd while the id is live.
-    std::uint32_t generation;
+  static constexpr std::uint32_t ended(CallbackId id) noexcept {
+    return (id.generation | both_bits) + 1;
+  }
+
+  struct Traits {
     Kind kind;
-    bool referenced;
-    bool needs_destroying;
+    bool referenced : 1;
+    bool needs_destroying : 1;
+    bool has_schedule : 1;
+    std::uint8_t nesting : 3;
   };
 
+  static constexpr std::uint32_t chunk_size = 256;
+  struct alignas(sizeof(Task)) Tasks {
+    std::array<Task, chunk_size> slots;
+  };
+  using Schedules = std::array<Schedule, chunk_size>;
+  static constexpr std::size_t kept_chunks =
+      idle_reserve_bytes / (sizeof(Tasks) + sizeof(Schedules));
+
   struct Chunk {
-    std::unique_ptr<Callbacks> callbacks;
-    /// A bit for each callback.
+    std::unique_ptr<Tasks> tasks;
+    /// Made when the first of the tasks needs one.
+    std::unique_ptr<Schedules> schedules;
+    /// A bit for each task.
     std::array<std::uint64_t, chunk_size / 64> occupied{};
     std::uint32_t used = 0;
   };
 
   std::uint32_t occupy();
+  void refill_vacancies();
   void grow();
   void end(CallbackId id) noexcept;
   void vacate(std::uint32_t index) noexcept;
+  void return_vacancies() noexcept;
 
-  std::vector<Tag> tags_;
+  std::size_t size_ = 0;
+  std::vector<std::uint32_t> tags_;
+  std::vector<Traits> traits_;
   std::vector<Chunk> chunks_;
   /// The chunks that have a vacancy. Its capacity is at least the number of chunks.
   std::vector<std::uint32_t> open_chunks_;
@@ -147,6 +191,10 @@ class CallbackTable {
   std::size_t referenced_ = 0;
   /// Those that are allocated.
   std::size_t empty_chunks_ = 0;
+  /// Free indices that their chunks count as occupied. Chunks are told in batches, because the
+  /// fewer instructions a clear takes, the more of its cache misses overlap.
+  std::size_t vacancy_count_ = 0;
+  std::array<std::uint32_t, 128> vacancies_{};
 };
 
 }  // namespace tickloop::detail

@@ -1,18 +1,16 @@
 // Keeps ids in the order of their deadlines, and of their arrival where those tie. Loop thread
 // only.
 //
-// A hierarchical wheel holds what is still ahead, so that adding is O(1). What it gives up passes
-// through a small heap, which makes the order exact to the nanosecond. An id that was cleared is
+// A hierarchical wheel holds what is still ahead, so that adding is O(1). The tick that has come is
+// put in exact order by `CurrentTick`. An id that was cleared is
 // not looked for: it is skipped when met, and swept out once three in four are such.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
-
-#include "tickloop/detail/block_queue.hpp"
 #include "timers/callback_table.hpp"
+#include "timers/current_tick.hpp"
 
 namespace tickloop::detail {
 
@@ -22,7 +20,7 @@ class TimerWheel {
 
   void add(TimePoint deadline, CallbackId id);
   /// An id that may be in the wheel has ended.
-  void note_cleared() noexcept;
+  void note_cleared() noexcept { ++cleared_; }
 
   /// No deadline is earlier. It can be that of an id that has been cleared.
   [[nodiscard]] TimePoint earliest() const noexcept { return earliest_; }
@@ -33,34 +31,25 @@ class TimerWheel {
   void sweep() noexcept;
 
   /// Moves the ids that are due at `now` to `due`, in order.
-  void collect(TimePoint now, IdQueue& due);
+  void collect(TimePoint now, TimerQueue& due);
 
  private:
-  static constexpr int tick_bits = 12;  // About 4 us.
+  static constexpr int tick_bits = CurrentTick::bits;
   static constexpr int slot_bits = 6;
   static constexpr std::size_t slots_per_level = 1U << slot_bits;
   static constexpr std::size_t level_count = (63 - tick_bits + slot_bits - 1) / slot_bits;
 
-  struct Entry {
-    TimePoint deadline;
-    CallbackId id;
-  };
-  using Entries = BlockQueue<Entry, 512>;
-
   struct Slot {
-    Entries entries;
+    TimerQueue entries;
     TimePoint earliest = never;
   };
 
-  struct NearEntry : Entry {
-    std::uint64_t arrival;
-  };
-
-  void place(const Entry& entry);
+  [[nodiscard]] bool mostly_cleared() const noexcept { return cleared_ * 4 > size_ * 3; }
+  void place(TimePoint deadline, CallbackId id);
   [[nodiscard]] std::size_t first_slot() const noexcept;
-  Entries empty_slot(std::size_t index) noexcept;
+  TimerQueue empty_slot(std::size_t index) noexcept;
+  void enter(std::size_t index);
   void spread();
-  void pop_near() noexcept;
 
   void sweep_slot(std::size_t index) noexcept;
   void find_earliest() noexcept;
@@ -68,15 +57,14 @@ class TimerWheel {
   Heap& heap_;
   const CallbackTable& table_;
   TimePoint earliest_ = never;
-  /// Entries up to this tick are in `near_`. A later one is at the level of the highest group of
+  /// Entries up to this tick are in `current_`. A later one is at the level of the highest group of
   /// bits in which its tick differs from this.
   std::int64_t cursor_ = 0;
   std::size_t size_ = 0;
   std::size_t cleared_ = 0;
-  std::uint64_t arrivals_ = 0;
-  std::vector<NearEntry> near_;
+  CurrentTick current_;
   /// The entries of a slot that is being spread; not empty only after running out of memory.
-  Entries spreading_;
+  TimerQueue spreading_;
   std::array<std::uint64_t, level_count> occupied_{};
   std::array<Slot, level_count * slots_per_level> slots_;
 };

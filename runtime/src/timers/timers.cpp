@@ -33,121 +33,127 @@ template <class F>
 TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
   const TimerId id = table_.add(task, site, kind, true);
   try {
-    arm(id, table_[id.index]);
+    arm(id);
   } catch (...) {
     table_.remove(id);
     throw;
   }
   ++count_;
-  table_[id.index].task.stamp = clock_.stamp();
+  table_.task(id).stamp = clock_.stamp();
   deadlines_changed(loop_);
   return id;
 }
 
 [[gnu::flatten]] TimerId Timers::start_at(TaskInit task, TimePoint deadline, Site site, Kind kind) {
-  return start(task, site, kind, [&](TimerId id, Callback& /*timer*/) { arm(id, deadline); });
+  return start(task, site, kind, [&](TimerId id) { wheel_.add(deadline, id); });
 }
 
 TimerId Timers::start_every(TaskInit task, Duration period, Missed missed, Site site) {
   const Kind kind = missed == Missed::skip ? Kind::every_skipping : Kind::every_catching_up;
-  return start(task, site, kind, [&](TimerId id, Callback& timer) {
-    timer.delay = period;
-    arm(id, later(clock_.now(), period));
+  return start(task, site, kind, [&](TimerId id) {
+    table_.add_schedule(id).delay = period;
+    arm_with_schedule(id, later(clock_.now(), period));
   });
 }
 
-TimerId Timers::start_timeout(TaskInit task, Milliseconds delay, bool repeats, Site site) {
-  return start(task, site, repeats ? Kind::interval : Kind::timeout,
-               [&](TimerId id, Callback& timer) {
-                 if (rules_.phases) {
-                   timer.delay = node_delay(delay);
-                   append_to_list(id, clock_.now());
-                 } else {
-                   timer.delay = browser_delay(delay);
-                   arm_in_browser(id, nesting_, true);
-                 }
-               });
-}
-
-void Timers::arm(TimerId id, TimePoint deadline) {
-  wheel_.add(deadline, id);
-  table_[id.index].deadline = deadline;
-}
-
-void Timers::arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first) {
-  Callback& timer = table_[id.index];
-  timer.nesting = std::min<std::uint8_t>(outer_nesting + 1, deepest_unclamped + 1);
-  if (timer.nesting > deepest_unclamped) timer.delay = std::max<Duration>(timer.delay, 4ms);
+[[gnu::flatten]] TimerId Timers::start_timeout(TaskInit task, Milliseconds delay, bool repeats,
+                                               Site site) {
   const TimePoint now = clock_.now();
-  if (timer.delay == 0ms) {
-    timer.deadline = now;
-    // As in Chromium, a timer without a delay is a posted task.
-    const auto task = [this, id] {
-      loop_.disturbed = true;
-      loop_.source = table_.live(id) ? Source::timer : Source::script;
-      if (!table_.live(id)) return;
-      set_again(id);
-      run(id);
-    };
-    loop_.post(task, timer.task.site, Admission::ignore_close);
+  return start(task, site, repeats ? Kind::interval : Kind::timeout, [&](TimerId id) {
+    if (rules_.phases) {
+      table_.add_schedule(id).delay = node_delay(delay);
+      append_to_list(id, now);
+      return;
+    }
+    const Duration clamped = nest(id, browser_delay(delay));
+    if (repeats) table_.add_schedule(id) = {later(now, clamped), clamped};
+    arm_in_browser(id, clamped, later(now, clamped));
+  });
+}
+
+void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {
+  wheel_.add(deadline, id);
+  table_.schedule(id.index).deadline = deadline;
+}
+
+// Puts a browser's timer one level below the running one, and gives its delay there.
+inline Duration Timers::nest(TimerId id, Duration delay) noexcept {
+  table_.set_nesting(id, std::min<std::uint8_t>(nesting_ + 1, deepest_unclamped + 1));
+  return nesting_ >= deepest_unclamped ? std::max<Duration>(delay, 4ms) : delay;
+}
+
+inline void Timers::arm_in_browser(TimerId id, Duration delay, TimePoint deadline) {
+  if (delay != 0ms) {
+    wheel_.add(deadline, id);
   } else {
-    arm(id, first ? later(now, timer.delay) : next_on_grid(timer.deadline, timer.delay, now));
+    post_without_delay(id);
   }
 }
 
-void Timers::append_to_list(TimerId id, TimePoint start) {
-  Callback& timer = table_[id.index];
+// As in Chromium, a timer without a delay is a posted task.
+[[gnu::noinline]] void Timers::post_without_delay(TimerId id) {
+  const auto task = [this, id] {
+    loop_.disturbed = true;
+    loop_.source = table_.live(id) ? Source::timer : Source::script;
+    if (!table_.live(id)) return;
+    set_again(id);
+    run(id);
+  };
+  loop_.post(task, table_.task(id).site, Admission::ignore_close);
+}
+
+[[gnu::noinline]] void Timers::append_to_list(TimerId id, TimePoint start) {
+  Schedule& timer = table_.schedule(id.index);
   timer.deadline = later(start, timer.delay);
   const auto [place, is_new] = lists_.try_emplace(timer.delay.count(), no_index);
   if (is_new) {
     try {
       const TimerId made = table_.add(TaskInit([] {}), Site(), Kind::delay_list, false);
-      Callback& list = table_[place->second = made.index];
-      list.delay = timer.delay;
-      list.previous = list.next = made.index;
-      arm(made, timer.deadline);
+      place->second = made.index;
+      table_.add_schedule(made) = {
+          .delay = timer.delay, .previous = made.index, .next = made.index};
+      arm_with_schedule(made, timer.deadline);
     } catch (...) {
       if (place->second != no_index) table_.remove(table_.id_of(place->second));
       lists_.erase(place);
       throw;
     }
   }
-  Callback& list = table_[place->second];
   timer.next = place->second;
-  timer.previous = std::exchange(list.previous, id.index);
-  table_[timer.previous].next = id.index;
+  timer.previous = std::exchange(table_.schedule(place->second).previous, id.index);
+  table_.schedule(timer.previous).next = id.index;
 }
 
 // Node's clock counts whole milliseconds, so timers that are set together fall due together. Ours
 // may not run early, so the first waits for the last.
-TimePoint Timers::release_time(const Callback& list) const noexcept {
-  const TimePoint first = table_[list.next].deadline;
-  const TimePoint last = table_[list.previous].deadline;
+TimePoint Timers::release_time(const Schedule& list) const noexcept {
+  const TimePoint first = table_.schedule(list.next).deadline;
+  const TimePoint last = table_.schedule(list.previous).deadline;
   return !clock_.simulated() && last - first < 1ms ? last : list.deadline;
 }
 
-void Timers::unlink(Callback& timer) noexcept {
-  table_[timer.previous].next = timer.next;
-  table_[timer.next].previous = timer.previous;
+void Timers::unlink(Schedule& timer) noexcept {
+  table_.schedule(timer.previous).next = timer.next;
+  table_.schedule(timer.next).previous = timer.previous;
   timer.previous = timer.next = no_index;
 }
 
 void Timers::remove_list(std::uint32_t index) noexcept {
-  lists_.erase(table_[index].delay.count());
+  lists_.erase(table_.schedule(index).delay.count());
   if (table_.id_of(index) == list_) list_ = {};
   table_.remove(table_.id_of(index));
 }
 
-void Timers::leave_list(Callback& timer) noexcept {
+void Timers::leave_list(Schedule& timer) noexcept {
   const std::uint32_t neighbour = timer.next;
   if (neighbour == no_index) return;
   unlink(timer);
-  if (table_[neighbour].next == neighbour) remove_list(neighbour);
+  if (table_.schedule(neighbour).next == neighbour) remove_list(neighbour);
 }
 
 void Timers::clear(TimerId id) noexcept {
   --count_;
-  if (rules_.phases && is_javascript_timer(table_.kind(id))) leave_list(table_[id.index]);
+  if (table_.has_schedule(id)) leave_list(table_.schedule(id.index));
   table_.remove(id);
   wheel_.note_cleared();
 }
@@ -156,51 +162,64 @@ void Timers::collect(TimePoint now) {
   batch_time_ = now;
   batch_earliest_ = earliest();
   wheel_.collect(now, due_);
+  prefetch_due();
 }
 
 bool Timers::find_next() {
   while (!list_continues()) {
     if (due_.empty()) return false;
-    const TimerId id = due_.front();
+    const TimerId id = due_.front().id;
     if (table_.live(id)) {
       if (table_.kind(id) != Kind::delay_list) return true;
-      if (const TimePoint release = release_time(table_[id.index]); release > batch_time_) {
-        arm(id, release);
+      if (const TimePoint release = release_time(table_.schedule(id.index));
+          release > batch_time_) {
+        arm_with_schedule(id, release);
       } else {
         list_ = id;
       }
     }
-    due_.pop();
+    pop_due();
   }
   return true;
+}
+
+inline void Timers::pop_due() noexcept {
+  due_.pop();
+  if (--prefetched_ == 0) prefetch_due();
+}
+
+// Among many timers each is a miss in the cache and in the TLB. Those overlap only if they are
+// asked for back to back.
+[[gnu::noinline]] void Timers::prefetch_due() noexcept {
+  prefetched_ = std::min<std::size_t>(due_.size(), 128);
+  due_.for_first(prefetched_, [this](const TimerEntry& entry) { table_.prefetch(entry.id); });
 }
 
 bool Timers::batch_has_more() const noexcept { return due_.size() > 1 || list_ != TimerId{}; }
 
 bool Timers::list_continues() {
   if (list_ == TimerId{}) return false;
-  const std::uint32_t first = table_[list_.index].next;
+  const std::uint32_t first = table_.schedule(list_.index).next;
   if (first == list_.index) {
     remove_list(first);
     return false;
   }
-  if (table_[first].deadline <= batch_time_) return true;
-  arm(list_, table_[first].deadline);
+  const TimePoint deadline = table_.schedule(first).deadline;
+  if (deadline <= batch_time_) return true;
+  arm_with_schedule(list_, deadline);
   list_ = {};
   return false;
 }
 
 void Timers::run_next() {
-  const TimerId id = next();
-  batch_earliest_ = table_[id.index].deadline;
+  const auto [deadline, id] = next();
+  batch_earliest_ = deadline;
   set_again(id);  // First, so that a failure leaves the timer due.
   ++fired_;
   if (list_ == TimerId{}) {
-    due_.pop();
-    // Among many timers each is a cache miss, which can overlap the runs of those before it.
-    if (const TimerId* soon = due_.ahead(4)) table_.prefetch(*soon);
+    pop_due();
   } else {
-    unlink(table_[id.index]);
+    unlink(table_.schedule(id.index));
   }
   run(id);
 }
@@ -212,14 +231,28 @@ void Timers::discard_batch() noexcept {
 
 // All that repeat are set again before their callback, but for Node's intervals.
 inline void Timers::set_again(TimerId id) {
-  const Callback& timer = table_[id.index];
   const Kind kind = table_.kind(id);
-  if (kind == Kind::every_skipping)
-    arm(id, next_on_grid(timer.deadline, timer.delay, clock_.now()));
-  if (kind == Kind::every_catching_up) arm(id, later(timer.deadline, timer.delay));
-  if (rules_.phases || !is_javascript_timer(kind)) return;
-  nesting_ = timer.nesting;
-  if (kind == Kind::interval) arm_in_browser(id, nesting_, false);
+  if (is_javascript_timer(kind)) {
+    if (rules_.phases) return;
+    nesting_ = table_.nesting(id);
+  }
+  if (table_.has_schedule(id)) repeat(id, table_.schedule(id.index));
+}
+
+void Timers::repeat(TimerId id, Schedule& timer) {
+  const Kind kind = table_.kind(id);
+  if (kind == Kind::every_catching_up) {
+    arm_with_schedule(id, later(timer.deadline, timer.delay));
+  } else if (kind == Kind::every_skipping) {
+    arm_with_schedule(id, next_on_grid(timer.deadline, timer.delay, clock_.now()));
+  } else {
+    timer.delay = nest(id, timer.delay);
+    const TimePoint now = clock_.now();
+    const TimePoint deadline =
+        timer.delay == 0ms ? now : next_on_grid(timer.deadline, timer.delay, now);
+    arm_in_browser(id, timer.delay, deadline);
+    timer.deadline = deadline;
+  }
 }
 
 void Timers::run(TimerId id) {

@@ -28,6 +28,13 @@ class Timers {
   TimerId start_timeout(TaskInit task, Milliseconds delay, bool repeats, Site site);
   /// `id` is a live timer.
   void clear(TimerId id) noexcept;
+  /// For any id. If it says no, it has done nothing.
+  bool clear_quickly(CallbackId id) noexcept {
+    if (!table_.remove_quickly(id)) return false;
+    --count_;
+    wheel_.note_cleared();
+    return true;
+  }
 
   /// Whether any timer is set, referenced or not.
   [[nodiscard]] bool any() const noexcept { return count_ != 0; }
@@ -51,8 +58,10 @@ class Timers {
   [[nodiscard]] std::size_t batch_size() const noexcept { return due_.size(); }
   /// Whether the batch has another timer. If so, `next` names it until `run_next`.
   bool has_next() { return in_batch() && find_next(); }
-  [[nodiscard]] TimerId next() const noexcept {
-    return list_ == TimerId{} ? due_.front() : table_.id_of(table_[list_.index].next);
+  [[nodiscard]] TimerEntry next() const noexcept {
+    if (list_ == TimerId{}) return due_.front();
+    const std::uint32_t first = table_.schedule(list_.index).next;
+    return {table_.schedule(first).deadline, table_.id_of(first)};
   }
   void run_next();
   /// Every timer has been cleared.
@@ -73,14 +82,19 @@ class Timers {
   bool find_next();
   [[nodiscard]] bool batch_has_more() const noexcept;
   void run(TimerId id);
+  void pop_due() noexcept;
+  void prefetch_due() noexcept;
   void set_again(TimerId id);
+  void repeat(TimerId id, Schedule& timer);
   void repeat_in_node(TimerId id);
-  void arm(TimerId id, TimePoint deadline);
-  void arm_in_browser(TimerId id, std::uint8_t outer_nesting, bool first);
+  void arm_with_schedule(TimerId id, TimePoint deadline);
+  Duration nest(TimerId id, Duration delay) noexcept;
+  void arm_in_browser(TimerId id, Duration delay, TimePoint deadline);
+  void post_without_delay(TimerId id);
   void append_to_list(TimerId id, TimePoint start);
-  [[nodiscard]] TimePoint release_time(const Callback& list) const noexcept;
-  void unlink(Callback& timer) noexcept;
-  void leave_list(Callback& timer) noexcept;
+  [[nodiscard]] TimePoint release_time(const Schedule& list) const noexcept;
+  void unlink(Schedule& timer) noexcept;
+  void leave_list(Schedule& timer) noexcept;
   void remove_list(std::uint32_t index) noexcept;
 
   Queues& loop_;
@@ -89,7 +103,9 @@ class Timers {
   Rules rules_;
   std::size_t count_ = 0;
   std::uint64_t fired_ = 0;
-  IdQueue due_;
+  TimerQueue due_;
+  /// How many at the front of `due_` have been fetched into the cache.
+  std::size_t prefetched_ = 0;
   /// The list whose due timers are being run.
   TimerId list_;
   TimePoint batch_time_;

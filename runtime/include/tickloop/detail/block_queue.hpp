@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/heap.hpp"
 
 namespace tickloop::detail {
@@ -49,13 +50,6 @@ class BlockQueue {
     return head_ == first_->end() ? first_->next->items[0] : *head_;
   }
 
-  /// The item `distance` places behind the front, or null. It is less than a block away.
-  [[nodiscard]] const T* ahead(std::size_t distance) const noexcept {
-    if (distance >= size_) return nullptr;
-    const auto left = static_cast<std::size_t>(first_->end() - head_);
-    return distance < left ? head_ + distance : &first_->next->items[distance - left];
-  }
-
   /// The item stays where it is until the next `pop`.
   [[gnu::always_inline]] T& pop() noexcept {
     if (head_ == first_->end()) [[unlikely]]
@@ -66,11 +60,17 @@ class BlockQueue {
 
   template <class F>
   void for_each(const F& visit) const {
+    for_first(size_, visit);
+  }
+
+  template <class F>
+  void for_first(std::size_t count, const F& visit) const {
     Block* block = first_;
     const T* item = head_;
-    for (std::size_t left = size_; left > 0; --left) {
+    for (std::size_t left = count; left > 0; --left) {
       if (item == block->end()) {
         block = block->next;
+        if (is_long()) prefetch(block->next);
         item = block->items.data();
       }
       visit(*item++);
@@ -123,13 +123,22 @@ class BlockQueue {
     last_ = block;
     tail_ = block->items.data();
     tail_end_ = block->end();
+    if (is_long()) prefetch(heap.next_block(BlockBytes));
   }
 
   [[gnu::noinline]] void shrink() noexcept {
     Heap::deallocate(std::exchange(first_, first_->next), BlockBytes);
     head_ = first_->items.data();
-    // A long queue has left the cache, and its blocks are not in a row.
-    if (first_->next != nullptr) __builtin_prefetch(first_->next);
+    if (is_long()) prefetch(first_->next);
+  }
+
+  /// A long queue has left the cache, and its blocks are not in a row.
+  [[nodiscard]] bool is_long() const noexcept { return size_ > 4096; }
+
+  static void prefetch(const void* block) noexcept {
+    if (block == nullptr) return;
+    for (std::size_t offset = 0; offset < BlockBytes; offset += 64)
+      prefetch_for_read(static_cast<const std::byte*>(block) + offset);
   }
 
   static void release(Block* chain) noexcept {

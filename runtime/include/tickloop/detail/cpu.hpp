@@ -38,12 +38,22 @@ inline void relax() noexcept {
 #endif
 }
 
-/// Asks for a cache line that this thread is about to write.
+// GCC takes a function that only prefetches for one without effect, and drops the calls. So these
+// are `volatile`.
+
+inline void prefetch_for_read(const void* address) noexcept {
+#if defined(__x86_64__)
+  asm volatile("prefetcht0 (%0)" : : "r"(address));
+#else
+  asm volatile("prfm pldl1keep, [%0]" : : "r"(address));
+#endif
+}
+
 inline void prefetch_for_write(const void* address) noexcept {
 #if defined(__x86_64__)
-  asm("prefetchw (%0)" : : "r"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
-  __builtin_prefetch(address, 1);
+  asm volatile("prfm pstl1keep, [%0]" : : "r"(address));
 #endif
 }
 
