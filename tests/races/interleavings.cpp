@@ -40,8 +40,7 @@ class World {
       auto task = [this, &post, witness = std::shared_ptr<void>(nullptr, [&post](void*) {
                                   --post.alive;
                                 })] { run(post); };
-      const auto result =
-          mailbox_->posts.post(tl::detail::TaskInit(std::move(task)), {}, Admission::wait_if_full);
+      const auto result = mailbox_->posts.post(std::move(task), {}, Admission::wait_if_full);
       post.accepted = result == tl::PostResult::accepted;
       post.ended = ++time_;
     }
@@ -120,6 +119,7 @@ namespace tickloop::detail {
 constinit thread_local bool woke_a_thread = false;
 void misuse(const char* message) { throw std::logic_error(message); }
 void release_pages(void*, std::size_t) noexcept {}
+bool thread_may_wait() noexcept { return true; }
 }  // namespace tickloop::detail
 
 int main(int argc, char** argv) {

@@ -18,6 +18,7 @@
 namespace tickloop::detail {
 void misuse(const char* message) { throw std::logic_error(message); }
 void release_pages(void*, std::size_t) noexcept {}
+bool thread_may_wait() noexcept { return true; }
 }  // namespace tickloop::detail
 
 namespace {
@@ -64,9 +65,8 @@ int main(int argc, char** argv) {
       touch_ballast(round);
       round_begun.value.store(round, std::memory_order_release);
       dawdle(random.below(1500));
-      inbox.post(tl::detail::TaskInit(
-                     [round] { round_done.value.store(round, std::memory_order_release); }),
-                 {}, tl::detail::Admission::wait_if_full);
+      inbox.post([round] { round_done.value.store(round, std::memory_order_release); }, {},
+                 tl::detail::Admission::wait_if_full);
       if (wait_for(round_done, round)) continue;
       std::printf("round %ld: a wake-up was lost\n", round);
       static_cast<void>(std::fflush(stdout));

@@ -5,14 +5,10 @@
 #include <memory>
 #include <utility>
 
-#include "tickloop/detail/task.hpp"
+#include "tickloop/detail/inbox.hpp"
 #include "tickloop/options.hpp"
 
 namespace tickloop {
-
-namespace detail {
-struct Mailbox;
-}
 
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
 /// runs first. A `Sender` may outlive its loop.
@@ -27,13 +23,13 @@ class Sender {
   /// goes past the capacity instead. Unless the post is accepted, `task` is left untouched.
   template <class F>
   PostResult post(F&& task, Site site = Site::current()) const {
-    return send(detail::TaskInit(std::forward<F>(task)), site, true);
+    return send(std::forward<F>(task), site, detail::Admission::wait_if_full);
   }
 
   /// As `post`, but says `full` where that would wait.
   template <class F>
   [[nodiscard]] PostResult try_post(F&& task, Site site = Site::current()) const {
-    return send(detail::TaskInit(std::forward<F>(task)), site, false);
+    return send(std::forward<F>(task), site, detail::Admission::refuse_if_full);
   }
 
   /// For a real-time thread, which calls this once beforehand. From then on that thread's
@@ -45,10 +41,14 @@ class Sender {
  private:
   friend class Loop;
 
-  explicit Sender(std::shared_ptr<detail::Mailbox> mailbox) : mailbox_(std::move(mailbox)) {}
-  [[nodiscard]] PostResult send(detail::TaskInit task, Site site, bool patient) const;
+  explicit Sender(std::shared_ptr<detail::Inbox> inbox) : inbox_(std::move(inbox)) {}
 
-  std::shared_ptr<detail::Mailbox> mailbox_;
+  template <class F>
+  [[nodiscard]] PostResult send(F&& task, Site site, detail::Admission admission) const {
+    return inbox_ ? inbox_->post(std::forward<F>(task), site, admission) : PostResult::closed;
+  }
+
+  std::shared_ptr<detail::Inbox> inbox_;
 };
 
 }  // namespace tickloop

@@ -3,7 +3,7 @@
 #include <climits>
 #include <thread>
 
-#include "inbox/lane.hpp"
+#include "inbox/mailbox.hpp"
 #include "tickloop/detail/inbox.hpp"
 
 namespace tickloop::detail {
@@ -22,6 +22,8 @@ constexpr std::uint64_t wake_interval(std::uint64_t capacity) {
 
 Inbox::Inbox(Mailbox& mailbox, std::size_t capacity)
     : mailbox_(mailbox),
+      stamper_(mailbox.stamper),
+      parker_(mailbox.parker),
       capacity_(std::min<std::uint64_t>(capacity, ticket_mask)),
       next_wake_(wake_interval(capacity_)) {
   merge_.reserve(8);
@@ -42,22 +44,15 @@ void Inbox::adopt_lanes() noexcept {
 }
 
 // A reader that keeps up with a writer takes each cache line from it while it is still being
-// written, and both run at the speed of cache misses. Letting the writer get ahead avoids that. It
-// is kept up only while tasks arrive at eight million a second or more.
-void Inbox::linger() noexcept {
+// written. The pause is kept up while tasks arrive at eight million a second or more.
+void Inbox::let_writers_get_ahead() noexcept {
   constexpr std::size_t small_batch = 1024;
-  constexpr std::size_t worth_it = 64;
-  constexpr std::uint32_t rarest = 256;
-  const std::size_t before = backlog();
-  if (until_linger_ == 0 || before < 2 || before >= small_batch) return;
-  if (--until_linger_ != 0) return;
-  spin_until([] { return false; }, std::chrono::microseconds(8));
-  linger_interval_ = backlog() >= before + worth_it ? 1 : std::min(linger_interval_ * 4, rarest);
-  until_linger_ = linger_interval_;
+  const std::size_t waiting = backlog();
+  if (waiting >= 2 && waiting < small_batch) linger_([this] { return backlog(); }, 64);
 }
 
 bool Inbox::gather() {
-  linger();
+  if (may_linger_) let_writers_get_ahead();
   if (first_ungathered() != no_stamp) first_ungathered_.store(no_stamp, std::memory_order_relaxed);
   horizon_ = gate_.load(std::memory_order_acquire) & ticket_mask;  // Partner: `take_ticket`.
   adopt_lanes();
@@ -78,11 +73,23 @@ bool Inbox::gather() {
     throw;
   }
   std::ranges::make_heap(merge_, runs_later);
+  begin_streak();
   return !merge_.empty();
 }
 
-[[gnu::noinline]] void Inbox::reorder_merge(bool has_more) noexcept {
-  if (!has_more) {
+void Inbox::find_next() noexcept {
+  reorder_merge();
+  if (taken_ >= next_wake_) wake_producers();
+  begin_streak();
+}
+
+inline void Inbox::begin_streak() noexcept {
+  if (!merge_.empty())
+    streak_ = std::min(merge_.front()->prepare_streak(horizon_), next_wake_ - taken_ - 1);
+}
+
+inline void Inbox::reorder_merge() noexcept {
+  if (!merge_.front()->has_task_below(horizon_)) {
     merge_.front() = merge_.back();
     merge_.pop_back();
   }
@@ -92,19 +99,6 @@ bool Inbox::gather() {
     if (!runs_later(merge_[parent], merge_[child])) break;
     std::swap(merge_[parent], merge_[child]);
   }
-}
-
-Task& Inbox::take() noexcept {
-  Lane& lane = *merge_.front();
-  Task& task = lane.take();
-  const std::uint64_t ticket = lane.next_ticket();
-  const bool has_more = lane.has_task_below(horizon_);
-  if (!has_more || lane.next_ticket() != ticket + 1) reorder_merge(has_more);
-
-  freed_.store(++taken_, std::memory_order_relaxed);
-  if (taken_ >= next_wake_) [[unlikely]]
-    wake_producers();
-  return task;
 }
 
 void Inbox::for_each_task(const std::function<void(const Task&)>& visit) {
@@ -144,7 +138,7 @@ std::size_t Inbox::discard() noexcept {
   for (Lane* lane = lanes_; lane != nullptr; lane = lane->next) {
     for (lane->refresh(); lane->has_task_below(ticket_mask); ++count) {
       ++taken_;
-      lane->take().destroy();
+      lane->destroy_next();
     }
     lane->trim(0);
   }

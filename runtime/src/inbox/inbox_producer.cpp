@@ -1,48 +1,46 @@
-// The half of the inbox that posting threads run.
-#include <climits>
+// What a posting thread does when the few instructions of `Inbox::post` are not enough.
+#include <algorithm>
 #include <memory>
 
-#include "inbox/lane.hpp"
 #include "inbox/mailbox.hpp"
 #include "inbox/thread_lanes.hpp"
 #include "tickloop/detail/inbox.hpp"
 
 namespace tickloop::detail {
 
-PostResult Inbox::post(TaskInit task, Site site, Admission admission) {
+PostResult Inbox::post_out_of_line(TaskInit task, Site site, Admission admission) {
+  return post(task, site, admission);
+}
+
+Inbox::Entrance Inbox::admit(Admission admission, bool collided) {
   Lane* lane = find_lane(*this);
-  if (lane == nullptr) [[unlikely]] {
-    if (abandoned()) return PostResult::closed;
+  if (lane == nullptr) {
+    if (abandoned()) return {PostResult::closed};
     lane = &join();
   }
-  if (lane->in_use) [[unlikely]] {
-    if (abandoned()) return PostResult::closed;
+  if (lane->in_use) {
+    if (abandoned()) return {PostResult::closed};
     misuse("a task's copy or move constructor posted to the loop that it was being posted to");
   }
-  if (lane->at_array_end() && !lane->extend(admission == Admission::refuse_if_full)) [[unlikely]] {
-    return closed() ? PostResult::closed : PostResult::full;
-  }
-  Task& slot = lane->next_slot();
-  std::uint64_t ticket = 0;
-  if (const PostResult result = take_ticket(*lane, admission, ticket);
-      result != PostResult::accepted)
-    return result;
+  if (lane->at_array_end() && !lane->extend(admission == Admission::refuse_if_full))
+    return {closed() ? PostResult::closed : PostResult::full};
+  if (admission == Admission::wait_if_full && !thread_may_wait())
+    admission = Admission::ignore_capacity;
+  if (collided && admission == Admission::wait_if_full) give_way(*lane);
 
-  slot.stamp = mailbox_.stamper.stamp();
-  if (slot.stamp != no_stamp && first_ungathered() == no_stamp)
-    first_ungathered_.store(slot.stamp, std::memory_order_relaxed);
-  lane->in_use = true;
-  const OnExit finish([&] {
-    publish(*lane, ticket);
-    lane->in_use = false;
-  });
-  try {
-    task.fill(slot, site);
-  } catch (...) {
-    TaskInit([] {}).fill(slot, site);  // The loop counts on a task for every ticket.
-    throw;
+  const std::size_t run = lane->prepare_run();
+  const Entrance entrance = take_ticket(*lane, admission);
+  if (entrance.result == PostResult::accepted) {
+    // Each post moves the gate on, so a ticket below the limit also has a slot.
+    recent_lane = {this, lane, std::min(entrance.ticket + run, lane->known_freed + capacity_)};
   }
-  return PostResult::accepted;
+  return entrance;
+}
+
+// Kept up only while the other threads post 32 million tasks a second, which is more than they and
+// this one would post together.
+void Inbox::give_way(Lane& lane) noexcept {
+  lane.linger([this] { return gate_.load(std::memory_order_relaxed); }, 256);
 }
 
 void Inbox::reserve(std::size_t tasks) {
@@ -62,30 +60,24 @@ Lane& Inbox::join() {
   return *lane.release();
 }
 
-inline PostResult Inbox::take_ticket(Lane& lane, Admission admission,
-                                     std::uint64_t& ticket) noexcept {
+inline Inbox::Entrance Inbox::take_ticket(Lane& lane, Admission admission) noexcept {
   const std::uint64_t refusing = admission == Admission::ignore_close ? gone_bit : closed_bit;
   const bool bounded =
       admission == Admission::refuse_if_full || admission == Admission::wait_if_full;
   std::uint64_t gate = gate_.load(std::memory_order_relaxed);
   while ((gate & refusing) == 0) {
-    if (bounded && full(lane, gate)) [[unlikely]] {
-      if (admission == Admission::refuse_if_full) return PostResult::full;
-      if (stopped_.load(std::memory_order_relaxed)) return PostResult::stopped;
+    if (bounded && full(lane, gate)) {
+      if (admission == Admission::refuse_if_full) return {PostResult::full};
+      if (stopped_.load(std::memory_order_relaxed)) return {PostResult::stopped};
       wait_for_room(lane);
       gate = gate_.load(std::memory_order_relaxed);
-      continue;
-    }
-    // Partners: `gather`, and the fences of `Parker::announce` and `abandon`.
-    if (gate_.compare_exchange_weak(gate, gate + 1, std::memory_order_seq_cst,
-                                    std::memory_order_relaxed)) {
-      ticket = gate & ticket_mask;
-      return PostResult::accepted;
+    } else if (pass_gate(gate)) {
+      return {PostResult::accepted, gate & ticket_mask};
     }
   }
   // Partner: `abandon`. The caller may now destroy a task that the loop has written to.
   static_cast<void>(gate_.load(std::memory_order_acquire));
-  return PostResult::closed;
+  return {PostResult::closed};
 }
 
 inline bool Inbox::full(Lane& lane, std::uint64_t gate) const noexcept {
@@ -106,11 +98,17 @@ void Inbox::wait_for_room(Lane& lane) noexcept {
   }
 }
 
-inline void Inbox::publish(Lane& lane, std::uint64_t ticket) noexcept {
-  lane.publish(ticket);
-  mailbox_.parker.unpark_after_fence();  // See `Mailbox::sleep_limit`.
-  if (abandoned()) [[unlikely]]
-    discard();
+Stamp Inbox::stamp() noexcept {
+  const Stamp now = stamper_.stamp();
+  if (now != no_stamp && first_ungathered() == no_stamp)
+    first_ungathered_.store(now, std::memory_order_relaxed);
+  return now;
+}
+
+void Inbox::salvage(Lane& lane) noexcept {
+  lane.in_use = true;  // A task's destructor may post, and so let go of idle lanes.
+  discard();
+  lane.in_use = false;
 }
 
 }  // namespace tickloop::detail

@@ -1,11 +1,16 @@
-#include "inbox/lane.hpp"
+#include "tickloop/detail/lane.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
 
 namespace tickloop::detail {
 
-Lane::Lane() : write_segment_(new Segment), read_segment_(write_segment_) {}
+Lane::Lane() : write_segment_(new Segment), read_segment_(write_segment_), thread(gettid()) {}
 
 Lane::~Lane() {
   delete cooling_;
+  delete upcoming_;
   while (read_segment_ != nullptr) delete std::exchange(read_segment_, read_segment_->next);
   while (const Segment* spare = pop_spare()) delete spare;
 }
@@ -22,7 +27,7 @@ void Lane::reserve(std::size_t tasks) {
 }
 
 bool Lane::extend(bool only_reserved) {
-  Segment* segment = pop_spare();
+  Segment* segment = upcoming_ != nullptr ? std::exchange(upcoming_, nullptr) : pop_spare();
   if (segment == nullptr && only_reserved && reserved_arrays_.load(std::memory_order_relaxed) != 0)
     return false;
   if (segment == nullptr) segment = new Segment;
@@ -30,16 +35,43 @@ bool Lane::extend(bool only_reserved) {
   // The consumer follows this link only for a task that is published after it.
   write_segment_->next = segment;
   write_segment_ = segment;
-  write_index_ = 0;
-  for (std::size_t index = 0; index < prefetch_distance; ++index)
-    prefetch_for_write(&segment->tasks[index]);
+  write_end_ += segment_size;
   return true;
+}
+
+std::size_t Lane::prepare_run() noexcept {
+  const bool is_last_run = write_end_ - written_ <= run_size;
+  if (is_last_run && upcoming_ == nullptr) upcoming_ = pop_spare();
+  const Segment& segment = is_last_run && upcoming_ != nullptr ? *upcoming_ : *write_segment_;
+  const std::size_t ahead = (written_ + run_size) % segment_size;
+  const std::size_t run = run_size - written_ % run_size;
+  to_write_soon_ = &segment.tasks[ahead];
+  for (std::size_t index = ahead; index < ahead + run; index += 8)
+    prefetch_for_write(&segment.tickets[index]);
+  return run;
 }
 
 void Lane::advance() noexcept {
   if (cooling_ != nullptr) push_spare(cooling_);
   cooling_ = std::exchange(read_segment_, read_segment_->next);
-  read_index_ = 0;
+  read_end_ += segment_size;
+}
+
+std::size_t Lane::prepare_streak(std::uint64_t horizon) noexcept {
+  const std::size_t index = read_ % segment_size;
+  const std::size_t more = std::min(run_size - read_ % run_size, visible_ - read_) - 1;
+  to_read_soon_ = &read_segment_->tasks[index];
+  // A line that is not yet published would be taken from under the producer.
+  if (read_ + run_size + more < visible_) {
+    const Segment& segment =
+        index + run_size < segment_size ? *read_segment_ : *read_segment_->next;
+    const std::size_t ahead = (index + run_size) % segment_size;
+    to_read_soon_ = &segment.tasks[ahead];
+    prefetch_for_read(&segment.tickets[ahead]);
+    prefetch_for_read(&segment.tickets[ahead + more]);
+  }
+  const std::uint64_t last = read_segment_->tickets[index + more];
+  return last == next_ticket_ + more && last < horizon ? more : 0;
 }
 
 void Lane::push_spare(Segment* segment) noexcept {

@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <memory>
 
-#include "inbox/parker.hpp"
-#include "inbox/stamper.hpp"
 #include "tickloop/detail/inbox.hpp"
+#include "tickloop/detail/parker.hpp"
+#include "tickloop/detail/stamper.hpp"
 
 namespace tickloop::detail {
 

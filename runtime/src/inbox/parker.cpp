@@ -1,4 +1,4 @@
-#include "inbox/parker.hpp"
+#include "tickloop/detail/parker.hpp"
 
 #include <sys/eventfd.h>
 #include <unistd.h>

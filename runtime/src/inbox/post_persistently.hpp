@@ -15,7 +15,7 @@ void post_persistently(Inbox& inbox, F task, Site site) noexcept {
   while (true) {
     try {
       // NOLINTNEXTLINE(bugprone-use-after-move): a post that throws has not taken the task
-      inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
+      inbox.post(std::move(task), site, Admission::ignore_close);
       return;
     } catch (const std::bad_alloc&) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -5,10 +5,13 @@
 #include <system_error>
 #include <utility>
 
-#include "inbox/lane.hpp"
 #include "tickloop/detail/inbox.hpp"
+#include "tickloop/detail/lane.hpp"
 
 namespace tickloop::detail {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local RecentLane recent_lane;
+
 namespace {
 
 struct Entry {
@@ -21,6 +24,7 @@ struct Entry {
 
 void remove(Entry*& link) noexcept {
   const std::unique_ptr<Entry> entry(std::exchange(link, link->next));
+  if (recent_lane.lane == entry->lane) recent_lane = {};
   entry->lane->retire();
 }
 

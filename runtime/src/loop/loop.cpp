@@ -182,10 +182,13 @@ Sender Loop::sender(Site site) const {
   }
   engine.senders.emplace_back(lease, site);
   engine.deadlines_changed();  // Unreferenced timers may count again.
-  return Sender({lease, engine.mailbox.get()});
+  return Sender({lease, engine.inbox});
 }
 
-Sender Loop::weak_sender() const { return Sender(engine_of(*this).mailbox); }
+Sender Loop::weak_sender() const {
+  const Engine& engine = engine_of(*this);
+  return Sender({engine.mailbox, engine.inbox});
+}
 
 void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function) {
   detail::Hooks& hooks = engine_of(*this).hooks;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "inbox/stamper.hpp"
+#include "tickloop/detail/stamper.hpp"
 #include "tickloop/options.hpp"
 
 namespace tickloop::detail {

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <thread>
 
-#include "inbox/parker.hpp"
 #include "monitor/board.hpp"
+#include "tickloop/detail/parker.hpp"
 
 namespace tickloop::detail {
 

@@ -13,7 +13,7 @@ void Anchor::moor(std::shared_ptr<Anchor> self, Site site) {
 }
 
 void Anchor::post(TaskInit task) const {
-  mailbox_->posts.post(task, site(), Admission::ignore_close);
+  mailbox_->posts.post_out_of_line(task, site(), Admission::ignore_close);
 }
 
 void Anchor::abandon(std::shared_ptr<Anchor> self) const noexcept {

@@ -107,4 +107,30 @@ class Spinner {
   int skips_left_ = 0;
 };
 
+/// Two threads that write one cache line by turns both run at the speed of cache misses. This has
+/// one of them stand aside for a moment, for as long as the other gets much done meanwhile, and
+/// ever more rarely when it does not.
+class Linger {
+ public:
+  /// `progress` counts what the other has done.
+  template <class F>
+  void operator()(const F& progress, std::uint64_t worth_it) noexcept {
+    if (--countdown_ != 0) return;
+    const std::uint64_t before = progress();
+    spin_until([] { return false; }, std::chrono::microseconds(8));
+    if (progress() - before >= worth_it) {
+      interval_ = 1;
+    } else if (interval_ < rarest) {
+      interval_ *= 4;
+    }
+    countdown_ = interval_;
+  }
+
+ private:
+  static constexpr std::uint32_t rarest = 256;
+
+  std::uint32_t countdown_ = 1;
+  std::uint32_t interval_ = 1;
+};
+
 }  // namespace tickloop::detail

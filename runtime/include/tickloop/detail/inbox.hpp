@@ -12,6 +12,10 @@
 #include <mutex>
 #include <vector>
 
+#include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/lane.hpp"
+#include "tickloop/detail/parker.hpp"
+#include "tickloop/detail/stamper.hpp"
 #include "tickloop/detail/sync.hpp"
 #include "tickloop/detail/task.hpp"
 #include "tickloop/options.hpp"
@@ -19,15 +23,28 @@
 namespace tickloop::detail {
 
 struct Mailbox;
-class Lane;
+class Inbox;
 
 /// What a post does at the capacity, and after `close`.
 enum class Admission : std::uint8_t {
   refuse_if_full,
-  wait_if_full,
+  wait_if_full,  ///< Goes past the capacity instead, unless `thread_may_wait`.
   ignore_capacity,
   ignore_close,  ///< Also ignores the capacity. Refused only once the loop is gone.
 };
+
+/// False on a loop's or the pool's thread, where waiting for room could deadlock.
+bool thread_may_wait() noexcept;
+
+/// Where the calling thread last posted.
+struct RecentLane {
+  const Inbox* inbox = nullptr;
+  Lane* lane = nullptr;
+  /// While the gate is below this, the inbox is open, and both it and the lane have room.
+  std::uint64_t ticket_limit = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local RecentLane recent_lane;
 
 class Inbox {
  public:
@@ -38,7 +55,35 @@ class Inbox {
 
   // Any thread.
 
-  PostResult post(TaskInit task, Site site, Admission admission);
+  /// `task` is a callable or a `TaskInit`, and is untouched unless the post is accepted.
+  template <class F>
+  PostResult post(F&& task, Site site, Admission admission) {
+    const auto [result, ticket] = enter(admission);
+    if (result != PostResult::accepted) [[unlikely]]
+      return result;
+    Lane& lane = *recent_lane.lane;
+    Task& slot = lane.next_slot();
+    slot.stamp = stamper_.on() ? stamp() : no_stamp;
+    if constexpr (fills_trivially<F>) {
+      detail::fill_task(slot, std::forward<F>(task), site);
+    } else {
+      lane.in_use = true;
+      try {
+        detail::fill_task(slot, std::forward<F>(task), site);
+      } catch (...) {
+        detail::fill_task(slot, [] {}, site);  // The loop counts on a task for every ticket.
+        lane.in_use = false;
+        publish(lane, ticket);
+        throw;
+      }
+      lane.in_use = false;
+    }
+    publish(lane, ticket);
+    return PostResult::accepted;
+  }
+
+  /// The same, for callers that seldom get here.
+  PostResult post_out_of_line(TaskInit task, Site site, Admission admission);
   void reserve(std::size_t tasks);
   [[nodiscard]] bool abandoned() const noexcept {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
@@ -72,7 +117,12 @@ class Inbox {
   /// Touches nothing that producers write.
   [[nodiscard]] bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
-  Task& take() noexcept;
+  Task& take() noexcept {
+    Task& task = merge_.front()->take();
+    freed_.store(++taken_, std::memory_order_relaxed);
+    if (streak_-- == 0) find_next();
+    return task;
+  }
   /// The next task and the thread that posted it, if `has_gathered`.
   [[nodiscard]] const Task& peek() const noexcept;
   [[nodiscard]] std::int32_t next_thread() const noexcept;
@@ -81,7 +131,7 @@ class Inbox {
   void for_each_task(const std::function<void(const Task&)>& visit);
 
   /// Lets `has_task` spin for a moment when it is close behind a fast producer.
-  void allow_lingering() noexcept { until_linger_ = 1; }
+  void allow_lingering() noexcept { may_linger_ = true; }
 
   void close() noexcept;
   /// While stopped, a post that would wait for room says `stopped`.
@@ -102,18 +152,55 @@ class Inbox {
   static constexpr std::uint64_t gone_bit = std::uint64_t{1} << 62;
   static constexpr std::uint64_t ticket_mask = gone_bit - 1;
 
+  struct Entrance {
+    PostResult result;
+    std::uint64_t ticket = 0;
+  };
+
+  /// Takes a ticket. `recent_lane` then has a slot for it.
+  [[gnu::always_inline]] Entrance enter(Admission admission) {
+    std::uint64_t gate = gate_.load(std::memory_order_relaxed);
+    const bool is_routine =
+        recent_lane.inbox == this && gate < recent_lane.ticket_limit && !recent_lane.lane->in_use;
+    if (is_routine && pass_gate(gate)) [[likely]]
+      return {PostResult::accepted, gate};
+    return admit(admission, is_routine);
+  }
+
+  bool pass_gate(std::uint64_t& gate) noexcept {
+    // Partners: `gather`, and the fences of `Parker::announce` and `abandon`.
+    return gate_.compare_exchange_strong(gate, gate + 1, std::memory_order_seq_cst,
+                                         std::memory_order_relaxed);
+  }
+
+  [[gnu::always_inline]] void publish(Lane& lane, std::uint64_t ticket) noexcept {
+    lane.publish(ticket);
+    parker_.unpark_after_fence();  // See `Mailbox::sleep_limit`.
+    if (abandoned()) [[unlikely]]
+      salvage(lane);
+  }
+
+  /// `collided` says that another thread has just taken the ticket that this one wanted.
+  [[gnu::noinline]] Entrance admit(Admission admission, bool collided);
   Lane& join();
-  PostResult take_ticket(Lane& lane, Admission admission, std::uint64_t& ticket) noexcept;
+  Entrance take_ticket(Lane& lane, Admission admission) noexcept;
   bool full(Lane& lane, std::uint64_t gate) const noexcept;
   void wait_for_room(Lane& lane) noexcept;
-  void publish(Lane& lane, std::uint64_t ticket) noexcept;
+  void give_way(Lane& lane) noexcept;
+  Stamp stamp() noexcept;
+  void salvage(Lane& lane) noexcept;
+
   [[gnu::noinline]] bool gather();
-  void linger() noexcept;
-  void reorder_merge(bool has_more) noexcept;
-  void wake_producers() noexcept;
+  void let_writers_get_ahead() noexcept;
+  [[gnu::noinline]] void find_next() noexcept;
+  void begin_streak() noexcept;
+  void reorder_merge() noexcept;
+  [[gnu::noinline]] void wake_producers() noexcept;
   void adopt_lanes() noexcept;
 
   Mailbox& mailbox_;
+  const Stamper& stamper_;
+  Parker& parker_;
   const std::uint64_t capacity_;
   Atomic<bool> abandoned_{false};
   Atomic<bool> stopped_{false};
@@ -132,11 +219,12 @@ class Inbox {
   std::uint64_t next_wake_;
   std::uint64_t horizon_ = 0;
   std::uint64_t trimmed_at_ = 0;
-  /// Counts small batches down to the next `linger`; 0 means never.
-  std::uint32_t until_linger_ = 0;
-  std::uint32_t linger_interval_ = 1;
+  bool may_linger_ = false;
+  Linger linger_;
   /// The lanes with a task below the horizon, as a heap by ticket.
   std::vector<Lane*> merge_;
+  /// How many tasks after the next one are known to follow it, in the same lane.
+  std::size_t streak_ = 0;
   Lane* lanes_ = nullptr;
   /// Once the loop is gone, any thread may be the consumer.
   std::mutex salvage_;

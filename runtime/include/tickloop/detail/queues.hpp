@@ -33,12 +33,7 @@ struct Queues : LoopState {
   void enqueue(Source to, F&& callable, Site site) {
     TaskQueue& tasks = queue(to);
     Task& task = tasks.reserve(heap);
-    if constexpr (std::is_same_v<std::remove_cvref_t<F>, TaskInit>) {
-      callable.fill(task, site);
-    } else {
-      task.emplace(std::forward<F>(callable));
-      task.site = site;
-    }
+    detail::fill_task(task, std::forward<F>(callable), site);
     task.stamp = probe == nullptr ? no_stamp : stamp_for(*probe, to);
     tasks.commit();
     if (to != Source::posted) other_sources_used = disturbed = true;
@@ -50,7 +45,7 @@ struct Queues : LoopState {
   template <class F>
   PostResult post(F&& callable, Site site, Admission admission) {
     if (!inbox->quiet()) [[unlikely]] {
-      return inbox->post(TaskInit(std::forward<F>(callable)), site, admission);
+      return inbox->post_out_of_line(TaskInit(std::forward<F>(callable)), site, admission);
     }
     enqueue(Source::posted, std::forward<F>(callable), site);
     return PostResult::accepted;

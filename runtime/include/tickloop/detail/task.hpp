@@ -28,6 +28,9 @@ class Task {
   Stamp stamp;
 
   template <class F>
+  static constexpr bool fits = sizeof(F) <= inline_size && alignof(F) <= alignof(std::max_align_t);
+
+  template <class F>
   void emplace(F&& callable) {
     using Callable = std::decay_t<F>;
     static_assert(std::is_invocable_v<Callable&>, "a task must be callable with no arguments");
@@ -54,9 +57,6 @@ class Task {
     void (*call)(Task&);
     void (*destroy)(Task&) noexcept;
   };
-
-  template <class F>
-  static constexpr bool fits = sizeof(F) <= inline_size && alignof(F) <= alignof(std::max_align_t);
 
   template <class F>
   F& callable() noexcept {
@@ -126,5 +126,22 @@ class TaskInit {
   void (*fill_)(Task&, void*);
   void* source_;
 };
+
+/// Fills `task` from a callable, or from a `TaskInit`.
+template <class F>
+void fill_task(Task& task, F&& callable, Site site) {
+  if constexpr (std::is_same_v<std::remove_cvref_t<F>, TaskInit>) {
+    callable.fill(task, site);
+  } else {
+    task.emplace(std::forward<F>(callable));
+    task.site = site;
+  }
+}
+
+/// Whether that runs none of the user's code, and cannot throw.
+template <class F>
+inline constexpr bool fills_trivially =
+    !std::is_same_v<std::remove_cvref_t<F>, TaskInit> && Task::fits<std::decay_t<F>> &&
+    std::is_trivially_constructible_v<std::decay_t<F>, F>;
 
 }  // namespace tickloop::detail

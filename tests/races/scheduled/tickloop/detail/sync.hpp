@@ -26,8 +26,12 @@ class Atomic {
   T fetch_or(T value, std::memory_order) noexcept { return step().fetch_or(value); }
 
   template <class... Orders>
-  bool compare_exchange_weak(T& expected, T desired, Orders...) noexcept {
+  bool compare_exchange_strong(T& expected, T desired, Orders...) noexcept {
     return step().compare_exchange_strong(expected, desired);
+  }
+  template <class... Orders>
+  bool compare_exchange_weak(T& expected, T desired, Orders...) noexcept {
+    return compare_exchange_strong(expected, desired);
   }
 
   [[nodiscard]] T peek() const noexcept { return value_.load(); }

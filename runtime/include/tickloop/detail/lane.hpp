@@ -1,8 +1,6 @@
 // One thread's tasks for one inbox: a chain of arrays with one writer and one reader.
 #pragma once
 
-#include <unistd.h>
-
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -26,21 +24,21 @@ class Lane {
   /// Adds spare arrays for `tasks`, which are then never trimmed.
   void reserve(std::size_t tasks);
 
-  [[nodiscard]] bool at_array_end() const noexcept { return write_index_ == segment_size; }
+  [[nodiscard]] bool at_array_end() const noexcept { return written_ == write_end_; }
   /// Goes on to another array. False if there is none, room was reserved, and `only_reserved`.
   bool extend(bool only_reserved);
 
+  /// Readies the next few slots of this array, and gives their number.
+  std::size_t prepare_run() noexcept;
+
   Task& next_slot() noexcept {
     // The loop read these lines last. Without this, the fence of each post would wait for one.
-    if (write_index_ + prefetch_distance < segment_size) {
-      prefetch_for_write(&write_segment_->tasks[write_index_ + prefetch_distance]);
-      prefetch_for_write(&write_segment_->tickets[write_index_ + prefetch_distance]);
-    }
-    return write_segment_->tasks[write_index_];
+    prefetch_for_write(to_write_soon_++);
+    return write_segment_->tasks[written_ % segment_size];
   }
 
   void publish(std::uint64_t ticket) noexcept {
-    write_segment_->tickets[write_index_++] = ticket;
+    write_segment_->tickets[written_ % segment_size] = ticket;
     published_.store(++written_, std::memory_order_release);  // Partner: `refresh`.
   }
 
@@ -58,34 +56,36 @@ class Lane {
   /// Whether a task that `refresh` has seen has a ticket below `horizon`. Sets `next_ticket`.
   bool has_task_below(std::uint64_t horizon) noexcept {
     if (read_ == visible_) return false;
-    if (read_index_ == segment_size) [[unlikely]]
+    if (read_ == read_end_) [[unlikely]]
       advance();
-    next_ticket_ = read_segment_->tickets[read_index_];
+    next_ticket_ = read_segment_->tickets[read_ % segment_size];
     return next_ticket_ < horizon;
   }
 
   [[nodiscard]] std::uint64_t next_ticket() const noexcept { return next_ticket_; }
 
-  [[nodiscard]] const Task& peek() const noexcept { return read_segment_->tasks[read_index_]; }
+  /// How many tasks after the next one follow it with no ticket missing, as far as that is quick
+  /// to tell. It comes before each such streak of `take`s.
+  std::size_t prepare_streak(std::uint64_t horizon) noexcept;
+
+  [[nodiscard]] const Task& peek() const noexcept {
+    return read_segment_->tasks[read_ % segment_size];
+  }
 
   Task& take() noexcept {
-    if (visible_ - read_ > prefetch_distance && read_index_ + prefetch_distance < segment_size) {
-      prefetch_for_read(&read_segment_->tasks[read_index_ + prefetch_distance]);
-    }
-    ++read_;
-    return read_segment_->tasks[read_index_++];
+    prefetch_for_read(to_read_soon_++);
+    return read_segment_->tasks[read_++ % segment_size];
   }
+
+  void destroy_next() noexcept { read_segment_->tasks[read_++ % segment_size].destroy(); }
 
   template <class F>
   void for_each(const F& visit) {
     refresh();
     const Segment* segment = read_segment_;
-    for (std::size_t index = read_index_, left = visible_ - read_; left > 0; --left, ++index) {
-      if (index == segment_size) {
-        segment = segment->next;
-        index = 0;
-      }
-      visit(segment->tasks[index]);
+    for (std::uint64_t index = read_; index != visible_; ++index) {
+      if (index >= read_end_ && index % segment_size == 0) segment = segment->next;
+      visit(segment->tasks[index % segment_size]);
     }
   }
 
@@ -100,8 +100,10 @@ class Lane {
   void trim(std::size_t keep_bytes) noexcept;
 
  private:
-  static constexpr std::size_t segment_size = 128;
-  static constexpr std::size_t prefetch_distance = 16;
+  static constexpr std::size_t segment_size = 256;
+  /// Each side works in runs of this many slots, and meanwhile prefetches the next run. It does so
+  /// a line at a time, because a processor drops prefetches that come in a rush.
+  static constexpr std::size_t run_size = 32;
 
   struct Segment {
     alignas(cache_line) std::array<Task, segment_size> tasks;
@@ -109,20 +111,25 @@ class Lane {
     Segment* next = nullptr;
   };
 
-  void advance() noexcept;
+  [[gnu::noinline]] void advance() noexcept;
   Segment* pop_spare() noexcept;
   void push_spare(Segment* segment) noexcept;
 
  public:
   /// The producer's last look at how many tasks the loop has taken.
   alignas(cache_line) std::uint64_t known_freed = 0;
-  /// The producer is between taking a ticket and returning from its post.
+  /// The producer is inside a post, and is running the user's code.
   bool in_use = false;
+
+  Linger linger;
 
  private:
   Segment* write_segment_;
-  std::size_t write_index_ = 0;
+  /// A spare that is taken early, so that it can be prefetched.
+  Segment* upcoming_ = nullptr;
   std::uint64_t written_ = 0;
+  std::uint64_t write_end_ = segment_size;
+  const Task* to_write_soon_ = nullptr;
 
   alignas(cache_line) Atomic<std::uint64_t> published_{0};
   Atomic<bool> retired_{false};
@@ -137,14 +144,15 @@ class Lane {
   alignas(cache_line) Segment* read_segment_;
   /// The array before `read_segment_`, whose last task may still be running.
   Segment* cooling_ = nullptr;
-  std::size_t read_index_ = 0;
   std::uint64_t read_ = 0;
+  std::uint64_t read_end_ = segment_size;
+  const Task* to_read_soon_ = nullptr;
   std::uint64_t visible_ = 0;
   std::uint64_t next_ticket_ = 0;
 
  public:
   /// The producer's id.
-  const std::int32_t thread = gettid();
+  const std::int32_t thread;
   /// The inbox's list of lanes.
   Lane* next = nullptr;
 };

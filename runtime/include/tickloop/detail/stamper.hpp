@@ -11,6 +11,9 @@ namespace tickloop::detail {
 
 class Stamper {
  public:
+  [[nodiscard]] bool on() const noexcept {
+    return mode_.load(std::memory_order_relaxed) != Mode::off;
+  }
   [[nodiscard]] Stamp stamp() const noexcept {
     const Mode mode = mode_.load(std::memory_order_relaxed);
     if (mode == Mode::off) return no_stamp;
