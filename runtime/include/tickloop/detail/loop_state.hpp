@@ -91,8 +91,10 @@ inline LoopState& this_loop() {
 /// A base for objects that live in the loop's heap.
 struct OnLoopHeap {
   // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
-  static void* operator new(std::size_t size) { return this_loop().heap.allocate(size); }
-  static void operator delete(void* memory, std::size_t size) noexcept {
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    return this_loop().heap.allocate(size);
+  }
+  [[gnu::always_inline]] static void operator delete(void* memory, std::size_t size) noexcept {
     Heap::deallocate(memory, size);
   }
   static void* operator new(std::size_t size, std::align_val_t alignment) {

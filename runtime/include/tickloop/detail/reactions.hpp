@@ -2,7 +2,7 @@
 #pragma once
 
 #include <exception>
-#include <optional>
+#include <memory>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -98,14 +98,16 @@ void resolve_with_call(StateOf<U>& target, Site site, F& handler, Args&&... args
 template <class T, class U, class Step>
 class Reaction final : public StateOf<U>, public Job {
  public:
-  Reaction(StateOf<T>& source, Site origin, Step&& step)
-      : Job(origin), source_(&source), step_(std::move(step)) {
+  Reaction(Handle<StateOf<T>> source, Site origin, Step&& step)
+      : Job(origin), source_(std::move(source)), step_(std::move(step)) {
     this->add_producer();
   }
+  // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
+  ~Reaction() override {}
 
   void run() override {
     try {
-      (*step_)(*source_, static_cast<StateOf<U>&>(*this), site);
+      step_(*source_, static_cast<StateOf<U>&>(*this), site);
     } catch (...) {
       this->reject(std::current_exception());
     }
@@ -113,20 +115,26 @@ class Reaction final : public StateOf<U>, public Job {
   }
 
   void drop() noexcept override {
-    step_.reset();
+    std::destroy_at(std::addressof(step_));
     source_.reset();
     this->drop_producer();
   }
 
  private:
+  void destroy() noexcept override { this->destroy_as(this); }
+
   Handle<StateOf<T>> source_;
-  std::optional<Step> step_;
+  union {
+    /// Until `drop`, which always comes before the destructor.
+    Step step_;
+  };
 };
 
 /// Attaches `step` to `source`, and gives the derived promise as a `P`.
 template <class P, class T, class Step>
 P react(StateOf<T>& source, Site site, Step step) {
-  auto* reaction = new Reaction<T, typename P::value_type, Step>(source, site, std::move(step));
+  auto* reaction = new Reaction<T, typename P::value_type, Step>(Handle<StateOf<T>>(&source), site,
+                                                                 std::move(step));
   P derived = Access::make<P>(reaction);
   source.attach(*reaction);
   return derived;
@@ -152,8 +160,8 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
 
 template <class OnValue, class OnError>
 struct Then {
-  OnValue on_value;
-  OnError on_error;
+  [[no_unique_address]] OnValue on_value;
+  [[no_unique_address]] OnError on_error;
 
   template <class T, class U>
   void operator()(StateOf<T>& source, StateOf<U>& target, Site site) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <type_traits>
@@ -120,8 +121,10 @@ class State : public Link, public OnLoopHeap {
  protected:
   [[noreturn]] void throw_reason() const;
 
-  /// `deep` says that destroying the value may destroy another promise.
-  explicit State(bool deep) noexcept : deep_(deep) {}
+  /// Nothing refers to this any more.
+  virtual void destroy() noexcept = 0;
+  /// For a state whose value, when destroyed, may destroy another promise.
+  void destroy_without_recursion() noexcept;
 
   [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
@@ -134,14 +137,6 @@ class State : public Link, public OnLoopHeap {
   }
 
  private:
-  [[gnu::noinline]] void destroy() noexcept {
-    if (deep_) {
-      destroy_without_recursion();
-    } else {
-      delete this;
-    }
-  }
-  void destroy_without_recursion() noexcept;
   void handle_rejection() noexcept;
 
   List<Job> reactions_;
@@ -153,7 +148,6 @@ class State : public Link, public OnLoopHeap {
   bool handled_ = false;
   bool claimed_ = false;
   Report report_ = Report::none;
-  bool deep_;
 };
 
 /// Stands for the value of a `Promise<void>`.
@@ -163,7 +157,11 @@ using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 template <class T>
 class StateOf : public State {
  public:
-  StateOf() noexcept : State(!std::is_trivially_destructible_v<Stored<T>>) {}
+  // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
+  StateOf() noexcept {}
+  ~StateOf() override {
+    if (has_value_) std::destroy_at(std::addressof(value_));
+  }
 
   /// Does nothing unless this is pending. A value that cannot be built rejects.
   template <class... Args>
@@ -171,7 +169,8 @@ class StateOf : public State {
     if (!pending()) [[unlikely]]
       return;
     try {
-      value_.emplace(std::forward<Args>(args)...);
+      std::construct_at(std::addressof(value_), std::forward<Args>(args)...);
+      has_value_ = true;
       settle(Status::fulfilled);
     } catch (...) {
       reject(std::current_exception());
@@ -181,12 +180,13 @@ class StateOf : public State {
   /// The value of a fulfilled promise, for a caller that holds a handle and is done with it.
   Stored<T> take() {
     if constexpr (copyable_value<Stored<T>>) {
-      if (std::is_trivially_copyable_v<Stored<T>> || !has_one_handle()) return *value_;
-      return std::move(*value_);
+      if (std::is_trivially_copyable_v<Stored<T>> || !has_one_handle()) return value_;
+      return std::move(value_);
     } else {
-      if (!value_) misuse("the move-only value of this promise was already taken");
-      Stored<T> value = std::move(*value_);
-      value_.reset();
+      if (!has_value_) misuse("the move-only value of this promise was already taken");
+      Stored<T> value = std::move(value_);
+      has_value_ = false;
+      std::destroy_at(std::addressof(value_));
       return value;
     }
   }
@@ -198,8 +198,25 @@ class StateOf : public State {
     if constexpr (!std::is_void_v<T>) return take();
   }
 
+ protected:
+  /// A derived class that is final passes itself, to save a virtual call.
+  template <class Self>
+  static void destroy_as(Self* self) noexcept {
+    if constexpr (std::is_trivially_destructible_v<Stored<T>>) {
+      delete self;
+    } else {
+      self->destroy_without_recursion();
+    }
+  }
+
  private:
-  std::optional<Stored<T>> value_;
+  void destroy() noexcept override { destroy_as(this); }
+
+  /// Unlike the flag of a `std::optional`, this fits in the base's padding.
+  bool has_value_ = false;
+  union {
+    Stored<T> value_;
+  };
 };
 
 /// A counted reference to a state, as a handle or as a producer.
