@@ -8,12 +8,14 @@
 namespace tickloop {
 namespace detail {
 
-class ListenerCore final : public Hold, public std::enable_shared_from_this<ListenerCore> {
+class ListenerCore final : public Hold,
+                           PollableOwner,
+                           public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site)
       : address(acceptor->address), acceptor_(std::move(acceptor)) {
     attach(engine, site, true);
-    acceptor_->on_ready = [this] { shared_from_this()->pump(); };
+    acceptor_->owner = this;
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
@@ -48,6 +50,8 @@ class ListenerCore final : public Hold, public std::enable_shared_from_this<List
 
  private:
   [[nodiscard]] std::string accepting() const { return "accept on " + to_string(address); }
+
+  void on_ready() override { shared_from_this()->pump(); }
 
   void pump() {
     for (; acceptor_ && !accepts_.empty() && rest_ == TimerId{}; accepts_.pop_front()) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+
 #include <memory>
 #include <span>
 #include <string_view>
@@ -12,10 +12,19 @@
 
 namespace tickloop::detail {
 
-/// A count of bytes, or an error number. EAGAIN means that `on_ready` will be called.
+/// A count of bytes, or an error number. EAGAIN means that its owner will be notified.
 struct Transfer {
   std::size_t bytes = 0;
   int error = 0;
+};
+
+class PollableOwner {
+ public:
+  /// Called in an I/O task. It may destroy the socket, and the owner too.
+  virtual void on_ready() = 0;
+
+ protected:
+  ~PollableOwner() = default;
 };
 
 class Pollable {
@@ -29,10 +38,9 @@ class Pollable {
 
   /// For an I/O task. It may destroy this.
   void notify() const {
-    const std::function<void()> call = on_ready;
-    call();
+    if (owner != nullptr) owner->on_ready();
   }
-  std::function<void()> on_ready;
+  PollableOwner* owner = nullptr;
   Address address;
 };
 

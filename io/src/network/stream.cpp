@@ -21,11 +21,14 @@ detail::StreamCore& Stream::core() const {
   return *core_;
 }
 
-Promise<std::string> Stream::read(std::size_t most, const std::stop_token& stop, Site site) const {
+[[gnu::flatten]] Promise<std::string> Stream::read(std::size_t most, const std::stop_token& stop,
+                                                   Site site) const {
   return core().read(most, stop, site);
 }
 
-Promise<void> Stream::write(std::string bytes, const std::stop_token& stop, Site site) const {
+// After a system call the processor mispredicts each return, so the fewer frames the better.
+[[gnu::flatten]] Promise<void> Stream::write(std::string bytes, const std::stop_token& stop,
+                                             Site site) const {
   return core().write(std::move(bytes), false, stop, site);
 }
 

@@ -19,18 +19,18 @@ bool is_wanted(const Operation& operation) {
 StreamCore::StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site)
     : socket_(std::move(socket)), peer_(socket_->address) {
   attach(engine, site, false);
-  socket_->on_ready = [this] { shared_from_this()->pump(); };
+  socket_->owner = this;
 }
 
 std::string StreamCore::describe() const {
   return describe(reads_.empty() ? "write to" : "read from");
 }
 
-std::string StreamCore::describe(const char* operation) const {
+[[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
   return operation + (" " + to_string(peer_));
 }
 
-std::exception_ptr StreamCore::failure(int error, const char* operation) const {
+[[gnu::noinline]] std::exception_ptr StreamCore::failure(int error, const char* operation) const {
   return std::make_exception_ptr(os_error(error, describe(operation)));
 }
 
@@ -108,17 +108,17 @@ void StreamCore::schedule() {
   if (scheduled_) return;
   auto task = [self = shared_from_this()] {
     self->scheduled_ = false;
-    self->pump();
+    self->on_ready();
   };
   enqueue(Source::io, TaskInit(std::move(task)), site());
   scheduled_ = true;
 }
 
-void StreamCore::pump() {
+[[gnu::flatten]] void StreamCore::on_ready() {
   if (!socket_) return;
   serve_writes();
   serve_reads();
-  update();
+  update();  // Last, since it may destroy this.
 }
 
 void StreamCore::serve_reads() {
@@ -197,7 +197,7 @@ void StreamCore::update() noexcept {
   if (closing_ && !writing) shut();
 }
 
-void StreamCore::shut() noexcept {
+[[gnu::noinline]] void StreamCore::shut() noexcept {
   if (!socket_) return;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   closing_ = true;

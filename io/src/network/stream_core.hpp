@@ -12,7 +12,9 @@
 
 namespace tickloop::detail {
 
-class StreamCore final : public Hold, public std::enable_shared_from_this<StreamCore> {
+class StreamCore final : public Hold,
+                         PollableOwner,
+                         public std::enable_shared_from_this<StreamCore> {
  public:
   StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site);
 
@@ -50,7 +52,7 @@ class StreamCore final : public Hold, public std::enable_shared_from_this<Stream
   [[nodiscard]] std::exception_ptr failure(int error, const char* operation) const;
   void note_wait(Site site);
   void schedule();
-  void pump();
+  void on_ready() override;
   void serve_reads();
   void deliver(const Read& read, std::string_view bytes) noexcept;
   void serve_writes();

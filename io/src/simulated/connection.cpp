@@ -171,7 +171,7 @@ void Connection::fail(std::size_t side, int error) {
 
 void Connection::wake(std::size_t side) const {
   const Socket* socket = ends_[side].socket;
-  if (socket != nullptr && socket->on_ready) socket->notify();
+  if (socket != nullptr) socket->notify();
 }
 
 void Connection::break_off(int error) {

@@ -29,7 +29,7 @@ class Resolve final : public PoolJobOf<Lookup> {
 };
 
 /// Tries each endpoint in turn. It owns itself until it has settled its promise.
-class Connector final : public Hold {
+class Connector final : public Hold, PollableOwner {
  public:
   Connector(Address address, Resolver<Stream> resolver)
       : address_(std::move(address)), resolver_(std::move(resolver)) {}
@@ -68,11 +68,11 @@ class Connector final : public Hold {
         errno != EINTR)
       return errno;
     socket_ = std::make_unique<TcpSocket>(*engine(), std::move(socket), endpoint.address(), site());
-    socket_->on_ready = [this] { conclude(); };
+    socket_->owner = this;
     return 0;
   }
 
-  void conclude() {
+  void on_ready() override {
     if (const int error = socket_->pending_error(); error != 0) {
       try_next(error);
       return;

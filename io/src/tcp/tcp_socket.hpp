@@ -36,7 +36,7 @@ class Polled : public Interface, public Watcher {
     readable_ = readable_ || (events & EPOLLIN) != 0;
     hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
-    if (this->on_ready) this->notify();
+    this->notify();
   }
 };
 

@@ -32,6 +32,9 @@ class BrowserTurn final : public Turn {
   static constexpr std::array rotation{Source::timer,   Source::input, Source::io,
                                        Source::pending, Source::close, Source::posted};
 
+  static constexpr auto after_io =
+      static_cast<std::size_t>(std::ranges::find(rotation, Source::io) - rotation.begin() + 1);
+
   /// In Chromium a timer that falls due queues behind the tasks that are already posted. So it does
   /// here, unless there are more than this: a backlog must not hold timers up.
   static constexpr std::size_t longest_head_start = 16;
@@ -41,18 +44,36 @@ class BrowserTurn final : public Turn {
   bool render() { return engine_.frames.under_way() && engine_.frames.run_next(); }
 
   [[gnu::always_inline]] bool run_task() {
-    if (engine_.only_posts_wait()) [[likely]] {
+    const Sources others = engine_.others_ready();
+    if (others == 0) [[likely]] {
       next_ = 0;
       if (!engine_.has_task(Source::posted)) return false;
       prepared_ = false;
       lookout_.count_extra_tasks(engine_.run_posts(lookout_.tasks_until_look()) - 1);
       return true;
     }
+    if (engine_.waiting(Source::posted) == 0) {
+      if (others == bit_of(Source::io)) return run_io_alone();
+      if (others == bit_of(Source::timer) && head_start_ == 0) return run_timer_alone();
+    }
     return choose_task();
   }
 
+  // These two do what `choose_task` would, where it has no choice.
+
+  bool run_io_alone() {
+    urgent_streak_ = 0;
+    if (!engine_.has_task(Source::io)) return false;
+    next_ = after_io;
+    return run_from(Source::io);
+  }
+
+  bool run_timer_alone() {
+    urgent_streak_ = 0;
+    return run_timer();
+  }
+
   [[gnu::noinline]] bool choose_task() {
-    engine_.recount_queues();
     if (urgent_streak_ < engine_.options.phase_cap && run_urgent()) return true;
     urgent_streak_ = 0;
     for (std::size_t tried = 0; tried < rotation.size(); ++tried) {

@@ -54,8 +54,9 @@ Engine::~Engine() {
 bool Engine::discard() noexcept {
   bool found = false;
   table.for_each([&](CallbackId id) { found = clear(id) || found; });
-  for (TaskQueue& tasks : queues) {
-    for (; !tasks.empty(); found = true) tasks.pop().destroy();
+  for (std::size_t index = 0; index < source_count; ++index) {
+    const auto from = static_cast<Source>(index);
+    for (; !queue(from).empty(); found = true) dequeue(from).destroy();
   }
   timers.discard_batch();
   frames.discard();
@@ -85,7 +86,7 @@ bool Engine::alive_otherwise() const noexcept {
   if (mailbox->senders.load(std::memory_order_acquire) != 0 && !mailbox->posts.closed())
     return true;
   return mailbox->posts.backlog() != 0 || checkpoint.has_work() || frames.under_way() ||
-         (other_sources_used && any_queued());
+         occupied != 0;
 }
 
 bool Engine::has_ready_work() const noexcept {

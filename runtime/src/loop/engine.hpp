@@ -106,19 +106,14 @@ class Engine : public Queues {
 
   /// Whether any local queue has a task.
   [[nodiscard]] bool any_queued() const noexcept {
-    return std::ranges::any_of(queues, [](const TaskQueue& tasks) { return !tasks.empty(); });
+    return occupied != 0 || !queue(Source::posted).empty();
   }
 
-  /// A quick test that only posted tasks can be ready. It may say no until `recount_queues`.
-  [[nodiscard]] bool only_posts_wait() const noexcept {
-    return !other_sources_used && !timers.in_batch() &&
-           (completions_ == nullptr || completions_->quiet());
-  }
-  void recount_queues() noexcept {
-    if (!other_sources_used) return;
-    other_sources_used = std::ranges::any_of(queues, [this](const TaskQueue& tasks) {
-      return !tasks.empty() && &tasks != &queue(Source::posted);
-    });
+  /// The sources, apart from `posted`, that may have something to run.
+  [[nodiscard]] Sources others_ready() const noexcept {
+    const bool completed = completions_ != nullptr && !completions_->quiet();
+    return occupied | (timers.in_batch() ? bit_of(Source::timer) : 0) |
+           (completed ? bit_of(Source::io) : 0);
   }
 
   [[nodiscard]] std::size_t waiting(Source from) const noexcept {
@@ -140,11 +135,10 @@ class Engine : public Queues {
 
   /// Runs the next task of a source that has one. No checkpoint follows.
   [[gnu::always_inline]] void run_task(Source from) {
-    TaskQueue& local = queue(from);
     Inbox* remote = inbox_of(from);
-    const bool is_local = remote == nullptr || !local.empty();
+    const bool is_local = remote == nullptr || !queue(from).empty();
     const std::int32_t thread = is_local || probe == nullptr ? 0 : remote->next_thread();
-    Task& task = is_local ? local.pop() : remote->take();
+    Task& task = is_local ? dequeue(from) : remote->take();
     if (probe != nullptr) [[unlikely]]
       probe->begin_task(from, task.site, task.stamp, never, thread);
     invoke(from, task.site, [&task] { task.run(); });

@@ -13,7 +13,7 @@ namespace tickloop::detail {
 
 /// A `std::system_error`, or `std::bad_alloc` if there is no memory for one.
 template <class Describe>
-std::exception_ptr failure_of(int error, const Describe& describe) noexcept {
+[[gnu::noinline]] std::exception_ptr failure_of(int error, const Describe& describe) noexcept {
   try {
     return std::make_exception_ptr(os_error(error, describe()));
   } catch (const std::bad_alloc&) {

@@ -132,7 +132,7 @@ void enqueue(Source source, TaskInit task, Site site);
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.
 template <class T>
-Promise<T> fail_later(std::exception_ptr error, Site site) {
+[[gnu::noinline]] Promise<T> fail_later(std::exception_ptr error, Site site) {
   Deferred<T> failure = with_resolvers<T>();
   auto reject = [resolver = std::move(failure.resolver), error = std::move(error)] {
     resolver.reject(error);

@@ -15,13 +15,18 @@ using TaskQueue = BlockQueue<Task, Heap::largest_block>;
 
 Stamp stamp_for(Probe& probe, Source source) noexcept;
 
+/// A set of sources.
+using Sources = std::uint32_t;
+
+constexpr Sources bit_of(Source source) noexcept { return Sources{1} << static_cast<int>(source); }
+
 struct Queues : LoopState {
   /// Where other threads post.
   Inbox* inbox = nullptr;
   /// Where the running task came from.
   Source source = Source::script;
-  /// May be set when it need not be: a task was queued on a source other than `posted`.
-  bool other_sources_used = false;
+  /// The local queues that have a task, apart from `posted`.
+  Sources occupied = 0;
   std::array<TaskQueue, source_count> queues;
 
   TaskQueue& queue(Source from) noexcept { return queues[static_cast<std::size_t>(from)]; }
@@ -36,8 +41,18 @@ struct Queues : LoopState {
     detail::fill_task(task, std::forward<F>(callable), site);
     task.stamp = probe == nullptr ? no_stamp : stamp_for(*probe, to);
     tasks.commit();
-    if (to != Source::posted) other_sources_used = disturbed = true;
+    if (to != Source::posted) {
+      occupied |= bit_of(to);
+      disturbed = true;
+    }
     alert_host();
+  }
+
+  /// The task stays where it is until the next of its source is taken.
+  Task& dequeue(Source from) noexcept {
+    Task& task = queue(from).pop();
+    if (queue(from).empty()) occupied &= ~bit_of(from);
+    return task;
   }
 
   /// The loop's own posts and those of other threads are one source with one order. The local
