@@ -47,6 +47,56 @@ TEST(Model, TimersThatCrowdATickRunAsASortedMapSays) {
   check_timers_against_a_map(600, [](tl::Random& random) { return random.below(3000) * 301; });
 }
 
+/// The order in which a random program without timers runs. Most of its tasks only post.
+std::vector<int> order_of_random_program(tl::LoopOptions options) {
+  tl::Loop loop(options);
+  const tl::Sender sender = loop.weak_sender();
+  tl::Random& random = loop.random();
+  std::vector<int> order;
+  int made = 0;
+  std::function<void()> schedule_one = [&] {
+    const auto task = [&, number = ++made] {
+      order.push_back(number);
+      for (auto count = 1 + random.below(20) / 18; count > 0 && made < 3000; --count)
+        schedule_one();
+      if (random.below(200) == 0) throw std::runtime_error("planted");
+    };
+    const std::array<std::function<void()>, 8> rare_ways{
+        [&] { loop.set_immediate(task); },
+        [&] { loop.queue_microtask(task); },
+        [&] { loop.next_tick(task); },
+        [&] { loop.post_input(task); },
+        [&] { loop.queue_close(task); },
+        [&] { loop.queue_pending(task); },
+        [&] { loop.post(task, tl::Priority::background); },
+        [&] { sender.post(task); }};
+    const std::uint64_t way = random.below(300);
+    way < rare_ways.size() ? rare_ways.at(way)() : void(loop.post(task));
+  };
+  schedule_one();
+  while (static_cast<int>(order.size()) < made) {
+    try {
+      loop.run();
+    } catch (const std::runtime_error&) {
+      order.back() = -order.back();
+    }
+  }
+  return order;
+}
+
+// On the simulated clock every task takes the whole way through a turn.
+TEST(Model, PostsThatRunBackToBackKeepTheOrderOfWholeTurns) {
+  for (const tl::Profile profile : all_profiles) {
+    for (std::uint64_t seed = 1; seed <= 30; ++seed) {
+      tl::LoopOptions options{
+          .profile = profile, .seed = seed, .phase_cap = seed % 3 == 0 ? seed : tl::unlimited};
+      const std::vector<int> back_to_back = order_of_random_program(options);
+      options.clock = tl::Clock::simulated;
+      ASSERT_EQ(back_to_back, order_of_random_program(options)) << "seed " << seed;
+    }
+  }
+}
+
 TEST(Model, TheInboxIsABoundedQueueWhicheverThreadPosts) {
   tl::for_each_seed({.count = 20, .loop = {.inbox_capacity = 300}}, [](tl::Loop& loop) {
     std::deque<int> model;

@@ -108,6 +108,7 @@ PoolJob* JobLane::pop() noexcept {
     if (incoming_.load(std::memory_order_relaxed) == nullptr) return nullptr;
     // The jobs are in neither list for a moment, but the caller is searching and will look again.
     for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr;) {
+      job->prefetch();
       PoolJob* older = std::exchange(job->next_in_lane, first);
       first = std::exchange(job, older);
     }

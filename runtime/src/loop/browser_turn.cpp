@@ -49,7 +49,10 @@ class BrowserTurn final : public Turn {
       next_ = 0;
       if (!engine_.has_task(Source::posted)) return false;
       prepared_ = false;
-      lookout_.count_extra_tasks(engine_.run_posts(lookout_.tasks_until_look()) - 1);
+      const std::size_t allowed = lookout_.tasks_until_look();
+      std::size_t left = allowed;
+      engine_.run_posts(left);
+      lookout_.count_tasks(allowed - left - 1);
       return true;
     }
     if (engine_.waiting(Source::posted) == 0) {

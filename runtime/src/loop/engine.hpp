@@ -145,8 +145,9 @@ class Engine : public Queues {
   }
 
   /// Runs posted tasks, of which there is one, for as long as nothing else could come between two,
-  /// and at most `most`. Gives how many ran. No checkpoint follows.
-  int run_posts(int most);
+  /// and counts `left` down. At zero it starts again with those that wait then, up to `refill`. No
+  /// checkpoint follows.
+  void run_posts(std::size_t& left, std::size_t refill = 0);
 
   /// Runs the next timer of a batch that has one. No checkpoint follows.
   void run_timer() {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <limits>
+#include <cstddef>
 #include <utility>
 
 #include "loop/engine.hpp"
@@ -22,15 +22,16 @@ class Lookout {
 
   bool time_to_look() noexcept {
     if (!anything_to_see()) return false;
-    --until_look_;
-    return until_look_ <= 0 || engine_.next_deadline() < known_deadline_ ||
+    count_tasks(1);
+    return until_look_ == 0 || engine_.next_deadline() < known_deadline_ ||
            engine_.sleeper.bell_rang();
   }
 
-  [[nodiscard]] int tasks_until_look() const noexcept {
-    return anything_to_see() ? until_look_ : std::numeric_limits<int>::max();
+  /// At least 1.
+  [[nodiscard]] std::size_t tasks_until_look() const noexcept {
+    return anything_to_see() ? std::max<std::size_t>(until_look_, 1) : unlimited;
   }
-  void count_extra_tasks(int count) noexcept { until_look_ = std::max(until_look_ - count, 0); }
+  void count_tasks(std::size_t count) noexcept { until_look_ -= std::min(until_look_, count); }
 
   /// Starts a batch of the timers that are due, and a frame if one is.
   void look() {
@@ -49,16 +50,13 @@ class Lookout {
     stride_ = quick_tasks && deadline_is_far && engine_.has_ready_work()
                   ? std::min(stride_ * 2, longest_stride)
                   : 1;
-    until_look_ =
-        only_timers
-            ? static_cast<int>(std::min<std::size_t>(engine_.timers.batch_size(), longest_stride))
-            : stride_;
+    until_look_ = only_timers ? std::min(engine_.timers.batch_size(), longest_stride) : stride_;
     engine_.sleeper.hear_bell();
     if (stride_ == longest_stride) engine_.sleeper.set_alarm(known_deadline_, now);
   }
 
  private:
-  static constexpr int longest_stride = 64;
+  static constexpr std::size_t longest_stride = 64;
 
   void poll_now_and_then(TimePoint now) {
     const bool is_time =
@@ -69,8 +67,8 @@ class Lookout {
   }
 
   Engine& engine_;
-  int stride_ = 1;
-  int until_look_ = 0;
+  std::size_t stride_ = 1;
+  std::size_t until_look_ = 0;
   TimePoint last_look_;
   TimePoint last_poll_;
   TimePoint known_deadline_ = never;

@@ -129,12 +129,23 @@ class NodeTurn final : public Turn {
       begin(std::min(waiting, most));
     }
     while (left_ > 0 && engine_.has_task(From)) {
-      --left_;
       inside_batch_ = as_batch;
-      engine_.run_task(From);
+      if constexpr (From == Source::posted) {
+        // Turns that would have nothing but this step need not be gone through.
+        const std::size_t next_batch = std::min(most, engine_.options.phase_cap);
+        engine_.run_posts(left_, only_posts_exist() ? next_batch : 0);
+      } else {
+        --left_;
+        engine_.run_task(From);
+      }
       if (!after_callback(left_ > 0)) return false;
     }
     return finish(This);
+  }
+
+  [[nodiscard]] bool only_posts_exist() const noexcept {
+    return engine_.others_ready() == 0 && !engine_.has_deadline() && !engine_.frames.under_way() &&
+           !engine_.poller.watching() && !engine_.phase_hooks.any();
   }
 
   bool after_callback(bool batch_continues) {

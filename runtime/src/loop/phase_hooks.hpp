@@ -17,8 +17,11 @@ class PhaseHooks {
 
   /// Queues a call of each hook as a task of `Source::hook`, those of the idle phase first.
   void queue_all() {
-    if (!hooks_.empty()) queue_each();
+    if (any()) queue_each();
   }
+
+  /// May count hooks that have been cleared.
+  [[nodiscard]] bool any() const noexcept { return !hooks_.empty(); }
 
   [[nodiscard]] bool forbid_waiting() const noexcept;
 

@@ -63,37 +63,40 @@ StopReason Engine::run_turns() {
   }
 }
 
-int Engine::run_posts(int most) {
+void Engine::run_posts(std::size_t& left, std::size_t refill) {
   if (!free_running_ || slice_.end != never || probe != nullptr || checkpoint.has_work()) {
+    --left;
     run_task(Source::posted);
-    return 1;
+    return;
   }
   TaskQueue& local = queue(Source::posted);
   Mailbox& mail = *mailbox;
   source = Source::posted;
   disturbed = false;
   ++callbacks_run_;
-  int left = most;
+  std::size_t count = left;  // A copy, which can stay in a register.
+  const OnExit write_back([&] { left = count; });
   const auto may_go_on = [&] {
-    return left > 0 && !disturbed && mail.completions.quiet() && mail.expiries.quiet();
+    if (disturbed || !mail.completions.quiet() || !mail.expiries.quiet()) return false;
+    if (count == 0) count = std::min(local.size() + mail.posts.backlog(), refill);
+    return count != 0;
   };
   try {
     if (local.empty()) {
       // While the inbox has tasks, nothing joins the local queue.
       do {
-        --left;
+        --count;
         mail.posts.take().run();
       } while (may_go_on() && mail.posts.has_gathered());
     } else {
       do {
-        --left;
+        --count;
         local.pop().run();
       } while (may_go_on() && !local.empty());
     }
   } catch (...) {
     hooks.report_error();
   }
-  return most - left;
 }
 
 void Engine::stop() noexcept {

@@ -15,6 +15,8 @@ constexpr Duration window = 500us;
 constexpr std::uint64_t dense_count = 100;
 /// How long the loop gives the pool's timer lane before it wakes by itself.
 constexpr Duration alarm_grace = 1ms;
+constexpr std::size_t many_operations = 16;
+constexpr Duration completions_delay = 4us;
 /// Memory that is freed between two bursts would only be faulted in again.
 constexpr Duration tidy_delay = 250ms;
 
@@ -26,9 +28,22 @@ Sleeper::Sleeper(Engine& engine) noexcept
       mode_(engine.options.wait),
       spinner_(mode_ != Wait::sleep) {}
 
-bool Sleeper::roused() {
-  return engine_.has_task(Source::posted) || engine_.mailbox->completions.has_task() ||
-         expiries_.has_task() || !engine_.alive() || (had_senders_ && !has_senders());
+bool Sleeper::roused() { return engine_.mailbox->completions.has_task() || roused_otherwise(); }
+
+bool Sleeper::roused_otherwise() {
+  return engine_.has_task(Source::posted) || expiries_.has_task() || !engine_.alive() ||
+         (had_senders_ && !has_senders());
+}
+
+// Each look at the completions takes a cache line from the worker that posts them. While it has
+// many more jobs to do, the first look is put off, so that one look finds several.
+bool Sleeper::spin_for_work() {
+  const std::int64_t first_look =
+      engine_.operations >= many_operations ? cycles() + rough_cycles(completions_delay) : 0;
+  return spinner_.spin([&] {
+    return (first_look == 0 || cycles() > first_look ? roused() : roused_otherwise()) ||
+           engine_.poller.poll();
+  });
 }
 
 bool Sleeper::has_senders() const noexcept {
@@ -75,8 +90,7 @@ bool Sleeper::timers_are_dense(TimePoint now) noexcept {
 }
 
 void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {
-  if (deadline > now + 50us &&
-      spinner_.spin([this] { return roused() || engine_.poller.poll(); })) {
+  if (deadline > now + 50us && spin_for_work()) {
     hear_bell();
     return;
   }

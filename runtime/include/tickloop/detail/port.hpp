@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/digest.hpp"
 #include "tickloop/detail/list.hpp"
 #include "tickloop/detail/task.hpp"
@@ -68,6 +69,12 @@ class Operation : public Hold {
   };
 
   [[nodiscard]] bool is_operation() const noexcept final { return true; }
+
+  /// Any thread: asks at once for the cache lines that the other thread wrote last.
+  void prefetch() const noexcept {
+    for (std::uintptr_t offset = 0; offset < 256; offset += 64)
+      prefetch_for_write(reinterpret_cast<const std::byte*>(this) + offset);
+  }
 
   void begin(Engine& engine, PoolLane lane, Site site);
   /// Any thread: the work starts now.
