@@ -52,6 +52,7 @@ template <class T>
 class Awaiter final : public Resumption {
  public:
   explicit Awaiter(Handle<StateOf<T>> source) noexcept : source_(std::move(source)) {}
+  [[gnu::always_inline]] ~Awaiter() = default;
 
   template <class P>
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
@@ -71,7 +72,17 @@ class Awaiter final : public Resumption {
   void run() override {
     if (step_ == Step::resume) [[likely]] {
       Resumption::run();
-    } else if (step_ == Step::adopt) {
+    } else {
+      hop();
+    }
+  }
+
+ private:
+  /// The first two are the hops of the wrapper promise that Node 10 makes.
+  enum class Step : std::uint8_t { adopt, settle_wrapper, resume };
+
+  [[gnu::noinline]] void hop() noexcept {
+    if (step_ == Step::adopt) {
       step_ = Step::settle_wrapper;
       source_->attach(*this);
     } else {
@@ -79,10 +90,6 @@ class Awaiter final : public Resumption {
       current_loop->add_microtask(*this);
     }
   }
-
- private:
-  /// The first two are the hops of the wrapper promise that Node 10 makes.
-  enum class Step : std::uint8_t { adopt, settle_wrapper, resume };
 
   Handle<StateOf<T>> source_;
   Step step_ = Step::resume;

@@ -75,11 +75,13 @@ class List {
 
  private:
   void append(Link& first, Link& last) noexcept {
+    // In this order a compiler cannot join two of the stores into one of a vector, which the next
+    // load would have to wait for.
     Link* tail = end_.previous_;
-    first.previous_ = tail;
     last.next_ = &end_;
     tail->next_ = &first;
     end_.previous_ = &last;
+    first.previous_ = tail;
   }
 
   Link end_;
