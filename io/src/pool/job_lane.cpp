@@ -2,8 +2,6 @@
 
 #include <thread>
 
-#include "tickloop/detail/cpu.hpp"
-
 namespace tickloop::detail {
 
 namespace {
@@ -82,10 +80,24 @@ void JobLane::drain() noexcept {
   thread_local Spinner spinner(true);
   do {
     do {
-      while (PoolJob* job = pop()) run(*job);
+      run_all(spinner);
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
   } while (has_jobs() && enlist_drainer());
+}
+
+// Each look at the queue takes a cache line from the loop that fills it. After a crowd of jobs more
+// are likely, so the next look is put off, and finds several.
+void JobLane::run_all(const Spinner& spinner) noexcept {
+  constexpr std::size_t crowd = 8;
+  for (std::size_t in_a_row = 0;;) {
+    if (ready_.load(std::memory_order_relaxed) == nullptr && std::exchange(in_a_row, 0) >= crowd)
+      spinner.pause(std::chrono::microseconds(2));
+    PoolJob* job = pop();
+    if (job == nullptr) return;
+    ++in_a_row;
+    run(*job);
+  }
 }
 
 void JobLane::run(PoolJob& job) noexcept {

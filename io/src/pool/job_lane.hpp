@@ -13,6 +13,7 @@
 
 #include "pool/own_threads.hpp"
 #include "tickloop/detail/arena.hpp"
+#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/pool_job.hpp"
 #include "tickloop/detail/sync.hpp"
 
@@ -39,6 +40,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   void add_drainer() noexcept;
   void enqueue_drainer();
   void drain() noexcept;
+  void run_all(const Spinner& spinner) noexcept;
   void run(PoolJob& job) noexcept;
   PoolJob* pop() noexcept;
   [[nodiscard]] bool has_jobs() const noexcept;

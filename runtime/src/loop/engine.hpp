@@ -111,7 +111,8 @@ class Engine : public Queues {
 
   /// The sources, apart from `posted`, that may have something to run.
   [[nodiscard]] Sources others_ready() const noexcept {
-    const bool completed = completions_ != nullptr && !completions_->quiet();
+    const bool completed =
+        completions_ != nullptr && (completions_->has_gathered() || !completions_->quiet());
     return occupied | (timers.in_batch() ? bit_of(Source::timer) : 0) |
            (completed ? bit_of(Source::io) : 0);
   }

@@ -45,7 +45,7 @@ void Operation::mark_started() noexcept {
 
 void Operation::begin(Engine& engine, PoolLane lane, Site site) {
   attach(engine, site, true);
-  mailbox_ = engine.mailbox;
+  mailbox_ = engine.mailbox.get();
   timing.lane = lane;
   timing.submitted = engine.clock.stamp();
   ++engine.operations;
@@ -53,6 +53,11 @@ void Operation::begin(Engine& engine, PoolLane lane, Site site) {
 }
 
 void Operation::give_up() noexcept {
+  if (engine() != nullptr) mailbox_once_given_up_ = engine()->mailbox;
+  leave_loop();
+}
+
+void Operation::leave_loop() noexcept {
   if (engine() == nullptr) return;
   --engine()->operations;
   if (engine()->clock.simulated()) engine()->sequencer.remove(*this);
@@ -61,7 +66,7 @@ void Operation::give_up() noexcept {
 
 void Operation::finish_on_loop() {
   if (engine() == nullptr) return;
-  give_up();
+  leave_loop();
   if (Probe* probe = current_loop->probe) probe->operation_done(*this);
   complete();
 }
@@ -69,6 +74,7 @@ void Operation::finish_on_loop() {
 void Operation::hand_back() noexcept {
   if (timing.submitted != no_stamp) timing.finished = mailbox_->stamper.stamp();
   auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {
+    operation->prefetch();
     Engine* engine = operation->engine();
     if (engine != nullptr && engine->clock.simulated()) {
       engine->sequencer.set_aside(std::move(operation));

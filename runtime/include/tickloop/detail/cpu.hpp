@@ -68,6 +68,10 @@ bool spin_until(const F& done, Duration limit) {
   return true;
 }
 
+inline void spin_for(Duration length) noexcept {
+  spin_until([] { return false; }, length);
+}
+
 /// Whether another thread of this process can run while the caller does.
 bool has_second_cpu() noexcept;
 
@@ -97,6 +101,10 @@ class Spinner {
     return false;
   }
 
+  void pause(Duration length) const noexcept {
+    if (allowed_) spin_for(length);
+  }
+
  private:
   static constexpr Duration briefly = std::chrono::microseconds(5);
   static constexpr Duration for_an_answer = std::chrono::microseconds(30);
@@ -117,7 +125,7 @@ class Linger {
   void operator()(const F& progress, std::uint64_t worth_it) noexcept {
     if (--countdown_ != 0) return;
     const std::uint64_t before = progress();
-    spin_until([] { return false; }, std::chrono::microseconds(8));
+    spin_for(std::chrono::microseconds(8));
     if (progress() - before >= worth_it) {
       interval_ = 1;
     } else if (interval_ < rarest) {

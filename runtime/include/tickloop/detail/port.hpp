@@ -57,7 +57,7 @@ class Hold : public Link {
 /// Work that is out on another thread. Until it is back, or given up, simulated time stands still.
 class Operation : public Hold {
  public:
-  virtual ~Operation() { give_up(); }
+  virtual ~Operation() { leave_loop(); }
 
   /// For a monitor.
   struct Timing {
@@ -72,7 +72,7 @@ class Operation : public Hold {
 
   /// Any thread: asks at once for the cache lines that the other thread wrote last.
   void prefetch() const noexcept {
-    for (std::uintptr_t offset = 0; offset < 256; offset += 64)
+    for (std::uintptr_t offset = 0; offset < 192; offset += 64)
       prefetch_for_write(reinterpret_cast<const std::byte*>(this) + offset);
   }
 
@@ -82,7 +82,7 @@ class Operation : public Hold {
   /// Any thread, once: gives the operation to the loop, which calls `complete` unless it was
   /// given up, and then deletes it. If the loop is gone it is deleted here.
   void hand_back() noexcept;
-  /// The loop stops waiting for this.
+  /// The loop stops waiting for this, which is still out.
   void give_up() noexcept;
 
   /// Completes it, unless it was given up.
@@ -101,8 +101,12 @@ class Operation : public Hold {
   virtual void complete() = 0;
 
  private:
+  void leave_loop() noexcept;
+
   std::atomic<bool> waits_outside_{false};
-  std::shared_ptr<Mailbox> mailbox_;
+  Mailbox* mailbox_ = nullptr;
+  /// A loop gives up its operations before it goes, so only then is a count needed.
+  std::shared_ptr<Mailbox> mailbox_once_given_up_;
 };
 
 struct Expiry {
