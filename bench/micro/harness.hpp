@@ -9,6 +9,7 @@
 #include <tickloop/tickloop.hpp>
 #include <utility>
 
+#include "lab/cpu_time.hpp"
 #include "peers/uv_loop.hpp"
 
 namespace bench {
@@ -16,6 +17,8 @@ namespace bench {
 namespace tl = tickloop;
 using namespace std::chrono_literals;
 using benchmark::State;
+using lab::process_cpu_ns;
+using lab::thread_cpu_ns;
 
 /// Registers a benchmark as `WORKLOAD/SUBJECT`. Its rate is by real time.
 inline bool add(const std::string& name, const std::function<void(State&)>& body) {
@@ -32,12 +35,6 @@ void measure(State& state, std::int64_t size, const F& batch) {
   while (state.KeepRunningBatch(size)) complete = batch() == size && complete;
   state.SetItemsProcessed(state.iterations());
   if (!complete) state.SkipWithError("the work was not all done");
-}
-
-inline std::int64_t process_cpu_ns() {
-  timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
 /// tickloop with default options and an `Io` attached.

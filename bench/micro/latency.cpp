@@ -11,12 +11,6 @@ using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::int64_t samples = 200;
 
-std::int64_t thread_cpu_ns() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 /// `run` fills in the delays, and gives the CPU time that is not the subject's.
 template <class F>
 void measure_delays(State& state, const F& run) {

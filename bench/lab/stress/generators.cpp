@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "lab/cpu_time.hpp"
 #include "lab/session.hpp"
 
 namespace lab {
@@ -29,12 +30,6 @@ Message make_message(tl::TimePoint planned, tl::TimePoint sent, const Offer& off
 
 }  // namespace
 
-std::int64_t cpu_time_ns(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 Offer produce(const StressOptions& options, Schedule schedule, std::size_t stream,
               tl::TimePoint end, Subject& subject) {
   prctl(PR_SET_TIMERSLACK, 1UL);
@@ -54,7 +49,7 @@ Offer produce(const StressOptions& options, Schedule schedule, std::size_t strea
     offer.lag_ns.record(now - planned);
     schedule.advance();
   }
-  offer.thread_cpu_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
+  offer.thread_cpu_ns = thread_cpu_ns();
   return offer;
 }
 

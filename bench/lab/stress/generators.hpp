@@ -20,8 +20,6 @@ struct Offer {
   std::int64_t thread_cpu_ns = 0;
 };
 
-std::int64_t cpu_time_ns(clockid_t clock);
-
 /// The body of a producer thread.
 Offer produce(const StressOptions& options, Schedule schedule, std::size_t stream,
               tl::TimePoint end, Subject& subject);

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "lab/choices.hpp"
+#include "lab/cpu_time.hpp"
 #include "lab/session.hpp"
 #include "lab/stress/generators.hpp"
 
@@ -63,7 +64,7 @@ StressRun run_stress(const StressOptions& options, tl::Clock clock) {
     if (source != "threads")
       generators.emplace_back(loop, io, options, source, schedule(stream), stream, tally);
   }
-  std::int64_t cpu_ns = -cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID);
+  std::int64_t cpu_ns = -process_cpu_ns();
   std::vector<Offer> offers(producer_count);
   {
     std::atomic<std::size_t> producing = producer_count;
@@ -78,7 +79,7 @@ StressRun run_stress(const StressOptions& options, tl::Clock clock) {
     const tl::detail::OnExit release_producers([&loop] { loop.stop(); });
     subject->run();
   }
-  cpu_ns += cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID);
+  cpu_ns += process_cpu_ns();
 
   for (const LoopGenerator& generator : generators) add_offer(run, generator.offer());
   for (const Offer& offer : offers) {
