@@ -44,6 +44,23 @@ TEST_F(Cost, APendingTimerTakesAtMost128Bytes) {
   EXPECT_LE((counters::live_bytes() - before) / count, 128);
 }
 
+TEST_F(Cost, TimersThatAreSetAndClearedLeaveNothingBehind) {
+  loop.after(1h, [] {});
+  const std::int64_t before = counters::live_bytes();
+  for (int index = 0; index < 1'000'000; ++index) loop.clear(loop.after(index * 1ms, [] {}));
+  EXPECT_LT(counters::live_bytes() - before, 100'000);
+}
+
+TEST_F(Cost, MemoryGoesBackAfterClearingManyTimers) {
+  std::vector<tl::TimerId> ids(500'000);
+  const std::int64_t before = counters::live_bytes();
+  for (tl::TimerId& id : ids) id = loop.after(1h, [] {});
+  const std::int64_t peak = counters::live_bytes() - before;
+  for (const tl::TimerId id : ids) loop.clear(id);
+  loop.run();
+  EXPECT_LT(counters::live_bytes() - before, peak / 5);
+}
+
 TEST_F(Cost, MemoryGoesBackAfterABurst) {
   const tl::Sender sender = loop.weak_sender();
   const std::int64_t before = counters::live_bytes();

@@ -237,6 +237,40 @@ TEST(Inbox, CloseRefusesNewPostsAndRunsAcceptedOnes) {
   EXPECT_EQ(trace.take(), "accepted yielded");
 }
 
+TEST(Inbox, AThreadsPostsGoToTheLoopThatEachNames) {
+  tl::Loop loop;
+  std::array<tl::Sender, 2> senders{loop.sender()};
+  std::latch both_made(1);
+  std::array<std::vector<int>, 2> ran;
+  std::jthread other([&] {
+    tl::Loop other_loop;
+    senders[1] = other_loop.sender();
+    both_made.count_down();
+    other_loop.run();
+  });
+  both_made.wait();
+  std::array<std::vector<int>, 2> sent;
+  for (int number = 0; number < 5000; ++number) {
+    const std::size_t to = loop.random().below(20) == 0 ? 1 : 0;
+    sent.at(to).push_back(number);
+    senders.at(to).post([&ran, to, number] { ran.at(to).push_back(number); });
+  }
+  senders = {};
+  loop.run();
+  other.join();
+  EXPECT_EQ(ran, sent);
+}
+
+TEST(Inbox, EveryWaitingPostIsListedWhereverTheLoopStopped) {
+  tl::Loop loop;
+  const tl::Sender sender = loop.weak_sender();
+  for (int count = 0; count < 700; ++count) sender.post([&] { loop.stop(); });
+  for (std::size_t left = 700; left > 0; --left) {
+    ASSERT_EQ(loop.keeping_alive().size(), left);
+    loop.run();
+  }
+}
+
 TEST(Inbox, LanesGoWithTheirThreads) {
   tl::Loop loop;
   const std::int64_t before = counters::live_bytes();

@@ -85,6 +85,23 @@ TEST_P(TimersTest, AnUnreferencedTimerDoesNotKeepTheLoopRunning) {
   EXPECT_EQ(trace.take(), "10 20");
 }
 
+TEST_P(TimersTest, ClearingCountsATimerOutOnceHoweverItWasReferenced) {
+  const tl::TimerId unreferenced = loop.after(1h, trace("never"));
+  const tl::TimerId referenced_again = loop.after(1h, [] {});
+  const tl::TimerId plain = loop.after(1h, [] {});
+  loop.unref(unreferenced);
+  loop.unref(referenced_again);
+  loop.ref(referenced_again);
+  loop.after(1ms, trace("last"));
+  loop.unref(loop.after(2ms, trace("too late")));
+  for (const tl::TimerId id : {unreferenced, referenced_again, plain}) {
+    EXPECT_TRUE(loop.clear(id));
+    EXPECT_FALSE(loop.clear(id));
+  }
+  loop.run();
+  EXPECT_EQ(trace.take(), "last");
+}
+
 TEST_P(TimersTest, ARepeatingCoroutineOutlivesItsTimer) {
   const tl::TimerId id = loop.every(10ms, [&, word = std::string(40, 'x')]() -> tl::Promise<void> {
     co_await tl::sleep_for(100ms);
@@ -150,6 +167,24 @@ TEST(Timers, FireUnderEachWayOfWaiting) {
       EXPECT_GE(loop.now() - start, 3ms);
     }
   }
+}
+
+TEST(Timers, DenseOnesRunInOrderAndNeverEarly) {
+  tl::Loop loop;
+  const tl::Io io(loop);
+  constexpr int count = 40'000;
+  const tl::TimePoint start = loop.now() + 10ms;
+  std::vector<tl::TimePoint> deadlines;
+  for (int index = 0; index < count; ++index) {
+    const tl::TimePoint deadline = start + tl::Duration(loop.random().below(50'000'000));
+    loop.at(deadline, [&, deadline] {
+      ASSERT_GE(loop.now(), deadline);
+      deadlines.push_back(deadline);
+    });
+  }
+  loop.run();
+  EXPECT_EQ(deadlines.size(), count);
+  EXPECT_TRUE(std::ranges::is_sorted(deadlines));
 }
 
 TEST(Timers, ClearedOnesLeaveAnIdleLoopAsleep) {

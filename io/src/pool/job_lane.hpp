@@ -13,8 +13,8 @@
 
 #include "pool/own_threads.hpp"
 #include "tickloop/detail/arena.hpp"
-#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/pool_job.hpp"
+#include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/sync.hpp"
 
 namespace tickloop::detail {

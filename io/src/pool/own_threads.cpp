@@ -1,6 +1,6 @@
 #include "pool/own_threads.hpp"
 
-#include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {

@@ -48,7 +48,7 @@ void Inbox::adopt_lanes() noexcept {
 void Inbox::let_writers_get_ahead() noexcept {
   constexpr std::size_t small_batch = 1024;
   const std::size_t waiting = backlog();
-  if (waiting >= 2 && waiting < small_batch) linger_([this] { return backlog(); }, 64);
+  if (waiting >= 2 && waiting < small_batch) linger_.if_it_pays([this] { return backlog(); }, 64);
 }
 
 bool Inbox::gather() {

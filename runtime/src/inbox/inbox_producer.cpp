@@ -40,7 +40,7 @@ Inbox::Entrance Inbox::admit(Admission admission, bool collided) {
 // Kept up only while the other threads post 32 million tasks a second, which is more than they and
 // this one would post together.
 void Inbox::give_way(Lane& lane) noexcept {
-  lane.linger([this] { return gate_.load(std::memory_order_relaxed); }, 256);
+  lane.linger.if_it_pays([this] { return gate_.load(std::memory_order_relaxed); }, 256);
 }
 
 void Inbox::reserve(std::size_t tasks) {

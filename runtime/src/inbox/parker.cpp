@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/spinning.hpp"
 
 namespace tickloop::detail {
 

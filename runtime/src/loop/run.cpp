@@ -44,6 +44,7 @@ StopReason Engine::run_turns() {
     if (pause && stopping_) return StopReason::stopped;
     if (!alive() && !turn_->inside_batch()) {
       turn_->reset();
+      timers.sharpen();  // Lets go of those that were cleared.
       if (has_surplus()) tell_probe(Activity::housekeeping);
       sleeper.tidy_after_run();
       return StopReason::finished;

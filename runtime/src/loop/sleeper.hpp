@@ -1,9 +1,9 @@
 // The four ways of waiting, in real time. Loop thread only.
 #pragma once
 
-#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/inbox.hpp"
 #include "tickloop/detail/port.hpp"
+#include "tickloop/detail/spinning.hpp"
 
 namespace tickloop::detail {
 

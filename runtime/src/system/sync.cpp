@@ -8,7 +8,7 @@
 #include <ctime>
 
 #include "system/timespec.hpp"
-#include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/spinning.hpp"
 
 namespace tickloop::detail {
 

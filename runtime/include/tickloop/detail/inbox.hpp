@@ -12,9 +12,9 @@
 #include <mutex>
 #include <vector>
 
-#include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/lane.hpp"
 #include "tickloop/detail/parker.hpp"
+#include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/stamper.hpp"
 #include "tickloop/detail/sync.hpp"
 #include "tickloop/detail/task.hpp"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/sync.hpp"
 #include "tickloop/detail/task.hpp"
 
