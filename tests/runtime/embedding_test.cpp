@@ -5,6 +5,7 @@
 
 #include "support/fixtures.hpp"
 #include "support/system_calls.hpp"
+#include "tickloop/detail/descriptor.hpp"
 
 namespace {
 
@@ -204,6 +205,20 @@ TEST_P(WatchTest, ARegularFileIsAlwaysReady) {
   loop.run();
   EXPECT_EQ(calls, 3);
   close(file);
+}
+
+TEST_P(WatchTest, ARegularFileDoesNotStarveAnotherDescriptor) {
+  const TemporaryFolder folder;
+  const tl::detail::Descriptor file(open(folder.file("file", "").c_str(), O_RDONLY));
+  const tl::detail::Descriptor event(eventfd(0, 0));
+  int calls = 0;
+  const tl::Watch busy = loop.watch(file.get(), tl::Interest::read, [&] {
+    if (++calls == 10) eventfd_write(event.get(), 1);
+    if (calls == 1000) loop.stop();
+  });
+  const tl::Watch other = loop.watch(event.get(), tl::Interest::read, [&] { loop.stop(); });
+  loop.run();
+  EXPECT_LT(calls, 20);
 }
 
 TEST_P(WatchTest, NoStaleEventReachesTheNextOwnerOfANumber) {

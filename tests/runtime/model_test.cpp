@@ -47,6 +47,38 @@ TEST(Model, TimersThatCrowdATickRunAsASortedMapSays) {
   check_timers_against_a_map(600, [](tl::Random& random) { return random.below(3000) * 301; });
 }
 
+/// The order of random timers and posts that take time, with or without cleared timers among them.
+std::vector<int> order_among_cleared_timers(tl::LoopOptions options, bool with_cleared) {
+  tl::Loop loop(options);
+  tl::Random& random = loop.random();
+  std::vector<int> order;
+  int made = 0;
+  std::function<void()> schedule_one = [&] {
+    const auto task = [&, number = ++made] {
+      order.push_back(number);
+      loop.advance(random.below(3) * 10us);
+      if (made < 1000) schedule_one();
+    };
+    const tl::Duration delay = random.below(20) * 10us;
+    random.chance(0.3) ? void(loop.post(task)) : void(loop.after(delay, task));
+    if (with_cleared) loop.clear(loop.after(delay, [] {}));
+  };
+  for (int count = 0; count < 30; ++count) schedule_one();
+  loop.run();
+  return order;
+}
+
+TEST(Model, ATimerThatIsClearedBeforeItIsDueChangesNoOrder) {
+  for (const tl::Profile profile : all_profiles) {
+    tl::LoopOptions options = simulated(profile);
+    for (options.seed = 1; options.seed <= 20; ++options.seed) {
+      ASSERT_EQ(order_among_cleared_timers(options, true),
+                order_among_cleared_timers(options, false))
+          << "seed " << options.seed;
+    }
+  }
+}
+
 /// The order in which a random program without timers runs. Most of its tasks only post.
 std::vector<int> order_of_random_program(tl::LoopOptions options) {
   tl::Loop loop(options);

@@ -170,6 +170,21 @@ TEST(Turns, ACheckpointBudgetLetsATimerThroughEndlessChains) {
   }
 }
 
+TEST(Turns, APhaseCapCountsOnlyUrgentTasksThatRunInARow) {
+  tl::Loop loop({.phase_cap = 2});
+  Trace trace;
+  std::function<void(int)> round = [&](int left) {
+    loop.post([&, left] {
+      trace.add("post");
+      if (left > 1) round(left - 1);
+    });
+    loop.post(trace("urgent"), tl::Priority::user_blocking);
+  };
+  round(3);
+  loop.run();
+  EXPECT_EQ(trace.take(), "urgent post urgent post urgent post");
+}
+
 TEST(Turns, APhaseCapLeavesTheRestForTheNextTurn) {
   for (const tl::Profile profile : all_profiles) {
     tl::Loop loop({.profile = profile, .clock = tl::Clock::simulated, .phase_cap = 2});

@@ -54,7 +54,7 @@ void Inbox::let_writers_get_ahead() noexcept {
 bool Inbox::gather() {
   if (may_linger_) let_writers_get_ahead();
   if (first_ungathered() != no_stamp) first_ungathered_.store(no_stamp, std::memory_order_relaxed);
-  horizon_ = gate_.load(std::memory_order_acquire) & ticket_mask;  // Partner: `take_ticket`.
+  horizon_ = gate_.load(std::memory_order_acquire) & ticket_mask;  // Partner: `pass_gate`.
   adopt_lanes();
   try {
     for (Lane** link = &lanes_; *link != nullptr;) {
@@ -151,7 +151,7 @@ void Inbox::abandon() noexcept {
   gate_.fetch_or(closed_bit | gone_bit, std::memory_order_release);  // Partner: `take_ticket`.
   // Partner: `abandoned`. A producer that sees this takes over the consumer's state.
   abandoned_.store(true, std::memory_order_release);
-  full_fence();  // Partner: `take_ticket`.
+  full_fence();  // Partner: `pass_gate`.
   discard();
   // A post that is under way either sees the flag, or has its task on the way here. One that is
   // slower still is left to the destructor.

@@ -26,7 +26,7 @@ Inbox::Entrance Inbox::admit(Admission admission, bool collided) {
     return {closed() ? PostResult::closed : PostResult::full};
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
-  if (collided && admission == Admission::wait_if_full) give_way(*lane);
+  if (collided && may_linger_ && admission == Admission::wait_if_full) give_way(*lane);
 
   const std::size_t run = lane->prepare_run();
   const Entrance entrance = take_ticket(*lane, admission);

@@ -46,7 +46,7 @@ class BrowserTurn final : public Turn {
   [[gnu::always_inline]] bool run_task() {
     const Sources others = engine_.others_ready();
     if (others == 0) [[likely]] {
-      next_ = 0;
+      next_ = urgent_streak_ = 0;
       if (!engine_.has_task(Source::posted)) return false;
       prepared_ = false;
       const std::size_t allowed = lookout_.tasks_until_look();

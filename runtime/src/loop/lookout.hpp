@@ -61,8 +61,7 @@ class Lookout {
   void poll_now_and_then(TimePoint now) {
     const bool is_time =
         engine_.clock.simulated() || now - last_poll_ >= std::chrono::microseconds(50);
-    // A new event would wait behind the old ones anyway, but a monitor must see it wait.
-    if (!is_time || (engine_.probe == nullptr && engine_.poller.has_events_queued())) return;
+    if (!is_time) return;
     last_poll_ = now;
     engine_.poller.poll_unless_fresh();
   }

@@ -144,10 +144,8 @@ void Poller::queue_event(std::uint64_t key, std::uint32_t events) {
     still->on_events(std::exchange(still->events_, 0));
   };
   watcher->events_ |= events;
-  if (watcher->queued_) return;
-  engine_.enqueue(Source::io, task, watcher->site());
+  if (!watcher->queued_) engine_.enqueue(Source::io, task, watcher->site());
   watcher->queued_ = true;
-  last_queued_ = key;
 }
 
 void Poller::sleep(const std::function<bool()>& has_work, TimePoint deadline) {

@@ -35,11 +35,6 @@ class Poller {
     if (watching() && !std::exchange(fresh_, false)) take_events(0);
     fresh_ = false;
   }
-  /// Whether the last event that was found still waits for its task.
-  [[nodiscard]] bool has_events_queued() const noexcept {
-    const Watcher* last = find(last_queued_);
-    return last != nullptr && last->queued_;
-  }
   /// Sleeps until a descriptor is ready, a post comes, or `deadline`; but not if `has_work()`.
   void sleep(const std::function<bool()>& has_work, TimePoint deadline);
 
@@ -77,7 +72,6 @@ class Poller {
   std::span<epoll_event> undelivered_;
   std::vector<Watcher*> by_descriptor_;
   std::size_t watchers_ = 0;
-  std::uint64_t last_queued_ = 0;
   std::uint32_t last_serial_ = 0;
   bool fresh_ = false;
   bool lent_ = false;

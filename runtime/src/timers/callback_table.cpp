@@ -20,7 +20,7 @@ CallbackTable::CallbackTable() noexcept : first_generation_(spread_generation())
 
 CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
   const std::uint32_t index = occupy();
-  Task& slot = this->task({index});
+  Task& slot = task_at(index);
   try {
     task.fill(slot, site);
   } catch (...) {
@@ -137,8 +137,8 @@ void CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
 }
 
 void CallbackTable::trim() noexcept {
-  if (!has_surplus()) return;
   return_vacancies();
+  if (!has_surplus()) return;
   // The lowest chunks are kept, and used first.
   std::ranges::sort(open_chunks_, std::greater<>());
   for (auto number = open_chunks_.begin(); has_surplus(); ++number) {

@@ -79,9 +79,7 @@ class CallbackTable {
   [[nodiscard]] CallbackId id_of(std::uint32_t index) const noexcept {
     return {index, tags_[index] | both_bits};
   }
-  [[nodiscard]] Task& task(CallbackId id) const noexcept {
-    return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
-  }
+  [[nodiscard]] Task& task(CallbackId id) const noexcept { return task_at(id.index); }
 
   /// How many JavaScript timers deep this one was set, up to 7.
   [[nodiscard]] std::uint8_t nesting(CallbackId id) const noexcept {
@@ -173,6 +171,9 @@ class CallbackTable {
     std::uint32_t used = 0;
   };
 
+  [[nodiscard]] Task& task_at(std::uint32_t index) const noexcept {
+    return chunks_[index / chunk_size].tasks->slots[index % chunk_size];
+  }
   std::uint32_t occupy();
   void refill_vacancies();
   void grow();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+
 namespace tickloop::detail {
 
 void TimerWheel::add(TimePoint deadline, CallbackId id) {
@@ -51,7 +52,8 @@ void TimerWheel::collect(TimePoint now, TimerQueue& due) {
   while (true) {
     spread();
     for (; !current_.empty() && current_.front().deadline <= now; --size_) {
-      due.push(heap_, current_.front());
+      // A cleared id would make a batch look longer, and so change the order of other callbacks.
+      if (still_set(current_.front().id)) due.push(heap_, current_.front());
       current_.pop();
     }
     const std::size_t index = first_slot();
@@ -72,7 +74,7 @@ void TimerWheel::enter(std::size_t index) {
 void TimerWheel::spread() {
   for (; !spreading_.empty(); spreading_.pop()) {
     const auto [deadline, id] = spreading_.front();
-    if (cleared_ == 0 || table_.live(id)) {
+    if (still_set(id)) {
       place(deadline, id);
     } else {
       --size_;

@@ -2,13 +2,14 @@
 // only.
 //
 // A hierarchical wheel holds what is still ahead, so that adding is O(1). The tick that has come is
-// put in exact order by `CurrentTick`. An id that was cleared is
-// not looked for: it is skipped when met, and swept out once three in four are such.
+// put in exact order by `CurrentTick`. An id that was cleared is not looked for. It is skipped when
+// met, and once three in four are such, the next `add` or `sharpen` sweeps them out.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+
 #include "timers/callback_table.hpp"
 #include "timers/current_tick.hpp"
 
@@ -45,6 +46,9 @@ class TimerWheel {
   };
 
   [[nodiscard]] bool mostly_cleared() const noexcept { return cleared_ * 4 > size_ * 3; }
+  [[nodiscard]] bool still_set(CallbackId id) const noexcept {
+    return cleared_ == 0 || table_.live(id);
+  }
   void place(TimePoint deadline, CallbackId id);
   [[nodiscard]] std::size_t first_slot() const noexcept;
   TimerQueue empty_slot(std::size_t index) noexcept;

@@ -66,7 +66,7 @@ TimerId Timers::start_every(TaskInit task, Duration period, Missed missed, Site 
       return;
     }
     const Duration clamped = nest(id, browser_delay(delay));
-    if (repeats) table_.add_schedule(id) = {later(now, clamped), clamped};
+    if (repeats) table_.add_schedule(id) = {.deadline = later(now, clamped), .delay = clamped};
     arm_in_browser(id, clamped, later(now, clamped));
   });
 }

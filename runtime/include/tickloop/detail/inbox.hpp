@@ -82,7 +82,7 @@ class Inbox {
     return PostResult::accepted;
   }
 
-  /// The same, for callers that seldom get here.
+  /// The same, for callers that would rather stay small.
   PostResult post_out_of_line(TaskInit task, Site site, Admission admission);
   void reserve(std::size_t tasks);
   [[nodiscard]] bool abandoned() const noexcept {
@@ -120,7 +120,11 @@ class Inbox {
   Task& take() noexcept {
     Task& task = merge_.front()->take();
     freed_.store(++taken_, std::memory_order_relaxed);
-    if (streak_-- == 0) find_next();
+    if (streak_ == 0) {
+      find_next();
+    } else {
+      --streak_;
+    }
     return task;
   }
   /// The next task and the thread that posted it, if `has_gathered`.
@@ -130,7 +134,8 @@ class Inbox {
   /// Visits the published tasks that were not taken, in no order.
   void for_each_task(const std::function<void(const Task&)>& visit);
 
-  /// Lets `has_task` spin for a moment when it is close behind a fast producer.
+  /// Before any post. Lets `has_task` spin for a moment when it is close behind a fast producer,
+  /// and a post that may wait do so when it collides with one.
   void allow_lingering() noexcept { may_linger_ = true; }
 
   void close() noexcept;
@@ -202,6 +207,7 @@ class Inbox {
   const Stamper& stamper_;
   Parker& parker_;
   const std::uint64_t capacity_;
+  bool may_linger_ = false;
   Atomic<bool> abandoned_{false};
   Atomic<bool> stopped_{false};
   /// Lanes that the loop has not seen yet, as a stack.
@@ -219,7 +225,7 @@ class Inbox {
   std::uint64_t next_wake_;
   std::uint64_t horizon_ = 0;
   std::uint64_t trimmed_at_ = 0;
-  bool may_linger_ = false;
+
   Linger linger_;
   /// The lanes with a task below the horizon, as a heap by ticket.
   std::vector<Lane*> merge_;

@@ -105,7 +105,8 @@ class Operation : public Hold {
 
   std::atomic<bool> waits_outside_{false};
   Mailbox* mailbox_ = nullptr;
-  /// A loop gives up its operations before it goes, so only then is a count needed.
+  /// A loop gives up its operations before it goes, so only then is a count needed. During the post
+  /// in `hand_back`, the thread's lane keeps the mailbox alive.
   std::shared_ptr<Mailbox> mailbox_once_given_up_;
 };
 

@@ -103,7 +103,7 @@ class Reaction final : public StateOf<U>, public Job {
     this->add_producer();
   }
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
-  ~Reaction() override {}
+  ~Reaction() noexcept override {}
 
   void run() override {
     try {
@@ -160,8 +160,8 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
 
 template <class OnValue, class OnError>
 struct Then {
-  [[no_unique_address]] OnValue on_value;
-  [[no_unique_address]] OnError on_error;
+  OnValue on_value;
+  OnError on_error;
 
   template <class T, class U>
   void operator()(StateOf<T>& source, StateOf<U>& target, Site site) {

@@ -159,7 +159,7 @@ class StateOf : public State {
  public:
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   StateOf() noexcept {}
-  ~StateOf() override {
+  ~StateOf() noexcept override {
     if (has_value_) std::destroy_at(std::addressof(value_));
   }
 
