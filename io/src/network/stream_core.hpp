@@ -63,17 +63,17 @@ class StreamCore final : public Hold,
   void shut() noexcept;
 
   std::unique_ptr<Socket> socket_;
-  Address peer_;
   Queue<Read> reads_;
   Queue<Write> writes_;
-  std::vector<Resolver<void>> closers_;
-  /// Keeps a closing stream alive until its writes are out.
-  std::shared_ptr<StreamCore> self_;
   /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
   int broken_ = 0;
   bool ended_ = false;
   bool closing_ = false;
   bool scheduled_ = false;
+  std::vector<Resolver<void>> closers_;
+  /// Keeps a closing stream alive until its writes are out.
+  std::shared_ptr<StreamCore> self_;
+  Address peer_;
 };
 
 }  // namespace tickloop::detail

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "tickloop/detail/spinning.hpp"
+
 namespace tickloop::detail {
 
 namespace {
@@ -80,7 +82,7 @@ void JobLane::drain() noexcept {
   thread_local Spinner spinner(true);
   do {
     do {
-      run_all(spinner);
+      run_all(spinner.allowed());
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
   } while (has_jobs() && enlist_drainer());
@@ -88,14 +90,16 @@ void JobLane::drain() noexcept {
 
 // Each look at the queue takes a cache line from the loop that fills it. After a crowd of jobs more
 // are likely, so the next look is put off, and finds several.
-void JobLane::run_all(const Spinner& spinner) noexcept {
+void JobLane::run_all(bool may_pause) noexcept {
   constexpr std::size_t crowd = 8;
-  for (std::size_t in_a_row = 0;;) {
-    if (ready_.load(std::memory_order_relaxed) == nullptr && std::exchange(in_a_row, 0) >= crowd)
-      spinner.pause(std::chrono::microseconds(2));
+  std::size_t in_a_row = 0;
+  std::int64_t next_look = 0;
+  while (true) {
+    const bool must_look = ready_.load(std::memory_order_relaxed) == nullptr;
+    if (must_look && std::exchange(in_a_row, 0) >= crowd && may_pause) pause_until(next_look);
     PoolJob* job = pop();
     if (job == nullptr) return;
-    ++in_a_row;
+    if (++in_a_row == crowd) next_look = cycles_after(std::chrono::microseconds(3));
     run(*job);
   }
 }

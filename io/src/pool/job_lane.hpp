@@ -14,7 +14,6 @@
 #include "pool/own_threads.hpp"
 #include "tickloop/detail/arena.hpp"
 #include "tickloop/detail/pool_job.hpp"
-#include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/sync.hpp"
 
 namespace tickloop::detail {
@@ -40,7 +39,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   void add_drainer() noexcept;
   void enqueue_drainer();
   void drain() noexcept;
-  void run_all(const Spinner& spinner) noexcept;
+  void run_all(bool may_pause) noexcept;
   void run(PoolJob& job) noexcept;
   PoolJob* pop() noexcept;
   [[nodiscard]] bool has_jobs() const noexcept;

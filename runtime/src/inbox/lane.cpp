@@ -40,15 +40,12 @@ bool Lane::extend(bool only_reserved) {
 }
 
 std::size_t Lane::prepare_run() noexcept {
-  const bool is_last_run = write_end_ - written_ <= run_size;
-  if (is_last_run && upcoming_ == nullptr) upcoming_ = pop_spare();
-  const Segment& segment = is_last_run && upcoming_ != nullptr ? *upcoming_ : *write_segment_;
-  const std::size_t ahead = (written_ + run_size) % segment_size;
-  const std::size_t run = run_size - written_ % run_size;
-  to_write_soon_ = &segment.tasks[ahead];
-  for (std::size_t index = ahead; index < ahead + run; index += 8)
-    prefetch_for_write(&segment.tickets[index]);
-  return run;
+  const std::size_t left = write_end_ - written_;
+  segment_ahead_ = write_segment_;
+  if (left > distance) return left - distance;
+  if (upcoming_ == nullptr) upcoming_ = pop_spare();
+  if (upcoming_ != nullptr) segment_ahead_ = upcoming_;
+  return left;
 }
 
 void Lane::advance() noexcept {
@@ -59,13 +56,13 @@ void Lane::advance() noexcept {
 
 std::size_t Lane::prepare_streak(std::uint64_t horizon) noexcept {
   const std::size_t index = read_ % segment_size;
-  const std::size_t more = std::min(run_size - read_ % run_size, visible_ - read_) - 1;
+  const std::size_t more = std::min(distance - read_ % distance, visible_ - read_) - 1;
   to_read_soon_ = &read_segment_->tasks[index];
   // A line that is not yet published would be taken from under the producer.
-  if (read_ + run_size + more < visible_) {
+  if (read_ + distance + more < visible_) {
     const Segment& segment =
-        index + run_size < segment_size ? *read_segment_ : *read_segment_->next;
-    const std::size_t ahead = (index + run_size) % segment_size;
+        index + distance < segment_size ? *read_segment_ : *read_segment_->next;
+    const std::size_t ahead = (index + distance) % segment_size;
     to_read_soon_ = &segment.tasks[ahead];
     prefetch_for_read(&segment.tickets[ahead]);
     prefetch_for_read(&segment.tickets[ahead + more]);

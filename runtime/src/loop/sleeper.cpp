@@ -39,9 +39,9 @@ bool Sleeper::roused_otherwise() {
 // many more jobs to do, the first look is put off, so that one look finds several.
 bool Sleeper::spin_for_work() {
   const std::int64_t first_look =
-      engine_.operations >= many_operations ? cycles() + rough_cycles(completions_delay) : 0;
+      engine_.operations >= many_operations ? cycles_after(completions_delay) : 0;
   return spinner_.spin([&] {
-    return (first_look == 0 || cycles() > first_look ? roused() : roused_otherwise()) ||
+    return (first_look == 0 || has_come(first_look) ? roused() : roused_otherwise()) ||
            engine_.poller.poll();
   });
 }

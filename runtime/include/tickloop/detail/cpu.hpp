@@ -38,6 +38,15 @@ inline void relax() noexcept {
 #endif
 }
 
+/// Nothing after this is begun until the branches before it are decided.
+inline void stop_speculation() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_lfence();
+#else
+  asm volatile("isb" ::: "memory");
+#endif
+}
+
 // GCC takes a function that only prefetches for one without effect, and drops the calls. So these
 // are `volatile`.
 

@@ -29,12 +29,14 @@ class Lane {
   /// Goes on to another array. False if there is none, room was reserved, and `only_reserved`.
   bool extend(bool only_reserved);
 
-  /// Readies the next few slots of this array, and gives their number.
+  /// Readies the next slots of this array, and gives their number.
   std::size_t prepare_run() noexcept;
 
   Task& next_slot() noexcept {
     // The loop read these lines last. Without this, the fence of each post would wait for one.
-    prefetch_for_write(to_write_soon_++);
+    const std::size_t ahead = (written_ + distance) % segment_size;
+    prefetch_for_write(&segment_ahead_->tasks[ahead]);
+    prefetch_for_write(&segment_ahead_->tickets[ahead]);
     return write_segment_->tasks[written_ % segment_size];
   }
 
@@ -102,9 +104,9 @@ class Lane {
 
  private:
   static constexpr std::size_t segment_size = 256;
-  /// Each side works in runs of this many slots, and meanwhile prefetches the next run. It does so
-  /// a line at a time, because a processor drops prefetches that come in a rush.
-  static constexpr std::size_t run_size = 32;
+  /// Each side prefetches this many slots ahead, a line at a time, because a processor drops
+  /// prefetches that come in a rush.
+  static constexpr std::size_t distance = 32;
 
   struct Segment {
     alignas(cache_line) std::array<Task, segment_size> tasks;
@@ -130,7 +132,8 @@ class Lane {
   Segment* upcoming_ = nullptr;
   std::uint64_t written_ = 0;
   std::uint64_t write_end_ = segment_size;
-  const Task* to_write_soon_ = nullptr;
+  /// The array to prefetch from.
+  const Segment* segment_ahead_ = nullptr;
 
   alignas(cache_line) Atomic<std::uint64_t> published_{0};
   Atomic<bool> retired_{false};

@@ -8,10 +8,14 @@
 
 namespace tickloop::detail {
 
+inline std::int64_t cycles_after(Duration length) noexcept {
+  return cycles() + rough_cycles(length);
+}
+
 /// Spins until `done()` or for about `limit`, and says whether it is done.
 template <class F>
 bool spin_until(const F& done, Duration limit) {
-  const std::int64_t end = cycles() + rough_cycles(limit);
+  const std::int64_t end = cycles_after(limit);
   while (!done()) {
     if (cycles() > end) return false;
     relax();
@@ -19,8 +23,16 @@ bool spin_until(const F& done, Duration limit) {
   return true;
 }
 
-inline void spin_for(Duration length) noexcept {
-  spin_until([] { return false; }, length);
+/// Whether `cycles` have reached `time`. A caller that is keeping off a cache line until then needs
+/// the barrier: a processor that guesses "yes" would fetch the line anyway.
+inline bool has_come(std::int64_t time) noexcept {
+  if (cycles() < time) return false;
+  stop_speculation();
+  return true;
+}
+
+inline void pause_until(std::int64_t time) noexcept {
+  while (!has_come(time)) relax();
 }
 
 /// Whether another thread of this process can run while the caller does.
@@ -52,9 +64,7 @@ class Spinner {
     return false;
   }
 
-  void pause(Duration length) const noexcept {
-    if (allowed_) spin_for(length);
-  }
+  [[nodiscard]] bool allowed() const noexcept { return allowed_; }
 
  private:
   static constexpr Duration briefly = std::chrono::microseconds(5);
@@ -76,7 +86,7 @@ class Linger {
   void if_it_pays(const F& progress, std::uint64_t worth_it) noexcept {
     if (--countdown_ != 0) return;
     const std::uint64_t before = progress();
-    spin_for(std::chrono::microseconds(8));
+    pause_until(cycles_after(std::chrono::microseconds(8)));
     if (progress() - before >= worth_it) {
       interval_ = 1;
     } else if (interval_ < rarest) {
