@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tickloop VERSION 0.1.0 LANGUAGES CXX
+project(tickloop VERSION 0.1.1 LANGUAGES CXX
   DESCRIPTION "An event loop that orders callbacks as browsers and Node.js do")
 
 option(TICKLOOP_IO "Build the worker pool, files and networks, which need oneTBB" ON)
