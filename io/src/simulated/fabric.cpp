@@ -29,7 +29,7 @@ Fabric::Fabric(std::shared_ptr<IoCore> io, const NetworkOptions& options)
   checked_link(options.link);
   if (options.window == 0)
     throw std::invalid_argument("tickloop: a network's window must be at least 1 byte");
-  if (io_->engine() == nullptr) misuse("this Io, or its Loop, has been destroyed");
+  static_cast<void>(io_->live_engine());
   io_->dependents.push_back(*this);
 }
 

@@ -37,7 +37,7 @@ void Checkpoint::drain() {
       report_batch();
       stage_ = Stage::ticks;
     } else if (!continuations_.empty()) [[unlikely]] {
-      run_job(continuations_.pop_front(), loop_.probe);
+      run_job(continuations_.pop_front());
     } else {
       unfinished_ = false;
     }
@@ -45,21 +45,20 @@ void Checkpoint::drain() {
 }
 
 inline bool Checkpoint::run_jobs(List<Job>& jobs, std::size_t& budget) {
-  const Queues& loop = loop_;  // A copy, which can stay in a register.
   for (; !jobs.empty(); --budget) {
     if (budget == 0) [[unlikely]] {
       over_budget_ = true;
       ++cuts_;
       return false;
     }
-    run_job(jobs.pop_front(), loop.probe);
+    run_job(jobs.pop_front());
   }
   return true;
 }
 
-inline void Checkpoint::run_job(Job& job, Probe* probe) {
-  if (probe != nullptr) [[unlikely]]
-    probe->begin_job(job.site, stage_ == Stage::ticks);
+inline void Checkpoint::run_job(Job& job) {
+  if (loop_.probe != nullptr) [[unlikely]]
+    loop_.probe->begin_job(job.site, stage_ == Stage::ticks);
   try {
     job.run();
   } catch (...) {

@@ -66,7 +66,7 @@ class Checkpoint {
 
   void drain();
   bool run_jobs(List<Job>& jobs, std::size_t& budget);
-  void run_job(Job& job, Probe* probe);
+  void run_job(Job& job);
   void begin_reports();
   void queue_reports();
   void make_queued_report();

@@ -30,8 +30,7 @@ CallbackId IdleCallbacks::request(TaskInit callback, Duration timeout, Site site
   };
   try {
     Schedule& schedule = table.add_schedule(id);
-    const TimerId timer =
-        engine_.timers.start_at(TaskInit(time_out), later(engine_.clock.now(), timeout), site);
+    const TimerId timer = start_timer(engine_, timeout, TaskInit(time_out), site);
     table.set_referenced(timer, false);
     schedule.previous = timer.index;
     schedule.next = timer.generation;

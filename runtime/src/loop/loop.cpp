@@ -22,9 +22,8 @@ namespace detail {
 void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
 
 Engine& engine_of(const Loop& loop) {
-  Queues& queues = loop.own();
-  queues.disturbed = true;
-  return static_cast<Engine&>(queues);
+  static_cast<void>(loop.own());
+  return Engine::current();
 }
 
 }  // namespace detail
@@ -152,8 +151,7 @@ CallbackId Loop::start_immediate(TaskInit callback, Site site) {
 }
 
 TimerId Loop::start_after(TaskInit callback, Duration delay, Site site) {
-  Engine& engine = engine_of(*this);
-  return engine.timers.start_at(callback, detail::later(engine.clock.now(), delay), site);
+  return detail::start_timer(engine_of(*this), delay, callback, site);
 }
 
 TimerId Loop::start_at(TaskInit callback, TimePoint deadline, Site site) {

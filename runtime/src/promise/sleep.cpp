@@ -20,8 +20,7 @@ detail::Timeout::Timeout(Duration limit, const std::stop_token& stop, Site site)
                                           std::to_string(limit / std::chrono::microseconds(1)) +
                                           " us"));
   };
-  timer_ =
-      engine.timers.start_at(TaskInit(std::move(expire)), later(engine.clock.now(), limit), site);
+  timer_ = start_timer(engine, limit, TaskInit(std::move(expire)), site);
   cancel_on(stop, expiry_, [] { return "with_timeout"; }, [] {}, site);
 }
 

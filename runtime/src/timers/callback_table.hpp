@@ -181,6 +181,7 @@ class CallbackTable {
   void vacate(std::uint32_t index) noexcept;
   void return_vacancies() noexcept;
 
+  /// That of `tags_`, which would cost a clear three more instructions to work out.
   std::size_t size_ = 0;
   std::vector<std::uint32_t> tags_;
   std::vector<Traits> traits_;

@@ -25,11 +25,9 @@ class TimerWheel {
 
   /// No deadline is earlier. It can be that of an id that has been cleared.
   [[nodiscard]] TimePoint earliest() const noexcept { return earliest_; }
-  /// Makes `earliest` exact, unless that would mean a long search.
+  /// Makes `earliest` exact, unless that would mean a long search. It always does once every id has
+  /// been cleared, when nobody would look at the clock again.
   void sharpen() noexcept;
-
-  /// Removes every id that has been cleared.
-  void sweep() noexcept;
 
   /// Moves the ids that are due at `now` to `due`, in order.
   void collect(TimePoint now, TimerQueue& due);
@@ -55,6 +53,8 @@ class TimerWheel {
   void enter(std::size_t index);
   void spread();
 
+  /// Removes every id that has been cleared.
+  void sweep() noexcept;
   void sweep_slot(std::size_t index) noexcept;
   void find_earliest() noexcept;
 

@@ -46,11 +46,7 @@ class Timers {
     return in_batch() && batch_has_more() ? std::min(batch_earliest_, earliest()) : earliest();
   }
   [[nodiscard]] TimePoint earliest() const noexcept { return wheel_.earliest(); }
-  void sharpen() noexcept {
-    // With no timer set nobody looks at the clock, so cleared ones would stay for good.
-    if (!any() && earliest() != never) wheel_.sweep();
-    wheel_.sharpen();
-  }
+  void sharpen() noexcept { wheel_.sharpen(); }
 
   /// Starts a batch. The last one must be over.
   void collect(TimePoint now);
