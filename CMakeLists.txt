@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tickloop VERSION 0.1.1 LANGUAGES CXX
+project(tickloop VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "An event loop that orders callbacks as browsers and Node.js do")
 
 option(TICKLOOP_IO "Build the worker pool, files and networks, which need oneTBB" ON)
@@ -7,6 +7,7 @@ option(TICKLOOP_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TICKLOOP_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TICKLOOP_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TICKLOOP_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(TICKLOOP_ALLOW_GCC12 "Let programs that link tickloop use co_await on GCC 12" OFF)
 option(TICKLOOP_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,6 +1,7 @@
 # How the project's own targets are built. Nothing here reaches a target of a parent project.
 
-function(tickloop_warnings target)
+function(tickloop_own_target target)
+  target_compile_definitions(${target} PRIVATE TICKLOOP_ALLOW_GCC12)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wno-missing-field-initializers
     # ThreadSanitizer ignores fences. Ours order only wake-ups; data goes by release and acquire.
@@ -28,11 +29,11 @@ function(tickloop_library target name)
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE src)
-  tickloop_warnings(${target})
+  tickloop_own_target(${target})
 endfunction()
 
 function(tickloop_program target)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE tickloop::tickloop)
-  tickloop_warnings(${target})
+  tickloop_own_target(${target})
 endfunction()

@@ -2,7 +2,10 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 tickloop_library(tickloop_runtime runtime ${sources})
-target_link_libraries(tickloop_runtime PUBLIC Threads::Threads)
+target_link_libraries(tickloop_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+if(TICKLOOP_ALLOW_GCC12)
+  target_compile_definitions(tickloop_runtime PUBLIC TICKLOOP_ALLOW_GCC12)
+endif()
 # One translation unit, so that a turn inlines the inbox and the timers without link-time
 # optimisation, which would tie users to our compiler.
 set_target_properties(tickloop_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

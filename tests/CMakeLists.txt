@@ -9,16 +9,17 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 add_library(ordering-interpreter OBJECT ordering/interpreter.cpp)
 target_include_directories(ordering-interpreter PUBLIC .)
 target_link_libraries(ordering-interpreter PUBLIC tickloop::tickloop nlohmann_json::nlohmann_json)
-tickloop_warnings(ordering-interpreter)
+tickloop_own_target(ordering-interpreter)
 tickloop_program(ordering-runner ordering/runner.cpp)
 target_link_libraries(ordering-runner PRIVATE ordering-interpreter)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp io/*.cpp ordering/*_test.cpp support/*.cpp)
 tickloop_program(tickloop-tests ${sources})
 target_compile_definitions(tickloop-tests PRIVATE ORDERING_CASES="${CMAKE_CURRENT_SOURCE_DIR}/ordering/cases")
+target_include_directories(tickloop-tests PRIVATE ${PROJECT_SOURCE_DIR}/io/src)
 target_link_libraries(tickloop-tests PRIVATE ordering-interpreter GTest::gmock TBB::tbb)
-# Lets support/counters.cpp count the reads of std::chrono::steady_clock.
-target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
+# Lets support/counters.cpp count the reads of std::chrono::steady_clock, and stand in for it.
+target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=epoll_wait)
 set_target_properties(tickloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 set_source_files_properties(support/host_tbb.cpp PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=thread SKIP_UNITY_BUILD_INCLUSION ON)
@@ -42,6 +43,7 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize")
 else()
   add_subdirectory(compile)
   add_subdirectory(docs)
+  add_subdirectory(plugin)
   add_subdirectory(races)
   # tests/install/run builds this outside the project. Here it gets the warnings and clang-tidy.
   tickloop_program(install-user install/main.cpp)

@@ -61,13 +61,7 @@ tl::Promise<void> converse(tl::Loop& loop, tl::Stream stream, std::stop_token st
       }
       Response response = answer(input.substr(0, end));
       co_await stream.write(std::move(response.text));
-      if (!response.keep_alive) {
-        // Closing with bytes unread would reset the connection, and might lose the response.
-        co_await stream.end();
-        while (!(co_await stream.read()).empty()) {
-        }
-        break;
-      }
+      if (!response.keep_alive) break;
       input.erase(0, end + 4);
       loop.clear(std::exchange(patience, hang_up_if_silent()));
     }

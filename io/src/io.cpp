@@ -1,22 +1,14 @@
 #include "tickloop/io.hpp"
 
 #include "files/path_jobs.hpp"
+#include "files/write_file.hpp"
 #include "io_core.hpp"
+#include "tickloop/detail/process.hpp"
 
 namespace tickloop {
-namespace {
 
+using detail::start_on_path;
 using Path = std::filesystem::path;
-
-template <class Job, class... Args>
-auto start_on_path(detail::IoCore& core, const std::stop_token& stop, Site site, Path path,
-                   Args&&... args) {
-  const int error = detail::path_error(path);
-  return core.start_file_job(std::make_unique<Job>(std::move(path), std::forward<Args>(args)...),
-                             error, stop, site);
-}
-
-}  // namespace
 
 const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept { return io.core_; }
 
@@ -25,15 +17,27 @@ Io::Io(Loop& loop, IoOptions options) : Io(loop, WorkerPool(), options) {}
 Io::Io(Loop& loop, const WorkerPool& pool, IoOptions options)
     : core_(std::make_shared<detail::IoCore>(detail::engine_of(loop), pool.lanes_, options)) {}
 
-Io::~Io() { core_->close(); }
+Io::~Io() {
+  if (core_->out_of_reach("an Io")) {
+    detail::leak(core_);
+  } else {
+    core_->close();
+  }
+}
 
 Promise<std::string> Io::read_file(Path path, ReadOptions options, const std::stop_token& stop,
                                    Site site) {
   return start_on_path<detail::ReadFile>(*core_, stop, site, std::move(path), options.max_bytes);
 }
 
+void Io::check_usable() const {
+  core_->check_thread();
+  static_cast<void>(core_->live_engine());
+}
+
 void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
                         ReadOptions options, Site site) {
+  check_usable();
   auto job = std::make_unique<detail::ReadFileThen>(std::move(path), options.max_bytes, callback);
   if (const int error = detail::path_error(job->path); error != 0) {
     auto fail = [callback = std::move(callback),
@@ -42,12 +46,14 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
     };
     detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
   } else {
-    core_->submit(std::move(job), PoolLane::files, nullptr, {}, site);
+    job->keep_order(core_->path_orders().of(job->path));
+    const detail::Owner::Entered no_owner(nullptr);  // A callback is the loop's.
+    core_->submit(std::move(job), PoolLane::files, {}, site);
   }
 }
 
 Promise<File> Io::open(Path path, const std::stop_token& stop, Site site) {
-  return start_on_path<detail::OpenForReading>(*core_, stop, site, std::move(path), core_);
+  return start_on_path<detail::OpenForReading>(*core_, stop, site, std::move(path), core_, nullptr);
 }
 
 Promise<void> Io::write_file(Path path, std::string bytes, const std::stop_token& stop, Site site) {
@@ -60,7 +66,11 @@ Promise<FileInfo> Io::stat(Path path, const std::stop_token& stop, Site site) {
 
 void Io::submit(std::unique_ptr<detail::PoolJob> job, detail::State& promise,
                 const std::stop_token& stop, Site site) {
-  core_->submit(std::move(job), PoolLane::cpu, &promise, stop, site);
+  if (stop.stop_requested()) {
+    promise.reject(detail::cancellation_of([&] { return job->describe(); }));
+  } else {
+    core_->submit(std::move(job), PoolLane::cpu, stop, site);
+  }
 }
 
 }  // namespace tickloop

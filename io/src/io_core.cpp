@@ -1,9 +1,5 @@
 #include "io_core.hpp"
 
-#include <thread>
-
-#include "tickloop/detail/cancellation.hpp"
-
 namespace tickloop::detail {
 namespace {
 
@@ -43,20 +39,16 @@ Engine& IoCore::live_engine() const {
   return *engine();
 }
 
-void IoCore::adopt(PoolJob& job, PoolLane lane, Site site) {
-  job.begin(live_engine(), lane, site);
-  job.entry.job = &job;
-  jobs_.push_back(job.entry);
+PathOrders& IoCore::path_orders() const {
+  std::shared_ptr<void>& shared = io_state_of(live_engine());
+  if (!shared) shared = std::make_shared<PathOrders>();
+  return *static_cast<PathOrders*>(shared.get());
 }
 
-void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, State* promise,
-                    const std::stop_token& stop, Site site) {
-  adopt(*job, lane, site);
-  if (promise != nullptr)
-    cancel_on(
-        stop, *promise, [&] { return job->describe(); }, [raw = job.get()] { raw->cancel(); },
-        site);
-  (lane == PoolLane::cpu ? lanes_->cpu : lanes_->files)->submit(*job.release());
+void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop,
+                    Site site) {
+  job->enlist(*this, lane, stop, site);
+  job.release()->let_go();
 }
 
 void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
@@ -65,7 +57,8 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
     return;
   }
   auto arrival = std::make_unique<Arrival>(task, site);
-  adopt(*arrival, PoolLane::timers, site);
+  arrival->enlist(*this, PoolLane::timers, {}, site);
+  arrival->begin(PoolLane::timers);
   arrival->set_referenced(false);
   lanes_->timers->hand_back_at(*arrival, time);
   static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
@@ -77,21 +70,45 @@ void IoCore::close() noexcept {
   detach();
   while (!dependents.empty()) dependents.pop_front().on_io_closed();
   if (!lanes_->forked()) lanes_->timers->forget(bell_);
-  wind_down(later(std::chrono::steady_clock::now(), Delay(options_.grace).length()));
+  stop_borrowing(std::nullopt);
   lanes_.reset();
 }
 
-void IoCore::wind_down(TimePoint deadline) noexcept {
-  // In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
-  const bool has_threads = !lanes_->forked();
-  jobs_.for_each([=](PoolJob::Entry& entry) { entry.job->cancel(has_threads); });
-  while (!jobs_.empty()) {
-    PoolJob& job = *jobs_.pop_front().job;
-    job.cancel(has_threads);  // The release of an earlier job may have started this one.
-    while (has_threads && job.running() && std::chrono::steady_clock::now() < deadline)
-      std::this_thread::sleep_for(std::chrono::microseconds(100));
-    if (!job.running()) job.release();
+// The youngest first, so that no job is let go only to be cancelled.
+void IoCore::cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept {
+  List<PoolJob::Entry> left;
+  while (!jobs.empty()) left.push_front(jobs.pop_front());
+  while (!left.empty()) {
+    PoolJob::Entry& entry = left.pop_front();
+    cancelled.push_front(entry);
+    entry.job->cancel();
   }
+}
+
+bool IoCore::stop_borrowing(std::optional<TimePoint> deadline) noexcept {
+  // A system call on a hung disk never returns, and borrows nothing.
+  constexpr Duration default_file_grace = std::chrono::seconds(2);
+  const TimePoint now = std::chrono::steady_clock::now();
+  const TimePoint for_cpu = deadline.value_or(later(now, Delay(options_.grace).length()));
+  const TimePoint for_files = for_cpu == never && !deadline ? now + default_file_grace : for_cpu;
+
+  List<PoolJob::Entry> still_running;
+  // What a job was given may start another when it is destroyed.
+  while (!jobs.empty()) {
+    List<PoolJob::Entry> cancelled;
+    cancel_jobs(cancelled);
+    while (!cancelled.empty()) {
+      PoolJob& job = *cancelled.front().job;
+      if (job.wait_until(job.borrows() ? for_cpu : for_files) || !job.borrows() || !deadline) {
+        job.abandon();
+      } else {
+        job.set_referenced(false);
+        still_running.push_back(cancelled.pop_front());
+      }
+    }
+  }
+  jobs.splice(still_running);
+  return jobs.empty();
 }
 
 }  // namespace tickloop::detail

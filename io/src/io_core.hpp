@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "files/job_order.hpp"
+#include "files/reader_slots.hpp"
 #include "pool/lanes.hpp"
 #include "tickloop/detail/descriptor.hpp"
 #include "tickloop/detail/pool_job.hpp"
@@ -26,19 +28,21 @@ class IoCore final : public Hold, public Alarm {
   IoCore(Engine& engine, std::shared_ptr<Lanes> lanes, IoOptions options);
   ~IoCore() { close(); }
 
-  /// A stop cancels the job while `promise` is pending.
-  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, State* promise,
-              const std::stop_token& stop, Site site);
+  /// `stop` has not been requested.
+  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop, Site site);
 
   /// Starts a job on the file lane, unless `known_error` says why it would fail.
   template <class Job>
   Promise<typename Job::Result> start_file_job(std::unique_ptr<Job> job, int known_error,
                                                const std::stop_token& stop, Site site) {
+    check_thread();
+    if (stop.stop_requested())
+      return cancelled_at_once<typename Job::Result>([&] { return job->describe(); });
     if (known_error != 0)
       return fail_later<typename Job::Result>(
           std::make_exception_ptr(os_error(known_error, job->describe())), site);
     auto promise = job->make_promise();
-    submit(std::move(job), PoolLane::files, &Access::state(promise), stop, site);
+    submit(std::move(job), PoolLane::files, stop, site);
     return promise;
   }
 
@@ -46,27 +50,37 @@ class IoCore final : public Hold, public Alarm {
   /// It does not keep the loop running.
   void deliver_at(TimePoint time, TaskInit task, Site site);
 
-  /// Cancels every job, and gives those that are running their grace.
+  /// Cancels every job, and waits for those that are running.
   void close() noexcept;
 
   [[nodiscard]] std::string describe() const override { return "Io"; }
   void end_with_loop() noexcept override { close(); }
-  /// Cancels every job, and waits for those that are running.
-  void wind_down(TimePoint deadline) noexcept override;
+  bool stop_borrowing(std::optional<TimePoint> deadline) noexcept override;
+  void wind_down() noexcept override { stop_borrowing(TimePoint()); }
   void set(TimePoint deadline) override { lanes_->timers->ring_at(bell_, deadline); }
 
   /// The loop. Throws `std::logic_error` once it or the `Io` is gone.
   [[nodiscard]] Engine& live_engine() const;
 
+  /// Every `Io` of a loop shares these.
+  [[nodiscard]] PathOrders& path_orders() const;
+  [[nodiscard]] JobLane& lane(PoolLane kind) const noexcept {
+    return kind == PoolLane::cpu ? *lanes_->cpu : *lanes_->files;
+  }
+  /// In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
+  [[nodiscard]] bool has_threads() const noexcept { return !lanes_->forked(); }
+
   List<IoDependent> dependents;
+  List<PoolJob::Entry> jobs;
+  ReaderSlots reader_slots{*this};
 
  private:
-  void adopt(PoolJob& job, PoolLane lane, Site site);
+  /// Moves those that are still there afterwards to `cancelled`.
+  void cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept;
 
   std::shared_ptr<Lanes> lanes_;
   IoOptions options_;
   Bell bell_;
-  List<PoolJob::Entry> jobs_;
 };
 
 }  // namespace tickloop::detail

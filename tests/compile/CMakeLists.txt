@@ -5,11 +5,15 @@ set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
 
 add_library(temporary-in-await OBJECT temporary_in_await.cpp)
 target_link_libraries(temporary-in-await PRIVATE tickloop::tickloop)
+target_compile_definitions(temporary-in-await PRIVATE TICKLOOP_ALLOW_GCC12)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_test(NAME Gcc12.RefusesEachTemporaryInAnAwait COMMAND sh -c
-    "\"$@\" -DUNNAMED 2>&1 | grep -cE 'error: .*(Name the promise first|array used as init)'" sh ${compile})
+    "\"$@\" -DTICKLOOP_ALLOW_GCC12 -DUNNAMED 2>&1 | grep -cE 'error: .*(Name the promise first|array used as init)'" sh ${compile})
   set_tests_properties(Gcc12.RefusesEachTemporaryInAnAwait PROPERTIES PASS_REGULAR_EXPRESSION "^11\n")
+  add_test(NAME Gcc12.RefusesAnAwaitUnlessAllowed COMMAND ${compile})
+  set_tests_properties(Gcc12.RefusesAnAwaitUnlessAllowed PROPERTIES
+    PASS_REGULAR_EXPRESSION "error: [^\n]*GCC 13 or Clang 19[^\n]*TICKLOOP_ALLOW_GCC12")
 else()
   add_test(NAME Compiler.TakesATemporaryInAnAwait COMMAND ${compile} -DUNNAMED)
 endif()

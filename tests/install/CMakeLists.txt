@@ -16,7 +16,7 @@ if(FETCH_FROM)
     message(FATAL_ERROR "tickloop brought tests or settings into its parent")
   endif()
 else()
-  find_package(tickloop 0.1 REQUIRED)
+  find_package(tickloop 0.2 REQUIRED)
 endif()
 
 add_executable(outside main.cpp)

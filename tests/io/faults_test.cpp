@@ -106,11 +106,14 @@ TEST_F(Faults, NoThreadCanBeStarted) {
   pthread_setattr_default_np(&impossible);
   EXPECT_THAT(failure_of(loop, io.read_file(path)).what(),
               HasSubstr("cannot start the thread tickloop-file"));
+  EXPECT_THAT(failure_of(loop, io.offload([] {})).what(),
+              HasSubstr("cannot start the thread tickloop-cpu"));
   EXPECT_THAT(error_of([&] { const tl::Monitor monitor(loop); }),
               HasSubstr("cannot start the thread"));
   loop.run_until(tl::sleep_for(5ms));
   pthread_setattr_default_np(&usual);
   EXPECT_EQ(loop.run_until(io.read_file(path)), "text");
+  EXPECT_EQ(loop.run_until(io.offload([] { return 1; })), 1);
 }
 
 TEST_F(Faults, NoDescriptorIsLeft) {

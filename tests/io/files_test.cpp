@@ -148,6 +148,40 @@ TEST_F(Files, ACancelledReadOfAFileLosesNothing) {
   EXPECT_EQ(loop.run_until(file.read(3)), "d");
 }
 
+TEST_F(Files, ReadsThatAreOutTogetherFollowEachOtherAndAnUnseenOneTakesNothing) {
+  const tl::File file = loop.run_until(io.open(folder.file("file", "abcd")));
+  const auto first = file.read(1);
+  file.read(1);
+  const auto second = file.read(1);
+  EXPECT_EQ(loop.run_until(tl::all(first, second, file.read(5))), std::tuple("a", "b", "cd"));
+}
+
+TEST_F(Files, ThousandsOfChunkedReadsFitTheDefaultDescriptorLimit) {
+  const auto path = folder.file("small", "text");
+  const ResourceLimit usual(RLIMIT_NOFILE, 1024);
+  std::size_t total = 0;
+  for (int count = 0; count < 3000; ++count)
+    io.read_chunks(
+        path, [&](std::string_view chunk) { return total += chunk.size(), tl::sleep_for(1ms); });
+  loop.run();
+  EXPECT_EQ(total, 12'000);
+}
+
+TEST_F(Files, ChunkedReadsThatWaitForEachOtherAllGetTheirTurn) {
+  const auto path = folder.file("small", "text");
+  const ResourceLimit few(RLIMIT_NOFILE, 200);
+  const tl::Deferred<void> all_begun = tl::with_resolvers();
+  int begun = 0;
+  for (int count = 0; count < 60; ++count) {
+    io.read_chunks(path, [&](std::string_view) {
+      if (++begun == 60) all_begun.resolver.resolve();
+      return all_begun.promise;
+    });
+  }
+  loop.run();
+  EXPECT_EQ(begun, 60);
+}
+
 TEST_F(Files, WritingToAnOpenFileByItsDescriptorAppends) {
   const auto path = folder.file("log", "old ");
   const int log = open(path.c_str(), O_WRONLY | O_APPEND);

@@ -59,6 +59,91 @@ TEST_F(Cancellation, AJobThatHasNotStartedNeverDoesAndALateStopIsHarmless) {
   EXPECT_EQ(trace.take(), "");
 }
 
+/// A job that runs on for a while after its token is stopped.
+class SlowJob {
+ public:
+  tl::Promise<void> start(tl::Io& io, const std::stop_token& stop) {
+    auto promise = io.offload(
+        [this](const std::stop_token& token) {
+          started_.count_down();
+          while (!token.stop_requested()) std::this_thread::sleep_for(1ms);
+          std::this_thread::sleep_for(30ms);
+          ended = true;
+        },
+        stop);
+    started_.wait();
+    return promise;
+  }
+
+  std::atomic<bool> ended = false;
+
+ private:
+  std::latch started_{1};
+};
+
+TEST_F(Cancellation, NobodyHearsOfAnEndWhileAJobStillRuns) {
+  std::array<SlowJob, 4> jobs;
+  const auto beside_a_sleep = [&](SlowJob& job) {
+    return [&](const std::stop_token& stop) {
+      return tl::all(job.start(io, stop), tl::sleep_for(1h, stop));
+    };
+  };
+  const auto alone = jobs[0].start(io, source.get_token());
+  source.request_stop();
+  EXPECT_EQ(failure_of(loop, alone).code(), std::errc::operation_canceled);
+  EXPECT_TRUE(jobs[0].ended);
+
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(beside_a_sleep(jobs[1]), 1ms)).code(),
+            std::errc::timed_out);
+  EXPECT_TRUE(jobs[1].ended);
+
+  tl::Scope closed;
+  closed.spawn(beside_a_sleep(jobs[2]));
+  loop.run_until(closed.close());
+  EXPECT_TRUE(jobs[2].ended);
+
+  tl::Scope().spawn([&](std::stop_token stop) -> tl::Promise<void> {
+    const auto borrowed = on_destruction([&] { trace.add(jobs[3].ended ? "after" : "before"); });
+    co_await jobs[3].start(io, stop);
+  });
+  EXPECT_EQ(trace.take(), "after");
+  loop.run();
+}
+
+TEST_F(Cancellation, AJobThatFinishedInTimeBeatsATimeoutThatTheLoopSeesFirst) {
+  std::latch next_started(1);
+  const auto result = tl::with_timeout(
+      [&](const std::stop_token& stop) { return io.offload([] { return 7; }, stop); }, 0ms);
+  io.offload([&] { next_started.count_down(); });
+  next_started.wait();
+  EXPECT_EQ(loop.run_until(result), 7);
+  loop.run();
+}
+
+TEST_F(Cancellation, AQueuedJobNeitherStartsNorKeepsAnythingWhereverTheStopComesFrom) {
+  std::latch release(1);
+  std::latch passed(1);
+  io.offload([&] { release.wait(); });
+  const auto payload = std::make_shared<int>();
+  const std::int64_t before = counters::live_bytes();
+  for (int count = 0; count < 20'000; ++count) {
+    const std::stop_source own;
+    io.offload([payload] {}, own.get_token()).catch_error([] {});
+    own.request_stop();
+    ASSERT_EQ(payload.use_count(), 1);
+    loop.run_once();
+  }
+  EXPECT_LT(counters::live_bytes() - before, 1'000'000);
+
+  const auto late = io.offload(trace("ran"), source.get_token());
+  io.offload([&] { passed.count_down(); });
+  std::jthread([&] { source.request_stop(); }).join();
+  release.count_down();
+  passed.wait();
+  EXPECT_EQ(failure_of(loop, late).code(), std::errc::operation_canceled);
+  EXPECT_EQ(trace.take(), "");
+}
+
 TEST_F(Cancellation, WithTimeoutCancelsTheWorkThatItGivesUpOn) {
   const auto read = [&](const std::stop_token& stop) {
     return io.read_file(folder.pipe("pipe"), stop);
@@ -108,22 +193,66 @@ TEST(Shutdown, ReturnsByItsDeadlineAndNamesWhatIsStuck) {
   for (const tl::Clock clock : {tl::Clock::steady, tl::Clock::simulated}) {
     const TemporaryFolder folder;
     const auto release = std::make_shared<std::latch>(1);
-    std::atomic<bool> finished = false;
+    bool borrowed = false;
     {
       tl::Loop loop({.clock = clock});
       tl::Io io(loop);
       std::latch started(1);
       io.read_file(folder.pipe("pipe"));
-      io.offload([release, &started, last = std::shared_ptr<void>(nullptr, [&](void*) {
-                                       finished = true;
-                                     })] { started.count_down(), release->wait(); });
+      tl::spawn([&]() -> tl::Promise<void> {
+        const auto flag = alive_flag(borrowed);
+        const auto job = io.offload([release, &started] { started.count_down(), release->wait(); });
+        co_await tl::sleep_for(1h);
+      });
       started.wait();
       EXPECT_THAT(
           to_string(loop.shutdown({.deadline = 50ms})),
           AllOf(HasSubstr("read_file \"" + folder.path().string()), HasSubstr("offload at")));
+      EXPECT_TRUE(borrowed) << "the job may still use the coroutine's variables";
+      EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
+      release->count_down();
     }
+    EXPECT_FALSE(borrowed);
+  }
+}
+
+TEST(Shutdown, ADrainRunsTheLoopsOwnFollowUpsUntilItsDeadline) {
+  tl::Loop loop(simulated());
+  const tl::Sender sender = loop.sender();
+  int steps = 0;
+  std::function<void()> step = [&] {
+    loop.advance(1ms);
+    std::jthread([&] { EXPECT_EQ(sender.post([] {}), tl::PostResult::closed); }).join();
+    const std::array<std::function<void()>, 4> ways{
+        [&] { loop.post(step); }, [&] { loop.post(step, tl::Priority::background); },
+        [&] { loop.post_input(step); }, [&] { sender.post(step); }};
+    ways.at(static_cast<std::size_t>(++steps % 4))();
+  };
+  loop.post(step);
+  EXPECT_THAT(to_string(loop.shutdown({.deadline = 20ms})), HasSubstr("posted task"));
+  EXPECT_EQ(steps, 20);
+  EXPECT_EQ(loop.post([] {}), tl::PostResult::closed);
+}
+
+TEST(Shutdown, AnIoWaitsForARunningJobUnlessItHasAGrace) {
+  for (const tl::IoOptions options : {tl::IoOptions(), tl::IoOptions{.grace = 1ms}}) {
+    const auto ended = std::make_shared<std::atomic<bool>>(false);
+    const auto release = std::make_shared<std::latch>(1);
+    const bool waits = options.grace != 1ms;
+    {
+      tl::Loop loop;
+      tl::Io io(loop, options);
+      std::latch started(1);
+      io.offload([=, &started] {
+        started.count_down();
+        waits ? std::this_thread::sleep_for(2200ms) : release->wait();
+        *ended = true;
+      });
+      started.wait();
+    }
+    EXPECT_EQ(*ended, waits);
     release->count_down();
-    while (!finished) std::this_thread::sleep_for(1ms);
+    while (ended.use_count() > 1) std::this_thread::sleep_for(1ms);
   }
 }
 

@@ -97,10 +97,85 @@ TEST_P(EachNetwork, WritingToAPeerThatHasClosedIsAnErrorAndNoSignal) {
   EXPECT_EQ(write_on(near), std::errc::broken_pipe);
 }
 
-TEST_P(EachNetwork, ClosingWithBytesUnreadResets) {
-  loop.run_until(near.write("xy").then([&] { return far.read(1); }));
+TEST_P(EachNetwork, WhatWasWrittenArrivesThoughThePeerSentWhatWasNeverRead) {
+  const std::size_t size = is_simulated ? 200'000 : 2'000'000;
+  loop.run_until(near.write("unread"));
+  far.write(std::string(size, 'x'));
   far.close();
-  EXPECT_EQ(failure_of(loop, near.read()).code(), std::errc::connection_reset);
+  std::size_t got = 0;
+  for (std::string part = "?"; !part.empty(); got += part.size()) {
+    near.write("ping").catch_error([] {});
+    part = loop.run_until(near.read());
+  }
+  EXPECT_EQ(got, size);
+}
+
+TEST_P(EachNetwork, AWriteThatHasBegunIsSentWholeAndOneThatHasNotIsNotSent) {
+  const std::stop_source source;
+  const std::size_t size = is_simulated ? 200'000 : 40'000'000;
+  near.write(std::string(size, 'x'), source.get_token()).catch_error([] {});
+  near.write("never", source.get_token()).catch_error([] {});
+  near.end(source.get_token()).catch_error([] {});
+  source.request_stop();
+  near.write("!");
+  near.close(source.get_token()).catch_error([] {});
+  near = {};
+  EXPECT_TRUE(loop.run_until(read_all(far)) == std::string(size, 'x') + "!");
+}
+
+TEST_P(EachNetwork, AReadThatNobodyCanSeeTakesNothing) {
+  const auto nothing = [] { return std::string(); };
+  const auto forwards = [&]() -> tl::Promise<std::string> { co_return far.read(); };
+  const std::array<std::function<tl::Promise<std::string>()>, 6> ways{
+      [&] { return far.read(); },
+      [&] { return tl::race(far.read(), far.read()); },
+      [&] { return tl::with_timeout(far.read(), 1h); },
+      [&] { return far.read().catch_error(nothing); },
+      [&] { return far.read().finally([] {}); },
+      forwards};
+  for (const auto& way : ways) {
+    EXPECT_EQ(failure_of(loop, tl::with_timeout(way(), 1ms)).code(), std::errc::timed_out);
+    loop.run_until(near.write("x").then([] { return tl::sleep_for(2ms); }));
+    EXPECT_EQ(loop.run_until(tl::with_timeout(far.read(), 10s)), "x") << &way - ways.data();
+  }
+  far.read();
+  EXPECT_THAT(loop.keeping_alive(), IsEmpty());
+}
+
+TEST_P(EachNetwork, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {
+  loop.run_until(near.write("ab").then([] { return tl::sleep_for(2ms); }));
+  EXPECT_EQ(loop.run_until(tl::race(far.read(1), far.read(1))), "a");
+  EXPECT_EQ(loop.run_until(far.read()), "b");
+
+  listener.ref();
+  const auto [first, second] = loop.run_until(tl::all(connect(), connect()));
+  loop.run_until(tl::all(first.write("x"), second.write("x"), tl::sleep_for(2ms)));
+  const tl::Stream winner = loop.run_until(tl::race(listener.accept(), listener.accept()));
+  EXPECT_EQ(loop.run_until(loop.run_until(listener.accept()).read()), "x");
+}
+
+TEST_P(EachNetwork, AStopFromAnotherThreadCountsBeforeTheLoopHasHeardOfIt) {
+  listener.ref();
+  const tl::Stream waiting = loop.run_until(connect());
+  loop.run_until(tl::all(near.write("x"), waiting.write("y"), tl::sleep_for(2ms)));
+  const std::stop_source source;
+  for (int count = 0; count < 1000; ++count) loop.post([] {});
+  const auto outcomes =
+      tl::all_settled(far.read(10, source.get_token()), listener.accept(source.get_token()),
+                      tl::sleep_for(0ms, source.get_token()));
+  std::jthread([&] { source.request_stop(); }).join();
+  std::apply([](const auto&... each) { EXPECT_FALSE((each.fulfilled() || ...)); },
+             loop.run_until(outcomes));
+  EXPECT_EQ(loop.run_until(far.read()), "x");
+  EXPECT_EQ(loop.run_until(loop.run_until(listener.accept()).read()), "y");
+}
+
+TEST_P(EachNetwork, AConnectWithAStoppedTokenReachesNobody) {
+  const std::stop_source source;
+  source.request_stop();
+  EXPECT_EQ(failure_of(loop, connect(source.get_token())).code(), std::errc::operation_canceled);
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(listener.accept(), 20ms)).code(),
+            std::errc::timed_out);
 }
 
 TEST_P(EachNetwork, ListeningAndConnectingFailWithTcpsErrors) {
@@ -196,11 +271,8 @@ TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
 }
 
 TEST_P(EachNetwork, AStreamThatIsCutShortDoesNotLookEnded) {
-  const std::stop_source source;
-  const std::size_t size = is_simulated ? 200'000 : 40'000'000;
-  near.write(std::string(size, 'x'), source.get_token()).catch_error([] {});
-  source.request_stop();
-  near = {};
+  near.write(std::string(is_simulated ? 200'000 : 40'000'000, 'x')).catch_error([] {});
+  near.reset();
   EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);
 }
 

@@ -1,5 +1,9 @@
 // CTest also runs these on one CPU, and with the host holding oneTBB to one thread.
+#include <sched.h>
+
 #include <atomic>
+#include <cfenv>
+#include <csignal>
 
 #include "support/fixtures.hpp"
 #include "support/host_tbb.hpp"
@@ -120,6 +124,64 @@ TEST_F(Pool, TheTimerLaneWaitsForTheLoopsDeadline) {
   for (int tries = 0; tries < 100 && timer_threads() == 0; ++tries)
     loop.run_until(tl::sleep_for(50ms));
   EXPECT_EQ(timer_threads(), 1);
+}
+
+TEST_F(Pool, MakesProgressWhileAnotherPoolHoldsEveryWorker) {
+  const tl::WorkerPool wide({.cpu_threads = host::allowed_width() + 1});
+  tl::Io busy(loop, wide);
+  tl::Io in_hosts_arena(loop, host::pool_in_own_arena());
+  std::latch all_started(static_cast<std::ptrdiff_t>(wide.cpu_threads()));
+  std::latch release(1);
+  for (std::size_t count = 0; count < wide.cpu_threads(); ++count)
+    busy.offload([&] { all_started.count_down(), release.wait(); });
+  all_started.wait();
+  EXPECT_EQ(loop.run_until(
+                tl::all(io.offload([] { return 1; }), in_hosts_arena.offload([] { return 2; }))),
+            std::tuple(1, 2));
+  release.count_down();
+  loop.run();
+}
+
+TEST_F(Pool, ANestedParallelForIsParallelAtAnyWidth) {
+  if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no workers";
+  for (const std::size_t width : {std::size_t{1}, host::allowed_width(), std::size_t{50}}) {
+    tl::Io own(loop, tl::WorkerPool({.cpu_threads = width}));
+    EXPECT_TRUE(loop.run_until(own.offload(host::nested_for_is_parallel))) << width;
+  }
+}
+
+TEST_F(Pool, AJobNeverRunsOnALoopThatWaitsInTheHostsArena) {
+  if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no workers";
+  tl::Io in_hosts(loop, host::pool_in_own_arena());
+  tl::Promise<std::thread::id> job;
+  host::wait_inside_own_arena([&] { job = in_hosts.offload(std::this_thread::get_id); });
+  EXPECT_NE(loop.run_until(job), std::this_thread::get_id());
+}
+
+TEST_F(Pool, ItsThreadsInheritNothingThatTheLoopsThreadSetForItself) {
+  const auto settings = [] {
+    cpu_set_t cpus{};
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    sigset_t blocked{};
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    return std::tuple(CPU_COUNT(&cpus), sched_getscheduler(0), std::fegetround(),
+                      sigismember(&blocked, SIGTERM));
+  };
+  const auto ordinary = settings();
+  std::jthread([&] {
+    cpu_set_t one{};
+    CPU_SET(static_cast<unsigned>(sched_getcpu()), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    const sched_param real_time{1};
+    sched_setscheduler(0, SCHED_FIFO, &real_time);  // Only some users may.
+    std::fesetround(FE_UPWARD);
+    tl::Loop own;
+    tl::Io two(own, tl::WorkerPool({.cpu_threads = 2}));
+    std::latch together(2);
+    const auto job = [&] { return together.arrive_and_wait(), settings(); };
+    EXPECT_EQ(own.run_until(tl::all(two.offload(job), two.offload(job))),
+              std::tuple(ordinary, ordinary));
+  }).join();
 }
 
 TEST(PoolPosts, GoPastTheCapacity) {

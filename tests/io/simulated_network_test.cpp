@@ -130,6 +130,49 @@ TEST_F(Simulated, AStreamOutlivesAShortPartitionButNotALongOne) {
   EXPECT_EQ(loop.now() - start, 127s);
 }
 
+TEST_F(Simulated, AClosedStreamWhosePeerTakesNothingIsResetAfterThirtySeconds) {
+  auto [near, far] = connect();
+  near.write(std::string(200'000, 'x')).catch_error(trace.timed(loop));
+  near = {};
+  loop.run();
+  EXPECT_EQ(trace.take(), "31000");
+  EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);
+}
+
+TEST(SimulatedNetwork, AWriterThatWaitsForRoomHearsOfAResetThatWasLost) {
+  tl::for_each_seed({.count = 100}, [](tl::Loop& loop) {
+    tl::Io io(loop);
+    tl::SimulatedNetwork network(io, {.link = {.loss = 0.1}});
+    const tl::Listener listener = network.add_host("server").listen("server", 80);
+    const auto [near, far] = loop.run_until(
+        tl::all(network.add_host("client").connect("server", 80), listener.accept()));
+    const auto written = near.write(std::string(200'000, 'x'));
+    loop.after(60s, [stream = far] { stream.reset(); });
+    EXPECT_EQ(failure_of(loop, tl::with_timeout(written, 24h)).code(), std::errc::connection_reset);
+    listener.close();
+  });
+}
+
+TEST(Replay, DoesNotDependOnWhetherACancelledJobHadStarted) {
+  const auto run = [](tl::Duration pause) {
+    const TemporaryFolder folder;
+    tl::Loop loop(simulated());
+    tl::Io io(loop);
+    Trace trace;
+    const std::stop_source source;
+    for (const char* name : {"a", "b", "c"}) {
+      io.offload([] {}, source.get_token()).catch_error(trace(name));
+      io.write_file(folder.path() / name, "", source.get_token()).catch_error([] {});
+      io.write_file(folder.path() / name, "").then(trace(std::string("wrote-") + name));
+    }
+    std::this_thread::sleep_for(pause);
+    source.request_stop();
+    loop.run();
+    return std::pair(loop.digest(), trace.take());
+  };
+  EXPECT_EQ(run(0ms), run(50ms));
+}
+
 TEST_F(Simulated, HeldPacketsArriveOnRelease) {
   network.hold("a", "b");
   for (const char* name : {"first", "second"})

@@ -19,6 +19,10 @@ class ProbeFixture : public EachProfile {
   }
 
   void micro(std::function<void()> job) { loop.queue_microtask(std::move(job)); }
+  void fail() {
+    micro(trace("microtask"));
+    throw std::runtime_error("planted");
+  }
   static tl::Promise<void> rejected(const char* reason) {
     return tl::Promise<void>::reject(std::runtime_error(reason));
   }
@@ -44,11 +48,16 @@ class ProbeFixture : public EachProfile {
 
 class Probe : public ProbeFixture {};
 class NodeProbe : public ProbeFixture {};
+class Node20Probe : public ProbeFixture {};
+class EventTargetProbe : public ProbeFixture {};
 class BrowserProbe : public ProbeFixture {};
 
 INSTANTIATE_TEST_SUITE_P(, Probe, testing::ValuesIn(all_profiles), profile_name);
 INSTANTIATE_TEST_SUITE_P(, NodeProbe, testing::Values(tl::Profile::node, tl::Profile::node10),
                          profile_name);
+INSTANTIATE_TEST_SUITE_P(, Node20Probe, testing::Values(tl::Profile::node), profile_name);
+INSTANTIATE_TEST_SUITE_P(, EventTargetProbe,
+                         testing::Values(tl::Profile::browser, tl::Profile::node), profile_name);
 INSTANTIATE_TEST_SUITE_P(, BrowserProbe, testing::Values(tl::Profile::browser), profile_name);
 
 TEST_P(Probe, IntervalAfterAStall) {
@@ -166,6 +175,69 @@ TEST_P(Probe, HandledInsideItsOwnReport) {
       [&] { trace.add("unhandled"), promise.catch_error(trace("caught")); });
   loop.on_rejection_handled(trace("handled"));
   loop.set_timeout(trace("end"), 20ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(Probe, ATimerThrows) {
+  loop.on_error(trace("uncaught"));
+  loop.set_timeout([&] { fail(); }, 5ms);
+  for (const char* name : {"second", "third"}) loop.set_timeout(trace(name), 5ms);
+  loop.advance(10ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, AnImmediateThrows) {
+  loop.on_error(trace("uncaught"));
+  loop.set_immediate([&] { fail(); });
+  for (const char* name : {"second", "third"}) loop.set_immediate(trace(name));
+  expect_the_engines_answer();
+}
+
+TEST_P(Node20Probe, TheLastImmediateThrows) {
+  loop.on_error(trace("uncaught"));
+  loop.set_immediate([&] {
+    loop.set_immediate(trace("next"));
+    loop.set_timeout(trace("timer"), 1ms);
+    loop.advance(3ms);
+    fail();
+  });
+  expect_the_engines_answer();
+}
+
+TEST_P(EventTargetProbe, AListenerThrows) {
+  loop.on_error(trace("uncaught"));
+  inner.add_event_listener("x", [&] { fail(); });
+  inner.add_event_listener("x", trace("second"));
+  inner.dispatch_event(tl::Event("x"));
+  trace.add("after");
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, AnUnreferencedImmediateAfterTheLastTimer) {
+  loop.set_timeout([&] { trace.add("timer"), loop.unref(loop.set_immediate(trace("immediate"))); },
+                   50ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, AnUnreferencedImmediateInTheFirstTurn) {
+  loop.set_timeout([&] { trace.add("timer"), loop.unref(loop.set_immediate(trace("immediate"))); },
+                   1ms);
+  loop.advance(5ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(Node20Probe, AnUnreferencedImmediateDoesNotEndAWait) {
+  loop.unref(loop.set_immediate(trace.timed(loop, "immediate")));
+  loop.set_timeout(trace("timer"), 100ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, AnUnreferencedTimerFallsDueInTheLastImmediate) {
+  loop.set_immediate([&] {
+    loop.unref(loop.set_timeout(trace("timer"), 1ms));
+    loop.advance(5ms);
+    trace.add("immediate");
+  });
   expect_the_engines_answer();
 }
 

@@ -29,11 +29,14 @@ struct Post {
 
 class World {
  public:
-  explicit World(std::size_t capacity)
-      : mailbox_(std::make_shared<tl::detail::Mailbox>(capacity)), capacity_(capacity) {}
+  World(std::size_t capacity, std::size_t posts_each)
+      : mailbox_(std::make_shared<tl::detail::Mailbox>(capacity)),
+        capacity_(capacity),
+        each_(posts_each),
+        posts_(3 * posts_each) {}
 
   void produce(std::size_t producer) {
-    for (std::size_t index = producer * each; index < (producer + 1) * each; ++index) {
+    for (std::size_t index = producer * each_; index < (producer + 1) * each_; ++index) {
       Post& post = posts_.at(index);
       post.began = ++time_;
       post.alive = 1;
@@ -43,6 +46,8 @@ class World {
       const auto result = mailbox_->posts.post(std::move(task), {}, Admission::wait_if_full);
       post.accepted = result == tl::PostResult::accepted;
       post.ended = ++time_;
+      // As if another thread took over, so that lanes change hands.
+      if (index % 5 == 4) tl::detail::retire_lanes();
     }
     // Here, and not at the thread's end, where the scheduler no longer holds it.
     tl::detail::retire_lanes();
@@ -50,11 +55,12 @@ class World {
 
   void consume_until(const std::function<bool()>& done) {
     tl::detail::Inbox& inbox = mailbox_->posts;
-    while (!done()) {
+    for (int empty_looks = 0; !done();) {
       if (inbox.has_task()) {
         check(inbox.backlog() <= capacity_, "the capacity was exceeded");
         inbox.take().run();
       } else {
+        check(++empty_looks < 100'000, "a task was lost");
         mailbox_->parker.park([&] { return inbox.has_task(); }, [] { return tl::detail::never; });
       }
     }
@@ -78,8 +84,7 @@ class World {
     }
   }
 
-  static constexpr std::size_t each = 3;
-  static constexpr int total = 3 * each;
+  [[nodiscard]] int total() const { return static_cast<int>(posts_.size()); }
 
  private:
   void run(Post& post) {
@@ -94,16 +99,20 @@ class World {
 
   std::shared_ptr<tl::detail::Mailbox> mailbox_;
   std::size_t capacity_;
-  std::array<Post, total> posts_;
+  std::size_t each_;
+  std::vector<Post> posts_;
   int time_ = 0;
   int ran_ = 0;
 };
 
 void explore(std::uint64_t seed) {
-  World world(seed % 3 == 0 ? 1 + seed / 3 % 3 : 100);
+  // A capacity below 16 wakes producers after every task. One of 16 does not, and is just filled.
+  World world = seed % 3 == 0   ? World(1 + seed / 3 % 3, 3)
+                : seed % 3 == 1 ? World(16, 6)
+                                : World(100, 3 + seed / 3 % 3);
   const auto loop = [&] {
-    if (seed % 4 != 0) return world.consume(World::total);
-    world.consume(static_cast<int>(seed / 4 % World::total));
+    if (seed % 4 != 0) return world.consume(world.total());
+    world.consume(static_cast<int>(seed / 4) % world.total());
     seed % 8 == 0 ? world.inbox().set_stopped(true) : void();
     world.close_and_drain();
   };

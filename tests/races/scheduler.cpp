@@ -16,6 +16,8 @@ namespace {
 struct Thread {
   const void* blocked_on = nullptr;
   bool finished = false;
+  /// It runs again only when every thread that could run has been preempted too.
+  bool preempted = false;
 };
 
 constexpr std::size_t nobody = ~std::size_t{0};
@@ -27,6 +29,7 @@ std::size_t running = nobody;
 std::uint64_t current_seed = 0;
 tickloop::Random dice(0);
 double switch_chance = 0;
+double long_chance = 0;
 thread_local std::size_t self = nobody;
 
 void hand_over() {
@@ -36,12 +39,22 @@ void hand_over() {
   }
   if (ready.empty() && !std::ranges::all_of(threads, &Thread::finished))
     fail("a wake-up was lost: every thread is blocked");
+  const auto is_preempted = [](std::size_t index) { return threads[index].preempted; };
+  if (!std::ranges::all_of(ready, is_preempted)) std::erase_if(ready, is_preempted);
   running = ready.empty() ? nobody : ready[dice.below(ready.size())];
   turn_changed.notify_all();
 }
 
 void wait_for_turn(std::unique_lock<std::mutex>& lock) {
   turn_changed.wait(lock, [] { return running == self; });
+  threads[self].preempted = false;
+}
+
+void switch_threads(bool for_long) {
+  std::unique_lock lock(mutex);
+  threads[self].preempted = for_long;
+  hand_over();
+  wait_for_turn(lock);
 }
 
 }  // namespace
@@ -53,10 +66,11 @@ void fail(const char* what) {
 }
 
 void step() {
-  if (self == nobody || !dice.chance(switch_chance)) return;
-  std::unique_lock lock(mutex);
-  hand_over();
-  wait_for_turn(lock);
+  if (self != nobody && dice.chance(switch_chance)) switch_threads(dice.chance(long_chance));
+}
+
+void step_before_sleep() {
+  if (self != nobody && dice.chance(0.5)) switch_threads(long_chance != 0);
 }
 
 void block_on(const void* address) {
@@ -83,6 +97,7 @@ void run(std::uint64_t seed, const std::vector<std::function<void()>>& bodies) {
   dice = tickloop::Random(seed);
   // Some faults need many switches, and others need one thread to get far ahead.
   switch_chance = 0.02 + 0.3 * dice.fraction() * dice.fraction();
+  long_chance = dice.chance(0.5) ? 0.3 * dice.fraction() : 0;
   threads.assign(bodies.size(), {});
   std::vector<std::jthread> real;
   const std::scoped_lock all_started(mutex);

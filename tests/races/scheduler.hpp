@@ -15,6 +15,8 @@ void run(std::uint64_t seed, const std::vector<std::function<void()>>& bodies);
 
 // These do nothing on a thread that `run` did not start.
 void step();
+/// A step at which the thread is more likely to be preempted for long.
+void step_before_sleep();
 void block_on(const void* address);
 void wake(const void* address);
 

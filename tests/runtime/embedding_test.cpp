@@ -164,10 +164,6 @@ TEST(RealTime, AnotherThreadSettlesAPromise) {
     EXPECT_EQ(error_of([&] { loop.run_until(failure.promise); }), "boom");
     EXPECT_EQ(*loop.run_until(value.promise), 1);
 
-    bool alive = false;
-    tl::with_remote_resolver().promise.then([flag = alive_flag(alive)] {});
-    loop.run();
-    EXPECT_FALSE(alive);
     late = tl::with_remote_resolver<int>().resolver;
   }
   late.resolve(1);

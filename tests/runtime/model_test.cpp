@@ -1,4 +1,6 @@
 // Random operations, on the real thing and on a model that is plainly right.
+#include <sys/eventfd.h>
+
 #include <deque>
 #include <future>
 #include <map>
@@ -125,6 +127,86 @@ TEST(Model, PostsThatRunBackToBackKeepTheOrderOfWholeTurns) {
       const std::vector<int> back_to_back = order_of_random_program(options);
       options.clock = tl::Clock::simulated;
       ASSERT_EQ(back_to_back, order_of_random_program(options)) << "seed " << seed;
+    }
+  }
+}
+
+/// A random program of timers, descriptors and tasks that take time, and when each callback ran.
+class TimedProgram {
+ public:
+  explicit TimedProgram(const tl::LoopOptions& options) : loop_(options), io_(loop_) {
+    for (std::size_t index = 0; index < events_.size(); ++index) {
+      events_.at(index) = tl::detail::Descriptor(eventfd(0, 0));
+      watches_.at(index) = loop_.watch(events_.at(index).get(), tl::Interest::read, [this, index] {
+        eventfd_t count = 0;
+        eventfd_read(events_.at(index).get(), &count);
+        step("descriptor" + std::to_string(index));
+      });
+      watches_.at(index).unref();
+    }
+  }
+
+  std::string run() {
+    for (int count = 0; count < 6; ++count) schedule_one();
+    loop_.run();
+    return trace_.take();
+  }
+
+ private:
+  void spend(tl::Duration length) {
+    loop_.options().clock == tl::Clock::simulated ? loop_.advance(length) : clock_.advance(length);
+  }
+
+  void step(const std::string& name) {
+    trace_.timed(loop_, name + "@")();
+    spend((draw(4) == 0 ? draw(3) : 0) * 1ms);
+    for (auto count = 1 + draw(4) / 3; count > 0 && made_ < 300; --count) schedule_one();
+  }
+
+  void schedule_one() {
+    const auto task = [this, name = std::to_string(++made_)] { step(name); };
+    const tl::Duration delay = draw(6) * 1ms;
+    const std::array<std::function<void()>, 12> ways{
+        [&] { loop_.post(task); }, [&] { loop_.weak_sender().post(task); },
+        [&] {
+          loop_.post(task, draw(2) == 0 ? tl::Priority::background : tl::Priority::user_blocking);
+        },
+        [&] { loop_.queue_microtask(task); }, [&] { loop_.queue_close(task); },
+        [&] { loop_.request_idle_callback(task); },
+        [&] { ids_.push_back(loop_.set_immediate(task)); },
+        [&] { ids_.push_back(loop_.set_timeout(task, delay)); },
+        [&] { ids_.push_back(loop_.after(delay, task)); },
+        [&] {
+          loop_.unref(draw(2) == 0 ? loop_.set_timeout(task, delay) : loop_.set_immediate(task));
+        },
+        [&] { loop_.clear(ids_.at(draw(ids_.size()))); },
+        // On the steady clock, descriptors are polled only when time has passed.
+        [&] { eventfd_write(events_.at(draw(events_.size())).get(), 1), spend(1ms); }};
+    ways.at(draw(ways.size()))();
+  }
+
+  std::uint64_t draw(std::uint64_t bound) { return loop_.random().below(bound); }
+
+  counters::VirtualSteadyClock clock_{1ms};
+  tl::Loop loop_;
+  tl::Io io_;
+  std::array<tl::detail::Descriptor, 3> events_;
+  std::array<tl::Watch, 3> watches_;
+  std::vector<tl::CallbackId> ids_{{}};
+  Trace trace_;
+  int made_ = 0;
+};
+
+// The recorded programs run on the simulated clock. This ties the steady clock's paths to them.
+TEST(Model, TimersAndDescriptorsRunOnTheSteadyClockAsOnTheSimulatedOne) {
+  for (const tl::Profile profile : all_profiles) {
+    for (std::uint64_t seed = 1; seed <= 100; ++seed) {
+      tl::LoopOptions options{.profile = profile,
+                              .wait = seed % 2 == 0 ? tl::Wait::sleep : tl::Wait::balanced,
+                              .seed = seed};
+      const std::string steady = TimedProgram(options).run();
+      options.clock = tl::Clock::simulated;
+      ASSERT_EQ(steady, TimedProgram(options).run()) << to_string(profile) << ", seed " << seed;
     }
   }
 }

@@ -36,6 +36,38 @@ TEST_P(TurnTest, APrepareHookRunsBeforeEachWaitAndAnIdleHookForbidsIt) {
   loop.run();
 }
 
+TEST_P(TurnTest, NoUnreferencedCallbackKeepsTheLoopGoingAndEachRunsIfItDoes) {
+  const std::array<std::function<tl::CallbackId()>, 5> ways{
+      [&] { return loop.set_immediate(trace("ran")); },
+      [&] { return loop.set_timeout(trace("ran")); },
+      [&] { return loop.request_animation_frame(trace("ran")); },
+      [&] { return loop.request_idle_callback(trace("ran")); },
+      [&] { return loop.request_idle_callback(trace("ran"), {.timeout = 1ms}); }};
+  for (const auto& way : ways) {
+    const tl::CallbackId id = way();
+    EXPECT_EQ(loop.keeping_alive().size(), 1);
+    loop.unref(id);
+    EXPECT_THAT(loop.keeping_alive(), IsEmpty());
+    EXPECT_FALSE(loop.run().work_remains);
+    EXPECT_EQ(trace.take(), "") << &way - ways.data();
+    loop.run_until(tl::sleep_for(1s));
+    EXPECT_EQ(trace.take(), "ran");
+  }
+}
+
+TEST_P(TurnTest, APostHasOnePlaceAmongDueTimersWhetherOrNotItCameThroughASender) {
+  std::array<std::string, 2> traces;
+  for (std::string& each : traces) {
+    loop.set_timeout(trace("timer"), 1ms);
+    &each == traces.data() ? loop.post(trace("a")) : loop.weak_sender().post(trace("a"));
+    loop.post(trace("b"));
+    loop.advance(2ms);
+    loop.run();
+    each = trace.take();
+  }
+  EXPECT_EQ(traces[0], traces[1]);
+}
+
 TEST_P(TurnTest, NoSourceStarvesAnother) {
   int rounds = 0;
   std::function<void()> post = [&] {

@@ -1,6 +1,7 @@
 #include "support/counters.hpp"
 
 #include <malloc.h>
+#include <sys/epoll.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -16,6 +17,7 @@ constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 thread_local std::size_t allocation_count = 0;
 thread_local std::size_t allocation_limit = no_limit;
 thread_local std::size_t clock_read_count = 0;
+thread_local counters::VirtualSteadyClock* virtual_clock = nullptr;
 std::atomic<std::int64_t> bytes_in_use = 0;
 
 void* allocate(std::size_t size, std::size_t alignment) {
@@ -26,6 +28,12 @@ void* allocate(std::size_t size, std::size_t alignment) {
   bytes_in_use.fetch_add(static_cast<std::int64_t>(malloc_usable_size(memory)),
                          std::memory_order_relaxed);
   return memory;
+}
+
+std::chrono::nanoseconds cpu_time(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 void deallocate(void* memory) noexcept {
@@ -60,7 +68,15 @@ std::chrono::steady_clock::time_point counted_now() asm(
 
 std::chrono::steady_clock::time_point counted_now() {
   ++clock_read_count;
-  return real_now();
+  return virtual_clock != nullptr ? virtual_clock->read() : real_now();
+}
+
+int real_epoll_wait(int, epoll_event*, int, int) asm("__real_epoll_wait");
+int counted_epoll_wait(int, epoll_event*, int, int) asm("__wrap_epoll_wait");
+
+int counted_epoll_wait(int set, epoll_event* events, int most, int timeout) {
+  if (virtual_clock != nullptr && timeout != 0) virtual_clock->count_wait();
+  return real_epoll_wait(set, events, most, timeout);
 }
 
 namespace counters {
@@ -74,11 +90,22 @@ FailingAllocations::FailingAllocations(std::size_t allowed) {
 }
 FailingAllocations::~FailingAllocations() { allocation_limit = no_limit; }
 
-std::chrono::nanoseconds process_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+VirtualSteadyClock::VirtualSteadyClock(std::chrono::nanoseconds step) : step_(step) {
+  virtual_clock = this;
 }
+VirtualSteadyClock::~VirtualSteadyClock() { virtual_clock = nullptr; }
+
+void VirtualSteadyClock::advance(std::chrono::nanoseconds length) {
+  now_ += length;
+  waits_in_a_row_ = 0;
+}
+
+void VirtualSteadyClock::count_wait() {
+  if (++waits_in_a_row_ == 5) advance(step_);
+}
+
+std::chrono::nanoseconds thread_cpu_time() { return cpu_time(CLOCK_THREAD_CPUTIME_ID); }
+std::chrono::nanoseconds process_cpu_time() { return cpu_time(CLOCK_PROCESS_CPUTIME_ID); }
 
 std::size_t open_descriptors() {
   return static_cast<std::size_t>(

@@ -23,6 +23,28 @@ class FailingAllocations {
   ~FailingAllocations();
 };
 
+/// While it lives, this thread's steady clock starts at zero and stands still, but for `advance`.
+/// Every deadline is in the real past, so a wait ends at once. When a loop that watches a
+/// descriptor has waited several times in a row, the clock moves on by `step`.
+class VirtualSteadyClock {
+ public:
+  explicit VirtualSteadyClock(std::chrono::nanoseconds step);
+  VirtualSteadyClock(const VirtualSteadyClock&) = delete;
+  VirtualSteadyClock& operator=(const VirtualSteadyClock&) = delete;
+  ~VirtualSteadyClock();
+
+  /// Also says, even with a length of zero, that the loop is not waiting.
+  void advance(std::chrono::nanoseconds length);
+  [[nodiscard]] std::chrono::steady_clock::time_point read() const { return now_; }
+  void count_wait();
+
+ private:
+  std::chrono::nanoseconds step_;
+  std::chrono::steady_clock::time_point now_;
+  int waits_in_a_row_ = 0;
+};
+
+std::chrono::nanoseconds thread_cpu_time();
 std::chrono::nanoseconds process_cpu_time();
 std::size_t open_descriptors();
 

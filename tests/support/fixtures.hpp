@@ -113,6 +113,11 @@ inline std::shared_ptr<void> alive_flag(bool& flag) {
   return {nullptr, [&flag](void*) { flag = false; }};
 }
 
+/// Calls `action` when it, or what it was moved into, is destroyed.
+inline std::shared_ptr<void> on_destruction(std::function<void()> action) {
+  return {nullptr, [action = std::move(action)](void*) { action(); }};
+}
+
 inline tl::Promise<std::string> read_all(tl::Stream stream) {
   std::string text;
   for (std::string part = "?"; !part.empty(); text += part) part = co_await stream.read();

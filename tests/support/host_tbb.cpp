@@ -44,6 +44,18 @@ long parallel_sum(long count) {
                               [](long a, long b) { return a + b; });
 }
 
+bool nested_for_is_parallel() {
+  std::atomic<int> inside = 0;
+  std::atomic<bool> met = false;
+  const auto body = [&](int) {
+    if (++inside == 2) met = true;
+    for (int tries = 0; !met && tries < 5000; ++tries) usleep(1000);
+    --inside;
+  };
+  tbb::parallel_for(0, 2, body, tbb::simple_partitioner());
+  return met;
+}
+
 bool inside_arena() { return tbb::this_task_arena::current_thread_index() >= 0; }
 
 namespace {
@@ -56,6 +68,14 @@ tbb::task_arena& odd_arena() {
 }
 
 }  // namespace
+
+void wait_inside_own_arena(const std::function<void()>& function) {
+  tbb::task_group frame;
+  std::atomic<bool> begun = false;
+  odd_arena().enqueue(frame.defer([&] { begun = true, usleep(50'000); }));
+  while (!begun) usleep(100);
+  odd_arena().execute([&] { function(), frame.wait(); });
+}
 
 tickloop::WorkerPool pool_in_own_arena() { return tickloop::pool_in_arena(odd_arena()); }
 

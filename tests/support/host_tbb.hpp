@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <tickloop/worker_pool.hpp>
 
@@ -18,6 +19,12 @@ std::size_t parallel_for_width(std::size_t wanted);
 
 /// The sum of 0 to `count - 1`, by `parallel_reduce`.
 long parallel_sum(long count);
+
+/// Runs a `parallel_for` in the caller's arena, and says whether two bodies ran at once.
+bool nested_for_is_parallel();
+
+/// Runs `function` inside the host's own arena, and then takes part in its work for a while.
+void wait_inside_own_arena(const std::function<void()>& function);
 
 bool inside_arena();
 

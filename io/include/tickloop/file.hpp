@@ -40,8 +40,9 @@ class File {
   Promise<std::string> read_at(std::uint64_t offset, std::size_t length, std::string buffer = {},
                                const std::stop_token& stop = {}, Site site = Site::current()) const;
 
-  /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Await one
-  /// before starting the next. Only on a pipe or a device can a cancelled one lose bytes.
+  /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Reads
+  /// that are out together follow each other. Only on a pipe or a device can a cancelled one lose
+  /// bytes.
   Promise<std::string> read(std::size_t length, std::string buffer = {},
                             const std::stop_token& stop = {}, Site site = Site::current()) const;
 

@@ -39,16 +39,16 @@ concept Takes = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
 template <class F, class... Args>
 concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
 
-Promise<void> feed_chunks(Promise<File> opening,
+Promise<void> feed_chunks(std::shared_ptr<IoCore> io, std::filesystem::path path,
                           std::function<Promise<void>(std::string_view)> on_chunk,
                           std::size_t chunk_bytes, std::stop_token stop, Site site);
 
 }  // namespace detail
 
 struct IoOptions {
-  /// How long the destructor waits for jobs that are running, which may refer to the caller's
-  /// variables. A job that takes longer is left to finish by itself.
-  Duration grace = std::chrono::seconds(2);
+  /// How long the destructor waits for jobs that are running. By default it waits for every CPU
+  /// job, which may refer to the caller's variables, and 2 s for file operations, which do not.
+  Duration grace = Duration::max();
 };
 
 struct ReadOptions {
@@ -63,8 +63,11 @@ struct ChunkOptions {
 /// While an `Io` is attached, the pool also waits for the loop's timers. Every operation keeps
 /// `run()` going, and fails by rejecting with a `std::system_error` that names it and its path.
 ///
-/// A stop rejects at once with `std::errc::operation_canceled`. A job that has not started then
-/// never does, and the result of one that has is dropped.
+/// Operations on one path take effect in the order of the calls.
+///
+/// A stop rejects with `std::errc::operation_canceled`. A job that has not started then never does,
+/// and the result of one that has is dropped. A CPU job that is running rejects only when it has
+/// ended, so it may borrow from its caller.
 ///
 /// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Operations that are still out then
 /// reject with `std::errc::operation_canceled`.
@@ -103,20 +106,23 @@ class Io {
                                            ChunkOptions options = {},
                                            const std::stop_token& stop = {},
                                            Site site = Site::current()) {
+    check_usable();
     auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
                       std::string_view chunk) -> Promise<void> {
       return spawn([&callback = *shared, chunk] { return callback(chunk); }, site)
           .then([] {}, site);
     };
-    return detail::feed_chunks(open(std::move(path), stop, site), std::move(handle),
-                               options.chunk_bytes, stop, site);
+    return detail::feed_chunks(core_, std::move(path), std::move(handle), options.chunk_bytes, stop,
+                               site);
   }
 
   Promise<File> open(std::filesystem::path path, const std::stop_token& stop = {},
                      Site site = Site::current());
 
   /// Replaces the file atomically and durably: after a failure it has its old content. It follows
-  /// symbolic links and keeps the permissions. A cancelled write leaves the old content or the new.
+  /// symbolic links, and keeps permissions, access lists and extended attributes. A cancelled write
+  /// leaves the old content or the new. What cannot be replaced is written in place: a device, a
+  /// pipe, a kernel setting, a mount point, or an open descriptor such as /dev/stdout.
   Promise<void> write_file(std::filesystem::path path, std::string bytes,
                            const std::stop_token& stop = {}, Site site = Site::current());
 
@@ -124,7 +130,7 @@ class Io {
   Promise<FileInfo> stat(std::filesystem::path path, const std::stop_token& stop = {},
                          Site site = Site::current());
 
-  /// Calls `job` on a oneTBB worker, with up to three arguments. What it throws is the promise's
+  /// Calls `job` in a oneTBB arena, with up to three arguments. What it throws is the promise's
   /// reason. The job and its arguments are stored by value, and destroyed on the loop thread. A
   /// `std::stop_token` may follow them; it cancels the job, which is also given it if it takes it.
   template <detail::Offloadable F>
@@ -185,6 +191,7 @@ class Io {
     return promise;
   }
 
+  void check_usable() const;
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,
                       Site site);

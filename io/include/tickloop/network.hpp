@@ -30,13 +30,15 @@ struct Address {
 std::string to_string(const Address& address);
 
 /// One end of a connection. Copies share it, and it is closed, as by `close`, when the last goes.
-/// It keeps `run()` going only while a read or a write waits.
+/// It keeps `run()` going while a read or a write waits, and once it is closed, until what was
+/// written has reached the peer.
 class Stream {
  public:
   Stream() = default;
   explicit Stream(const std::shared_ptr<detail::StreamCore>& core);
 
-  /// Gives from 1 to `most` bytes, or an empty string once the peer has ended its side.
+  /// Gives from 1 to `most` bytes, or an empty string once the peer has ended its side. A read
+  /// that is cancelled, or whose promise nobody can see any more, takes nothing.
   Promise<std::string> read(std::size_t most = 65'536, const std::stop_token& stop = {},
                             Site site = Site::current()) const;
 
@@ -48,8 +50,9 @@ class Stream {
   /// Half-close: after the queued writes, tells the peer that no more will come.
   Promise<void> end(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
-  /// Cancels the reads, sends the queued writes, and closes. Fulfils in the close phase. If
-  /// cancelled, resets the connection.
+  /// Cancels the reads, sends the queued writes, and closes. Fulfils in the close phase. The
+  /// connection then lingers until the peer has got everything. If the peer takes nothing for 30 s,
+  /// it is reset, and what still waits rejects with `timed_out`. A stop ends only the wait.
   Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Closes at once, and drops what is queued. The peer gets `connection_reset`.
@@ -69,6 +72,7 @@ class Listener {
   Listener() = default;
   explicit Listener(const std::shared_ptr<detail::ListenerCore>& core);
 
+  /// One that is cancelled, or whose promise nobody can see any more, takes no connection.
   Promise<Stream> accept(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Cancels the accepts that wait, and resets the connections that nobody has accepted.

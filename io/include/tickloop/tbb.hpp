@@ -3,9 +3,11 @@
 #pragma once
 
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "tickloop/detail/arena.hpp"
 #include "tickloop/worker_pool.hpp"
@@ -14,28 +16,41 @@ namespace tickloop {
 
 namespace detail {
 
-class HostArena final : public SharedArena {
+/// `Held` is a `tbb::task_arena`, or a reference to one.
+template <class Held>
+class TbbArena final : public Arena {
  public:
-  explicit HostArena(tbb::task_arena& arena) noexcept : arena_(arena) {}
+  template <class... Args>
+  explicit TbbArena(Args&&... args) : arena_(std::forward<Args>(args)...) {}
 
+  void execute(Function function, void* argument) override {
+    arena_.execute([=] { tbb::task_group().run_and_wait([=] { isolated(function, argument); }); });
+  }
   void enqueue(Function function, void* argument) override {
-    arena_.enqueue([=] { tbb::this_task_arena::isolate([=] { function(argument); }); });
+    arena_.enqueue([=] { isolated(function, argument); });
   }
 
  private:
-  tbb::task_arena& arena_;
+  // Without isolation, a job that waits in a `parallel_for` could run another job on its stack.
+  static void isolated(Function function, void* argument) {
+    tbb::this_task_arena::isolate([=] { function(argument); });
+  }
+
+  Held arena_;
 };
 
 }  // namespace detail
 
-/// `arena` must outlive the pool, and have a slot that is not reserved. While oneTBB has no workers
-/// at all, jobs run on a thread of the pool's instead.
+/// `arena` must outlive the pool, and have a slot that is not reserved. Jobs run on its workers;
+/// when none comes, a thread of the pool's enters the arena instead. By default they leave one slot
+/// to the host.
 inline WorkerPool pool_in_arena(tbb::task_arena& arena, PoolOptions options = {}) {
-  if (options.cpu_threads == 0) {
-    options.cpu_threads = std::clamp<std::size_t>(
-        detail::SharedArena::workers(), 1, static_cast<std::size_t>(arena.max_concurrency()));
-  }
-  return {options, std::make_unique<detail::HostArena>(arena)};
+  const auto slots = static_cast<std::size_t>(arena.max_concurrency());
+  options.cpu_threads =
+      options.cpu_threads != 0
+          ? std::min(options.cpu_threads, slots)
+          : std::max<std::size_t>(std::min(detail::Arena::workers(), slots - 1), 1);
+  return {options, std::make_unique<detail::TbbArena<tbb::task_arena&>>(arena)};
 }
 
 }  // namespace tickloop

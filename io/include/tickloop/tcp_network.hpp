@@ -9,8 +9,9 @@
 namespace tickloop {
 
 /// `listen` takes a numeric address or "localhost"; "0.0.0.0" and "::" are every interface.
-/// `connect` also takes a name, which is resolved on the pool, and tries each of its addresses in
-/// turn. Streams have Nagle's algorithm off, and never raise SIGPIPE. They may outlive this.
+/// `connect` also takes a name, which is resolved on the pool, and tries its next address when one
+/// has failed or been silent for 250 ms. Streams have Nagle's algorithm off, and never raise
+/// SIGPIPE. They may outlive this.
 class TcpNetwork final : public Network {
  public:
   explicit TcpNetwork(Io& io) noexcept : io_(detail::core_of(io)) {}

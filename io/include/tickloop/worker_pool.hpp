@@ -8,14 +8,14 @@ namespace tickloop {
 
 namespace detail {
 struct Lanes;
-class SharedArena;
+class Arena;
 }  // namespace detail
 
 struct PoolOptions {
   /// How many file operations may block at once. Threads start on demand, and are kept.
   std::size_t file_threads = 64;
-  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. With more than
-  /// that, they run on threads of the pool's own.
+  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. The first runs on a
+  /// thread of the pool's own, and so do the others whenever no worker is free.
   std::size_t cpu_threads = 0;
 };
 
@@ -27,7 +27,7 @@ class WorkerPool {
   explicit WorkerPool(PoolOptions options = {});
 
   /// For `pool_in_arena`, in <tickloop/tbb.hpp>.
-  WorkerPool(PoolOptions options, std::unique_ptr<detail::SharedArena> host_arena);
+  WorkerPool(PoolOptions options, std::unique_ptr<detail::Arena> host_arena);
   // There is no move, so that no pool is ever empty.
   WorkerPool(const WorkerPool&) = default;
   WorkerPool& operator=(const WorkerPool&) = default;

@@ -14,15 +14,14 @@ namespace detail {
 namespace {
 
 /// Reads at an offset, or without one, from where the last read ended. In a regular file that place
-/// moves only with a result that was delivered, so a cancelled read loses nothing.
+/// moves only with a result that was delivered, so a read that is cancelled or unseen loses
+/// nothing.
 class ReadRange final : public FileJob<std::string> {
  public:
   ReadRange(std::shared_ptr<const OpenFile> file, std::optional<std::uint64_t> offset,
             std::size_t length, std::string buffer)
-      : file_(std::move(file)), offset_(offset), length_(length) {
+      : FileJob(true), file_(std::move(file)), offset_(offset), length_(length) {
     result_ = std::move(buffer);
-    if (sequential_ && file_->info.type == std::filesystem::file_type::regular)
-      offset_ = file_->position;
   }
 
   [[nodiscard]] std::string describe() const override {
@@ -48,6 +47,11 @@ class ReadRange final : public FileJob<std::string> {
   }
 
  private:
+  void prepare() noexcept override {
+    if (sequential_ && file_->info.type == std::filesystem::file_type::regular)
+      offset_ = file_->position;
+  }
+
   void work() override {
     std::string& bytes = *result_;
     const int descriptor = file_->descriptor.get();
@@ -69,7 +73,8 @@ class ReadRange final : public FileJob<std::string> {
   }
 
   void settle(const std::exception_ptr& reason) override {
-    if (sequential_ && offset_ && !reason) file_->position = *offset_ + result_->size();
+    if (sequential_ && offset_ && !reason && result_is_seen())
+      file_->position = *offset_ + result_->size();
     FileJob::settle(reason);
   }
 
@@ -104,9 +109,12 @@ Promise<std::string> File::read_at(std::uint64_t offset, std::size_t length, std
 Promise<std::string> File::read(std::size_t length, std::string buffer, const std::stop_token& stop,
                                 Site site) const {
   static_cast<void>(info());
-  return detail::start_read(
-      *io_, std::make_unique<detail::ReadRange>(file_, std::nullopt, length, std::move(buffer)),
-      stop, site);
+  io_->check_thread();
+  auto job = std::make_unique<detail::ReadRange>(file_, std::nullopt, length, std::move(buffer));
+  std::shared_ptr<detail::JobOrder> order = file_->reads.lock();
+  if (!order) file_->reads = order = std::make_shared<detail::JobOrder>();
+  job->keep_order(std::move(order));
+  return detail::start_read(*io_, std::move(job), stop, site);
 }
 
 }  // namespace tickloop

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "files/job_order.hpp"
 #include "tickloop/detail/descriptor.hpp"
 #include "tickloop/detail/pool_job.hpp"
 #include "tickloop/file.hpp"
@@ -23,6 +24,8 @@ struct OpenFile {
   FileInfo info;
   /// Where `File::read` goes on in a regular file. Loop thread only.
   mutable std::uint64_t position = 0;
+  /// Of the calls of `File::read` that are out. Loop thread only.
+  mutable std::weak_ptr<JobOrder> reads;
 };
 
 /// `operation "path"`, as errors begin.
@@ -49,7 +52,22 @@ class Interruption {
 
 template <class T>
 class FileJob : public PoolJobOf<T> {
+ public:
+  /// Before it is submitted. Makes it wait for its turn in `order`.
+  void keep_order(std::shared_ptr<JobOrder> order) noexcept { order_ = std::move(order); }
+
  protected:
+  explicit FileJob(bool exclusive) noexcept : place_(*this, exclusive) {}
+
+  void join_queues() override {
+    if (order_) place_.enter(std::move(order_));
+  }
+  void leave_queues() noexcept override { place_.leave(); }
+  /// Pool thread: it has opened a pipe or a device, whose other end may be a later job.
+  void stand_aside() noexcept {
+    this->tell_loop(TaskInit([this] { place_.stand_aside(); }));
+  }
+
   /// A longer system call would make a cancellation wait.
   static constexpr std::size_t largest_transfer = std::size_t{8} << 20;
 
@@ -107,14 +125,16 @@ class FileJob : public PoolJobOf<T> {
   void interrupt() noexcept override { interruption_.interrupt(); }
 
   Interruption interruption_;
+  std::shared_ptr<JobOrder> order_;
+  JobOrder::Place place_;
 };
 
 /// A job on one path.
 template <class T>
 class PathJob : public FileJob<T> {
  public:
-  PathJob(const char* operation, std::filesystem::path file_path)
-      : path(std::move(file_path)), operation_(operation) {}
+  PathJob(const char* operation, std::filesystem::path file_path, bool exclusive = false)
+      : FileJob<T>(exclusive), path(std::move(file_path)), operation_(operation) {}
 
   [[nodiscard]] std::string describe() const final {
     return describe_file_operation(operation_, path);

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "files/file_job.hpp"
+#include "files/reader_slots.hpp"
+#include "io_core.hpp"
 #include "tickloop/combinators.hpp"
 
 namespace tickloop::detail {
@@ -38,21 +40,6 @@ class ReadFileThen final : public ReadFile {
   Callback callback_;
 };
 
-class WriteFile final : public PathJob<void> {
- public:
-  WriteFile(std::filesystem::path file, std::string bytes)
-      : PathJob("write_file", std::move(file)), bytes_(std::move(bytes)) {}
-
- private:
-  void work() override;
-  void replace(const std::filesystem::path& target, const struct stat* old);
-  void write_all(int descriptor);
-  /// Nothing if the way leads through /proc, whose links stand for open files and not for names.
-  [[nodiscard]] std::optional<std::filesystem::path> behind_links() const;
-
-  std::string bytes_;
-};
-
 class StatFile final : public PathJob<FileInfo> {
  public:
   explicit StatFile(std::filesystem::path file) : PathJob("stat", std::move(file)) {}
@@ -67,13 +54,36 @@ class StatFile final : public PathJob<FileInfo> {
 
 class OpenForReading final : public PathJob<File> {
  public:
-  OpenForReading(std::filesystem::path file, std::shared_ptr<IoCore> io)
-      : PathJob("open", std::move(file)), io_(std::move(io)) {}
+  /// `slot` may be null.
+  OpenForReading(std::filesystem::path file, std::shared_ptr<IoCore> io,
+                 std::shared_ptr<ReaderSlots::Slot> slot)
+      : PathJob("open", std::move(file)), io_(std::move(io)), slot_(std::move(slot)) {}
 
  private:
   void work() override { result_.emplace(io_, std::make_shared<OpenFile>(open_for_reading(path))); }
 
+  void join_queues() override {
+    if (slot_) slot_->enter(*this);
+    PathJob::join_queues();
+  }
+  void leave_queues() noexcept override {
+    if (const auto slot = std::move(slot_)) slot->withdraw();
+    PathJob::leave_queues();
+  }
+
   std::shared_ptr<IoCore> io_;
+  std::shared_ptr<ReaderSlots::Slot> slot_;
 };
+
+/// Starts a job after the earlier ones on its path that it conflicts with.
+template <class Job, class... Args>
+auto start_on_path(IoCore& io, const std::stop_token& stop, Site site, std::filesystem::path path,
+                   Args&&... args) {
+  io.check_thread();
+  const int error = path_error(path);
+  auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
+  if (error == 0) job->keep_order(io.path_orders().of(job->path));
+  return io.start_file_job(std::move(job), error, stop, site);
+}
 
 }  // namespace tickloop::detail

@@ -13,6 +13,7 @@ void ReadFile::work() {
   const std::size_t stated_size =
       file.info.type == std::filesystem::file_type::regular ? file.info.size : 0;
   if (stated_size > max_bytes_) refuse_size();
+  if (file.info.type != std::filesystem::file_type::regular) stand_aside();
   wait_for_writer(file);
 
   // The stated size is only a hint: files grow, and those under /proc state 0.

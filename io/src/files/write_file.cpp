@@ -1,91 +1,201 @@
-// Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
-// part.
+#include "files/write_file.hpp"
+
 #include <linux/magic.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 
-#include "files/path_jobs.hpp"
+#include "files/attributes.hpp"
 #include "tickloop/detail/on_exit.hpp"
 
 namespace tickloop::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path folder_of(const fs::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+std::uint32_t file_system_of(const fs::path& path) noexcept {
+  struct statfs system{};
+  return statfs(path.c_str(), &system) == 0 ? static_cast<std::uint32_t>(system.f_type) : 0;
+}
+
+/// Whether the files there are the kernel's settings, which can be neither made nor renamed.
+bool holds_settings(std::uint32_t file_system) noexcept {
+  constexpr std::uint32_t configfs_magic = 0x62656570;
+  constexpr std::array<std::uint32_t, 13> kinds{
+      PROC_SUPER_MAGIC, SYSFS_MAGIC,    CGROUP_SUPER_MAGIC,  CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC,
+      TRACEFS_MAGIC,    SELINUX_MAGIC,  SECURITYFS_MAGIC,    SMACK_MAGIC,         EFIVARFS_MAGIC,
+      BINFMTFS_MAGIC,   configfs_magic, RDTGROUP_SUPER_MAGIC};
+  return std::ranges::find(kinds, file_system) != kinds.end();
+}
+
+bool is_mount_point(const fs::path& path) noexcept {
+  struct statx status{};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+/// The number in /proc/self/fd/NUMBER, however the folder is spelled, if that is open for writing.
+std::optional<int> own_descriptor(const fs::path& link) {
+  const std::string name = link.filename();
+  int number = -1;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  std::error_code missing;
+  const bool is_ours = fs::equivalent(folder_of(link), "/proc/self/fd", missing) ||
+                       fs::equivalent(folder_of(link), "/proc/thread-self/fd", missing);
+  const int flags = is_ours ? fcntl(number, F_GETFL) : -1;
+  return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
 
 void WriteFile::work() {
   struct stat old{};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) fail_with(errno);
-  const std::optional<std::filesystem::path> name = behind_links();
-  if (!name || (exists && !S_ISREG(old.st_mode))) {
-    // A device, a pipe or a redirected /dev/stdout is written to, not replaced.
-    const Descriptor target(checked([&] {
-      return open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    }));
-    write_all(target.get());
-    return;
+  if (!exists) return replace(behind_links(), nullptr);
+
+  const fs::path target = behind_links();
+  std::error_code unknown;
+  if (fs::is_symlink(target, unknown)) {
+    const std::optional<int> number = own_descriptor(target);
+    return number ? write_to_descriptor(*number, old) : write_to_stream();
   }
+  if (!S_ISREG(old.st_mode)) return write_to_stream();
+  if (holds_settings(file_system_of(target))) return write_setting();
+  if (is_mount_point(target)) return overwrite();
   // A rename needs no right to the file itself.
-  if (exists) checked([&] { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS); });
-  replace(*name, exists ? &old : nullptr);
+  checked([&] { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS); });
+  replace(target, &old);
 }
 
-std::optional<std::filesystem::path> WriteFile::behind_links() const {
+fs::path WriteFile::behind_links() const {
   constexpr int most_links = 40;
-  std::filesystem::path target = path;
+  fs::path target = path;
   for (int links = 0; links < most_links; ++links) {
-    struct statfs system{};
-    if (statfs(target.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
-      return std::nullopt;
+    if (file_system_of(folder_of(target)) == PROC_SUPER_MAGIC) return target;
     std::error_code not_a_link;
-    const std::filesystem::path next = std::filesystem::read_symlink(target, not_a_link);
+    const fs::path next = fs::read_symlink(target, not_a_link);
     if (not_a_link) return target;
     target = target.parent_path() / next;
   }
   fail_with(ELOOP);
 }
 
-void WriteFile::replace(const std::filesystem::path& target, const struct stat* old) {
-  const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
+// A file must be written at the descriptor's own offset, or the program's next write would go over
+// ours, and a socket cannot be opened again. Anything else is opened anew, so that it does not
+// block.
+void WriteFile::write_to_descriptor(int number, const struct stat& status) {
+  if (!S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) return write_to_stream();
+  const Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
+  if (S_ISSOCK(status.st_mode)) stand_aside();
+  write_all(copy.get(), S_ISSOCK(status.st_mode));
+}
+
+void WriteFile::write_to_stream() {
+  const Descriptor target = open_for_writing(O_APPEND | O_NONBLOCK);
+  stand_aside();
+  write_all(target.get());
+}
+
+void WriteFile::write_setting() { write_all(open_for_writing(O_TRUNC).get()); }
+
+// This cannot be atomic. Room is claimed first, and a stop no longer cuts it short, so that only a
+// crash or a failing disk leaves a mixture.
+void WriteFile::overwrite() {
+  const Descriptor file = open_for_writing(0);
+  const auto size = static_cast<off_t>(bytes_.size());
+  if (size != 0 &&
+      uninterrupted([&] { return fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size); }) != 0 &&
+      errno != EOPNOTSUPP)
+    fail_with(errno);
+  if (cancelled()) return;
+  for (std::string_view rest = bytes_; !rest.empty();) {
+    rest.remove_prefix(static_cast<std::size_t>(
+        checked([&] { return write(file.get(), rest.data(), rest.size()); })));
+  }
+  checked([&] { return ftruncate(file.get(), size); });
+  checked([&] { return fsync(file.get()); });
+}
+
+void WriteFile::replace(const fs::path& target, const struct stat* old) {
+  const fs::path folder = folder_of(target);
   std::uint64_t tag = 0;
   checked([&] { return getrandom(&tag, sizeof tag, 0); });
-  const std::filesystem::path temporary = folder / (".tickloop-" + std::to_string(tag));
-  const Descriptor file(checked([&] {
+  const fs::path temporary = folder / (".tickloop-" + std::to_string(tag));
+  const Descriptor file(uninterrupted([&] {
     return open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                 old != nullptr ? 0600 : 0666);
   }));
+  require(file.valid(), "cannot make a file in its folder");
   bool renamed = false;
   const OnExit clean_up([&] {
     if (!renamed) ::unlink(temporary.c_str());
   });
 
   write_all(file.get());
-  if (old != nullptr) {
-    // Only root may give a file away. Without the old group, its rights must not go to another.
-    const bool same_owner = fchown(file.get(), old->st_uid, old->st_gid) == 0;
-    const bool same_group =
-        same_owner || fchown(file.get(), static_cast<uid_t>(-1), old->st_gid) == 0;
-    checked([&] {
-      return fchmod(file.get(), old->st_mode & (same_owner ? 07777U : same_group ? 0777U : 0707U));
-    });
-  }
+  if (old != nullptr) copy_access(*old, file.get());
   checked([&] { return fsync(file.get()); });
   if (cancelled()) return;
   checked([&] { return rename(temporary.c_str(), target.c_str()); });
   renamed = true;
-
-  // The new content is in place, so a folder that cannot be synced is not a failure.
-  const Descriptor directory(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory.valid()) fsync(directory.get());
+  sync_folder(folder, file.get());
 }
 
-void WriteFile::write_all(int descriptor) {
+void WriteFile::copy_access(const struct stat& old, int to) {
+  // Only root may give a file away.
+  const bool same_owner = fchown(to, old.st_uid, old.st_gid) == 0;
+  const bool same_group = same_owner || fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
+  // After the change of group, so that the access list never applies to another.
+  const AttributeCopy copied = copy_attributes(path, to);
+  if (copied.error != 0)
+    throw os_error(copied.error, describe() + ": cannot keep the attribute " + copied.failed);
+  if (!same_group && copied.access_list)
+    throw os_error(EPERM, describe() + ": cannot keep the group that its access list is for");
+  mode_t mode = old.st_mode & (same_owner ? 07777U : 0777U);
+  if (!same_group) {
+    // People move between the group and the others, and none may gain by it.
+    const mode_t common = mode >> 3 & mode & 07U;
+    mode = (mode & 0700U) | common << 3 | common;
+  }
+  checked([&] { return fchmod(to, mode); });
+}
+
+// A folder that cannot be opened, or synced by itself, is synced with its whole file system.
+void WriteFile::sync_folder(const fs::path& folder, int file) {
+  const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const bool synced = opened.valid() && uninterrupted([&] { return fsync(opened.get()); }) == 0;
+  require(synced || ((!opened.valid() || errno == EINVAL) && syncfs(file) == 0),
+          "it has the new content, but its folder cannot be synced");
+}
+
+Descriptor WriteFile::open_for_writing(int flags) const {
+  return Descriptor(
+      checked([&] { return open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags); }));
+}
+
+void WriteFile::write_all(int descriptor, bool is_socket) {
   for (std::string_view rest = bytes_; !rest.empty();) {
+    const std::size_t most = std::min(rest.size(), largest_transfer);
     const std::size_t count = transfer(descriptor, POLLOUT, [&] {
-      return write(descriptor, rest.data(), std::min(rest.size(), largest_transfer));
+      return is_socket ? send(descriptor, rest.data(), most, MSG_DONTWAIT | MSG_NOSIGNAL)
+                       : write(descriptor, rest.data(), most);
     });
     if (count == 0) fail_with(ENOSPC);
     rest.remove_prefix(count);
   }
+}
+
+void WriteFile::require(bool succeeded, const char* step) const {
+  const int error = errno;
+  if (!succeeded) throw os_error(error, describe() + ": " + step);
 }
 
 }  // namespace tickloop::detail

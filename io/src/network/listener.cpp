@@ -1,8 +1,5 @@
-#include <list>
-
 #include "network/socket.hpp"
-#include "tickloop/detail/cancellation.hpp"
-#include "tickloop/detail/descriptor.hpp"
+#include "network/takers.hpp"
 #include "tickloop/detail/port.hpp"
 
 namespace tickloop {
@@ -10,6 +7,7 @@ namespace detail {
 
 class ListenerCore final : public Hold,
                            PollableOwner,
+                           Giver,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site)
@@ -19,25 +17,21 @@ class ListenerCore final : public Hold,
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
+    if (stop.stop_requested())
+      return cancelled_at_once<Stream>([this] { return describe_taking(); });
     if (!acceptor_)
-      return fail_later<Stream>(std::make_exception_ptr(os_error(EBADF, accepting())), site);
-    Deferred<Stream> result = with_resolvers<Stream>();
+      return fail_later<Stream>(failure_of(EBADF, [this] { return describe_taking(); }), site);
+    accepts_.next();  // Clears away those that were given up on.
     acceptor_->set_site(site);
-    if (acceptor_->may_have_input())
-      enqueue(Source::io, TaskInit([self = shared_from_this()] { self->pump(); }), site);
-    const auto place = accepts_.insert(accepts_.end(), std::move(result.resolver));
-    cancel_on(
-        stop, result.promise, [this] { return accepting(); },
-        [this, place] { accepts_.erase(place); }, site);
-    return std::move(result.promise);
+    schedule(site);
+    return accepts_.add(1, stop, site);
   }
 
   void release() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
     clear_timer(*engine(), rest_);
-    for (; !accepts_.empty(); accepts_.pop_front())
-      Access::state(accepts_.front()).reject(cancellation_of([this] { return accepting(); }));
+    accepts_.cancel_all();
     detach();
   }
 
@@ -49,22 +43,36 @@ class ListenerCore final : public Hold,
   const Address address;
 
  private:
-  [[nodiscard]] std::string accepting() const { return "accept on " + to_string(address); }
+  [[nodiscard]] std::string describe_taking() const override {
+    return "accept on " + to_string(address);
+  }
 
   void on_ready() override { shared_from_this()->pump(); }
 
+  void schedule(Site site) {
+    if (scheduled_ || !acceptor_->may_have_input()) return;
+    auto task = [self = shared_from_this()] {
+      self->scheduled_ = false;
+      self->pump();
+    };
+    enqueue(Source::io, TaskInit(std::move(task)), site);
+    scheduled_ = true;
+  }
+
+  // Each accept is served in a task of its own, so that one which has lost a race takes nothing.
   void pump() {
-    for (; acceptor_ && !accepts_.empty() && rest_ == TimerId{}; accepts_.pop_front()) {
-      std::unique_ptr<Socket> socket;
-      const int error = acceptor_->accept(socket);
-      if (error == EAGAIN) return;
-      if (error == 0) {
-        accepts_.front().resolve(make_stream(*engine(), std::move(socket), site()));
-      } else {
-        rest();
-        accepts_.front().reject(os_error(error, accepting()));
-      }
+    Takers<Stream>::Taker* taker = acceptor_ && rest_ == TimerId{} ? accepts_.next() : nullptr;
+    if (taker == nullptr) return;
+    std::unique_ptr<Socket> socket;
+    const int error = acceptor_->accept(socket);
+    if (error == EAGAIN) return;
+    if (error != 0) {
+      rest();
+      taker->fail(failure_of(error, [this] { return describe_taking(); }));
+      return;
     }
+    taker->give(make_stream(*engine(), std::move(socket), site()));
+    if (!accepts_.empty()) schedule(site());
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
@@ -78,7 +86,8 @@ class ListenerCore final : public Hold,
   }
 
   std::unique_ptr<Acceptor> acceptor_;
-  std::list<Resolver<Stream>, HeapAllocator<Resolver<Stream>>> accepts_;
+  Takers<Stream> accepts_{*this};
+  bool scheduled_ = false;
   TimerId rest_;
 };
 

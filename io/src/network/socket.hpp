@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "tickloop/detail/process.hpp"
 #include "tickloop/network.hpp"
 
 namespace tickloop::detail {
@@ -53,6 +54,15 @@ class Socket : public Pollable {
   virtual int end() = 0;
   /// Makes the destructor reset the connection instead.
   virtual void abort() noexcept = 0;
+  /// How many of the bytes that `send` took have not reached the peer's host. After `end`, the
+  /// owner is notified when there are none.
+  [[nodiscard]] virtual std::size_t undelivered() const noexcept = 0;
+  /// Whether its peer lives by the steady clock, whichever clock the loop has.
+  [[nodiscard]] virtual bool is_real() const noexcept { return false; }
+  /// For a real one: blocks until there may be input, for `limit` at most.
+  virtual void block_for_input(Duration /*limit*/) noexcept {}
+  /// In a child of `fork`, which must leave the connection to its parent.
+  [[nodiscard]] virtual bool inherited() const noexcept { return false; }
 };
 
 class Acceptor : public Pollable {
@@ -64,7 +74,13 @@ class Acceptor : public Pollable {
 /// A pointer to `core` whose last copy calls `release`. The core's own tasks do not count.
 template <class Core>
 std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
-  return {core.get(), [core](Core* /*same*/) { core->release(); }};
+  return {core.get(), [core](Core* /*same*/) {
+            if (core->out_of_reach("a Stream or Listener")) {
+              leak(core);
+            } else {
+              core->release();
+            }
+          }};
 }
 
 class Engine;

@@ -3,18 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tickloop/detail/cancellation.hpp"
-#include "tickloop/detail/descriptor.hpp"
-
 namespace tickloop::detail {
-namespace {
-
-template <class Operation>
-bool is_wanted(const Operation& operation) {
-  return Access::state(operation.resolver).pending();
-}
-
-}  // namespace
 
 StreamCore::StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site)
     : socket_(std::move(socket)), peer_(socket_->address) {
@@ -23,80 +12,73 @@ StreamCore::StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site
 }
 
 std::string StreamCore::describe() const {
-  return describe(reads_.empty() ? "write to" : "read from");
+  return reads_.empty() ? describe_writing() : describe_taking();
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
   return operation + (" " + to_string(peer_));
 }
 
-[[gnu::noinline]] std::exception_ptr StreamCore::failure(int error, const char* operation) const {
-  return std::make_exception_ptr(os_error(error, describe(operation)));
+std::exception_ptr StreamCore::failure(int error, const char* operation) const noexcept {
+  return failure_of(error, [&] { return describe(operation); });
 }
 
 Promise<std::string> StreamCore::read(std::size_t most, const std::stop_token& stop, Site site) {
   if (most == 0)
     throw std::invalid_argument("tickloop: a read of no bytes could not be told from the end");
+  if (stop.stop_requested())
+    return cancelled_at_once<std::string>([this] { return describe_taking(); });
   if (closing_) return fail_later<std::string>(failure(EBADF, "read from"), site);
-  Deferred<std::string> result = with_resolvers<std::string>();
+  reads_.next();  // Clears away those that were given up on.
   // Never served within this call: a busy peer could then keep a checkpoint going for ever.
   note_wait(site);
-  if (broken_ != 0 || socket_->may_have_input()) schedule();
-  reads_.push_back({std::move(result.resolver), most});
+  if (may_have_input()) schedule();
+  Promise<std::string> result = reads_.add(most, stop, site);
   set_referenced(true);
-  cancel_on(
-      stop, result.promise, [this] { return describe("read from"); }, [this] { drop_cancelled(); },
-      site);
-  return std::move(result.promise);
+  return result;
 }
 
 Promise<void> StreamCore::write(std::string bytes, bool ends, const std::stop_token& stop,
                                 Site site) {
-  if (closing_ || (ended_ && !ends))
+  if (stop.stop_requested()) return cancelled_at_once<void>([this] { return describe_writing(); });
+  if (closing_ || (writes_.ended() && !ends))
     return fail_later<void>(failure(closing_ ? EBADF : EPIPE, "write to"), site);
-  if (stop.stop_requested()) return Promise<void>::reject(failure(ECANCELED, "write to"));
-  Deferred<void> result = with_resolvers();
   note_wait(site);
-  const bool is_first = writes_.empty() || writes_.back().outcome;
-  Write& write = writes_.emplace_back(Write{std::move(result.resolver), std::move(bytes), ends});
-  ended_ = ends;
-  if (is_first && advance(write)) {
-    if (const int error = *write.outcome; error != 0) {
-      writes_.pop_back();
+  const bool is_first = !writes_.any_unsent();
+  Promise<void> result = writes_.add(std::move(bytes), ends);
+  if (is_first) {
+    writes_.flush(*socket_, broken_);
+    if (const int error = writes_.take_back_failure(); error != 0)
       return fail_later<void>(failure(error, "write to"), site);
-    }
-    schedule();
+    if (writes_.any_over()) schedule();
   }
+  writes_.cancel_latest_on(stop, site);
   set_referenced(true);
-  cancel_on(
-      stop, result.promise, [this] { return describe("write to"); }, [this] { drop_cancelled(); },
-      site);
-  return std::move(result.promise);
+  return result;
 }
 
 Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
-  if (!socket_) return Promise<void>::resolve();
+  const auto what = [peer = peer_] { return "close " + to_string(peer); };
+  if (stop.stop_requested()) return cancelled_at_once<void>(what);
+  if (!socket_ || sent_end_) return Promise<void>::resolve();
   Deferred<void> result = with_resolvers();
   closers_.push_back(std::move(result.resolver));
   note_wait(site);
   release();
-  cancel_on(
-      stop, result.promise, [this] { return describe("close"); },
-      [self = shared_from_this()] { self->reset(); }, site);
+  cancel_on(stop, result.promise, what, [] {}, site);
   return std::move(result.promise);
 }
 
 void StreamCore::release() noexcept {
-  if (!socket_) return;
-  closing_ = true;
+  if (std::exchange(closing_, true)) return;
   self_ = shared_from_this();
-  cancel_reads();
+  reads_.cancel_all();
   update();
 }
 
 void StreamCore::reset() noexcept {
   if (socket_) socket_->abort();
-  shut();
+  shut(ECANCELED);
 }
 
 void StreamCore::note_wait(Site site) {
@@ -114,110 +96,138 @@ void StreamCore::schedule() {
   scheduled_ = true;
 }
 
+bool StreamCore::may_have_input() const noexcept {
+  return broken_ != 0 || socket_->may_have_input();
+}
+
+// A read is served in a task of its own. In the checkpoint before it, a race that something else
+// has won gives the read up, so that it takes nothing.
 [[gnu::flatten]] void StreamCore::on_ready() {
   if (!socket_) return;
-  serve_writes();
-  serve_reads();
-  update();  // Last, since it may destroy this.
-}
-
-void StreamCore::serve_reads() {
-  std::array<char, 65'536> buffer;
-  for (; !reads_.empty() && (broken_ != 0 || socket_->may_have_input()); reads_.pop_front()) {
-    const Read& read = reads_.front();
-    const Transfer got =
-        broken_ == ENOMEM
-            ? Transfer{}
-            : socket_->receive(std::span(buffer).first(std::min(read.most, buffer.size())));
-    if (got.error == EAGAIN && broken_ == 0) return;
-    if (broken_ == 0) broken_ = got.error;
-    if (got.bytes == 0 && broken_ != 0) {
-      read.resolver.reject(failure(broken_, "read from"));
-    } else {
-      deliver(read, std::string_view(buffer.data(), got.bytes));
-    }
-  }
-}
-
-void StreamCore::deliver(const Read& read, std::string_view bytes) noexcept {
-  try {
-    read.resolver.resolve(std::string(bytes));
-  } catch (const std::bad_alloc&) {
-    // The bytes are lost, so the stream must not go on as if there were no gap.
-    broken_ = ENOMEM;
-    Access::state(read.resolver).reject(std::current_exception());
-  }
-}
-
-void StreamCore::serve_writes() {
-  for (; !writes_.empty() && (writes_.front().outcome || advance(writes_.front()));
-       writes_.pop_front()) {
-    const Write& write = writes_.front();
-    if (*write.outcome == 0) {
-      write.resolver.resolve();
-    } else {
-      write.resolver.reject(failure(*write.outcome, "write to"));
-    }
-  }
-}
-
-// Says whether the write is over.
-bool StreamCore::advance(Write& write) {
-  int error = broken_ == 0 && write.ends ? socket_->end() : broken_;
-  while (error == 0 && write.sent < write.bytes.size()) {
-    const Transfer sent = socket_->send(std::string_view(write.bytes).substr(write.sent));
-    if (sent.error == EAGAIN) return false;
-    write.sent += sent.bytes;
-    error = sent.error;
-  }
-  // After EPIPE, what the peer sent before it closed can still be read to its end.
-  if (error != EPIPE && error != ENOTCONN) broken_ = error;
-  write.outcome = error;
-  return true;
-}
-
-void StreamCore::drop_cancelled() noexcept {
-  reads_.remove_if([](const Read& read) { return !is_wanted(read); });
-  writes_.remove_if(
-      [](const Write& write) { return !is_wanted(write) && write.sent == 0 && !write.ends; });
+  writes_.flush(*socket_, broken_);
+  if (!writes_.settle() && may_have_input()) serve_read();
+  if (!reads_.empty() && may_have_input()) schedule();
   update();
 }
 
-void StreamCore::cancel_reads() noexcept {
-  for (; !reads_.empty(); reads_.pop_front())
-    Access::state(reads_.front().resolver).reject(cancellation_of([this] {
-      return describe("read from");
-    }));
+void StreamCore::serve_read() {
+  Takers<std::string>::Taker* read = reads_.next();
+  if (read == nullptr) return;
+  std::array<char, 65'536> buffer;
+  const Transfer got =
+      broken_ == ENOMEM
+          ? Transfer{}
+          : socket_->receive(std::span(buffer).first(std::min(read->most, buffer.size())));
+  if (got.error == EAGAIN && broken_ == 0) return;
+  if (broken_ == 0) broken_ = got.error;
+  if (got.bytes == 0 && broken_ != 0) {
+    read->fail(failure(broken_, "read from"));
+    return;
+  }
+  try {
+    read->give(std::string(buffer.data(), got.bytes));
+  } catch (const std::bad_alloc&) {
+    // The bytes are lost, so the stream must not go on as if there were no gap.
+    broken_ = ENOMEM;
+    read->fail(std::current_exception());
+  }
 }
 
 void StreamCore::update() noexcept {
-  const bool writing =
-      std::ranges::any_of(writes_, is_wanted<Write>) || (!closers_.empty() && !writes_.empty());
-  set_referenced(!reads_.empty() || writing);
-  if (closing_ && !writing) shut();
+  if (!closing_) [[likely]] {
+    set_referenced(!reads_.empty() || writes_.any_awaited());
+    return;
+  }
+  try {
+    if (socket_) linger();
+  } catch (const std::bad_alloc&) {
+    shut(ENOMEM);
+  }
 }
 
-[[gnu::noinline]] void StreamCore::shut() noexcept {
+TimePoint StreamCore::peers_time() const noexcept {
+  return socket_->is_real() ? std::chrono::steady_clock::now() : now_of(*engine());
+}
+
+[[gnu::noinline]] void StreamCore::linger() {
+  using enum Lingering::Verdict;
+  if (socket_->inherited()) return shut(ECANCELED);
+  const TimePoint now = peers_time();
+  if (!lingering_) lingering_.emplace(now);
+  if (!writes_.any_unsent() && !std::exchange(sent_end_, true)) socket_->end();
+  if (writes_.empty()) tell_closers(0);
+
+  const Lingering::Verdict verdict =
+      lingering_->look(*socket_, writes_.bytes_sent(), writes_.any_unsent(), now);
+  if (verdict == stuck) {
+    socket_->abort();
+    return shut(ETIMEDOUT);
+  }
+  if (verdict == done && writes_.empty()) return shut(0);
+  set_referenced(verdict != delivered || !writes_.empty());
+  if (lingering_->more_input()) schedule();
+  if (linger_timer_ == TimerId{}) look_again_later();
+}
+
+void StreamCore::look_again_later() {
+  // A simulated clock would race through these timers while a real peer reads.
+  if (socket_->is_real() && is_simulated(*engine())) return;
+  const auto look = [this] {
+    linger_timer_ = {};
+    on_ready();
+  };
+  linger_timer_ = run_as_io_at(*engine(), later(now_of(*engine()), Lingering::interval),
+                               TaskInit(look), site());
+}
+
+void StreamCore::tell_closers(int error) noexcept {
+  for (const Resolver<void>& closer : std::exchange(closers_, {})) {
+    const auto tell = [closer, reason = error == ETIMEDOUT ? failure(error, "close") : nullptr] {
+      reason ? closer.reject(reason) : closer.resolve();
+    };
+    try {
+      enqueue(Source::close, TaskInit(tell), site());
+    } catch (const std::bad_alloc&) {
+      tell();
+    }
+  }
+}
+
+void StreamCore::end_with_loop() noexcept {
+  if (writes_.any_unsent() || socket_->inherited()) return shut(ECANCELED);
+  // It is seen off once every other stream has ended, since its peer may be one of them.
+  closing_ = true;
+  if (!self_) self_ = shared_from_this();
+  if (!lingering_) lingering_.emplace(peers_time());
+  try {
+    socket_->end();
+    if (lingering_->look(*socket_, writes_.bytes_sent(), false, peers_time()) ==
+            Lingering::Verdict::delivering &&
+        socket_->is_real())
+      return;
+  } catch (const std::bad_alloc&) {
+    socket_->abort();
+  }
+  shut(ECANCELED);
+}
+
+void StreamCore::see_off(TimePoint deadline) noexcept {
+  if (!lingering_) return;
+  lingering_->finish_blocking(*socket_, writes_.bytes_sent(), deadline);
+  shut(ECANCELED);
+}
+
+[[gnu::noinline]] void StreamCore::shut(int error) noexcept {
   if (!socket_) return;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   closing_ = true;
   // The peer must not take a stream that was cut short for one that ended.
-  if (std::ranges::any_of(writes_,
-                          [](const Write& write) { return !write.outcome && !write.ends; }))
-    socket_->abort();
+  if (writes_.any_unsent()) socket_->abort();
   socket_.reset();
-  cancel_reads();
-  for (; !writes_.empty(); writes_.pop_front())
-    Access::state(writes_.front().resolver).reject(cancellation_of([this] {
-      return describe("write to");
-    }));
-  for (const Resolver<void>& closer : std::exchange(closers_, {})) {
-    try {
-      enqueue(Source::close, TaskInit([closer] { closer.resolve(); }), site());
-    } catch (const std::bad_alloc&) {
-      closer.resolve();
-    }
-  }
+  reads_.cancel_all();
+  writes_.fail_all(error);
+  tell_closers(error);
+  clear_timer(*engine(), linger_timer_);
   detach();
 }
 

@@ -1,19 +1,23 @@
-// A stream's queues of reads and writes, on top of a socket that never blocks. Loop thread only.
+// A stream's reads, writes and closing, on top of a socket that never blocks. Loop thread only.
 #pragma once
 
-#include <cstdint>
-#include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "network/lingering.hpp"
 #include "network/socket.hpp"
+#include "network/takers.hpp"
+#include "network/write_queue.hpp"
 #include "tickloop/detail/port.hpp"
 
 namespace tickloop::detail {
 
 class StreamCore final : public Hold,
                          PollableOwner,
+                         Giver,
+                         WriteQueue::Writer,
                          public std::enable_shared_from_this<StreamCore> {
  public:
   StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site);
@@ -23,57 +27,52 @@ class StreamCore final : public Hold,
   Promise<void> write(std::string bytes, bool ends, const std::stop_token& stop, Site site);
   Promise<void> close(const std::stop_token& stop, Site site);
   void reset() noexcept;
-  /// The last `Stream` is gone.
+  /// Begins to close, as when the last `Stream` is gone.
   void release() noexcept;
 
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
   [[nodiscard]] std::string describe() const override;
-  void end_with_loop() noexcept override { shut(); }
+  void end_with_loop() noexcept override;
+  void see_off(TimePoint deadline) noexcept override;
 
  private:
-  struct Read {
-    Resolver<std::string> resolver;
-    std::size_t most;
-  };
-
-  struct Write {
-    Resolver<void> resolver;
-    std::string bytes;
-    bool ends;
-    std::size_t sent = 0;
-    /// Set once it is over: 0, or an error number.
-    std::optional<int> outcome;
-  };
-
-  template <class T>
-  using Queue = std::list<T, HeapAllocator<T>>;
-
   [[nodiscard]] std::string describe(const char* operation) const;
-  [[nodiscard]] std::exception_ptr failure(int error, const char* operation) const;
+  [[nodiscard]] std::string describe_taking() const override { return describe("read from"); }
+  [[nodiscard]] std::string describe_writing() const override { return describe("write to"); }
+  [[nodiscard]] std::exception_ptr failure(int error, const char* operation) const noexcept;
   void note_wait(Site site);
   void schedule();
+
   void on_ready() override;
-  void serve_reads();
-  void deliver(const Read& read, std::string_view bytes) noexcept;
-  void serve_writes();
-  bool advance(Write& write);
-  void drop_cancelled() noexcept;
-  void cancel_reads() noexcept;
+  void on_taker_gone() noexcept override { update(); }
+  void on_write_cancelled() noexcept override { update(); }
+  [[nodiscard]] bool may_have_input() const noexcept;
+  void serve_read();
+  /// Follows every change, and may destroy this.
   void update() noexcept;
-  void shut() noexcept;
+
+  [[nodiscard]] TimePoint peers_time() const noexcept;
+  void linger();
+  void look_again_later();
+  void tell_closers(int error) noexcept;
+  /// Lets go of the socket. What has not been sent fails with `error`.
+  void shut(int error) noexcept;
 
   std::unique_ptr<Socket> socket_;
-  Queue<Read> reads_;
-  Queue<Write> writes_;
+  Takers<std::string> reads_{*this};
+  WriteQueue writes_{*this};
   /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
   int broken_ = 0;
-  bool ended_ = false;
   bool closing_ = false;
   bool scheduled_ = false;
-  std::vector<Resolver<void>> closers_;
-  /// Keeps a closing stream alive until its writes are out.
-  std::shared_ptr<StreamCore> self_;
   Address peer_;
+
+  std::vector<Resolver<void>> closers_;
+  std::optional<Lingering> lingering_;
+  bool sent_end_ = false;
+  TimerId linger_timer_;
+  /// Keeps a closing stream alive.
+  std::shared_ptr<StreamCore> self_;
 };
 
 }  // namespace tickloop::detail

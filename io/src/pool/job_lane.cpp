@@ -1,30 +1,18 @@
 #include "pool/job_lane.hpp"
 
-#include <thread>
+#include <optional>
 
 #include "tickloop/detail/spinning.hpp"
+#include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {
 
-namespace {
-
-/// A lane whose task a busy oneTBB has not yet run frees itself later. Until then only oneTBB's own
-/// memory points to it, which a leak checker cannot see.
-void keep_reachable(std::weak_ptr<JobLane> lane) {
-  static auto* const mutex = new std::mutex;
-  static auto* const lanes = new std::vector<std::weak_ptr<JobLane>>;
-  const std::scoped_lock lock(*mutex);
-  std::erase_if(*lanes, [](const auto& each) { return each.expired(); });
-  lanes->push_back(std::move(lane));
-}
-
-}  // namespace
-
-JobLane::JobLane(const char* name, std::size_t limit, std::size_t own_threads,
-                 std::unique_ptr<SharedArena> shared_arena)
-    : limit_(limit),
-      shared_arena_(std::move(shared_arena)),
-      threads_(name, own_threads, [](void* lane) { static_cast<JobLane*>(lane)->drain(); }, this) {}
+JobLane::JobLane(PoolLane kind, std::size_t limit, std::unique_ptr<Arena> host_arena)
+    : kind_(kind),
+      limit_(limit),
+      arena_([this] { drain(); }, limit, kind == PoolLane::cpu, std::move(host_arena)),
+      threads_(kind == PoolLane::cpu ? "tickloop-cpu" : "tickloop-file", limit,
+               [this] { serve(); }) {}
 
 void JobLane::submit(PoolJob& job) noexcept {
   job.next_in_lane = incoming_.load(std::memory_order_relaxed);
@@ -45,12 +33,7 @@ bool JobLane::enlist_drainer() noexcept {
 void JobLane::add_drainer() noexcept {
   if (!enlist_drainer()) return;
   try {
-    // Work that is enqueued while oneTBB has no workers can leave one spinning for good.
-    if (shared_arena_ && SharedArena::workers() > 0) {
-      enqueue_drainer();
-    } else {
-      threads_.wake(shared_from_this());
-    }
+    threads_.wake(shared_from_this());
   } catch (...) {
     if (drainers_.fetch_sub(one_drainer + one_searching) >= 2 * one_drainer) return;
     while (PoolJob* job = pop()) {
@@ -60,21 +43,11 @@ void JobLane::add_drainer() noexcept {
   }
 }
 
-void JobLane::enqueue_drainer() {
-  const std::scoped_lock lock(tasks_mutex_);
-  shared_arena_->enqueue(
-      [](void* argument) {
-        auto& lane = *static_cast<JobLane*>(argument);
-        std::shared_ptr<JobLane> last;
-        // Partner: `enlist_drainer`. ThreadSanitizer cannot see the hand-over inside oneTBB.
-        static_cast<void>(lane.drainers_.load(std::memory_order_acquire));
-        lane.drain();
-        const std::scoped_lock done(lane.tasks_mutex_);
-        if (--lane.tasks_ == 0) last = std::move(lane.self_);
-      },
-      this);
-  if (tasks_++ == 0) self_ = shared_from_this();
-  woke_a_thread = true;
+void JobLane::serve() noexcept {
+  // A CPU job is the user's code, and may start a program.
+  std::optional<HostSignalMask> mask;
+  if (kind_ == PoolLane::cpu) mask.emplace();
+  arena_.run(shared_from_this());
 }
 
 void JobLane::drain() noexcept {
@@ -95,7 +68,7 @@ void JobLane::run_all(bool may_pause) noexcept {
   std::size_t in_a_row = 0;
   std::int64_t next_look = 0;
   while (true) {
-    const bool must_look = ready_.load(std::memory_order_relaxed) == nullptr;
+    const bool must_look = !has_ready_.load(std::memory_order_relaxed);
     if (must_look && std::exchange(in_a_row, 0) >= crowd && may_pause) pause_until(next_look);
     PoolJob* job = pop();
     if (job == nullptr) return;
@@ -117,37 +90,41 @@ void JobLane::run(PoolJob& job) noexcept {
   job.finish();
 }
 
-PoolJob* JobLane::pop() noexcept {
-  const std::scoped_lock lock(ready_mutex_);
-  PoolJob* first = ready_.load(std::memory_order_relaxed);
-  if (first == nullptr) {
-    if (incoming_.load(std::memory_order_relaxed) == nullptr) return nullptr;
-    // The jobs are in neither list for a moment, but the caller is searching and will look again.
-    for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr;) {
-      job->prefetch();
-      PoolJob* older = std::exchange(job->next_in_lane, first);
-      first = std::exchange(job, older);
-    }
+void JobLane::take_incoming() noexcept {
+  if (incoming_.load(std::memory_order_relaxed) == nullptr) return;
+  has_ready_.store(
+      true);  // First, so that `has_jobs` sees the jobs while they are in neither list.
+  List<PoolJob::Entry> newer;
+  for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr; job = job->next_in_lane) {
+    job->prefetch();
+    newer.push_front(job->lane_entry);
   }
-  ready_.store(first->next_in_lane, std::memory_order_release);  // Partner: `has_jobs`.
-  return first;
+  ready_.splice(newer);
 }
 
-bool JobLane::has_jobs() const noexcept {
-  return ready_.load() != nullptr || incoming_.load() != nullptr;
+PoolJob* JobLane::pop() noexcept {
+  const std::scoped_lock lock(ready_mutex_);
+  if (ready_.empty()) take_incoming();
+  if (ready_.empty()) return nullptr;
+  PoolJob* job = ready_.pop_front().job;
+  if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
+  return job;
 }
+
+bool JobLane::withdraw(PoolJob& job) noexcept {
+  const std::scoped_lock lock(ready_mutex_);
+  take_incoming();
+  if (!job.lane_entry.linked()) return false;
+  job.lane_entry.unlink();
+  if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
+  return true;
+}
+
+bool JobLane::has_jobs() const noexcept { return incoming_.load() != nullptr || has_ready_.load(); }
 
 void JobLane::stop() noexcept {
   threads_.stop();
-  // A task that outlived `main` would run during static destruction.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
-  std::unique_lock lock(tasks_mutex_);
-  while (tasks_ != 0 && std::chrono::steady_clock::now() < deadline) {
-    lock.unlock();
-    std::this_thread::sleep_for(std::chrono::microseconds(20));
-    lock.lock();
-  }
-  if (tasks_ != 0) keep_reachable(weak_from_this());
+  arena_.stop();
 }
 
 }  // namespace tickloop::detail

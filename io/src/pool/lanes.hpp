@@ -13,7 +13,7 @@ namespace tickloop::detail {
 
 struct Lanes {
   /// `host_arena` may be null.
-  Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena);
+  Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena);
   Lanes(const Lanes&) = delete;
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();

@@ -1,12 +1,13 @@
 #include "pool/own_threads.hpp"
 
+#include "tickloop/detail/process.hpp"
 #include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {
 
-OwnThreads::OwnThreads(const char* name, std::size_t limit, Function function, void* argument)
-    : name_(name), limit_(limit), function_(function), argument_(argument) {}
+OwnThreads::OwnThreads(const char* name, std::size_t limit, std::function<void()> work)
+    : name_(name), limit_(limit), work_(std::move(work)) {}
 
 void OwnThreads::wake(const std::shared_ptr<void>& owner) {
   {
@@ -26,9 +27,7 @@ void OwnThreads::wake(const std::shared_ptr<void>& owner) {
 }
 
 void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
-  if (!arena_) arena_ = ReservedArena::make(limit_);
   workers_.reserve(limit_);
-
   workers_.push_back(
       {start_thread(name_, [this, owner, index = workers_.size()] { serve(index); })});
 }
@@ -42,11 +41,7 @@ void OwnThreads::serve(std::size_t index) {
     ++busy_;
     workers_[index].working = true;
     lock.unlock();
-    try {
-      arena_->execute(function_, argument_);
-    } catch (const std::bad_alloc&) {
-      function_(argument_);  // Entering the arena takes memory, and the work must not be lost.
-    }
+    work_();
     lock.lock();
     workers_[index].working = false;
     --busy_;
@@ -64,7 +59,11 @@ void OwnThreads::stop() noexcept {
   }
   lock.unlock();
   for (Worker& worker : workers_) {
-    if (worker.thread.joinable()) worker.thread.join();
+    if (worker.thread.joinable()) {
+      worker.thread.join();
+    } else {
+      pin_module();
+    }
   }
 }
 

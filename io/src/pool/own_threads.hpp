@@ -1,23 +1,21 @@
-// Threads that the pool owns: they sleep until woken, and do their work inside an arena. Any
-// thread.
+// Threads that the pool owns: they sleep until woken. Any thread.
 #pragma once
 
 #include <condition_variable>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "tickloop/detail/arena.hpp"
-
 namespace tickloop::detail {
 
 class OwnThreads {
  public:
-  OwnThreads(const char* name, std::size_t limit, Function function, void* argument);
+  OwnThreads(const char* name, std::size_t limit, std::function<void()> work);
 
-  /// Has one thread call the function, and starts one if none is idle and the limit allows. A new
+  /// Has one thread do the work, and starts one if none is idle and the limit allows. A new
   /// thread shares `owner`, which must keep this alive. Throws only if there is no thread at all.
   void wake(const std::shared_ptr<void>& owner);
 
@@ -35,9 +33,7 @@ class OwnThreads {
 
   const char* name_;
   std::size_t limit_;
-  Function function_;
-  void* argument_;
-  std::unique_ptr<ReservedArena> arena_;
+  std::function<void()> work_;
 
   std::mutex mutex_;
   std::condition_variable woken_;

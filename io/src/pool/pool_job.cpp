@@ -1,17 +1,17 @@
 #include "tickloop/detail/pool_job.hpp"
 
-#include "tickloop/detail/cancellation.hpp"
+#include "io_core.hpp"
+#include "tickloop/detail/sync.hpp"
 
 namespace tickloop::detail {
 
-PoolJob::~PoolJob() {
-  if (entry.linked()) entry.unlink();
-}
+PoolJob::~PoolJob() { leave_io(); }
 
 bool PoolJob::start() noexcept {
   mark_started();
-  std::uint8_t untouched = 0;
-  return progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
+  std::uint32_t untouched = 0;
+  return !stop_requested() &&
+         progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
 }
 
 void PoolJob::execute() noexcept {
@@ -23,24 +23,115 @@ void PoolJob::execute() noexcept {
 }
 
 void PoolJob::finish() noexcept {
-  progress_.fetch_and(cancelled_bit, std::memory_order_release);  // Partner: `running`.
+  // A job that saw the stop may have cut its work short, before the loop has heard of it.
+  const std::uint32_t after = finished_bit | (stop_requested() ? cancelled_bit : 0);
+  // Partner: `running`.
+  if ((progress_.fetch_or(after, std::memory_order_release) & cancelled_bit) != 0)
+    futex_wake(progress_, 1);
   hand_back();
 }
 
 bool PoolJob::running() const noexcept {
-  return (progress_.load(std::memory_order_acquire) & running_bit) != 0;  // Partner: `finish`.
+  // Partner: `finish`.
+  return (progress_.load(std::memory_order_acquire) & (running_bit | finished_bit)) == running_bit;
 }
 
 bool PoolJob::cancelled() const noexcept {
-  return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0;
+  return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0 || stop_requested();
 }
 
-void PoolJob::cancel(bool interrupting) noexcept {
-  if (engine() == nullptr) return;
-  give_up();
+void PoolJob::enlist(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site) {
+  attach(io.live_engine(), site, true);
+  io_ = &io;
+  lane_ = lane;
+  io.jobs.push_back(io_entry_);
+  if (lane == PoolLane::timers) return;
+  if (!writes()) join_current_owner(borrows());
+  listen(stop, site);
+  join_queues();
+}
+
+void PoolJob::let_go() noexcept {
+  if (--holds_ != 0) return;
+  prepare();
+  begin(lane_);
+  io_->lane(lane_).submit(*this);
+}
+
+void PoolJob::leave_io() noexcept {
+  if (io_entry_.linked()) io_entry_.unlink();
+  io_ = nullptr;
+}
+
+void PoolJob::settle_once(const std::exception_ptr& reason) {
+  stop_listening();
+  if (!std::exchange(settled_, true)) settle(reason);
+}
+
+void PoolJob::complete() {
+  leave_io();
+  const OnExit next([this] { leave_queues(); });
+  if ((progress_.load(std::memory_order_relaxed) & cancelled_bit) == 0) {
+    settle_once(error_);
+  } else {
+    settle_once(cancellation_ ? cancellation_ : cancellation_of([this] { return describe(); }));
+  }
+}
+
+void PoolJob::cancel() noexcept {
+  if (engine() == nullptr || cancellation_) return;
+  // Whether a job has got anywhere is a matter of chance, which must not show on the simulated
+  // clock.
+  const bool replayed = is_simulated(*engine());
+  if (current_loop->timing_out && !replayed &&
+      (progress_.load(std::memory_order_relaxed) & finished_bit) != 0)
+    return;
+  cancellation_ = cancellation_of([this] { return describe(); });
   progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
-  if (interrupting) interrupt();
-  settle(cancellation_of([this] { return describe(); }));
+  if (!begun()) {
+    abandon();
+    delete this;
+    return;
+  }
+
+  const bool has_threads = io_->has_threads();
+  const bool withdrawn =
+      has_threads && lane_ != PoolLane::timers && io_->lane(lane_).withdraw(*this);
+  if (has_threads) interrupt();
+  if (writes()) {
+    set_referenced(false);
+    settle_once(cancellation_);
+  } else if (!borrows() || (withdrawn && !replayed)) {
+    give_up();
+    settle_once(cancellation_);
+    leave_queues();
+  }
+  if (!withdrawn) return;
+  if (engine() == nullptr) leave_io();
+  release();
+  hand_back();
+}
+
+bool PoolJob::wait_until(TimePoint deadline) noexcept {
+  if (io_ == nullptr || !io_->has_threads()) return !running();
+  while (running() && futex_wait(progress_, running_bit | cancelled_bit, deadline)) {
+  }
+  return !running();
+}
+
+void PoolJob::abandon() noexcept {
+  if (!cancellation_) cancellation_ = cancellation_of([this] { return describe(); });
+  leave_io();
+  give_up();
+  settle_once(cancellation_);
+  leave_queues();
+  if (!running()) release();
+}
+
+void PoolJob::end_now() noexcept {
+  if (!borrows()) return;
+  wait_until(never);
+  abandon();
 }
 
 }  // namespace tickloop::detail

@@ -7,19 +7,28 @@
 namespace tickloop::detail {
 
 TimerLane::TimerLane()
-    : thread_(
-          "tickloop-timer", 1, [](void* lane) { static_cast<TimerLane*>(lane)->serve(); }, this) {}
+    : arena_([this] { serve(); }, 1, false),
+      thread_("tickloop-timer", 1, [this] { arena_.run(nullptr); }) {}
 
 void TimerLane::ring_at(const Bell& bell, TimePoint deadline) {
   std::unique_lock lock(mutex_);
   start();
-  bells_[&bell] = deadline;
+  auto& ring = bells_.try_emplace(&bell, rings_.end()).first->second;
+  if (ring == rings_.end()) ring = rings_.emplace(never, &bell);
+  move_ring(ring, deadline);
   wake_by(deadline, lock);
+}
+
+void TimerLane::move_ring(Rings::iterator& ring, TimePoint deadline) noexcept {
+  auto node = rings_.extract(ring);
+  node.key() = deadline;
+  ring = rings_.insert(std::move(node));
 }
 
 void TimerLane::forget(const Bell& bell) noexcept {
   const std::scoped_lock lock(mutex_);
-  bells_.erase(&bell);
+  const auto known = bells_.extract(&bell);
+  if (known && known.mapped() != rings_.end()) rings_.erase(known.mapped());
 }
 
 void TimerLane::hand_back_at(Operation& operation, TimePoint deadline) {
@@ -54,20 +63,20 @@ void TimerLane::serve() noexcept {
     }
   }
   bells_.clear();
+  rings_.clear();
   expire(never);
 }
 
 TimePoint TimerLane::expire(TimePoint now) noexcept {
   for (; !in_flight_.empty() && in_flight_.top().deadline <= now; in_flight_.pop())
     in_flight_.top().operation->hand_back();
-  TimePoint next = in_flight_.empty() ? never : in_flight_.top().deadline;
-  for (auto& [bell, deadline] : bells_) {
-    if (deadline <= now) {
-      bell->ring(std::exchange(deadline, never), now);
-    }
-    next = std::min(next, deadline);
+  while (!rings_.empty() && rings_.begin()->first <= now) {
+    const auto [deadline, bell] = *rings_.begin();
+    move_ring(bells_.find(bell)->second, never);
+    bell->ring(deadline, now);
   }
-  return next;
+  return std::min(in_flight_.empty() ? never : in_flight_.top().deadline,
+                  rings_.empty() ? never : rings_.begin()->first);
 }
 
 void TimerLane::stop() noexcept {

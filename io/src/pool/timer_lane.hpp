@@ -4,12 +4,14 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <queue>
 #include <unordered_map>
 #include <vector>
 
+#include "pool/lane_arena.hpp"
 #include "pool/own_threads.hpp"
 #include "tickloop/detail/port.hpp"
 
@@ -45,10 +47,16 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   void serve() noexcept;
   TimePoint expire(TimePoint now) noexcept;
 
+  using Rings = std::multimap<TimePoint, const Bell*>;
+  void move_ring(Rings::iterator& ring, TimePoint deadline) noexcept;
+
+  LaneArena arena_;
   OwnThreads thread_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::unordered_map<const Bell*, TimePoint> bells_;
+  /// Each bell has one ring, which is at `never` while it is not set.
+  Rings rings_;
+  std::unordered_map<const Bell*, Rings::iterator> bells_;
   std::priority_queue<InFlight> in_flight_;
   std::uint64_t next_order_ = 0;
   TimePoint wake_time_ = never;

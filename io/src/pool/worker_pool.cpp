@@ -19,14 +19,9 @@ PoolOptions checked(const PoolOptions& options) {
   return options;
 }
 
-std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted,
-                                       std::unique_ptr<SharedArena> host_arena) {
-  if (host_arena)
-    return std::make_shared<JobLane>("tickloop-cpu", wanted, 1, std::move(host_arena));
-  const std::size_t workers = SharedArena::workers();
-  if (wanted > workers) return std::make_shared<JobLane>("tickloop-cpu", wanted, wanted, nullptr);
-  const std::size_t limit = wanted != 0 ? wanted : std::max<std::size_t>(workers, 1);
-  return std::make_shared<JobLane>("tickloop-cpu", limit, 1, SharedArena::make());
+std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted, std::unique_ptr<Arena> host_arena) {
+  const std::size_t limit = wanted != 0 ? wanted : std::max<std::size_t>(Arena::workers(), 1);
+  return std::make_shared<JobLane>(PoolLane::cpu, limit, std::move(host_arena));
 }
 
 void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
@@ -36,10 +31,9 @@ void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
 
 }  // namespace
 
-Lanes::Lanes(const PoolOptions& options, std::unique_ptr<SharedArena> host_arena)
+Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena)
     : timers(std::make_shared<TimerLane>()),
-      files(std::make_shared<JobLane>("tickloop-file", checked(options).file_threads,
-                                      options.file_threads, nullptr)),
+      files(std::make_shared<JobLane>(PoolLane::files, checked(options).file_threads, nullptr)),
       cpu(make_cpu_lane(options.cpu_threads, std::move(host_arena))) {}
 
 Lanes::~Lanes() {
@@ -57,7 +51,7 @@ Lanes::~Lanes() {
 
 WorkerPool::WorkerPool(PoolOptions options) : WorkerPool(options, nullptr) {}
 
-WorkerPool::WorkerPool(PoolOptions options, std::unique_ptr<detail::SharedArena> host_arena)
+WorkerPool::WorkerPool(PoolOptions options, std::unique_ptr<detail::Arena> host_arena)
     : lanes_(std::make_shared<detail::Lanes>(options, std::move(host_arena))) {}
 
 std::size_t WorkerPool::cpu_threads() const noexcept { return lanes_->cpu->limit(); }

@@ -27,6 +27,9 @@ class SimulatedSocket final : public Socket {
   Transfer send(std::string_view bytes) override { return connection_->send(side_, bytes); }
   int end() override { return connection_->end(side_); }
   void abort() noexcept override { aborted_ = true; }
+  [[nodiscard]] std::size_t undelivered() const noexcept override {
+    return connection_->undelivered(side_);
+  }
 
  private:
   std::shared_ptr<Connection> connection_;
@@ -93,9 +96,13 @@ Transfer Connection::send(std::size_t side, std::string_view bytes) {
   if (end.error != 0) return {.error = end.error};
   const std::size_t count =
       std::min({bytes.size(), segment_size, fabric_->window() - end.unacknowledged});
-  if (count == 0) return {.error = EAGAIN};
+  if (count == 0) {
+    probe_if_stuck(side);
+    return {.error = EAGAIN};
+  }
   send_segment(side, std::string(bytes.substr(0, count)));
   end.unacknowledged += count;
+  end.undelivered += count;
   return {count};
 }
 
@@ -115,6 +122,7 @@ void Connection::close(std::size_t side, bool abort) noexcept {
     } else {
       end(side);
     }
+    probe_if_stuck(1 - side);
   } catch (const std::bad_alloc&) {
     ends_[1 - side].error = ECONNRESET;
   }
@@ -153,6 +161,8 @@ void Connection::take_segment(std::size_t side, std::uint64_t number, std::strin
     const std::string segment = std::move(end.early.extract(end.early.begin()).mapped());
     end.unread.insert(end.unread.end(), segment.begin(), segment.end());
     end.peer_ended = segment.empty();
+    ends_[1 - side].undelivered -= segment.size();
+    if (end.peer_ended) wake_later(1 - side);
   }
   wake(side);
 }
@@ -164,8 +174,19 @@ void Connection::send_reset(std::size_t side, bool answers) {
   });
 }
 
+void Connection::probe_if_stuck(std::size_t side) {
+  End& end = ends_[side];
+  const End& peer = ends_[1 - side];
+  const bool stuck =
+      end.error == 0 && end.unacknowledged == fabric_->window() && (peer.closed || peer.error != 0);
+  if (stuck && !std::exchange(end.probing, true))
+    transmit(side, side, {},
+             [this, side](const std::string& /*none*/) { send_reset(1 - side, true); });
+}
+
 void Connection::fail(std::size_t side, int error) {
   if (ends_[side].error == 0) ends_[side].error = error;
+  probe_if_stuck(1 - side);
   wake(side);
 }
 
@@ -174,11 +195,15 @@ void Connection::wake(std::size_t side) const {
   if (socket != nullptr) socket->notify();
 }
 
+void Connection::wake_later(std::size_t side) {
+  if (ends_[side].socket != nullptr)
+    enqueue(Source::io, TaskInit([self = shared_from_this(), side] { self->wake(side); }), site_);
+}
+
 void Connection::break_off(int error) {
   for (const std::size_t side : {0U, 1U}) {
     if (ends_[side].error == 0) ends_[side].error = error;
-    if (ends_[side].socket != nullptr)
-      enqueue(Source::io, TaskInit([self = shared_from_this(), side] { self->wake(side); }), site_);
+    wake_later(side);
   }
 }
 

@@ -28,6 +28,8 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
     // Sending.
     std::uint64_t segments_sent = 0;
     std::size_t unacknowledged = 0;
+    std::size_t undelivered = 0;
+    bool probing = false;
     bool has_ended = false;
 
     // Receiving. An empty segment is the end of the stream.
@@ -50,6 +52,10 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   void close(std::size_t side, bool abort) noexcept;
   [[nodiscard]] bool has_input(std::size_t side) const noexcept;
 
+  [[nodiscard]] std::size_t undelivered(std::size_t side) const noexcept {
+    return ends_[side].undelivered;
+  }
+
   /// Breaks both ends now, and tells their streams in I/O tasks.
   void break_off(int error);
 
@@ -63,7 +69,10 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   void take_segment(std::size_t side, std::uint64_t number, std::string bytes);
   /// TCP sends a reset once. One that answers a segment is repeated, as that segment would be.
   void send_reset(std::size_t side, bool answers);
+  /// Linux probes a window that stays closed, and so learns that the peer is gone.
+  void probe_if_stuck(std::size_t side);
   void wake(std::size_t side) const;
+  void wake_later(std::size_t side);
 
   std::shared_ptr<Fabric> fabric_;
   Site site_;

@@ -94,6 +94,9 @@ class Fabric final : public IoDependent, public std::enable_shared_from_this<Fab
   void shut_down() noexcept;
   void on_io_closed() noexcept override { shut_down(); }
 
+  [[nodiscard]] bool out_of_reach() const noexcept {
+    return io_->out_of_reach("a SimulatedNetwork");
+  }
   [[nodiscard]] bool running() const noexcept { return !down_; }
   [[nodiscard]] Engine& engine() const { return io_->live_engine(); }
   [[nodiscard]] std::size_t window() const noexcept { return options_.window; }

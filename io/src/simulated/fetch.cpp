@@ -90,14 +90,14 @@ class Request final : public Packet {
 Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Duration timeout,
                                  const std::stop_token& stop, Site site) {
   Engine& engine = from.fabric.engine();
+  const auto what = [name = to.name] { return "fetch from " + name; };
+  if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
   Deferred<std::string> result = with_resolvers<std::string>();
   auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
   TimerId& timer = limit->timer;
   timer = start_timer(engine, timeout,
                       TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
-  cancel_on(
-      stop, result.promise, [&] { return "fetch from " + to.name; },
-      [&engine, timer] { clear_timer(engine, timer); }, site);
+  cancel_on(stop, result.promise, what, [&engine, timer] { clear_timer(engine, timer); }, site);
   if (!result.promise.settled()) {
     auto packet =
         std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});

@@ -114,19 +114,17 @@ Listener Host::open_listener(const Address& address, Site site) {
 }
 
 Promise<Stream> Host::open_stream(const Address& address, const std::stop_token& stop, Site site) {
+  const auto what = [address] { return "connect to " + to_string(address); };
+  if (stop.stop_requested()) return cancelled_at_once<Stream>(what);
   Host* server = fabric.find_host(address.host);
   if (server == nullptr)
     return fail_later<Stream>(
-        std::make_exception_ptr(
-            os_error(EHOSTUNREACH, "connect to " + to_string(address) + ": unknown host")),
-        site);
+        std::make_exception_ptr(os_error(EHOSTUNREACH, what() + ": unknown host")), site);
   Deferred<Stream> result = with_resolvers<Stream>();
   const auto handshake =
       std::make_shared<Handshake>(*this, *server, address.port, std::move(result.resolver), site);
   handshake->start();
-  cancel_on(
-      stop, result.promise, [&] { return handshake->describe(); },
-      [raw = handshake.get()] { raw->fail(ECANCELED); }, site);
+  cancel_on(stop, result.promise, what, [raw = handshake.get()] { raw->fail(ECANCELED); }, site);
   return std::move(result.promise);
 }
 

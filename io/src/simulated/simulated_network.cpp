@@ -23,7 +23,13 @@ void change_paths(detail::Fabric& fabric, const std::string& a, const std::strin
 SimulatedNetwork::SimulatedNetwork(Io& io, const NetworkOptions& options)
     : fabric_(std::make_shared<detail::Fabric>(detail::core_of(io), options)) {}
 
-SimulatedNetwork::~SimulatedNetwork() { fabric_->shut_down(); }
+SimulatedNetwork::~SimulatedNetwork() {
+  if (fabric_->out_of_reach()) {
+    detail::leak(fabric_);
+  } else {
+    fabric_->shut_down();
+  }
+}
 
 Network& SimulatedNetwork::add_host(const std::string& name) { return fabric_->add_host(name); }
 

@@ -10,6 +10,19 @@
 
 namespace tickloop::detail {
 
+namespace {
+
+// A resolver that cannot open its files or sockets says that the name is unknown.
+Lookup explain(int failure, int error) {
+  if (failure == EAI_MEMORY) error = ENOMEM;
+  if (error == EMFILE || error == ENFILE || error == ENOMEM ||
+      (failure == EAI_SYSTEM && error != 0))
+    return {{}, error, "cannot look up the name"};
+  return {{}, EHOSTUNREACH, gai_strerror(failure)};
+}
+
+}  // namespace
+
 Address Endpoint::address() const {
   std::array<char, NI_MAXHOST> host{};
   getnameinfo(reinterpret_cast<const sockaddr*>(&storage), size, host.data(), host.size(), nullptr,
@@ -29,10 +42,10 @@ Lookup look_up(const Address& address, bool numeric_only) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV | (numeric_only ? AI_NUMERICHOST : 0),
                        .ai_socktype = SOCK_STREAM};
   addrinfo* list = nullptr;
+  errno = 0;
   const int failure =
       getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &list);
-  if (failure != 0)
-    return {{}, failure == EAI_SYSTEM ? errno : EHOSTUNREACH, gai_strerror(failure)};
+  if (failure != 0) return explain(failure, errno);
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
 
   Lookup found;

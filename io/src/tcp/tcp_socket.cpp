@@ -1,10 +1,14 @@
 #include "tcp/tcp_socket.hpp"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "tcp/endpoint.hpp"
 
@@ -53,6 +57,7 @@ Transfer TcpSocket::send(std::string_view bytes) {
 }
 
 int TcpSocket::end() {
+  ended_ = true;
   if (shutdown(socket_.get(), SHUT_WR) == 0) return 0;
   const int error = errno;
   const int cause = pending_error();
@@ -60,9 +65,29 @@ int TcpSocket::end() {
 }
 
 void TcpSocket::abort() noexcept {
-  if (getpid() != process_) return;  // A child of `fork` shares the socket with its parent.
+  if (inherited()) return;
   const linger at_once{.l_onoff = 1, .l_linger = 0};
   setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+std::size_t TcpSocket::undelivered() const noexcept {
+  int count = 0;
+  ioctl(socket_.get(), SIOCOUTQ, &count);
+  // The end of the stream counts as one byte.
+  return static_cast<std::size_t>(std::max(count - (ended_ ? 1 : 0), 0));
+}
+
+void TcpSocket::block_for_input(Duration limit) noexcept {
+  pollfd watched{socket_.get(), POLLIN, 0};
+  poll(&watched, 1, static_cast<int>(limit / std::chrono::milliseconds(1)));
+}
+
+bool TcpSocket::connected_to_itself() const noexcept {
+  Endpoint here;
+  Endpoint there;
+  return getsockname(socket_.get(), here.get(), &here.size) == 0 &&
+         getpeername(socket_.get(), there.get(), &there.size) == 0 &&
+         std::memcmp(&here.storage, &there.storage, sizeof here.storage) == 0;
 }
 
 int TcpAcceptor::accept(std::unique_ptr<Socket>& accepted) {

@@ -51,9 +51,16 @@ class TcpSocket final : public Polled<Socket> {
   Transfer send(std::string_view bytes) override;
   int end() override;
   void abort() noexcept override;
+  [[nodiscard]] std::size_t undelivered() const noexcept override;
+  [[nodiscard]] bool is_real() const noexcept override { return true; }
+  void block_for_input(Duration limit) noexcept override;
+  [[nodiscard]] bool inherited() const noexcept override { return getpid() != process_; }
+  /// Connecting to a local port that nobody listens on can pick that very port for this end.
+  [[nodiscard]] bool connected_to_itself() const noexcept;
 
  private:
   pid_t process_ = getpid();
+  bool ended_ = false;
 };
 
 class TcpAcceptor final : public Polled<Acceptor> {

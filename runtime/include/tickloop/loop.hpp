@@ -75,7 +75,8 @@ class Loop {
   /// Refuses new posts, and lets `run()` end though `Sender`s remain. Accepted posts still run.
   void close();
 
-  /// Closes the loop and ends all its work by a deadline. Not from a callback.
+  /// Closes the loop and ends all its work by a deadline. While it drains, the loop's own thread
+  /// can still post. Not from a callback.
   ShutdownReport shutdown(ShutdownOptions options = {}, Site site = Site::current());
 
   // Inside a host's own loop.
@@ -241,9 +242,9 @@ class Loop {
                        period.length(), missed, site);
   }
 
-  /// An unreferenced timer runs if the loop does, but does not keep it running.
-  void unref(TimerId id);
-  void ref(TimerId id);
+  /// An unreferenced callback runs if the loop does, but does not keep it running.
+  void unref(CallbackId id);
+  void ref(CallbackId id);
 
   // Other threads.
 
@@ -297,10 +298,12 @@ class Loop {
 
   [[nodiscard]] detail::Queues& own() const {
     if (detail::current_loop != queues_) [[unlikely]] {
-      detail::misuse("a Loop was called from a thread other than its own; use loop.sender()");
+      refuse_caller();
     }
     return *queues_;
   }
+
+  [[noreturn]] void refuse_caller() const;
 
   template <class F>
   static detail::Job& job(F&& callback, Site site) {

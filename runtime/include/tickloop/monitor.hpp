@@ -113,8 +113,9 @@ std::string to_json(const Snapshot& snapshot);
 struct MonitorOptions {
   /// A longer stall, or a callback later than this, is reported.
   Duration threshold = std::chrono::milliseconds(50);
-  /// By default a line goes to stderr. Called on the loop's thread or the watchdog's, never on both
-  /// at once. After a burst of 10, there is at most one report a second.
+  /// By default a line goes to stderr. Called on the loop's thread between two steps, or on the
+  /// watchdog's during a stall, but never on both at once. After a burst of 10, there is at most
+  /// one report a second.
   std::function<void(const Report&)> on_report;
   /// The flight recorder keeps this many events, of 64 bytes each. 0 turns it off.
   std::size_t trace_events = 16'384;
@@ -140,7 +141,7 @@ class Monitor {
   void write_trace(const std::filesystem::path& path) const;
 
  private:
-  std::unique_ptr<detail::Probe> probe_;
+  std::shared_ptr<detail::Probe> probe_;
 };
 
 /// Names the running callback in reports and traces. Does nothing without a monitor. Labels are cut

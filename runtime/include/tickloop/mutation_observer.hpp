@@ -1,6 +1,7 @@
 // The DOM's `MutationObserver`, on a set of attributes. Loop thread only.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -33,10 +34,13 @@ class Attributes {
  private:
   friend class MutationObserver;
 
+  void forget_gone_observers();
   void record(const std::string& name, Site site);
 
   std::map<std::string, std::string> values_;
-  std::vector<std::weak_ptr<detail::Observer>> observers_;
+  /// By order of creation. Some may be gone.
+  std::map<std::uint64_t, std::weak_ptr<detail::Observer>> observers_;
+  std::size_t observers_after_sweep_ = 0;
 };
 
 struct MutationRecord {

@@ -117,7 +117,7 @@ struct IdleDeadline {
 enum class PostResult : std::uint8_t {
   accepted,
   full,     ///< `try_post` found the inbox at its capacity.
-  stopped,  ///< `post` would have waited for room, and the loop has stopped.
+  stopped,  ///< `post` would have waited for room, and `stop()` has been called.
   closed,   ///< The loop was closed or destroyed.
 };
 
@@ -166,7 +166,7 @@ enum class ShutdownMode : std::uint8_t {
 
 struct ShutdownOptions {
   ShutdownMode mode = ShutdownMode::drain;
-  /// Also bounds the wait for pool jobs that are running.
+  /// Also bounds the wait for pool jobs that are running, and for peers to take what was written.
   Duration deadline = std::chrono::seconds(5);
 };
 

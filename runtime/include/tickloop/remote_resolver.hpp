@@ -24,7 +24,7 @@ class Anchor : public Hold {
   void moor(std::shared_ptr<Anchor> self, Site site);
   /// Any thread. The task is not refused unless the loop is gone.
   void post(TaskInit task) const;
-  /// Any thread: the promise will never settle.
+  /// Any thread: the last resolver is gone, unused.
   void abandon(std::shared_ptr<Anchor> self) const noexcept;
 
   [[nodiscard]] std::string describe() const override { return "RemoteResolver"; }
@@ -45,7 +45,8 @@ struct RemoteDeferred;
 
 /// Safe on any thread. Copies share one promise, and the first `resolve` or `reject` wins; the
 /// promise then settles in a posted task. It keeps `run()` going until then, or until its last copy
-/// is gone, which ends whatever waits on the promise. It may outlive its loop.
+/// is gone, which rejects the promise with a `std::future_error` of `broken_promise`. It may
+/// outlive its loop.
 template <class T>
 class RemoteResolver {
  public:

@@ -13,3 +13,4 @@
 #include "tickloop/seeds.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"
+#include "tickloop/timeout.hpp"

@@ -10,6 +10,9 @@
 
 namespace tickloop {
 
+/// A scope owns the coroutines, promise handlers and waits that its work starts, directly or not.
+/// Callbacks that are given to the loop, and writes, are not the scope's.
+///
 /// Work that the scope has cancelled may reject with `operation_canceled` without that counting as
 /// unhandled. Any other rejection is for the holder of its promise to handle, as ever.
 class Scope {
@@ -18,7 +21,8 @@ class Scope {
   explicit Scope(const std::stop_token& parent = {});
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
-  /// Cancels, but cannot wait: `co_await close()` before what the work refers to goes.
+  /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
+  /// it, youngest first. Those outside who wait for it get `operation_canceled`.
   ~Scope();
 
   /// As `tickloop::spawn`. `callable` may take the scope's token, to pass to each of its waits.
@@ -27,14 +31,19 @@ class Scope {
     auto call = [full = detail::ignoring<std::stop_token>(std::forward<F>(callable)),
                  stop = token()]() mutable { return full(std::move(stop)); };
     using T = detail::Unwrapped<decltype(call())>;
+    // The work may destroy the scope before it first waits.
+    const std::shared_ptr<Shared> scope = shared_;
+    const detail::Owner::Entered entered(&owner());
     Promise<T> promise = tickloop::spawn(std::move(call), site);
-    track(detail::Access::state(promise), site);
+    track(scope, detail::Access::state(promise), site);
     return detail::PromiseFrom<T, F>(std::move(promise));
   }
 
   [[nodiscard]] std::stop_token token() const noexcept;
   void cancel();
-  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile.
+  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile. Once the
+  /// scope is cancelled it also waits for all else that the scope owns, and destroys the coroutines
+  /// and handlers of that which are left after a second.
   [[nodiscard]] Promise<void> join();
   /// `cancel`, then `join`.
   [[nodiscard]] Promise<void> close();
@@ -43,7 +52,8 @@ class Scope {
   struct Shared;
   class Member;
 
-  void track(detail::State& work, Site site);
+  detail::Owner& owner();
+  static void track(std::shared_ptr<Shared> scope, detail::State& work, Site site);
 
   std::shared_ptr<Shared> shared_;
 };

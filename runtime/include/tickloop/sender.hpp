@@ -20,7 +20,8 @@ class Sender {
   Sender() = default;
 
   /// Queues `task`, waiting for room if the inbox is full. On a loop's or the pool's thread it
-  /// goes past the capacity instead. Unless the post is accepted, `task` is left untouched.
+  /// goes past the capacity instead, as it does once a loop has taken no task for 100 ms outside
+  /// `run` or for 2 s inside it. Unless the post is accepted, `task` is left untouched.
   template <class F>
   PostResult post(F&& task, Site site = Site::current()) const {
     return send(std::forward<F>(task), site, detail::Admission::wait_if_full);

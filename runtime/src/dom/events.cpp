@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <stdexcept>
+#include <unordered_map>
 #include <vector>
 
 #include "loop/engine.hpp"
@@ -26,23 +28,53 @@ namespace detail {
 
 struct EventNode {
   struct Listener {
-    std::string type;
     std::function<void(Event)> callback;
     ListenerOptions options;
     Site site;
   };
 
+  /// Ids rise, so this is the order in which they were added.
+  using Listeners = std::map<ListenerId, Listener>;
+  /// An event's type, and whether these listeners capture.
+  using Key = std::pair<std::string, bool>;
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return std::hash<std::string>()(key.first) + (key.second ? 1 : 0);
+    }
+  };
+
+  [[nodiscard]] Listeners* find(const Key& key) {
+    const auto found = listeners.find(key);
+    return found != listeners.end() ? &found->second : nullptr;
+  }
+
+  void add(Key key, ListenerId id, Listener listener) {
+    auto& [kept_key, group] = *listeners.try_emplace(std::move(key)).first;
+    key_of.emplace(id, &kept_key);
+    group.emplace(id, std::move(listener));
+  }
+
+  /// Gives one without a callback if there is none.
+  Listener remove(ListenerId id) {
+    const auto entry = key_of.extract(id);
+    if (entry.empty()) return {};
+    const auto group = listeners.find(*entry.mapped());
+    Listener removed = std::move(group->second.extract(id).mapped());
+    if (group->second.empty()) listeners.erase(group);
+    return removed;
+  }
+
   EventTarget* owner = nullptr;
   std::weak_ptr<EventNode> parent;
-  /// Ids rise, so this is the order in which they were added.
-  std::map<ListenerId, Listener> listeners;
+  std::unordered_map<Key, Listeners, KeyHash> listeners;
+  std::unordered_map<ListenerId, const Key*> key_of;
 };
 
 /// One event's way down to its target and up again, a listener at a time.
 class Dispatch {
  public:
   Dispatch(Event event, const std::shared_ptr<EventNode>& target)
-      : event_(std::move(event)), data_(*event_.data_) {
+      : event_(std::move(event)), data_(*event_.data_), key_(data_.type, false) {
     if (data_.dispatching) misuse("this event is already being dispatched");
     for (auto node = target; node; node = node->parent.lock()) path_.push_back(node);
     data_.dispatching = true;
@@ -59,13 +91,12 @@ class Dispatch {
   /// The next listener to call, or one without a callback at the end.
   EventNode::Listener next() {
     while (!data_.stopped_immediately && (node_ != nullptr || enter_next_stop())) {
-      auto& listeners = node_->listeners;
-      for (auto found = listeners.upper_bound(last_);
-           found != listeners.end() && found->first <= newest_; ++found) {
-        EventNode::Listener& listener = found->second;
-        if (listener.type != data_.type || listener.options.capture != capturing_) continue;
-        last_ = found->first;
-        return listener.options.once ? std::move(listeners.extract(found).mapped()) : listener;
+      if (EventNode::Listeners* listeners = node_->find(key_)) {
+        const auto found = listeners->upper_bound(last_);
+        if (found != listeners->end() && found->first <= newest_) {
+          last_ = found->first;
+          return found->second.options.once ? node_->remove(last_) : found->second;
+        }
       }
       node_ = nullptr;
     }
@@ -78,26 +109,28 @@ class Dispatch {
   bool enter_next_stop() {
     const std::size_t depth = path_.size();
     if (data_.stopped || stop_ == (data_.options.bubbles ? 2 * depth : depth + 1)) return false;
-    capturing_ = stop_ < depth;
-    const std::size_t height = capturing_ ? depth - 1 - stop_ : stop_ - depth;
+    const bool capturing = key_.second = stop_ < depth;
+    const std::size_t height = capturing ? depth - 1 - stop_ : stop_ - depth;
     ++stop_;
     node_ = path_[height].get();
     data_.current_target = path_[height];
-    data_.phase = height == 0  ? EventPhase::at_target
-                  : capturing_ ? EventPhase::capturing
-                               : EventPhase::bubbling;
+    data_.phase = height == 0 ? EventPhase::at_target
+                  : capturing ? EventPhase::capturing
+                              : EventPhase::bubbling;
     // A listener that is added to this node from now on misses this stop.
     last_ = {};
-    newest_ = node_->listeners.empty() ? ListenerId{} : node_->listeners.rbegin()->first;
+    const EventNode::Listeners* listeners = node_->find(key_);
+    newest_ =
+        listeners == nullptr || listeners->empty() ? ListenerId{} : listeners->rbegin()->first;
     return true;
   }
 
   Event event_;
   Event::Data& data_;
+  EventNode::Key key_;
   std::vector<std::shared_ptr<EventNode>> path_;
   std::size_t stop_ = 0;
   EventNode* node_ = nullptr;
-  bool capturing_ = false;
   ListenerId last_{};
   ListenerId newest_{};
 };
@@ -128,10 +161,11 @@ EventTarget* owner_of(const std::weak_ptr<EventNode>& weak) noexcept {
   return node ? node->owner : nullptr;
 }
 
-/// As in the DOM, whoever dispatches does not see a listener's exception.
+/// As in the DOM, whoever dispatches does not see a listener's exception. A browser reports it at
+/// once, and Node in a `next_tick` callback.
 void report_listener_error(Site site) {
   Engine& engine = Engine::current();
-  if (engine.hooks.error) {
+  if (engine.hooks.error && !engine.rules.phases) {
     engine.hooks.report_error();
     return;
   }
@@ -167,6 +201,7 @@ EventTarget::EventTarget(EventTarget* parent) : node_(std::make_shared<detail::E
 EventTarget::~EventTarget() {
   node_->owner = nullptr;
   node_->parent.reset();
+  node_->key_of.clear();
   std::exchange(node_->listeners, {}).clear();
 }
 
@@ -184,17 +219,19 @@ ListenerId EventTarget::add(std::string type, std::function<void(Event)> listene
                             ListenerOptions options, Site site) {
   static std::atomic<std::uint64_t> last_id{0};
   const ListenerId id{last_id.fetch_add(1, std::memory_order_relaxed) + 1};
-  node_->listeners.emplace(
-      id, detail::EventNode::Listener{std::move(type), std::move(listener), options, site});
+  node_->add({std::move(type), options.capture}, id, {std::move(listener), options, site});
   return id;
 }
 
 bool EventTarget::remove_event_listener(ListenerId id) {
-  return !node_->listeners.extract(id).empty();
+  return node_->remove(id).callback != nullptr;
 }
 
 bool EventTarget::dispatch_event(const Event& event) {
   detail::Dispatch dispatch(event, node_);
+  // What a listener starts does not belong to whoever dispatches.
+  std::optional<detail::Owner::Entered> no_owner;
+  if (detail::current_loop != nullptr) no_owner.emplace(nullptr);
   for (auto listener = dispatch.next(); listener.callback; listener = dispatch.next()) {
     try {
       listener.callback(dispatch.event());

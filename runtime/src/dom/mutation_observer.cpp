@@ -66,14 +66,19 @@ void Attributes::remove(const std::string& name, Site site) {
   values_.erase(name);
 }
 
+void Attributes::forget_gone_observers() {
+  std::erase_if(observers_, [](const auto& entry) { return entry.second.expired(); });
+  observers_after_sweep_ = observers_.size();
+}
+
 void Attributes::record(const std::string& name, Site site) {
-  std::erase_if(observers_, [](const auto& observer) { return observer.expired(); });
-  for (const auto& weak : observers_) {
+  forget_gone_observers();
+  for (const auto& [order, weak] : observers_) {
     detail::Engine& engine = detail::Engine::current();
     const auto observer = weak.lock();
     observer->records.push_back({this, name, get(name)});
     if (engine.mutations.notified.empty()) engine.add_microtask(*new detail::Delivery(site));
-    engine.mutations.notified[observer->order] = weak;
+    engine.mutations.notified[order] = weak;
   }
 }
 
@@ -83,14 +88,12 @@ void MutationObserver::create(std::function<void(MutationRecords)> callback) {
 }
 
 void MutationObserver::observe(Attributes& target) {
-  std::erase_if(target.observers_,
-                [this](const auto& other) { return other.expired() || other.lock() == observer_; });
-  target.observers_.push_back(observer_);
+  if (target.observers_.size() > 2 * target.observers_after_sweep_) target.forget_gone_observers();
+  target.observers_[observer_->order] = observer_;
 }
 
 void MutationObserver::disconnect() {
   // Targets know an observer only by a weak pointer, so a new one is known to none.
-
   observer_ =
       std::make_shared<detail::Observer>(detail::Observer{observer_->callback, observer_->order});
 }

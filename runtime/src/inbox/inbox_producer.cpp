@@ -1,5 +1,6 @@
 // What a posting thread does when the few instructions of `Inbox::post` are not enough.
 #include <algorithm>
+#include <bit>
 #include <memory>
 
 #include "inbox/mailbox.hpp"
@@ -7,6 +8,8 @@
 #include "tickloop/detail/inbox.hpp"
 
 namespace tickloop::detail {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local const Inbox* draining_inbox = nullptr;
 
 PostResult Inbox::post_out_of_line(TaskInit task, Site site, Admission admission) {
   return post(task, site, admission);
@@ -24,6 +27,7 @@ Inbox::Entrance Inbox::admit(Admission admission, bool collided) {
   }
   if (lane->at_array_end() && !lane->extend(admission == Admission::refuse_if_full))
     return {closed() ? PostResult::closed : PostResult::full};
+  if (draining_inbox == this) admission = Admission::ignore_close;
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
   if (collided && may_linger_ && admission == Admission::wait_if_full) give_way(*lane);
@@ -50,26 +54,44 @@ void Inbox::reserve(std::size_t tasks) {
 }
 
 Lane& Inbox::join() {
-  auto lane = std::make_unique<Lane>();
-  remember_lane({mailbox_.shared_from_this(), this}, *lane);
-  lane->next = joining_.load(std::memory_order_relaxed);
+  Lane* lane = vacant_.pop();
+  if (lane == nullptr) lane = new Lane;
+  try {
+    remember_lane({mailbox_.shared_from_this(), this}, *lane);
+  } catch (...) {
+    leave(*lane);
+    throw;
+  }
+  lane->take_over();
+  return *lane;
+}
+
+void Inbox::leave(Lane& lane) noexcept {
+  lane.give_up();
+  vacant_.push(lane);
+}
+
+void Inbox::call_attention(Lane& lane) noexcept {
+  // Partner: `stop_watching_if_idle`.
+  if (lane.attention.exchange(Lane::Attention::watched, std::memory_order_acquire) !=
+      Lane::Attention::unwatched)
+    return;
+  lane.next_joining = joining_.load(std::memory_order_relaxed);
   // Partner: `adopt_lanes`.
-  while (!joining_.compare_exchange_weak(lane->next, lane.get(), std::memory_order_release,
+  while (!joining_.compare_exchange_weak(lane.next_joining, &lane, std::memory_order_release,
                                          std::memory_order_relaxed)) {
   }
-  return *lane.release();
 }
 
 inline Inbox::Entrance Inbox::take_ticket(Lane& lane, Admission admission) noexcept {
   const std::uint64_t refusing = admission == Admission::ignore_close ? gone_bit : closed_bit;
-  const bool bounded =
-      admission == Admission::refuse_if_full || admission == Admission::wait_if_full;
+  bool bounded = admission == Admission::refuse_if_full || admission == Admission::wait_if_full;
   std::uint64_t gate = gate_.load(std::memory_order_relaxed);
   while ((gate & refusing) == 0) {
     if (bounded && full(lane, gate)) {
       if (admission == Admission::refuse_if_full) return {PostResult::full};
       if (stopped_.load(std::memory_order_relaxed)) return {PostResult::stopped};
-      wait_for_room(lane);
+      bounded = !within_overdraft(gate) && wait_for_room(lane);
       gate = gate_.load(std::memory_order_relaxed);
     } else if (pass_gate(gate)) {
       return {PostResult::accepted, gate & ticket_mask};
@@ -89,12 +111,37 @@ inline bool Inbox::full(Lane& lane, std::uint64_t gate) const noexcept {
   return looks_full();
 }
 
-void Inbox::wait_for_room(Lane& lane) noexcept {
-  crowded_.store(1, std::memory_order_relaxed);
+// A loop that takes nothing may be waiting for this very thread, in a join for instance. The
+// overdraft lets the thread finish, and grows only with the logarithm of the time in case it never
+// does.
+bool Inbox::within_overdraft(std::uint64_t gate) const noexcept {
+  constexpr std::uint64_t step = 131'072;
+  const auto steps =
+      static_cast<std::uint64_t>(std::bit_width(impatient_posts_.load(std::memory_order_relaxed)));
+  return (gate & ticket_mask) < freed_.load(std::memory_order_relaxed) + capacity_ + steps * step &&
+         steps != 0;
+}
+
+// Gives false if the post has run out of patience, and is to go past the capacity.
+bool Inbox::wait_for_room(Lane& lane) noexcept {
+  constexpr auto patience = std::chrono::milliseconds(100);
+  constexpr int times_while_running = 20;
+  // Partner: `wake_producers`.
+  const std::uint32_t crowd = crowded_.fetch_or(1, std::memory_order_acquire) | 1;
   full_fence();  // Partner: `wake_producers`.
   const std::uint64_t gate = gate_.load(std::memory_order_relaxed);
-  if ((gate & closed_bit) == 0 && !stopped_.load(std::memory_order_relaxed) && full(lane, gate)) {
-    futex_wait(crowded_, 1, never);
+  if ((gate & closed_bit) != 0 || stopped_.load(std::memory_order_relaxed) || !full(lane, gate))
+    return true;
+
+  for (int times = 1;; ++times) {
+    const std::uint64_t freed = freed_.load(std::memory_order_relaxed);
+    if (futex_wait(crowded_, crowd, std::chrono::steady_clock::now() + patience)) return true;
+    if (freed_.load(std::memory_order_relaxed) != freed) {
+      times = 0;
+    } else if (times >= times_while_running || !running_.load(std::memory_order_relaxed)) {
+      impatient_posts_.fetch_add(1, std::memory_order_relaxed);
+      return false;
+    }
   }
 }
 
@@ -106,8 +153,10 @@ Stamp Inbox::stamp() noexcept {
 }
 
 void Inbox::salvage(Lane& lane) noexcept {
+  // Partner: `discard_for_all_salvagers`.
+  if (salvagers_.fetch_add(1, std::memory_order_acq_rel) != 0) return;
   lane.in_use = true;  // A task's destructor may post, and so let go of idle lanes.
-  discard();
+  discard_for_all_salvagers();
   lane.in_use = false;
 }
 

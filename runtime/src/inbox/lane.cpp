@@ -6,14 +6,16 @@
 
 namespace tickloop::detail {
 
-Lane::Lane() : write_segment_(new Segment), read_segment_(write_segment_), thread(gettid()) {}
+Lane::Lane() : write_segment_(new Segment), read_segment_(write_segment_) {}
 
 Lane::~Lane() {
   delete cooling_;
   delete upcoming_;
   while (read_segment_ != nullptr) delete std::exchange(read_segment_, read_segment_->next);
-  while (const Segment* spare = pop_spare()) delete spare;
+  while (const Segment* spare = spares_.pop()) delete spare;
 }
+
+void Lane::take_over() noexcept { thread.store(gettid(), std::memory_order_relaxed); }
 
 void Lane::reserve(std::size_t tasks) {
   // The reader may keep two arrays that it has all but finished.
@@ -22,12 +24,12 @@ void Lane::reserve(std::size_t tasks) {
     // Zeroed, so that its pages are there before they are needed.
     auto* segment = new Segment();
     reserved_arrays_.store(have + 1, std::memory_order_relaxed);
-    push_spare(segment);
+    spares_.push(*segment);
   }
 }
 
 bool Lane::extend(bool only_reserved) {
-  Segment* segment = upcoming_ != nullptr ? std::exchange(upcoming_, nullptr) : pop_spare();
+  Segment* segment = upcoming_ != nullptr ? std::exchange(upcoming_, nullptr) : spares_.pop();
   if (segment == nullptr && only_reserved && reserved_arrays_.load(std::memory_order_relaxed) != 0)
     return false;
   if (segment == nullptr) segment = new Segment;
@@ -43,13 +45,13 @@ std::size_t Lane::prepare_run() noexcept {
   const std::size_t left = write_end_ - written_;
   segment_ahead_ = write_segment_;
   if (left > distance) return left - distance;
-  if (upcoming_ == nullptr) upcoming_ = pop_spare();
+  if (upcoming_ == nullptr) upcoming_ = spares_.pop();
   if (upcoming_ != nullptr) segment_ahead_ = upcoming_;
   return left;
 }
 
 void Lane::advance() noexcept {
-  if (cooling_ != nullptr) push_spare(cooling_);
+  if (cooling_ != nullptr) spares_.push(*cooling_);
   cooling_ = std::exchange(read_segment_, read_segment_->next);
   read_end_ += segment_size;
 }
@@ -71,34 +73,12 @@ std::size_t Lane::prepare_streak(std::uint64_t horizon) noexcept {
   return last == next_ticket_ + more && last < horizon ? more : 0;
 }
 
-void Lane::push_spare(Segment* segment) noexcept {
-  spare_count_.fetch_add(1, std::memory_order_relaxed);
-  segment->next = spare_.load(std::memory_order_relaxed);
-  // Partner: `pop_spare`.
-  while (!spare_.compare_exchange_weak(segment->next, segment, std::memory_order_release,
-                                       std::memory_order_relaxed)) {
-  }
-}
-
-Lane::Segment* Lane::pop_spare() noexcept {
-  // Partner: the store below.
-  if (popping_.exchange(true, std::memory_order_acquire)) return nullptr;
-  Segment* top = spare_.load(std::memory_order_acquire);  // Partner: `push_spare`.
-  while (top != nullptr && !spare_.compare_exchange_weak(top, top->next, std::memory_order_acquire,
-                                                         std::memory_order_acquire)) {
-  }
-  popping_.store(false, std::memory_order_release);
-  if (top != nullptr) spare_count_.fetch_sub(1, std::memory_order_relaxed);
-  return top;
-}
-
 void Lane::trim(std::size_t keep_bytes) noexcept {
   const auto reserved = [&] {
     return keep_bytes != 0 && reserved_arrays_.load(std::memory_order_relaxed) != 0;
   };
-  while (!reserved() &&
-         spare_count_.load(std::memory_order_relaxed) * sizeof(Segment) > keep_bytes) {
-    Segment* spare = pop_spare();
+  while (!reserved() && spares_.size() * sizeof(Segment) > keep_bytes) {
+    Segment* spare = spares_.pop();
     if (spare == nullptr) return;
     release_pages(spare, sizeof(Segment));
     delete spare;

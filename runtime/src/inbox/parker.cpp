@@ -21,7 +21,8 @@ void Parker::wake_by_descriptor() noexcept {
          !descriptor_users_.compare_exchange_weak(users, users + 1, std::memory_order_acquire)) {
   }
   if (users == 0) return;
-  eventfd_write(descriptor_, 1);
+  // A child of `fork` shares the descriptor with its parent.
+  if (getpid() == process_) eventfd_write(descriptor_, 1);
   woke_a_thread = true;
   release_descriptor();
 }

@@ -9,18 +9,23 @@
 
 namespace tickloop::detail {
 
-/// Goes past the capacity and past `close`, and if there is no memory, waits for some.
 template <class F>
-void post_persistently(Inbox& inbox, F task, Site site) noexcept {
+void until_memory_allows(const F& action) noexcept {
   while (true) {
     try {
-      // NOLINTNEXTLINE(bugprone-use-after-move): a post that throws has not taken the task
-      inbox.post(std::move(task), site, Admission::ignore_close);
+      action();
       return;
     } catch (const std::bad_alloc&) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
+}
+
+/// Goes past the capacity and past `close`, and if there is no memory, waits for some.
+template <class F>
+void post_persistently(Inbox& inbox, F task, Site site) noexcept {
+  // A post that throws has not taken the task.
+  until_memory_allows([&] { inbox.post(std::move(task), site, Admission::ignore_close); });
 }
 
 }  // namespace tickloop::detail

@@ -1,4 +1,5 @@
-// The calling thread's lanes, one for each inbox that it has posted to. They retire when it ends.
+// The calling thread's lanes, one for each inbox that it has posted to. It leaves them when it
+// ends.
 #pragma once
 
 #include <memory>
@@ -13,7 +14,7 @@ Lane* find_lane(const Inbox& inbox) noexcept;
 
 /// Keeps `inbox` alive from here on, so that it outlasts a post even if the task that was posted
 /// destroys the loop and every `Sender`.
-void remember_lane(std::shared_ptr<const Inbox> inbox, Lane& lane);
+void remember_lane(std::shared_ptr<Inbox> inbox, Lane& lane);
 
 /// Lets go of every lane, as happens when the thread ends.
 void retire_lanes() noexcept;

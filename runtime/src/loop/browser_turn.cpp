@@ -14,10 +14,11 @@ class BrowserTurn final : public Turn {
 
   bool run() override {
     do {
-      if (lookout_.time_to_look()) look();
+      if (lookout_.anything_to_see()) look();
       if (!(render() || run_task() || run_when_out_of_tasks())) return false;
       engine_.checkpoint.run();
       engine_.timers.leave_timer();
+      engine_.deliver_reports();
     } while (engine_.may_go_on());
     return true;
   }
@@ -49,10 +50,8 @@ class BrowserTurn final : public Turn {
       next_ = urgent_streak_ = 0;
       if (!engine_.has_task(Source::posted)) return false;
       prepared_ = false;
-      const std::size_t allowed = lookout_.tasks_until_look();
-      std::size_t left = allowed;
+      std::size_t left = lookout_.anything_to_see() ? 1 : unlimited;
       engine_.run_posts(left);
-      lookout_.count_tasks(allowed - left - 1);
       return true;
     }
     if (engine_.waiting(Source::posted) == 0) {
@@ -119,10 +118,6 @@ class BrowserTurn final : public Turn {
   }
 
   [[gnu::noinline]] bool run_when_out_of_tasks() {
-    if (lookout_.anything_to_see()) {
-      look();
-      if (render() || run_task()) return true;
-    }
     if (engine_.checkpoint.has_work()) return true;
     if (!std::exchange(prepared_, true) || engine_.phase_hooks.forbid_waiting())
       engine_.phase_hooks.queue_all();
@@ -135,7 +130,7 @@ class BrowserTurn final : public Turn {
     const bool was_in_batch = engine_.timers.in_batch();
     lookout_.look();
     if (was_in_batch || !engine_.timers.in_batch()) return;
-    const std::size_t posted = engine_.queue(Source::posted).size();
+    const std::size_t posted = engine_.waiting(Source::posted);
     head_start_ = posted <= std::min(longest_head_start, engine_.options.phase_cap) ? posted : 0;
   }
 

@@ -35,9 +35,12 @@ Engine::Engine(const LoopOptions& settings)
 
 Engine::~Engine() {
   poller.rise();
+  stop_borrowing(std::nullopt);
   mailbox->posts.abandon();
+  while (!spared_.empty()) spared_.pop_front().drop();
   do {
-    while (!holds.empty()) holds.front().end_with_loop();
+    for_each_hold([](Hold& hold) { hold.end_with_loop(); });
+    for_each_hold([](Hold& hold) { hold.see_off(never); });
     hooks = {};
     frames.set_hook(nullptr, Site());
   } while (discard() || !holds.empty());
@@ -50,6 +53,12 @@ Engine::~Engine() {
   forget_abandoned_lanes();
 }
 
+bool Engine::stop_borrowing(std::optional<TimePoint> deadline) noexcept {
+  bool ended = true;
+  for_each_hold([&](Hold& hold) { ended = hold.stop_borrowing(deadline) && ended; });
+  return ended;
+}
+
 // A destructor may schedule more, so the caller repeats this until it finds nothing.
 bool Engine::discard() noexcept {
   bool found = false;
@@ -58,17 +67,22 @@ bool Engine::discard() noexcept {
     const auto from = static_cast<Source>(index);
     for (; !queue(from).empty(); found = true) dequeue(from).destroy();
   }
+  posted_callbacks = queued_immediates = 0;
   timers.discard_batch();
   frames.discard();
-  if (checkpoint.discard() || drop_waiters() || found) return true;
+  found = checkpoint.discard() || found;
+  List<Job> waiters;
+  take_waiters(waiters);
+  found = found || !waiters.empty();
+  while (!waiters.empty()) waiters.pop_front().drop();
+  if (found) return true;
   // Only now, since what is left may keep alive the captures of a coroutine that was waiting.
-  if (awaited.empty()) return false;
+  if (awaited.empty() || !spared_.empty()) return false;
   while (!awaited.empty()) awaited.front().abandon();
   return true;
 }
 
-bool Engine::drop_waiters() noexcept {
-  List<Job> waiters;
+void Engine::take_waiters(List<Job>& waiters) noexcept {
   List<State> states;
   states.splice(awaited);
   while (!states.empty()) {
@@ -76,17 +90,15 @@ bool Engine::drop_waiters() noexcept {
     state.move_waiters_to(waiters);
     if (!state.reactions().empty()) awaited.push_back(state);
   }
-  const bool found = !waiters.empty();
-  while (!waiters.empty()) waiters.pop_front().drop();
-  return found;
 }
 
 bool Engine::alive_otherwise() const noexcept {
   // Partner: the end of a `Sender`. Read first, so that its last post is seen below.
   if (mailbox->senders.load(std::memory_order_acquire) != 0 && !mailbox->posts.closed())
     return true;
-  return mailbox->posts.backlog() != 0 || checkpoint.has_work() || frames.under_way() ||
-         occupied != 0;
+  return waiting(Source::posted) > posted_callbacks ||
+         queue(Source::immediate).size() > queued_immediates || checkpoint.has_work() ||
+         frames.under_way() || (occupied & ~bit_of(Source::immediate)) != 0;
 }
 
 bool Engine::has_ready_work() const noexcept {
@@ -97,13 +109,16 @@ bool Engine::has_ready_work() const noexcept {
 
 void deadlines_changed(Queues& loop) noexcept { static_cast<Engine&>(loop).deadlines_changed(); }
 
+void QueuedImmediate::operator()() const {
+  engine->disturbed = true;
+  --(engine->rules.phases ? engine->queued_immediates : engine->posted_callbacks);
+  engine->source = engine->table.live(id) ? Source::immediate : Source::script;
+  if (engine->table.live(id)) engine->table.run(id);
+}
+
 CallbackId Engine::start_immediate(TaskInit callback, Site site) {
-  const CallbackId id = table.add(callback, site, Kind::immediate, false);
-  const auto task = [this, id] {
-    disturbed = true;
-    source = table.live(id) ? Source::immediate : Source::script;
-    if (table.live(id)) table.run(id);
-  };
+  const CallbackId id = table.add(callback, site, Kind::immediate, true);
+  const QueuedImmediate task{this, id};
   try {
     if (rules.phases) {
       enqueue(Source::immediate, task, site);
@@ -114,6 +129,7 @@ CallbackId Engine::start_immediate(TaskInit callback, Site site) {
     table.remove(id);
     throw;
   }
+  ++(rules.phases ? queued_immediates : posted_callbacks);
   return id;
 }
 
@@ -136,6 +152,7 @@ bool Engine::clear_any(CallbackId id) noexcept {
 
 void Engine::set_referenced(CallbackId id, bool referenced) noexcept {
   table.set_referenced(id, referenced);
+  if (referenced && has_ready_work()) alert_host();
   deadlines_changed();
 }
 

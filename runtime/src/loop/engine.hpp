@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "dom/mutations.hpp"
@@ -38,12 +39,21 @@ class Turn {
   virtual bool run() = 0;
   /// The loop has emptied: the next run starts a new turn.
   virtual void reset() noexcept = 0;
+  /// Whether a loop with nothing referenced ends here. Elsewhere its turn goes on.
+  [[nodiscard]] virtual bool at_exit() const noexcept { return true; }
   /// Whether the turn was left where no checkpoint may come.
   [[nodiscard]] virtual bool inside_batch() const noexcept { return false; }
 };
 
 std::unique_ptr<Turn> make_browser_turn(Engine& engine);
 std::unique_ptr<Turn> make_node_turn(Engine& engine);
+
+struct QueuedImmediate {
+  Engine* engine;
+  CallbackId id;
+
+  void operator()() const;
+};
 
 class Engine : public Queues {
  public:
@@ -80,7 +90,7 @@ class Engine : public Queues {
 
   /// Whether anything referenced is left.
   [[nodiscard]] bool alive() const noexcept {
-    return !queue(Source::posted).empty() || inbox->has_gathered() || table.any_referenced() ||
+    return queue(Source::posted).size() > posted_callbacks || table.any_referenced() ||
            referenced_holds != 0 || alive_otherwise();
   }
 
@@ -104,9 +114,10 @@ class Engine : public Queues {
     return from == Source::io ? completions_ : nullptr;
   }
 
-  /// Whether any local queue has a task.
+  /// Whether any local queue has a task, apart from immediates that are not referenced.
   [[nodiscard]] bool any_queued() const noexcept {
-    return occupied != 0 || !queue(Source::posted).empty();
+    return (occupied & ~bit_of(Source::immediate)) != 0 || !queue(Source::posted).empty() ||
+           queue(Source::immediate).size() > queued_immediates || table.any_immediate_referenced();
   }
 
   /// The sources, apart from `posted`, that may have something to run.
@@ -188,9 +199,13 @@ class Engine : public Queues {
     try {
       callback();
     } catch (...) {
+      ++exceptions;
       hooks.report_error();
     }
   }
+
+  /// Between two steps: calls the monitor's hook if it has reports, and says whether it had.
+  bool deliver_reports() { return probe != nullptr && deliver_monitors_reports(); }
 
   CallbackId start_immediate(TaskInit callback, Site site);
   bool clear(CallbackId id) noexcept {
@@ -202,6 +217,7 @@ class Engine : public Queues {
   /// Frees the memory that a burst left behind.
   void trim() noexcept;
 
+  const std::thread::id thread = std::this_thread::get_id();
   const LoopOptions options;
   const Rules rules;
   const std::shared_ptr<Mailbox> mailbox;
@@ -224,10 +240,15 @@ class Engine : public Queues {
   Digest digest;
 
   std::vector<std::pair<std::weak_ptr<void>, Site>> senders;
+  std::shared_ptr<void> io_state;
   List<Hold> holds;
   std::size_t referenced_holds = 0;
   /// The `Operation`s that the loop waits for.
   std::size_t operations = 0;
+  /// As `posted_callbacks`, for Node's queue of immediates.
+  std::size_t queued_immediates = 0;
+  /// How many callbacks have thrown.
+  std::uint64_t exceptions = 0;
   bool running = false;
 
  private:
@@ -243,9 +264,24 @@ class Engine : public Queues {
   [[nodiscard]] bool nothing_can_wake() const noexcept;
   void count_simulated_turn();
   void digest_task() noexcept;
+  bool deliver_monitors_reports();
+  bool stop_borrowing(std::optional<TimePoint> deadline) noexcept;
+  template <class F>
+  void for_each_hold(const F& visit) noexcept {
+    List<Hold> left;
+    left.splice(holds);
+    while (!left.empty()) {
+      Hold& hold = left.pop_front();
+      holds.push_back(hold);
+      visit(hold);
+    }
+  }
   bool discard() noexcept;
-  bool drop_waiters() noexcept;
+  void take_waiters(List<Job>& waiters) noexcept;
 
+  /// Coroutines and handlers that a shutdown could not destroy, because a job that may borrow from
+  /// them was still running.
+  List<Job> spared_;
   std::unique_ptr<Turn> turn_;
   /// Null on the simulated clock, where completions go through the sequencer.
   Inbox* completions_ = clock.simulated() ? nullptr : &mailbox->completions;

@@ -56,6 +56,7 @@ bool IdleCallbacks::run_in_period() {
   drop_cleared();
   if (callbacks_.empty()) return false;
   if (engine_.poller.poll()) return true;
+  engine_.poller.forget_last_poll();
   if (const TimePoint now = engine_.clock.now(); now >= period_end_) {
     engine_.timers.sharpen();
     period_end_ = std::min(later(now, std::chrono::milliseconds(50)), engine_.next_deadline());

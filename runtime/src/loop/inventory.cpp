@@ -21,7 +21,9 @@ std::vector<Waiter> keeping_alive(const Engine& engine) {
   for (std::size_t index = 0; index < source_count; ++index) {
     const auto source = static_cast<Source>(index);
     const auto add_task = [&](const Task& task) {
-      things.push_back({std::string(to_string(source)) + " task", task.site});
+      // One that stands for a callback with an id is listed below, if it is referenced.
+      if (!task.holds<QueuedImmediate>() && !task.holds<Timers::PostedTimer>())
+        things.push_back({std::string(to_string(source)) + " task", task.site});
     };
     engine.queue(source).for_each(add_task);
     if (source == Source::posted) engine.inbox->for_each_task(add_task);
@@ -41,7 +43,7 @@ std::vector<Waiter> keeping_alive(const Engine& engine) {
                                "timeout",
                                "interval",
                                "",
-                               "",
+                               "immediate",
                                "animation frame callback",
                                "idle callback",
                                "idle phase hook",

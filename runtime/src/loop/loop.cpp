@@ -1,13 +1,12 @@
 // `Loop` checks its caller and its arguments, and passes each call on to the engine.
 #include "tickloop/loop.hpp"
 
-#include <cstdio>
-#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
 #include "loop/engine.hpp"
 #include "loop/inventory.hpp"
+#include "tickloop/detail/process.hpp"
 
 namespace tickloop {
 
@@ -20,6 +19,16 @@ namespace detail {
 [[gnu::tls_model("initial-exec")]] constinit thread_local LoopState* current_loop = nullptr;
 
 void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
+
+constexpr const char* how_to_share =
+    "A host and a plugin must share one copy: link both to the shared library, or link the host "
+    "with -rdynamic";
+
+void wrong_thread(const char* message) {
+  throw std::logic_error(
+      std::string("tickloop: ") + message +
+      ". If this is the loop's thread, the process has two copies of tickloop. " + how_to_share);
+}
 
 Engine& engine_of(const Loop& loop) {
   static_cast<void>(loop.own());
@@ -70,13 +79,18 @@ Loop::Loop(LoopOptions options) : queues_(new Engine(options)) {}
 Loop::~Loop() {
   auto* engine = static_cast<Engine*>(queues_);
   if (detail::current_loop != queues_ || engine->running) {
-    // A destructor cannot throw, and going on would free memory that is in use.
-    static_cast<void>(std::fputs(
-        "tickloop: a Loop was destroyed while running, or on a thread other than its own\n",
-        stderr));
-    std::abort();
+    detail::abort_unless_exiting("a Loop", "while running, or on a thread other than its own");
+    return;
   }
   delete engine;
+}
+
+void Loop::refuse_caller() const {
+  if (static_cast<const Engine*>(queues_)->thread != std::this_thread::get_id())
+    detail::misuse("a Loop was called from a thread other than its own; use loop.sender()");
+  throw std::logic_error(
+      std::string("tickloop: this Loop was made by another copy of tickloop in this process. ") +
+      detail::how_to_share);
 }
 
 RunResult Loop::run(Site site) { return engine_of(*this).run({.site = site}); }
@@ -97,9 +111,7 @@ void Loop::run_until_settled(detail::State& state, Site site) {
     const Goal goal(state, site);
     reason = engine.run({.site = site, .goal = &state}).reason;
   }
-  if (state.fulfilled()) return;
-  engine.inbox->set_stopped(true);  // An exception is about to leave.
-  if (state.rejected()) return;
+  if (state.settled()) return;
   const std::string call = "tickloop: run_until at " + to_string(site);
   if (reason == StopReason::stopped)
     throw std::runtime_error(call + " was stopped before its promise settled");
@@ -166,9 +178,9 @@ TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Sit
 
 bool Loop::clear(CallbackId id) { return engine_of(*this).clear(id); }
 
-void Loop::unref(TimerId id) { engine_of(*this).set_referenced(id, false); }
+void Loop::unref(CallbackId id) { engine_of(*this).set_referenced(id, false); }
 
-void Loop::ref(TimerId id) { engine_of(*this).set_referenced(id, true); }
+void Loop::ref(CallbackId id) { engine_of(*this).set_referenced(id, true); }
 
 Sender Loop::sender(Site site) const {
   Engine& engine = engine_of(*this);
@@ -195,7 +207,7 @@ void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function)
 }
 
 PostResult Loop::post_to(Source source, TaskInit task, Site site) {
-  if (own().inbox->closed()) return PostResult::closed;
+  if (own().inbox->closed() && detail::draining_inbox == nullptr) return PostResult::closed;
   own().enqueue(source, task, site);
   return PostResult::accepted;
 }

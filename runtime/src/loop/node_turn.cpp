@@ -13,11 +13,14 @@ class NodeTurn final : public Turn {
 
   bool run() override {
     do {
-      if (!(timers() && pending() && idle_and_prepare())) return true;
+      if (!timers()) return true;
+      if (at_exit() && !engine_.alive()) return true;
+      if (!(pending() && idle_and_prepare())) return true;
       if (must_block()) return false;
       if (engine_.source == Source::idle && engine_.must_pause()) return true;
       if (!(poll() && check() && render() && close())) return true;
-      reset();
+      step_ = Step::timers;
+      first_turn_ = false;
     } while (engine_.may_go_on());
     return true;
   }
@@ -25,6 +28,14 @@ class NodeTurn final : public Turn {
   void reset() noexcept override {
     step_ = Step::timers;
     begun_ = inside_batch_ = false;
+    first_turn_ = true;
+  }
+
+  // Both ask before the first turn whether anything is referenced. After that Node 10 asks before
+  // the timers, and Node 20 after them.
+  [[nodiscard]] bool at_exit() const noexcept override {
+    const bool after_timers = engine_.rules.exits_after_timers && !first_turn_;
+    return !begun_ && step_ == (after_timers ? Step::pending : Step::timers);
   }
 
   [[nodiscard]] bool inside_batch() const noexcept override { return inside_batch_; }
@@ -62,8 +73,7 @@ class NodeTurn final : public Turn {
     }
     while (left_ > 0 && timers.has_next()) {
       --left_;
-      inside_batch_ = engine_.rules.batches;
-      engine_.run_timer();
+      as_part_of_batch(engine_.rules.batches, [this] { engine_.run_timer(); });
       if (!after_callback(timers.list_continues() && left_ > 0)) return false;
     }
     return finish(Step::timers);
@@ -81,7 +91,7 @@ class NodeTurn final : public Turn {
     if (step_ > Step::block) return false;
     engine_.sleeper.hear_bell();
     if (!engine_.has_task(Source::posted) && !anything_else_ready()) {
-      if (!engine_.idle.run_next()) return true;
+      if (engine_.alive() && !engine_.idle.run_next()) return true;
       engine_.checkpoint.run();
     }
     engine_.poller.poll_unless_fresh();
@@ -102,7 +112,7 @@ class NodeTurn final : public Turn {
            tasks<Step::background, Source::background>();
   }
 
-  bool check() { return tasks<Step::check, Source::immediate>(unlimited, engine_.rules.batches); }
+  bool check() { return tasks<Step::check, Source::immediate>(); }
 
   bool render() {
     if (step_ > Step::render) return true;
@@ -118,7 +128,7 @@ class NodeTurn final : public Turn {
 
   /// Runs the tasks that were queued when the step began.
   template <Step This, Source From>
-  [[gnu::always_inline]] bool tasks(std::size_t most = unlimited, bool as_batch = false) {
+  [[gnu::always_inline]] bool tasks(std::size_t most = unlimited) {
     if (step_ > This) return true;
     if (!begun_) {
       const std::size_t waiting = engine_.waiting(From);
@@ -129,11 +139,12 @@ class NodeTurn final : public Turn {
       begin(std::min(waiting, most));
     }
     while (left_ > 0 && engine_.has_task(From)) {
-      inside_batch_ = as_batch;
       if constexpr (From == Source::posted) {
         // Turns that would have nothing but this step need not be gone through.
         const std::size_t next_batch = std::min(most, engine_.options.phase_cap);
         engine_.run_posts(left_, only_posts_exist() ? next_batch : 0);
+      } else if constexpr (From == Source::immediate) {
+        run_immediate();
       } else {
         --left_;
         engine_.run_task(From);
@@ -141,6 +152,26 @@ class NodeTurn final : public Turn {
       if (!after_callback(left_ > 0)) return false;
     }
     return finish(This);
+  }
+
+  /// After a timer or an immediate has thrown, Node goes on to the next with no checkpoint.
+  template <class F>
+  bool as_part_of_batch(bool always, const F& run) {
+    const std::uint64_t exceptions = engine_.exceptions;
+    inside_batch_ = true;
+    run();
+    const bool threw = engine_.exceptions != exceptions;
+    inside_batch_ = always || threw;
+    return threw;
+  }
+
+  void run_immediate() {
+    --left_;
+    const bool threw =
+        as_part_of_batch(engine_.rules.batches, [this] { engine_.run_task(Source::immediate); });
+    // If that was the last, Node 20 takes the immediates that have been set meanwhile for the rest.
+    if (threw && left_ == 0 && !engine_.rules.batches && !std::exchange(check_restarted_, true))
+      begin(engine_.waiting(Source::immediate));
   }
 
   [[nodiscard]] bool only_posts_exist() const noexcept {
@@ -152,6 +183,7 @@ class NodeTurn final : public Turn {
     if (inside_batch_ && batch_continues) return true;
     inside_batch_ = false;
     engine_.checkpoint.run();
+    engine_.deliver_reports();
     return !engine_.must_pause();
   }
 
@@ -164,7 +196,7 @@ class NodeTurn final : public Turn {
     // An exception left the batch at its last callback.
     if (inside_batch_ && !after_callback(false)) return false;
     step_ = after(step);
-    begun_ = false;
+    begun_ = check_restarted_ = false;
     return true;
   }
 
@@ -176,6 +208,9 @@ class NodeTurn final : public Turn {
   Step step_ = Step::timers;
   bool begun_ = false;
   bool inside_batch_ = false;
+  bool first_turn_ = true;
+  /// Node has no such limit, and so never ends a chain of immediates that throw.
+  bool check_restarted_ = false;
   std::size_t left_ = 0;
 };
 

@@ -2,18 +2,25 @@
 
 #include "inbox/post_persistently.hpp"
 #include "loop/engine.hpp"
+#include "tickloop/detail/process.hpp"
 
 namespace tickloop::detail {
 namespace {
 
 void check_thread_of(const Engine* engine) {
   if (engine != nullptr && current_loop != engine)
-    misuse("I/O was started on a thread other than its loop's; use loop.sender()");
+    wrong_thread("I/O was started on a thread other than its loop's; use loop.sender()");
 }
 
 }  // namespace
 
 void Hold::check_thread() const { check_thread_of(engine_); }
+
+bool Hold::out_of_reach(const char* what) const noexcept {
+  if (engine_ == nullptr || current_loop == engine_) return false;
+  abort_unless_exiting(what, "on a thread other than its loop's, or by a second copy of tickloop");
+  return true;
+}
 
 void Hold::attach(Engine& engine, Site site, bool referenced) {
   check_thread_of(&engine);
@@ -43,13 +50,13 @@ void Operation::mark_started() noexcept {
     timing.started.store(mailbox_->stamper.stamp(), std::memory_order_relaxed);
 }
 
-void Operation::begin(Engine& engine, PoolLane lane, Site site) {
-  attach(engine, site, true);
+void Operation::begin(PoolLane lane) noexcept {
+  Engine& engine = *this->engine();
+  if (engine.clock.simulated()) until_memory_allows([&] { engine.sequencer.add(*this); });
   mailbox_ = engine.mailbox.get();
   timing.lane = lane;
   timing.submitted = engine.clock.stamp();
   ++engine.operations;
-  if (engine.clock.simulated()) engine.sequencer.add(*this);
 }
 
 void Operation::give_up() noexcept {
@@ -59,8 +66,10 @@ void Operation::give_up() noexcept {
 
 void Operation::leave_loop() noexcept {
   if (engine() == nullptr) return;
-  --engine()->operations;
-  if (engine()->clock.simulated()) engine()->sequencer.remove(*this);
+  if (begun()) {
+    --engine()->operations;
+    if (engine()->clock.simulated()) engine()->sequencer.remove(*this);
+  }
   detach();
 }
 
@@ -85,6 +94,10 @@ void Operation::hand_back() noexcept {
   post_persistently(mailbox_->completions, std::move(task), site());
 }
 
+void Operation::tell_loop(TaskInit task) noexcept {
+  post_persistently(mailbox_->completions, task, site());
+}
+
 Bell::Bell(Engine& engine) : mailbox_(engine.mailbox) {}
 
 void Bell::ring(TimePoint deadline, TimePoint woke) const noexcept {
@@ -103,8 +116,10 @@ void enqueue(Source source, TaskInit task, Site site) {
   Engine::current().enqueue(source, task, site);
 }
 
-void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site) {
-  engine.table.set_referenced(engine.timers.start_at(task, time, site, Kind::arrival), false);
+TimerId run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site) {
+  const TimerId id = engine.timers.start_at(task, time, site, Kind::arrival);
+  engine.table.set_referenced(id, false);
+  return id;
 }
 
 TimerId start_timer(Engine& engine, Duration delay, TaskInit task, Site site) {
@@ -116,6 +131,8 @@ void clear_timer(Engine& engine, TimerId id) noexcept { engine.clear(id); }
 Random& draws_of(Engine& engine) noexcept { return engine.draws; }
 
 Digest& digest_of(Engine& engine) noexcept { return engine.digest; }
+
+std::shared_ptr<void>& io_state_of(Engine& engine) noexcept { return engine.io_state; }
 
 void add_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.add_alarm(alarm); }
 void remove_alarm(Engine& engine, Alarm& alarm) noexcept { engine.sleeper.remove_alarm(alarm); }

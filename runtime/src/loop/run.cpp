@@ -11,38 +11,47 @@ RunResult Engine::run(const Slice& slice) {
   if (running) misuse("the loop is already running; a callback cannot run it again");
   running = true;
   poller.rise();
+  poller.forget_last_poll();
   slice_ = slice;
   watchful_ = stopping_ || slice.end != never || slice.goal != nullptr;
   free_running_ = !slice.one_turn && !clock.simulated();
   progress_before_slice_ = progress();
   if (!stopping_) mailbox->posts.set_stopped(false);
+  mailbox->posts.set_running(true);
+  const Owner::Entered no_owner(nullptr);
   if (probe != nullptr) probe->enter_run(slice.site);
   const OnExit leave([this] {
     running = stopping_ = false;
+    mailbox->posts.set_running(false);
     if (probe != nullptr) timers.sharpen();
     tell_probe(Activity::host);
     source = Source::script;
     timers.leave_timer();
     if (poller.lent()) poller.rest();
   });
-  try {
-    if (!turn_->inside_batch() && !checkpoint.over_budget()) checkpoint.run();
-    // The descriptor may be readable for something unreferenced.
-    if (poller.lent() && !alive()) poller.poll();
-    const StopReason reason = run_turns();
-    if (reason == StopReason::stopped) checkpoint.make_queued_reports();
-    return {reason, reason != StopReason::finished && alive()};
-  } catch (...) {
-    mailbox->posts.set_stopped(true);
-    throw;
+  if (!turn_->inside_batch() && !checkpoint.over_budget()) checkpoint.run();
+  // The descriptor may be readable for something unreferenced.
+  if (poller.lent() && !alive()) poller.poll();
+  StopReason reason = run_turns();
+  if (probe != nullptr) {
+    tell_probe(Activity::housekeeping);  // The last task may have been late or long.
+    while (deliver_reports() && reason == StopReason::finished) reason = run_turns();
   }
+  if (reason == StopReason::stopped) checkpoint.make_queued_reports();
+  return {reason, reason != StopReason::finished && alive()};
+}
+
+bool Engine::deliver_monitors_reports() {
+  if (!probe->has_reports() || !probe->deliver_reports()) return false;
+  checkpoint.run();
+  return true;
 }
 
 StopReason Engine::run_turns() {
   while (true) {
     const bool pause = must_pause() && !turn_->inside_batch();
     if (pause && stopping_) return StopReason::stopped;
-    if (!alive() && !turn_->inside_batch()) {
+    if (!alive() && !turn_->inside_batch() && (pause || turn_->at_exit())) {
       turn_->reset();
       timers.sharpen();  // Lets go of those that were cleared.
       if (has_surplus()) tell_probe(Activity::housekeeping);
@@ -96,6 +105,7 @@ void Engine::run_posts(std::size_t& left, std::size_t refill) {
       } while (may_go_on() && !local.empty());
     }
   } catch (...) {
+    ++exceptions;
     hooks.report_error();
   }
 }
@@ -125,6 +135,7 @@ bool Engine::wait() {
 
   tell_probe(may_block || clock.simulated() ? Activity::asleep : Activity::housekeeping);
   const OnExit wake([this] { tell_probe(Activity::housekeeping); });
+  if (deliver_reports()) return true;
   if (clock.simulated() && operations == 0 && (has_deadline() || deadline != never) &&
       (may_block || slice_.one_turn)) {
     clock.jump_to(deadline);

@@ -19,19 +19,21 @@ ShutdownReport Engine::shut_down(const ShutdownOptions& settings, Site site) {
   const TimePoint real_end = later(std::chrono::steady_clock::now(), allowed);
   inbox->close();
   stopping_ = false;
-  if (settings.mode == ShutdownMode::drain)
+  if (settings.mode == ShutdownMode::drain) {
+    draining_inbox = inbox;
+    const OnExit drained([] { draining_inbox = nullptr; });
     run({.site = site, .end = later(clock.now(), allowed), .real_end = real_end});
+  }
 
   ShutdownReport report{keeping_alive(*this)};
   for (Waiter& waiter : waiters_of(*this)) report.left.push_back(std::move(waiter));
+  if (!stop_borrowing(real_end)) {
+    take_waiters(spared_);
+    spared_.splice(microtasks);
+  }
   do {
-    List<Hold> winding;
-    winding.splice(holds);
-    while (!winding.empty()) {
-      Hold& hold = winding.pop_front();
-      holds.push_back(hold);
-      hold.wind_down(real_end);
-    }
+    for_each_hold([](Hold& hold) { hold.wind_down(); });
+    for_each_hold([=](Hold& hold) { hold.see_off(real_end); });
   } while (inbox->discard() + (discard() ? 1 : 0) != 0);
   if (clock.simulated()) sequencer.take_arrivals();
   turn_->reset();

@@ -30,7 +30,6 @@ class Sleeper {
   void add_alarm(Alarm& alarm) noexcept { alarms_.push_back(alarm); }
   void remove_alarm(Alarm& alarm) noexcept;
 
-  [[nodiscard]] bool bell_rang() const noexcept { return !expiries_.quiet(); }
   void hear_bell() {
     for (; expiries_.has_task(); alarm_time_ = never) expiries_.take().run();
   }

@@ -51,10 +51,20 @@ bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
   return board_.reporter.admit(now);
 }
 
-void Probe::deliver(Report report) {
+bool Probe::deliver_reports() noexcept {
+  if (board_.reporter.delivering()) return false;
+  const std::shared_ptr<Probe> keep = shared_from_this();  // The hook may destroy the monitor.
+  begin_other(Activity::housekeeping);
+  bool delivered = false;
+  while (engine() != nullptr && has_reports() && board_.reporter.deliver_first(undelivered_))
+    delivered = true;
+  return delivered;
+}
+
+void Probe::add_report(Report report) {
   ++reports_made_;
   watchdog_->request_trace();
-  board_.reporter.deliver(std::move(report));
+  board_.reporter.add(std::move(report), undelivered_);
 }
 
 void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
@@ -64,14 +74,14 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
       ledger_.explain(ready, until, loop_.rules.phases ? Source::script : victim.source);
   report.victim = victim.place();
   report.ongoing = ongoing;
-  deliver(std::move(report));
+  add_report(std::move(report));
 }
 
 void Probe::report_stall(Nanos now) {
   if (board_.reported_serial.get() == board_.task_serial.get() || !board_.reporter.admit(now))
     return;
   ledger_.end_epoch(now);
-  deliver(ledger_.explain(task_start_, now, Source::script));
+  add_report(ledger_.explain(task_start_, now, Source::script));
 }
 
 void Probe::report_lane_wait(const PoolRun& victim, Nanos submitted) {
@@ -109,7 +119,7 @@ void Probe::report_lane_wait(const PoolRun& victim, Nanos submitted) {
     report.blamed = std::min(report.delay, Duration(chief->second.time));
     report.count = chief->second.jobs;
   }
-  deliver(std::move(report));
+  add_report(std::move(report));
 }
 
 }  // namespace tickloop::detail

@@ -4,6 +4,7 @@
 
 #include "loop/engine.hpp"
 #include "monitor/probe.hpp"
+#include "tickloop/detail/process.hpp"
 #include "tickloop/loop.hpp"
 
 namespace tickloop {
@@ -16,10 +17,16 @@ Monitor::Monitor(Loop& loop, MonitorOptions options) {
     throw std::invalid_argument("tickloop: a monitor's threshold must be positive");
   if (options.trace_events > most_events)
     throw std::invalid_argument("tickloop: trace_events must be at most 16,777,216");
-  probe_ = std::make_unique<detail::Probe>(engine, std::move(options));
+  probe_ = std::make_shared<detail::Probe>(engine, std::move(options));
 }
 
-Monitor::~Monitor() = default;
+Monitor::~Monitor() {
+  if (probe_->out_of_reach("a Monitor")) {
+    detail::leak(probe_);
+  } else {
+    probe_->close();
+  }
+}
 
 Snapshot Monitor::snapshot() const { return probe_->board().snapshot(); }
 

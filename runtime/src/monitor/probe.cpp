@@ -37,6 +37,13 @@ void Probe::end_with_loop() noexcept {
   detach();
 }
 
+void Probe::close() noexcept {
+  const bool between_runs = engine() != nullptr && !loop_.running;
+  end_with_loop();
+  while (between_runs && has_reports() && board_.reporter.deliver_first(undelivered_)) {
+  }
+}
+
 inline Nanos Probe::read_clock() noexcept {
   Nanos now = board_.clock.to_nanos(board_.mailbox->stamper.stamp());
   if (ledger_.epoch_is_over(now) || now < span_start_) [[unlikely]] {

@@ -13,7 +13,7 @@
 
 namespace tickloop::detail {
 
-class Probe final : public Hold {
+class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
  public:
   Probe(Engine& engine, MonitorOptions options);
   ~Probe() { end_with_loop(); }
@@ -21,7 +21,7 @@ class Probe final : public Hold {
   [[nodiscard]] const Board& board() const noexcept { return board_; }
   [[nodiscard]] std::string describe() const override { return "Monitor"; }
   void end_with_loop() noexcept override;
-  void wind_down(TimePoint /*deadline*/) noexcept override {}
+  void wind_down() noexcept override {}
 
   /// `due` is `never` for a task that was ready when it was queued. `thread` queued it; 0 is ours.
   void begin_task(Source source, Site site, Stamp queued, TimePoint due,
@@ -40,6 +40,12 @@ class Probe final : public Hold {
   void operation_done(const Operation& operation) noexcept;
   void timer_lane_rang(const Expiry& expiry) noexcept;
   void set_label(std::string_view text);
+
+  [[nodiscard]] bool has_reports() const noexcept { return !undelivered_.empty(); }
+  /// Between steps only, since the hook may do anything to the loop. Says whether it was called.
+  bool deliver_reports() noexcept;
+  /// The `Monitor` is being destroyed. Outside `run` its hook still gets the reports that are left.
+  void close() noexcept;
 
  private:
   /// A checkpoint counts as a chain from this many jobs on.
@@ -76,7 +82,7 @@ class Probe final : public Hold {
   void report_stall(Nanos now);
   void report_lane_wait(const PoolRun& victim, Nanos submitted);
   bool is_news(Site victim, Nanos ready, Nanos now);
-  void deliver(Report report);
+  void add_report(Report report);
 
   Engine& loop_;
   Board board_;
@@ -100,6 +106,7 @@ class Probe final : public Hold {
   Nanos now_ = 0;
   Site run_site_;
   std::uint64_t reports_made_ = 0;
+  Undelivered undelivered_;
   std::array<Waiting, source_count> waiting_;
   FrameCounts frames_before_;
   std::set<std::string, std::less<>> labels_;

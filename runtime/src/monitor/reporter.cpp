@@ -115,19 +115,44 @@ bool Reporter::admit(Nanos now) {
   return true;
 }
 
-void Reporter::deliver(Report report) {
-  const std::scoped_lock delivering(delivery_mutex_);
-  {
-    const std::scoped_lock lock(mutex_);
-    report.suppressed = std::exchange(suppressed_, 0);
-    if (latest_.size() == 64) latest_.pop_front();
-    latest_.push_back(report);
+void shielded(const std::function<void()>& action) noexcept {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    static_cast<void>(
+        std::fprintf(stderr, "tickloop: a monitor's report failed: %s\n", error.what()));
+  } catch (...) {
+    static_cast<void>(std::fputs("tickloop: a monitor's report failed\n", stderr));
   }
-  if (handler_) {
-    handler_(report);
+}
+
+void Reporter::add(Report report, Undelivered& undelivered) {
+  constexpr std::size_t most_kept = 64;
+  const std::scoped_lock lock(mutex_);
+  report.suppressed = std::exchange(suppressed_, 0);
+  if (latest_.size() == most_kept) latest_.pop_front();
+  latest_.push_back(report);
+  if (undelivered.size() < most_kept) {
+    undelivered.push_back(std::move(report));
   } else {
-    static_cast<void>(std::fprintf(stderr, "tickloop: %s\n", to_string(report).c_str()));
+    suppressed_ = report.suppressed + 1;
   }
+}
+
+bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
+  // Partner: the store below, on the other thread.
+  if (delivering_.exchange(true, std::memory_order_acquire)) return false;
+  const Report report = std::move(undelivered.front());
+  undelivered.pop_front();
+  shielded([&] {
+    if (hook_) {
+      hook_(report);
+    } else {
+      static_cast<void>(std::fprintf(stderr, "tickloop: %s\n", to_string(report).c_str()));
+    }
+  });
+  delivering_.store(false, std::memory_order_release);
+  return true;
 }
 
 std::vector<Report> Reporter::latest() const {

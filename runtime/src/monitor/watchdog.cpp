@@ -1,24 +1,14 @@
 #include "monitor/watchdog.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
+#include "inbox/post_persistently.hpp"
+#include "tickloop/detail/port.hpp"
 #include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {
 
 using namespace std::chrono_literals;
-
-void shielded(const std::function<void()>& action) noexcept {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    static_cast<void>(
-        std::fprintf(stderr, "tickloop: a monitor's report failed: %s\n", error.what()));
-  } catch (...) {
-    static_cast<void>(std::fputs("tickloop: a monitor's report failed\n", stderr));
-  }
-}
 
 Watchdog::Watchdog(Board& board)
     : board_(board), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
@@ -48,18 +38,27 @@ void Watchdog::write_requested_trace() {
   }
 }
 
+void Watchdog::deliver_reports() noexcept {
+  bool delivered = false;
+  while (!undelivered_.empty() && board_.reporter.deliver_first(undelivered_)) delivered = true;
+  // The loop may have found the hook busy, and gone to sleep with reports of its own.
+  if (delivered) post_persistently(board_.mailbox->expiries, [] {}, Site());
+}
+
 void Watchdog::watch() {
+  const PoolThread never_waits_for_room;
   const Duration interval = std::clamp<Duration>(board_.options.threshold / 4, 250us, 1s);
   const auto called = [this] {
     return stopping_.load(std::memory_order_relaxed) ||
            trace_wanted_.load(std::memory_order_relaxed);
   };
   const auto awake = [&] {
-    return called() || board_.activity.get() != Activity::asleep ||
+    return called() || !undelivered_.empty() || board_.activity.get() != Activity::asleep ||
            board_.task_serial.get() != seen_.serial;
   };
   while (!stopping_.load(std::memory_order_relaxed)) {
     shielded([this] { look(); });
+    deliver_reports();
     write_requested_trace();
     between_looks_.park(called, [&] { return std::chrono::steady_clock::now() + interval; });
     dormant_.park(awake, [] { return never; });
@@ -97,7 +96,7 @@ void Watchdog::look() {
   // Simulated time stands still in a stall, and the doubling above is limit enough.
   if (!simulated && !board_.reporter.admit(board_.now())) return;
   request_trace();
-  board_.reporter.deliver(report);
+  board_.reporter.add(report, undelivered_);
 }
 
 Duration Watchdog::longest_wait() const noexcept {

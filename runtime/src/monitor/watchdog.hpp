@@ -9,9 +9,6 @@
 
 namespace tickloop::detail {
 
-/// Runs `action`, which reports or writes for the monitor. Its failure must not disturb the loop.
-void shielded(const std::function<void()>& action) noexcept;
-
 class Watchdog {
  public:
   explicit Watchdog(Board& board);
@@ -42,11 +39,13 @@ class Watchdog {
   void look();
   [[nodiscard]] Report describe_stall(Duration length, const Sighting& before) const;
   [[nodiscard]] Duration longest_wait() const noexcept;
+  void deliver_reports() noexcept;
   void write_requested_trace();
 
   Board& board_;
   pid_t process_ = getpid();
   Sighting seen_;
+  Undelivered undelivered_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> trace_wanted_{false};
   Parker dormant_;

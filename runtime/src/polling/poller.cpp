@@ -105,8 +105,7 @@ void Poller::remove(Watcher& watcher) noexcept {
   if (find(watcher.key()) != &watcher) return;
   by_descriptor_[static_cast<std::size_t>(watcher.descriptor_)] = nullptr;
   --watchers_;
-  // A child of `fork` shares the set with its parent.
-  if (!watcher.edge_triggered_ && getpid() == process_) control(EPOLL_CTL_DEL, watcher, 0);
+  if (!watcher.edge_triggered_ && !inherited()) control(EPOLL_CTL_DEL, watcher, 0);
 }
 
 Watcher* Poller::find(std::uint64_t key) const noexcept {
@@ -161,7 +160,7 @@ void Poller::sleep(const std::function<bool()>& has_work, TimePoint deadline) {
 }
 
 void Poller::set_timer(TimePoint deadline) noexcept {
-  if (deadline == timer_set_for_) return;
+  if (deadline == timer_set_for_ || inherited()) return;
   timer_set_for_ = deadline;
   // Setting it also ends its readability. A time of zero would disarm it.
   itimerspec setting{};
@@ -172,7 +171,7 @@ void Poller::set_timer(TimePoint deadline) noexcept {
 
 void Poller::drain_wake_ups() noexcept {
   eventfd_t count = 0;
-  if (wake_ups_owed_ != 0 && eventfd_read(wake_up_, &count) == 0)
+  if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(wake_up_, &count) == 0)
     wake_ups_owed_ -= std::min(count, wake_ups_owed_);
 }
 

@@ -35,6 +35,8 @@ class Poller {
     if (watching() && !std::exchange(fresh_, false)) take_events(0);
     fresh_ = false;
   }
+  [[nodiscard]] bool fresh() const noexcept { return fresh_; }
+  void forget_last_poll() noexcept { fresh_ = false; }
   /// Sleeps until a descriptor is ready, a post comes, or `deadline`; but not if `has_work()`.
   void sleep(const std::function<bool()>& has_work, TimePoint deadline);
 
@@ -50,6 +52,8 @@ class Poller {
   void work_added() noexcept;
 
  private:
+  /// A child of `fork` shares the descriptors with its parent, and must leave them alone.
+  [[nodiscard]] bool inherited() const noexcept { return getpid() != process_; }
   void open();
   bool take_events(int timeout_ms);
   void queue_event(std::uint64_t key, std::uint32_t events);

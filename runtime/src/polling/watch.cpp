@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "loop/engine.hpp"
+#include "tickloop/detail/process.hpp"
 #include "tickloop/detail/watcher.hpp"
 
 namespace tickloop {
@@ -72,6 +73,10 @@ detail::UserWatcher& Watch::watcher() const {
 }
 
 void Watch::stop() noexcept {
+  if (watcher_ && watcher_->out_of_reach("a Watch")) {
+    detail::leak(watcher_);
+    return;
+  }
   if (const auto stopped = std::exchange(watcher_, nullptr)) stopped->end_with_loop();
 }
 

@@ -6,16 +6,19 @@ Combination::Combination(Decider decider, std::span<State* const> sources, Site 
     : inputs_(sources.size()), waiting_(sources.size() + 1), decider_(decider) {
   for (std::size_t index = 0; index < sources.size(); ++index) {
     inputs_[index].source = Handle<State>(sources[index]);
-    inputs_[index].owner = this;
+    inputs_[index].combination = this;
     inputs_[index].site = site;
   }
 }
 
-Combination::~Combination() {
+Combination::~Combination() { Combination::withdraw(); }
+
+void Combination::withdraw() noexcept {
   for (Input& input : inputs_) input.source->withdraw(input);
 }
 
 void Combination::start() noexcept {
+  if (Owner* current = current_loop->owner) current->adopt(*this, ++current_loop->births);
   for (Input& input : inputs_) input.source->attach(input);
   count_down();
 }
@@ -28,17 +31,17 @@ void Combination::count_down() noexcept {
 
 void Combination::Input::run() {
   const Decider outcome = source->rejected() ? Decider::rejection : Decider::fulfilment;
-  if (owner->decider_ == outcome || owner->decider_ == Decider::either) {
-    owner->finish(owner->inputs_, this);
-    delete owner;
+  if (combination->decider_ == outcome || combination->decider_ == Decider::either) {
+    combination->finish(combination->inputs_, this);
+    delete combination;
   } else {
-    owner->count_down();
+    combination->count_down();
   }
 }
 
 void Combination::Input::drop() noexcept {
-  owner->lost_an_input_ = true;
-  owner->count_down();
+  combination->lost_an_input_ = true;
+  combination->count_down();
 }
 
 }  // namespace tickloop::detail

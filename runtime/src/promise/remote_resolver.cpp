@@ -1,9 +1,29 @@
 #include "tickloop/remote_resolver.hpp"
 
+#include <future>
+
 #include "inbox/post_persistently.hpp"
 #include "loop/engine.hpp"
 
 namespace tickloop::detail {
+
+namespace {
+
+class BrokenPromise final : public std::future_error {
+ public:
+  explicit BrokenPromise(Site site)
+      : future_error(std::future_errc::broken_promise),
+        message_("the RemoteResolver made at " + to_string(site) +
+                 " was dropped unused: " + code().message()) {}
+
+  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  /// Unlike a string, it can be copied without throwing.
+  std::runtime_error message_;
+};
+
+}  // namespace
 
 void Anchor::moor(std::shared_ptr<Anchor> self, Site site) {
   Engine& engine = Engine::current();
@@ -17,7 +37,12 @@ void Anchor::post(TaskInit task) const {
 }
 
 void Anchor::abandon(std::shared_ptr<Anchor> self) const noexcept {
-  post_persistently(mailbox_->posts, [self = std::move(self)] { self->end_with_loop(); }, site());
+  auto reject = [self = std::move(self)] {
+    const OnExit let_go([&] { self->end_with_loop(); });
+    if (State* state = self->promise.get(); state != nullptr && state->seen())
+      state->reject(std::make_exception_ptr(BrokenPromise(self->site())));
+  };
+  post_persistently(mailbox_->posts, std::move(reject), site());
 }
 
 void Anchor::end_with_loop() noexcept {

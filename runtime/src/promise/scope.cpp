@@ -1,30 +1,43 @@
 #include "tickloop/scope.hpp"
 
 #include <functional>
-#include <system_error>
 #include <vector>
 
+#include "tickloop/detail/cancellation.hpp"
+#include "tickloop/detail/process.hpp"
+
 namespace tickloop {
-namespace {
 
-bool is_cancellation(const std::exception_ptr& reason) noexcept {
-  try {
-    std::rethrow_exception(reason);
-  } catch (const std::system_error& error) {
-    return error.code() == std::errc::operation_canceled;
-  } catch (...) {
-    return false;
-  }
-}
-
-}  // namespace
-
-struct Scope::Shared {
+/// As a job, it runs when the owner has wound down.
+struct Scope::Shared final : detail::Job {
   explicit Shared(const std::stop_token& parent)
-      : link(parent, [stop = source] { stop.request_stop(); }) {}
+      : Job(Site()), link(parent, [stop = source] { stop.request_stop(); }) {}
+  ~Shared() {
+    if (linked()) unlink();
+  }
+
+  [[nodiscard]] bool must_wind_down() const noexcept {
+    return source.stop_requested() && owner && !owner->quiet();
+  }
+
+  void release_joiners_when_done() noexcept {
+    if (unsettled != 0 || joiners.empty() || linked()) return;
+    if (must_wind_down()) {
+      owner->wind_down(*this, site);
+    } else {
+      for (const Resolver<void>& joiner : std::exchange(joiners, {})) joiner.resolve();
+    }
+  }
+
+  void run() override { release_joiners_when_done(); }
+  void drop() noexcept override {}
+  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
 
   std::stop_source source;
   std::stop_callback<std::function<void()>> link;
+  /// Made by the first `spawn`, on this thread.
+  detail::OwnerPointer owner;
+  const void* thread = nullptr;
   std::size_t unsettled = 0;
   std::vector<Resolver<void>> joiners;
 };
@@ -39,7 +52,7 @@ class Scope::Member final : public detail::Job, public detail::OnLoopHeap {
   void run() override {
     // This runs in the checkpoint of the rejection, so before that could be reported.
     if (work_->rejected() && !work_->handled() && scope_->source.stop_requested() &&
-        is_cancellation(work_->reason())) {
+        detail::is_cancellation(work_->reason())) {
       work_->attach(*this);
     } else {
       drop();
@@ -47,9 +60,8 @@ class Scope::Member final : public detail::Job, public detail::OnLoopHeap {
   }
 
   void drop() noexcept override {
-    if (--scope_->unsettled == 0) {
-      for (const Resolver<void>& joiner : std::exchange(scope_->joiners, {})) joiner.resolve();
-    }
+    --scope_->unsettled;
+    scope_->release_joiners_when_done();
     delete this;
   }
 
@@ -62,20 +74,50 @@ class Scope::Member final : public detail::Job, public detail::OnLoopHeap {
 
 Scope::Scope(const std::stop_token& parent) : shared_(std::make_shared<Shared>(parent)) {}
 
-Scope::~Scope() { cancel(); }
+Scope::~Scope() {
+  if (shared_->owner && shared_->thread != &detail::current_loop) {
+    detail::abort_unless_exiting("a Scope", "on a thread other than its loop's");
+    detail::leak(shared_);
+    return;
+  }
+  if (!shared_->owner || detail::current_loop == nullptr) {
+    cancel();
+    shared_->owner.reset();
+    return;
+  }
+  {
+    const detail::DestroyingWork destroying;
+    cancel();
+  }
+  while (shared_->owner) shared_->owner.reset();  // A destructor may spawn more.
+  shared_->release_joiners_when_done();
+}
+
+detail::Owner& Scope::owner() {
+  if (!shared_->owner) {
+    shared_->owner.reset(new detail::Owner);
+    shared_->thread = &detail::current_loop;
+  }
+  if (shared_->thread != &detail::current_loop || detail::current_loop == nullptr)
+    detail::wrong_thread("a Scope was used on a thread other than its loop's");
+  return *shared_->owner;
+}
 
 std::stop_token Scope::token() const noexcept { return shared_->source.get_token(); }
 
-void Scope::cancel() { shared_->source.request_stop(); }
+// A stop callback may destroy the scope, so the source is a copy.
+void Scope::cancel() { std::stop_source(shared_->source).request_stop(); }
 
-void Scope::track(detail::State& work, Site site) {
-  work.observe(*new Member(shared_, work, site));
+void Scope::track(std::shared_ptr<Shared> scope, detail::State& work, Site site) {
+  scope->site = site;
+  work.observe(*new Member(std::move(scope), work, site));
 }
 
 Promise<void> Scope::join() {
-  if (shared_->unsettled == 0) return Promise<void>::resolve();
+  if (shared_->unsettled == 0 && !shared_->must_wind_down()) return Promise<void>::resolve();
   Deferred<void> joined = with_resolvers();
   shared_->joiners.push_back(std::move(joined.resolver));
+  shared_->release_joiners_when_done();
   return std::move(joined.promise);
 }
 

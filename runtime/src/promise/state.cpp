@@ -1,6 +1,6 @@
 #include "tickloop/detail/state.hpp"
 
-#include "loop/engine.hpp"
+#include "tickloop/detail/process.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -16,7 +16,7 @@ void State::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
   reason_ = std::move(reason);
   settle(Status::rejected);
-  if (handled_ || current_loop == nullptr) return;
+  if (handled_ || current_loop == nullptr || reason_ == current_loop->unwanted) return;
   add_handle();
   current_loop->unhandled.push_back(*this);
   current_loop->note_work();
@@ -35,7 +35,28 @@ void State::handle_rejection() noexcept {
   }
 }
 
+// A combinator, for one, holds a handle but shows the value to nobody unless its own result is
+// seen.
+bool State::seen_within(int hops) const noexcept {
+  std::uint32_t blind_handles = 0;
+  const bool seen_further_on = reactions_.any_of([&](const Job& reaction) {
+    const State* next = reaction.passes_value_to();
+    blind_handles += next != nullptr ? 1 : 0;
+    return next != nullptr && (hops == 0 || next->seen_within(hops - 1));
+  });
+  return seen_further_on || handles_ > blind_handles;
+}
+
+bool State::seen() const noexcept { return seen_within(32); }
+
 void State::abandon() noexcept {
+  if (!is_on_its_thread() && process_is_exiting()) return;
+  if (current_loop != nullptr && current_loop->destroying_work) {
+    add_handle();
+    reject(current_loop->unwanted);
+    drop_handle();
+    return;
+  }
   status_ = Status::abandoned;
   if (linked()) unlink();
   List<Job> reactions;

@@ -1,5 +1,7 @@
 #include "simulation/sequencer.hpp"
 
+#include <bit>
+
 #include "loop/engine.hpp"
 
 namespace tickloop::detail {
@@ -10,6 +12,7 @@ constexpr Duration look_interval = std::chrono::milliseconds(1);
 }  // namespace
 
 void Sequencer::add(Operation& operation) {
+  leftovers_.reserve(std::bit_ceil(leftovers_.size() + out_.size() + 1));
   operation.place_in_draw = out_.size();
   out_.push_back(&operation);
 }
@@ -21,7 +24,8 @@ void Sequencer::remove(Operation& operation) noexcept {
   out_[place]->place_in_draw = place;
   out_.pop_back();
   if (drawn_ == &operation) drawn_ = nullptr;
-  has_leftovers_ = has_leftovers_ || arrived_.contains(&operation);
+  // It is being given up, and whoever does that still uses it.
+  if (auto found = arrived_.extract(&operation)) leftovers_.push_back(std::move(found.mapped()));
 }
 
 void Sequencer::set_aside(std::unique_ptr<Operation> operation) {
@@ -38,8 +42,10 @@ bool Sequencer::passed_over() noexcept {
 void Sequencer::take_arrivals() {
   for (Inbox& completions = engine_.mailbox->completions; completions.has_task();)
     completions.take().run();
-  if (std::exchange(has_leftovers_, false))
-    std::erase_if(arrived_, [](const auto& entry) { return entry.first->engine() == nullptr; });
+  while (!leftovers_.empty()) {
+    const std::unique_ptr<Operation> last = std::move(leftovers_.back());
+    leftovers_.pop_back();
+  }
 }
 
 bool Sequencer::queue_next() {

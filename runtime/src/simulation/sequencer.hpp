@@ -35,7 +35,10 @@ class Sequencer {
   /// When `queue_next` should be asked again though nothing has arrived.
   [[nodiscard]] TimePoint next_look() const noexcept;
 
-  void discard() noexcept { arrived_.clear(); }
+  void discard() noexcept {
+    arrived_.clear();
+    leftovers_.clear();
+  }
 
  private:
   bool passed_over() noexcept;
@@ -43,8 +46,8 @@ class Sequencer {
   Engine& engine_;
   std::vector<Operation*> out_;
   std::unordered_map<Operation*, std::unique_ptr<Operation>> arrived_;
-  /// Some of `arrived_` may have been given up.
-  bool has_leftovers_ = false;
+  /// Given up after they arrived. There is always room for all that are out.
+  std::vector<std::unique_ptr<Operation>> leftovers_;
   Operation* drawn_ = nullptr;
   TimePoint drawn_at_;
 };

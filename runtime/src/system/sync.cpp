@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <ctime>
 
 #include "system/timespec.hpp"
@@ -14,10 +15,11 @@ namespace tickloop::detail {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool woke_a_thread = false;
 
-void futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint deadline) noexcept {
+bool futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint deadline) noexcept {
   const timespec until = to_timespec(deadline.time_since_epoch());
-  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
-          deadline == never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
+  return syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+                 deadline == never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY) == 0 ||
+         errno != ETIMEDOUT;
 }
 
 void futex_wake(Atomic<std::uint32_t>& word, int threads) noexcept {

@@ -18,6 +18,11 @@ std::uint32_t spread_generation() noexcept {
 
 CallbackTable::CallbackTable() noexcept : first_generation_(spread_generation()) {}
 
+inline void CallbackTable::count_reference(Kind kind, int change) noexcept {
+  referenced_ += static_cast<std::size_t>(change);
+  if (kind == Kind::immediate) referenced_immediates_ += static_cast<std::size_t>(change);
+}
+
 CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
   const std::uint32_t index = occupy();
   Task& slot = task_at(index);
@@ -27,7 +32,7 @@ CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenc
     vacate(index);
     throw;
   }
-  referenced_ += referenced ? 1 : 0;
+  if (referenced) count_reference(kind, 1);
   const bool needs_destroying = slot.needs_destroying();
   traits_[index] = {kind, referenced, needs_destroying};
   tags_[index] |= is_timer(kind) && referenced && !needs_destroying ? both_bits : live_bit;
@@ -86,7 +91,7 @@ void CallbackTable::grow() {
 
 inline void CallbackTable::end(CallbackId id) noexcept {
   tags_[id.index] = ended(id);
-  referenced_ -= referenced(id) ? 1 : 0;
+  if (referenced(id)) count_reference(kind(id), -1);
 }
 
 inline void CallbackTable::vacate(std::uint32_t index) noexcept {
@@ -133,7 +138,7 @@ void CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
   if (!live(id) || traits_[id.index].referenced == referenced) return;
   tags_[id.index] &= ~plain_bit;
   traits_[id.index].referenced = referenced;
-  referenced_ = referenced ? referenced_ + 1 : referenced_ - 1;
+  count_reference(kind(id), referenced ? 1 : -1);
 }
 
 void CallbackTable::trim() noexcept {

@@ -123,6 +123,9 @@ class CallbackTable {
 
   void set_referenced(CallbackId id, bool referenced) noexcept;
   [[nodiscard]] bool any_referenced() const noexcept { return referenced_ != 0; }
+  [[nodiscard]] bool any_immediate_referenced() const noexcept {
+    return referenced_immediates_ != 0;
+  }
 
   /// `visit` is given each live id, and may add and remove ids.
   template <class F>
@@ -177,6 +180,7 @@ class CallbackTable {
   std::uint32_t occupy();
   void refill_vacancies();
   void grow();
+  void count_reference(Kind kind, int change) noexcept;
   void end(CallbackId id) noexcept;
   void vacate(std::uint32_t index) noexcept;
   void return_vacancies() noexcept;
@@ -191,6 +195,7 @@ class CallbackTable {
   std::uint32_t first_generation_;
   std::uint32_t calling_ = no_index;
   std::size_t referenced_ = 0;
+  std::size_t referenced_immediates_ = 0;
   /// Those that are allocated.
   std::size_t empty_chunks_ = 0;
   /// Free indices that their chunks count as occupied. Chunks are told in batches, because the

@@ -92,14 +92,17 @@ inline void Timers::arm_in_browser(TimerId id, Duration delay, TimePoint deadlin
 
 // As in Chromium, a timer without a delay is a posted task.
 [[gnu::noinline]] void Timers::post_without_delay(TimerId id) {
-  const auto task = [this, id] {
-    loop_.disturbed = true;
-    loop_.source = table_.live(id) ? Source::timer : Source::script;
-    if (!table_.live(id)) return;
-    set_again(id);
-    run(id);
-  };
-  loop_.post(task, table_.task(id).site, Admission::ignore_close);
+  loop_.post(PostedTimer{this, id}, table_.task(id).site, Admission::ignore_close);
+  ++loop_.posted_callbacks;
+}
+
+void Timers::run_posted(TimerId id) {
+  loop_.disturbed = true;
+  --loop_.posted_callbacks;
+  loop_.source = table_.live(id) ? Source::timer : Source::script;
+  if (!table_.live(id)) return;
+  set_again(id);
+  run(id);
 }
 
 [[gnu::noinline]] void Timers::append_to_list(TimerId id, TimePoint start) {

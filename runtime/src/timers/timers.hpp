@@ -20,6 +20,14 @@ void deadlines_changed(Queues& loop) noexcept;
 /// Due timers run in batches: `collect` takes all that are due, and `run_next` works through them.
 class Timers {
  public:
+  /// The task of a browser's timer that has no delay.
+  struct PostedTimer {
+    Timers* timers;
+    TimerId id;
+
+    void operator()() const { timers->run_posted(id); }
+  };
+
   Timers(Queues& loop, CallbackTable& table, const TimeSource& clock, Rules rules) noexcept
       : loop_(loop), table_(table), clock_(clock), rules_(rules), wheel_(loop.heap, table) {}
 
@@ -87,6 +95,7 @@ class Timers {
   Duration nest(TimerId id, Duration delay) noexcept;
   void arm_in_browser(TimerId id, Duration delay, TimePoint deadline);
   void post_without_delay(TimerId id);
+  void run_posted(TimerId id);
   void append_to_list(TimerId id, TimePoint start);
   [[nodiscard]] TimePoint release_time(const Schedule& list) const noexcept;
   void unlink(Schedule& timer) noexcept;

@@ -18,6 +18,7 @@ const began = clock();
 const logTime = (text) => log(text + Math.round((clock() - began) / 10) * 10);
 const micro = (task) => Promise.resolve().then(task);
 const say = (text) => () => log(text);
+const fail = () => { micro(say('microtask')); throw new Error('planted'); };
 const onHandled = (hook) => (typeof process === 'object' ? process.on('rejectionHandled', hook)
   : addEventListener('rejectionhandled', hook, { once: true }));
 `;
@@ -70,6 +71,23 @@ const PROBES = {
     const rejected = Promise.reject(1);
     onUnhandled(() => { log('unhandled'); rejected.catch(say('caught')); }); onHandled(say('handled'));
     setTimeout(say('end'), 20);`],
+  ATimerThrows: [ALL, `
+    onUncaught(say('uncaught')); setTimeout(fail, 5); setTimeout(say('second'), 5); setTimeout(say('third'), 5); spin(10);`],
+  AnImmediateThrows: [NODES, `
+    onUncaught(say('uncaught')); setImmediate(fail); setImmediate(say('second')); setImmediate(say('third'));`],
+  TheLastImmediateThrows: [['node'], `
+    onUncaught(say('uncaught')); setImmediate(() => { setImmediate(say('next')); setTimeout(say('timer'), 1); spin(3); fail(); });`],
+  AListenerThrows: [['browser', 'node'], `
+    onUncaught(say('uncaught')); const target = new EventTarget(); target.addEventListener('x', fail); target.addEventListener('x', say('second'));
+    target.dispatchEvent(new Event('x')); log('after');`],
+  AnUnreferencedImmediateAfterTheLastTimer: [NODES, `
+    setTimeout(() => { log('timer'); setImmediate(say('immediate')).unref(); }, 50);`],
+  AnUnreferencedImmediateInTheFirstTurn: [NODES, `
+    setTimeout(() => { log('timer'); setImmediate(say('immediate')).unref(); }, 1); spin(5);`],
+  AnUnreferencedImmediateDoesNotEndAWait: [['node'], `
+    setImmediate(() => logTime('immediate')).unref(); setTimeout(say('timer'), 100);`],
+  AnUnreferencedTimerFallsDueInTheLastImmediate: [NODES, `
+    setImmediate(() => { setTimeout(say('timer'), 1).unref(); spin(5); log('immediate'); });`],
 
   NestedTimersAreClamped: [BROWSER, `
     const nest = (depth) => { setTimeout(() => { log('' + depth); if (depth < 8) nest(depth + 1); }, 0);

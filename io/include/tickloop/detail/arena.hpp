@@ -12,25 +12,19 @@ namespace tickloop::detail {
 /// Must not throw.
 using Function = void (*)(void* argument);
 
-/// An arena whose slots are all reserved for threads of ours.
-class ReservedArena {
+class Arena {
  public:
-  static std::unique_ptr<ReservedArena> make(std::size_t threads);
-  virtual ~ReservedArena() = default;
-
-  /// Runs `function` as an isolated task on the calling thread.
-  virtual void execute(Function function, void* argument) = 0;
-};
-
-/// An arena for oneTBB's shared workers.
-class SharedArena {
- public:
-  static std::unique_ptr<SharedArena> make();
+  /// An arena with a reserved slot for each of `own_threads`, and room for `workers` of oneTBB's.
+  /// It takes its floating-point mode from the first thread that enters it.
+  static std::unique_ptr<Arena> make(std::size_t own_threads, std::size_t workers);
   /// How many workers oneTBB may have now.
   static std::size_t workers();
-  virtual ~SharedArena() = default;
+  virtual ~Arena() = default;
 
-  /// Runs `function` as an isolated task on a worker.
+  /// Runs `function` as an isolated task, and waits for it. That is on the calling thread unless
+  /// the arena is full.
+  virtual void execute(Function function, void* argument) = 0;
+  /// Has a thread of the arena run `function` as an isolated task. There must be room for workers.
   virtual void enqueue(Function function, void* argument) = 0;
 };
 

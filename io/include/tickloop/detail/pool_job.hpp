@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tickloop/detail/cancellation.hpp"
 #include "tickloop/detail/port.hpp"
 #include "tickloop/promise.hpp"
 
@@ -17,13 +18,15 @@ namespace tickloop::detail {
 
 class IoCore;
 
-/// A running system call cannot be recalled, so a job owns all that it touches. Cancelling rejects
-/// its promise at once, and its late result is dropped.
-class PoolJob : public Operation {
+/// A job that is running cannot be recalled, and its result is dropped if it was cancelled. One
+/// that `borrows` rejects only when it has ended. Any other owns all that it touches, and rejects
+/// at once.
+class PoolJob : public Operation, public CancellableWait {
  public:
-  /// A job's place in the list of its `Io`.
+  /// A job's place in a list.
   struct Entry : Link {
-    PoolJob* job = nullptr;
+    explicit Entry(PoolJob* owner) noexcept : job(owner) {}
+    PoolJob* job;
   };
 
   ~PoolJob() override;
@@ -41,34 +44,69 @@ class PoolJob : public Operation {
 
   // Loop thread.
 
-  /// Rejects with `operation_canceled`, unless the job is over.
-  void cancel(bool interrupting = true) noexcept;
-  [[nodiscard]] bool running() const noexcept;
-  /// Destroys what the user gave to a job that was cancelled and is not running.
-  virtual void release() noexcept {}
-  void end_with_loop() noexcept override { cancel(); }
+  /// From here on the job owns itself. It goes to its lane once it has been let go.
+  void enlist(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site);
+  void hold_back() noexcept { ++holds_; }
+  void let_go() noexcept;
 
-  Entry entry;
+  void cancel() noexcept final;
+  /// For a job that was cancelled: blocks while it runs, and says whether it has ended.
+  bool wait_until(TimePoint deadline) noexcept;
+  /// For a job that was cancelled: rejects it now, and cuts its ties to the loop.
+  void abandon() noexcept;
+
+  /// Whether it may use memory that it does not own.
+  [[nodiscard]] virtual bool borrows() const noexcept { return false; }
+  void end_with_loop() noexcept final {}  // Its `Io` ends it.
+
+  Entry lane_entry{this};
   PoolJob* next_in_lane = nullptr;
 
  protected:
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
-  /// Loop thread: makes a `work` that is waiting return.
-  virtual void interrupt() noexcept {}
-  /// Loop thread, once. `reason` is null after a `work` that returned.
-  virtual void settle(const std::exception_ptr& reason) = 0;
-
   [[nodiscard]] bool cancelled() const noexcept;
 
+  // Loop thread.
+
+  /// Whether it changes something. Such a job is not its owner's, and keeps its place among the
+  /// others until it has ended, even if it is cancelled.
+  [[nodiscard]] virtual bool writes() const noexcept { return false; }
+  /// Called once it is enlisted; the job may `hold_back` here.
+  virtual void join_queues() {}
+  /// Called just before it goes to its lane.
+  virtual void prepare() noexcept {}
+  virtual void leave_queues() noexcept {}
+  /// Makes a `work` that is waiting return.
+  virtual void interrupt() noexcept {}
+  /// Called once. `reason` is null after a `work` that returned.
+  virtual void settle(const std::exception_ptr& reason) = 0;
+  /// Destroys what the user gave to a job that was cancelled and is not running.
+  virtual void release() noexcept {}
+
  private:
-  static constexpr std::uint8_t running_bit = 1;
-  static constexpr std::uint8_t cancelled_bit = 2;
+  static constexpr std::uint32_t running_bit = 1;
+  static constexpr std::uint32_t finished_bit = 2;
+  static constexpr std::uint32_t cancelled_bit = 4;
 
-  void complete() override { settle(error_); }
+  void complete() final;
+  [[nodiscard]] bool is_ending() const noexcept final { return borrows() && cancellation_; }
+  void end_now() noexcept final;
+  [[nodiscard]] bool running() const noexcept;
+  void settle_once(const std::exception_ptr& reason);
+  void leave_io() noexcept;
 
-  std::atomic<std::uint8_t> progress_{0};
+  /// A futex.
+  std::atomic<std::uint32_t> progress_{0};
   std::exception_ptr error_;
+
+  // Loop thread.
+  IoCore* io_ = nullptr;
+  Entry io_entry_{this};
+  PoolLane lane_ = PoolLane::cpu;
+  bool settled_ = false;
+  int holds_ = 1;
+  std::exception_ptr cancellation_;
 };
 
 /// A job whose `work` sets `result_`.
@@ -83,10 +121,10 @@ class PoolJobOf : public PoolJob {
     return std::move(deferred.promise);
   }
 
-  void release() noexcept override { result_.reset(); }
-
  protected:
-  std::optional<Stored<T>> result_;
+  void release() noexcept override { result_.reset(); }
+  [[nodiscard]] bool result_is_seen() const { return Access::state(resolver_).seen(); }
+
   void settle(const std::exception_ptr& reason) override {
     const Resolver<T> resolver = std::move(resolver_);
     StateOf<T>& state = Access::state(resolver);
@@ -98,6 +136,8 @@ class PoolJobOf : public PoolJob {
       state.fulfil(std::move(*result_));
     }
   }
+
+  std::optional<Stored<T>> result_;
 
  private:
   Resolver<T> resolver_;
@@ -116,14 +156,15 @@ class CpuJob final : public PoolJobOf<OffloadResult<F, Args...>> {
         args_(std::in_place, std::forward<A>(args)...) {}
 
   [[nodiscard]] std::string describe() const override { return "offload"; }
+  [[nodiscard]] bool borrows() const noexcept override { return true; }
 
+ private:
   void release() noexcept override {
     this->result_.reset();
     args_.reset();
     callable_.reset();
   }
 
- private:
   void work() override {
     if constexpr (std::is_void_v<OffloadResult<F, Args...>>) {
       std::apply(*callable_, std::move(*args_));

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <exception>
-#include <functional>
+#include <memory>
+#include <optional>
 #include <stop_token>
-#include <string>
+#include <utility>
 
 #include "tickloop/detail/descriptor.hpp"
-#include "tickloop/detail/state.hpp"
+#include "tickloop/detail/owner.hpp"
+#include "tickloop/promise.hpp"
 
 namespace tickloop::detail {
 
@@ -23,32 +25,102 @@ template <class Describe>
 
 template <class Describe>
 std::exception_ptr cancellation_of(const Describe& describe) noexcept {
+  if (current_loop != nullptr && current_loop->destroying_work) return current_loop->unwanted;
   return failure_of(ECANCELED, describe);
 }
 
-void watch_token(const std::stop_token& token, State& wait, std::string what,
-                 std::function<void()> undo, Site site);
+bool is_cancellation(const std::exception_ptr& reason) noexcept;
 
-/// If a stop is requested while `wait` is pending, rejects it with `operation_canceled` and then
-/// calls `undo`: at once on the loop's thread, and in a task from any other. If there is no memory
-/// to listen with, does the same at once with `std::bad_alloc`.
+/// What a wait gives if its token is stopped before it starts.
+template <class T, class Describe>
+[[gnu::noinline]] Promise<T> cancelled_at_once(const Describe& describe) {
+  return Promise<T>::reject(cancellation_of(describe));
+}
+
+/// A wait whose `cancel` is called on a stop: at once on the loop's thread, and in a task from any
+/// other. So before it takes or starts anything, it asks `stop_requested`.
+class CancellableWait : public OwnedWait {
+ public:
+  /// Any thread.
+  [[nodiscard]] bool stop_requested() const noexcept { return token_.stop_requested(); }
+
+ protected:
+  ~CancellableWait() { stop_listening(); }
+
+  /// Never calls `cancel` itself.
+  void listen(const std::stop_token& token, Site site) noexcept {
+    if (token.stop_possible()) listen_to(token, site);
+  }
+  /// Neither the token nor an owner cancels this afterwards.
+  void stop_listening() noexcept {
+    callback_.reset();  // Waits for a call that is under way on another thread.
+    if (self_for_task_) *std::exchange(self_for_task_, nullptr) = nullptr;
+    leave_owner();
+  }
+
+  /// The token has been stopped. If that was on another thread, it was some time ago.
+  virtual void on_stop() noexcept { cancel(); }
+
+ private:
+  struct OnStop {
+    CancellableWait* wait;
+    LoopState* loop;
+    Site site;
+
+    void operator()() const noexcept;
+  };
+
+  void listen_to(const std::stop_token& token, Site site) noexcept;
+
+  std::stop_token token_;
+  std::optional<std::stop_callback<OnStop>> callback_;
+  /// Lets the task from another thread find out that this is gone.
+  std::shared_ptr<CancellableWait*> self_for_task_;
+  bool listening_ = false;
+};
+
+/// Cancels a promise from outside, and lives until that has settled.
 template <class Describe, class Undo>
-void cancel_on(const std::stop_token& token, State& wait, const Describe& describe,
-               const Undo& undo, Site site) noexcept {
-  if (!token.stop_possible() || !wait.pending()) [[likely]]
+class Canceller final : public Job, CancellableWait, public OnLoopHeap {
+ public:
+  Canceller(State& wait, const std::stop_token& token, Describe describe, Undo undo, Site origin)
+      : Job(origin), wait_(&wait), describe_(std::move(describe)), undo_(std::move(undo)) {
+    wait.observe(*this);
+    join_current_owner(false);
+    listen(token, origin);
+  }
+
+  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+  void run() override { delete this; }
+  void drop() noexcept override { delete this; }
+
+ private:
+  void cancel() noexcept override {
+    if (!wait_->pending()) return;
+    wait_->reject(cancellation_of(describe_));
+    undo_();
+  }
+
+  Handle<State> wait_;
+  Describe describe_;
+  Undo undo_;
+};
+
+/// If a stop is requested, or the current owner ends, while `promise` is pending, rejects it with
+/// `operation_canceled` and then calls `undo`. If there is no memory to listen with, does the same
+/// at once with `std::bad_alloc`.
+template <IsPromise P, class Describe, class Undo>
+void cancel_on(const std::stop_token& token, const P& promise, Describe describe, const Undo& undo,
+               Site site) {
+  if (!token.stop_possible() && current_loop->owner == nullptr) [[likely]]
     return;
+  State& wait = Access::state(promise);
   try {
-    watch_token(token, wait, describe(), undo, site);
-  } catch (...) {
+    if (wait.pending()) new Canceller(wait, token, std::move(describe), undo, site);
+  } catch (const std::bad_alloc&) {
     wait.reject(std::current_exception());
     undo();
   }
-}
-
-template <IsPromise P, class Describe, class Undo>
-void cancel_on(const std::stop_token& token, const P& promise, const Describe& describe,
-               const Undo& undo, Site site) {
-  cancel_on(token, Access::state(promise), describe, undo, site);
 }
 
 }  // namespace tickloop::detail

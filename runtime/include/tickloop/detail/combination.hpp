@@ -18,13 +18,16 @@ enum class Decider : std::uint8_t { rejection, fulfilment, either, none };
 
 /// Attaches a reaction to each input. Once decided, it takes the rest off again, so a promise
 /// that never settles gathers nothing. It owns itself from `start` on.
-class Combination : public OnLoopHeap {
+class Combination : public Continuation, public OnLoopHeap {
  public:
   class Input final : public Job {
    public:
     Input() noexcept : Job(Site()) {}
     void run() override;
     void drop() noexcept override;
+    [[nodiscard]] const State* passes_value_to() const noexcept override {
+      return &combination->result();
+    }
 
     template <class T>
     [[nodiscard]] StateOf<T>& as() const noexcept {
@@ -32,7 +35,7 @@ class Combination : public OnLoopHeap {
     }
 
     Handle<State> source;
-    Combination* owner = nullptr;
+    Combination* combination = nullptr;
   };
 
   using Sources = std::vector<State*, HeapAllocator<State*>>;
@@ -43,8 +46,11 @@ class Combination : public OnLoopHeap {
   virtual ~Combination();
 
   void start() noexcept;
+  void withdraw() noexcept override;
+  void destroy() noexcept override { delete this; }
 
  protected:
+  [[nodiscard]] virtual const State& result() const noexcept = 0;
   /// `decider` is null when every input has settled and none decided.
   virtual void finish(std::span<const Input> inputs, const Input* decider) noexcept = 0;
 
@@ -67,6 +73,8 @@ class CombinationOf final : public Combination {
       : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {}
 
  private:
+  [[nodiscard]] const State& result() const noexcept override { return *result_; }
+
   void finish(Inputs inputs, const Input* decider) noexcept override {
     try {
       finish_(inputs, decider, *result_);

@@ -19,6 +19,8 @@ struct Frame {
   static void operator delete(void* memory, std::size_t size) noexcept {
     Heap::deallocate(memory, size);
   }
+
+  std::uint64_t birth = ++current_loop->births;
 };
 
 /// A suspended coroutine, as the entry of a queue. It lives in the frame, so an await allocates
@@ -36,12 +38,19 @@ class Resumption : public Job {
  protected:
   ~Resumption() = default;
 
+  /// Gives the job to queue or attach.
   template <class P>
-  void suspend(std::coroutine_handle<P> coroutine, Site origin) noexcept {
+  [[gnu::always_inline]] Job& suspend(LoopState& loop, std::coroutine_handle<P> coroutine,
+                                      Site origin) {
     static_assert(std::is_base_of_v<Frame, P>,
                   "only a coroutine that returns a tickloop::Promise can await this");
+    static_assert(may_await<P>,
+                  "GCC 12 can corrupt memory in a co_await expression. Use GCC 13 or Clang 19; or "
+                  "define TICKLOOP_ALLOW_GCC12 (also a CMake option), and name the promise first "
+                  "wherever the expression has a ?: or makes a lambda or an aggregate");
     coroutine_ = coroutine;
     site = origin;
+    return owned(loop, *this, coroutine.promise().birth);
   }
 
  private:
@@ -58,12 +67,12 @@ class Awaiter final : public Resumption {
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
                                             Site origin = Site::current()) {
     LoopState& loop = this_loop();
-    suspend(coroutine, origin);
+    Job& resumption = suspend(loop, coroutine, origin);
     if (loop.slow_await) [[unlikely]] {
       step_ = Step::adopt;
-      loop.add_microtask(*this);
+      loop.add_microtask(resumption);
     } else {
-      source_->attach(*this);
+      source_->attach(resumption);
     }
   }
 
@@ -82,12 +91,13 @@ class Awaiter final : public Resumption {
   enum class Step : std::uint8_t { adopt, settle_wrapper, resume };
 
   [[gnu::noinline]] void hop() noexcept {
+    Job& again = owned_again(*this);
     if (step_ == Step::adopt) {
       step_ = Step::settle_wrapper;
-      source_->attach(*this);
+      source_->attach(again);
     } else {
       step_ = Step::resume;
-      current_loop->add_microtask(*this);
+      current_loop->add_microtask(again);
     }
   }
 
@@ -102,8 +112,8 @@ class ReadyAwaiter final : public Resumption {
 
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {
-    suspend(coroutine, origin);
-    this_loop().add_microtask(*this);
+    LoopState& loop = this_loop();
+    loop.add_microtask(suspend(loop, coroutine, origin));
   }
 
   T await_resume() { return std::move(value_); }

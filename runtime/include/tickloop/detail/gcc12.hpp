@@ -1,8 +1,11 @@
-// Keeps a bug of GCC 12 from compiling.
+// Keeps two bugs of GCC 12 from compiling.
 //
-// GCC 12 destroys twice the members of a temporary lambda or aggregate that is made inside a
-// `co_await` expression. On that compiler a call that is given such a temporary returns a
-// `Marked` promise, which can be awaited only once it has a name.
+// GCC 12 corrupts memory when a `co_await` expression holds a `?:` that makes a temporary. No type
+// can see that, so on that compiler nothing can be awaited unless TICKLOOP_ALLOW_GCC12 is defined.
+//
+// It also destroys twice the members of a temporary lambda or aggregate that is made there. A call
+// that is given such a temporary returns a `Marked` promise, which can be awaited only once it has
+// a name.
 #pragma once
 
 #include <initializer_list>
@@ -22,6 +25,14 @@ namespace detail {
 inline constexpr bool destroys_temporaries_twice = true;
 #else
 inline constexpr bool destroys_temporaries_twice = false;
+#endif
+
+#ifdef TICKLOOP_ALLOW_GCC12
+template <class Dependent>
+constexpr bool may_await = true;
+#else
+template <class Dependent>
+constexpr bool may_await = !destroys_temporaries_twice;
 #endif
 
 template <class T>
@@ -51,7 +62,7 @@ class Marked : public Promise<T> {
 
   auto operator co_await() const& { return Promise<T>::operator co_await(); }
   auto operator co_await() && {
-    static_assert(!std::is_same_v<T, T>,
+    static_assert(!may_await<T>,
                   "GCC 12 destroys a temporary lambda or aggregate twice inside co_await. Name the "
                   "promise first: `auto job = io.offload([text] { ... }); co_await job;`");
     return Promise<T>::operator co_await();

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
 #include "tickloop/detail/lane.hpp"
@@ -35,6 +34,9 @@ enum class Admission : std::uint8_t {
 
 /// False on a loop's or the pool's thread, where waiting for room could deadlock.
 bool thread_may_wait() noexcept;
+
+/// The inbox of this thread's loop, while a draining shutdown still takes the loop's own posts.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local const Inbox* draining_inbox;
 
 /// Where the calling thread last posted.
 struct RecentLane {
@@ -62,6 +64,9 @@ class Inbox {
     if (result != PostResult::accepted) [[unlikely]]
       return result;
     Lane& lane = *recent_lane.lane;
+    // Partner: `stop_watching_if_idle`.
+    if (lane.attention.load(std::memory_order_seq_cst) != Lane::Attention::watched) [[unlikely]]
+      call_attention(lane);
     Task& slot = lane.next_slot();
     slot.stamp = stamper_.on() ? stamp() : no_stamp;
     if constexpr (fills_trivially<F>) {
@@ -85,6 +90,8 @@ class Inbox {
   /// The same, for callers that would rather stay small.
   PostResult post_out_of_line(TaskInit task, Site site, Admission admission);
   void reserve(std::size_t tasks);
+  /// The calling thread is done with its lane, which the next new thread may have.
+  void leave(Lane& lane) noexcept;
   [[nodiscard]] bool abandoned() const noexcept {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
   }
@@ -138,6 +145,8 @@ class Inbox {
   /// and a post that may wait do so when it collides with one.
   void allow_lingering() noexcept { may_linger_ = true; }
 
+  /// A post waits for room less patiently while the loop is not running.
+  void set_running(bool running) noexcept { running_.store(running, std::memory_order_relaxed); }
   void close() noexcept;
   /// While stopped, a post that would wait for room says `stopped`.
   void set_stopped(bool stopped) noexcept;
@@ -147,7 +156,8 @@ class Inbox {
   void abandon() noexcept;
   /// Whether enough has passed through since the last `trim` that there may be memory to free.
   [[nodiscard]] bool has_surplus() const noexcept {
-    return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes;
+    return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes ||
+           vacant_.size() > kept_vacant_lanes;
   }
   /// Frees what a burst left behind. Between tasks only.
   void trim() noexcept;
@@ -156,6 +166,7 @@ class Inbox {
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
   static constexpr std::uint64_t gone_bit = std::uint64_t{1} << 62;
   static constexpr std::uint64_t ticket_mask = gone_bit - 1;
+  static constexpr std::size_t kept_vacant_lanes = 16;
 
   struct Entrance {
     PostResult result;
@@ -189,11 +200,14 @@ class Inbox {
   [[gnu::noinline]] Entrance admit(Admission admission, bool collided);
   Lane& join();
   Entrance take_ticket(Lane& lane, Admission admission) noexcept;
+  [[gnu::noinline]] void call_attention(Lane& lane) noexcept;
   bool full(Lane& lane, std::uint64_t gate) const noexcept;
-  void wait_for_room(Lane& lane) noexcept;
+  [[nodiscard]] bool within_overdraft(std::uint64_t gate) const noexcept;
+  bool wait_for_room(Lane& lane) noexcept;
   void give_way(Lane& lane) noexcept;
   Stamp stamp() noexcept;
   void salvage(Lane& lane) noexcept;
+  void discard_for_all_salvagers() noexcept;
 
   [[gnu::noinline]] bool gather();
   void let_writers_get_ahead() noexcept;
@@ -202,6 +216,7 @@ class Inbox {
   void reorder_merge() noexcept;
   [[gnu::noinline]] void wake_producers() noexcept;
   void adopt_lanes() noexcept;
+  void stop_watching_if_idle(Lane& lane, bool no_ticket_missing) noexcept;
 
   Mailbox& mailbox_;
   const Stamper& stamper_;
@@ -210,10 +225,18 @@ class Inbox {
   bool may_linger_ = false;
   Atomic<bool> abandoned_{false};
   Atomic<bool> stopped_{false};
-  /// Lanes that the loop has not seen yet, as a stack.
+  Atomic<bool> running_{false};
+  /// Lanes that have asked to be watched, as a stack.
   Atomic<Lane*> joining_{nullptr};
-  /// 1 while some producer waits for room; a futex.
+  /// Lanes whose threads have ended. They may still hold tasks.
+  SharedStack<Lane, &Lane::next_vacant> vacant_;
+  /// A futex that is odd while some producer waits for room. It only rises, so that a producer
+  /// which is slow to sleep cannot take a later crowd for its own.
   Atomic<std::uint32_t> crowded_{0};
+  /// How many posts have run out of patience since the loop last made room.
+  Atomic<std::uint32_t> impatient_posts_{0};
+  /// Once the loop is gone, the thread that raises this from zero is the consumer.
+  Atomic<std::uint32_t> salvagers_{0};
 
   /// The next ticket, and the two bits above.
   alignas(cache_line) Atomic<std::uint64_t> gate_{0};
@@ -231,9 +254,8 @@ class Inbox {
   std::vector<Lane*> merge_;
   /// How many tasks after the next one are known to follow it, in the same lane.
   std::size_t streak_ = 0;
-  Lane* lanes_ = nullptr;
-  /// Once the loop is gone, any thread may be the consumer.
-  std::mutex salvage_;
+  List<Lane> watched_;
+  List<Lane> unwatched_;
 };
 
 }  // namespace tickloop::detail

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tickloop/detail/owner.hpp"
 #include "tickloop/detail/state.hpp"
 
 namespace tickloop::detail {
@@ -35,9 +36,11 @@ auto call_once(Site site, F& callable, Args&&... args) {
   if constexpr (IsPromise<std::invoke_result_t<F&, Args...>>) {
     auto keeper = std::make_unique<Keeper<F, Args...>>(site, std::move(callable),
                                                        std::forward<Args>(args)...);
+    LoopState& loop = *current_loop;
+    const std::uint64_t birth = ++loop.births;
     auto promise = keeper->call();
-    State& state = Access::state(promise);
-    if (!state.settled()) state.observe(*keeper.release());
+    if (State& state = Access::state(promise); !state.settled())
+      state.observe(owned_if_possible(loop, *keeper.release(), birth));
     return promise;
   } else {
     return std::invoke(callable, std::forward<Args>(args)...);

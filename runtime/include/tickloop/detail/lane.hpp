@@ -7,14 +7,19 @@
 #include <utility>
 
 #include "tickloop/detail/cpu.hpp"
+#include "tickloop/detail/list.hpp"
+#include "tickloop/detail/shared_stack.hpp"
 #include "tickloop/detail/spinning.hpp"
 #include "tickloop/detail/sync.hpp"
 #include "tickloop/detail/task.hpp"
 
 namespace tickloop::detail {
 
-class Lane {
+class Lane : public Link {
  public:
+  /// The loop stops looking at a lane that stays empty, so that idle threads cost it nothing.
+  enum class Attention : std::uint8_t { watched, fading, unwatched };
+
   Lane();
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
@@ -45,10 +50,10 @@ class Lane {
     published_.store(++written_, std::memory_order_release);  // Partner: `refresh`.
   }
 
+  /// The calling thread becomes the producer. An earlier one's tasks may still be here.
+  void take_over() noexcept;
   /// The producer will not touch the lane again.
-  void retire() noexcept {
-    retired_.store(true, std::memory_order_release);  // Partner: `finished`.
-  }
+  void give_up() noexcept { reserved_arrays_.store(0, std::memory_order_relaxed); }
 
   // Consumer.
 
@@ -92,9 +97,7 @@ class Lane {
     }
   }
 
-  /// Retired and empty, so that it can be deleted.
-  bool finished() noexcept {
-    if (!retired_.load(std::memory_order_acquire)) return false;  // Partner: `retire`.
+  bool empty() noexcept {
     refresh();
     return read_ == visible_;
   }
@@ -115,14 +118,14 @@ class Lane {
   };
 
   [[gnu::noinline]] void advance() noexcept;
-  Segment* pop_spare() noexcept;
-  void push_spare(Segment* segment) noexcept;
 
  public:
   /// The producer's last look at how many tasks the loop has taken.
   alignas(cache_line) std::uint64_t known_freed = 0;
   /// The producer is inside a post, and is running the user's code.
   bool in_use = false;
+  /// The loop lowers this a step at a time, and each post sets it back.
+  Atomic<Attention> attention{Attention::unwatched};
 
   Linger linger;
 
@@ -136,13 +139,9 @@ class Lane {
   const Segment* segment_ahead_ = nullptr;
 
   alignas(cache_line) Atomic<std::uint64_t> published_{0};
-  Atomic<bool> retired_{false};
 
-  /// Arrays that have been read, as a stack. Only the holder of `popping_` takes from it, and a
-  /// thread that cannot have the flag does without.
-  alignas(cache_line) Atomic<Segment*> spare_{nullptr};
-  Atomic<std::size_t> spare_count_{0};
-  Atomic<bool> popping_{false};
+  /// Arrays that have been read.
+  alignas(cache_line) SharedStack<Segment, &Segment::next> spares_;
   Atomic<std::size_t> reserved_arrays_{0};
 
   alignas(cache_line) Segment* read_segment_;
@@ -155,10 +154,12 @@ class Lane {
   std::uint64_t next_ticket_ = 0;
 
  public:
-  /// The producer's id.
-  const std::int32_t thread;
-  /// The inbox's list of lanes.
-  Lane* next = nullptr;
+  /// The id of the producer's thread.
+  Atomic<std::int32_t> thread{0};
+  /// How many times in a row the loop has found this empty.
+  std::uint32_t empty_looks = 0;
+  Lane* next_joining = nullptr;
+  Lane* next_vacant = nullptr;
 };
 
 }  // namespace tickloop::detail

@@ -1,6 +1,9 @@
 // An intrusive, circular, doubly linked list. One thread.
 #pragma once
 
+#include <array>
+#include <cstddef>
+
 namespace tickloop::detail {
 
 class Link {
@@ -35,6 +38,7 @@ class List {
 
   [[nodiscard]] bool empty() const noexcept { return end_.next_ == &end_; }
   [[nodiscard]] T& front() const noexcept { return static_cast<T&>(*end_.next_); }
+  [[nodiscard]] T& back() const noexcept { return static_cast<T&>(*end_.previous_); }
 
   void push_back(T& item) noexcept { append(item, item); }
 
@@ -60,10 +64,14 @@ class List {
     other.end_.next_ = other.end_.previous_ = &other.end_;
   }
 
-  /// `visit` must not change the list.
+  /// `visit` may take the item that it is given out of the list, but no other.
   template <class F>
   void for_each(const F& visit) const {
-    for (Link* link = end_.next_; link != &end_; link = link->next_) visit(static_cast<T&>(*link));
+    for (Link* link = end_.next_; link != &end_;) {
+      T& item = static_cast<T&>(*link);
+      link = link->next_;
+      visit(item);
+    }
   }
 
   template <class F>
@@ -71,6 +79,18 @@ class List {
     Link* link = end_.next_;
     while (link != &end_ && !test(static_cast<T&>(*link))) link = link->next_;
     return link != &end_;
+  }
+
+  /// A merge sort, which allocates nothing.
+  template <class F>
+  void sort(const F& comes_first) noexcept {
+    if (end_.next_->next_ == &end_) return;
+    std::array<List, 2> halves;
+    for (std::size_t count = 0; !empty(); ++count) halves[count % 2].push_back(pop_front());
+    for (List& half : halves) half.sort(comes_first);
+    while (!halves[0].empty() && !halves[1].empty())
+      push_back(halves[comes_first(halves[1].front(), halves[0].front()) ? 1 : 0].pop_front());
+    for (List& half : halves) splice(half);
   }
 
  private:

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <exception>
 #include <new>
 
 #include "tickloop/detail/heap.hpp"
@@ -10,6 +12,7 @@
 
 namespace tickloop::detail {
 
+class Owner;
 class Probe;
 class State;
 
@@ -24,6 +27,8 @@ class Job : public Link {
   virtual void drop() noexcept = 0;
   /// What a list of waiters calls this, or null if users did not ask for it.
   [[nodiscard]] virtual const char* describe() const noexcept { return "a promise handler"; }
+  /// For a reaction that only passes a value on: the promise that gets it.
+  [[nodiscard]] virtual const State* passes_value_to() const noexcept { return nullptr; }
 
   Site site;
 
@@ -65,6 +70,17 @@ struct LoopState {
   List<State> unhandled;
   /// Those that got one after they were reported.
   List<State> handled_late;
+  /// The owner of the code that is running, if it has one.
+  Owner* owner = nullptr;
+  /// Numbers coroutines and handlers in the order of their creation.
+  std::uint64_t births = 0;
+  /// The reason for a wait that ends because nobody wants it any more. It is never reported as
+  /// unhandled.
+  std::exception_ptr unwanted;
+  /// An owner's work is being destroyed, so every wait that ends now is `unwanted`.
+  bool destroying_work = false;
+  /// The stop that is being requested is a timeout's, which spares work that has already finished.
+  bool timing_out = false;
   /// The monitor, if there is one.
   Probe* probe = nullptr;
   /// Set by whatever a task does to the loop, other than posting. While it is clear, one posted
@@ -81,9 +97,13 @@ struct LoopState {
 /// Throws `std::logic_error` with `message`.
 [[noreturn]] void misuse(const char* message);
 
+/// As `misuse`, for a call that did not find its loop on this thread. The message also names the
+/// other cause of that, a second copy of the library.
+[[noreturn]] void wrong_thread(const char* message);
+
 inline LoopState& this_loop() {
   if (current_loop == nullptr) [[unlikely]] {
-    misuse("this thread has no Loop; promises and coroutines live on their loop's thread");
+    wrong_thread("this thread has no Loop; promises and coroutines live on their loop's thread");
   }
   return *current_loop;
 }

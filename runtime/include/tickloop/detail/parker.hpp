@@ -5,6 +5,8 @@
 // lost, and only a post to a sleeper makes a system call.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 
 #include "tickloop/detail/sync.hpp"
@@ -27,6 +29,7 @@ class alignas(cache_line) Parker {
   /// Takes over the eventfd by which such a sleep is ended.
   void adopt_descriptor(int descriptor) noexcept {
     descriptor_ = descriptor;
+    process_ = getpid();
     descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
   }
   /// It is closed by the last to use it: a waker may be just about to write.
@@ -63,6 +66,7 @@ class alignas(cache_line) Parker {
   Atomic<std::uint32_t> state_{awake};
   Atomic<std::uint32_t> descriptor_users_{0};
   int descriptor_ = -1;
+  pid_t process_ = 0;
 };
 
 }  // namespace tickloop::detail

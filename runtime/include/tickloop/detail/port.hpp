@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "tickloop/detail/cpu.hpp"
 #include "tickloop/detail/digest.hpp"
@@ -31,11 +32,19 @@ class Hold : public Link {
   void set_referenced(bool referenced) noexcept;
   /// Throws `std::logic_error` if this is attached to the loop of another thread.
   void check_thread() const;
+  /// For the destructor of a handle: whether it is on another thread, and must leave this alone.
+  /// That is allowed only during `exit`; otherwise this aborts with a message about `what`.
+  [[nodiscard]] bool out_of_reach(const char* what) const noexcept;
 
-  /// The loop is being destroyed. Must detach.
+  /// The first step of destroying the loop or shutting it down: ends the work that may use the
+  /// memory of coroutines. `deadline` is empty for a destructor. Says whether all of it has ended.
+  virtual bool stop_borrowing(std::optional<TimePoint> /*deadline*/) noexcept { return true; }
+  /// The loop is being destroyed. Must detach, here or in `see_off`.
   virtual void end_with_loop() noexcept = 0;
-  /// The loop is being shut down. Must end its work, in real time by `deadline`.
-  virtual void wind_down(TimePoint /*deadline*/) noexcept { end_with_loop(); }
+  /// The loop is being shut down, and may run again.
+  virtual void wind_down() noexcept { end_with_loop(); }
+  /// The last step of both, for one that is still attached: it may block until `deadline`.
+  virtual void see_off(TimePoint /*deadline*/) noexcept {}
   /// Whether something outside the loop can end its wait.
   [[nodiscard]] virtual bool has_outside_cause() const noexcept { return false; }
 
@@ -76,7 +85,11 @@ class Operation : public Hold {
       prefetch_for_write(reinterpret_cast<const std::byte*>(this) + offset);
   }
 
-  void begin(Engine& engine, PoolLane lane, Site site);
+  /// It has been attached, and now goes out.
+  void begin(PoolLane lane) noexcept;
+  [[nodiscard]] bool begun() const noexcept { return mailbox_ != nullptr; }
+  /// Any thread, while it is out: has the loop run `task` before it deletes this.
+  void tell_loop(TaskInit task) noexcept;
   /// Any thread: the work starts now.
   void mark_started() noexcept;
   /// Any thread, once: gives the operation to the loop, which calls `complete` unless it was
@@ -154,11 +167,14 @@ template <class T>
 }
 
 /// An unreferenced timer that counts as I/O.
-void run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site);
+TimerId run_as_io_at(Engine& engine, TimePoint time, TaskInit task, Site site);
 TimerId start_timer(Engine& engine, Duration delay, TaskInit task, Site site);
 void clear_timer(Engine& engine, TimerId id) noexcept;
 [[nodiscard]] Random& draws_of(Engine& engine) noexcept;
 [[nodiscard]] Digest& digest_of(Engine& engine) noexcept;
+
+/// What all the `Io`s of a loop share.
+[[nodiscard]] std::shared_ptr<void>& io_state_of(Engine& engine) noexcept;
 
 void add_alarm(Engine& engine, Alarm& alarm) noexcept;
 void remove_alarm(Engine& engine, Alarm& alarm) noexcept;

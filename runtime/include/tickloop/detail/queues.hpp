@@ -27,6 +27,9 @@ struct Queues : LoopState {
   Source source = Source::script;
   /// The local queues that have a task, apart from `posted`.
   Sources occupied = 0;
+  /// How many of the posted tasks stand for a callback with an id, which keeps the loop alive only
+  /// while that is referenced.
+  std::size_t posted_callbacks = 0;
   std::array<TaskQueue, source_count> queues;
 
   TaskQueue& queue(Source from) noexcept { return queues[static_cast<std::size_t>(from)]; }

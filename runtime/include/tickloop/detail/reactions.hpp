@@ -50,13 +50,14 @@ class Adoption final : public Job, public OnLoopHeap {
 
   void run() override {
     if (!std::exchange(attached_, true)) {
-      source_->attach(*this);
+      source_->attach(owned_again(*this));
       return;
     }
     pass_on(*source_, *target_);
     delete this;
   }
   void drop() noexcept override { delete this; }
+  [[nodiscard]] const State* passes_value_to() const noexcept override { return target_.get(); }
 
  private:
   Handle<StateOf<T>> source_;
@@ -71,7 +72,7 @@ void resolve_with(StateOf<U>& target, V&& value, Site site) noexcept {
     try {
       auto& source = Access::state(value);
       if (static_cast<State*>(&source) == &target) misuse("a promise was resolved with itself");
-      this_loop().add_microtask(*new Adoption<Unwrapped<V>, U>(source, target, site));
+      this_loop().add_microtask(owned(*new Adoption<Unwrapped<V>, U>(source, target, site)));
     } catch (...) {
       target.reject(std::current_exception());
     }
@@ -120,6 +121,11 @@ class Reaction final : public StateOf<U>, public Job {
     this->drop_producer();
   }
 
+  // A handler of errors that was attached for its own sake still waits for one.
+  [[nodiscard]] const State* passes_value_to() const noexcept override {
+    return requires { requires Step::keeps_value; } && this->handled() ? this : nullptr;
+  }
+
  private:
   void destroy() noexcept override { this->destroy_as(this); }
 
@@ -136,7 +142,7 @@ P react(StateOf<T>& source, Site site, Step step) {
   auto* reaction = new Reaction<T, typename P::value_type, Step>(Handle<StateOf<T>>(&source), site,
                                                                  std::move(step));
   P derived = Access::make<P>(reaction);
-  source.attach(*reaction);
+  source.attach(owned(*reaction));
   return derived;
 }
 
@@ -160,6 +166,8 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
 
 template <class OnValue, class OnError>
 struct Then {
+  static constexpr bool keeps_value = std::is_same_v<OnValue, PassOn>;
+
   OnValue on_value;
   OnError on_error;
 
@@ -188,6 +196,8 @@ Then(OnValue, OnError) -> Then<OnValue, OnError>;
 /// `P` is the type of the promise that `finally` was called on.
 template <class P, class F>
 struct Finally {
+  static constexpr bool keeps_value = true;
+
   F handler;
 
   template <class T>

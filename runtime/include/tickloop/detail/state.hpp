@@ -58,9 +58,10 @@ class State : public Link, public OnLoopHeap {
   [[nodiscard]] const std::exception_ptr& reason() const noexcept { return reason_; }
   [[nodiscard]] const List<Job>& reactions() const noexcept { return reactions_; }
 
+  [[nodiscard]] bool is_on_its_thread() const noexcept { return thread_ == &current_loop; }
   void check_thread() const {
-    if (thread_ != &current_loop) [[unlikely]] {
-      misuse("a promise was used on a thread other than its loop's; go through a Sender");
+    if (!is_on_its_thread()) [[unlikely]] {
+      wrong_thread("a promise was used on a thread other than its loop's; go through a Sender");
     }
   }
 
@@ -99,6 +100,9 @@ class State : public Link, public OnLoopHeap {
   /// Takes out the reactions that are a user's coroutines and handlers.
   void move_waiters_to(List<Job>& waiters) noexcept;
 
+  /// Whether anybody could still get the value of this pending promise.
+  [[nodiscard]] bool seen() const noexcept;
+
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
   [[nodiscard]] bool handled() const noexcept { return handled_; }
@@ -106,7 +110,12 @@ class State : public Link, public OnLoopHeap {
 
   void add_handle() noexcept { ++handles_; }
   void drop_handle() noexcept {
-    if (--handles_ == 0 && producers_ == 0) destroy();
+    if (--handles_ != 0) return;
+    if (producers_ == 0) {
+      destroy();
+    } else if (minds_handles_) [[unlikely]] {
+      on_last_handle_gone();
+    }
   }
   void add_producer() noexcept { ++producers_; }
   void drop_producer() noexcept {
@@ -120,6 +129,10 @@ class State : public Link, public OnLoopHeap {
 
  protected:
   [[noreturn]] void throw_reason() const;
+
+  /// While this is set, `on_last_handle_gone` is called.
+  void mind_handles(bool minds) noexcept { minds_handles_ = minds; }
+  virtual void on_last_handle_gone() noexcept {}
 
   /// Nothing refers to this any more.
   virtual void destroy() noexcept = 0;
@@ -138,6 +151,7 @@ class State : public Link, public OnLoopHeap {
 
  private:
   void handle_rejection() noexcept;
+  [[nodiscard]] bool seen_within(int hops) const noexcept;
 
   List<Job> reactions_;
   std::exception_ptr reason_;
@@ -147,6 +161,7 @@ class State : public Link, public OnLoopHeap {
   Status status_ = Status::pending;
   bool handled_ = false;
   bool claimed_ = false;
+  bool minds_handles_ = false;
   Report report_ = Report::none;
 };
 

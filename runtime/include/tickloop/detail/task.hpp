@@ -46,6 +46,10 @@ class Task {
   void run() { operations_->run(*this); }
   /// Calls a callable that was made `repeatable`, and keeps it.
   void call() { operations_->call(*this); }
+  template <class F>
+  [[nodiscard]] bool holds() const noexcept {
+    return operations_ == &operations_of<F>;
+  }
   [[nodiscard]] bool needs_destroying() const noexcept { return operations_->destroy != nullptr; }
   void destroy() noexcept {
     if (needs_destroying()) operations_->destroy(*this);

@@ -48,9 +48,10 @@ class Atomic {
 inline void full_fence() noexcept {}
 
 /// Never times out, so that no timeout can hide a lost wake-up.
-inline void futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint) noexcept {
-  scheduler::step();
+inline bool futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint) noexcept {
+  scheduler::step_before_sleep();
   if (word.peek() == expected) scheduler::block_on(&word);
+  return true;
 }
 
 inline void futex_wake(Atomic<std::uint32_t>& word, int) noexcept {

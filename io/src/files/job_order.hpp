@@ -1,0 +1,58 @@
+// Makes the jobs on one path, or on one `File`, take effect in the order of the calls. Loop thread
+// only.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "tickloop/detail/pool_job.hpp"
+
+namespace tickloop::detail {
+
+/// Jobs that only read run side by side. An exclusive one runs alone.
+class JobOrder {
+ public:
+  class Place : public Link {
+   public:
+    Place(PoolJob& job, bool exclusive) noexcept : job_(job), exclusive_(exclusive) {}
+    ~Place() { leave(); }
+
+    /// Holds the job back until it is its turn.
+    void enter(std::shared_ptr<JobOrder> order) noexcept;
+    void leave() noexcept;
+    /// The job has opened a pipe or a device, and may now wait for one that comes after it. A
+    /// reader gives up its place, and a writer lets readers pass.
+    void stand_aside() noexcept;
+
+   private:
+    friend class JobOrder;
+
+    PoolJob& job_;
+    bool exclusive_;
+    std::shared_ptr<JobOrder> order_;
+  };
+
+ private:
+  void admit() noexcept;
+
+  List<Place> waiting_;
+  std::size_t readers_ = 0;
+  bool writing_ = false;
+  bool readers_may_pass_ = false;
+};
+
+/// The order of each path that has a job out. Paths are compared by their absolute, normal form,
+/// without following links.
+class PathOrders {
+ public:
+  std::shared_ptr<JobOrder> of(const std::filesystem::path& path);
+
+ private:
+  std::unordered_map<std::string, std::weak_ptr<JobOrder>> orders_;
+  std::size_t size_after_sweep_ = 0;
+};
+
+}  // namespace tickloop::detail

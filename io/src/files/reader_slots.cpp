@@ -1,0 +1,65 @@
+#include "files/reader_slots.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "io_core.hpp"
+
+namespace tickloop::detail {
+
+void ReaderSlots::Slot::enter(PoolJob& opening) {
+  ReaderSlots& slots = io_->reader_slots;
+  if (slots.waiting_.empty()) {
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    slots.limit_ = slots.step_ = std::clamp<rlim_t>(descriptors.rlim_cur / 4, 1, 4096);
+    slots.patience_ = std::chrono::seconds(1);
+    if (slots.taken_ >= slots.limit_) slots.watch_for_stall(opening.site());
+  }
+  opening_ = &opening;
+  opening.hold_back();
+  slots.waiting_.push_back(*this);
+  slots.admit();
+}
+
+void ReaderSlots::Slot::withdraw() noexcept {
+  if (!linked()) return;
+  unlink();
+  io_->reader_slots.admit();
+}
+
+void ReaderSlots::Slot::leave() noexcept {
+  withdraw();
+  if (!std::exchange(taken_, false)) return;
+  --io_->reader_slots.taken_;
+  note_progress();
+  io_->reader_slots.admit();
+}
+
+void ReaderSlots::Slot::note_progress() noexcept { io_->reader_slots.progressed_ = true; }
+
+void ReaderSlots::admit() noexcept {
+  for (; !waiting_.empty() && taken_ < limit_; ++taken_) {
+    Slot& slot = waiting_.pop_front();
+    slot.taken_ = true;
+    slot.opening_->let_go();
+  }
+  if (waiting_.empty() && stall_timer_ != TimerId{})
+    clear_timer(*timer_loop_, std::exchange(stall_timer_, {}));
+}
+
+void ReaderSlots::watch_for_stall(Site site) {
+  const auto look = [this, site] {
+    if (!std::exchange(progressed_, false)) {
+      limit_ += step_;
+      patience_ = std::min<Duration>(patience_ * 4, std::chrono::minutes(1));
+    }
+    watch_for_stall(site);
+    admit();
+  };
+  timer_loop_ = &io_.live_engine();
+  stall_timer_ = start_timer(*timer_loop_, patience_, TaskInit(look), site);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,39 @@
+// Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
+// part. What cannot be replaced is written in place.
+#pragma once
+
+#include <string>
+
+#include "files/file_job.hpp"
+
+namespace tickloop::detail {
+
+class WriteFile final : public PathJob<void> {
+ public:
+  WriteFile(std::filesystem::path file, std::string bytes)
+      : PathJob("write_file", std::move(file), true), bytes_(std::move(bytes)) {}
+
+ private:
+  [[nodiscard]] bool writes() const noexcept override { return true; }
+  void release() noexcept override { std::string().swap(bytes_); }
+  void work() override;
+
+  /// Follows links, but not those of /proc, which stand for open files and not for names.
+  [[nodiscard]] std::filesystem::path behind_links() const;
+  void write_to_descriptor(int number, const struct stat& status);
+  void write_to_stream();
+  void write_setting();
+  void overwrite();
+  void replace(const std::filesystem::path& target, const struct stat* old);
+  void copy_access(const struct stat& old, int to);
+  void sync_folder(const std::filesystem::path& folder, int file);
+
+  [[nodiscard]] Descriptor open_for_writing(int flags) const;
+  void write_all(int descriptor, bool is_socket = false);
+  /// Throws, with `errno`, unless `succeeded`.
+  void require(bool succeeded, const char* step) const;
+
+  std::string bytes_;
+};
+
+}  // namespace tickloop::detail

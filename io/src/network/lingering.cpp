@@ -1,0 +1,46 @@
+#include "network/lingering.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+namespace tickloop::detail {
+
+void Lingering::discard_input(Socket& socket) {
+  constexpr int most_reads = 16;
+  std::array<char, 65'536> buffer;
+  Transfer got{.bytes = 1};
+  for (int reads = 0; reads < most_reads && got.bytes != 0; ++reads) got = socket.receive(buffer);
+  more_input_ = got.bytes != 0;
+  peer_ended_ = got.bytes == 0 && got.error == 0;
+  broken_ = broken_ || (got.error != 0 && got.error != EAGAIN);
+}
+
+Lingering::Verdict Lingering::look(Socket& socket, std::uint64_t sent, bool more_to_send,
+                                   TimePoint now) {
+  if (!peer_ended_) discard_input(socket);
+  // Nothing more can come from a peer that has ended, so the system can send the rest by itself.
+  if (!more_to_send && (peer_ended_ || broken_ || (sent == 0 && !more_input_)))
+    return Verdict::done;
+
+  const std::uint64_t delivered = sent - std::min<std::uint64_t>(socket.undelivered(), sent);
+  if (std::exchange(delivered_, delivered) != delivered) progressed_at_ = now;
+  if (more_to_send || delivered != sent)
+    return now - progressed_at_ >= patience ? Verdict::stuck : Verdict::delivering;
+  return now - progressed_at_ >= interval ? Verdict::done : Verdict::delivered;
+}
+
+// The system goes on sending after that, so giving up loses bytes only if the peer sends more.
+void Lingering::finish_blocking(Socket& socket, std::uint64_t sent, TimePoint deadline) noexcept {
+  constexpr Duration short_patience = std::chrono::seconds(2);
+  constexpr Duration step = std::chrono::milliseconds(5);
+  TimePoint now = std::chrono::steady_clock::now();
+  deadline = std::min(deadline, now + patience);
+  while (look(socket, sent, false, now) == Verdict::delivering &&
+         now < std::min(deadline, progressed_at_ + short_patience)) {
+    socket.block_for_input(step);
+    now = std::chrono::steady_clock::now();
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,58 @@
+// Where a lane's work runs: in a oneTBB arena, on a thread of the pool's or on one of oneTBB's
+// workers. Any thread.
+//
+// oneTBB's workers are shared by the whole process, so the pool never depends on them. It always
+// wakes a thread of its own, which may offer the work to a worker, and does the work itself if none
+// takes it. Workers are then also started from a thread with ordinary settings.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "tickloop/detail/arena.hpp"
+
+namespace tickloop::detail {
+
+class LaneArena {
+ public:
+  /// `work` must not throw, nor block if it `may_use_workers`. Without `host_arena`, a private
+  /// arena is made on first use.
+  LaneArena(std::function<void()> work, std::size_t own_threads, bool may_use_workers,
+            std::unique_ptr<Arena> host_arena = nullptr);
+
+  /// On a thread of the pool's: has the work done once, though never on a loop's thread. `owner`
+  /// keeps this alive for a worker.
+  void run(const std::shared_ptr<void>& owner) noexcept;
+  /// Waits briefly for the tasks that oneTBB still has.
+  void stop() noexcept;
+
+ private:
+  bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& owner);
+  void take_offer() noexcept;
+  void run_here();
+
+  const std::function<void()> work_;
+  const std::size_t own_threads_;
+  const bool may_use_workers_;
+  const bool in_host_arena_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Arena> arena_;
+  bool has_room_for_workers_;
+  std::size_t own_threads_at_work_ = 0;
+  /// Offers that no worker has taken, and those taken whose makers have not yet seen it.
+  std::size_t offers_ = 0;
+  std::size_t taken_ = 0;
+  /// Tasks that oneTBB has: not begun, and doing the work.
+  std::size_t tasks_queued_ = 0;
+  std::size_t tasks_running_ = 0;
+  bool used_workers_ = false;
+  /// Set while oneTBB has a task.
+  std::shared_ptr<void> owner_;
+};
+
+}  // namespace tickloop::detail

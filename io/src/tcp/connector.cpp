@@ -1,0 +1,146 @@
+#include "tcp/connector.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "tcp/tcp_socket.hpp"
+#include "tickloop/detail/cancellation.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+constexpr Duration attempt_delay = std::chrono::milliseconds(250);
+
+void alternate_families(std::vector<Endpoint>& endpoints) {
+  for (auto next = endpoints.begin() + 1; next < endpoints.end(); ++next) {
+    const auto other = std::find_if(next, endpoints.end(), [&](const Endpoint& each) {
+      return each.storage.ss_family != next[-1].storage.ss_family;
+    });
+    if (other != endpoints.end()) std::rotate(next, other, other + 1);
+  }
+}
+
+/// Such an error says only that this host lacks a way to one of the addresses.
+bool says_little(int error) noexcept {
+  return error == 0 || error == ENETUNREACH || error == EAFNOSUPPORT || error == EADDRNOTAVAIL;
+}
+
+/// It owns itself until it has settled its promise.
+class Connector final : public Hold, CancellableWait {
+ public:
+  Connector(Engine& engine, Address address, std::vector<Endpoint> endpoints,
+            Resolver<Stream> resolver, const std::stop_token& stop, Site site)
+      : address_(std::move(address)),
+        endpoints_(std::move(endpoints)),
+        resolver_(std::move(resolver)) {
+    attach(engine, site, true);
+    join_current_owner(false);
+    listen(stop, site);
+  }
+  Connector(const Connector&) = delete;
+  Connector& operator=(const Connector&) = delete;
+  ~Connector() { clear_timer(*engine(), timer_); }
+
+  /// Throws the reason if nothing is left to try or to wait for.
+  void try_next() {
+    clear_timer(*engine(), timer_);
+    bool dialled = false;
+    while (!dialled && tried_ < endpoints_.size()) dialled = dial(endpoints_[tried_++]);
+    if (attempts_.empty()) throw os_error(error_, describe());
+    if (tried_ < endpoints_.size())
+      timer_ = start_timer(*engine(), attempt_delay, TaskInit([this] { go_on(); }), site());
+  }
+
+  [[nodiscard]] std::string describe() const override { return connecting_to(address_); }
+  void end_with_loop() noexcept override { cancel(); }
+
+ private:
+  struct Dialling final : PollableOwner {
+    void on_ready() override { connector->on_ready(*this); }
+
+    Connector* connector = nullptr;
+    std::unique_ptr<TcpSocket> socket;
+  };
+
+  void cancel() noexcept override {
+    Access::state(resolver_).reject(cancellation_of([this] { return describe(); }));
+    delete this;
+  }
+
+  void go_on() noexcept {
+    if (stop_requested()) return cancel();
+    try {
+      try_next();
+    } catch (...) {
+      resolver_.reject(std::current_exception());
+      delete this;
+    }
+  }
+
+  void note(int error) noexcept {
+    if (says_little(error_)) error_ = error;
+  }
+
+  bool dial(Endpoint& endpoint) {
+    Descriptor socket = open_tcp_socket(endpoint.storage.ss_family);
+    // After EINTR the connection goes on being made, just as after EINPROGRESS.
+    if (!socket.valid() || (connect(socket.get(), endpoint.get(), endpoint.size) != 0 &&
+                            errno != EINPROGRESS && errno != EINTR)) {
+      note(errno);
+      return false;
+    }
+    Dialling& attempt = attempts_.emplace_back();
+    attempt.connector = this;
+    attempt.socket =
+        std::make_unique<TcpSocket>(*engine(), std::move(socket), endpoint.address(), site());
+    attempt.socket->owner = &attempt;
+    return true;
+  }
+
+  void on_ready(Dialling& attempt) {
+    if (stop_requested()) return cancel();
+    int error = attempt.socket->pending_error();
+    if (error == 0 && attempt.socket->connected_to_itself()) {
+      attempt.socket->abort();  // Frees the port at once, for the server that is to come.
+      error = ECONNREFUSED;
+    }
+    if (error != 0) {
+      note(error);
+      attempts_.remove_if([&](const Dialling& each) { return &each == &attempt; });
+      return go_on();
+    }
+    const std::unique_ptr<Connector> self(this);
+    resolver_.resolve(make_stream(*engine(), std::move(attempt.socket), site()));
+  }
+
+  Address address_;
+  std::vector<Endpoint> endpoints_;
+  Resolver<Stream> resolver_;
+  std::size_t tried_ = 0;
+  std::list<Dialling> attempts_;
+  TimerId timer_;
+  int error_ = 0;
+};
+
+}  // namespace
+
+std::string connecting_to(const Address& address) { return "connect to " + to_string(address); }
+
+Promise<Stream> connect_to(Engine& engine, const Address& address, std::vector<Endpoint> endpoints,
+                           const std::stop_token& stop, Site site) {
+  if (stop.stop_requested())
+    return cancelled_at_once<Stream>([&] { return connecting_to(address); });
+  alternate_families(endpoints);
+  Deferred<Stream> result = with_resolvers<Stream>();
+  auto connector = std::make_unique<Connector>(engine, address, std::move(endpoints),
+                                               std::move(result.resolver), stop, site);
+  try {
+    connector->try_next();
+  } catch (const std::system_error&) {
+    return fail_later<Stream>(std::current_exception(), site);
+  }
+  static_cast<void>(connector.release());  // NOLINT(bugprone-unused-return-value): it owns itself
+  return std::move(result.promise);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,156 @@
+#include "tickloop/timeout.hpp"
+
+#include <system_error>
+
+#include "loop/engine.hpp"
+#include "tickloop/detail/cancellation.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// One `with_timeout`. It waits among the reactions of the work, and deletes itself at the end.
+class Timeout final : public Job, CancellableWait, public OnLoopHeap {
+ public:
+  Timeout(State& result, PassOutcome pass, Duration limit, Site origin)
+      : Job(origin), result_(&result), pass_(pass), limit_(limit) {}
+  Timeout(const Timeout&) = delete;
+  Timeout& operator=(const Timeout&) = delete;
+  ~Timeout() {
+    Owner* heir = CancellableWait::linked() ? owner() : nullptr;
+    stop_listening();
+    if (work_.get() != nullptr) work_->withdraw(*this);
+    if (wound_down_.linked()) wound_down_.unlink();
+    Engine::current().clear(timer_);
+    if (work_owner_) work_owner_->bequeath_to(heir);
+  }
+
+  void start(TimedWork work, const std::stop_token& stop) {
+    if (work.start != nullptr) {
+      stop_work_ = std::stop_source();
+      work_owner_.reset(new Owner);
+      const Owner::Entered entered(work_owner_.get());
+      work.promise = work.start(work.callable, stop_work_.get_token(), site);
+    }
+    work_ = std::move(work.promise);
+    timer_ = start_timer(Engine::current(), limit_, TaskInit([this] { give_up(ETIMEDOUT); }), site);
+    join_current_owner(false);
+    listen(stop, site);
+    work_->attach(*this);
+    if (stop.stop_requested()) give_up(ECANCELED);
+  }
+
+  void run() override {
+    if (error_ == 0) finish();
+  }
+  /// The work will never settle, so the time will run out.
+  void drop() noexcept override {}
+  [[nodiscard]] const State* passes_value_to() const noexcept override {
+    return work_owner_ ? nullptr : result_.get();
+  }
+
+ private:
+  class WoundDown final : public Job {
+   public:
+    explicit WoundDown(Timeout& timeout) noexcept : Job(timeout.site), timeout_(timeout) {}
+    void run() override { timeout_.finish(); }
+    void drop() noexcept override {}
+    [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+
+   private:
+    Timeout& timeout_;
+  };
+
+  class EndWithLoop final : public Hold {
+   public:
+    explicit EndWithLoop(Timeout& timeout) : timeout_(timeout) {
+      attach(Engine::current(), timeout.site, false);
+    }
+    [[nodiscard]] std::string describe() const override { return "with_timeout"; }
+    void end_with_loop() noexcept override { delete &timeout_; }
+
+   private:
+    Timeout& timeout_;
+  };
+
+  void on_stop() noexcept override { give_up(ECANCELED); }
+
+  /// The owner of the caller ends, and the work with it.
+  void cancel() noexcept override {
+    stop_listening();
+    stop_work_.request_stop();
+    work_owner_.reset();
+    delete this;
+  }
+
+  void give_up(int error) noexcept {
+    if (error_ != 0 || work_->settled()) return;
+    error_ = error;
+    if (!work_owner_) {
+      finish();
+      return;
+    }
+    work_owner_->wind_down(wound_down_, site);
+    const bool was_timing_out = std::exchange(current_loop->timing_out, error == ETIMEDOUT);
+    std::stop_source(stop_work_).request_stop();
+    current_loop->timing_out = was_timing_out;
+  }
+
+  void finish() noexcept {
+    if (error_ == 0 || work_->fulfilled()) {
+      pass_(*work_, *result_);
+    } else {
+      result_->reject(reason_for_giving_up());
+    }
+    delete this;
+  }
+
+  [[nodiscard]] std::exception_ptr reason_for_giving_up() const noexcept {
+    const auto what = [this] {
+      const std::string call = "with_timeout at " + to_string(site);
+      if (error_ == ECANCELED) return call;
+      return call + " gave up after " + std::to_string(limit_ / std::chrono::microseconds(1)) +
+             " us";
+    };
+    if (!work_->rejected() || is_cancellation(work_->reason()))
+      return error_ == ECANCELED ? cancellation_of(what) : failure_of(error_, what);
+    try {
+      try {
+        std::rethrow_exception(work_->reason());
+      } catch (const std::exception& failure) {
+        std::throw_with_nested(
+            os_error(error_, what() + "; its work then failed with \"" + failure.what() + '"'));
+      } catch (...) {
+        std::throw_with_nested(os_error(error_, what() + "; its work then failed"));
+      }
+    } catch (...) {
+      return std::current_exception();
+    }
+  }
+
+  Producer<State> result_;
+  Handle<State> work_;
+  PassOutcome pass_;
+  Duration limit_;
+  TimerId timer_;
+  /// Why the work was given up on, or 0.
+  int error_ = 0;
+  std::stop_source stop_work_{std::nostopstate};
+  OwnerPointer work_owner_;
+  WoundDown wound_down_{*this};
+  EndWithLoop end_with_loop_{*this};
+};
+
+}  // namespace
+
+void start_timeout(TimedWork work, State& result, PassOutcome pass, Duration limit,
+                   const std::stop_token& stop, Site site) {
+  if (work.start != nullptr && stop.stop_requested()) {
+    result.reject(cancellation_of([] { return "with_timeout"; }));
+    return;
+  }
+  auto timeout = std::make_unique<Timeout>(result, pass, limit, site);
+  timeout->start(std::move(work), stop);
+  static_cast<void>(timeout.release());  // NOLINT(bugprone-unused-return-value): it owns itself
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,168 @@
+// How the work of a `Scope` or a `with_timeout` ends.
+#include "support/fixtures.hpp"
+
+namespace {
+
+class Ownership : public EachProfile {
+ protected:
+  /// Traces its destruction, and anything else that happens to it.
+  tl::Promise<void> sleeper(std::string name, std::stop_token stop = {}) {
+    const auto local = on_destruction(trace("~" + name));
+    try {
+      co_await tl::sleep_for(1h, stop);
+    } catch (const std::system_error&) {
+      trace.add("caught-" + name);
+      throw;
+    }
+  }
+
+  tl::Promise<void> cleans_up(std::stop_token stop, tl::Duration length) {
+    co_await tl::all_settled(tl::sleep_for(1h, stop));
+    co_await tl::sleep_for(length);
+    trace.add("cleaned");
+  }
+
+  [[nodiscard]] tl::Duration elapsed() const { return loop.now().time_since_epoch(); }
+
+  std::unique_ptr<tl::Scope> scope = std::make_unique<tl::Scope>();
+};
+
+INSTANTIATE_TEST_SUITE_P(, Ownership, testing::ValuesIn(all_profiles), profile_name);
+
+TEST_P(Ownership, AScopesDestructorDestroysAllItsWorkYoungestFirstAndResumesNone) {
+  scope->spawn(
+      [&, capture = on_destruction(trace("~capture"))](std::stop_token stop) -> tl::Promise<void> {
+        const auto local = on_destruction(trace("~outer"));
+        const auto first = sleeper("first", stop);
+        co_await tl::yield();
+        sleeper("detached");
+        tl::sleep_for(1h).finally(trace("handler"));
+        tl::post_task(trace("task"), tl::Priority::background);
+        loop.stop();
+        co_await tl::all(first,
+                         tl::with_timeout([&](auto inner) { return sleeper("timed", inner); }, 1h));
+      });
+  loop.run();
+  trace.take();
+  scope.reset();
+  EXPECT_EQ(trace.take(), "~timed ~detached ~first ~outer ~capture");
+  loop.run();
+  EXPECT_EQ(trace.take(), "");
+  EXPECT_EQ(elapsed(), 0s);
+}
+
+TEST_P(Ownership, AResumptionThatIsQueuedAlreadyDoesNotRun) {
+  const tl::Deferred<void> go = tl::with_resolvers();
+  scope->spawn([&]() -> tl::Promise<void> {
+    co_await go.promise;
+    trace.add("resumed");
+  });
+  go.promise.then(trace("outsider"));
+  go.resolver.resolve();
+  scope.reset();
+  loop.run();
+  EXPECT_EQ(trace.take(), "outsider");
+}
+
+TEST_P(Ownership, ThoseOutsideAreToldAndWhatIsNotTheScopesGoesOn) {
+  const tl::Promise<void> shared = tl::sleep_for(1ms).then(trace("shared"));
+  tl::Scope other;
+  const auto spawned = scope->spawn([&]() -> tl::Promise<void> {
+    loop.post(trace("posted"));
+    other.spawn([&] { return tl::sleep_for(2ms).then(trace("other")); });
+    co_await shared;
+  });
+  spawned.then(trace("never"));
+  const auto joined = scope->join();
+  scope.reset();
+  EXPECT_EQ(failure_of(loop, spawned).code(), std::errc::operation_canceled);
+  loop.run();
+  EXPECT_TRUE(joined.fulfilled());
+  EXPECT_EQ(trace.take(), "posted shared other");
+}
+
+TEST_P(Ownership, WorkMayDestroyItsOwnScope) {
+  scope->spawn([&] { return sleeper("sibling"); });
+  scope->spawn([&, word = std::string(50, 'w')]() -> tl::Promise<void> {
+    const auto local = on_destruction(trace("~self"));
+    co_await tl::yield();
+    scope.reset();
+    trace.add(word.substr(49));
+    co_await tl::yield();
+    trace.add("never");
+  });
+  loop.run();
+  EXPECT_EQ(trace.take(), "~sibling w ~self");
+}
+
+TEST_P(Ownership, AScopeMayOutliveItsLoop) {
+  std::jthread([&] {
+    tl::Scope outer;
+    tl::Loop own;
+    outer.spawn([&] { return tl::with_timeout([&](auto) { return sleeper("x"); }, 1h); });
+  }).join();
+  EXPECT_EQ(trace.take(), "~x");
+}
+
+TEST_P(Ownership, CloseWaitsForWhatTheSpawnedWorkLeftBehind) {
+  scope->spawn([&](const std::stop_token& stop) {
+    sleeper("deaf");
+    return tl::all(tl::sleep_for(1h, stop), cleans_up(stop, 5ms));
+  });
+  loop.run_until(scope->close());
+  EXPECT_EQ(trace.take(), "cleaned ~deaf");
+  EXPECT_EQ(elapsed(), 1s);
+}
+
+TEST_P(Ownership, ATimeoutSettlesOnceTheWorkHasEnded) {
+  const auto work = [&](std::stop_token stop) -> tl::Promise<void> {
+    const auto local = on_destruction(trace("~outer"));
+    co_await tl::all(sleeper("inner", stop), cleans_up(stop, 5ms));
+  };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(work, 10ms)).code(), std::errc::timed_out);
+  EXPECT_EQ(trace.take(), "caught-inner ~inner ~outer cleaned");
+  EXPECT_EQ(elapsed(), 15ms);
+}
+
+TEST_P(Ownership, WorkThatIgnoresItsTokenIsDestroyedASecondAfterTheTimeout) {
+  const auto deaf = [&](const std::stop_token&) { return sleeper("deaf"); };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(deaf, 10ms)).code(), std::errc::timed_out);
+  EXPECT_EQ(trace.take(), "~deaf");
+  loop.run();
+  EXPECT_EQ(elapsed(), 1010ms);
+}
+
+TEST_P(Ownership, ATimeoutLosesNeitherAValueNorAFailure) {
+  const auto late = [&](const std::stop_token& stop) {
+    return cleans_up(stop, 1ms).then([] { return 7; });
+  };
+  EXPECT_EQ(loop.run_until(tl::with_timeout(late, 10ms)), 7);
+
+  const auto fails = [&](const std::stop_token& stop) {
+    return cleans_up(stop, 1ms).then([] { throw std::runtime_error("boom"); });
+  };
+  const std::system_error error = failure_of(loop, tl::with_timeout(fails, 10ms));
+  EXPECT_EQ(error.code(), std::errc::timed_out);
+  EXPECT_THAT(error.what(), HasSubstr("boom"));
+}
+
+TEST_P(Ownership, WhatWorkLeavesRunningWithinItsLimitBelongsToItsCaller) {
+  const auto leaves = [&](const std::string& name) {
+    return tl::with_timeout([=, this](const std::stop_token&) { return void(sleeper(name)); }, 1ms);
+  };
+  loop.run_until(tl::all(leaves("free"), scope->spawn([&] { return leaves("scoped"); })));
+  scope.reset();
+  EXPECT_EQ(trace.take(), "~scoped");
+  loop.run();
+  EXPECT_EQ(elapsed(), 1h);
+}
+
+TEST_P(Ownership, ATimeoutWithAStoppedTokenStartsNothing) {
+  scope->cancel();
+  const auto work = [&](const std::stop_token&) { trace.add("started"); };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(work, 1h, scope->token())).code(),
+            std::errc::operation_canceled);
+  EXPECT_EQ(trace.take(), "");
+}
+
+}  // namespace
