@@ -18,7 +18,7 @@ Io::Io(Loop& loop, const WorkerPool& pool, IoOptions options)
     : core_(std::make_shared<detail::IoCore>(detail::engine_of(loop), pool.lanes_, options)) {}
 
 Io::~Io() {
-  if (core_->out_of_reach("an Io")) {
+  if (core_->out_of_reach("an Io") || detail::exiting_from_a_callback()) {
     detail::leak(core_);
   } else {
     core_->close();
@@ -46,7 +46,7 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
     };
     detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
   } else {
-    job->keep_order(core_->path_orders().of(job->path));
+    job->keep_order(core_->path_orders().of(job->whole_path()));
     const detail::Owner::Entered no_owner(nullptr);  // A callback is the loop's.
     core_->submit(std::move(job), PoolLane::files, {}, site);
   }

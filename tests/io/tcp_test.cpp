@@ -69,6 +69,28 @@ TEST(Lingering, APeerThatGoesOnReadingGetsEverythingHoweverTheLoopEnds) {
   }
 }
 
+[[noreturn]] void write_close_and_exit(std::uint16_t port) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const tl::Stream stream = loop.run_until(tl::TcpNetwork(io).connect("127.0.0.1", port));
+  loop.run_until(stream.write(std::string(3'000'000, 'x')));
+  loop.run_until(stream.close());
+  std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+}
+
+TEST(Lingering, APeerThatGoesOnReadingGetsEverythingThoughTheProcessExits) {
+  const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
+  tl::detail::Endpoint place = loopback(0);
+  ASSERT_EQ(bind(listener.get(), place.get(), place.size), 0);
+  ASSERT_EQ(listen(listener.get(), 1), 0);
+  getsockname(listener.get(), place.get(), &place.size);
+  const pid_t child = fork();
+  if (child == 0) write_close_and_exit(place.address().port);
+  const Descriptor peer(accept(listener.get(), nullptr, nullptr));
+  EXPECT_EQ(read_and_chatter(peer.get()), 3'000'000);
+  waitpid(child, nullptr, 0);
+}
+
 TEST(Lingering, APeerThatTakesNothingIsResetAfterThirtySeconds) {
   const counters::VirtualSteadyClock clock(100ms);
   tl::Loop loop;

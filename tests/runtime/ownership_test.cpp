@@ -29,6 +29,51 @@ class Ownership : public EachProfile {
 
 INSTANTIATE_TEST_SUITE_P(, Ownership, testing::ValuesIn(all_profiles), profile_name);
 
+TEST_P(Ownership, WorkThatDestroysItsScopeOutlivesItsSiblingsAndNotItsCallers) {
+  const auto child = [&](std::string& borrowed) -> tl::Promise<void> {
+    const auto local = on_destruction(trace("~child"));
+    co_await tl::yield();
+    scope.reset();
+    trace.add(borrowed);
+    co_await tl::yield();
+    trace.add("resumed");
+  };
+  for (const bool timed : {false, true}) {
+    scope = std::make_unique<tl::Scope>();
+    scope->spawn([&] { return sleeper("sibling"); });
+    scope->spawn([&]() -> tl::Promise<void> {
+      const auto local = on_destruction(trace("~parent"));
+      std::string text = "a-text-that-is-too-long-to-be-inline";
+      const auto start = [&](const std::stop_token& /*stop*/) { return child(text); };
+      const auto work = timed ? tl::with_timeout(start, 1h) : child(text).then([] {});
+      co_await tl::all(work);
+    });
+    loop.run();
+    EXPECT_EQ(trace.take(), "~sibling a-text-that-is-too-long-to-be-inline ~child ~parent");
+  }
+}
+
+TEST_P(Ownership, WorkThatFailsInTimeTakesTheRestWithIt) {
+  const auto work = [&](std::stop_token stop) -> tl::Promise<void> {
+    sleeper("rest", stop);
+    co_await tl::sleep_for(1ms);
+    throw std::domain_error("failed");
+  };
+  EXPECT_THROW(loop.run_until(tl::with_timeout(work, 1min)), std::domain_error);
+  EXPECT_EQ(trace.take(), "caught-rest ~rest");
+  EXPECT_EQ(elapsed(), 1ms);
+}
+
+TEST_P(Ownership, TimeoutsThatAreNestedTooDeepAreRefused) {
+  std::function<tl::Promise<void>(std::stop_token)> nest =
+      [&](std::stop_token stop) -> tl::Promise<void> {
+    co_await tl::ready();
+    const auto inner = tl::with_timeout(nest, 1h, stop);
+    co_await inner;
+  };
+  EXPECT_THROW(loop.run_until(nest({})), std::length_error);
+}
+
 TEST_P(Ownership, AScopesDestructorDestroysAllItsWorkYoungestFirstAndResumesNone) {
   scope->spawn(
       [&, capture = on_destruction(trace("~capture"))](std::stop_token stop) -> tl::Promise<void> {

@@ -40,7 +40,7 @@ template <class F, class... Args>
 concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
 
 Promise<void> feed_chunks(std::shared_ptr<IoCore> io, std::filesystem::path path,
-                          std::function<Promise<void>(std::string_view)> on_chunk,
+                          std::function<Promise<void>(std::shared_ptr<const std::string>)> on_chunk,
                           std::size_t chunk_bytes, std::stop_token stop, Site site);
 
 }  // namespace detail
@@ -63,7 +63,8 @@ struct ChunkOptions {
 /// While an `Io` is attached, the pool also waits for the loop's timers. Every operation keeps
 /// `run()` going, and fails by rejecting with a `std::system_error` that names it and its path.
 ///
-/// Operations on one path take effect in the order of the calls.
+/// Operations on one path take effect in the order of the calls. A relative path starts from the
+/// working directory at the call.
 ///
 /// A stop rejects with `std::errc::operation_canceled`. A job that has not started then never does,
 /// and the result of one that has is dropped. A CPU job that is running rejects only when it has
@@ -100,7 +101,8 @@ class Io {
   }
 
   /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
-  /// if it returns a promise, the next read waits for that.
+  /// if it returns a promise, the view lasts until that has settled. The next read waits for it,
+  /// and so does a stop.
   template <class F>
   detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
                                            ChunkOptions options = {},
@@ -108,9 +110,16 @@ class Io {
                                            Site site = Site::current()) {
     check_usable();
     auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
-                      std::string_view chunk) -> Promise<void> {
-      return spawn([&callback = *shared, chunk] { return callback(chunk); }, site)
-          .then([] {}, site);
+                      std::shared_ptr<const std::string> chunk) -> Promise<void> {
+      // The promise may be another scope's, and outlive the read.
+      auto call = [shared, chunk = std::move(chunk)] {
+        return (*shared)(std::string_view(*chunk));
+      };
+      const auto handled = spawn(call, site);
+      if (!handled.settled())
+        detail::Access::state(handled).observe(
+            *new detail::Keeper<decltype(call)>(site, std::move(call)));
+      return handled.then([] {}, site);
     };
     return detail::feed_chunks(core_, std::move(path), std::move(handle), options.chunk_bytes, stop,
                                site);

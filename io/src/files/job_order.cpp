@@ -8,9 +8,7 @@ std::string key_of(const std::filesystem::path& path) {
   if (text.starts_with('/') && text.find("//") == std::string::npos &&
       text.find("/.") == std::string::npos)
     return text;
-  std::error_code no_working_folder;
-  const std::filesystem::path whole = std::filesystem::absolute(path, no_working_folder);
-  return (no_working_folder ? path : whole).lexically_normal().native();
+  return path.lexically_normal().native();
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ class StatFile final : public PathJob<FileInfo> {
  private:
   void work() override {
     struct stat status{};
-    checked([&] { return ::stat(path.c_str(), &status); });
+    checked([&] { return ::stat(reachable_path().c_str(), &status); });
     result_ = to_info(status);
   }
 };
@@ -60,7 +60,11 @@ class OpenForReading final : public PathJob<File> {
       : PathJob("open", std::move(file)), io_(std::move(io)), slot_(std::move(slot)) {}
 
  private:
-  void work() override { result_.emplace(io_, std::make_shared<OpenFile>(open_for_reading(path))); }
+  void work() override {
+    auto file = std::make_shared<OpenFile>(open_for_reading(reachable_path()));
+    file->path = path;
+    result_.emplace(io_, std::move(file));
+  }
 
   void join_queues() override {
     if (slot_) slot_->enter(*this);
@@ -82,7 +86,7 @@ auto start_on_path(IoCore& io, const std::stop_token& stop, Site site, std::file
   io.check_thread();
   const int error = path_error(path);
   auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
-  if (error == 0) job->keep_order(io.path_orders().of(job->path));
+  if (error == 0) job->keep_order(io.path_orders().of(job->whole_path()));
   return io.start_file_job(std::move(job), error, stop, site);
 }
 

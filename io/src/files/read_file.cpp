@@ -8,7 +8,7 @@
 namespace tickloop::detail {
 
 void ReadFile::work() {
-  const OpenFile file = open_for_reading(path);
+  const OpenFile file = open_for_reading(reachable_path());
   const int descriptor = file.descriptor.get();
   const std::size_t stated_size =
       file.info.type == std::filesystem::file_type::regular ? file.info.size : 0;

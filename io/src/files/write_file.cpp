@@ -57,8 +57,9 @@ std::optional<int> own_descriptor(const fs::path& link) {
 }  // namespace
 
 void WriteFile::work() {
+  file_ = reachable_path();
   struct stat old{};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
+  const bool exists = ::stat(file_.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) fail_with(errno);
   if (!exists) return replace(behind_links(), nullptr);
 
@@ -72,13 +73,13 @@ void WriteFile::work() {
   if (holds_settings(file_system_of(target))) return write_setting();
   if (is_mount_point(target)) return overwrite();
   // A rename needs no right to the file itself.
-  checked([&] { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS); });
+  checked([&] { return faccessat(AT_FDCWD, file_.c_str(), W_OK, AT_EACCESS); });
   replace(target, &old);
 }
 
 fs::path WriteFile::behind_links() const {
   constexpr int most_links = 40;
-  fs::path target = path;
+  fs::path target = file_;
   for (int links = 0; links < most_links; ++links) {
     if (file_system_of(folder_of(target)) == PROC_SUPER_MAGIC) return target;
     std::error_code not_a_link;
@@ -154,7 +155,7 @@ void WriteFile::copy_access(const struct stat& old, int to) {
   const bool same_owner = fchown(to, old.st_uid, old.st_gid) == 0;
   const bool same_group = same_owner || fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
   // After the change of group, so that the access list never applies to another.
-  const AttributeCopy copied = copy_attributes(path, to);
+  const AttributeCopy copied = copy_attributes(file_, to);
   if (copied.error != 0)
     throw os_error(copied.error, describe() + ": cannot keep the attribute " + copied.failed);
   if (!same_group && copied.access_list)
@@ -178,7 +179,7 @@ void WriteFile::sync_folder(const fs::path& folder, int file) {
 
 Descriptor WriteFile::open_for_writing(int flags) const {
   return Descriptor(
-      checked([&] { return open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags); }));
+      checked([&] { return open(file_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags); }));
 }
 
 void WriteFile::write_all(int descriptor, bool is_socket) {

@@ -33,6 +33,7 @@ class WriteFile final : public PathJob<void> {
   /// Throws, with `errno`, unless `succeeded`.
   void require(bool succeeded, const char* step) const;
 
+  std::filesystem::path file_;
   std::string bytes_;
 };
 

@@ -6,11 +6,14 @@
 
 namespace tickloop::detail {
 
-void Lingering::discard_input(Socket& socket) {
+void Lingering::discard_input(Socket& socket, TimePoint now) {
   constexpr int most_reads = 16;
   std::array<char, 65'536> buffer;
   Transfer got{.bytes = 1};
-  for (int reads = 0; reads < most_reads && got.bytes != 0; ++reads) got = socket.receive(buffer);
+  for (int reads = 0; reads < most_reads && got.bytes != 0; ++reads) {
+    got = socket.receive(buffer);
+    if (got.bytes != 0) heard_at_ = now;
+  }
   more_input_ = got.bytes != 0;
   peer_ended_ = got.bytes == 0 && got.error == 0;
   broken_ = broken_ || (got.error != 0 && got.error != EAGAIN);
@@ -18,7 +21,7 @@ void Lingering::discard_input(Socket& socket) {
 
 Lingering::Verdict Lingering::look(Socket& socket, std::uint64_t sent, bool more_to_send,
                                    TimePoint now) {
-  if (!peer_ended_) discard_input(socket);
+  if (!peer_ended_) discard_input(socket, now);
   // Nothing more can come from a peer that has ended, so the system can send the rest by itself.
   if (!more_to_send && (peer_ended_ || broken_ || (sent == 0 && !more_input_)))
     return Verdict::done;
@@ -37,7 +40,7 @@ void Lingering::finish_blocking(Socket& socket, std::uint64_t sent, TimePoint de
   TimePoint now = std::chrono::steady_clock::now();
   deadline = std::min(deadline, now + patience);
   while (look(socket, sent, false, now) == Verdict::delivering &&
-         now < std::min(deadline, progressed_at_ + short_patience)) {
+         now < std::min(deadline, std::max(progressed_at_, heard_at_) + short_patience)) {
     socket.block_for_input(step);
     now = std::chrono::steady_clock::now();
   }

@@ -37,9 +37,10 @@ class Lingering {
   [[nodiscard]] bool more_input() const noexcept { return more_input_; }
 
  private:
-  void discard_input(Socket& socket);
+  void discard_input(Socket& socket, TimePoint now);
 
   TimePoint progressed_at_;
+  TimePoint heard_at_;
   std::uint64_t delivered_ = 0;
   bool peer_ended_ = false;
   bool broken_ = false;

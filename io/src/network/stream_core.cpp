@@ -154,6 +154,7 @@ TimePoint StreamCore::peers_time() const noexcept {
   if (socket_->inherited()) return shut(ECANCELED);
   const TimePoint now = peers_time();
   if (!lingering_) lingering_.emplace(now);
+  if (socket_->is_real()) watch_for_exit();
   if (!writes_.any_unsent() && !std::exchange(sent_end_, true)) socket_->end();
   if (writes_.empty()) tell_closers(0);
 
@@ -215,6 +216,11 @@ void StreamCore::see_off(TimePoint deadline) noexcept {
   if (!lingering_) return;
   lingering_->finish_blocking(*socket_, writes_.bytes_sent(), deadline);
   shut(ECANCELED);
+}
+
+void StreamCore::on_exit() noexcept {
+  if (sent_end_ && socket_->is_real() && !socket_->inherited())
+    lingering_->finish_blocking(*socket_, writes_.bytes_sent(), never);
 }
 
 [[gnu::noinline]] void StreamCore::shut(int error) noexcept {

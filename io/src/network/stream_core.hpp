@@ -34,6 +34,7 @@ class StreamCore final : public Hold,
   [[nodiscard]] std::string describe() const override;
   void end_with_loop() noexcept override;
   void see_off(TimePoint deadline) noexcept override;
+  void on_exit() noexcept override;
 
  private:
   [[nodiscard]] std::string describe(const char* operation) const;

@@ -99,6 +99,7 @@ bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
 }
 
 void LaneArena::take_offer() noexcept {
+  static_cast<void>(used_workers_.load());  // Partner: `hand_to_worker`.
   std::shared_ptr<void> last;
   std::unique_lock lock(mutex_);
   --tasks_queued_;

@@ -6,6 +6,7 @@
 // takes it. Workers are then also started from a thread with ordinary settings.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
@@ -50,7 +51,8 @@ class LaneArena {
   /// Tasks that oneTBB has: not begun, and doing the work.
   std::size_t tasks_queued_ = 0;
   std::size_t tasks_running_ = 0;
-  bool used_workers_ = false;
+  /// Atomic because it also orders the start of a task, which oneTBB is not trusted to do.
+  std::atomic<bool> used_workers_{false};
   /// Set while oneTBB has a task.
   std::shared_ptr<void> owner_;
 };

@@ -22,7 +22,8 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
-  /// it, youngest first. Those outside who wait for it get `operation_canceled`.
+  /// it, youngest first. Those outside who wait for it get `operation_canceled`. If the work itself
+  /// destroys the scope, that coroutine and those that await it go when it has suspended.
   ~Scope();
 
   /// As `tickloop::spawn`. `callable` may take the scope's token, to pass to each of its waits.

@@ -57,6 +57,10 @@ detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, const std::stop
 ///
 /// Coroutines and handlers that are left a second after the stop are destroyed. A CPU job that is
 /// running is waited for however long it takes, because it may borrow from the caller.
+///
+/// If the work fails in time, the rest of it is stopped in the same way. If it succeeds, its CPU
+/// jobs are waited for, and anything else goes on as the caller's own. Calls nested more than 4,096
+/// deep throw `std::length_error`.
 template <std::invocable<std::stop_token> F,
           class T = detail::Unwrapped<std::invoke_result_t<F, std::stop_token>>>
 detail::PromiseFrom<T, F> with_timeout(F&& start, Delay limit, const std::stop_token& stop = {},

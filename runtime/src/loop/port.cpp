@@ -1,5 +1,7 @@
 #include "tickloop/detail/port.hpp"
 
+#include <cstdlib>
+
 #include "inbox/post_persistently.hpp"
 #include "loop/engine.hpp"
 #include "tickloop/detail/process.hpp"
@@ -106,6 +108,17 @@ void Bell::ring(TimePoint deadline, TimePoint woke) const noexcept {
     if (Probe* probe = current_loop->probe) probe->timer_lane_rang(expiry);
   };
   post_persistently(mailbox_->expiries, task, Site());
+}
+
+bool exiting_from_a_callback() noexcept {
+  return current_loop != nullptr && Engine::current().running && process_is_exiting();
+}
+
+void watch_for_exit() noexcept {
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (current_loop != nullptr)
+      Engine::current().holds.for_each([](Hold& hold) { hold.on_exit(); });
+  });
 }
 
 TimePoint now_of(const Engine& engine) noexcept { return engine.clock.now(); }

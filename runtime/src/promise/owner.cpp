@@ -1,7 +1,9 @@
 #include "tickloop/detail/owner.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "loop/engine.hpp"
 #include "tickloop/detail/cancellation.hpp"
@@ -12,18 +14,41 @@ namespace {
 /// How long work has to end by itself once it has been told to stop.
 constexpr Duration grace = std::chrono::seconds(1);
 
+void destroy_youngest_first(List<Continuation>& doomed) noexcept {
+  const DestroyingWork destroying;
+  doomed.for_each([](Continuation& each) { each.withdraw(); });
+  doomed.sort([](const Continuation& a, const Continuation& b) { return a.birth > b.birth; });
+  while (!doomed.empty()) doomed.front().destroy();
+}
+
 }  // namespace
 
 /// Stands in a queue, or among a promise's reactions, for a job that has an owner.
 class Owner::OwnedJob final : public Job, public Continuation, public OnLoopHeap {
  public:
-  explicit OwnedJob(Job& job) noexcept : Job(job.site), job_(job) {}
+  OwnedJob(Job& job, const State* promise) noexcept
+      : Job(job.site), job_(job), promise_(promise != nullptr ? promise : job.settles()) {}
 
   void run() override {
+    if (owner() != nullptr && owner()->has_borrowers() && owner()->stop_.stop_requested()) {
+      owner()->after_borrowers(*this);
+      return;
+    }
+    LoopState& loop = *current_loop;
+    List<Continuation> doomed_callers;
+    const Producer<State> keep(const_cast<State*>(promise_));
+    loop.running_promise = promise_;
+    loop.doomed_callers = &doomed_callers;
+    const OnExit leave([&] {
+      loop.running_promise = nullptr;
+      if (!doomed_callers.empty()) destroy_youngest_first(doomed_callers);
+    });
     const Entered entered(owner());
     if (owner() != nullptr) owner()->running_birth_ = birth;
     release().run();
   }
+  [[nodiscard]] const State* settles() const noexcept override { return promise_; }
+  [[nodiscard]] Continuation* as_continuation() noexcept override { return this; }
   void drop() noexcept override { release().drop(); }
   [[nodiscard]] const char* describe() const noexcept override { return job_.describe(); }
   [[nodiscard]] const State* passes_value_to() const noexcept override {
@@ -47,6 +72,7 @@ class Owner::OwnedJob final : public Job, public Continuation, public OnLoopHeap
   }
 
   Job& job_;
+  const State* promise_;
 };
 
 void DestroyingWork::make_reason() noexcept {
@@ -56,7 +82,7 @@ void DestroyingWork::make_reason() noexcept {
 
 Job& adopt_or_drop(LoopState& loop, Job& job) {
   try {
-    return loop.owner->adopt(job, ++loop.births);
+    return loop.owner->adopt(job, ++loop.births, nullptr);
   } catch (...) {
     job.drop();
     throw;
@@ -66,7 +92,7 @@ Job& adopt_or_drop(LoopState& loop, Job& job) {
 void Continuation::leave_owner() noexcept {
   if (!linked()) return;
   unlink();
-  owner()->on_member_left();
+  if (owner() != nullptr) owner()->on_member_left();
 }
 
 void OwnedWait::join_current_owner(bool borrows) noexcept {
@@ -76,9 +102,23 @@ void OwnedWait::join_current_owner(bool borrows) noexcept {
 void OwnedWait::leave_owner() noexcept {
   if (!linked()) return;
   unlink();
-  if (!borrows_) return;
-  --owner()->borrowers_;
-  owner()->on_member_left();
+  if (std::exchange(borrows_, false)) owner()->remove_borrower();
+}
+
+// An inner owner counts as one borrower of the outer for as long as it has any.
+
+void Owner::add_borrower() noexcept {
+  for (Owner* each = this; each->borrowers_++ == 0 && each->outer() != nullptr;
+       each = each->outer())
+    each->as_wait_->borrows_ = true;
+}
+
+void Owner::remove_borrower() noexcept {
+  for (Owner* each = this; --each->borrowers_ == 0; each = each->outer()) {
+    while (!each->held_back_.empty()) current_loop->add_microtask(each->held_back_.pop_front());
+    each->on_member_left();
+    if (each->outer() == nullptr || !std::exchange(each->as_wait_->borrows_, false)) return;
+  }
 }
 
 Owner::Entered::Entered(Owner* owner) noexcept
@@ -99,8 +139,8 @@ void Owner::adopt(Continuation& continuation, std::uint64_t birth) noexcept {
   continuations_.push_back(continuation);
 }
 
-Job& Owner::adopt(Job& job, std::uint64_t birth) {
-  auto* owned = new OwnedJob(job);
+Job& Owner::adopt(Job& job, std::uint64_t birth, const State* promise) {
+  auto* owned = new OwnedJob(job, promise);
   adopt(static_cast<Continuation&>(*owned), birth);
   return *owned;
 }
@@ -108,8 +148,8 @@ Job& Owner::adopt(Job& job, std::uint64_t birth) {
 void Owner::adopt(OwnedWait& wait, bool borrows) noexcept {
   wait.owner_ = this;
   wait.borrows_ = borrows;
-  borrowers_ += borrows ? 1 : 0;
   waits_.push_back(wait);
+  if (borrows) add_borrower();
 }
 
 void Owner::bequeath_to(Owner* heir) noexcept {
@@ -124,10 +164,12 @@ void Owner::bequeath_to(Owner* heir) noexcept {
     if (heir != nullptr) heir->adopt(wait, wait.borrows_);
   }
   borrowers_ = 0;
+  current_loop->microtasks.splice(held_back_);
 }
 
 void Owner::DestroyWork::operator()(Owner* owner) const noexcept {
   owner->ended_ = true;
+  owner->as_wait_ = nullptr;
   owner->stop_winding_down();
   while (!owner->when_wound_down_.empty()) owner->when_wound_down_.pop_front().drop();
   if (current_loop != nullptr) owner->destroy_work();
@@ -151,6 +193,7 @@ void Owner::destroy_work() noexcept {
   Owner* outer = std::exchange(current_loop->owner, this);
   Continuation* spared = nullptr;
   if (is_running) spared = spare_running_captures();
+  spare_callers_of_running_code();
   while (!waits_.empty() || !continuations_.empty()) {
     cancel_waits();
     while (!waits_.empty()) {
@@ -162,7 +205,7 @@ void Owner::destroy_work() noexcept {
     }
     destroy_continuations();
   }
-  if (spared != nullptr) continuations_.push_back(*spared);
+  if (spared != nullptr && !spared->linked()) continuations_.push_back(*spared);
   current_loop->owner = outer;
   --entries_;
 }
@@ -178,13 +221,29 @@ Continuation* Owner::spare_running_captures() noexcept {
   return found;
 }
 
+// The running code may refer to the variables of those that await it, so they must outlast it.
+void Owner::spare_callers_of_running_code() noexcept {
+  if (current_loop->running_promise == nullptr || continuations_.empty()) return;
+  std::vector<const State*> promises{current_loop->running_promise};
+  std::unordered_set<const State*> found;
+  for (std::size_t index = 0; index < promises.size(); ++index) {
+    promises[index]->reactions().for_each([&](Job& reaction) {
+      if (Continuation* caller = reaction.as_continuation();
+          caller != nullptr && caller->owner() == this) {
+        if (caller->linked()) caller->unlink();
+        caller->owner_ = nullptr;
+        current_loop->doomed_callers->push_back(*caller);
+      }
+      if (const State* next = reaction.settles(); next != nullptr && found.insert(next).second)
+        promises.push_back(next);
+    });
+  }
+}
+
 void Owner::destroy_continuations() noexcept {
-  const DestroyingWork destroying;
   List<Continuation> doomed;
   doomed.splice(continuations_);
-  doomed.for_each([](Continuation& each) { each.withdraw(); });
-  doomed.sort([](const Continuation& a, const Continuation& b) { return a.birth > b.birth; });
-  while (!doomed.empty()) doomed.front().destroy();
+  destroy_youngest_first(doomed);
 }
 
 void Owner::wind_down(Job& done, Site site) noexcept {

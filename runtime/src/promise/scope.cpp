@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tickloop/detail/cancellation.hpp"
+#include "tickloop/detail/port.hpp"
 #include "tickloop/detail/process.hpp"
 
 namespace tickloop {
@@ -85,6 +86,10 @@ Scope::~Scope() {
     shared_->owner.reset();
     return;
   }
+  if (shared_->owner->has_borrowers() && detail::exiting_from_a_callback()) {
+    detail::leak(shared_);
+    return;
+  }
   {
     const detail::DestroyingWork destroying;
     cancel();
@@ -95,7 +100,7 @@ Scope::~Scope() {
 
 detail::Owner& Scope::owner() {
   if (!shared_->owner) {
-    shared_->owner.reset(new detail::Owner);
+    shared_->owner.reset(new detail::Owner(token(), nullptr));
     shared_->thread = &detail::current_loop;
   }
   if (shared_->thread != &detail::current_loop || detail::current_loop == nullptr)

@@ -1,5 +1,6 @@
 #include "tickloop/timeout.hpp"
 
+#include <stdexcept>
 #include <system_error>
 
 #include "loop/engine.hpp"
@@ -7,6 +8,15 @@
 
 namespace tickloop::detail {
 namespace {
+
+/// A stop goes down through nested calls on the stack.
+void check_nesting() {
+  constexpr int deepest = 4096;
+  int depth = 0;
+  for (const Owner* owner = current_loop->owner; owner != nullptr; owner = owner->outer()) ++depth;
+  if (depth >= deepest)
+    throw std::length_error("tickloop: with_timeout is nested more than 4,096 deep");
+}
 
 /// One `with_timeout`. It waits among the reactions of the work, and deletes itself at the end.
 class Timeout final : public Job, CancellableWait, public OnLoopHeap {
@@ -25,25 +35,36 @@ class Timeout final : public Job, CancellableWait, public OnLoopHeap {
   }
 
   void start(TimedWork work, const std::stop_token& stop) {
+    join_current_owner(false);
     if (work.start != nullptr) {
+      check_nesting();
       stop_work_ = std::stop_source();
-      work_owner_.reset(new Owner);
+      work_owner_.reset(new Owner(stop_work_.get_token(), this));
       const Owner::Entered entered(work_owner_.get());
       work.promise = work.start(work.callable, stop_work_.get_token(), site);
     }
     work_ = std::move(work.promise);
+    if (!CancellableWait::linked()) join_current_owner(false);
     timer_ = start_timer(Engine::current(), limit_, TaskInit([this] { give_up(ETIMEDOUT); }), site);
-    join_current_owner(false);
     listen(stop, site);
     work_->attach(*this);
     if (stop.stop_requested()) give_up(ECANCELED);
   }
 
   void run() override {
-    if (error_ == 0) finish();
+    if (error_ != 0) return;
+    if (work_owner_ && work_->rejected() && !work_owner_->quiet()) {
+      work_owner_->wind_down(wound_down_, site);
+      stop_what_is_left();
+    } else if (work_owner_ && work_owner_->has_borrowers()) {
+      work_owner_->after_borrowers(*this);
+    } else {
+      finish();
+    }
   }
   /// The work will never settle, so the time will run out.
   void drop() noexcept override {}
+  [[nodiscard]] const State* settles() const noexcept override { return result_.get(); }
   [[nodiscard]] const State* passes_value_to() const noexcept override {
     return work_owner_ ? nullptr : result_.get();
   }
@@ -77,13 +98,19 @@ class Timeout final : public Job, CancellableWait, public OnLoopHeap {
   /// The owner of the caller ends, and the work with it.
   void cancel() noexcept override {
     stop_listening();
+    if (work_.get() == nullptr) return;  // The work is on the stack, and `start` joins again.
+    work_->withdraw(*this);
     stop_work_.request_stop();
     work_owner_.reset();
     delete this;
   }
 
   void give_up(int error) noexcept {
-    if (error_ != 0 || work_->settled()) return;
+    if (error_ != 0) return;
+    if (work_->settled()) {
+      if (work_owner_ && work_owner_->has_borrowers()) stop_what_is_left();
+      return;
+    }
     error_ = error;
     if (!work_owner_) {
       finish();
@@ -93,6 +120,12 @@ class Timeout final : public Job, CancellableWait, public OnLoopHeap {
     const bool was_timing_out = std::exchange(current_loop->timing_out, error == ETIMEDOUT);
     std::stop_source(stop_work_).request_stop();
     current_loop->timing_out = was_timing_out;
+  }
+
+  /// The outcome is known, so nobody needs to hear how the rest of the work ends.
+  void stop_what_is_left() noexcept {
+    const DestroyingWork unwanted;
+    std::stop_source(stop_work_).request_stop();
   }
 
   void finish() noexcept {
@@ -106,7 +139,7 @@ class Timeout final : public Job, CancellableWait, public OnLoopHeap {
 
   [[nodiscard]] std::exception_ptr reason_for_giving_up() const noexcept {
     const auto what = [this] {
-      const std::string call = "with_timeout at " + to_string(site);
+      std::string call = "with_timeout at " + to_string(site);
       if (error_ == ECANCELED) return call;
       return call + " gave up after " + std::to_string(limit_ / std::chrono::microseconds(1)) +
              " us";

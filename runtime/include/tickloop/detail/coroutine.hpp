@@ -50,7 +50,7 @@ class Resumption : public Job {
                   "wherever the expression has a ?: or makes a lambda or an aggregate");
     coroutine_ = coroutine;
     site = origin;
-    return owned(loop, *this, coroutine.promise().birth);
+    return owned(loop, *this, coroutine.promise().birth, coroutine.promise().state());
   }
 
  private:
@@ -129,6 +129,7 @@ class FrameOf : public Frame {
   std::suspend_never initial_suspend() noexcept { return {}; }
   std::suspend_never final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { state_->reject(std::current_exception()); }
+  [[nodiscard]] const State* state() const noexcept { return state_.get(); }
 
  protected:
   Producer<StateOf<T>> state_{new StateOf<T>};

@@ -12,6 +12,7 @@
 
 namespace tickloop::detail {
 
+class Continuation;
 class Owner;
 class Probe;
 class State;
@@ -29,6 +30,11 @@ class Job : public Link {
   [[nodiscard]] virtual const char* describe() const noexcept { return "a promise handler"; }
   /// For a reaction that only passes a value on: the promise that gets it.
   [[nodiscard]] virtual const State* passes_value_to() const noexcept { return nullptr; }
+
+  /// The promise that its code goes on to settle, if that is known.
+  [[nodiscard]] virtual const State* settles() const noexcept { return passes_value_to(); }
+  /// Null unless it stands in for a job that has an owner.
+  [[nodiscard]] virtual Continuation* as_continuation() noexcept { return nullptr; }
 
   Site site;
 
@@ -72,6 +78,10 @@ struct LoopState {
   List<State> handled_late;
   /// The owner of the code that is running, if it has one.
   Owner* owner = nullptr;
+  /// The promise of the owned code that is running, and the code that waits for it and is to be
+  /// destroyed once it has returned.
+  const State* running_promise = nullptr;
+  List<Continuation>* doomed_callers = nullptr;
   /// Numbers coroutines and handlers in the order of their creation.
   std::uint64_t births = 0;
   /// The reason for a wait that ends because nobody wants it any more. It is never reported as

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <stop_token>
 #include <utility>
 
 #include "tickloop/detail/loop_state.hpp"
@@ -70,6 +71,11 @@ class OwnedWait : public Owned {
 
 class Owner final : public OnLoopHeap {
  public:
+  /// Once `stop` is requested, the code is held back while jobs borrow, since it would unwind under
+  /// them. `as_wait` stands for this among the waits of an outer owner, and may be null.
+  Owner(std::stop_token stop, OwnedWait* as_wait) noexcept
+      : stop_(std::move(stop)), as_wait_(as_wait) {}
+
   /// While this lives, `owner` is the owner of the running code. It may be null.
   class Entered {
    public:
@@ -91,13 +97,19 @@ class Owner final : public OnLoopHeap {
 
   void adopt(Continuation& continuation, std::uint64_t birth) noexcept;
   /// Gives a job that runs `job` with this entered. If that throws, `job` is untouched.
-  Job& adopt(Job& job, std::uint64_t birth);
+  Job& adopt(Job& job, std::uint64_t birth, const State* promise);
   /// Gives all the work to `heir`, or to nobody.
   void bequeath_to(Owner* heir) noexcept;
 
   /// For work that has been told to stop: queues `done` once it has ended. What is left after a
   /// second is destroyed. `done` is dropped if this owner ends first, and may be unlinked.
   void wind_down(Job& done, Site site) noexcept;
+  /// Queues `job` once no job borrows any more. There must be one that does.
+  void after_borrowers(Job& job) noexcept { held_back_.push_back(job); }
+  [[nodiscard]] bool has_borrowers() const noexcept { return borrowers_ != 0; }
+  [[nodiscard]] Owner* outer() const noexcept {
+    return as_wait_ != nullptr && as_wait_->linked() ? as_wait_->owner() : nullptr;
+  }
   [[nodiscard]] std::uint64_t running_birth() const noexcept { return running_birth_; }
   /// No code is left to run, and no job borrows from it.
   [[nodiscard]] bool quiet() const noexcept { return continuations_.empty() && borrowers_ == 0; }
@@ -123,7 +135,10 @@ class Owner final : public OnLoopHeap {
   [[nodiscard]] bool can_finish() const noexcept {
     return borrowers_ == 0 && (grace_is_over_ || continuations_.empty());
   }
+  void add_borrower() noexcept;
+  void remove_borrower() noexcept;
   Continuation* spare_running_captures() noexcept;
+  void spare_callers_of_running_code() noexcept;
   void cancel_waits() noexcept;
   void destroy_work() noexcept;
   void destroy_continuations() noexcept;
@@ -133,6 +148,9 @@ class Owner final : public OnLoopHeap {
   void check_winding_down() noexcept;
   void stop_winding_down() noexcept;
 
+  std::stop_token stop_;
+  OwnedWait* as_wait_;
+  List<Job> held_back_;
   List<Continuation> continuations_;
   List<OwnedWait> waits_;
   std::size_t borrowers_ = 0;
@@ -166,16 +184,18 @@ class DestroyingWork {
 };
 
 /// What to queue or attach in place of `job`. If that throws, `job` is untouched.
-[[gnu::always_inline]] inline Job& owned(LoopState& loop, Job& job, std::uint64_t birth) {
+[[gnu::always_inline]] inline Job& owned(LoopState& loop, Job& job, std::uint64_t birth,
+                                         const State* promise = nullptr) {
   if (loop.owner == nullptr) [[likely]]
     return job;
-  return loop.owner->adopt(job, birth);
+  return loop.owner->adopt(job, birth, promise);
 }
 
 /// For a job that must not be lost: without memory to adopt it, it goes without an owner.
-inline Job& owned_if_possible(LoopState& loop, Job& job, std::uint64_t birth) noexcept {
+inline Job& owned_if_possible(LoopState& loop, Job& job, std::uint64_t birth,
+                              const State* promise = nullptr) noexcept {
   try {
-    return owned(loop, job, birth);
+    return owned(loop, job, birth, promise);
   } catch (const std::bad_alloc&) {
     return job;
   }
@@ -184,7 +204,9 @@ inline Job& owned_if_possible(LoopState& loop, Job& job, std::uint64_t birth) no
 /// The same for the running job, which queues or attaches itself once more.
 inline Job& owned_again(Job& job) noexcept {
   LoopState& loop = *current_loop;
-  return loop.owner == nullptr ? job : owned_if_possible(loop, job, loop.owner->running_birth());
+  return loop.owner == nullptr
+             ? job
+             : owned_if_possible(loop, job, loop.owner->running_birth(), loop.running_promise);
 }
 
 Job& adopt_or_drop(LoopState& loop, Job& job);

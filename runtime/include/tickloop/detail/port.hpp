@@ -45,6 +45,8 @@ class Hold : public Link {
   virtual void wind_down() noexcept { end_with_loop(); }
   /// The last step of both, for one that is still attached: it may block until `deadline`.
   virtual void see_off(TimePoint /*deadline*/) noexcept {}
+  /// The process is exiting from the loop's thread, and the loop may never be destroyed.
+  virtual void on_exit() noexcept {}
   /// Whether something outside the loop can end its wait.
   [[nodiscard]] virtual bool has_outside_cause() const noexcept { return false; }
 
@@ -149,6 +151,11 @@ class Alarm : public Link {
  protected:
   ~Alarm() = default;
 };
+
+/// Whether a callback of this thread's loop has called `exit`.
+[[nodiscard]] bool exiting_from_a_callback() noexcept;
+/// From now on, `exit` calls `Hold::on_exit`.
+void watch_for_exit() noexcept;
 
 [[nodiscard]] TimePoint now_of(const Engine& engine) noexcept;
 [[nodiscard]] bool is_simulated(const Engine& engine) noexcept;

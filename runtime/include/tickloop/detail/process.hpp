@@ -1,6 +1,8 @@
 // The end of the process, and of the module that the library is linked into. Any thread.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <new>
 
@@ -17,8 +19,8 @@ void abort_unless_exiting(const char* what, const char* circumstance) noexcept;
 /// Keeps what `pointer` owns alive for good, and leaves `pointer` as it is.
 template <class T>
 void leak(const std::shared_ptr<T>& pointer) noexcept {
-  alignas(std::shared_ptr<T>) std::byte room[sizeof pointer];
-  ::new (room) std::shared_ptr<T>(pointer);
+  alignas(std::shared_ptr<T>) std::array<std::byte, sizeof pointer> room;
+  ::new (room.data()) std::shared_ptr<T>(pointer);
 }
 
 /// Keeps this code mapped after `dlclose`, for threads that cannot be waited for.

@@ -121,6 +121,7 @@ class Reaction final : public StateOf<U>, public Job {
     this->drop_producer();
   }
 
+  [[nodiscard]] const State* settles() const noexcept override { return this; }
   // A handler of errors that was attached for its own sake still waits for one.
   [[nodiscard]] const State* passes_value_to() const noexcept override {
     return requires { requires Step::keeps_value; } && this->handled() ? this : nullptr;
