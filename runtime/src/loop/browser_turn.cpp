@@ -48,11 +48,7 @@ class BrowserTurn final : public Turn {
     const Sources others = engine_.others_ready();
     if (others == 0) [[likely]] {
       next_ = urgent_streak_ = 0;
-      if (!engine_.has_task(Source::posted)) return false;
-      prepared_ = false;
-      std::size_t left = lookout_.anything_to_see() ? 1 : unlimited;
-      engine_.run_posts(left);
-      return true;
+      return run_from(Source::posted);
     }
     if (engine_.waiting(Source::posted) == 0) {
       if (others == bit_of(Source::io)) return run_io_alone();

@@ -93,7 +93,6 @@ void Checkpoint::queue_reports() {
 }
 
 void Checkpoint::make_queued_report() {
-  loop_.disturbed = true;  // `run_until` may have waited for this.
   if (queued_reports_.empty()) return;
   const Handle<State> rejected = std::move(queued_reports_.front());
   queued_reports_.pop_front();

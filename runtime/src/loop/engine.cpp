@@ -110,7 +110,6 @@ bool Engine::has_ready_work() const noexcept {
 void deadlines_changed(Queues& loop) noexcept { static_cast<Engine&>(loop).deadlines_changed(); }
 
 void QueuedImmediate::operator()() const {
-  engine->disturbed = true;
   --(engine->rules.phases ? engine->queued_immediates : engine->posted_callbacks);
   engine->source = engine->table.live(id) ? Source::immediate : Source::script;
   if (engine->table.live(id)) engine->table.run(id);

@@ -62,12 +62,8 @@ class Engine : public Queues {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  /// The engine of the calling thread, for a call that may change it.
-  static Engine& current() {
-    LoopState& loop = this_loop();
-    loop.disturbed = true;
-    return static_cast<Engine&>(loop);
-  }
+  /// The engine of the calling thread.
+  static Engine& current() { return static_cast<Engine&>(this_loop()); }
 
   RunResult run(const Slice& slice);
   void stop() noexcept;
@@ -81,7 +77,6 @@ class Engine : public Queues {
   }
   /// Tells those who follow the deadlines from outside the loop.
   void deadlines_changed() noexcept {
-    disturbed = true;
     if (probe != nullptr) [[unlikely]]
       probe->deadlines_changed();
     if (host_is_waiting) [[unlikely]]
@@ -155,11 +150,6 @@ class Engine : public Queues {
       probe->begin_task(from, task.site, task.stamp, never, thread);
     invoke(from, task.site, [&task] { task.run(); });
   }
-
-  /// Runs posted tasks, of which there is one, for as long as nothing else could come between two,
-  /// and counts `left` down. At zero it starts again with those that wait then, up to `refill`. No
-  /// checkpoint follows.
-  void run_posts(std::size_t& left, std::size_t refill = 0);
 
   /// Runs the next timer of a batch that has one. No checkpoint follows.
   void run_timer() {

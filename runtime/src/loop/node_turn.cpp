@@ -139,11 +139,7 @@ class NodeTurn final : public Turn {
       begin(std::min(waiting, most));
     }
     while (left_ > 0 && engine_.has_task(From)) {
-      if constexpr (From == Source::posted) {
-        // Turns that would have nothing but this step need not be gone through.
-        const std::size_t next_batch = std::min(most, engine_.options.phase_cap);
-        engine_.run_posts(left_, only_posts_exist() ? next_batch : 0);
-      } else if constexpr (From == Source::immediate) {
+      if constexpr (From == Source::immediate) {
         run_immediate();
       } else {
         --left_;
@@ -172,11 +168,6 @@ class NodeTurn final : public Turn {
     // If that was the last, Node 20 takes the immediates that have been set meanwhile for the rest.
     if (threw && left_ == 0 && !engine_.rules.batches && !std::exchange(check_restarted_, true))
       begin(engine_.waiting(Source::immediate));
-  }
-
-  [[nodiscard]] bool only_posts_exist() const noexcept {
-    return engine_.others_ready() == 0 && !engine_.has_deadline() && !engine_.frames.under_way() &&
-           !engine_.poller.watching() && !engine_.phase_hooks.any();
   }
 
   bool after_callback(bool batch_continues) {

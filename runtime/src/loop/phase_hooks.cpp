@@ -8,7 +8,7 @@
 namespace tickloop::detail {
 
 CallbackId PhaseHooks::add(TaskInit hook, Kind kind, Site site) {
-  engine_.note_work();
+  engine_.alert_host();
   hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
   return hooks_.emplace_back(engine_.table.add(hook, site, kind, true));
 }

@@ -26,7 +26,6 @@ bool Hold::out_of_reach(const char* what) const noexcept {
 
 void Hold::attach(Engine& engine, Site site, bool referenced) {
   check_thread_of(&engine);
-  engine.disturbed = true;
   engine_ = &engine;
   site_ = site;
   engine.holds.push_back(*this);

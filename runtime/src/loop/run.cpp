@@ -73,43 +73,6 @@ StopReason Engine::run_turns() {
   }
 }
 
-void Engine::run_posts(std::size_t& left, std::size_t refill) {
-  if (!free_running_ || slice_.end != never || probe != nullptr || checkpoint.has_work()) {
-    --left;
-    run_task(Source::posted);
-    return;
-  }
-  TaskQueue& local = queue(Source::posted);
-  Mailbox& mail = *mailbox;
-  source = Source::posted;
-  disturbed = false;
-  ++callbacks_run_;
-  std::size_t count = left;  // A copy, which can stay in a register.
-  const OnExit write_back([&] { left = count; });
-  const auto may_go_on = [&] {
-    if (disturbed || !mail.completions.quiet() || !mail.expiries.quiet()) return false;
-    if (count == 0) count = std::min(local.size() + mail.posts.backlog(), refill);
-    return count != 0;
-  };
-  try {
-    if (local.empty()) {
-      // While the inbox has tasks, nothing joins the local queue.
-      do {
-        --count;
-        mail.posts.take().run();
-      } while (may_go_on() && mail.posts.has_gathered());
-    } else {
-      do {
-        --count;
-        local.pop().run();
-      } while (may_go_on() && !local.empty());
-    }
-  } catch (...) {
-    ++exceptions;
-    hooks.report_error();
-  }
-}
-
 void Engine::stop() noexcept {
   stopping_ = watchful_ = true;
   mailbox->posts.set_stopped(true);

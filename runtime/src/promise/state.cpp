@@ -19,7 +19,7 @@ void State::reject(std::exception_ptr reason) noexcept {
   if (handled_ || current_loop == nullptr || reason_ == current_loop->unwanted) return;
   add_handle();
   current_loop->unhandled.push_back(*this);
-  current_loop->note_work();
+  current_loop->alert_host();
 }
 
 void State::throw_reason() const { std::rethrow_exception(reason_); }

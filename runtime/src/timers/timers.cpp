@@ -97,7 +97,6 @@ inline void Timers::arm_in_browser(TimerId id, Duration delay, TimePoint deadlin
 }
 
 void Timers::run_posted(TimerId id) {
-  loop_.disturbed = true;
   --loop_.posted_callbacks;
   loop_.source = table_.live(id) ? Source::timer : Source::script;
   if (!table_.live(id)) return;

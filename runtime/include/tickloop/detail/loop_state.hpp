@@ -49,17 +49,11 @@ void wake_host(LoopState& loop) noexcept;
 struct LoopState {
   void add_microtask(Job& job) noexcept {
     microtasks.push_back(job);
-    note_work();
+    alert_host();
   }
 
   void add_tick(Job& job) noexcept {
     ticks.push_back(job);
-    note_work();
-  }
-
-  /// For all work but a posted task.
-  void note_work() noexcept {
-    disturbed = true;
     alert_host();
   }
 
@@ -93,9 +87,6 @@ struct LoopState {
   bool timing_out = false;
   /// The monitor, if there is one.
   Probe* probe = nullptr;
-  /// Set by whatever a task does to the loop, other than posting. While it is clear, one posted
-  /// task can follow another with nothing to check between them.
-  bool disturbed = false;
   /// Between steps, a host may be about to wait on the loop's descriptor.
   bool host_is_waiting = false;
   /// Node 10 wraps an awaited promise in another.

@@ -46,7 +46,6 @@ struct Queues : LoopState {
     tasks.commit();
     if (to != Source::posted) {
       occupied |= bit_of(to);
-      disturbed = true;
     }
     alert_host();
   }

@@ -146,7 +146,7 @@ class State : public Link, public OnLoopHeap {
     if (!linked()) return;
     unlink();
     current_loop->microtasks.splice(reactions_);
-    current_loop->note_work();
+    current_loop->alert_host();
   }
 
  private:
