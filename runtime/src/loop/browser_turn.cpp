@@ -33,9 +33,6 @@ class BrowserTurn final : public Turn {
   static constexpr std::array rotation{Source::timer,   Source::input, Source::io,
                                        Source::pending, Source::close, Source::posted};
 
-  static constexpr auto after_io =
-      static_cast<std::size_t>(std::ranges::find(rotation, Source::io) - rotation.begin() + 1);
-
   /// In Chromium a timer that falls due queues behind the tasks that are already posted. So it does
   /// here, unless there are more than this: a backlog must not hold timers up.
   static constexpr std::size_t longest_head_start = 16;
@@ -51,20 +48,12 @@ class BrowserTurn final : public Turn {
       return run_from(Source::posted);
     }
     if (engine_.waiting(Source::posted) == 0) {
-      if (others == bit_of(Source::io)) return run_io_alone();
       if (others == bit_of(Source::timer) && head_start_ == 0) return run_timer_alone();
     }
     return choose_task();
   }
 
-  // These two do what `choose_task` would, where it has no choice.
-
-  bool run_io_alone() {
-    urgent_streak_ = 0;
-    if (!engine_.has_task(Source::io)) return false;
-    next_ = after_io;
-    return run_from(Source::io);
-  }
+  // This does what `choose_task` would, where it has no choice.
 
   bool run_timer_alone() {
     urgent_streak_ = 0;
