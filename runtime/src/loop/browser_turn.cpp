@@ -47,17 +47,7 @@ class BrowserTurn final : public Turn {
       next_ = urgent_streak_ = 0;
       return run_from(Source::posted);
     }
-    if (engine_.waiting(Source::posted) == 0) {
-      if (others == bit_of(Source::timer) && head_start_ == 0) return run_timer_alone();
-    }
     return choose_task();
-  }
-
-  // This does what `choose_task` would, where it has no choice.
-
-  bool run_timer_alone() {
-    urgent_streak_ = 0;
-    return run_timer();
   }
 
   [[gnu::noinline]] bool choose_task() {
