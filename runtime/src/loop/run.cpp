@@ -110,9 +110,9 @@ bool Engine::wait() {
                                describe("\nwaiting:", waiters_of(*this)));
     }
     if (clock.simulated()) {
-      sleeper.wait(sequencer.next_look(), slice_.real_end);
+      sleeper.wait(std::min(sequencer.next_look(), slice_.real_end));
     } else {
-      sleeper.wait(wake_time(), slice_.end);
+      sleeper.wait(std::min(wake_time(), slice_.end));
     }
   } else {
     sleeper.tidy();

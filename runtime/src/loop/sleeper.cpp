@@ -10,9 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
-/// While timers fall due at more than `dense_count` in a `window`, they are run a window at a time.
-constexpr Duration window = 500us;
-constexpr std::uint64_t dense_count = 100;
 /// How long the loop gives the pool's timer lane before it wakes by itself.
 constexpr Duration alarm_grace = 1ms;
 constexpr std::size_t many_operations = 16;
@@ -50,8 +47,7 @@ bool Sleeper::has_senders() const noexcept {
   return engine_.mailbox->senders.load(std::memory_order_relaxed) != 0;
 }
 
-void Sleeper::wait(TimePoint deadline, TimePoint limit) {
-  deadline = std::min(deadline, limit);
+void Sleeper::wait(TimePoint deadline) {
   const TimePoint tidy_time = tidy();
   if (mode_ == Wait::spin) {
     spin_to(std::min(deadline, tidy_time));
@@ -62,11 +58,7 @@ void Sleeper::wait(TimePoint deadline, TimePoint limit) {
     return;
   }
   const TimePoint now = SteadyClock::now();
-  if (mode_ != Wait::precise && deadline == engine_.timers.earliest() && timers_are_dense(now)) {
-    // The timer lane would double the wake-ups, to save less lateness than the window adds.
-    block(std::min(std::max(deadline, std::min({now + window, engine_.frames.due(), limit})),
-                   tidy_time));
-  } else if (deadline <= now + margin()) {
+  if (deadline <= now + margin()) {
     spin_to(deadline);
   } else {
     sleep(deadline - margin(), now, tidy_time);
@@ -77,16 +69,6 @@ void Sleeper::wait(TimePoint deadline, TimePoint limit) {
 Duration Sleeper::margin() const noexcept {
   if (mode_ == Wait::sleep) return 0us;
   return mode_ == Wait::precise ? 100us + 2 * wake_latency_ : wake_latency_;
-}
-
-bool Sleeper::timers_are_dense(TimePoint now) noexcept {
-  if (const Duration elapsed = now - window_start_; elapsed >= window) {
-    const std::uint64_t fired =
-        engine_.timers.fired() - std::exchange(fired_before_window_, engine_.timers.fired());
-    dense_ = fired > dense_count * static_cast<std::uint64_t>(elapsed / window);
-    window_start_ = now;
-  }
-  return dense_;
 }
 
 void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {

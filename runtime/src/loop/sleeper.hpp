@@ -13,8 +13,7 @@ class Sleeper {
 
   /// Returns when a task has arrived, at `deadline`, or once nothing keeps the loop alive. May
   /// return early.
-  /// `limit` is a deadline that is kept however dense the timers are.
-  void wait(TimePoint deadline, TimePoint limit);
+  void wait(TimePoint deadline);
 
   /// The next `wait` also ends if the last of the `Sender`s that there are now goes.
   void note_senders() noexcept { had_senders_ = has_senders(); }
@@ -43,7 +42,6 @@ class Sleeper {
   void sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time);
   void block(TimePoint latest);
   [[nodiscard]] Duration margin() const noexcept;
-  bool timers_are_dense(TimePoint now) noexcept;
 
   Engine& engine_;
   Inbox& expiries_;
@@ -55,9 +53,6 @@ class Sleeper {
   TimePoint tidied_at_;
   /// Three in four wake-ups for a deadline take longer than this.
   Duration wake_latency_ = std::chrono::microseconds(10);
-  TimePoint window_start_;
-  std::uint64_t fired_before_window_ = 0;
-  bool dense_ = false;
   bool had_senders_ = false;
 };
 

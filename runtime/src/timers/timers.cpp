@@ -217,7 +217,6 @@ void Timers::run_next() {
   const auto [deadline, id] = next();
   batch_earliest_ = deadline;
   set_again(id);  // First, so that a failure leaves the timer due.
-  ++fired_;
   if (list_ == TimerId{}) {
     pop_due();
   } else {

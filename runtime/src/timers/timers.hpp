@@ -46,8 +46,6 @@ class Timers {
 
   /// Whether any timer is set, referenced or not.
   [[nodiscard]] bool any() const noexcept { return count_ != 0; }
-  /// How many have run so far.
-  [[nodiscard]] std::uint64_t fired() const noexcept { return fired_; }
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
   /// As `earliest`, but counting the batch too.
   [[nodiscard]] TimePoint oldest_due() const noexcept {
@@ -107,7 +105,6 @@ class Timers {
   const TimeSource& clock_;
   Rules rules_;
   std::size_t count_ = 0;
-  std::uint64_t fired_ = 0;
   TimerQueue due_;
   /// How many at the front of `due_` have been fetched into the cache.
   std::size_t prefetched_ = 0;
