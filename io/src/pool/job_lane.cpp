@@ -55,26 +55,10 @@ void JobLane::drain() noexcept {
   thread_local Spinner spinner(true);
   do {
     do {
-      run_all(spinner.allowed());
+      while (PoolJob* job = pop()) run(*job);
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
   } while (has_jobs() && enlist_drainer());
-}
-
-// Each look at the queue takes a cache line from the loop that fills it. After a crowd of jobs more
-// are likely, so the next look is put off, and finds several.
-void JobLane::run_all(bool may_pause) noexcept {
-  constexpr std::size_t crowd = 8;
-  std::size_t in_a_row = 0;
-  std::int64_t next_look = 0;
-  while (true) {
-    const bool must_look = !has_ready_.load(std::memory_order_relaxed);
-    if (must_look && std::exchange(in_a_row, 0) >= crowd && may_pause) pause_until(next_look);
-    PoolJob* job = pop();
-    if (job == nullptr) return;
-    if (++in_a_row == crowd) next_look = cycles_after(std::chrono::microseconds(3));
-    run(*job);
-  }
 }
 
 void JobLane::run(PoolJob& job) noexcept {

@@ -39,7 +39,6 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   void add_drainer() noexcept;
   void serve() noexcept;
   void drain() noexcept;
-  void run_all(bool may_pause) noexcept;
   void run(PoolJob& job) noexcept;
   PoolJob* pop() noexcept;
   void take_incoming() noexcept;

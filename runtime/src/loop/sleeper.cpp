@@ -12,8 +12,6 @@ using SteadyClock = std::chrono::steady_clock;
 
 /// How long the loop gives the pool's timer lane before it wakes by itself.
 constexpr Duration alarm_grace = 1ms;
-constexpr std::size_t many_operations = 16;
-constexpr Duration completions_delay = 4us;
 /// Memory that is freed between two bursts would only be faulted in again.
 constexpr Duration tidy_delay = 250ms;
 
@@ -25,22 +23,9 @@ Sleeper::Sleeper(Engine& engine) noexcept
       mode_(engine.options.wait),
       spinner_(mode_ != Wait::sleep) {}
 
-bool Sleeper::roused() { return engine_.mailbox->completions.has_task() || roused_otherwise(); }
-
-bool Sleeper::roused_otherwise() {
-  return engine_.has_task(Source::posted) || expiries_.has_task() || !engine_.alive() ||
-         (had_senders_ && !has_senders());
-}
-
-// Each look at the completions takes a cache line from the worker that posts them. While it has
-// many more jobs to do, the first look is put off, so that one look finds several.
-bool Sleeper::spin_for_work() {
-  const std::int64_t first_look =
-      engine_.operations >= many_operations ? cycles_after(completions_delay) : 0;
-  return spinner_.spin([&] {
-    return (first_look == 0 || has_come(first_look) ? roused() : roused_otherwise()) ||
-           engine_.poller.poll();
-  });
+bool Sleeper::roused() {
+  return engine_.mailbox->completions.has_task() || engine_.has_task(Source::posted) ||
+         expiries_.has_task() || !engine_.alive() || (had_senders_ && !has_senders());
 }
 
 bool Sleeper::has_senders() const noexcept {
@@ -72,7 +57,8 @@ Duration Sleeper::margin() const noexcept {
 }
 
 void Sleeper::sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time) {
-  if (deadline > now + 50us && spin_for_work()) {
+  if (deadline > now + 50us &&
+      spinner_.spin([this] { return roused() || engine_.poller.poll(); })) {
     hear_bell();
     return;
   }

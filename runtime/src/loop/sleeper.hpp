@@ -35,8 +35,6 @@ class Sleeper {
 
  private:
   bool roused();
-  bool roused_otherwise();
-  bool spin_for_work();
   [[nodiscard]] bool has_senders() const noexcept;
   void spin_to(TimePoint deadline);
   void sleep(TimePoint deadline, TimePoint now, TimePoint tidy_time);

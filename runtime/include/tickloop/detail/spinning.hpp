@@ -64,8 +64,6 @@ class Spinner {
     return false;
   }
 
-  [[nodiscard]] bool allowed() const noexcept { return allowed_; }
-
  private:
   static constexpr Duration briefly = std::chrono::microseconds(5);
   static constexpr Duration for_an_answer = std::chrono::microseconds(30);
