@@ -8,7 +8,7 @@ find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 find_path(MOODYCAMEL_INCLUDE_DIR concurrentqueue/concurrentqueue.h REQUIRED)
 
 add_library(peers INTERFACE)
-target_include_directories(peers INTERFACE .)
+target_include_directories(peers INTERFACE . ${PROJECT_SOURCE_DIR}/runtime/src)
 target_include_directories(peers SYSTEM INTERFACE ${ASIO_INCLUDE_DIR} ${MOODYCAMEL_INCLUDE_DIR})
 target_link_libraries(peers INTERFACE ${UV_LIBRARY})
 # Asio 1.22 does not know that Clang has standard coroutines.

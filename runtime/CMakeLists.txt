@@ -6,7 +6,7 @@ target_link_libraries(tickloop_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_D
 if(TICKLOOP_ALLOW_GCC12)
   target_compile_definitions(tickloop_runtime PUBLIC TICKLOOP_ALLOW_GCC12)
 endif()
-# One translation unit, so that a turn inlines the inbox and the timers without link-time
+# One translation unit, so that a turn inlines the queues and the timers without link-time
 # optimisation, which would tie users to our compiler.
 set_target_properties(tickloop_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # GCC's budget for inlining is a share of the unit, and cold code would use it up.

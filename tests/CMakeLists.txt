@@ -16,7 +16,7 @@ target_link_libraries(ordering-runner PRIVATE ordering-interpreter)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp io/*.cpp ordering/*_test.cpp support/*.cpp)
 tickloop_program(tickloop-tests ${sources})
 target_compile_definitions(tickloop-tests PRIVATE ORDERING_CASES="${CMAKE_CURRENT_SOURCE_DIR}/ordering/cases")
-target_include_directories(tickloop-tests PRIVATE ${PROJECT_SOURCE_DIR}/io/src)
+target_include_directories(tickloop-tests PRIVATE ${PROJECT_SOURCE_DIR}/io/src ${PROJECT_SOURCE_DIR}/runtime/src)
 target_link_libraries(tickloop-tests PRIVATE ordering-interpreter GTest::gmock TBB::tbb)
 # Lets support/counters.cpp count the reads of std::chrono::steady_clock, and stand in for it.
 target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=epoll_wait)

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
-#include <tickloop/detail/descriptor.hpp>
+#include "base/descriptor.hpp"
 
 namespace lab {
 

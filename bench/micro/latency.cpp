@@ -2,6 +2,7 @@
 #include <atomic>
 #include <thread>
 
+#include "base/atomics.hpp"
 #include "micro/harness.hpp"
 
 namespace bench {

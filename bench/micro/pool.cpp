@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "lab/scratch_file.hpp"
 #include "micro/harness.hpp"
 

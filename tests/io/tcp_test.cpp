@@ -142,8 +142,7 @@ TEST(Lingering, AChildOfForkLeavesTheConnectionAndTheDescriptorToItsParent) {
 class Connecting : public testing::Test {
  protected:
   tl::Promise<tl::Stream> connect(std::vector<tl::detail::Endpoint> endpoints) {
-    return tl::detail::connect_to(tl::detail::engine_of(loop), {"host", 1}, std::move(endpoints),
-                                  {}, tl::Site::current());
+    return tl::detail::connect_to({"host", 1}, std::move(endpoints), {}, tl::Site::current());
   }
 
   tl::Loop loop;

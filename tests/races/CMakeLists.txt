@@ -1,7 +1,7 @@
 # The inbox's own sources, built alone: under the seeded scheduler, and on real threads. Each is also
 # built with one safeguard cut out, and must then fail.
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-set(inbox_sources inbox_consumer.cpp inbox_producer.cpp lane.cpp parker.cpp thread_lanes.cpp)
+set(inbox_sources inbox_consumer.cpp inbox_producer.cpp producer_queue.cpp mailbox.cpp parker.cpp thread_queues.cpp)
 
 # race_program(NAME SOURCES... [SCHEDULED] [MUTATE FILE FROM TO])
 function(race_program name)
@@ -18,14 +18,14 @@ function(race_program name)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${runtime}/${file})
   endif()
   list(TRANSFORM inbox_sources REPLACE ".+" "#include \"inbox/\\0\"" OUTPUT_VARIABLE includes)
-  list(APPEND includes "#include \"system/process.cpp\"")
+  list(APPEND includes "#include \"base/process.cpp\"")
   list(TRANSFORM race_UNPARSED_ARGUMENTS REPLACE ".+" "#include \"\\0\"")
   list(JOIN includes "\n" library)
   list(JOIN race_UNPARSED_ARGUMENTS "\n" program)
   file(CONFIGURE OUTPUT ${own}/all.cpp CONTENT "@library@\n@program@\n" @ONLY)
 
   add_executable(${name} ${own}/all.cpp)
-  target_include_directories(${name} PRIVATE ${own}/src ${own}/include
+  target_include_directories(${name} PRIVATE ${own}/src
     $<$<BOOL:${race_SCHEDULED}>:${CMAKE_CURRENT_SOURCE_DIR}/scheduled> .. ${runtime}/src ${runtime}/include)
   target_compile_features(${name} PRIVATE cxx_std_20)
   target_compile_options(${name} PRIVATE -O1)
@@ -39,8 +39,8 @@ function(race_test name expected)
 endfunction()
 
 set(scheduled races/interleavings.cpp races/scheduler.cpp SCHEDULED)
-set(real races/wake_ups.cpp system/sync.cpp)
-set(parker include/tickloop/detail/parker.hpp)
+set(real races/wake_ups.cpp base/atomics.cpp)
+set(parker src/inbox/parker.hpp)
 set(consumer src/inbox/inbox_consumer.cpp)
 
 race_program(interleavings ${scheduled})
@@ -50,13 +50,13 @@ race_test(NoWakeUpIsLostOnRealThreads "rounds passed" wake-ups 20000)
 
 race_program(no-second-look ${scheduled} MUTATE ${parker} "if (!has_work()) futex_wait" "(void)has_work, futex_wait")
 race_test(DroppingTheSecondLookIsCaught "a wake-up was lost" no-second-look 3000)
-race_program(no-horizon ${scheduled} MUTATE ${consumer} "has_task_below(horizon_)" "has_task_below(ticket_mask)")
-race_test(DroppingTheHorizonIsCaught "a task ran before" no-horizon 30000)
+race_program(no-ticket_snapshot ${scheduled} MUTATE ${consumer} "has_task_below(ticket_snapshot_)" "has_task_below(ticket_mask)")
+race_test(DroppingTheHorizonIsCaught "a task ran before" no-ticket_snapshot 30000)
 race_program(no-merge ${scheduled} MUTATE ${consumer} "std::ranges::make_heap(merge_, runs_later)" "(void)0")
 race_test(DroppingTheOrderAcrossProducersIsCaught "a task ran before" no-merge 3000)
-race_program(no-crowd-count ${scheduled} MUTATE ${consumer} "crowded_.fetch_add(1," "crowded_.store(0,")
-race_test(TakingALaterCrowdForOnesOwnIsCaught "a wake-up was lost" no-crowd-count 30000)
-race_program(no-ticket-check ${scheduled} MUTATE ${consumer} "= taken_ == horizon_" "= true")
+race_program(no-generation-count ${scheduled} MUTATE ${consumer} "waiting_for_room_.fetch_add(1," "waiting_for_room_.store(0,")
+race_test(TakingALaterCrowdForOnesOwnIsCaught "a wake-up was lost" no-generation-count 30000)
+race_program(no-ticket-check ${scheduled} MUTATE ${consumer} "= taken_ == ticket_snapshot_" "= true")
 race_test(UnwatchingALaneInAPostIsCaught "a task was lost|a wake-up was lost|a task ran before" no-ticket-check 30000)
 
 # The hunt is tuned for the store buffer of x86-64.

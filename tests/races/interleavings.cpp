@@ -6,7 +6,7 @@
 #include <string>
 
 #include "inbox/mailbox.hpp"
-#include "inbox/thread_lanes.hpp"
+#include "inbox/thread_queues.hpp"
 #include "races/scheduler.hpp"
 
 namespace {
@@ -43,14 +43,15 @@ class World {
       auto task = [this, &post, witness = std::shared_ptr<void>(nullptr, [&post](void*) {
                                   --post.alive;
                                 })] { run(post); };
-      const auto result = mailbox_->posts.post(std::move(task), {}, Admission::wait_if_full);
+      const auto result =
+          mailbox_->posts.post(tl::detail::TaskInit(std::move(task)), {}, Admission::wait_if_full);
       post.accepted = result == tl::PostResult::accepted;
       post.ended = ++time_;
-      // As if another thread took over, so that lanes change hands.
-      if (index % 5 == 4) tl::detail::retire_lanes();
+      // As if another thread took over, so that queues change hands.
+      if (index % 5 == 4) tl::detail::retire_queues();
     }
     // Here, and not at the thread's end, where the scheduler no longer holds it.
-    tl::detail::retire_lanes();
+    tl::detail::retire_queues();
   }
 
   void consume_until(const std::function<bool()>& done) {

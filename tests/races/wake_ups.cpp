@@ -65,8 +65,8 @@ int main(int argc, char** argv) {
       touch_ballast(round);
       round_begun.value.store(round, std::memory_order_release);
       dawdle(random.below(1500));
-      inbox.post([round] { round_done.value.store(round, std::memory_order_release); }, {},
-                 tl::detail::Admission::wait_if_full);
+      const auto finish = [round] { round_done.value.store(round, std::memory_order_release); };
+      inbox.post(tl::detail::TaskInit(finish), {}, tl::detail::Admission::wait_if_full);
       if (wait_for(round_done, round)) continue;
       std::printf("round %ld: a wake-up was lost\n", round);
       static_cast<void>(std::fflush(stdout));

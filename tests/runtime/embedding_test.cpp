@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/descriptor.hpp"
 #include "support/fixtures.hpp"
 #include "support/system_calls.hpp"
-#include "tickloop/detail/descriptor.hpp"
 
 namespace {
 

@@ -19,6 +19,8 @@
 
 #include "support/counters.hpp"
 
+#include "base/descriptor.hpp"
+
 namespace tl = tickloop;
 using namespace std::chrono_literals;
 using testing::AllOf;

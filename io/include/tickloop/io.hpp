@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "tickloop/combinators.hpp"
-#include "tickloop/detail/pool_job.hpp"
+#include "tickloop/detail/pool/cpu_work.hpp"
 #include "tickloop/file.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/promise.hpp"
@@ -23,6 +23,8 @@ namespace tickloop {
 class Io;
 
 namespace detail {
+
+class IoCore;
 
 const std::shared_ptr<IoCore>& core_of(const Io& io) noexcept;
 
@@ -95,9 +97,10 @@ class Io {
   template <std::invocable<Settled<std::string>> F>
   void read_file(std::filesystem::path path, F&& callback, ReadOptions options = {},
                  Site site = Site::current()) {
-    read_file_then(std::move(path),
-                   detail::share<Settled<std::string>>(site, std::forward<F>(callback)), options,
-                   site);
+    read_file_then(
+        std::move(path),
+        detail::to_shared_function<Settled<std::string>>(site, std::forward<F>(callback)), options,
+        site);
   }
 
   /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
@@ -118,7 +121,7 @@ class Io {
       const auto handled = spawn(call, site);
       if (!handled.settled())
         detail::Access::state(handled).observe(
-            *new detail::Keeper<decltype(call)>(site, std::move(call)));
+            *new detail::CallableKeeper<decltype(call)>(site, std::move(call)));
       return handled.then([] {}, site);
     };
     return detail::feed_chunks(core_, std::move(path), std::move(handle), options.chunk_bytes, stop,
@@ -193,10 +196,11 @@ class Io {
     static_assert(
         !detail::IsPromise<detail::OffloadResult<F, Args...>>,
         "a job runs off the loop thread, so it cannot be a coroutine or return a promise");
-    auto job = std::make_unique<detail::CpuJob<std::decay_t<F>, std::decay_t<Args>...>>(
+    auto work = std::make_unique<detail::CpuCall<std::decay_t<F>, std::decay_t<Args>...>>(
         std::forward<F>(callable), std::forward<Args>(args)...);
-    auto promise = job->make_promise();
-    submit(std::move(job), detail::Access::state(promise), stop, site);
+    using Result = detail::OffloadResult<F, Args...>;
+    auto promise = detail::Access::make<Promise<Result>>(new detail::StateOf<Result>);
+    submit(std::move(work), detail::Access::state(promise), stop, site);
     return promise;
   }
 
@@ -204,7 +208,7 @@ class Io {
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,
                       Site site);
-  void submit(std::unique_ptr<detail::PoolJob> job, detail::State& promise,
+  void submit(std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
               const std::stop_token& stop, Site site);
 
   std::shared_ptr<detail::IoCore> core_;

@@ -19,7 +19,7 @@
 namespace tickloop {
 
 namespace detail {
-class Fabric;
+class NetworkModel;
 }
 
 /// The one-way delay of a link. Each function throws `std::invalid_argument` for a time that is
@@ -124,7 +124,7 @@ class SimulatedNetwork {
   void set_handler(const std::string& host,
                    std::function<Promise<std::string>(std::string)> handler);
 
-  std::shared_ptr<detail::Fabric> fabric_;
+  std::shared_ptr<detail::NetworkModel> network_;
 };
 
 }  // namespace tickloop

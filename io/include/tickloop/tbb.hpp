@@ -9,7 +9,7 @@
 #include <memory>
 #include <utility>
 
-#include "tickloop/detail/arena.hpp"
+#include "tickloop/detail/pool/arena.hpp"
 #include "tickloop/worker_pool.hpp"
 
 namespace tickloop {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "files/file_job.hpp"
-#include "io_core.hpp"
+#include "pool/io_core.hpp"
 
 namespace tickloop {
 namespace detail {

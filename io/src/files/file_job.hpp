@@ -11,9 +11,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.hpp"
 #include "files/job_order.hpp"
-#include "tickloop/detail/descriptor.hpp"
-#include "tickloop/detail/pool_job.hpp"
+#include "pool/pool_job.hpp"
 #include "tickloop/file.hpp"
 
 namespace tickloop::detail {

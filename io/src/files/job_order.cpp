@@ -15,7 +15,7 @@ std::string key_of(const std::filesystem::path& path) {
 
 void JobOrder::Place::enter(std::shared_ptr<JobOrder> order) noexcept {
   order_ = std::move(order);
-  job_.hold_back();
+  job_.add_prerequisite();
   order_->waiting_.push_back(*this);
   order_->admit();
 }
@@ -51,7 +51,7 @@ void JobOrder::admit() noexcept {
     } else {
       ++readers_;
     }
-    waiting_.pop_front().job_.let_go();
+    waiting_.pop_front().job_.remove_prerequisite();
   }
 }
 

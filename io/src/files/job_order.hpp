@@ -8,7 +8,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "tickloop/detail/pool_job.hpp"
+#include "pool/pool_job.hpp"
 
 namespace tickloop::detail {
 

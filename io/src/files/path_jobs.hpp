@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "files/file_job.hpp"
-#include "files/reader_slots.hpp"
-#include "io_core.hpp"
+#include "files/file_queues.hpp"
+#include "pool/io_core.hpp"
 #include "tickloop/combinators.hpp"
 
 namespace tickloop::detail {
@@ -83,10 +83,10 @@ class OpenForReading final : public PathJob<File> {
 template <class Job, class... Args>
 auto start_on_path(IoCore& io, const std::stop_token& stop, Site site, std::filesystem::path path,
                    Args&&... args) {
-  io.check_thread();
+  io.check_usable();
   const int error = path_error(path);
   auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
-  if (error == 0) job->keep_order(io.path_orders().of(job->whole_path()));
+  if (error == 0) job->keep_order(FileQueues::of_this_loop().paths.of(job->whole_path()));
   return io.start_file_job(std::move(job), error, stop, site);
 }
 

@@ -48,7 +48,7 @@ void ReadFileThen::settle(const std::exception_ptr& reason) {
   }
   // A cancellation comes from inside another call, which must not run the user's code.
   auto report = [callback, reason] { callback({std::nullopt, reason}); };
-  this_loop().add_tick(*new CallableJob<decltype(report)>(site(), std::move(report)));
+  this_context().add_tick(*new CallableMicrotask<decltype(report)>(site(), std::move(report)));
 }
 
 }  // namespace tickloop::detail

@@ -4,12 +4,10 @@
 
 #include <algorithm>
 
-#include "io_core.hpp"
-
 namespace tickloop::detail {
 
 void ReaderSlots::Slot::enter(PoolJob& opening) {
-  ReaderSlots& slots = io_->reader_slots;
+  ReaderSlots& slots = *slots_;
   if (slots.waiting_.empty()) {
     rlimit descriptors{};
     getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -18,7 +16,7 @@ void ReaderSlots::Slot::enter(PoolJob& opening) {
     if (slots.taken_ >= slots.limit_) slots.watch_for_stall(opening.site());
   }
   opening_ = &opening;
-  opening.hold_back();
+  opening.add_prerequisite();
   slots.waiting_.push_back(*this);
   slots.admit();
 }
@@ -26,27 +24,26 @@ void ReaderSlots::Slot::enter(PoolJob& opening) {
 void ReaderSlots::Slot::withdraw() noexcept {
   if (!linked()) return;
   unlink();
-  io_->reader_slots.admit();
+  slots_->admit();
 }
 
 void ReaderSlots::Slot::leave() noexcept {
   withdraw();
   if (!std::exchange(taken_, false)) return;
-  --io_->reader_slots.taken_;
+  --slots_->taken_;
   note_progress();
-  io_->reader_slots.admit();
+  slots_->admit();
 }
 
-void ReaderSlots::Slot::note_progress() noexcept { io_->reader_slots.progressed_ = true; }
+void ReaderSlots::Slot::note_progress() noexcept { slots_->progressed_ = true; }
 
 void ReaderSlots::admit() noexcept {
   for (; !waiting_.empty() && taken_ < limit_; ++taken_) {
     Slot& slot = waiting_.pop_front();
     slot.taken_ = true;
-    slot.opening_->let_go();
+    slot.opening_->remove_prerequisite();
   }
-  if (waiting_.empty() && stall_timer_ != TimerId{})
-    clear_timer(*timer_loop_, std::exchange(stall_timer_, {}));
+  if (waiting_.empty() && stall_timer_ != TimerId{}) clear_timer(std::exchange(stall_timer_, {}));
 }
 
 void ReaderSlots::watch_for_stall(Site site) {
@@ -58,8 +55,7 @@ void ReaderSlots::watch_for_stall(Site site) {
     watch_for_stall(site);
     admit();
   };
-  timer_loop_ = &io_.live_engine();
-  stall_timer_ = start_timer(*timer_loop_, patience_, TaskInit(look), site);
+  stall_timer_ = start_timer(patience_, TaskInit(look), site);
 }
 
 }  // namespace tickloop::detail

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "tickloop/detail/pool_job.hpp"
+#include "pool/pool_job.hpp"
 
 namespace tickloop::detail {
 
@@ -16,7 +16,7 @@ class ReaderSlots {
  public:
   class Slot : public Link {
    public:
-    explicit Slot(std::shared_ptr<IoCore> io) noexcept : io_(std::move(io)) {}
+    explicit Slot(std::shared_ptr<ReaderSlots> slots) noexcept : slots_(std::move(slots)) {}
     ~Slot() { leave(); }
 
     /// Holds `opening` back until there is a slot.
@@ -29,25 +29,21 @@ class ReaderSlots {
    private:
     friend class ReaderSlots;
 
-    std::shared_ptr<IoCore> io_;
+    std::shared_ptr<ReaderSlots> slots_;
     PoolJob* opening_ = nullptr;
     bool taken_ = false;
   };
-
-  explicit ReaderSlots(IoCore& io) noexcept : io_(io) {}
 
  private:
   void admit() noexcept;
   void watch_for_stall(Site site);
 
-  IoCore& io_;
   List<Slot> waiting_;
   std::size_t taken_ = 0;
   std::size_t step_ = 0;
   std::size_t limit_ = 0;
   Duration patience_{};
   bool progressed_ = false;
-  Engine* timer_loop_ = nullptr;
   TimerId stall_timer_;
 };
 

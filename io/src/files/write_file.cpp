@@ -10,7 +10,7 @@
 #include <charconv>
 
 #include "files/attributes.hpp"
-#include "tickloop/detail/on_exit.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
 
 namespace tickloop::detail {
 namespace {

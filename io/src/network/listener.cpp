@@ -1,26 +1,26 @@
+#include "network/pending_reads.hpp"
 #include "network/socket.hpp"
-#include "network/takers.hpp"
-#include "tickloop/detail/port.hpp"
+#include "port/port.hpp"
 
 namespace tickloop {
 namespace detail {
 
-class ListenerCore final : public Hold,
+class ListenerCore final : public LoopResource,
                            PollableOwner,
-                           Giver,
+                           Readable,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
-  ListenerCore(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site)
+  ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)
       : address(acceptor->address), acceptor_(std::move(acceptor)) {
-    attach(engine, site, true);
+    attach(site, true);
     acceptor_->owner = this;
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
     if (stop.stop_requested())
-      return cancelled_at_once<Stream>([this] { return describe_taking(); });
+      return cancelled_at_once<Stream>([this] { return describe_reading(); });
     if (!acceptor_)
-      return fail_later<Stream>(failure_of(EBADF, [this] { return describe_taking(); }), site);
+      return fail_later<Stream>(failure_of(EBADF, [this] { return describe_reading(); }), site);
     accepts_.next();  // Clears away those that were given up on.
     acceptor_->set_site(site);
     schedule(site);
@@ -30,7 +30,7 @@ class ListenerCore final : public Hold,
   void release() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
-    clear_timer(*engine(), rest_);
+    clear_timer(rest_);
     accepts_.cancel_all();
     detach();
   }
@@ -38,12 +38,12 @@ class ListenerCore final : public Hold,
   [[nodiscard]] std::string describe() const override {
     return "listener on " + to_string(address);
   }
-  void end_with_loop() noexcept override { release(); }
+  void on_loop_destroyed() noexcept override { release(); }
 
   const Address address;
 
  private:
-  [[nodiscard]] std::string describe_taking() const override {
+  [[nodiscard]] std::string describe_reading() const override {
     return "accept on " + to_string(address);
   }
 
@@ -61,17 +61,17 @@ class ListenerCore final : public Hold,
 
   // Each accept is served in a task of its own, so that one which has lost a race takes nothing.
   void pump() {
-    Takers<Stream>::Taker* taker = acceptor_ && rest_ == TimerId{} ? accepts_.next() : nullptr;
-    if (taker == nullptr) return;
+    PendingReads<Stream>::Read* read = acceptor_ && rest_ == TimerId{} ? accepts_.next() : nullptr;
+    if (read == nullptr) return;
     std::unique_ptr<Socket> socket;
     const int error = acceptor_->accept(socket);
     if (error == EAGAIN) return;
     if (error != 0) {
       rest();
-      taker->fail(failure_of(error, [this] { return describe_taking(); }));
+      read->fail(failure_of(error, [this] { return describe_reading(); }));
       return;
     }
-    taker->give(make_stream(*engine(), std::move(socket), site()));
+    read->give(make_stream(std::move(socket), site()));
     if (!accepts_.empty()) schedule(site());
   }
 
@@ -82,17 +82,17 @@ class ListenerCore final : public Hold,
       rest_ = {};
       shared_from_this()->pump();
     };
-    rest_ = start_timer(*engine(), std::chrono::milliseconds(100), TaskInit(resume), site());
+    rest_ = start_timer(std::chrono::milliseconds(100), TaskInit(resume), site());
   }
 
   std::unique_ptr<Acceptor> acceptor_;
-  Takers<Stream> accepts_{*this};
+  PendingReads<Stream> accepts_{*this};
   bool scheduled_ = false;
   TimerId rest_;
 };
 
-Listener make_listener(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site) {
-  return Listener(std::make_shared<ListenerCore>(engine, std::move(acceptor), site));
+Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site) {
+  return Listener(std::make_shared<ListenerCore>(std::move(acceptor), site));
 }
 
 }  // namespace detail

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "tickloop/detail/process.hpp"
+#include "base/process.hpp"
 #include "tickloop/network.hpp"
 
 namespace tickloop::detail {
@@ -83,9 +83,7 @@ std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
           }};
 }
 
-class Engine;
-
-Stream make_stream(Engine& engine, std::unique_ptr<Socket> socket, Site site);
-Listener make_listener(Engine& engine, std::unique_ptr<Acceptor> acceptor, Site site);
+Stream make_stream(std::unique_ptr<Socket> socket, Site site);
+Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site);
 
 }  // namespace tickloop::detail

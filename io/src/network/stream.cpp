@@ -8,8 +8,8 @@ std::string to_string(const Address& address) {
   return (is_ipv6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
 }
 
-Stream detail::make_stream(Engine& engine, std::unique_ptr<Socket> socket, Site site) {
-  return Stream(std::make_shared<StreamCore>(engine, std::move(socket), site));
+Stream detail::make_stream(std::unique_ptr<Socket> socket, Site site) {
+  return Stream(std::make_shared<StreamCore>(std::move(socket), site));
 }
 
 Stream::Stream(const std::shared_ptr<detail::StreamCore>& core)

@@ -5,14 +5,14 @@
 
 namespace tickloop::detail {
 
-StreamCore::StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site)
+StreamCore::StreamCore(std::unique_ptr<Socket> socket, Site site)
     : socket_(std::move(socket)), peer_(socket_->address) {
-  attach(engine, site, false);
+  attach(site, false);
   socket_->owner = this;
 }
 
 std::string StreamCore::describe() const {
-  return reads_.empty() ? describe_writing() : describe_taking();
+  return reads_.empty() ? describe_writing() : describe_reading();
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
@@ -27,7 +27,7 @@ Promise<std::string> StreamCore::read(std::size_t most, const std::stop_token& s
   if (most == 0)
     throw std::invalid_argument("tickloop: a read of no bytes could not be told from the end");
   if (stop.stop_requested())
-    return cancelled_at_once<std::string>([this] { return describe_taking(); });
+    return cancelled_at_once<std::string>([this] { return describe_reading(); });
   if (closing_) return fail_later<std::string>(failure(EBADF, "read from"), site);
   reads_.next();  // Clears away those that were given up on.
   // Never served within this call: a busy peer could then keep a checkpoint going for ever.
@@ -111,7 +111,7 @@ bool StreamCore::may_have_input() const noexcept {
 }
 
 void StreamCore::serve_read() {
-  Takers<std::string>::Taker* read = reads_.next();
+  PendingReads<std::string>::Read* read = reads_.next();
   if (read == nullptr) return;
   std::array<char, 65'536> buffer;
   const Transfer got =
@@ -146,7 +146,7 @@ void StreamCore::update() noexcept {
 }
 
 TimePoint StreamCore::peers_time() const noexcept {
-  return socket_->is_real() ? std::chrono::steady_clock::now() : now_of(*engine());
+  return socket_->is_real() ? std::chrono::steady_clock::now() : loop_time();
 }
 
 [[gnu::noinline]] void StreamCore::linger() {
@@ -172,13 +172,12 @@ TimePoint StreamCore::peers_time() const noexcept {
 
 void StreamCore::look_again_later() {
   // A simulated clock would race through these timers while a real peer reads.
-  if (socket_->is_real() && is_simulated(*engine())) return;
+  if (socket_->is_real() && clock_is_simulated()) return;
   const auto look = [this] {
     linger_timer_ = {};
     on_ready();
   };
-  linger_timer_ = run_as_io_at(*engine(), later(now_of(*engine()), Lingering::interval),
-                               TaskInit(look), site());
+  linger_timer_ = run_as_io_at(later(loop_time(), Lingering::interval), TaskInit(look), site());
 }
 
 void StreamCore::tell_closers(int error) noexcept {
@@ -194,7 +193,7 @@ void StreamCore::tell_closers(int error) noexcept {
   }
 }
 
-void StreamCore::end_with_loop() noexcept {
+void StreamCore::on_loop_destroyed() noexcept {
   if (writes_.any_unsent() || socket_->inherited()) return shut(ECANCELED);
   // It is seen off once every other stream has ended, since its peer may be one of them.
   closing_ = true;
@@ -212,13 +211,13 @@ void StreamCore::end_with_loop() noexcept {
   shut(ECANCELED);
 }
 
-void StreamCore::see_off(TimePoint deadline) noexcept {
+void StreamCore::finish_closing(TimePoint deadline) noexcept {
   if (!lingering_) return;
   lingering_->finish_blocking(*socket_, writes_.bytes_sent(), deadline);
   shut(ECANCELED);
 }
 
-void StreamCore::on_exit() noexcept {
+void StreamCore::on_process_exit() noexcept {
   if (sent_end_ && socket_->is_real() && !socket_->inherited())
     lingering_->finish_blocking(*socket_, writes_.bytes_sent(), never);
 }
@@ -233,7 +232,7 @@ void StreamCore::on_exit() noexcept {
   reads_.cancel_all();
   writes_.fail_all(error);
   tell_closers(error);
-  clear_timer(*engine(), linger_timer_);
+  clear_timer(linger_timer_);
   detach();
 }
 

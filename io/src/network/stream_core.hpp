@@ -7,20 +7,20 @@
 #include <vector>
 
 #include "network/lingering.hpp"
+#include "network/pending_reads.hpp"
 #include "network/socket.hpp"
-#include "network/takers.hpp"
 #include "network/write_queue.hpp"
-#include "tickloop/detail/port.hpp"
+#include "port/port.hpp"
 
 namespace tickloop::detail {
 
-class StreamCore final : public Hold,
+class StreamCore final : public LoopResource,
                          PollableOwner,
-                         Giver,
+                         Readable,
                          WriteQueue::Writer,
                          public std::enable_shared_from_this<StreamCore> {
  public:
-  StreamCore(Engine& engine, std::unique_ptr<Socket> socket, Site site);
+  StreamCore(std::unique_ptr<Socket> socket, Site site);
 
   Promise<std::string> read(std::size_t most, const std::stop_token& stop, Site site);
   /// `ends` makes it a half-close.
@@ -32,20 +32,20 @@ class StreamCore final : public Hold,
 
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
   [[nodiscard]] std::string describe() const override;
-  void end_with_loop() noexcept override;
-  void see_off(TimePoint deadline) noexcept override;
-  void on_exit() noexcept override;
+  void on_loop_destroyed() noexcept override;
+  void finish_closing(TimePoint deadline) noexcept override;
+  void on_process_exit() noexcept override;
 
  private:
   [[nodiscard]] std::string describe(const char* operation) const;
-  [[nodiscard]] std::string describe_taking() const override { return describe("read from"); }
+  [[nodiscard]] std::string describe_reading() const override { return describe("read from"); }
   [[nodiscard]] std::string describe_writing() const override { return describe("write to"); }
   [[nodiscard]] std::exception_ptr failure(int error, const char* operation) const noexcept;
   void note_wait(Site site);
   void schedule();
 
   void on_ready() override;
-  void on_taker_gone() noexcept override { update(); }
+  void on_read_withdrawn() noexcept override { update(); }
   void on_write_cancelled() noexcept override { update(); }
   [[nodiscard]] bool may_have_input() const noexcept;
   void serve_read();
@@ -60,7 +60,7 @@ class StreamCore final : public Hold,
   void shut(int error) noexcept;
 
   std::unique_ptr<Socket> socket_;
-  Takers<std::string> reads_{*this};
+  PendingReads<std::string> reads_{*this};
   WriteQueue writes_{*this};
   /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
   int broken_ = 0;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "network/socket.hpp"
-#include "tickloop/detail/cancellation.hpp"
+#include "port/port.hpp"
 
 namespace tickloop::detail {
 

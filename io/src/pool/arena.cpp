@@ -1,4 +1,4 @@
-#include "tickloop/detail/arena.hpp"
+#include "tickloop/detail/pool/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
 
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "tickloop/detail/process.hpp"
+#include "base/process.hpp"
 #include "tickloop/tbb.hpp"
 
 namespace tickloop::detail {

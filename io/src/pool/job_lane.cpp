@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "tickloop/detail/spinning.hpp"
-#include "tickloop/detail/start_thread.hpp"
+#include "base/spinning.hpp"
+#include "base/start_thread.hpp"
 
 namespace tickloop::detail {
 
@@ -21,7 +21,7 @@ void JobLane::submit(PoolJob& job) noexcept {
   add_drainer();
 }
 
-bool JobLane::enlist_drainer() noexcept {
+bool JobLane::reserve_drainer() noexcept {
   std::uint64_t drainers = drainers_.load();
   while (drainers % one_drainer == 0 && drainers / one_drainer < limit_) {
     if (drainers_.compare_exchange_weak(drainers, drainers + one_drainer + one_searching))
@@ -31,7 +31,7 @@ bool JobLane::enlist_drainer() noexcept {
 }
 
 void JobLane::add_drainer() noexcept {
-  if (!enlist_drainer()) return;
+  if (!reserve_drainer()) return;
   try {
     threads_.wake(shared_from_this());
   } catch (...) {
@@ -58,7 +58,7 @@ void JobLane::drain() noexcept {
       while (PoolJob* job = pop()) run(*job);
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
-  } while (has_jobs() && enlist_drainer());
+  } while (has_jobs() && reserve_drainer());
 }
 
 void JobLane::run(PoolJob& job) noexcept {

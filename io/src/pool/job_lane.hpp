@@ -11,10 +11,10 @@
 #include <memory>
 #include <mutex>
 
+#include "base/atomics.hpp"
 #include "pool/lane_arena.hpp"
 #include "pool/own_threads.hpp"
-#include "tickloop/detail/pool_job.hpp"
-#include "tickloop/detail/sync.hpp"
+#include "pool/pool_job.hpp"
 
 namespace tickloop::detail {
 
@@ -35,7 +35,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   static constexpr std::uint64_t one_searching = 1;
   static constexpr std::uint64_t one_drainer = std::uint64_t{1} << 32;
 
-  bool enlist_drainer() noexcept;
+  bool reserve_drainer() noexcept;
   void add_drainer() noexcept;
   void serve() noexcept;
   void drain() noexcept;

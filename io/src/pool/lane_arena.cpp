@@ -5,9 +5,9 @@
 #include <thread>
 #include <vector>
 
-#include "tickloop/detail/loop_state.hpp"
-#include "tickloop/detail/on_exit.hpp"
-#include "tickloop/detail/process.hpp"
+#include "base/process.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+#include "tickloop/detail/promise/context.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -66,7 +66,7 @@ void LaneArena::run_here() {
   } call{work_, {}};
   const auto attempt = [](void* argument) {
     auto& [work, done] = *static_cast<Call*>(argument);
-    if (done.load() || current_loop != nullptr) return;
+    if (done.load() || current_context != nullptr) return;
     work();
     done.store(true);
   };
@@ -103,7 +103,7 @@ void LaneArena::take_offer() noexcept {
   std::shared_ptr<void> last;
   std::unique_lock lock(mutex_);
   --tasks_queued_;
-  if (offers_ != 0 && current_loop == nullptr) {
+  if (offers_ != 0 && current_context == nullptr) {
     --offers_;
     ++taken_;
     ++tasks_running_;

@@ -13,7 +13,7 @@
 #include <memory>
 #include <mutex>
 
-#include "tickloop/detail/arena.hpp"
+#include "tickloop/detail/pool/arena.hpp"
 
 namespace tickloop::detail {
 

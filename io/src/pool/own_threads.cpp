@@ -1,8 +1,8 @@
 #include "pool/own_threads.hpp"
 
-#include "tickloop/detail/process.hpp"
-#include "tickloop/detail/spinning.hpp"
-#include "tickloop/detail/start_thread.hpp"
+#include "base/process.hpp"
+#include "base/spinning.hpp"
+#include "base/start_thread.hpp"
 
 namespace tickloop::detail {
 

@@ -1,7 +1,7 @@
-#include "tickloop/detail/pool_job.hpp"
+#include "pool/pool_job.hpp"
 
-#include "io_core.hpp"
-#include "tickloop/detail/sync.hpp"
+#include "base/atomics.hpp"
+#include "pool/io_core.hpp"
 
 namespace tickloop::detail {
 
@@ -40,8 +40,9 @@ bool PoolJob::cancelled() const noexcept {
   return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0 || stop_requested();
 }
 
-void PoolJob::enlist(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site) {
-  attach(io.live_engine(), site, true);
+void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site) {
+  io.check_usable();
+  attach(site, true);
   io_ = &io;
   lane_ = lane;
   io.jobs.push_back(io_entry_);
@@ -51,8 +52,8 @@ void PoolJob::enlist(IoCore& io, PoolLane lane, const std::stop_token& stop, Sit
   join_queues();
 }
 
-void PoolJob::let_go() noexcept {
-  if (--holds_ != 0) return;
+void PoolJob::remove_prerequisite() noexcept {
+  if (--prerequisites_ != 0) return;
   prepare();
   begin(lane_);
   io_->lane(lane_).submit(*this);
@@ -79,11 +80,11 @@ void PoolJob::complete() {
 }
 
 void PoolJob::cancel() noexcept {
-  if (engine() == nullptr || cancellation_) return;
+  if (!attached() || cancellation_) return;
   // Whether a job has got anywhere is a matter of chance, which must not show on the simulated
   // clock.
-  const bool replayed = is_simulated(*engine());
-  if (current_loop->timing_out && !replayed &&
+  const bool replayed = clock_is_simulated();
+  if (current_context->timing_out && !replayed &&
       (progress_.load(std::memory_order_relaxed) & finished_bit) != 0)
     return;
   cancellation_ = cancellation_of([this] { return describe(); });
@@ -107,7 +108,7 @@ void PoolJob::cancel() noexcept {
     leave_queues();
   }
   if (!withdrawn) return;
-  if (engine() == nullptr) leave_io();
+  if (!attached()) leave_io();
   release();
   hand_back();
 }

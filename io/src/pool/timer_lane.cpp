@@ -10,25 +10,25 @@ TimerLane::TimerLane()
     : arena_([this] { serve(); }, 1, false),
       thread_("tickloop-timer", 1, [this] { arena_.run(nullptr); }) {}
 
-void TimerLane::ring_at(const Bell& bell, TimePoint deadline) {
+void TimerLane::signal_at(const DeadlineSignal& signal, TimePoint deadline) {
   std::unique_lock lock(mutex_);
   start();
-  auto& ring = bells_.try_emplace(&bell, rings_.end()).first->second;
-  if (ring == rings_.end()) ring = rings_.emplace(never, &bell);
-  move_ring(ring, deadline);
+  auto& entry = signals_.try_emplace(&signal, deadlines_.end()).first->second;
+  if (entry == deadlines_.end()) entry = deadlines_.emplace(never, &signal);
+  move_deadline(entry, deadline);
   wake_by(deadline, lock);
 }
 
-void TimerLane::move_ring(Rings::iterator& ring, TimePoint deadline) noexcept {
-  auto node = rings_.extract(ring);
+void TimerLane::move_deadline(Deadlines::iterator& entry, TimePoint deadline) noexcept {
+  auto node = deadlines_.extract(entry);
   node.key() = deadline;
-  ring = rings_.insert(std::move(node));
+  entry = deadlines_.insert(std::move(node));
 }
 
-void TimerLane::forget(const Bell& bell) noexcept {
+void TimerLane::forget(const DeadlineSignal& signal) noexcept {
   const std::scoped_lock lock(mutex_);
-  const auto known = bells_.extract(&bell);
-  if (known && known.mapped() != rings_.end()) rings_.erase(known.mapped());
+  const auto known = signals_.extract(&signal);
+  if (known && known.mapped() != deadlines_.end()) deadlines_.erase(known.mapped());
 }
 
 void TimerLane::hand_back_at(Operation& operation, TimePoint deadline) {
@@ -62,21 +62,21 @@ void TimerLane::serve() noexcept {
       changed_.wait_until(lock, TimePoint(wake_time_));
     }
   }
-  bells_.clear();
-  rings_.clear();
+  signals_.clear();
+  deadlines_.clear();
   expire(never);
 }
 
 TimePoint TimerLane::expire(TimePoint now) noexcept {
   for (; !in_flight_.empty() && in_flight_.top().deadline <= now; in_flight_.pop())
     in_flight_.top().operation->hand_back();
-  while (!rings_.empty() && rings_.begin()->first <= now) {
-    const auto [deadline, bell] = *rings_.begin();
-    move_ring(bells_.find(bell)->second, never);
-    bell->ring(deadline, now);
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    const auto [deadline, signal] = *deadlines_.begin();
+    move_deadline(signals_.find(signal)->second, never);
+    signal->send(deadline, now);
   }
   return std::min(in_flight_.empty() ? never : in_flight_.top().deadline,
-                  rings_.empty() ? never : rings_.begin()->first);
+                  deadlines_.empty() ? never : deadlines_.begin()->first);
 }
 
 void TimerLane::stop() noexcept {

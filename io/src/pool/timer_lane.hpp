@@ -13,7 +13,7 @@
 
 #include "pool/lane_arena.hpp"
 #include "pool/own_threads.hpp"
-#include "tickloop/detail/port.hpp"
+#include "port/port.hpp"
 
 namespace tickloop::detail {
 
@@ -21,10 +21,10 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
  public:
   TimerLane();
 
-  /// Rings `bell` at `deadline`, in place of its earlier deadline.
-  void ring_at(const Bell& bell, TimePoint deadline);
-  /// `bell` is not touched after this.
-  void forget(const Bell& bell) noexcept;
+  /// Sends `signal` at `deadline`, in place of its earlier deadline.
+  void signal_at(const DeadlineSignal& signal, TimePoint deadline);
+  /// `signal` is not touched after this.
+  void forget(const DeadlineSignal& signal) noexcept;
 
   /// Hands `operation` back at `deadline`. Those with equal deadlines keep their order.
   void hand_back_at(Operation& operation, TimePoint deadline);
@@ -47,16 +47,16 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   void serve() noexcept;
   TimePoint expire(TimePoint now) noexcept;
 
-  using Rings = std::multimap<TimePoint, const Bell*>;
-  void move_ring(Rings::iterator& ring, TimePoint deadline) noexcept;
+  using Deadlines = std::multimap<TimePoint, const DeadlineSignal*>;
+  void move_deadline(Deadlines::iterator& entry, TimePoint deadline) noexcept;
 
   LaneArena arena_;
   OwnThreads thread_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  /// Each bell has one ring, which is at `never` while it is not set.
-  Rings rings_;
-  std::unordered_map<const Bell*, Rings::iterator> bells_;
+  /// Each signal has one entry, which is at `never` while it is not set.
+  Deadlines deadlines_;
+  std::unordered_map<const DeadlineSignal*, Deadlines::iterator> signals_;
   std::priority_queue<InFlight> in_flight_;
   std::uint64_t next_order_ = 0;
   TimePoint wake_time_ = never;

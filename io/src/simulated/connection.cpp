@@ -43,14 +43,14 @@ std::optional<Duration> Reliable::retry() {
   if (!wanted()) return std::nullopt;
   if (policy_.retries-- > 0)
     return std::exchange(policy_.wait, std::min(policy_.wait * 2, longest_wait));
-  run_as_io_at(from.fabric.engine(), later(sent_at, policy_.wait),
+  run_as_io_at(later(sent_at, policy_.wait),
                TaskInit([keep = owner, call = on_timeout] { call(); }), site);
   return std::nullopt;
 }
 
 Connection::Connection(Host& client, Host& server, Site site)
-    : fabric_(client.fabric.shared_from_this()), site_(site), ends_{End{&client}, End{&server}} {
-  fabric_->connections.push_back(*this);
+    : network_(client.network.shared_from_this()), site_(site), ends_{End{&client}, End{&server}} {
+  network_->connections.push_back(*this);
 }
 
 std::unique_ptr<Socket> Connection::open(std::size_t side, Address peer) {
@@ -75,8 +75,8 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
   if (end.unread.empty())
     return {.error = end.peer_ended ? 0 : end.error != 0 ? end.error : EAGAIN};
   std::size_t count = std::min(room.size(), end.unread.size());
-  if (fabric_->random.chance(0.5)) count = 1 + fabric_->random.below(count);
-  if (const std::size_t freed = end.read_since_update + count; freed > fabric_->window() / 4) {
+  if (network_->random.chance(0.5)) count = 1 + network_->random.below(count);
+  if (const std::size_t freed = end.read_since_update + count; freed > network_->window() / 4) {
     transmit(side, 1 - side, {}, [this, side, freed](const std::string& /*none*/) {
       ends_[1 - side].unacknowledged -= freed;
       wake(1 - side);
@@ -95,7 +95,7 @@ Transfer Connection::send(std::size_t side, std::string_view bytes) {
   End& end = ends_[side];
   if (end.error != 0) return {.error = end.error};
   const std::size_t count =
-      std::min({bytes.size(), segment_size, fabric_->window() - end.unacknowledged});
+      std::min({bytes.size(), segment_size, network_->window() - end.unacknowledged});
   if (count == 0) {
     probe_if_stuck(side);
     return {.error = EAGAIN};
@@ -130,7 +130,7 @@ void Connection::close(std::size_t side, bool abort) noexcept {
 
 void Connection::transmit(std::size_t side, std::size_t waiter, std::string bytes,
                           std::function<void(std::string)> on_arrival) {
-  if (!fabric_->running()) return;
+  if (!network_->running()) return;
   auto packet =
       std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
   packet->bytes = std::move(bytes);
@@ -138,7 +138,7 @@ void Connection::transmit(std::size_t side, std::size_t waiter, std::string byte
   packet->owner = shared_from_this();
   packet->wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
   packet->on_timeout = [this, waiter] { fail(waiter, ETIMEDOUT); };
-  fabric_->send(std::move(packet));
+  network_->send(std::move(packet));
 }
 
 void Connection::send_segment(std::size_t side, std::string bytes) {
@@ -177,8 +177,8 @@ void Connection::send_reset(std::size_t side, bool answers) {
 void Connection::probe_if_stuck(std::size_t side) {
   End& end = ends_[side];
   const End& peer = ends_[1 - side];
-  const bool stuck =
-      end.error == 0 && end.unacknowledged == fabric_->window() && (peer.closed || peer.error != 0);
+  const bool stuck = end.error == 0 && end.unacknowledged == network_->window() &&
+                     (peer.closed || peer.error != 0);
   if (stuck && !std::exchange(end.probing, true))
     transmit(side, side, {},
              [this, side](const std::string& /*none*/) { send_reset(1 - side, true); });

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "network/socket.hpp"
-#include "simulated/fabric.hpp"
+#include "simulated/network_model.hpp"
 
 namespace tickloop::detail {
 
@@ -74,7 +74,7 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   void wake(std::size_t side) const;
   void wake_later(std::size_t side);
 
-  std::shared_ptr<Fabric> fabric_;
+  std::shared_ptr<NetworkModel> network_;
   Site site_;
   std::array<End, 2> ends_;
 };
@@ -110,7 +110,7 @@ class SimulatedAcceptor final : public Acceptor {
   ~SimulatedAcceptor() override;
 
   [[nodiscard]] bool may_have_input() const noexcept override {
-    return !waiting_.empty() || !fabric_->running();
+    return !waiting_.empty() || !network_->running();
   }
   int accept(std::unique_ptr<Socket>& accepted) override;
 
@@ -118,7 +118,7 @@ class SimulatedAcceptor final : public Acceptor {
   void wake_later() noexcept;
 
  private:
-  std::shared_ptr<Fabric> fabric_;
+  std::shared_ptr<NetworkModel> network_;
   Host& host_;
   std::deque<std::unique_ptr<Socket>> waiting_;
 };

@@ -1,7 +1,7 @@
 // A request and its reply, each one packet.
-#include "simulated/fabric.hpp"
-#include "tickloop/detail/cancellation.hpp"
-#include "tickloop/detail/descriptor.hpp"
+#include "base/descriptor.hpp"
+#include "port/port.hpp"
+#include "simulated/network_model.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -16,11 +16,10 @@ struct Call {
 class FetchTimeout final : public Attempt, public OnLoopHeap {
  public:
   FetchTimeout(Host& server, Resolver<std::string> resolver)
-      : fabric_(server.fabric.shared_from_this()),
+      : network_(server.network.shared_from_this()),
         server_(server),
-        engine_(fabric_->engine()),
         resolver_(std::move(resolver)) {
-    fabric_->attempts.push_back(*this);
+    network_->attempts.push_back(*this);
   }
   ~FetchTimeout() {
     if (linked()) unlink();
@@ -29,15 +28,14 @@ class FetchTimeout final : public Attempt, public OnLoopHeap {
   void fail(int error) noexcept override {
     Access::state(resolver_).reject(
         failure_of(error, [this] { return "fetch from " + server_.name; }));
-    clear_timer(engine_, timer);
+    clear_timer(timer);
   }
 
   TimerId timer;
 
  private:
-  std::shared_ptr<Fabric> fabric_;
+  std::shared_ptr<NetworkModel> network_;
   Host& server_;
-  Engine& engine_;
   Resolver<std::string> resolver_;
 };
 
@@ -52,7 +50,7 @@ class Reply final : public Packet {
     } else {
       call_.resolver.resolve(std::move(bytes));
     }
-    clear_timer(to.fabric.engine(), call_.timeout);
+    clear_timer(call_.timeout);
   }
 
   std::exception_ptr failure;
@@ -71,11 +69,11 @@ class Request final : public Packet {
     const Promise<std::string> answer =
         to.handler ? to.handler(std::move(bytes))
                    : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + to.name));
-    auto send = [fabric = to.fabric.shared_from_this(), reply = std::move(reply)](
+    auto send = [network = to.network.shared_from_this(), reply = std::move(reply)](
                     StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
       reply->failure = source.reason();
       if (source.fulfilled()) reply->bytes = source.take();
-      fabric->send(std::move(reply));
+      network->send(std::move(reply));
       sent.fulfil();
     };
     react<Promise<void>>(Access::state(answer), site, std::move(send));
@@ -89,20 +87,20 @@ class Request final : public Packet {
 
 Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Duration timeout,
                                  const std::stop_token& stop, Site site) {
-  Engine& engine = from.fabric.engine();
+  from.network.check_usable();
   const auto what = [name = to.name] { return "fetch from " + name; };
   if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
   Deferred<std::string> result = with_resolvers<std::string>();
   auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
   TimerId& timer = limit->timer;
-  timer = start_timer(engine, timeout,
-                      TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
-  cancel_on(stop, result.promise, what, [&engine, timer] { clear_timer(engine, timer); }, site);
+  timer =
+      start_timer(timeout, TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
+  cancel_on(stop, result.promise, what, [timer] { clear_timer(timer); }, site);
   if (!result.promise.settled()) {
     auto packet =
         std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});
     packet->bytes = std::move(request);
-    from.fabric.send(std::move(packet));
+    from.network.send(std::move(packet));
   }
   return std::move(result.promise);
 }

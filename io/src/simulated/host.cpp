@@ -1,24 +1,25 @@
 // A simulated host's `listen` and `connect`.
+#include "base/descriptor.hpp"
+#include "port/port.hpp"
 #include "simulated/connection.hpp"
-#include "tickloop/detail/cancellation.hpp"
-#include "tickloop/detail/descriptor.hpp"
 
 namespace tickloop::detail {
 namespace {
 
 /// A connect that is under way. It keeps the loop running, as the packets do not.
-class Handshake final : public Hold,
+class Handshake final : public LoopResource,
                         public Attempt,
                         public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(Host& client, Host& server, std::uint16_t port, Resolver<Stream> resolver, Site site)
-      : fabric_(client.fabric.shared_from_this()),
+      : network_(client.network.shared_from_this()),
         client_(client),
         server_(server),
         address_{server.name, port},
         resolver_(std::move(resolver)) {
-    attach(fabric_->engine(), site, true);
-    fabric_->attempts.push_back(*this);
+    network_->check_usable();
+    attach(site, true);
+    network_->attempts.push_back(*this);
   }
   ~Handshake() {
     if (Attempt::linked()) Attempt::unlink();
@@ -27,7 +28,7 @@ class Handshake final : public Hold,
   void start() { transmit(client_, server_, &Handshake::answer); }
 
   void fail(int error) noexcept override {
-    if (engine() == nullptr) return;
+    if (!attached()) return;
     detach();
     Access::state(resolver_).reject(failure_of(error, [this] { return describe(); }));
   }
@@ -35,19 +36,19 @@ class Handshake final : public Hold,
   [[nodiscard]] std::string describe() const override {
     return "connect to " + to_string(address_);
   }
-  void end_with_loop() noexcept override { fail(ECANCELED); }
+  void on_loop_destroyed() noexcept override { fail(ECANCELED); }
 
  private:
   void transmit(Host& from, Host& to, void (Handshake::*step)()) {
     constexpr Reliable::Policy linux_default{std::chrono::seconds(1), 6};
     auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
     packet->owner = shared_from_this();
-    packet->wanted = [this] { return engine() != nullptr || connection_; };
+    packet->wanted = [this] { return attached() || connection_; };
     packet->on_timeout = [this] { fail(ETIMEDOUT); };
     packet->on_arrival = [this, step](const std::string& /*none*/) {
-      if (engine() != nullptr || connection_) (this->*step)();
+      if (attached() || connection_) (this->*step)();
     };
-    fabric_->send(std::move(packet));
+    network_->send(std::move(packet));
   }
 
   // TCP's three packets.
@@ -63,7 +64,7 @@ class Handshake final : public Hold,
       return;
     }
     connection_ = std::make_shared<Connection>(client_, server_, site());
-    resolver_.resolve(make_stream(*engine(), connection_->open(0, address_), site()));
+    resolver_.resolve(make_stream(connection_->open(0, address_), site()));
     resolver_ = {};  // It would keep the promise, and so the stream, alive.
     detach();
     transmit(client_, server_, &Handshake::admit);
@@ -79,7 +80,7 @@ class Handshake final : public Hold,
     }
   }
 
-  std::shared_ptr<Fabric> fabric_;
+  std::shared_ptr<NetworkModel> network_;
   Host& client_;
   Host& server_;
   Address address_;
@@ -101,8 +102,7 @@ std::uint16_t Host::free_port() noexcept {
 }
 
 Listener Host::open_listener(const Address& address, Site site) {
-  Engine& engine = fabric.engine();
-
+  network.check_usable();
   if (address.host != name && address.host != "0.0.0.0" && address.host != "::") {
     throw os_error(EADDRNOTAVAIL, "listen on " + to_string(address) + ", which is neither \"" +
                                       name + "\" nor 0.0.0.0");
@@ -110,13 +110,13 @@ Listener Host::open_listener(const Address& address, Site site) {
   const std::uint16_t port = address.port != 0 ? address.port : free_port();
   if (port == 0 || acceptors.contains(port))
     throw os_error(EADDRINUSE, "listen on " + to_string(address));
-  return make_listener(engine, std::make_unique<SimulatedAcceptor>(*this, port), site);
+  return make_listener(std::make_unique<SimulatedAcceptor>(*this, port), site);
 }
 
 Promise<Stream> Host::open_stream(const Address& address, const std::stop_token& stop, Site site) {
   const auto what = [address] { return "connect to " + to_string(address); };
   if (stop.stop_requested()) return cancelled_at_once<Stream>(what);
-  Host* server = fabric.find_host(address.host);
+  Host* server = network.find_host(address.host);
   if (server == nullptr)
     return fail_later<Stream>(
         std::make_exception_ptr(os_error(EHOSTUNREACH, what() + ": unknown host")), site);
@@ -129,7 +129,7 @@ Promise<Stream> Host::open_stream(const Address& address, const std::stop_token&
 }
 
 SimulatedAcceptor::SimulatedAcceptor(Host& host, std::uint16_t port)
-    : fabric_(host.fabric.shared_from_this()), host_(host) {
+    : network_(host.network.shared_from_this()), host_(host) {
   address = {host.name, port};
   host.acceptors[port] = this;
 }
@@ -140,7 +140,7 @@ SimulatedAcceptor::~SimulatedAcceptor() {
 }
 
 int SimulatedAcceptor::accept(std::unique_ptr<Socket>& accepted) {
-  if (waiting_.empty()) return fabric_->running() ? EAGAIN : ENETDOWN;
+  if (waiting_.empty()) return network_->running() ? EAGAIN : ENETDOWN;
   accepted = std::move(waiting_.front());
   waiting_.pop_front();
   return 0;
@@ -152,7 +152,7 @@ void SimulatedAcceptor::add(std::unique_ptr<Socket> socket) {
 }
 
 void SimulatedAcceptor::wake_later() noexcept {
-  const auto wake = [fabric = fabric_, &host = host_, port = address.port] {
+  const auto wake = [network = network_, &host = host_, port = address.port] {
     if (host.acceptors.contains(port)) host.acceptors.at(port)->notify();
   };
   enqueue(Source::io, TaskInit(wake), Site());

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <list>
 
+#include "port/port.hpp"
 #include "tcp/tcp_socket.hpp"
-#include "tickloop/detail/cancellation.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -26,33 +26,33 @@ bool says_little(int error) noexcept {
 }
 
 /// It owns itself until it has settled its promise.
-class Connector final : public Hold, CancellableWait {
+class Connector final : public LoopResource, CancellableWait {
  public:
-  Connector(Engine& engine, Address address, std::vector<Endpoint> endpoints,
-            Resolver<Stream> resolver, const std::stop_token& stop, Site site)
+  Connector(Address address, std::vector<Endpoint> endpoints, Resolver<Stream> resolver,
+            const std::stop_token& stop, Site site)
       : address_(std::move(address)),
         endpoints_(std::move(endpoints)),
         resolver_(std::move(resolver)) {
-    attach(engine, site, true);
+    attach(site, true);
     join_current_owner(false);
     listen(stop, site);
   }
   Connector(const Connector&) = delete;
   Connector& operator=(const Connector&) = delete;
-  ~Connector() { clear_timer(*engine(), timer_); }
+  ~Connector() { clear_timer(timer_); }
 
   /// Throws the reason if nothing is left to try or to wait for.
   void try_next() {
-    clear_timer(*engine(), timer_);
+    clear_timer(timer_);
     bool dialled = false;
     while (!dialled && tried_ < endpoints_.size()) dialled = dial(endpoints_[tried_++]);
     if (attempts_.empty()) throw os_error(error_, describe());
     if (tried_ < endpoints_.size())
-      timer_ = start_timer(*engine(), attempt_delay, TaskInit([this] { go_on(); }), site());
+      timer_ = start_timer(attempt_delay, TaskInit([this] { go_on(); }), site());
   }
 
   [[nodiscard]] std::string describe() const override { return connecting_to(address_); }
-  void end_with_loop() noexcept override { cancel(); }
+  void on_loop_destroyed() noexcept override { cancel(); }
 
  private:
   struct Dialling final : PollableOwner {
@@ -91,8 +91,7 @@ class Connector final : public Hold, CancellableWait {
     }
     Dialling& attempt = attempts_.emplace_back();
     attempt.connector = this;
-    attempt.socket =
-        std::make_unique<TcpSocket>(*engine(), std::move(socket), endpoint.address(), site());
+    attempt.socket = std::make_unique<TcpSocket>(std::move(socket), endpoint.address(), site());
     attempt.socket->owner = &attempt;
     return true;
   }
@@ -110,7 +109,7 @@ class Connector final : public Hold, CancellableWait {
       return go_on();
     }
     const std::unique_ptr<Connector> self(this);
-    resolver_.resolve(make_stream(*engine(), std::move(attempt.socket), site()));
+    resolver_.resolve(make_stream(std::move(attempt.socket), site()));
   }
 
   Address address_;
@@ -126,13 +125,13 @@ class Connector final : public Hold, CancellableWait {
 
 std::string connecting_to(const Address& address) { return "connect to " + to_string(address); }
 
-Promise<Stream> connect_to(Engine& engine, const Address& address, std::vector<Endpoint> endpoints,
+Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
                            const std::stop_token& stop, Site site) {
   if (stop.stop_requested())
     return cancelled_at_once<Stream>([&] { return connecting_to(address); });
   alternate_families(endpoints);
   Deferred<Stream> result = with_resolvers<Stream>();
-  auto connector = std::make_unique<Connector>(engine, address, std::move(endpoints),
+  auto connector = std::make_unique<Connector>(address, std::move(endpoints),
                                                std::move(result.resolver), stop, site);
   try {
     connector->try_next();

@@ -4,8 +4,8 @@
 #include <stop_token>
 #include <string>
 
+#include "port/port.hpp"
 #include "tcp/endpoint.hpp"
-#include "tickloop/detail/port.hpp"
 
 namespace tickloop::detail {
 
@@ -13,7 +13,7 @@ std::string connecting_to(const Address& address);
 
 /// Tries the addresses in turn, the two families alternately. As RFC 8305 advises, it starts the
 /// next when one has failed or has been silent for 250 ms, and keeps the earlier ones going.
-Promise<Stream> connect_to(Engine& engine, const Address& address, std::vector<Endpoint> endpoints,
+Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
                            const std::stop_token& stop, Site site);
 
 }  // namespace tickloop::detail

@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "io_core.hpp"
+#include "pool/io_core.hpp"
 #include "tcp/connector.hpp"
 #include "tcp/endpoint.hpp"
 #include "tcp/tcp_socket.hpp"
@@ -30,7 +30,7 @@ class Resolve final : public PoolJobOf<Lookup> {
 }  // namespace detail
 
 Listener TcpNetwork::open_listener(const Address& address, Site site) {
-  detail::Engine& engine = io_->live_engine();
+  io_->check_usable();
   const auto check = [&](bool succeeded) {
     const int error = errno;
     if (!succeeded) throw detail::os_error(error, "listen on " + to_string(address));
@@ -52,22 +52,19 @@ Listener TcpNetwork::open_listener(const Address& address, Site site) {
   check(::listen(socket.get(), SOMAXCONN) == 0);
   check(getsockname(socket.get(), endpoint.get(), &endpoint.size) == 0);
   return detail::make_listener(
-      engine,
-      std::make_unique<detail::TcpAcceptor>(engine, std::move(socket), endpoint.address(), site),
-      site);
+      std::make_unique<detail::TcpAcceptor>(std::move(socket), endpoint.address(), site), site);
 }
 
 Promise<Stream> TcpNetwork::open_stream(const Address& address, const std::stop_token& stop,
                                         Site site) {
-  io_->check_thread();
-  detail::Engine& engine = io_->live_engine();
+  io_->check_usable();
   if (detail::Lookup numeric = detail::look_up(address, true); numeric.error == 0)
-    return detail::connect_to(engine, address, std::move(numeric.endpoints), stop, site);
-  const auto connect = [&engine, address, stop, site](detail::Lookup found) {
+    return detail::connect_to(address, std::move(numeric.endpoints), stop, site);
+  const auto connect = [address, stop, site](detail::Lookup found) {
     if (found.error != 0)
       throw detail::os_error(found.error,
                              detail::connecting_to(address) + ": " + found.explanation);
-    return detail::connect_to(engine, address, std::move(found.endpoints), stop, site);
+    return detail::connect_to(address, std::move(found.endpoints), stop, site);
   };
   return io_->start_file_job(std::make_unique<detail::Resolve>(address), 0, stop, site)
       .then(connect, site);

@@ -100,8 +100,7 @@ int TcpAcceptor::accept(std::unique_ptr<Socket>& accepted) {
     if (error == EAGAIN) readable_ = false;
     if (error != 0) return error;
     try {
-      accepted =
-          std::make_unique<TcpSocket>(*engine(), std::move(connection), peer.address(), site());
+      accepted = std::make_unique<TcpSocket>(std::move(connection), peer.address(), site());
       return 0;
     } catch (const std::system_error& failure) {
       return failure.code().value();

@@ -3,9 +3,9 @@
 
 #include <sys/epoll.h>
 
+#include "base/descriptor.hpp"
 #include "network/socket.hpp"
-#include "tickloop/detail/descriptor.hpp"
-#include "tickloop/detail/watcher.hpp"
+#include "port/port.hpp"
 
 namespace tickloop::detail {
 
@@ -13,14 +13,14 @@ namespace tickloop::detail {
 template <class Interface>
 class Polled : public Interface, public Watcher {
  public:
-  Polled(Engine& engine, Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
+  Polled(Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
     this->address = std::move(place);
-    start_watching(engine, socket_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
-                   site, false);
+    start_watching(socket_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
+                   false);
   }
 
   [[nodiscard]] bool may_have_input() const noexcept final { return readable_ || hung_up_; }
-  void set_site(Site site) noexcept final { Hold::set_site(site); }
+  void set_site(Site site) noexcept final { LoopResource::set_site(site); }
   [[nodiscard]] std::string describe() const final { return "socket " + to_string(this->address); }
 
  protected:

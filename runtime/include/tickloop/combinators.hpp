@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "tickloop/detail/combination.hpp"
+#include "tickloop/detail/promise/combination.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
@@ -57,7 +57,7 @@ struct HeldSources {
     }
   }
 
-  std::vector<Handle<State>, HeapAllocator<Handle<State>>> handles;
+  std::vector<Handle<PromiseState>, HeapAllocator<Handle<PromiseState>>> handles;
   Combination::Sources states;
 };
 
@@ -66,8 +66,8 @@ struct HeldSources {
 /// take a site, so its reactions go by the site of whatever queued before them.
 template <class Combine, class... P>
 auto over_arguments(const Combine& combine, P&&... promises) {
-  const std::array<State*, sizeof...(P)> sources{&Access::state(promises)...};
-  auto result = combine(std::span<State* const>(sources));
+  const std::array<PromiseState*, sizeof...(P)> sources{&Access::state(promises)...};
+  auto result = combine(std::span<PromiseState* const>(sources));
   (static_cast<void>(std::remove_cvref_t<P>(std::forward<P>(promises))), ...);
   return result;
 }
@@ -91,7 +91,7 @@ template <class Read, class T>
 using ReadAs = decltype(Read::of(std::declval<StateOf<T>&>()));
 
 template <class Read, class T, class R>
-Promise<R> gather_vector(Decider rule, std::span<State* const> sources, Site site) {
+Promise<R> gather_vector(Decider rule, std::span<PromiseState* const> sources, Site site) {
   return combine<R>(rule, sources, site,
                     []([[maybe_unused]] Inputs inputs, const auto* decider, StateOf<R>& result) {
                       if (decider != nullptr) {
@@ -108,7 +108,7 @@ Promise<R> gather_vector(Decider rule, std::span<State* const> sources, Site sit
 }
 
 template <class Read, class... T>
-auto gather_tuple(Decider rule, std::span<State* const> sources) {
+auto gather_tuple(Decider rule, std::span<PromiseState* const> sources) {
   using R = std::tuple<ReadAs<Read, T>...>;
   return combine<R>(rule, sources, Site(),
                     []([[maybe_unused]] Inputs inputs, const auto* decider, StateOf<R>& result) {
@@ -123,7 +123,7 @@ auto gather_tuple(Decider rule, std::span<State* const> sources) {
 }
 
 template <class T>
-Promise<T> first_of(Decider rule, std::span<State* const> sources, Site site) {
+Promise<T> first_of(Decider rule, std::span<PromiseState* const> sources, Site site) {
   return combine<T>(rule, sources, site,
                     [rule](Inputs inputs, const auto* decider, StateOf<T>& result) {
                       if (decider != nullptr) {

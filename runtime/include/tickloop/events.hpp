@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "tickloop/detail/invoke.hpp"
-#include "tickloop/options.hpp"
+#include "tickloop/detail/promise/invoke.hpp"
+#include "tickloop/site.hpp"
 
 namespace tickloop {
 
@@ -79,9 +79,10 @@ class EventTarget {
   template <class F>
   ListenerId add_event_listener(std::string type, F&& listener, ListenerOptions options = {},
                                 Site site = Site::current()) {
-    auto by_reference = [full = detail::ignoring<Event&>(std::forward<F>(listener))](
+    auto by_reference = [full = detail::with_optional_arguments<Event&>(std::forward<F>(listener))](
                             Event&& event) mutable { return full(event); };
-    return add(std::move(type), detail::share<Event>(site, std::move(by_reference)), options, site);
+    return add(std::move(type), detail::to_shared_function<Event>(site, std::move(by_reference)),
+               options, site);
   }
 
   /// A listener that is removed during a dispatch does not run in it.

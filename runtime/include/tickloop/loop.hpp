@@ -10,11 +10,16 @@
 #include <utility>
 #include <vector>
 
-#include "tickloop/detail/queues.hpp"
+#include "tickloop/callback_id.hpp"
+#include "tickloop/detail/promise/task.hpp"
 #include "tickloop/options.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
+#include "tickloop/rendering.hpp"
+#include "tickloop/running.hpp"
 #include "tickloop/sender.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/source.hpp"
 #include "tickloop/time.hpp"
 #include "tickloop/watch.hpp"
 
@@ -23,8 +28,8 @@ namespace tickloop {
 class Loop;
 
 namespace detail {
-class Engine;
-Engine& engine_of(const Loop& loop);
+class LoopParts;
+LoopParts& parts_of(const Loop& loop);
 
 // The arguments of the frame or idle callback that is running.
 TimePoint frame_time();
@@ -32,10 +37,9 @@ IdleDeadline idle_deadline();
 
 /// Makes a task of a callback whose argument is known only when it runs.
 template <auto Argument, class F>
-auto given(F&& callback, Site site) {
-  return [site, full = ignoring<decltype(Argument())>(std::forward<F>(callback))]() mutable {
-    static_cast<void>(call_once(site, full, Argument()));
-  };
+auto bind_late(F&& callback, Site site) {
+  return [site, full = with_optional_arguments<decltype(Argument())>(std::forward<F>(
+                    callback))]() mutable { static_cast<void>(call_once(site, full, Argument())); };
 }
 }  // namespace detail
 
@@ -93,8 +97,9 @@ class Loop {
   /// `std::system_error` if the descriptor is not open, or has a watch already.
   template <class F>
   Watch watch(int descriptor, Interest interest, F&& callback, Site site = Site::current()) {
-    static_cast<void>(own());
-    return {descriptor, interest, detail::share<Readiness>(site, std::forward<F>(callback)), site};
+    static_cast<void>(context());
+    return {descriptor, interest,
+            detail::to_shared_function<Readiness>(site, std::forward<F>(callback)), site};
   }
 
   // Time.
@@ -111,7 +116,7 @@ class Loop {
   /// Queues a task, as `postMessage` does. Says `closed` after `close()`.
   template <class F>
   PostResult post(F&& task, Site site = Site::current()) {
-    return own().post(std::forward<F>(task), site, detail::Admission::ignore_capacity);
+    return post_task(detail::TaskInit(std::forward<F>(task)), site);
   }
 
   /// As `scheduler.postTask`. A plain `post` is `user_visible`.
@@ -130,14 +135,12 @@ class Loop {
 
   template <class F>
   void queue_microtask(F&& callback, Site site = Site::current()) {
-    detail::Queues& queues = own();
-    queues.add_microtask(job(std::forward<F>(callback), site));
+    context().add_microtask(microtask(std::forward<F>(callback), site));
   }
 
   template <class F>
   void next_tick(F&& callback, Site site = Site::current()) {
-    detail::Queues& queues = own();
-    queues.add_tick(job(std::forward<F>(callback), site));
+    context().add_tick(microtask(std::forward<F>(callback), site));
   }
 
   /// The delay is rounded and clamped as the profile's engine does it.
@@ -161,7 +164,8 @@ class Loop {
   template <class F>
   CallbackId request_animation_frame(F&& callback, Site site = Site::current()) {
     return start_frame(
-        detail::TaskInit(detail::given<detail::frame_time>(std::forward<F>(callback), site)), site);
+        detail::TaskInit(detail::bind_late<detail::frame_time>(std::forward<F>(callback), site)),
+        site);
   }
 
   /// Runs when no task is ready. `callback` may take an `IdleDeadline`.
@@ -169,7 +173,7 @@ class Loop {
   CallbackId request_idle_callback(F&& callback, IdleOptions options = {},
                                    Site site = Site::current()) {
     return start_idle(
-        detail::TaskInit(detail::given<detail::idle_deadline>(std::forward<F>(callback), site)),
+        detail::TaskInit(detail::bind_late<detail::idle_deadline>(std::forward<F>(callback), site)),
         options, site);
   }
 
@@ -187,7 +191,7 @@ class Loop {
   /// `hook` ends each rendering step, and may take the frame's `TimePoint`. It asks for no frame.
   template <class F>
   void on_render(F&& hook, Site site = Site::current()) {
-    set_render_hook(detail::share<TimePoint>(site, std::forward<F>(hook)), site);
+    set_render_hook(detail::to_shared_function<TimePoint>(site, std::forward<F>(hook)), site);
   }
 
   /// Asks for one rendering step.
@@ -199,7 +203,7 @@ class Loop {
   /// Runs once, in the pending phase: the place for an I/O error that was known at once.
   template <class F>
   void queue_pending(F&& callback, Site site = Site::current()) {
-    own().enqueue(Source::pending, std::forward<F>(callback), site);
+    enqueue(Source::pending, detail::TaskInit(std::forward<F>(callback)), site);
   }
 
   /// Runs in each idle phase until cleared. While there is one, the loop never waits.
@@ -219,7 +223,7 @@ class Loop {
   /// Runs once, in the close phase.
   template <class F>
   void queue_close(F&& callback, Site site = Site::current()) {
-    own().enqueue(Source::close, std::forward<F>(callback), site);
+    enqueue(Source::close, detail::TaskInit(std::forward<F>(callback)), site);
   }
 
   // Native timers: exact to the nanosecond, never clamped, run in order of deadline.
@@ -258,20 +262,21 @@ class Loop {
 
   template <class F>
   void on_error(F&& hook, Site site = Site::current()) {
-    set_hook(Hook::error, detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+    set_hook(Hook::error,
+             detail::to_shared_function<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
   template <class F>
   void on_unhandled_rejection(F&& hook, Site site = Site::current()) {
     set_hook(Hook::unhandled_rejection,
-             detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+             detail::to_shared_function<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
   /// Called when a rejection that was reported as unhandled gets a handler after all.
   template <class F>
   void on_rejection_handled(F&& hook, Site site = Site::current()) {
     set_hook(Hook::rejection_handled,
-             detail::share<std::exception_ptr>(site, std::forward<F>(hook)));
+             detail::to_shared_function<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
   // Replay.
@@ -279,7 +284,7 @@ class Loop {
   /// Random numbers from the loop's seed.
   [[nodiscard]] Random& random();
   /// A fingerprint of the run so far, on the simulated clock: the queue and time of each task, the
-  /// order of pool jobs, each message of a simulated network, and each `note`.
+  /// order of pool microtasks, each message of a simulated network, and each `note`.
   [[nodiscard]] std::uint64_t digest() const;
   void note(std::string_view text);
 
@@ -292,39 +297,42 @@ class Loop {
   [[nodiscard]] std::vector<Waiter> waiters() const;
 
  private:
-  friend detail::Engine& detail::engine_of(const Loop& loop);
+  friend detail::LoopParts& detail::parts_of(const Loop& loop);
 
   enum class Hook : std::uint8_t { error, unhandled_rejection, rejection_handled };
 
-  [[nodiscard]] detail::Queues& own() const {
-    if (detail::current_loop != queues_) [[unlikely]] {
+  /// Throws on any thread but the loop's.
+  [[nodiscard]] detail::PromiseContext& context() const {
+    if (detail::current_context != context_) [[unlikely]]
       refuse_caller();
-    }
-    return *queues_;
+    return *context_;
   }
 
   [[noreturn]] void refuse_caller() const;
 
   template <class F>
-  static detail::Job& job(F&& callback, Site site) {
-    return *new detail::CallableJob<std::decay_t<F>>(site, std::forward<F>(callback));
+  static detail::Microtask& microtask(F&& callback, Site site) {
+    return *new detail::CallableMicrotask<std::decay_t<F>>(site, std::forward<F>(callback));
   }
 
-  void run_until_settled(detail::State& state, Site site);
+  void run_until_settled(detail::PromiseState& state, Site site);
   TimerId start_timeout(detail::TaskInit callback, Milliseconds delay, bool repeats, Site site);
   CallbackId start_immediate(detail::TaskInit callback, Site site);
   CallbackId start_frame(detail::TaskInit callback, Site site);
   CallbackId start_idle(detail::TaskInit callback, IdleOptions options, Site site);
   CallbackId start_hook(detail::TaskInit hook, bool idle_phase, Site site);
+  PostResult post_task(detail::TaskInit task, Site site);
   PostResult post_to(Source source, detail::TaskInit task, Site site);
+  void enqueue(Source source, detail::TaskInit task, Site site);
   void set_render_hook(std::function<void(TimePoint)> hook, Site site);
   TimerId start_after(detail::TaskInit callback, Duration delay, Site site);
   TimerId start_at(detail::TaskInit callback, TimePoint deadline, Site site);
   TimerId start_every(detail::TaskInit callback, Duration period, Missed missed, Site site);
   void set_hook(Hook hook, std::function<void(std::exception_ptr)> function);
 
-  /// Owned, and in truth a `detail::Engine`.
-  detail::Queues* queues_;
+  /// Owned, but left alone if the process exits while the loop is in use.
+  detail::LoopParts* parts_;
+  detail::PromiseContext* context_;
 };
 
 }  // namespace tickloop

@@ -15,7 +15,10 @@
 #include <vector>
 
 #include "tickloop/histogram.hpp"
-#include "tickloop/options.hpp"
+#include "tickloop/rendering.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/source.hpp"
+#include "tickloop/time.hpp"
 
 namespace tickloop {
 

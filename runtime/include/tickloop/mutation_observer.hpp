@@ -10,13 +10,13 @@
 #include <utility>
 #include <vector>
 
-#include "tickloop/detail/invoke.hpp"
-#include "tickloop/options.hpp"
+#include "tickloop/detail/promise/invoke.hpp"
+#include "tickloop/site.hpp"
 
 namespace tickloop {
 
 namespace detail {
-struct Observer;
+struct ObserverData;
 }
 
 /// Named strings whose changes can be observed.
@@ -39,7 +39,7 @@ class Attributes {
 
   std::map<std::string, std::string> values_;
   /// By order of creation. Some may be gone.
-  std::map<std::uint64_t, std::weak_ptr<detail::Observer>> observers_;
+  std::map<std::uint64_t, std::weak_ptr<detail::ObserverData>> observers_;
   std::size_t observers_after_sweep_ = 0;
 };
 
@@ -60,7 +60,7 @@ class MutationObserver {
   template <class F>
     requires(!std::is_same_v<std::remove_cvref_t<F>, MutationObserver>)
   explicit MutationObserver(F&& callback, Site site = Site::current()) {
-    create(detail::share<MutationRecords>(site, std::forward<F>(callback)));
+    create(detail::to_shared_function<MutationRecords>(site, std::forward<F>(callback)));
   }
   MutationObserver(MutationObserver&&) = default;
   MutationObserver& operator=(MutationObserver&&) = default;
@@ -73,7 +73,7 @@ class MutationObserver {
  private:
   void create(std::function<void(MutationRecords)> callback);
 
-  std::shared_ptr<detail::Observer> observer_;
+  std::shared_ptr<detail::ObserverData> observer_;
 };
 
 }  // namespace tickloop

@@ -7,9 +7,9 @@
 #include <utility>
 #include <variant>
 
-#include "tickloop/detail/coroutine.hpp"
-#include "tickloop/detail/gcc12.hpp"
-#include "tickloop/detail/reactions.hpp"
+#include "tickloop/detail/promise/coroutine.hpp"
+#include "tickloop/detail/promise/gcc12.hpp"
+#include "tickloop/detail/promise/reactions.hpp"
 
 namespace tickloop {
 
@@ -119,16 +119,17 @@ class Promise : public detail::PromiseTag {
     requires(!std::is_convertible_v<G, Site>)
   auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {
     return chain<Common<detail::HandlerValue<T, F>, G>, F, G>(
-        site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)),
-                           detail::ignoring<std::exception_ptr>(std::forward<G>(on_error))});
+        site, detail::Then{
+                  detail::value_handler<T>(std::forward<F>(handler)),
+                  detail::with_optional_arguments<std::exception_ptr>(std::forward<G>(on_error))});
   }
 
   /// JavaScript's `catch`. If `handler` returns nothing, the result is a `Promise<void>`.
   template <class F>
   auto catch_error(F&& handler, Site site = Site::current()) const& {
     return chain<Common<T, F>, F>(
-        site, detail::Then{detail::PassOn{},
-                           detail::ignoring<std::exception_ptr>(std::forward<F>(handler))});
+        site, detail::Then{detail::PassOn{}, detail::with_optional_arguments<std::exception_ptr>(
+                                                 std::forward<F>(handler))});
   }
 
   /// Calls `handler` either way, waits for its promise if it returns one, and keeps the outcome.

@@ -1,42 +1,30 @@
 // A promise that any thread can settle.
 #pragma once
 
-#include <atomic>
+#include <exception>
 #include <memory>
-#include <string>
 #include <type_traits>
 #include <utility>
 
-#include "tickloop/detail/port.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
 
 namespace detail {
 
-/// The loop's end of a remote resolver. It keeps the loop running, and itself alive, until it is
-/// let go.
-class Anchor : public Hold {
+/// What the copies of a `RemoteResolver` share.
+class RemotePromise;
+
+/// A value or a reason on its way to the loop.
+class RemoteOutcome {
  public:
-  virtual ~Anchor() = default;
-
-  /// Loop thread.
-  void moor(std::shared_ptr<Anchor> self, Site site);
-  /// Any thread. The task is not refused unless the loop is gone.
-  void post(TaskInit task) const;
-  /// Any thread: the last resolver is gone, unused.
-  void abandon(std::shared_ptr<Anchor> self) const noexcept;
-
-  [[nodiscard]] std::string describe() const override { return "RemoteResolver"; }
-  [[nodiscard]] bool has_outside_cause() const noexcept override { return true; }
-  void end_with_loop() noexcept override;
-
-  Producer<State> promise;
-
- private:
-  std::shared_ptr<Mailbox> mailbox_;
-  std::shared_ptr<Anchor> self_;
+  virtual ~RemoteOutcome() = default;
+  virtual void settle(PromiseState& promise) noexcept = 0;
 };
+
+std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, Site site);
+/// Any thread. Only the first call for one promise counts.
+void settle_remotely(RemotePromise* promise, std::unique_ptr<RemoteOutcome> outcome);
 
 }  // namespace detail
 
@@ -66,7 +54,7 @@ class RemoteResolver {
 
   template <class E>
   void reject(E&& error) const {
-    settle([reason = detail::to_reason(std::forward<E>(error))](detail::State& state) {
+    settle([reason = detail::to_reason(std::forward<E>(error))](detail::PromiseState& state) {
       state.reject(reason);
     });
   }
@@ -75,33 +63,20 @@ class RemoteResolver {
   template <class U>
   friend RemoteDeferred<U> with_remote_resolver(Site site);
 
-  struct Shared {
-    std::shared_ptr<detail::Anchor> anchor = std::make_shared<detail::Anchor>();
-    std::atomic<bool> claimed{false};
-
-    ~Shared() {
-      if (!claimed.load(std::memory_order_relaxed)) anchor->abandon(anchor);
-    }
-  };
-
   template <class F>
   void settle(F action) const {
-    if (!shared_) detail::misuse("this RemoteResolver is empty or moved from");
-    if (shared_->claimed.exchange(true, std::memory_order_relaxed)) return;
-    try {
-      const std::shared_ptr<detail::Anchor> anchor = shared_->anchor;
-      anchor->post(detail::TaskInit([anchor, action = std::move(action)]() mutable {
-        if (anchor->promise.get() != nullptr)
-          action(static_cast<detail::StateOf<T>&>(*anchor->promise));
-        anchor->end_with_loop();
-      }));
-    } catch (...) {
-      shared_->claimed.store(false, std::memory_order_relaxed);
-      throw;
-    }
+    struct Outcome final : detail::RemoteOutcome {
+      explicit Outcome(F&& given) : call(std::move(given)) {}
+      void settle(detail::PromiseState& promise) noexcept override {
+        call(static_cast<detail::StateOf<T>&>(promise));
+      }
+
+      F call;
+    };
+    detail::settle_remotely(shared_.get(), std::make_unique<Outcome>(std::move(action)));
   }
 
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<detail::RemotePromise> shared_;
 };
 
 template <class T>
@@ -115,10 +90,7 @@ template <class T = void>
 [[nodiscard]] RemoteDeferred<T> with_remote_resolver(Site site = Site::current()) {
   Deferred<T> local = with_resolvers<T>();
   RemoteDeferred<T> made{local.promise};
-  made.resolver.shared_ = std::make_shared<typename RemoteResolver<T>::Shared>();
-  const auto& anchor = made.resolver.shared_->anchor;
-  anchor->promise = detail::Producer<detail::State>(&detail::Access::state(local.promise));
-  anchor->moor(anchor, site);
+  made.resolver.shared_ = detail::make_remote_promise(detail::Access::state(local.promise), site);
   return made;
 }
 

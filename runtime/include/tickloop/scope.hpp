@@ -29,12 +29,12 @@ class Scope {
   /// As `tickloop::spawn`. `callable` may take the scope's token, to pass to each of its waits.
   template <class F>
   auto spawn(F&& callable, Site site = Site::current()) {
-    auto call = [full = detail::ignoring<std::stop_token>(std::forward<F>(callable)),
+    auto call = [full = detail::with_optional_arguments<std::stop_token>(std::forward<F>(callable)),
                  stop = token()]() mutable { return full(std::move(stop)); };
     using T = detail::Unwrapped<decltype(call())>;
     // The work may destroy the scope before it first waits.
     const std::shared_ptr<Shared> scope = shared_;
-    const detail::Owner::Entered entered(&owner());
+    const detail::EnteredOwner entered(&owner());
     Promise<T> promise = tickloop::spawn(std::move(call), site);
     track(scope, detail::Access::state(promise), site);
     return detail::PromiseFrom<T, F>(std::move(promise));
@@ -54,7 +54,7 @@ class Scope {
   class Member;
 
   detail::Owner& owner();
-  static void track(std::shared_ptr<Shared> scope, detail::State& work, Site site);
+  static void track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Site site);
 
   std::shared_ptr<Shared> shared_;
 };

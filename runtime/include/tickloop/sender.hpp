@@ -5,10 +5,15 @@
 #include <memory>
 #include <utility>
 
-#include "tickloop/detail/inbox.hpp"
-#include "tickloop/options.hpp"
+#include "tickloop/detail/promise/task.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/source.hpp"
 
 namespace tickloop {
+
+namespace detail {
+class Inbox;
+}
 
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
 /// runs first. A `Sender` may outlive its loop.
@@ -24,13 +29,13 @@ class Sender {
   /// `run` or for 2 s inside it. Unless the post is accepted, `task` is left untouched.
   template <class F>
   PostResult post(F&& task, Site site = Site::current()) const {
-    return send(std::forward<F>(task), site, detail::Admission::wait_if_full);
+    return send(detail::TaskInit(std::forward<F>(task)), site, /*may_wait=*/true);
   }
 
   /// As `post`, but says `full` where that would wait.
   template <class F>
   [[nodiscard]] PostResult try_post(F&& task, Site site = Site::current()) const {
-    return send(std::forward<F>(task), site, detail::Admission::refuse_if_full);
+    return send(detail::TaskInit(std::forward<F>(task)), site, /*may_wait=*/false);
   }
 
   /// For a real-time thread, which calls this once beforehand. From then on that thread's
@@ -44,10 +49,7 @@ class Sender {
 
   explicit Sender(std::shared_ptr<detail::Inbox> inbox) : inbox_(std::move(inbox)) {}
 
-  template <class F>
-  [[nodiscard]] PostResult send(F&& task, Site site, detail::Admission admission) const {
-    return inbox_ ? inbox_->post(std::forward<F>(task), site, admission) : PostResult::closed;
-  }
+  [[nodiscard]] PostResult send(detail::TaskInit task, Site site, bool may_wait) const;
 
   std::shared_ptr<detail::Inbox> inbox_;
 };

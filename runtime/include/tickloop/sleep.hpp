@@ -11,8 +11,8 @@ namespace tickloop {
 
 namespace detail {
 
-/// Runs `job` in a task, unless its owner ends first.
-void post_job(Job& job, Priority priority);
+/// Runs `microtask` in a task, unless its owner ends first.
+void post_owned(Microtask& microtask, Priority priority);
 
 }  // namespace detail
 
@@ -38,7 +38,7 @@ detail::PromiseFrom<T, F> post_task(F&& task, Priority priority = Priority::user
       resolver.reject(std::current_exception());
     }
   };
-  detail::post_job(*new detail::CallableJob<decltype(run)>(site, std::move(run)), priority);
+  detail::post_owned(*new detail::CallableMicrotask<decltype(run)>(site, std::move(run)), priority);
   return std::move(result.promise);
 }
 

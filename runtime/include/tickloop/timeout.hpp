@@ -14,21 +14,21 @@ namespace tickloop {
 namespace detail {
 
 /// Settles the result as the work has settled. Both have the same type.
-using PassOutcome = void (*)(State& work, State& result) noexcept;
+using PassOutcome = void (*)(PromiseState& work, PromiseState& result) noexcept;
 
 template <class T>
-void pass_outcome(State& work, State& result) noexcept {
+void pass_outcome(PromiseState& work, PromiseState& result) noexcept {
   pass_on(static_cast<StateOf<T>&>(work), static_cast<StateOf<T>&>(result));
 }
 
 /// The work of one `with_timeout`: a promise, or a function that starts it.
 struct TimedWork {
-  Handle<State> promise;
-  Handle<State> (*start)(void* callable, std::stop_token token, Site site) = nullptr;
+  Handle<PromiseState> promise;
+  Handle<PromiseState> (*start)(void* callable, std::stop_token token, Site site) = nullptr;
   void* callable = nullptr;
 };
 
-void start_timeout(TimedWork work, State& result, PassOutcome pass, Duration limit,
+void start_timeout(TimedWork work, PromiseState& result, PassOutcome pass, Duration limit,
                    const std::stop_token& stop, Site site);
 
 template <class T>
@@ -47,8 +47,8 @@ template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, const std::stop_token& stop = {},
                                        Site site = Site::current()) {
   const Promise<T> own = std::forward<P>(promise);
-  return detail::limit_time<T>({detail::Handle<detail::State>(&detail::Access::state(own))}, limit,
-                               stop, site);
+  return detail::limit_time<T>({detail::Handle<detail::PromiseState>(&detail::Access::state(own))},
+                               limit, stop, site);
 }
 
 /// Calls `start` with a token, which is stopped after `limit` or on `stop`. It then waits for the
@@ -71,7 +71,7 @@ detail::PromiseFrom<T, F> with_timeout(F&& start, Delay limit, const std::stop_t
     const Promise<T> work = spawn([kept = std::move(*static_cast<Callable*>(callable)),
                                    token = std::move(token)]() mutable { return kept(token); },
                                   origin);
-    return detail::Handle<detail::State>(&detail::Access::state(work));
+    return detail::Handle<detail::PromiseState>(&detail::Access::state(work));
   };
   return detail::limit_time<T>({.start = call, .callable = &own}, limit, stop, site);
 }

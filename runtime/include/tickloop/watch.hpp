@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "tickloop/options.hpp"
+#include "tickloop/site.hpp"
 
 namespace tickloop {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "loop/engine.hpp"
+#include "core/core.hpp"
 
 namespace tickloop {
 
@@ -138,16 +138,16 @@ class Dispatch {
 namespace {
 
 /// Calls one listener each time it runs, and has a checkpoint come before the next.
-class QueuedDispatch final : public Job, public OnLoopHeap {
+class QueuedDispatch final : public Microtask, public OnLoopHeap {
  public:
   QueuedDispatch(Event event, const std::shared_ptr<EventNode>& target, Site origin)
-      : Job(origin), dispatch_(std::move(event), target) {}
+      : Microtask(origin), dispatch_(std::move(event), target) {}
 
   void run() override {
     std::unique_ptr<QueuedDispatch> self(this);
     const EventNode::Listener listener = dispatch_.next();
     if (!listener.callback) return;
-    Engine::current().checkpoint.continue_with(*self.release());
+    this_core().dispatcher.checkpoint.continue_with(*self.release());
     listener.callback(dispatch_.event());
   }
   void drop() noexcept override { delete this; }
@@ -164,13 +164,13 @@ EventTarget* owner_of(const std::weak_ptr<EventNode>& weak) noexcept {
 /// As in the DOM, whoever dispatches does not see a listener's exception. A browser reports it at
 /// once, and Node in a `next_tick` callback.
 void report_listener_error(Site site) {
-  Engine& engine = Engine::current();
-  if (engine.hooks.error && !engine.rules.phases) {
-    engine.hooks.report_error();
+  Core& core = this_core();
+  if (core.dispatcher.hooks.error && !core.rules.phases) {
+    core.dispatcher.hooks.report_error();
     return;
   }
   auto rethrow = [error = std::current_exception()] { std::rethrow_exception(error); };
-  engine.add_tick(*new CallableJob<decltype(rethrow)>(site, std::move(rethrow)));
+  core.promises.add_tick(*new CallableMicrotask<decltype(rethrow)>(site, std::move(rethrow)));
 }
 
 }  // namespace
@@ -230,8 +230,8 @@ bool EventTarget::remove_event_listener(ListenerId id) {
 bool EventTarget::dispatch_event(const Event& event) {
   detail::Dispatch dispatch(event, node_);
   // What a listener starts does not belong to whoever dispatches.
-  std::optional<detail::Owner::Entered> no_owner;
-  if (detail::current_loop != nullptr) no_owner.emplace(nullptr);
+  std::optional<detail::EnteredOwner> no_owner;
+  if (detail::current_context != nullptr) no_owner.emplace(nullptr);
   for (auto listener = dispatch.next(); listener.callback; listener = dispatch.next()) {
     try {
       listener.callback(dispatch.event());
@@ -246,7 +246,7 @@ void EventTarget::queue_event(Event event, Site site) {
   auto task = [event = std::move(event), node = node_, site] {
     (new detail::QueuedDispatch(event, node, site))->run();
   };
-  detail::Engine::current().enqueue(Source::input, std::move(task), site);
+  detail::this_core().queues.push(Source::input, detail::TaskInit(std::move(task)), site);
 }
 
 }  // namespace tickloop

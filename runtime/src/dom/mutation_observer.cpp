@@ -1,13 +1,14 @@
 #include "tickloop/mutation_observer.hpp"
 
 #include <algorithm>
+#include <atomic>
 
-#include "loop/engine.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
 
 namespace tickloop {
 namespace detail {
 
-struct Observer {
+struct ObserverData {
   std::function<void(MutationRecords)> callback;
   std::uint64_t order;
   MutationRecords records;
@@ -15,17 +16,30 @@ struct Observer {
 
 namespace {
 
-class Delivery final : public Job, public OnLoopHeap {
+class Delivery;
+
+/// The delivery that is queued and has not begun.
+constinit thread_local Delivery* next_delivery = nullptr;
+
+/// The microtask that calls the observers which have records, in the order of their creation.
+class Delivery final : public Microtask, public OnLoopHeap {
  public:
-  using Job::Job;
+  using Microtask::Microtask;
+
+  static void add(std::uint64_t order, const std::weak_ptr<ObserverData>& observer, Site site) {
+    if (next_delivery == nullptr) {
+      next_delivery = new Delivery(site);
+      current_context->add_microtask(*next_delivery);
+    }
+    next_delivery->observers_[order] = observer;
+  }
 
   void run() override {
-    Engine& engine = Engine::current();
     std::unique_ptr<Delivery> self(this);
-    if (observers_.empty()) observers_.swap(engine.mutations.notified);
+    if (next_delivery == this) next_delivery = nullptr;
     // After an exception the other observers still come before any other microtask.
     const OnExit resume([&] {
-      if (!observers_.empty()) engine.microtasks.push_front(*self.release());
+      if (!observers_.empty()) current_context->microtasks.push_front(*self.release());
     });
     while (!observers_.empty()) {
       auto observer = observers_.extract(observers_.begin()).mapped().lock();
@@ -39,12 +53,12 @@ class Delivery final : public Job, public OnLoopHeap {
   }
 
   void drop() noexcept override {
-    Engine::current().mutations.notified.clear();
+    if (next_delivery == this) next_delivery = nullptr;
     delete this;
   }
 
  private:
-  Mutations::Observers observers_;
+  std::map<std::uint64_t, std::weak_ptr<ObserverData>> observers_;
 };
 
 }  // namespace
@@ -74,17 +88,17 @@ void Attributes::forget_gone_observers() {
 void Attributes::record(const std::string& name, Site site) {
   forget_gone_observers();
   for (const auto& [order, weak] : observers_) {
-    detail::Engine& engine = detail::Engine::current();
-    const auto observer = weak.lock();
-    observer->records.push_back({this, name, get(name)});
-    if (engine.mutations.notified.empty()) engine.add_microtask(*new detail::Delivery(site));
-    engine.mutations.notified[order] = weak;
+    detail::Delivery::add(order, weak, site);
+    weak.lock()->records.push_back({this, name, get(name)});
   }
 }
 
 void MutationObserver::create(std::function<void(MutationRecords)> callback) {
-  const std::uint64_t order = detail::Engine::current().mutations.observers_made++;
-  observer_ = std::make_shared<detail::Observer>(detail::Observer{std::move(callback), order});
+  static_cast<void>(detail::this_context());
+  static std::atomic<std::uint64_t> observers_made{0};
+  const std::uint64_t order = observers_made.fetch_add(1, std::memory_order_relaxed);
+  observer_ =
+      std::make_shared<detail::ObserverData>(detail::ObserverData{std::move(callback), order});
 }
 
 void MutationObserver::observe(Attributes& target) {
@@ -94,8 +108,8 @@ void MutationObserver::observe(Attributes& target) {
 
 void MutationObserver::disconnect() {
   // Targets know an observer only by a weak pointer, so a new one is known to none.
-  observer_ =
-      std::make_shared<detail::Observer>(detail::Observer{observer_->callback, observer_->order});
+  observer_ = std::make_shared<detail::ObserverData>(
+      detail::ObserverData{observer_->callback, observer_->order});
 }
 
 MutationRecords MutationObserver::take_records() { return std::exchange(observer_->records, {}); }

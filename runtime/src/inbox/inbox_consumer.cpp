@@ -3,14 +3,14 @@
 #include <climits>
 #include <thread>
 
+#include "inbox/inbox.hpp"
 #include "inbox/mailbox.hpp"
-#include "tickloop/detail/inbox.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-constexpr auto runs_later = [](const Lane* left, const Lane* right) {
-  return left->next_ticket() > right->next_ticket();
+constexpr auto runs_later = [](const ProducerQueue* left, const ProducerQueue* right) {
+  return left->front_ticket() > right->front_ticket();
 };
 
 /// Producers that wait are woken after this many tasks, so that each wake-up finds real room.
@@ -31,36 +31,37 @@ Inbox::Inbox(Mailbox& mailbox, std::size_t capacity)
 
 Inbox::~Inbox() {
   discard();
-  while (const Lane* lane = vacant_.pop()) delete lane;
+  while (const ProducerQueue* queue = vacant_.pop()) delete queue;
 }
 
-void Inbox::adopt_lanes() noexcept {
+void Inbox::watch_joining_queues() noexcept {
   if (joining_.load(std::memory_order_relaxed) == nullptr) return;
-  Lane* lane = joining_.exchange(nullptr, std::memory_order_acquire);  // Partner: `call_attention`.
-  for (; lane != nullptr; lane = lane->next_joining) {
-    if (lane->linked()) lane->unlink();
-    lane->empty_looks = 0;
-    watched_.push_back(*lane);
+  ProducerQueue* queue =
+      joining_.exchange(nullptr, std::memory_order_acquire);  // Partner: `ask_to_be_watched`.
+  for (; queue != nullptr; queue = queue->next_joining) {
+    if (queue->linked()) queue->unlink();
+    queue->empty_looks = 0;
+    watched_.push_back(*queue);
   }
 }
 
-// A post looks at its lane's attention after it has taken its ticket. So one with a ticket beyond
-// the first horizon after the lane began to fade will see that, and the lane can go unwatched once
-// every ticket below that horizon has been taken.
-void Inbox::stop_watching_if_idle(Lane& lane, bool no_ticket_missing) noexcept {
-  using enum Lane::Attention;
+// A post looks at its queue's attention after it has taken its ticket. So one with a ticket beyond
+// the first snapshot after the queue began to fade will see that, and the queue can go unwatched
+// once every ticket below that snapshot has been taken.
+void Inbox::stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) noexcept {
+  using enum ProducerQueue::Attention;
   constexpr std::uint32_t looks_until_fading = 2;
-  if (++lane.empty_looks == looks_until_fading) {
-    lane.attention.store(fading, std::memory_order_seq_cst);  // Partner: `post`.
-  } else if (lane.empty_looks >= looks_until_fading + 2 && no_ticket_missing) {
-    lane.empty_looks = 0;
-    Lane::Attention expected = fading;
-    // Partner: `call_attention`, which writes `next_joining` again.
-    if (!lane.attention.compare_exchange_strong(expected, unwatched, std::memory_order_release,
-                                                std::memory_order_relaxed))
+  if (++queue.empty_looks == looks_until_fading) {
+    queue.attention.store(fading, std::memory_order_seq_cst);  // Partner: `post`.
+  } else if (queue.empty_looks >= looks_until_fading + 2 && no_ticket_missing) {
+    queue.empty_looks = 0;
+    ProducerQueue::Attention expected = fading;
+    // Partner: `ask_to_be_watched`, which writes `next_joining` again.
+    if (!queue.attention.compare_exchange_strong(expected, unwatched, std::memory_order_release,
+                                                 std::memory_order_relaxed))
       return;
-    lane.unlink();
-    unwatched_.push_back(lane);
+    queue.unlink();
+    unwatched_.push_back(queue);
   }
 }
 
@@ -69,26 +70,27 @@ void Inbox::stop_watching_if_idle(Lane& lane, bool no_ticket_missing) noexcept {
 void Inbox::let_writers_get_ahead() noexcept {
   constexpr std::size_t small_batch = 1024;
   const std::size_t waiting = backlog();
-  if (waiting >= 2 && waiting < small_batch) linger_.if_it_pays([this] { return backlog(); }, 64);
+  if (waiting >= 2 && waiting < small_batch) pause_.if_it_pays([this] { return backlog(); }, 64);
 }
 
 bool Inbox::gather() {
-  if (may_linger_) let_writers_get_ahead();
+  if (may_pause_) let_writers_get_ahead();
   if (first_ungathered() != no_stamp) first_ungathered_.store(no_stamp, std::memory_order_relaxed);
-  const bool no_ticket_missing = taken_ == horizon_;
-  horizon_ = gate_.load(std::memory_order_seq_cst) & ticket_mask;  // Partner: `pass_gate`.
-  adopt_lanes();
+  const bool no_ticket_missing = taken_ == ticket_snapshot_;
+  ticket_snapshot_ =
+      next_ticket_.load(std::memory_order_seq_cst) & ticket_mask;  // Partner: `try_take_ticket`.
+  watch_joining_queues();
   try {
-    watched_.for_each([&](Lane& lane) {
-      if (lane.empty()) {
-        stop_watching_if_idle(lane, no_ticket_missing);
+    watched_.for_each([&](ProducerQueue& queue) {
+      if (queue.empty()) {
+        stop_watching_if_idle(queue, no_ticket_missing);
         return;
       }
-      lane.empty_looks = 0;
-      if (lane.has_task_below(horizon_)) merge_.push_back(&lane);
+      queue.empty_looks = 0;
+      if (queue.has_task_below(ticket_snapshot_)) merge_.push_back(&queue);
     });
   } catch (...) {
-    merge_.clear();  // A merge of only some lanes would break the order.
+    merge_.clear();  // A merge of only some queues would break the order.
     throw;
   }
   std::ranges::make_heap(merge_, runs_later);
@@ -104,11 +106,11 @@ void Inbox::find_next() noexcept {
 
 inline void Inbox::begin_streak() noexcept {
   if (!merge_.empty())
-    streak_ = std::min(merge_.front()->prepare_streak(horizon_), next_wake_ - taken_ - 1);
+    streak_ = std::min(merge_.front()->prepare_streak(ticket_snapshot_), next_wake_ - taken_ - 1);
 }
 
 inline void Inbox::reorder_merge() noexcept {
-  if (!merge_.front()->has_task_below(horizon_)) {
+  if (!merge_.front()->has_task_below(ticket_snapshot_)) {
     merge_.front() = merge_.back();
     merge_.pop_back();
   }
@@ -121,8 +123,8 @@ inline void Inbox::reorder_merge() noexcept {
 }
 
 void Inbox::for_each_task(const std::function<void(const Task&)>& visit) {
-  adopt_lanes();
-  watched_.for_each([&](Lane& lane) { lane.for_each(visit); });
+  watch_joining_queues();
+  watched_.for_each([&](ProducerQueue& queue) { queue.for_each(visit); });
 }
 
 const Task& Inbox::peek() const noexcept { return merge_.front()->peek(); }
@@ -136,13 +138,13 @@ void Inbox::wake_producers() noexcept {
   if (impatient_posts_.load(std::memory_order_relaxed) != 0)
     impatient_posts_.store(0, std::memory_order_relaxed);
   full_fence();  // Partner: `wait_for_room`.
-  if (crowded_.load(std::memory_order_relaxed) % 2 == 0) return;
-  crowded_.fetch_add(1, std::memory_order_release);  // Partner: `wait_for_room`.
-  futex_wake(crowded_, INT_MAX);
+  if (waiting_for_room_.load(std::memory_order_relaxed) % 2 == 0) return;
+  waiting_for_room_.fetch_add(1, std::memory_order_release);  // Partner: `wait_for_room`.
+  futex_wake(waiting_for_room_, INT_MAX);
 }
 
 void Inbox::close() noexcept {
-  gate_.fetch_or(closed_bit, std::memory_order_relaxed);
+  next_ticket_.fetch_or(closed_bit, std::memory_order_relaxed);
   wake_producers();
 }
 
@@ -155,57 +157,58 @@ void Inbox::set_stopped(bool stopped) noexcept {
 std::size_t Inbox::discard() noexcept {
   // Nothing is run, so order does not matter, and no merge has to be allocated.
   merge_.clear();
-  adopt_lanes();
+  watch_joining_queues();
   std::size_t count = 0;
-  watched_.for_each([&](Lane& lane) {
-    for (lane.refresh(); lane.has_task_below(ticket_mask); ++count) {
+  watched_.for_each([&](ProducerQueue& queue) {
+    for (queue.refresh(); queue.has_task_below(ticket_mask); ++count) {
       ++taken_;
-      lane.destroy_next();
+      queue.destroy_next();
     }
-    lane.trim(0);
+    queue.trim(0);
   });
-  unwatched_.for_each([](Lane& lane) { lane.trim(0); });
-  freed_.store(taken_, std::memory_order_relaxed);
+  unwatched_.for_each([](ProducerQueue& queue) { queue.trim(0); });
+  published_taken_.store(taken_, std::memory_order_relaxed);
   wake_producers();
   return count;
 }
 
 // The tasks' destructors are the user's code, so no other thread is made to wait for them.
-void Inbox::discard_for_all_salvagers() noexcept {
+void Inbox::discard_late_posts() noexcept {
   for (std::uint32_t served = 1; served != 0;) {
     discard();
-    // Partners: `salvage`, and itself.
-    served = salvagers_.fetch_sub(served, std::memory_order_acq_rel) - served;
+    // Partners: `discard_after_loop`, and itself.
+    served = late_posts_.fetch_sub(served, std::memory_order_acq_rel) - served;
   }
 }
 
 void Inbox::abandon() noexcept {
-  salvagers_.store(1, std::memory_order_relaxed);
-  gate_.fetch_or(closed_bit | gone_bit, std::memory_order_release);  // Partner: `take_ticket`.
-  abandoned_.store(true, std::memory_order_release);                 // Partner: `abandoned`.
-  full_fence();                                                      // Partner: `pass_gate`.
+  late_posts_.store(1, std::memory_order_relaxed);
+  next_ticket_.fetch_or(closed_bit | gone_bit,
+                        std::memory_order_release);   // Partner: `take_ticket`.
+  abandoned_.store(true, std::memory_order_release);  // Partner: `abandoned`.
+  full_fence();                                       // Partner: `try_take_ticket`.
   discard();
   // A post that is under way either sees the flag, or has its task on the way here. One that is
   // slower still is left to the destructor.
   if (shared_backlog() != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
-  discard_for_all_salvagers();
+  discard_late_posts();
 }
 
 void Inbox::trim() noexcept {
   if (!has_surplus()) return;
   trimmed_at_ = taken_;
-  for (Lane* lane = vacant_.pop(); lane != nullptr; lane = vacant_.pop()) {
-    if (!lane->empty()) {
-      vacant_.push(*lane);
+  for (ProducerQueue* queue = vacant_.pop(); queue != nullptr; queue = vacant_.pop()) {
+    if (!queue->empty()) {
+      vacant_.push(*queue);
       break;
     }
-    adopt_lanes();
-    if (lane->linked()) lane->unlink();
-    lane->trim(0);
-    delete lane;
+    watch_joining_queues();
+    if (queue->linked()) queue->unlink();
+    queue->trim(0);
+    delete queue;
   }
-  for (const List<Lane>* lanes : {&watched_, &unwatched_})
-    lanes->for_each([](Lane& lane) { lane.trim(idle_reserve_bytes); });
+  for (const List<ProducerQueue>* queues : {&watched_, &unwatched_})
+    queues->for_each([](ProducerQueue& queue) { queue.trim(idle_reserve_bytes); });
 }
 
 }  // namespace tickloop::detail

@@ -1,142 +1,188 @@
-// What a posting thread does when the few instructions of `Inbox::post` are not enough.
+// The half of the inbox that posting threads run.
 #include <algorithm>
 #include <bit>
 #include <memory>
 
+#include "inbox/inbox.hpp"
 #include "inbox/mailbox.hpp"
-#include "inbox/thread_lanes.hpp"
-#include "tickloop/detail/inbox.hpp"
+#include "inbox/thread_queues.hpp"
 
 namespace tickloop::detail {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local const Inbox* draining_inbox = nullptr;
 
-PostResult Inbox::post_out_of_line(TaskInit task, Site site, Admission admission) {
-  return post(task, site, admission);
+[[gnu::always_inline]] inline bool Inbox::try_take_ticket(std::uint64_t& next) noexcept {
+  // Partners: `gather`, and the fences of `Parker::announce` and `abandon`.
+  return next_ticket_.compare_exchange_strong(next, next + 1, std::memory_order_seq_cst,
+                                              std::memory_order_relaxed);
 }
 
-Inbox::Entrance Inbox::admit(Admission admission, bool collided) {
-  Lane* lane = find_lane(*this);
-  if (lane == nullptr) {
-    if (abandoned()) return {PostResult::closed};
-    lane = &join();
+[[gnu::always_inline]] inline Inbox::Ticket Inbox::reserve_slot(Admission admission) {
+  std::uint64_t next = next_ticket_.load(std::memory_order_relaxed);
+  const bool is_routine =
+      recent_queue.inbox == this && next < recent_queue.ticket_limit && !recent_queue.queue->in_use;
+  if (is_routine && try_take_ticket(next)) [[likely]]
+    return {PostResult::accepted, next};
+  return reserve_slot_slowly(admission, is_routine);
+}
+
+[[gnu::always_inline]] inline void Inbox::publish(ProducerQueue& queue,
+                                                  std::uint64_t ticket) noexcept {
+  queue.in_use = false;
+  queue.publish(ticket);
+  parker_.unpark_after_fence();  // See `Mailbox::sleep_limit`.
+  if (abandoned()) [[unlikely]]
+    discard_after_loop(queue);
+}
+
+[[gnu::noinline]] PostResult Inbox::post(TaskInit task, Site site, Admission admission) {
+  const auto [result, ticket] = reserve_slot(admission);
+  if (result != PostResult::accepted) [[unlikely]]
+    return result;
+  ProducerQueue& queue = *recent_queue.queue;
+  // Partner: `stop_watching_if_idle`.
+  if (queue.attention.load(std::memory_order_seq_cst) != ProducerQueue::Attention::watched)
+      [[unlikely]]
+    ask_to_be_watched(queue);
+  Task& slot = queue.next_slot();
+  slot.stamp = stamper_.on() ? stamp() : no_stamp;
+  queue.in_use = true;
+  try {
+    task.fill(slot, site);
+  } catch (...) {
+    TaskInit([] {}).fill(slot, site);  // The loop counts on a task for every ticket.
+    publish(queue, ticket);
+    throw;
   }
-  if (lane->in_use) {
+  publish(queue, ticket);
+  return PostResult::accepted;
+}
+
+Inbox::Ticket Inbox::reserve_slot_slowly(Admission admission, bool collided) {
+  ProducerQueue* queue = find_queue(*this);
+  if (queue == nullptr) {
+    if (abandoned()) return {PostResult::closed};
+    queue = &join();
+  }
+  if (queue->in_use) {
     if (abandoned()) return {PostResult::closed};
     misuse("a task's copy or move constructor posted to the loop that it was being posted to");
   }
-  if (lane->at_array_end() && !lane->extend(admission == Admission::refuse_if_full))
+  if (queue->at_array_end() && !queue->extend(admission == Admission::refuse_if_full))
     return {closed() ? PostResult::closed : PostResult::full};
   if (draining_inbox == this) admission = Admission::ignore_close;
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
-  if (collided && may_linger_ && admission == Admission::wait_if_full) give_way(*lane);
+  if (collided && may_pause_ && admission == Admission::wait_if_full)
+    pause_for_other_producers(*queue);
 
-  const std::size_t run = lane->prepare_run();
-  const Entrance entrance = take_ticket(*lane, admission);
-  if (entrance.result == PostResult::accepted) {
-    // Each post moves the gate on, so a ticket below the limit also has a slot.
-    recent_lane = {this, lane, std::min(entrance.ticket + run, lane->known_freed + capacity_)};
+  const std::size_t run = queue->prepare_run();
+  const Ticket taken = take_ticket(*queue, admission);
+  if (taken.result == PostResult::accepted) {
+    // Each post raises the next ticket, so a ticket below the limit also has a slot.
+    recent_queue = {this, queue, std::min(taken.number + run, queue->known_taken + capacity_)};
   }
-  return entrance;
+  return taken;
 }
 
 // Kept up only while the other threads post 32 million tasks a second, which is more than they and
 // this one would post together.
-void Inbox::give_way(Lane& lane) noexcept {
-  lane.linger.if_it_pays([this] { return gate_.load(std::memory_order_relaxed); }, 256);
+void Inbox::pause_for_other_producers(ProducerQueue& queue) noexcept {
+  queue.pause.if_it_pays([this] { return next_ticket_.load(std::memory_order_relaxed); }, 256);
 }
 
 void Inbox::reserve(std::size_t tasks) {
   if (abandoned()) return;
-  Lane* lane = find_lane(*this);
-  (lane != nullptr ? *lane : join()).reserve(std::min<std::uint64_t>(tasks, capacity_));
+  ProducerQueue* queue = find_queue(*this);
+  (queue != nullptr ? *queue : join()).reserve(std::min<std::uint64_t>(tasks, capacity_));
 }
 
-Lane& Inbox::join() {
-  Lane* lane = vacant_.pop();
-  if (lane == nullptr) lane = new Lane;
+ProducerQueue& Inbox::join() {
+  ProducerQueue* queue = vacant_.pop();
+  if (queue == nullptr) queue = new ProducerQueue;
   try {
-    remember_lane({mailbox_.shared_from_this(), this}, *lane);
+    remember_queue({mailbox_.shared_from_this(), this}, *queue);
   } catch (...) {
-    leave(*lane);
+    leave(*queue);
     throw;
   }
-  lane->take_over();
-  return *lane;
+  queue->take_over();
+  return *queue;
 }
 
-void Inbox::leave(Lane& lane) noexcept {
-  lane.give_up();
-  vacant_.push(lane);
+void Inbox::leave(ProducerQueue& queue) noexcept {
+  queue.give_up();
+  vacant_.push(queue);
 }
 
-void Inbox::call_attention(Lane& lane) noexcept {
+void Inbox::ask_to_be_watched(ProducerQueue& queue) noexcept {
   // Partner: `stop_watching_if_idle`.
-  if (lane.attention.exchange(Lane::Attention::watched, std::memory_order_acquire) !=
-      Lane::Attention::unwatched)
+  if (queue.attention.exchange(ProducerQueue::Attention::watched, std::memory_order_acquire) !=
+      ProducerQueue::Attention::unwatched)
     return;
-  lane.next_joining = joining_.load(std::memory_order_relaxed);
-  // Partner: `adopt_lanes`.
-  while (!joining_.compare_exchange_weak(lane.next_joining, &lane, std::memory_order_release,
+  queue.next_joining = joining_.load(std::memory_order_relaxed);
+  // Partner: `watch_joining_queues`.
+  while (!joining_.compare_exchange_weak(queue.next_joining, &queue, std::memory_order_release,
                                          std::memory_order_relaxed)) {
   }
 }
 
-inline Inbox::Entrance Inbox::take_ticket(Lane& lane, Admission admission) noexcept {
+inline Inbox::Ticket Inbox::take_ticket(ProducerQueue& queue, Admission admission) noexcept {
   const std::uint64_t refusing = admission == Admission::ignore_close ? gone_bit : closed_bit;
   bool bounded = admission == Admission::refuse_if_full || admission == Admission::wait_if_full;
-  std::uint64_t gate = gate_.load(std::memory_order_relaxed);
-  while ((gate & refusing) == 0) {
-    if (bounded && full(lane, gate)) {
+  std::uint64_t next = next_ticket_.load(std::memory_order_relaxed);
+  while ((next & refusing) == 0) {
+    if (bounded && full(queue, next)) {
       if (admission == Admission::refuse_if_full) return {PostResult::full};
       if (stopped_.load(std::memory_order_relaxed)) return {PostResult::stopped};
-      bounded = !within_overdraft(gate) && wait_for_room(lane);
-      gate = gate_.load(std::memory_order_relaxed);
-    } else if (pass_gate(gate)) {
-      return {PostResult::accepted, gate & ticket_mask};
+      bounded = !within_overdraft(next) && wait_for_room(queue);
+      next = next_ticket_.load(std::memory_order_relaxed);
+    } else if (try_take_ticket(next)) {
+      return {PostResult::accepted, next & ticket_mask};
     }
   }
   // Partner: `abandon`. The caller may now destroy a task that the loop has written to.
-  static_cast<void>(gate_.load(std::memory_order_acquire));
+  static_cast<void>(next_ticket_.load(std::memory_order_acquire));
   return {PostResult::closed};
 }
 
-inline bool Inbox::full(Lane& lane, std::uint64_t gate) const noexcept {
-  // `gate` may be older than the count of freed tasks, so the difference may be negative.
-  const auto looks_full = [&] { return (gate & ticket_mask) >= lane.known_freed + capacity_; };
+inline bool Inbox::full(ProducerQueue& queue, std::uint64_t next) const noexcept {
+  // `next` may be older than the count of taken_then tasks, so the difference may be negative.
+  const auto looks_full = [&] { return (next & ticket_mask) >= queue.known_taken + capacity_; };
   if (!looks_full()) [[likely]]
     return false;
-  lane.known_freed = freed_.load(std::memory_order_relaxed);
+  queue.known_taken = published_taken_.load(std::memory_order_relaxed);
   return looks_full();
 }
 
 // A loop that takes nothing may be waiting for this very thread, in a join for instance. The
 // overdraft lets the thread finish, and grows only with the logarithm of the time in case it never
 // does.
-bool Inbox::within_overdraft(std::uint64_t gate) const noexcept {
+bool Inbox::within_overdraft(std::uint64_t next) const noexcept {
   constexpr std::uint64_t step = 131'072;
   const auto steps =
       static_cast<std::uint64_t>(std::bit_width(impatient_posts_.load(std::memory_order_relaxed)));
-  return (gate & ticket_mask) < freed_.load(std::memory_order_relaxed) + capacity_ + steps * step &&
+  return (next & ticket_mask) <
+             published_taken_.load(std::memory_order_relaxed) + capacity_ + steps * step &&
          steps != 0;
 }
 
 // Gives false if the post has run out of patience, and is to go past the capacity.
-bool Inbox::wait_for_room(Lane& lane) noexcept {
+bool Inbox::wait_for_room(ProducerQueue& queue) noexcept {
   constexpr auto patience = std::chrono::milliseconds(100);
   constexpr int times_while_running = 20;
   // Partner: `wake_producers`.
-  const std::uint32_t crowd = crowded_.fetch_or(1, std::memory_order_acquire) | 1;
+  const std::uint32_t generation = waiting_for_room_.fetch_or(1, std::memory_order_acquire) | 1;
   full_fence();  // Partner: `wake_producers`.
-  const std::uint64_t gate = gate_.load(std::memory_order_relaxed);
-  if ((gate & closed_bit) != 0 || stopped_.load(std::memory_order_relaxed) || !full(lane, gate))
+  const std::uint64_t next = next_ticket_.load(std::memory_order_relaxed);
+  if ((next & closed_bit) != 0 || stopped_.load(std::memory_order_relaxed) || !full(queue, next))
     return true;
 
   for (int times = 1;; ++times) {
-    const std::uint64_t freed = freed_.load(std::memory_order_relaxed);
-    if (futex_wait(crowded_, crowd, std::chrono::steady_clock::now() + patience)) return true;
-    if (freed_.load(std::memory_order_relaxed) != freed) {
+    const std::uint64_t taken_then = published_taken_.load(std::memory_order_relaxed);
+    if (futex_wait(waiting_for_room_, generation, std::chrono::steady_clock::now() + patience))
+      return true;
+    if (published_taken_.load(std::memory_order_relaxed) != taken_then) {
       times = 0;
     } else if (times >= times_while_running || !running_.load(std::memory_order_relaxed)) {
       impatient_posts_.fetch_add(1, std::memory_order_relaxed);
@@ -152,12 +198,12 @@ Stamp Inbox::stamp() noexcept {
   return now;
 }
 
-void Inbox::salvage(Lane& lane) noexcept {
-  // Partner: `discard_for_all_salvagers`.
-  if (salvagers_.fetch_add(1, std::memory_order_acq_rel) != 0) return;
-  lane.in_use = true;  // A task's destructor may post, and so let go of idle lanes.
-  discard_for_all_salvagers();
-  lane.in_use = false;
+void Inbox::discard_after_loop(ProducerQueue& queue) noexcept {
+  // Partner: `discard_late_posts`.
+  if (late_posts_.fetch_add(1, std::memory_order_acq_rel) != 0) return;
+  queue.in_use = true;  // A task's destructor may post, and so let go of idle queues.
+  discard_late_posts();
+  queue.in_use = false;
 }
 
 }  // namespace tickloop::detail

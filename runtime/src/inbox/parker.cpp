@@ -1,9 +1,9 @@
-#include "tickloop/detail/parker.hpp"
+#include "inbox/parker.hpp"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "tickloop/detail/spinning.hpp"
+#include "base/spinning.hpp"
 
 namespace tickloop::detail {
 

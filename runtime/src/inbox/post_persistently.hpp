@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "tickloop/detail/inbox.hpp"
+#include "inbox/inbox.hpp"
 
 namespace tickloop::detail {
 
@@ -25,7 +25,8 @@ void until_memory_allows(const F& action) noexcept {
 template <class F>
 void post_persistently(Inbox& inbox, F task, Site site) noexcept {
   // A post that throws has not taken the task.
-  until_memory_allows([&] { inbox.post(std::move(task), site, Admission::ignore_close); });
+  until_memory_allows(
+      [&] { inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close); });
 }
 
 }  // namespace tickloop::detail

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 
-#include "loop/engine.hpp"
 #include "monitor/probe.hpp"
 
 namespace tickloop::detail {
@@ -12,7 +11,7 @@ Nanos Probe::diagnose(Nanos now) noexcept {
   const bool ran_code = task_.activity == Activity::callback || span_.activity < Activity::asleep;
   const std::uint64_t reports_before = reports_made_;
   now_ = now;
-  shielded([&] {
+  log_failure_of([&] {
     if (ran_code && now - task_start_ > threshold_) report_stall(now);
     // An idle callback is meant to wait.
     if (task_ready_ != no_time && task_start_ - task_ready_ > threshold_ &&
@@ -21,23 +20,23 @@ Nanos Probe::diagnose(Nanos now) noexcept {
     }
     if (std::exchange(epoch_ended_, false)) sample_queues(now);
   });
-  return reports_made_ == reports_before ? now : std::max(now, board_.now());
+  return reports_made_ == reports_before ? now : std::max(now, stats_.now());
 }
 
 void Probe::sample_queues(Nanos now) {
-  deadlines_changed();
+  on_deadlines_changed();
   for (std::size_t index = 0; index < source_count; ++index) {
     const auto source = static_cast<Source>(index);
-    board_[source].depth_samples.record(static_cast<std::int64_t>(board_.depth(source)));
+    stats_[source].depth_samples.record(static_cast<std::int64_t>(stats_.depth(source)));
 
     // Work that is passed over again and again may never run, and so never be reported as late.
-    const Task* first = loop_.peek(source);
+    const Task* first = core_.queues.peek(source);
     const Stamp stamp = first != nullptr ? first->stamp : no_stamp;
     Waiting& waiting = waiting_[index];
     if (stamp != waiting.stamp) waiting = {stamp, now};
     if (stamp != no_stamp && now - waiting.first_since > threshold_ &&
         ++waiting.sightings == fewest_sightings) {
-      report_late({first->site, nullptr, source, Activity::callback}, board_.clock.to_nanos(stamp),
+      report_late({first->site, nullptr, source, Activity::callback}, stats_.clock.to_nanos(stamp),
                   now, true);
     }
   }
@@ -48,15 +47,15 @@ bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
   Nanos& last = last_reported_.try_emplace(key_of(victim), no_time).first->second;
   if (ready < last) return false;
   last = now;
-  return board_.reporter.admit(now);
+  return stats_.reporter.admit(now);
 }
 
 bool Probe::deliver_reports() noexcept {
-  if (board_.reporter.delivering()) return false;
+  if (undelivered_.empty() || stats_.reporter.delivering()) return false;
   const std::shared_ptr<Probe> keep = shared_from_this();  // The hook may destroy the monitor.
-  begin_other(Activity::housekeeping);
+  on_activity(Activity::housekeeping);
   bool delivered = false;
-  while (engine() != nullptr && has_reports() && board_.reporter.deliver_first(undelivered_))
+  while (attached() && !undelivered_.empty() && stats_.reporter.deliver_first(undelivered_))
     delivered = true;
   return delivered;
 }
@@ -64,21 +63,21 @@ bool Probe::deliver_reports() noexcept {
 void Probe::add_report(Report report) {
   ++reports_made_;
   watchdog_->request_trace();
-  board_.reporter.add(std::move(report), undelivered_);
+  stats_.reporter.add(std::move(report), undelivered_);
 }
 
 void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
-  if (ongoing ? !board_.reporter.admit(until) : !is_news(victim.site, ready, until)) return;
+  if (ongoing ? !stats_.reporter.admit(until) : !is_news(victim.site, ready, until)) return;
   ledger_.end_epoch(now_);
   Report report =
-      ledger_.explain(ready, until, loop_.rules.phases ? Source::script : victim.source);
+      ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source);
   report.victim = victim.place();
   report.ongoing = ongoing;
   add_report(std::move(report));
 }
 
 void Probe::report_stall(Nanos now) {
-  if (board_.reported_serial.get() == board_.task_serial.get() || !board_.reporter.admit(now))
+  if (stats_.reported_serial.get() == stats_.task_serial.get() || !stats_.reporter.admit(now))
     return;
   ledger_.end_epoch(now);
   add_report(ledger_.explain(task_start_, now, Source::script));
@@ -100,12 +99,12 @@ void Probe::report_lane_wait(const PoolRun& victim, Nanos submitted) {
     ++share.jobs;
   };
   std::ranges::for_each(pool_runs_, count);
-  loop_.holds.for_each([&](const Hold& hold) {
-    if (!hold.is_operation()) return;
-    const auto& other = static_cast<const Operation&>(hold);
-    const Stamp started = other.timing.started.load(std::memory_order_relaxed);
+  core_.resources.all.for_each([&](const LoopResource& other) {
+    const PoolTiming* timing = other.timing();
+    const Stamp started =
+        timing != nullptr ? timing->started.load(std::memory_order_relaxed) : no_stamp;
     if (started != no_stamp)
-      count({other.site(), other.timing.lane, board_.clock.to_nanos(started), victim.start});
+      count({other.site(), timing->lane, stats_.clock.to_nanos(started), victim.start});
   });
 
   // Jobs of another loop, or the host's own oneTBB work, are not seen from here.

@@ -10,20 +10,12 @@
 #include <string>
 #include <vector>
 
+#include "core/observer.hpp"
 #include "monitor/stamp_clock.hpp"
 #include "monitor/thread_usage.hpp"
 #include "tickloop/monitor.hpp"
 
 namespace tickloop::detail {
-
-enum class Activity : std::uint8_t {
-  callback,
-  microtask_chain,
-  tick_chain,
-  asleep,
-  host,
-  housekeeping,  ///< The loop's own work, for which nobody is blamed.
-};
 
 inline std::uintptr_t key_of(Site site) noexcept { return std::bit_cast<std::uintptr_t>(site); }
 

@@ -7,48 +7,28 @@
 #include <string>
 #include <unordered_map>
 
-#include "monitor/board.hpp"
+#include "monitor/published_stats.hpp"
 #include "monitor/watchdog.hpp"
-#include "tickloop/detail/port.hpp"
+#include "sources/frames.hpp"
+#include "sources/timers.hpp"
 
 namespace tickloop::detail {
 
-class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
+class Probe final : public LoopResource, Observer, public std::enable_shared_from_this<Probe> {
  public:
-  Probe(Engine& engine, MonitorOptions options);
-  ~Probe() { end_with_loop(); }
+  Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOptions options);
+  ~Probe() { on_loop_destroyed(); }
 
-  [[nodiscard]] const Board& board() const noexcept { return board_; }
-  [[nodiscard]] std::string describe() const override { return "Monitor"; }
-  void end_with_loop() noexcept override;
-  void wind_down() noexcept override {}
+  /// Null unless the calling thread's loop has one.
+  static Probe* current() noexcept;
 
-  /// `due` is `never` for a task that was ready when it was queued. `thread` queued it; 0 is ours.
-  void begin_task(Source source, Site site, Stamp queued, TimePoint due,
-                  std::int32_t thread) noexcept;
-  void begin_job(Site site, bool is_tick) noexcept;
-  /// Sleep, housekeeping or the host's code.
-  void begin_other(Activity activity) noexcept;
-  /// The host calls `run` at `site`.
-  void enter_run(Site site) noexcept;
-
-  /// Gives the stamp for a task that joins a local queue.
-  Stamp queued(Source source) noexcept;
-  void deadlines_changed() noexcept;
-  /// Publishes the state of every queue anew.
-  void show_all() noexcept;
-  void operation_done(const Operation& operation) noexcept;
-  void timer_lane_rang(const Expiry& expiry) noexcept;
+  [[nodiscard]] const PublishedStats& stats() const noexcept { return stats_; }
   void set_label(std::string_view text);
-
-  [[nodiscard]] bool has_reports() const noexcept { return !undelivered_.empty(); }
-  /// Between steps only, since the hook may do anything to the loop. Says whether it was called.
-  bool deliver_reports() noexcept;
   /// The `Monitor` is being destroyed. Outside `run` its hook still gets the reports that are left.
   void close() noexcept;
 
  private:
-  /// A checkpoint counts as a chain from this many jobs on.
+  /// A checkpoint counts as a chain from this many microtasks on.
   static constexpr std::uint64_t shortest_chain = 16;
 
   struct PoolRun {
@@ -67,6 +47,20 @@ class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
   /// One stall makes every head look old once; only a head that stays is being passed over.
   static constexpr std::uint64_t fewest_sightings = 4;
 
+  [[nodiscard]] std::string describe() const override { return "Monitor"; }
+  void on_loop_destroyed() noexcept override;
+  void on_shutdown() noexcept override { show_all(); }
+
+  void on_run(Site site) noexcept override;
+  void on_callback(const CallbackInfo& callback) noexcept override;
+  void on_microtask(Site site, bool is_tick) noexcept override;
+  void on_activity(Activity activity) noexcept override;
+  Stamp on_queued(Source source) noexcept override;
+  void on_deadlines_changed() noexcept override;
+  void on_operation_done(Site site, const PoolTiming& timing) noexcept override;
+  void on_alarm(const AlarmTiming& timing) noexcept override;
+  bool deliver_reports() noexcept override;
+
   Nanos read_clock() noexcept;
   Nanos end_span() noexcept;
   Nanos end_task() noexcept;
@@ -74,6 +68,7 @@ class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
   void end_checkpoint(Nanos now) noexcept;
   void begin_span(const Account& account, Nanos now) noexcept;
   void show_queue(Source source) noexcept;
+  void show_all() noexcept;
 
   // In diagnosis.cpp: the rare paths, which make reports.
   Nanos diagnose(Nanos now) noexcept;
@@ -84,8 +79,12 @@ class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
   bool is_news(Site victim, Nanos ready, Nanos now);
   void add_report(Report report);
 
-  Engine& loop_;
-  Board board_;
+  const Core& core_;
+  const Timers& timers_;
+  const Frames& frames_;
+  /// Where the loop points to this.
+  Observer*& registration_;
+  PublishedStats stats_;
   Ledger ledger_;
   const Nanos threshold_;
 
@@ -99,7 +98,7 @@ class Probe final : public Hold, public std::enable_shared_from_this<Probe> {
   std::int32_t task_thread_ = 0;
   bool in_callback_ = false;
   Nanos checkpoint_start_ = 0;
-  std::uint64_t jobs_ = 0;
+  std::uint64_t microtasks_ = 0;
   bool epoch_ended_ = false;
 
   /// The time of the diagnosis that is being made.

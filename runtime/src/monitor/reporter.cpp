@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "core/source_table.hpp"
+
 namespace tickloop {
 namespace {
 
@@ -24,21 +26,8 @@ std::string place_text(const Place& place) {
 }
 
 std::string victim_text(const Place& victim) {
-  constexpr std::array names{"timer set",
-                             "I/O started",
-                             "task posted",
-                             "user-blocking task posted",
-                             "background task posted",
-                             "input queued",
-                             "immediate set",
-                             "pending callback queued",
-                             "phase hook set",
-                             "close callback queued",
-                             "frame requested",
-                             "idle callback requested",
-                             "code"};
-  static_assert(names.size() == source_count);
-  return names.at(static_cast<std::size_t>(victim.source)) + (" at " + place_text(victim));
+  return detail::first_row_of(detail::bit_of(victim.source)).how_scheduled +
+         (" at " + place_text(victim));
 }
 
 std::string culprit_text(const Report& report) {
@@ -115,7 +104,7 @@ bool Reporter::admit(Nanos now) {
   return true;
 }
 
-void shielded(const std::function<void()>& action) noexcept {
+void log_failure_of(const std::function<void()>& action) noexcept {
   try {
     action();
   } catch (const std::exception& error) {
@@ -144,7 +133,7 @@ bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
   if (delivering_.exchange(true, std::memory_order_acquire)) return false;
   const Report report = std::move(undelivered.front());
   undelivered.pop_front();
-  shielded([&] {
+  log_failure_of([&] {
     if (hook_) {
       hook_(report);
     } else {

@@ -41,6 +41,6 @@ class Reporter {
 };
 
 /// Runs `action`, which reports or writes for the monitor. Its failure must not disturb the loop.
-void shielded(const std::function<void()>& action) noexcept;
+void log_failure_of(const std::function<void()>& action) noexcept;
 
 }  // namespace tickloop::detail

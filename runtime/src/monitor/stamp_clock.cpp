@@ -1,6 +1,6 @@
 #include "monitor/stamp_clock.hpp"
 
-#include "tickloop/detail/cpu.hpp"
+#include "base/cpu.hpp"
 
 namespace tickloop::detail {
 

@@ -5,8 +5,8 @@
 
 #include <ctime>
 
+#include "base/descriptor.hpp"
 #include "monitor/stamp_clock.hpp"
-#include "tickloop/detail/descriptor.hpp"
 
 namespace tickloop::detail {
 

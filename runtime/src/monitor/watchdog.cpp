@@ -2,16 +2,15 @@
 
 #include <algorithm>
 
+#include "base/start_thread.hpp"
 #include "inbox/post_persistently.hpp"
-#include "tickloop/detail/port.hpp"
-#include "tickloop/detail/start_thread.hpp"
 
 namespace tickloop::detail {
 
 using namespace std::chrono_literals;
 
-Watchdog::Watchdog(Board& board)
-    : board_(board), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
+Watchdog::Watchdog(PublishedStats& stats)
+    : stats_(stats), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
 
 Watchdog::~Watchdog() {
   // A child of `fork` has no such thread.
@@ -26,7 +25,7 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::request_trace() noexcept {
-  if (board_.options.trace_on_stall.empty()) return;
+  if (stats_.options.trace_on_stall.empty()) return;
   trace_wanted_.store(true, std::memory_order_release);  // Partner: `write_requested_trace`.
   dormant_.unpark();
   between_looks_.unpark();
@@ -34,30 +33,30 @@ void Watchdog::request_trace() noexcept {
 
 void Watchdog::write_requested_trace() {
   if (trace_wanted_.exchange(false, std::memory_order_acquire)) {  // Partner: `request_trace`.
-    shielded([this] { board_.write_trace(board_.options.trace_on_stall); });
+    log_failure_of([this] { stats_.write_trace(stats_.options.trace_on_stall); });
   }
 }
 
 void Watchdog::deliver_reports() noexcept {
   bool delivered = false;
-  while (!undelivered_.empty() && board_.reporter.deliver_first(undelivered_)) delivered = true;
+  while (!undelivered_.empty() && stats_.reporter.deliver_first(undelivered_)) delivered = true;
   // The loop may have found the hook busy, and gone to sleep with reports of its own.
-  if (delivered) post_persistently(board_.mailbox->expiries, [] {}, Site());
+  if (delivered) post_persistently(stats_.mailbox->signals, [] {}, Site());
 }
 
 void Watchdog::watch() {
   const PoolThread never_waits_for_room;
-  const Duration interval = std::clamp<Duration>(board_.options.threshold / 4, 250us, 1s);
+  const Duration interval = std::clamp<Duration>(stats_.options.threshold / 4, 250us, 1s);
   const auto called = [this] {
     return stopping_.load(std::memory_order_relaxed) ||
            trace_wanted_.load(std::memory_order_relaxed);
   };
   const auto awake = [&] {
-    return called() || !undelivered_.empty() || board_.activity.get() != Activity::asleep ||
-           board_.task_serial.get() != seen_.serial;
+    return called() || !undelivered_.empty() || stats_.activity.get() != Activity::asleep ||
+           stats_.task_serial.get() != seen_.serial;
   };
   while (!stopping_.load(std::memory_order_relaxed)) {
-    shielded([this] { look(); });
+    log_failure_of([this] { look(); });
     deliver_reports();
     write_requested_trace();
     between_looks_.park(called, [&] { return std::chrono::steady_clock::now() + interval; });
@@ -68,46 +67,46 @@ void Watchdog::watch() {
 
 void Watchdog::look() {
   const Sighting before = seen_;
-  seen_.serial = board_.task_serial.get();
+  seen_.serial = stats_.task_serial.get();
   seen_.time = std::chrono::steady_clock::now();
-  seen_.cpu = board_.usage.cpu_time();
-  seen_.jobs = board_.jobs_in_checkpoint.get();
+  seen_.cpu = stats_.usage.cpu_time();
+  seen_.jobs = stats_.microtasks_in_checkpoint.get();
   if (seen_.serial != before.serial) {
     seen_.since = seen_.time;
     seen_.first_cpu = seen_.cpu;
-    seen_.next_report = board_.options.threshold;
+    seen_.next_report = stats_.options.threshold;
     return;
   }
 
-  const Activity activity = board_.activity.get();
-  const bool simulated = board_.clock.simulated();
+  const Activity activity = stats_.activity.get();
+  const bool simulated = stats_.clock.simulated();
   if (activity == Activity::asleep || (activity == Activity::host && simulated)) return;
   Duration length =
-      seen_.time - (simulated ? seen_.since : TimePoint(Duration(board_.task_start.get())));
+      seen_.time - (simulated ? seen_.since : TimePoint(Duration(stats_.task_start.get())));
   if (activity == Activity::host) length = std::min(length, longest_wait());
   if (length <= seen_.next_report) return;
 
   const Report report = describe_stall(length, before);
   // One look that finds the thread off its CPU proves little, so the OS gets more time.
   if (report.cause == Cause::os_not_running && length <= 4 * seen_.next_report) return;
-  if (board_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
+  if (stats_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
   seen_.next_report = length + std::max<Duration>(length, 1s);
-  board_.reported_serial.set(seen_.serial);
+  stats_.reported_serial.set(seen_.serial);
   // Simulated time stands still in a stall, and the doubling above is limit enough.
-  if (!simulated && !board_.reporter.admit(board_.now())) return;
+  if (!simulated && !stats_.reporter.admit(stats_.now())) return;
   request_trace();
-  board_.reporter.add(report, undelivered_);
+  stats_.reporter.add(report, undelivered_);
 }
 
 Duration Watchdog::longest_wait() const noexcept {
   Duration longest{};
   for (std::size_t index = 0; index < source_count; ++index)
-    longest = std::max(longest, board_.oldest(static_cast<Source>(index)));
+    longest = std::max(longest, stats_.oldest(static_cast<Source>(index)));
   return longest;
 }
 
 Report Watchdog::describe_stall(Duration length, const Sighting& before) const {
-  const Account running = board_.current();
+  const Account running = stats_.current();
   Report report{
       .culprit = running.place(), .delay = length, .blamed = length, .count = 1, .ongoing = true};
   const Nanos cpu = seen_.cpu - before.cpu;
@@ -120,7 +119,7 @@ Report Watchdog::describe_stall(Duration length, const Sighting& before) const {
     report.cause =
         running.activity == Activity::tick_chain ? Cause::tick_chain : Cause::microtask_chain;
     report.count = seen_.jobs;
-  } else if (!board_.usage.runnable() && cpu < (seen_.time - before.time).count() / 2) {
+  } else if (!stats_.usage.runnable() && cpu < (seen_.time - before.time).count() / 2) {
     report.cause = Cause::blocking_call;
   } else if (cpu > 0 && seen_.cpu - seen_.first_cpu > (seen_.time - seen_.since).count() / 4) {
     report.cause = Cause::long_callback;

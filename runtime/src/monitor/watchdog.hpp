@@ -4,14 +4,14 @@
 #include <atomic>
 #include <thread>
 
-#include "monitor/board.hpp"
-#include "tickloop/detail/parker.hpp"
+#include "inbox/parker.hpp"
+#include "monitor/published_stats.hpp"
 
 namespace tickloop::detail {
 
 class Watchdog {
  public:
-  explicit Watchdog(Board& board);
+  explicit Watchdog(PublishedStats& stats);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -42,7 +42,7 @@ class Watchdog {
   void deliver_reports() noexcept;
   void write_requested_trace();
 
-  Board& board_;
+  PublishedStats& stats_;
   pid_t process_ = getpid();
   Sighting seen_;
   Undelivered undelivered_;

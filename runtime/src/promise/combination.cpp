@@ -1,11 +1,13 @@
-#include "tickloop/detail/combination.hpp"
+#include "tickloop/detail/promise/combination.hpp"
+
+#include "promise/owner.hpp"
 
 namespace tickloop::detail {
 
-Combination::Combination(Decider decider, std::span<State* const> sources, Site site)
+Combination::Combination(Decider decider, std::span<PromiseState* const> sources, Site site)
     : inputs_(sources.size()), waiting_(sources.size() + 1), decider_(decider) {
   for (std::size_t index = 0; index < sources.size(); ++index) {
-    inputs_[index].source = Handle<State>(sources[index]);
+    inputs_[index].source = Handle<PromiseState>(sources[index]);
     inputs_[index].combination = this;
     inputs_[index].site = site;
   }
@@ -18,7 +20,7 @@ void Combination::withdraw() noexcept {
 }
 
 void Combination::start() noexcept {
-  if (Owner* current = current_loop->owner) current->adopt(*this, ++current_loop->births);
+  if (Owner* current = current_context->owner) current->adopt(*this, ++current_context->births);
   for (Input& input : inputs_) input.source->attach(input);
   count_down();
 }

@@ -1,18 +1,16 @@
-#include "tickloop/detail/owner.hpp"
+#include "promise/owner.hpp"
 
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "loop/engine.hpp"
-#include "tickloop/detail/cancellation.hpp"
+#include "base/descriptor.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+#include "tickloop/detail/promise/state.hpp"
 
 namespace tickloop::detail {
 namespace {
-
-/// How long work has to end by itself once it has been told to stop.
-constexpr Duration grace = std::chrono::seconds(1);
 
 void destroy_youngest_first(List<Continuation>& doomed) noexcept {
   const DestroyingWork destroying;
@@ -23,40 +21,42 @@ void destroy_youngest_first(List<Continuation>& doomed) noexcept {
 
 }  // namespace
 
-/// Stands in a queue, or among a promise's reactions, for a job that has an owner.
-class Owner::OwnedJob final : public Job, public Continuation, public OnLoopHeap {
+/// Stands in a queue, or among a promise's reactions, for a microtask that has an owner.
+class OwnedMicrotask final : public Microtask, public Continuation, public OnLoopHeap {
  public:
-  OwnedJob(Job& job, const State* promise) noexcept
-      : Job(job.site), job_(job), promise_(promise != nullptr ? promise : job.settles()) {}
+  OwnedMicrotask(Microtask& microtask, const PromiseState* promise) noexcept
+      : Microtask(microtask.site),
+        microtask_(microtask),
+        promise_(promise != nullptr ? promise : microtask.settles()) {}
 
   void run() override {
-    if (owner() != nullptr && owner()->has_borrowers() && owner()->stop_.stop_requested()) {
-      owner()->after_borrowers(*this);
+    if (owner != nullptr && owner->has_borrowers() && owner->stop_.stop_requested()) {
+      owner->after_borrowers(*this);
       return;
     }
-    LoopState& loop = *current_loop;
+    PromiseContext& context = *current_context;
     List<Continuation> doomed_callers;
-    const Producer<State> keep(const_cast<State*>(promise_));
-    loop.running_promise = promise_;
-    loop.doomed_callers = &doomed_callers;
+    const Producer<PromiseState> keep(const_cast<PromiseState*>(promise_));
+    context.running_promise = promise_;
+    context.doomed_callers = &doomed_callers;
     const OnExit leave([&] {
-      loop.running_promise = nullptr;
+      context.running_promise = nullptr;
       if (!doomed_callers.empty()) destroy_youngest_first(doomed_callers);
     });
-    const Entered entered(owner());
-    if (owner() != nullptr) owner()->running_birth_ = birth;
+    const EnteredOwner entered(owner);
+    if (owner != nullptr) owner->running_birth_ = birth;
     release().run();
   }
-  [[nodiscard]] const State* settles() const noexcept override { return promise_; }
+  [[nodiscard]] const PromiseState* settles() const noexcept override { return promise_; }
   [[nodiscard]] Continuation* as_continuation() noexcept override { return this; }
   void drop() noexcept override { release().drop(); }
-  [[nodiscard]] const char* describe() const noexcept override { return job_.describe(); }
-  [[nodiscard]] const State* passes_value_to() const noexcept override {
-    return job_.passes_value_to();
+  [[nodiscard]] const char* describe() const noexcept override { return microtask_.describe(); }
+  [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
+    return microtask_.passes_value_to();
   }
 
   void withdraw() noexcept override {
-    if (Job::linked()) Job::unlink();
+    if (Microtask::linked()) Microtask::unlink();
   }
   void destroy() noexcept override {
     withdraw();
@@ -65,44 +65,67 @@ class Owner::OwnedJob final : public Job, public Continuation, public OnLoopHeap
   [[nodiscard]] bool holds_captures() const noexcept override { return describe() == nullptr; }
 
  private:
-  Job& release() noexcept {
-    Job& job = job_;
+  Microtask& release() noexcept {
+    Microtask& microtask = microtask_;
     delete this;
-    return job;
+    return microtask;
   }
 
-  Job& job_;
-  const State* promise_;
+  Microtask& microtask_;
+  const PromiseState* promise_;
 };
 
-void DestroyingWork::make_reason() noexcept {
-  std::exception_ptr& reason = current_loop->unwanted;
+DestroyingWork::DestroyingWork() noexcept
+    : was_(std::exchange(current_context->destroying_work, true)) {
+  std::exception_ptr& reason = current_context->unwanted;
   if (!reason) reason = failure_of(ECANCELED, [] { return "work that nobody wants any more"; });
 }
 
-Job& adopt_or_drop(LoopState& loop, Job& job) {
+Microtask& adopt(Owner& owner, Microtask& microtask, std::uint64_t birth,
+                 const PromiseState* promise) {
+  auto* owned = new OwnedMicrotask(microtask, promise);
+  owner.adopt(*owned, birth);
+  return *owned;
+}
+
+Microtask& adopt_or_drop(Microtask& microtask) {
   try {
-    return loop.owner->adopt(job, ++loop.births, nullptr);
+    return adopt(*current_context->owner, microtask, ++current_context->births, nullptr);
   } catch (...) {
-    job.drop();
+    microtask.drop();
     throw;
   }
 }
 
-void Continuation::leave_owner() noexcept {
+Microtask& owned_if_possible(Microtask& microtask, std::uint64_t birth,
+                             const PromiseState* promise) noexcept {
+  try {
+    return owned(*current_context, microtask, birth, promise);
+  } catch (const std::bad_alloc&) {
+    return microtask;
+  }
+}
+
+Microtask& owned_again(Microtask& microtask) noexcept {
+  const PromiseContext& context = *current_context;
+  if (context.owner == nullptr) return microtask;
+  return owned_if_possible(microtask, context.owner->running_birth_, context.running_promise);
+}
+
+Continuation::~Continuation() {
   if (!linked()) return;
   unlink();
-  if (owner() != nullptr) owner()->on_member_left();
+  if (owner != nullptr) owner->on_less_work();
 }
 
 void OwnedWait::join_current_owner(bool borrows) noexcept {
-  if (current_loop->owner != nullptr) current_loop->owner->adopt(*this, borrows);
+  if (current_context->owner != nullptr) current_context->owner->adopt(*this, borrows);
 }
 
 void OwnedWait::leave_owner() noexcept {
   if (!linked()) return;
   unlink();
-  if (std::exchange(borrows_, false)) owner()->remove_borrower();
+  if (std::exchange(borrows_, false)) owner_->remove_borrower();
 }
 
 // An inner owner counts as one borrower of the outer for as long as it has any.
@@ -115,34 +138,28 @@ void Owner::add_borrower() noexcept {
 
 void Owner::remove_borrower() noexcept {
   for (Owner* each = this; --each->borrowers_ == 0; each = each->outer()) {
-    while (!each->held_back_.empty()) current_loop->add_microtask(each->held_back_.pop_front());
-    each->on_member_left();
+    if (!each->held_back_.empty()) current_context->add_microtasks(each->held_back_);
+    each->on_less_work();
     if (each->outer() == nullptr || !std::exchange(each->as_wait_->borrows_, false)) return;
   }
 }
 
-Owner::Entered::Entered(Owner* owner) noexcept
-    : owner_(owner), outer_(std::exchange(current_loop->owner, owner)) {
+EnteredOwner::EnteredOwner(Owner* owner) noexcept
+    : owner_(owner), outer_(std::exchange(current_context->owner, owner)) {
   if (owner != nullptr) ++owner->entries_;
 }
 
-Owner::Entered::~Entered() {
-  current_loop->owner = outer_;
+EnteredOwner::~EnteredOwner() {
+  current_context->owner = outer_;
   if (owner_ == nullptr || --owner_->entries_ != 0) return;
   owner_->running_birth_ = 0;
-  if (owner_->ended_) DestroyWork()(owner_);
+  if (owner_->ended_) owner_->end();
 }
 
 void Owner::adopt(Continuation& continuation, std::uint64_t birth) noexcept {
-  continuation.owner_ = this;
+  continuation.owner = this;
   continuation.birth = birth;
   continuations_.push_back(continuation);
-}
-
-Job& Owner::adopt(Job& job, std::uint64_t birth, const State* promise) {
-  auto* owned = new OwnedJob(job, promise);
-  adopt(static_cast<Continuation&>(*owned), birth);
-  return *owned;
 }
 
 void Owner::adopt(OwnedWait& wait, bool borrows) noexcept {
@@ -152,28 +169,36 @@ void Owner::adopt(OwnedWait& wait, bool borrows) noexcept {
   if (borrows) add_borrower();
 }
 
-void Owner::bequeath_to(Owner* heir) noexcept {
+void Owner::hand_work_to(Owner* successor) noexcept {
   while (!continuations_.empty()) {
     Continuation& continuation = continuations_.pop_front();
-    continuation.owner_ = nullptr;
-    if (heir != nullptr) heir->adopt(continuation, continuation.birth);
+    continuation.owner = nullptr;
+    if (successor != nullptr) successor->adopt(continuation, continuation.birth);
   }
   while (!waits_.empty()) {
     OwnedWait& wait = waits_.pop_front();
     wait.owner_ = nullptr;
-    if (heir != nullptr) heir->adopt(wait, wait.borrows_);
+    if (successor != nullptr) successor->adopt(wait, wait.borrows_);
   }
   borrowers_ = 0;
-  current_loop->microtasks.splice(held_back_);
+  if (!held_back_.empty()) current_context->add_microtasks(held_back_);
 }
 
-void Owner::DestroyWork::operator()(Owner* owner) const noexcept {
-  owner->ended_ = true;
-  owner->as_wait_ = nullptr;
-  owner->stop_winding_down();
-  while (!owner->when_wound_down_.empty()) owner->when_wound_down_.pop_front().drop();
-  if (current_loop != nullptr) owner->destroy_work();
-  if (owner->entries_ == 0) delete owner;
+void Owner::end() noexcept {
+  ended_ = true;
+  as_wait_ = nullptr;
+  on_end();
+  if (current_context != nullptr) destroy_work();
+  if (entries_ == 0) delete this;
+}
+
+bool Owner::has_ending_waits() const noexcept {
+  return waits_.any_of([](const OwnedWait& wait) { return wait.is_ending(); });
+}
+
+void Owner::freeze() noexcept {
+  cancel_waits();
+  continuations_.for_each([](Continuation& each) { each.withdraw(); });
 }
 
 void Owner::cancel_waits() noexcept {
@@ -190,7 +215,7 @@ void Owner::cancel_waits() noexcept {
 void Owner::destroy_work() noexcept {
   // What the destructors start belongs to this too, and is destroyed in the next round.
   const bool is_running = entries_++ != 0;
-  Owner* outer = std::exchange(current_loop->owner, this);
+  Owner* outer = std::exchange(current_context->owner, this);
   Continuation* spared = nullptr;
   if (is_running) spared = spare_running_captures();
   spare_callers_of_running_code();
@@ -200,13 +225,14 @@ void Owner::destroy_work() noexcept {
       const DestroyingWork destroying;
       OwnedWait& wait = waits_.front();
       wait.leave_owner();
-      wait.owner_ = nullptr;
       wait.end_now();
     }
-    destroy_continuations();
+    List<Continuation> doomed;
+    doomed.splice(continuations_);
+    destroy_youngest_first(doomed);
   }
   if (spared != nullptr && !spared->linked()) continuations_.push_back(*spared);
-  current_loop->owner = outer;
+  current_context->owner = outer;
   --entries_;
 }
 
@@ -223,73 +249,22 @@ Continuation* Owner::spare_running_captures() noexcept {
 
 // The running code may refer to the variables of those that await it, so they must outlast it.
 void Owner::spare_callers_of_running_code() noexcept {
-  if (current_loop->running_promise == nullptr || continuations_.empty()) return;
-  std::vector<const State*> promises{current_loop->running_promise};
-  std::unordered_set<const State*> found;
+  if (current_context->running_promise == nullptr || continuations_.empty()) return;
+  std::vector<const PromiseState*> promises{current_context->running_promise};
+  std::unordered_set<const PromiseState*> found;
   for (std::size_t index = 0; index < promises.size(); ++index) {
-    promises[index]->reactions().for_each([&](Job& reaction) {
+    promises[index]->reactions().for_each([&](Microtask& reaction) {
       if (Continuation* caller = reaction.as_continuation();
-          caller != nullptr && caller->owner() == this) {
+          caller != nullptr && caller->owner == this) {
         if (caller->linked()) caller->unlink();
-        caller->owner_ = nullptr;
-        current_loop->doomed_callers->push_back(*caller);
+        caller->owner = nullptr;
+        current_context->doomed_callers->push_back(*caller);
       }
-      if (const State* next = reaction.settles(); next != nullptr && found.insert(next).second)
+      if (const PromiseState* next = reaction.settles();
+          next != nullptr && found.insert(next).second)
         promises.push_back(next);
     });
   }
-}
-
-void Owner::destroy_continuations() noexcept {
-  List<Continuation> doomed;
-  doomed.splice(continuations_);
-  destroy_youngest_first(doomed);
-}
-
-void Owner::wind_down(Job& done, Site site) noexcept {
-  when_wound_down_.push_back(done);
-  if (!Engine::current().table.live(grace_timer_) && !grace_is_over_) start_grace(site);
-  on_member_left();
-}
-
-void Owner::start_grace(Site site) noexcept {
-  try {
-    grace_timer_ =
-        start_timer(Engine::current(), grace, TaskInit([this, site] { end_grace(site); }), site);
-  } catch (const std::bad_alloc&) {
-    grace_is_over_ = true;
-  }
-}
-
-void Owner::end_grace(Site site) noexcept {
-  // The code that waits for a job which was told to stop has had no chance to end yet.
-  if (waits_.any_of([](const OwnedWait& wait) { return wait.is_ending(); })) {
-    start_grace(site);
-    return;
-  }
-  grace_is_over_ = true;
-  cancel_waits();
-  continuations_.for_each([](Continuation& each) { each.withdraw(); });
-  on_member_left();
-}
-
-void Owner::on_member_left() noexcept {
-  if (!when_wound_down_.empty() && !check_.linked() && can_finish())
-    current_loop->add_microtask(check_);
-}
-
-void Owner::check_winding_down() noexcept {
-  if (!can_finish()) return;
-  stop_winding_down();
-  current_loop->microtasks.splice(when_wound_down_);
-  const Entered in_case_a_destructor_ends_this(this);
-  destroy_work();
-}
-
-void Owner::stop_winding_down() noexcept {
-  if (check_.linked()) check_.unlink();
-  if (current_loop != nullptr) Engine::current().clear(std::exchange(grace_timer_, {}));
-  grace_is_over_ = false;
 }
 
 }  // namespace tickloop::detail

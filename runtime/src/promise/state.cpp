@@ -1,34 +1,37 @@
-#include "tickloop/detail/state.hpp"
+#include "tickloop/detail/promise/state.hpp"
 
-#include "tickloop/detail/process.hpp"
+#include "base/process.hpp"
 
 namespace tickloop::detail {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local PromiseContext* current_context = nullptr;
+
 namespace {
 
 // Ending one link of a chain ends the next. The outermost call does all the work from a list, so
 // the stack stays flat.
-constinit thread_local List<Job>* dropping = nullptr;
-constinit thread_local List<State>* destroying = nullptr;
+constinit thread_local List<Microtask>* dropping = nullptr;
+constinit thread_local List<PromiseState>* destroying = nullptr;
 
 }  // namespace
 
-void State::reject(std::exception_ptr reason) noexcept {
+void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
   reason_ = std::move(reason);
   settle(Status::rejected);
-  if (handled_ || current_loop == nullptr || reason_ == current_loop->unwanted) return;
+  if (handled_ || current_context == nullptr || reason_ == current_context->unwanted) return;
   add_handle();
-  current_loop->unhandled.push_back(*this);
-  current_loop->alert_host();
+  current_context->unhandled.push_back(*this);
+  current_context->request_checkpoint();
 }
 
-void State::throw_reason() const { std::rethrow_exception(reason_); }
+void PromiseState::throw_reason() const { std::rethrow_exception(reason_); }
 
-void State::handle_rejection() noexcept {
+void PromiseState::handle_rejection() noexcept {
   if (report_ == Report::made) {
     report_ = Report::certain;
     add_handle();
-    current_loop->handled_late.push_back(*this);
+    current_context->handled_late.push_back(*this);
   } else if (report_ == Report::none && linked()) {
     unlink();
     --handles_;  // The caller holds another.
@@ -37,29 +40,29 @@ void State::handle_rejection() noexcept {
 
 // A combinator, for one, holds a handle but shows the value to nobody unless its own result is
 // seen.
-bool State::seen_within(int hops) const noexcept {
+bool PromiseState::seen_within(int hops) const noexcept {
   std::uint32_t blind_handles = 0;
-  const bool seen_further_on = reactions_.any_of([&](const Job& reaction) {
-    const State* next = reaction.passes_value_to();
+  const bool seen_further_on = reactions_.any_of([&](const Microtask& reaction) {
+    const PromiseState* next = reaction.passes_value_to();
     blind_handles += next != nullptr ? 1 : 0;
     return next != nullptr && (hops == 0 || next->seen_within(hops - 1));
   });
   return seen_further_on || handles_ > blind_handles;
 }
 
-bool State::seen() const noexcept { return seen_within(32); }
+bool PromiseState::seen() const noexcept { return seen_within(32); }
 
-void State::abandon() noexcept {
+void PromiseState::abandon() noexcept {
   if (!is_on_its_thread() && process_is_exiting()) return;
-  if (current_loop != nullptr && current_loop->destroying_work) {
+  if (current_context != nullptr && current_context->destroying_work) {
     add_handle();
-    reject(current_loop->unwanted);
+    reject(current_context->unwanted);
     drop_handle();
     return;
   }
   status_ = Status::abandoned;
   if (linked()) unlink();
-  List<Job> reactions;
+  List<Microtask> reactions;
   reactions.splice(reactions_);
   if (handles_ == 0 && producers_ == 0) destroy();
   if (dropping != nullptr) {
@@ -71,21 +74,21 @@ void State::abandon() noexcept {
   dropping = nullptr;
 }
 
-void State::move_waiters_to(List<Job>& waiters) noexcept {
-  List<Job> all;
+void PromiseState::move_waiters_to(List<Microtask>& waiters) noexcept {
+  List<Microtask> all;
   all.splice(reactions_);
   while (!all.empty()) {
-    Job& reaction = all.pop_front();
+    Microtask& reaction = all.pop_front();
     (reaction.describe() != nullptr ? waiters : reactions_).push_back(reaction);
   }
 }
 
-void State::destroy_without_recursion() noexcept {
+void PromiseState::destroy_without_recursion() noexcept {
   if (destroying != nullptr) {
     destroying->push_back(*this);
     return;
   }
-  List<State> states;
+  List<PromiseState> states;
   destroying = &states;
   delete this;
   while (!states.empty()) delete &states.pop_front();

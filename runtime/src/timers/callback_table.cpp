@@ -16,12 +16,8 @@ std::uint32_t spread_generation() noexcept {
 
 }  // namespace
 
-CallbackTable::CallbackTable() noexcept : first_generation_(spread_generation()) {}
-
-inline void CallbackTable::count_reference(Kind kind, int change) noexcept {
-  referenced_ += static_cast<std::size_t>(change);
-  if (kind == Kind::immediate) referenced_immediates_ += static_cast<std::size_t>(change);
-}
+CallbackTable::CallbackTable(AliveCount& alive) noexcept
+    : alive_(alive), first_generation_(spread_generation()) {}
 
 CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
   const std::uint32_t index = occupy();
@@ -32,7 +28,7 @@ CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenc
     vacate(index);
     throw;
   }
-  if (referenced) count_reference(kind, 1);
+  if (referenced) ++alive_;
   const bool needs_destroying = slot.needs_destroying();
   traits_[index] = {kind, referenced, needs_destroying};
   tags_[index] |= is_timer(kind) && referenced && !needs_destroying ? both_bits : live_bit;
@@ -53,7 +49,8 @@ inline std::uint32_t CallbackTable::occupy() {
   return vacancies_[--vacancy_count_];
 }
 
-// Takes all that are free of 64 neighbours, to be used from the lowest up.
+// Takes the free slots among 64 adjacent ones, so that callbacks which are added in a row lie in a
+// row.
 [[gnu::noinline]] void CallbackTable::refill_vacancies() {
   if (open_chunks_.empty()) grow();
   const std::uint32_t number = open_chunks_.back();
@@ -91,7 +88,7 @@ void CallbackTable::grow() {
 
 inline void CallbackTable::end(CallbackId id) noexcept {
   tags_[id.index] = ended(id);
-  if (referenced(id)) count_reference(kind(id), -1);
+  if (referenced(id)) --alive_;
 }
 
 inline void CallbackTable::vacate(std::uint32_t index) noexcept {
@@ -134,11 +131,12 @@ void CallbackTable::call(CallbackId id) {
   task.call();
 }
 
-void CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
-  if (!live(id) || traits_[id.index].referenced == referenced) return;
+bool CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
+  if (!live(id) || traits_[id.index].referenced == referenced) return false;
   tags_[id.index] &= ~plain_bit;
   traits_[id.index].referenced = referenced;
-  count_reference(kind(id), referenced ? 1 : -1);
+  alive_ += referenced ? 1 : -1;
+  return true;
 }
 
 void CallbackTable::trim() noexcept {

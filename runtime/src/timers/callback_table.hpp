@@ -1,4 +1,5 @@
-// The callbacks that have an id: timers, immediates and their kin. Loop thread only.
+// The callbacks that have an id: timers, immediates, frame and idle callbacks, and phase hooks.
+// Loop thread only.
 #pragma once
 
 #include <array>
@@ -8,13 +9,18 @@
 #include <memory>
 #include <vector>
 
-#include "tickloop/detail/block_queue.hpp"
-#include "tickloop/detail/task.hpp"
-#include "tickloop/options.hpp"
+#include "base/block_queue.hpp"
+#include "tickloop/callback_id.hpp"
+#include "tickloop/detail/promise/task.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/time.hpp"
 
 namespace tickloop::detail {
 
 inline constexpr std::uint32_t no_index = std::numeric_limits<std::uint32_t>::max();
+
+/// How many things keep a loop running.
+using AliveCount = std::ptrdiff_t;
 
 using IdQueue = BlockQueue<CallbackId, 512>;
 
@@ -34,6 +40,23 @@ enum class Kind : std::uint8_t {
   idle_hook,
   prepare_hook,
 };
+
+/// What a list of the things that keep a loop alive calls it.
+constexpr const char* name_of(Kind kind) noexcept {
+  constexpr std::array names{"timer",
+                             "message in flight",
+                             "repeating timer",
+                             "repeating timer",
+                             "timeout",
+                             "interval",
+                             "",
+                             "immediate",
+                             "animation frame callback",
+                             "idle callback",
+                             "idle phase hook",
+                             "prepare hook"};
+  return names[static_cast<std::size_t>(kind)];
+}
 
 constexpr bool is_timer(Kind kind) noexcept { return kind < Kind::delay_list; }
 constexpr bool is_javascript_timer(Kind kind) noexcept {
@@ -56,7 +79,8 @@ struct Schedule {
 /// million timers fit the processor's caches.
 class CallbackTable {
  public:
-  CallbackTable() noexcept;
+  /// Each callback counts in `alive` while it is referenced.
+  explicit CallbackTable(AliveCount& alive) noexcept;
 
   CallbackId add(TaskInit task, Site site, Kind kind, bool referenced);
 
@@ -112,7 +136,7 @@ class CallbackTable {
     const bool plain = id.index < size_ && tags_[id.index] == (id.generation | both_bits);
     if (!plain || vacancy_count_ == vacancies_.size()) return false;
     tags_[id.index] = ended(id);
-    --referenced_;
+    --alive_;
     vacancies_[vacancy_count_++] = id.index;
     return true;
   }
@@ -121,11 +145,8 @@ class CallbackTable {
   /// Calls the callback of a live id, and keeps it.
   void call(CallbackId id);
 
-  void set_referenced(CallbackId id, bool referenced) noexcept;
-  [[nodiscard]] bool any_referenced() const noexcept { return referenced_ != 0; }
-  [[nodiscard]] bool any_immediate_referenced() const noexcept {
-    return referenced_immediates_ != 0;
-  }
+  /// Says whether that changed anything.
+  bool set_referenced(CallbackId id, bool referenced) noexcept;
 
   /// `visit` is given each live id, and may add and remove ids.
   template <class F>
@@ -180,12 +201,12 @@ class CallbackTable {
   std::uint32_t occupy();
   void refill_vacancies();
   void grow();
-  void count_reference(Kind kind, int change) noexcept;
   void end(CallbackId id) noexcept;
   void vacate(std::uint32_t index) noexcept;
   void return_vacancies() noexcept;
 
-  /// That of `tags_`, which would cost a clear three more instructions to work out.
+  AliveCount& alive_;
+  /// The size of `tags_`, which would cost a clear three more instructions to work out.
   std::size_t size_ = 0;
   std::vector<std::uint32_t> tags_;
   std::vector<Traits> traits_;
@@ -194,9 +215,7 @@ class CallbackTable {
   std::vector<std::uint32_t> open_chunks_;
   std::uint32_t first_generation_;
   std::uint32_t calling_ = no_index;
-  std::size_t referenced_ = 0;
-  std::size_t referenced_immediates_ = 0;
-  /// Those that are allocated.
+  /// Chunks that have memory and no task.
   std::size_t empty_chunks_ = 0;
   /// Free indices that their chunks count as occupied. Chunks are told in batches, because the
   /// fewer instructions a clear takes, the more of its cache misses overlap.

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tickloop/detail/block_queue.hpp"
+#include "base/block_queue.hpp"
 #include "timers/callback_table.hpp"
 
 namespace tickloop::detail {

@@ -6,11 +6,9 @@
 namespace tickloop::detail {
 
 void TimerWheel::add(TimePoint deadline, CallbackId id) {
-  if (mostly_cleared()) [[unlikely]]
-    sweep();
   place(deadline, id);
   ++size_;
-  earliest_ = std::min(earliest_, deadline);
+  if (deadline < earliest_.deadline) earliest_ = {deadline, id};
 }
 
 inline void TimerWheel::place(TimePoint deadline, CallbackId id) {
@@ -28,7 +26,8 @@ inline void TimerWheel::place(TimePoint deadline, CallbackId id) {
   entry.deadline = deadline;
   entry.id = id;
   slot.entries.commit();
-  slot.earliest = std::min(slot.earliest, deadline);
+  if (deadline < slot.earliest.deadline) slot.earliest = {deadline, id};
+  slot.sorted_up_to = deadline >= slot.sorted_up_to ? deadline : never;
   occupied_[level] |= std::uint64_t{1} << position;
 }
 
@@ -43,12 +42,13 @@ std::size_t TimerWheel::first_slot() const noexcept {
 
 TimerQueue TimerWheel::empty_slot(std::size_t index) noexcept {
   occupied_[index / slots_per_level] &= ~(std::uint64_t{1} << index % slots_per_level);
-  slots_[index].earliest = never;
+  slots_[index].earliest = {never};
+  slots_[index].sorted_up_to = TimePoint::min();
   return std::move(slots_[index].entries);
 }
 
 void TimerWheel::collect(TimePoint now, TimerQueue& due) {
-  if (now < earliest_) return;
+  if (now < earliest()) return;
   while (true) {
     spread();
     for (; !current_.empty() && current_.front().deadline <= now; --size_) {
@@ -57,16 +57,16 @@ void TimerWheel::collect(TimePoint now, TimerQueue& due) {
       current_.pop();
     }
     const std::size_t index = first_slot();
-    if (!current_.empty() || index == slots_.size() || slots_[index].earliest > now) break;
+    if (!current_.empty() || index == slots_.size() || slots_[index].earliest.deadline > now) break;
     enter(index);
   }
-  find_earliest();
+  drop_cleared_front();
 }
 
 // All other slots hold later ticks, so they stay valid wherever in this one the cursor goes.
 void TimerWheel::enter(std::size_t index) {
   const bool sorted = index < slots_per_level && current_.fill_if_many(slots_[index].entries);
-  cursor_ = slots_[index].earliest.time_since_epoch().count() >> tick_bits;
+  cursor_ = slots_[index].earliest.deadline.time_since_epoch().count() >> tick_bits;
   TimerQueue entries = empty_slot(index);
   if (!sorted) spreading_ = std::move(entries);
 }
@@ -86,9 +86,9 @@ void TimerWheel::find_earliest() noexcept {
   if (!spreading_.empty()) return;
   const std::size_t index = first_slot();
   if (!current_.empty()) {
-    earliest_ = current_.front().deadline;
+    earliest_ = current_.front();
   } else {
-    earliest_ = index == slots_.size() ? never : slots_[index].earliest;
+    earliest_ = index == slots_.size() ? TimerEntry{never} : slots_[index].earliest;
   }
 }
 
@@ -100,32 +100,45 @@ void TimerWheel::find_earliest() noexcept {
       sweep_slot(level * slots_per_level + static_cast<std::size_t>(std::countr_zero(bits)));
     }
   }
-  find_earliest();
 }
 
 void TimerWheel::sweep_slot(std::size_t index) noexcept {
   Slot& slot = slots_[index];
-  TimePoint earliest = never;
+  TimerEntry earliest{never};
   size_ -= slot.entries.keep_if([&](const TimerEntry& entry) {
     const bool live = table_.live(entry.id);
-    earliest = std::min(earliest, live ? entry.deadline : never);
+    if ((live ? entry.deadline : never) < earliest.deadline) earliest = entry;
     return live;
   });
   slot.earliest = earliest;
   if (slot.entries.empty()) empty_slot(index);
 }
 
-void TimerWheel::sharpen() noexcept {
-  constexpr std::size_t longest_search = 256;
+[[gnu::noinline]] void TimerWheel::drop_cleared_front() noexcept {
   if (mostly_cleared()) sweep();
-  if (cleared_ == 0) return;
-  for (; !current_.empty() && !table_.live(current_.front().id); --size_) current_.pop();
+  for (; !current_.empty() && !still_set(current_.front().id); --size_) current_.pop();
   for (std::size_t index = first_slot(); current_.empty() && index != slots_.size();
        index = first_slot()) {
-    if (slots_[index].entries.size() <= longest_search) sweep_slot(index);
+    if (!still_set(slots_[index].earliest.id)) drop_cleared_front_of(index);
     if (!slots_[index].entries.empty()) break;
   }
   find_earliest();
+}
+
+void TimerWheel::drop_cleared_front_of(std::size_t index) noexcept {
+  constexpr std::size_t longest_search = 256;
+  Slot& slot = slots_[index];
+  if (slot.sorted_up_to == never) {
+    if (slot.entries.size() <= longest_search) sweep_slot(index);
+    return;
+  }
+  for (; !slot.entries.empty() && !table_.live(slot.entries.front().id); --size_)
+    slot.entries.pop();
+  if (slot.entries.empty()) {
+    empty_slot(index);
+  } else {
+    slot.earliest = slot.entries.front();
+  }
 }
 
 }  // namespace tickloop::detail

@@ -3,7 +3,7 @@
 //
 // A hierarchical wheel holds what is still ahead, so that adding is O(1). The tick that has come is
 // put in exact order by `CurrentTick`. An id that was cleared is not looked for. It is skipped when
-// met, and once three in four are such, the next `add` or `sharpen` sweeps them out.
+// met, dropped when it is the earliest, and swept out with the rest once three in four are cleared.
 #pragma once
 
 #include <array>
@@ -21,13 +21,15 @@ class TimerWheel {
 
   void add(TimePoint deadline, CallbackId id);
   /// An id that may be in the wheel has ended.
-  void note_cleared() noexcept { ++cleared_; }
+  void note_cleared(CallbackId id) noexcept {
+    ++cleared_;
+    if (id == earliest_.id || mostly_cleared()) [[unlikely]]
+      drop_cleared_front();
+  }
 
-  /// No deadline is earlier. It can be that of an id that has been cleared.
-  [[nodiscard]] TimePoint earliest() const noexcept { return earliest_; }
-  /// Makes `earliest` exact, unless that would mean a long search. It always does once every id has
-  /// been cleared, when nobody would look at the clock again.
-  void sharpen() noexcept;
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  /// No deadline is earlier. It is that of a cleared id only if the next would take long to find.
+  [[nodiscard]] TimePoint earliest() const noexcept { return earliest_.deadline; }
 
   /// Moves the ids that are due at `now` to `due`, in order.
   void collect(TimePoint now, TimerQueue& due);
@@ -40,7 +42,9 @@ class TimerWheel {
 
   struct Slot {
     TimerQueue entries;
-    TimePoint earliest = never;
+    TimerEntry earliest{never};
+    /// The last entry's deadline if they are in order, as timeouts of one length are; else `never`.
+    TimePoint sorted_up_to = TimePoint::min();
   };
 
   [[nodiscard]] bool mostly_cleared() const noexcept { return cleared_ * 4 > size_ * 3; }
@@ -56,11 +60,13 @@ class TimerWheel {
   /// Removes every id that has been cleared.
   void sweep() noexcept;
   void sweep_slot(std::size_t index) noexcept;
+  void drop_cleared_front() noexcept;
+  void drop_cleared_front_of(std::size_t index) noexcept;
   void find_earliest() noexcept;
 
   Heap& heap_;
   const CallbackTable& table_;
-  TimePoint earliest_ = never;
+  TimerEntry earliest_{never};
   /// Entries up to this tick are in `current_`. A later one is at the level of the highest group of
   /// bits in which its tick differs from this.
   std::int64_t cursor_ = 0;

@@ -1,0 +1,109 @@
+#include "pool/io_core.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// A task that the timer lane holds until its time.
+class Arrival final : public PoolJob {
+ public:
+  Arrival(TaskInit task, Site site) { task.fill(task_, site); }
+  Arrival(const Arrival&) = delete;
+  Arrival& operator=(const Arrival&) = delete;
+  ~Arrival() override {
+    if (!settled_) task_.destroy();
+  }
+
+  [[nodiscard]] std::string describe() const override { return "a message in flight"; }
+
+ private:
+  void work() override {}
+  void settle(const std::exception_ptr& reason) override {
+    settled_ = true;
+    reason ? task_.destroy() : task_.run();
+  }
+
+  Task task_{};
+  bool settled_ = false;
+};
+
+}  // namespace
+
+IoCore::IoCore(std::shared_ptr<Lanes> lanes, Duration grace)
+    : lanes_(std::move(lanes)), grace_(Delay(grace).length()) {
+  attach(Site(), false);
+  offer_to_loop();
+}
+
+void IoCore::check_usable() const {
+  if (!attached()) misuse("this Io, or its Loop, has been destroyed");
+  check_thread();
+}
+
+void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop,
+                    Site site) {
+  job->attach_to(*this, lane, stop, site);
+  job.release()->remove_prerequisite();
+}
+
+void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
+  check_usable();
+  if (clock_is_simulated()) {
+    run_as_io_at(time, task, site);
+    return;
+  }
+  auto arrival = std::make_unique<Arrival>(task, site);
+  arrival->attach_to(*this, PoolLane::timers, {}, site);
+  arrival->begin(PoolLane::timers);
+  arrival->set_referenced(false);
+  lanes_->timers->hand_back_at(*arrival, time);
+  static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
+}
+
+void IoCore::close() noexcept {
+  if (!attached()) return;
+  withdraw_from_loop();
+  detach();
+  while (!dependents.empty()) dependents.pop_front().on_io_closed();
+  if (!lanes_->forked()) lanes_->timers->forget(signal_);
+  end_borrowing_work(std::nullopt);
+  lanes_.reset();
+}
+
+// The youngest first, so that no job goes to its lane only to be cancelled.
+void IoCore::cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept {
+  List<PoolJob::Entry> left;
+  while (!jobs.empty()) left.push_front(jobs.pop_front());
+  while (!left.empty()) {
+    PoolJob::Entry& entry = left.pop_front();
+    cancelled.push_front(entry);
+    entry.job->cancel();
+  }
+}
+
+bool IoCore::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
+  // A system call on a hung disk never returns, and borrows nothing.
+  constexpr Duration default_file_grace = std::chrono::seconds(2);
+  const TimePoint now = std::chrono::steady_clock::now();
+  const TimePoint for_cpu = deadline.value_or(later(now, grace_));
+  const TimePoint for_files = for_cpu == never && !deadline ? now + default_file_grace : for_cpu;
+
+  List<PoolJob::Entry> still_running;
+  // What a job was given may start another when it is destroyed.
+  while (!jobs.empty()) {
+    List<PoolJob::Entry> cancelled;
+    cancel_jobs(cancelled);
+    while (!cancelled.empty()) {
+      PoolJob& job = *cancelled.front().job;
+      if (job.wait_until(job.borrows() ? for_cpu : for_files) || !job.borrows() || !deadline) {
+        job.abandon();
+      } else {
+        job.set_referenced(false);
+        still_running.push_back(cancelled.pop_front());
+      }
+    }
+  }
+  jobs.splice(still_running);
+  return jobs.empty();
+}
+
+}  // namespace tickloop::detail

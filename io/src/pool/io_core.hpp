@@ -1,0 +1,80 @@
+// What an `Io` is: a loop's jobs on a pool. Files and networks share it, so that they can outlive
+// the `Io` and say so. Loop thread only.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "pool/lanes.hpp"
+#include "pool/pool_job.hpp"
+
+namespace tickloop::detail {
+
+/// Something that cannot go on without its `Io`.
+class IoDependent : public Link {
+ public:
+  virtual void on_io_closed() noexcept = 0;
+
+ protected:
+  ~IoDependent() = default;
+};
+
+class IoCore final : public LoopResource, public Alarm {
+ public:
+  IoCore(std::shared_ptr<Lanes> lanes, Duration grace);
+  ~IoCore() { close(); }
+
+  /// `stop` has not been requested.
+  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop, Site site);
+
+  /// Starts a job on the file lane, unless `known_error` says why it would fail.
+  template <class Job>
+  Promise<typename Job::Result> start_file_job(std::unique_ptr<Job> job, int known_error,
+                                               const std::stop_token& stop, Site site) {
+    check_thread();
+    if (stop.stop_requested())
+      return cancelled_at_once<typename Job::Result>([&] { return job->describe(); });
+    if (known_error != 0)
+      return fail_later<typename Job::Result>(
+          std::make_exception_ptr(os_error(known_error, job->describe())), site);
+    auto promise = job->make_promise();
+    submit(std::move(job), PoolLane::files, stop, site);
+    return promise;
+  }
+
+  /// Runs `task` as I/O at `time`. On the steady clock the timer lane holds it until then.
+  /// It does not keep the loop running.
+  void deliver_at(TimePoint time, TaskInit task, Site site);
+
+  /// Cancels every job, and waits for those that are running.
+  void close() noexcept;
+
+  [[nodiscard]] std::string describe() const override { return "Io"; }
+  void on_loop_destroyed() noexcept override { close(); }
+  bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept override;
+  void on_shutdown() noexcept override { end_borrowing_work(TimePoint()); }
+  void set(TimePoint deadline) override { lanes_->timers->signal_at(signal_, deadline); }
+
+  /// Throws `std::logic_error` on another thread, and once the `Io` or its loop is gone.
+  void check_usable() const;
+
+  [[nodiscard]] JobLane& lane(PoolLane kind) const noexcept {
+    return kind == PoolLane::cpu ? *lanes_->cpu : *lanes_->files;
+  }
+  /// In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
+  [[nodiscard]] bool has_threads() const noexcept { return !lanes_->forked(); }
+
+  List<IoDependent> dependents;
+  List<PoolJob::Entry> jobs;
+
+ private:
+  /// Moves those that are still there afterwards to `cancelled`.
+  void cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept;
+
+  std::shared_ptr<Lanes> lanes_;
+  Duration grace_;
+  DeadlineSignal signal_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,145 @@
+// A piece of work for the pool, from its start on the loop to its promise.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "port/port.hpp"
+#include "tickloop/promise.hpp"
+
+namespace tickloop::detail {
+
+class IoCore;
+
+/// A job that is running cannot be recalled, and its result is dropped if it was cancelled. One
+/// that `borrows` rejects only when it has ended. Any other owns all that it touches, and rejects
+/// at once.
+class PoolJob : public Operation, public CancellableWait {
+ public:
+  /// A job's place in a list.
+  struct Entry : Link {
+    explicit Entry(PoolJob* owner) noexcept : job(owner) {}
+    PoolJob* job;
+  };
+
+  ~PoolJob() override;
+
+  // Pool thread.
+
+  /// False if the job has been cancelled, and must not be touched but to `finish` it.
+  bool start() noexcept;
+  /// Does the job if that is sure to be brief and cannot block. While it tries, no other thread
+  /// is woken for the jobs behind it.
+  virtual bool try_quickly() noexcept { return false; }
+  void execute() noexcept;
+  void fail(std::exception_ptr error) noexcept { error_ = std::move(error); }
+  void finish() noexcept;
+
+  // Loop thread.
+
+  /// From here on the job owns itself. It goes to its lane once it has no prerequisite left, and
+  /// starts with one.
+  void attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site);
+  void add_prerequisite() noexcept { ++prerequisites_; }
+  void remove_prerequisite() noexcept;
+
+  void cancel() noexcept final;
+  /// For a job that was cancelled: blocks while it runs, and says whether it has ended.
+  bool wait_until(TimePoint deadline) noexcept;
+  /// For a job that was cancelled: rejects it now, and cuts its ties to the loop.
+  void abandon() noexcept;
+
+  /// Whether it may use memory that it does not own.
+  [[nodiscard]] virtual bool borrows() const noexcept { return false; }
+  void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
+
+  Entry lane_entry{this};
+  PoolJob* next_in_lane = nullptr;
+
+ protected:
+  /// Pool thread. What it throws is the promise's reason.
+  virtual void work() = 0;
+  [[nodiscard]] bool cancelled() const noexcept;
+
+  // Loop thread.
+
+  /// Whether it changes something. Such a job is not its owner's, and keeps its place among the
+  /// others until it has ended, even if it is cancelled.
+  [[nodiscard]] virtual bool writes() const noexcept { return false; }
+  /// Called once it is enlisted; the job may `add_prerequisite` here.
+  virtual void join_queues() {}
+  /// Called just before it goes to its lane.
+  virtual void prepare() noexcept {}
+  virtual void leave_queues() noexcept {}
+  /// Makes a `work` that is waiting return.
+  virtual void interrupt() noexcept {}
+  /// Called once. `reason` is null after a `work` that returned.
+  virtual void settle(const std::exception_ptr& reason) = 0;
+  /// Destroys what the user gave to a job that was cancelled and is not running.
+  virtual void release() noexcept {}
+
+ private:
+  static constexpr std::uint32_t running_bit = 1;
+  static constexpr std::uint32_t finished_bit = 2;
+  static constexpr std::uint32_t cancelled_bit = 4;
+
+  void complete() final;
+  [[nodiscard]] bool is_ending() const noexcept final { return borrows() && cancellation_; }
+  void end_now() noexcept final;
+  [[nodiscard]] bool running() const noexcept;
+  void settle_once(const std::exception_ptr& reason);
+  void leave_io() noexcept;
+
+  /// A futex.
+  std::atomic<std::uint32_t> progress_{0};
+  std::exception_ptr error_;
+
+  // Loop thread.
+  IoCore* io_ = nullptr;
+  Entry io_entry_{this};
+  PoolLane lane_ = PoolLane::cpu;
+  bool settled_ = false;
+  int prerequisites_ = 1;
+  std::exception_ptr cancellation_;
+};
+
+/// A job whose `work` sets `result_`.
+template <class T>
+class PoolJobOf : public PoolJob {
+ public:
+  using Result = T;
+
+  Promise<T> make_promise() {
+    Deferred<T> deferred = with_resolvers<T>();
+    resolver_ = std::move(deferred.resolver);
+    return std::move(deferred.promise);
+  }
+
+ protected:
+  void release() noexcept override { result_.reset(); }
+  [[nodiscard]] bool result_is_seen() const { return Access::state(resolver_).seen(); }
+
+  void settle(const std::exception_ptr& reason) override {
+    const Resolver<T> resolver = std::move(resolver_);
+    StateOf<T>& state = Access::state(resolver);
+    if (reason) {
+      state.reject(reason);
+    } else if constexpr (std::is_void_v<T>) {
+      state.fulfil();
+    } else {
+      state.fulfil(std::move(*result_));
+    }
+  }
+
+  std::optional<Stored<T>> result_;
+
+ private:
+  Resolver<T> resolver_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,127 @@
+#include "simulated/network_model.hpp"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "simulated/connection.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+std::uint64_t key_of(const Host& from, const Host& to) noexcept {
+  return std::uint64_t{from.number} << 32 | to.number;
+}
+
+}  // namespace
+
+LinkOptions checked_link(const LinkOptions& link) {
+  if (!(link.loss >= 0 && link.loss <= 1))
+    throw std::invalid_argument("tickloop: a link's loss must be from 0 to 1");
+  if (!(link.bytes_per_second > 0))
+    throw std::invalid_argument("tickloop: a link's bytes_per_second must be positive");
+  return link;
+}
+
+NetworkModel::NetworkModel(std::shared_ptr<IoCore> io, const NetworkOptions& options)
+    : random(0), io_(std::move(io)), options_(options) {
+  checked_link(options.link);
+  if (options.window == 0)
+    throw std::invalid_argument("tickloop: a network's window must be at least 1 byte");
+  check_usable();
+  random = Random(options.seed ? *options.seed : replay().scheduler_random.next());
+  io_->dependents.push_back(*this);
+}
+
+Host& NetworkModel::add_host(const std::string& name) {
+  if (name.empty()) throw std::invalid_argument("tickloop: a host needs a name");
+  const auto [place, is_new] =
+      hosts_.try_emplace(name, *this, name, static_cast<std::uint32_t>(hosts_.size()));
+  if (!is_new) throw std::invalid_argument("tickloop: there is already a host \"" + name + '"');
+  return place->second;
+}
+
+Host* NetworkModel::find_host(const std::string& name) noexcept {
+  const auto found = hosts_.find(name);
+  return found == hosts_.end() ? nullptr : &found->second;
+}
+
+Host& NetworkModel::host(const std::string& name) {
+  io_->check_thread();
+  Host* found = find_host(name);
+  if (found == nullptr)
+    throw std::invalid_argument("tickloop: unknown host \"" + name + "\"; add_host makes one");
+  return *found;
+}
+
+NetworkModel::Path& NetworkModel::path(const Host& from, const Host& to) {
+  return paths_.try_emplace(key_of(from, to), Path{options_.link}).first->second;
+}
+
+NetworkModel::Path* NetworkModel::find_path(const Host& from, const Host& to) noexcept {
+  const auto found = paths_.find(key_of(from, to));
+  return found == paths_.end() ? nullptr : &found->second;
+}
+
+void NetworkModel::send(std::unique_ptr<Packet> packet) {
+  if (!running()) return;
+  Path* route = std::isinf(options_.link.bytes_per_second) ? find_path(packet->from, packet->to)
+                                                           : &path(packet->from, packet->to);
+  const LinkOptions& link = route != nullptr ? route->options : options_.link;
+  packet->sent_at = loop_time();
+  if (!std::isinf(link.bytes_per_second)) {
+    const std::chrono::duration<double> on_the_wire(static_cast<double>(packet->bytes.size()) /
+                                                    link.bytes_per_second);
+    packet->sent_at = route->busy_until =
+        later(std::max(route->busy_until, packet->sent_at), Delay(on_the_wire).length());
+  }
+  packet->lost = random.chance(link.loss) || (route != nullptr && route->partitioned);
+  const TimePoint arrival = later(packet->sent_at, link.latency.sample(random));
+  at(arrival, std::move(packet), &NetworkModel::land);
+}
+
+void NetworkModel::at(TimePoint time, std::unique_ptr<Packet> packet,
+                      void (NetworkModel::*step)(std::unique_ptr<Packet>)) {
+  const Site site = packet->site;
+  auto task = [self = shared_from_this(), packet = std::move(packet), step]() mutable {
+    if (self->running()) (*self.*step)(std::move(packet));
+  };
+  io_->deliver_at(time, TaskInit(std::move(task)), site);
+}
+
+void NetworkModel::land(std::unique_ptr<Packet> packet) {
+  Path* route = find_path(packet->from, packet->to);
+  if (packet->lost || (route != nullptr && route->partitioned)) {
+    if (const std::optional<Duration> wait = packet->retry()) {
+      const TimePoint time = std::max(later(packet->sent_at, *wait), loop_time());
+      at(time, std::move(packet), &NetworkModel::send);
+    }
+  } else if (route != nullptr && route->holding) {
+    route->held.push_back(std::move(packet));
+  } else {
+    Digest& digest = replay().digest;
+    digest.add(key_of(packet->from, packet->to));
+    digest.add(packet->bytes);
+    packet->arrive();
+  }
+}
+
+void NetworkModel::release(Path& path) {
+  path.holding = false;
+  for (std::unique_ptr<Packet>& packet : std::exchange(path.held, {}))
+    at(loop_time(), std::move(packet), &NetworkModel::land);
+}
+
+void NetworkModel::shut_down() noexcept {
+  if (std::exchange(down_, true)) return;
+  if (linked()) unlink();
+  const std::shared_ptr<NetworkModel> keep = shared_from_this();
+  while (!attempts.empty()) attempts.pop_front().fail(ENETDOWN);
+  std::exchange(paths_, {}).clear();
+  connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
+  for (auto& [name, host] : hosts_) {
+    host.handler = nullptr;
+    for (const auto& [port, acceptor] : host.acceptors) acceptor->wake_later();
+  }
+}
+
+}  // namespace tickloop::detail

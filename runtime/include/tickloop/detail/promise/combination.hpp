@@ -1,0 +1,99 @@
+// The one mechanism behind `all`, `all_settled`, `race` and `any`. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "tickloop/promise.hpp"
+
+namespace tickloop::detail {
+
+/// Which outcome of a single input decides a combination, before the others have settled.
+enum class Decider : std::uint8_t { rejection, fulfilment, either, none };
+
+/// Attaches a reaction to each input. Once decided, it takes the rest off again, so a promise
+/// that never settles gathers nothing. It owns itself from `start` on.
+class Combination : public Continuation, public OnLoopHeap {
+ public:
+  class Input final : public Microtask {
+   public:
+    Input() noexcept : Microtask(Site()) {}
+    void run() override;
+    void drop() noexcept override;
+    [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
+      return &combination->result();
+    }
+
+    template <class T>
+    [[nodiscard]] StateOf<T>& as() const noexcept {
+      return static_cast<StateOf<T>&>(*source);
+    }
+
+    Handle<PromiseState> source;
+    Combination* combination = nullptr;
+  };
+
+  using Sources = std::vector<PromiseState*, HeapAllocator<PromiseState*>>;
+
+  Combination(Decider decider, std::span<PromiseState* const> sources, Site site);
+  Combination(const Combination&) = delete;
+  Combination& operator=(const Combination&) = delete;
+  virtual ~Combination();
+
+  void start() noexcept;
+  void withdraw() noexcept override;
+  void destroy() noexcept override { delete this; }
+
+ protected:
+  [[nodiscard]] virtual const PromiseState& result() const noexcept = 0;
+  /// `decider` is null when every input has settled and none decided.
+  virtual void finish(std::span<const Input> inputs, const Input* decider) noexcept = 0;
+
+ private:
+  void count_down() noexcept;
+
+  std::vector<Input, HeapAllocator<Input>> inputs_;
+  std::size_t waiting_;
+  Decider decider_;
+  bool lost_an_input_ = false;
+};
+
+using Inputs = std::span<const Combination::Input>;
+
+template <class R, class Finish>
+class CombinationOf final : public Combination {
+ public:
+  CombinationOf(Decider decider, std::span<PromiseState* const> sources, Site site,
+                StateOf<R>& result, Finish&& finish)
+      : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {}
+
+ private:
+  [[nodiscard]] const PromiseState& result() const noexcept override { return *result_; }
+
+  void finish(Inputs inputs, const Input* decider) noexcept override {
+    try {
+      finish_(inputs, decider, *result_);
+    } catch (...) {
+      result_->reject(std::current_exception());
+    }
+  }
+
+  Producer<StateOf<R>> result_;
+  Finish finish_;
+};
+
+template <class R, class Finish>
+Promise<R> combine(Decider decider, std::span<PromiseState* const> sources, Site site,
+                   Finish finish) {
+  auto result = Access::make<Promise<R>>(new StateOf<R>);
+  (new CombinationOf<R, Finish>(decider, sources, site, Access::state(result), std::move(finish)))
+      ->start();
+  return result;
+}
+
+}  // namespace tickloop::detail

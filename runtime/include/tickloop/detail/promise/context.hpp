@@ -1,0 +1,158 @@
+// What the promises of one loop share: their heap and the queues of microtasks. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <new>
+
+#include "tickloop/detail/base/heap.hpp"
+#include "tickloop/detail/base/list.hpp"
+#include "tickloop/detail/base/misuse.hpp"
+#include "tickloop/site.hpp"
+
+namespace tickloop::detail {
+
+class Continuation;
+class Owner;
+class PromiseState;
+
+/// An entry of the microtask or `next_tick` queue, or a reaction that waits on a promise. A
+/// microtask owns itself: exactly one of `run` and `drop` ends it.
+class Microtask : public Link {
+ public:
+  explicit Microtask(Site origin) noexcept : site(origin) {}
+
+  virtual void run() = 0;
+  /// The microtask will never run.
+  virtual void drop() noexcept = 0;
+  /// What a list of waiters calls this, or null if users did not ask for it.
+  [[nodiscard]] virtual const char* describe() const noexcept { return "a promise handler"; }
+  /// For a reaction that only passes a value on: the promise that gets it.
+  [[nodiscard]] virtual const PromiseState* passes_value_to() const noexcept { return nullptr; }
+
+  /// The promise that its code goes on to settle, if that is known.
+  [[nodiscard]] virtual const PromiseState* settles() const noexcept { return passes_value_to(); }
+  /// Null unless it stands in for a microtask that has an owner.
+  [[nodiscard]] virtual Continuation* as_continuation() noexcept { return nullptr; }
+
+  Site site;
+
+ protected:
+  ~Microtask() = default;
+};
+
+/// A host's own loop, which waits on our descriptor between two runs.
+class WaitingHost {
+ public:
+  /// The host's code has added work, or changed what keeps the loop alive.
+  virtual void on_work_changed() noexcept = 0;
+
+ protected:
+  ~WaitingHost() = default;
+};
+
+struct PromiseContext {
+  void add_microtask(Microtask& microtask) noexcept {
+    microtasks.push_back(microtask);
+    request_checkpoint();
+  }
+
+  void add_microtasks(List<Microtask>& more) noexcept {
+    microtasks.splice(more);
+    request_checkpoint();
+  }
+
+  void add_tick(Microtask& tick) noexcept {
+    ticks.push_back(tick);
+    request_checkpoint();
+  }
+
+  void request_checkpoint() noexcept {
+    needs_checkpoint = true;
+    tell_host();
+  }
+
+  void tell_host() const noexcept {
+    if (waiting_host != nullptr) [[unlikely]]
+      waiting_host->on_work_changed();
+  }
+
+  Heap heap;
+  List<Microtask> microtasks;
+  List<Microtask> ticks;
+  /// Pending promises that have reactions.
+  List<PromiseState> awaited;
+  /// Rejected promises that have no handler yet, oldest first.
+  List<PromiseState> unhandled;
+  /// Those that got one after they were reported.
+  List<PromiseState> handled_late;
+  /// The owner of the code that is running, if it has one.
+  Owner* owner = nullptr;
+  /// The promise of the owned code that is running, and the code that waits for it and is to be
+  /// destroyed once it has returned.
+  const PromiseState* running_promise = nullptr;
+  List<Continuation>* doomed_callers = nullptr;
+  /// Numbers coroutines and handlers in the order of their creation.
+  std::uint64_t births = 0;
+  /// The reason for a wait that ends because nobody wants it any more. It is never reported as
+  /// unhandled.
+  std::exception_ptr unwanted;
+  /// An owner's work is being destroyed, so every wait that ends now is `unwanted`.
+  bool destroying_work = false;
+  /// The stop that is being requested is a timeout's, which spares work that has already finished.
+  bool timing_out = false;
+  /// Set from the moment that there is work for a checkpoint until one has ended.
+  bool needs_checkpoint = false;
+  WaitingHost* waiting_host = nullptr;
+  /// Node 10 wraps an awaited promise in another.
+  bool slow_await = false;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local PromiseContext* current_context;
+
+inline PromiseContext& this_context() {
+  if (current_context == nullptr) [[unlikely]] {
+    wrong_thread("this thread has no Loop; promises and coroutines live on their loop's thread");
+  }
+  return *current_context;
+}
+
+/// A base for objects that live in the loop's heap.
+struct OnLoopHeap {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    return this_context().heap.allocate(size);
+  }
+  [[gnu::always_inline]] static void operator delete(void* memory, std::size_t size) noexcept {
+    Heap::deallocate(memory, size);
+  }
+  static void* operator new(std::size_t size, std::align_val_t alignment) {
+    return ::operator new(size, alignment);
+  }
+  static void operator delete(void* memory, std::align_val_t alignment) noexcept {
+    ::operator delete(memory, alignment);
+  }
+};
+
+/// Lets a standard container use the loop's heap.
+template <class T>
+struct HeapAllocator {
+  using value_type = T;
+
+  HeapAllocator() = default;
+  template <class U>
+  HeapAllocator(const HeapAllocator<U>& /*other*/) noexcept {}
+
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(this_context().heap.allocate(bytes(count)));
+  }
+  void deallocate(T* memory, std::size_t count) noexcept { Heap::deallocate(memory, bytes(count)); }
+  friend bool operator==(HeapAllocator /*left*/, HeapAllocator /*right*/) noexcept { return true; }
+
+ private:
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer
+  static std::size_t bytes(std::size_t count) noexcept { return count * sizeof(T); }
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,102 @@
+// Keeps two bugs of GCC 12 from compiling.
+//
+// GCC 12 corrupts memory when a `co_await` expression holds a `?:` that makes a temporary. No type
+// can see that, so on that compiler nothing can be awaited unless TICKLOOP_ALLOW_GCC12 is defined.
+//
+// It also destroys twice the members of a temporary lambda or aggregate that is made there. A call
+// that is given such a temporary returns a `Marked` promise, which can be awaited only once it has
+// a name.
+#pragma once
+
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
+
+#include "tickloop/site.hpp"
+
+namespace tickloop {
+
+template <class T>
+class Promise;
+
+namespace detail {
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+inline constexpr bool destroys_temporaries_twice = true;
+#else
+inline constexpr bool destroys_temporaries_twice = false;
+#endif
+
+#ifdef TICKLOOP_ALLOW_GCC12
+template <class Dependent>
+constexpr bool may_await = true;
+#else
+template <class Dependent>
+constexpr bool may_await = !destroys_temporaries_twice;
+#endif
+
+template <class T>
+class Marked;
+
+/// `Arg` is what a forwarding reference deduced, so a reference type is an lvalue. A closure with
+/// captures is told by having no assignment.
+template <class Arg>
+inline constexpr bool risky =
+    destroys_temporaries_twice && std::is_class_v<Arg> && !std::is_trivially_destructible_v<Arg> &&
+    (std::is_aggregate_v<Arg> || !std::is_move_assignable_v<std::remove_cv_t<Arg>>);
+template <class T>
+inline constexpr bool risky<Marked<T>> = true;
+
+/// What a call returns that takes `Args` and gives a `Promise<T>`.
+template <class T, class... Args>
+using PromiseFrom = std::conditional_t<(risky<Args> || ...), Marked<T>, Promise<T>>;
+
+/// A constructor cannot return a marked promise. It takes this as a default argument instead,
+/// which GCC 12 refuses inside a `co_await` expression with "array used as initializer".
+using NotInsideAwait = std::initializer_list<const char*>;
+
+template <class T>
+class Marked : public Promise<T> {
+ public:
+  Marked(Promise<T> promise) noexcept : Promise<T>(std::move(promise)) {}
+
+  auto operator co_await() const& { return Promise<T>::operator co_await(); }
+  auto operator co_await() && {
+    static_assert(!may_await<T>,
+                  "GCC 12 destroys a temporary lambda or aggregate twice inside co_await. Name the "
+                  "promise first: `auto job = io.offload([text] { ... }); co_await job;`");
+    return Promise<T>::operator co_await();
+  }
+
+  using Promise<T>::then;
+  using Promise<T>::catch_error;
+  using Promise<T>::finally;
+
+  template <class F>
+  auto then(F&& handler, Site site = Site::current()) && {
+    return mark(std::as_const(*this).then(std::forward<F>(handler), site));
+  }
+  template <class F, class G>
+    requires(!std::is_convertible_v<G, Site>)
+  auto then(F&& handler, G&& on_error, Site site = Site::current()) && {
+    return mark(
+        std::as_const(*this).then(std::forward<F>(handler), std::forward<G>(on_error), site));
+  }
+  template <class F>
+  auto catch_error(F&& handler, Site site = Site::current()) && {
+    return mark(std::as_const(*this).catch_error(std::forward<F>(handler), site));
+  }
+  template <class F>
+  auto finally(F&& handler, Site site = Site::current()) && {
+    return mark(std::as_const(*this).finally(std::forward<F>(handler), site));
+  }
+
+ private:
+  template <class U>
+  static Marked<U> mark(Promise<U> promise) noexcept {
+    return promise;
+  }
+};
+
+}  // namespace detail
+}  // namespace tickloop

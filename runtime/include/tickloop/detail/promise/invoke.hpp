@@ -1,0 +1,106 @@
+// Calls a user's callable so that, if it is a coroutine, its captures outlive it. Loop thread only.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "tickloop/detail/promise/owner.hpp"
+#include "tickloop/detail/promise/state.hpp"
+
+namespace tickloop::detail {
+
+/// Owns a callable and its arguments until the promise that it returned has settled.
+template <class F, class... Args>
+class CallableKeeper final : public Microtask, public OnLoopHeap {
+ public:
+  template <class G, class... A>
+  CallableKeeper(Site origin, G&& callable, A&&... args)
+      : Microtask(origin), callable_(std::forward<G>(callable)), args_(std::forward<A>(args)...) {}
+
+  auto call() { return std::apply(callable_, std::move(args_)); }
+  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+  void run() override { delete this; }
+  void drop() noexcept override { delete this; }
+
+ private:
+  F callable_;
+  std::tuple<Args...> args_;
+};
+
+/// Calls `callable`, which the caller will not use again. An lvalue argument stays a reference.
+template <class F, class... Args>
+auto call_once(Site site, F& callable, Args&&... args) {
+  if constexpr (IsPromise<std::invoke_result_t<F&, Args...>>) {
+    auto keeper = std::make_unique<CallableKeeper<F, Args...>>(site, std::move(callable),
+                                                               std::forward<Args>(args)...);
+    const std::uint64_t birth = ++current_context->births;
+    auto promise = keeper->call();
+    if (PromiseState& state = Access::state(promise); !state.settled())
+      state.observe(owned_if_possible(*keeper.release(), birth));
+    return promise;
+  } else {
+    return std::invoke(callable, std::forward<Args>(args)...);
+  }
+}
+
+/// Lets `callable` leave out the arguments `Args`, as a JavaScript function may.
+template <class... Args, class F>
+auto with_optional_arguments(F&& callable) {
+  if constexpr (std::is_invocable_v<std::decay_t<F>&, Args...>) {
+    return std::forward<F>(callable);
+  } else {
+    static_assert(std::is_invocable_v<std::decay_t<F>&>,
+                  "this callback must take the value that it is given, or nothing. A handler of "
+                  "errors is given a std::exception_ptr");
+    return
+        [callable = std::forward<F>(callable)](Args... /*unused*/) mutable { return callable(); };
+  }
+}
+
+/// Makes `callable` fit to be called many times, and destroyed while such a call still waits.
+template <class... Args, class F>
+auto repeatable(Site site, F&& callable) {
+  auto full = with_optional_arguments<Args...>(std::forward<F>(callable));
+  using Full = decltype(full);
+  if constexpr (IsPromise<std::invoke_result_t<Full&, Args...>>) {
+    return [site, shared = std::make_shared<Full>(std::move(full))](Args... args) {
+      auto once = [shared](Args&&... kept) { return (*shared)(std::forward<Args>(kept)...); };
+      call_once(site, once, std::forward<Args>(args)...);
+    };
+  } else {
+    return full;
+  }
+}
+
+/// A `std::function` that also takes a move-only callable.
+template <class... Args, class F>
+std::function<void(Args...)> to_shared_function(Site site, F&& callable) {
+  auto own = repeatable<Args...>(site, std::forward<F>(callable));
+  return [shared = std::make_shared<decltype(own)>(std::move(own))](Args... args) {
+    // The call may replace the function that holds `shared`.
+    static_cast<void>((*decltype(shared)(shared))(std::forward<Args>(args)...));
+  };
+}
+
+/// A microtask or a `next_tick` callback.
+template <class F>
+class CallableMicrotask final : public Microtask, public OnLoopHeap {
+ public:
+  template <class G>
+  CallableMicrotask(Site origin, G&& callable)
+      : Microtask(origin), callable_(std::forward<G>(callable)) {}
+
+  void run() override {
+    const std::unique_ptr<CallableMicrotask> owner(this);
+    static_cast<void>(call_once(site, callable_));
+  }
+  void drop() noexcept override { delete this; }
+
+ private:
+  F callable_;
+};
+
+}  // namespace tickloop::detail

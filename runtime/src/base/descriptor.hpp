@@ -1,0 +1,59 @@
+// An owned file descriptor, and the conventions of system calls. Any thread.
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <exception>
+#include <new>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace tickloop::detail {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) noexcept : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    // Linux frees the number even when `close` fails, so it is never retried.
+    if (valid()) ::close(number_);
+  }
+
+  [[nodiscard]] bool valid() const noexcept { return number_ >= 0; }
+  [[nodiscard]] int get() const noexcept { return number_; }
+  int release() noexcept { return std::exchange(number_, -1); }
+
+ private:
+  int number_ = -1;
+};
+
+/// Repeats a system call that a signal interrupted.
+template <class F>
+auto uninterrupted(const F& call) noexcept {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+inline std::system_error os_error(int code, const std::string& what) {
+  return {code, std::generic_category(), what};
+}
+
+/// An `os_error` about `describe()`, or `std::bad_alloc` if there is no memory for one.
+template <class Describe>
+[[gnu::noinline]] std::exception_ptr failure_of(int error, const Describe& describe) noexcept {
+  try {
+    return std::make_exception_ptr(os_error(error, describe()));
+  } catch (const std::bad_alloc&) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,37 @@
+#include "base/process.hpp"
+
+#include <dlfcn.h>
+#include <unwind.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace tickloop::detail {
+
+// An `atexit` handler would not do: static objects that are made after it is registered are
+// destroyed before it runs.
+bool process_is_exiting() noexcept {
+  bool exiting = false;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* result) {
+        if (_Unwind_GetRegionStart(frame) == reinterpret_cast<_Unwind_Ptr>(&std::exit))
+          *static_cast<bool*>(result) = true;
+        return _URC_NO_REASON;
+      },
+      &exiting);
+  return exiting;
+}
+
+void abort_unless_exiting(const char* what, const char* circumstance) noexcept {
+  if (process_is_exiting()) return;
+  static_cast<void>(std::fprintf(stderr, "tickloop: %s was destroyed %s\n", what, circumstance));
+  std::abort();
+}
+
+void pin_module() noexcept {
+  Dl_info module{};
+  if (dladdr(reinterpret_cast<void*>(&pin_module), &module) != 0)
+    static_cast<void>(dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,98 @@
+// Ways to wait for microseconds without sleeping, and to learn when that pays. Any thread.
+#pragma once
+
+#include <cstdint>
+
+#include "base/cpu.hpp"
+#include "tickloop/time.hpp"
+
+namespace tickloop::detail {
+
+inline std::int64_t cycles_after(Duration length) noexcept {
+  return cycles() + rough_cycles(length);
+}
+
+/// Spins until `done()` or for about `limit`, and says whether it is done.
+template <class F>
+bool spin_until(const F& done, Duration limit) {
+  const std::int64_t end = cycles_after(limit);
+  while (!done()) {
+    if (cycles() > end) return false;
+    relax();
+  }
+  return true;
+}
+
+/// Spins without touching shared memory. The barrier keeps a processor that guesses the end of the
+/// loop from fetching the very cache line that the caller means to leave alone.
+inline void pause_for(Duration length) noexcept {
+  for (const std::int64_t end = cycles_after(length); cycles() < end;) relax();
+  stop_speculation();
+}
+
+/// Whether another thread of this process can run while the caller does.
+bool has_second_cpu() noexcept;
+
+/// Set when this thread wakes another, whose answer is then a wake-up away.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local bool woke_a_thread;
+
+/// Spins before a sleep for as long as that pays off, and tries ever more rarely when it does not.
+class Spinner {
+ public:
+  explicit Spinner(bool allowed) noexcept : allowed_(allowed && has_second_cpu()) {}
+
+  template <class F>
+  bool spin(const F& done) {
+    const Duration limit = woke_a_thread ? for_an_answer : briefly;
+    woke_a_thread = false;
+    if (!allowed_) return false;
+    if (skips_left_ > 0) {
+      --skips_left_;
+      return false;
+    }
+    if (spin_until(done, limit)) {
+      skips_ = 0;
+      return true;
+    }
+    skips_left_ = skips_;
+    if (skips_ < most_skips) skips_ = skips_ * 2 + 1;
+    return false;
+  }
+
+ private:
+  static constexpr Duration briefly = std::chrono::microseconds(5);
+  static constexpr Duration for_an_answer = std::chrono::microseconds(30);
+  static constexpr int most_skips = 127;
+
+  bool allowed_;
+  int skips_ = 0;
+  int skips_left_ = 0;
+};
+
+/// Two threads that write one cache line by turns both run at the speed of cache misses. This has
+/// one of them stand aside for a moment, for as long as the other gets much done meanwhile, and
+/// ever more rarely when it does not.
+class AdaptivePause {
+ public:
+  /// `progress` counts what the other has done, and `worth_it` is how much pays for a pause.
+  template <class F>
+  void if_it_pays(const F& progress, std::uint64_t worth_it) noexcept {
+    if (--countdown_ != 0) return;
+    const std::uint64_t before = progress();
+    pause_for(std::chrono::microseconds(8));
+    if (progress() - before >= worth_it) {
+      interval_ = 1;
+    } else if (interval_ < rarest) {
+      interval_ *= 4;
+    }
+    countdown_ = interval_;
+  }
+
+ private:
+  static constexpr std::uint32_t rarest = 256;
+
+  std::uint32_t countdown_ = 1;
+  std::uint32_t interval_ = 1;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,111 @@
+// What a loop has to do: which sources are ready, when the others fall due, and whether anything
+// keeps the loop alive. Every source feeds this, and the schedule and the waiting read it.
+// Loop thread only.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "core/observer.hpp"
+#include "core/source_table.hpp"
+#include "inbox/mailbox.hpp"
+#include "timers/callback_table.hpp"
+
+namespace tickloop::detail {
+
+class Agenda {
+ public:
+  /// `completions` is the inbox of `Source::io`, or null if that source has none.
+  Agenda(const PromiseContext& promises, Mailbox& mailbox, Inbox* completions) noexcept
+      : promises_(promises), mailbox_(mailbox), completions_(completions) {
+    deadlines_.fill(never);
+  }
+
+  // What is ready.
+
+  void set_ready(Source source, bool ready) noexcept {
+    ready_ = ready ? ready_ | bit_of(source) : ready_ & ~bit_of(source);
+  }
+
+  /// A source that other threads feed is ready as soon as a post to it has begun.
+  [[nodiscard]] SourceMask ready() const noexcept {
+    return ready_ | (mailbox_.posts.may_have_task() ? bit_of(Source::posted) : 0) |
+           (completions_ != nullptr && completions_->may_have_task() ? bit_of(Source::io) : 0);
+  }
+
+  [[nodiscard]] bool has_ready_work() const noexcept {
+    return ready() != 0 || promises_.needs_checkpoint;
+  }
+
+  /// The same, but a post counts only once it is complete.
+  [[nodiscard]] bool can_run() const {
+    return ready_ != 0 || promises_.needs_checkpoint || mailbox_.posts.has_task() ||
+           (completions_ != nullptr && completions_->has_task());
+  }
+
+  /// The inbox by which other threads feed `source`, or null.
+  [[nodiscard]] Inbox* inbox_of(Source source) const noexcept {
+    if (source == Source::posted) return &mailbox_.posts;
+    return source == Source::io ? completions_ : nullptr;
+  }
+
+  // What is due.
+
+  void set_deadline(Source source, TimePoint deadline) noexcept {
+    if (deadline != deadline_of(source)) move_deadline(source, deadline);
+    announce_change();
+  }
+
+  /// Tells the observer and a waiting host that deadlines have changed, or begun or ceased to
+  /// matter.
+  void announce_change() const noexcept {
+    if (observer != nullptr) [[unlikely]]
+      observer->on_deadlines_changed();
+    promises_.tell_host();
+  }
+
+  [[nodiscard]] TimePoint deadline_of(Source source) const noexcept {
+    return deadlines_[static_cast<std::size_t>(source)];
+  }
+  /// When a source next falls due. The start of an idle period does not count, as nothing is late
+  /// if it is missed.
+  [[nodiscard]] TimePoint next_deadline() const noexcept { return next_deadline_; }
+  /// When a loop that waits must wake.
+  [[nodiscard]] TimePoint wake_time() const noexcept {
+    return std::min(next_deadline_, deadline_of(Source::idle));
+  }
+
+  // What keeps the loop alive.
+
+  /// Other threads cannot write to `alive_count`, so their share is read from the mailbox.
+  [[nodiscard]] bool alive() const noexcept {
+    return alive_count > 0 || promises_.needs_checkpoint ||
+           (mailbox_.has_senders() && !mailbox_.posts.closed()) ||
+           alive_count + static_cast<AliveCount>(mailbox_.posts.backlog()) > 0;
+  }
+
+  /// One for each queued task, referenced callback and referenced resource, and for a frame that is
+  /// under way.
+  AliveCount alive_count = 0;
+  Observer* observer = nullptr;
+
+ private:
+  void move_deadline(Source source, TimePoint deadline) noexcept {
+    deadlines_[static_cast<std::size_t>(source)] = deadline;
+    if (source != Source::idle) timed_ |= bit_of(source);
+    next_deadline_ = never;
+    for (SourceMask rest = timed_; rest != 0; rest &= rest - 1)
+      next_deadline_ = std::min(next_deadline_, deadline_of(first_row_of(rest).source));
+  }
+
+  const PromiseContext& promises_;
+  Mailbox& mailbox_;
+  Inbox* completions_;
+  SourceMask ready_ = 0;
+  /// The sources that have ever had a deadline.
+  SourceMask timed_ = 0;
+  TimePoint next_deadline_ = never;
+  std::array<TimePoint, source_count> deadlines_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,48 @@
+// What every source of work is built on. It knows no source, no schedule and no way of waiting.
+// Loop thread only.
+#pragma once
+
+#include <memory>
+
+#include "core/agenda.hpp"
+#include "core/dispatcher.hpp"
+#include "core/loop_clock.hpp"
+#include "core/replay.hpp"
+#include "core/resource.hpp"
+#include "core/rules.hpp"
+#include "core/task_queues.hpp"
+
+namespace tickloop::detail {
+
+struct Core {
+  explicit Core(const LoopOptions& options)
+      : rules(rules_of(options)),
+        mailbox(std::make_shared<Mailbox>(options.inbox_capacity)),
+        clock(options.clock, mailbox->stamper),
+        replay(options.seed),
+        // On the simulated clock, results wait until the seed gives them their turn.
+        agenda(promises, *mailbox, clock.simulated() ? nullptr : &mailbox->completions) {
+    promises.slow_await = rules.slow_await;
+  }
+
+  const Rules rules;
+  const std::shared_ptr<Mailbox> mailbox;
+  LoopClock clock;
+  Replay replay;
+  PromiseContext promises;
+  Agenda agenda;
+  TaskQueues queues{promises, agenda, mailbox->posts};
+  CallbackTable callbacks{agenda.alive_count};
+  Dispatcher dispatcher{promises, agenda, queues, rules, clock, replay};
+  Resources resources;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local Core* current_core;
+
+/// Throws `std::logic_error` on a thread that has no loop.
+inline Core& this_core() {
+  static_cast<void>(this_context());
+  return *current_core;
+}
+
+}  // namespace tickloop::detail

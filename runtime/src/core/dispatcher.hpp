@@ -1,0 +1,90 @@
+// The one path by which a callback runs. Loop thread only.
+#pragma once
+
+#include <cstdint>
+
+#include "core/checkpoint.hpp"
+#include "core/loop_clock.hpp"
+#include "core/replay.hpp"
+#include "core/task_queues.hpp"
+
+namespace tickloop::detail {
+
+class Dispatcher {
+ public:
+  Dispatcher(PromiseContext& promises, const Agenda& agenda, TaskQueues& queues, const Rules& rules,
+             const LoopClock& clock, Replay& replay) noexcept
+      : checkpoint(promises, agenda, queues, hooks, rules),
+        agenda_(agenda),
+        queues_(queues),
+        clock_(clock),
+        replay_(clock.simulated() ? &replay : nullptr) {}
+
+  /// Calls `callback`. The turn decides when its checkpoint comes.
+  template <class F>
+  [[gnu::always_inline]] void run(const CallbackInfo& info, const F& callback) {
+    if (agenda_.observer != nullptr || replay_ != nullptr) [[unlikely]]
+      announce(info.source, info.site, info.stamp, info.due, info.thread);
+    source = info.source;
+    ++callbacks_run_;
+    try {
+      callback();
+    } catch (...) {
+      ++exceptions_;
+      hooks.report_error();
+    }
+  }
+
+  /// The same for the next task of a source that has one.
+  [[gnu::always_inline]] void run_task(Source from) {
+    const std::int32_t thread = agenda_.observer != nullptr ? queues_.next_thread(from) : 0;
+    Task& task = queues_.take(from);
+    run({from, task.site, task.stamp, never, thread}, [&task] { task.run(); });
+  }
+
+  /// Between two steps: lets the observer call its hook, and says whether it did.
+  bool deliver_reports() {
+    if (agenda_.observer == nullptr || !agenda_.observer->deliver_reports()) return false;
+    checkpoint.run();
+    return true;
+  }
+
+  void set_activity(Activity activity) const noexcept {
+    if (agenda_.observer != nullptr) agenda_.observer->on_activity(activity);
+  }
+
+  /// Grows with each callback, and with each checkpoint that its budget cut short.
+  [[nodiscard]] std::uint64_t progress() const noexcept {
+    return callbacks_run_ + checkpoint.cuts();
+  }
+  /// How many callbacks have thrown.
+  [[nodiscard]] std::uint64_t exceptions() const noexcept { return exceptions_; }
+
+  ErrorHooks hooks;
+  Checkpoint checkpoint;
+  /// The source of the callback that is running, or whose checkpoint is.
+  Source source = Source::script;
+  /// Whether the thread is inside one of the calls that run the loop.
+  bool running = false;
+
+ private:
+  [[gnu::noinline]] void announce(Source from, Site site, Stamp stamp, TimePoint due,
+                                  std::int32_t thread) noexcept {
+    if (agenda_.observer != nullptr)
+      agenda_.observer->on_callback({from, site, stamp, due, thread});
+    if (replay_ == nullptr) return;
+    const auto time = static_cast<std::uint64_t>(clock_.now().time_since_epoch().count());
+    replay_->digest.add(time * source_count + static_cast<std::uint64_t>(from));
+    replay_->last_site = site;
+  }
+
+  const Agenda& agenda_;
+  TaskQueues& queues_;
+  const LoopClock& clock_;
+  /// Null on the steady clock.
+  Replay* replay_;
+  std::uint64_t callbacks_run_ = 0;
+  std::uint64_t exceptions_ = 0;
+};
+
+}  // namespace tickloop::detail

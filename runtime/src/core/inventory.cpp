@@ -1,0 +1,75 @@
+#include "core/inventory.hpp"
+
+#include <map>
+
+#include "core/callback_task.hpp"
+#include "tickloop/running.hpp"
+
+namespace tickloop::detail {
+
+std::vector<Waiter> waiters_of(const Core& core) {
+  std::vector<Waiter> waiters;
+  core.promises.awaited.for_each([&](const PromiseState& state) {
+    state.reactions().for_each([&](const Microtask& microtask) {
+      if (const char* what = microtask.describe()) waiters.push_back({what, microtask.site});
+    });
+  });
+  return waiters;
+}
+
+std::vector<Waiter> keeping_alive(const Core& core) {
+  std::vector<Waiter> things;
+  for (std::size_t index = 0; index < source_count; ++index) {
+    const auto source = static_cast<Source>(index);
+    const auto add_task = [&](const Task& task) {
+      // One that stands for a callback with an id is listed below, if it is referenced.
+      if (!task.holds<CallbackTask>())
+        things.push_back({std::string(to_string(source)) + " task", task.site});
+    };
+    core.queues.local(source).for_each(add_task);
+    if (source == Source::posted) core.mailbox->posts.for_each_task(add_task);
+  }
+  core.promises.unhandled.for_each([&](const PromiseState& /*rejected*/) {
+    things.push_back({"unreported rejection", Site()});
+  });
+  core.promises.ticks.for_each([&](const Microtask& microtask) {
+    things.push_back({"next_tick callback", microtask.site});
+  });
+  core.promises.microtasks.for_each([&](const Microtask& microtask) {
+    if (microtask.describe() != nullptr) things.push_back({"microtask", microtask.site});
+  });
+  const CallbackTable& callbacks = core.callbacks;
+  callbacks.for_each([&](CallbackId id) {
+    if (callbacks.referenced(id))
+      things.push_back({name_of(callbacks.kind(id)), callbacks.task(id).site});
+  });
+  core.resources.all.for_each([&](const LoopResource& resource) {
+    if (resource.referenced()) things.push_back({resource.describe(), resource.site()});
+  });
+  if (core.mailbox->posts.closed()) return things;
+  for (const Site site : core.mailbox->sender_sites()) things.push_back({"Sender", site});
+  return things;
+}
+
+std::string describe(std::string_view heading, const std::vector<Waiter>& waiters) {
+  if (waiters.empty()) return {};
+  std::map<std::string, std::size_t> counts;
+  for (const Waiter& waiter : waiters) ++counts[waiter.what + " at " + to_string(waiter.site)];
+  std::string text(heading);
+  for (const auto& [line, count] : counts) {
+    text += "\n  " + line;
+    if (count > 1) text += " (" + std::to_string(count) + " times)";
+  }
+  return text;
+}
+
+}  // namespace tickloop::detail
+
+std::string tickloop::to_string(const std::vector<Waiter>& waiters) {
+  return waiters.empty() ? "nothing" : detail::describe("waiting:", waiters);
+}
+
+std::string tickloop::to_string(const ShutdownReport& report) {
+  return report.left.empty() ? "nothing was left"
+                             : detail::describe("left at shutdown:", report.left);
+}

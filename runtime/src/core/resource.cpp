@@ -1,0 +1,65 @@
+#include "core/resource.hpp"
+
+#include <cstdlib>
+
+#include "base/process.hpp"
+#include "core/core.hpp"
+
+namespace tickloop::detail {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local Core* current_core = nullptr;
+
+void LoopResource::check_thread() const {
+  if (attached() && core_ != current_core)
+    wrong_thread("I/O was started on a thread other than its loop's; use loop.sender()");
+}
+
+bool LoopResource::out_of_reach(const char* what) const noexcept {
+  if (!attached() || core_ == current_core) return false;
+  abort_unless_exiting(what, "on a thread other than its loop's, or by a second copy of tickloop");
+  return true;
+}
+
+void LoopResource::attach(Site site, bool referenced) {
+  core_ = &this_core();
+  site_ = site;
+  core_->resources.all.push_back(*this);
+  set_referenced(referenced);
+}
+
+void LoopResource::detach() noexcept {
+  if (!attached()) return;
+  set_referenced(false);
+  if (std::exchange(expects_outside_event_, false)) --core_->resources.expecting_outside_events;
+  unlink();
+  core_ = nullptr;
+}
+
+bool exiting_from_a_callback() noexcept {
+  return current_core != nullptr && current_core->dispatcher.running && process_is_exiting();
+}
+
+void LoopResource::watch_for_exit() noexcept {
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (current_core != nullptr)
+      current_core->resources.for_each([](LoopResource& each) { each.on_process_exit(); });
+  });
+}
+
+void LoopResource::expect_outside_event() noexcept {
+  if (!std::exchange(expects_outside_event_, true)) ++core_->resources.expecting_outside_events;
+}
+
+void LoopResource::toggle_referenced() noexcept {
+  referenced_ = !referenced_;
+  if (referenced_) {
+    ++core_->resources.referenced;
+    ++core_->agenda.alive_count;
+    core_->promises.tell_host();
+  } else {
+    --core_->resources.referenced;
+    --core_->agenda.alive_count;
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,105 @@
+// The one table of the sources of work: what each is called, and when each profile takes from it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "tickloop/source.hpp"
+
+namespace tickloop::detail {
+
+/// How the browser's turn picks a source's tasks.
+enum class BrowserRole : std::uint8_t {
+  urgent,
+  rotating,  ///< These take turns, in the order of the table, so that none starves another.
+  background,
+  own_step,  ///< The turn has a step for it, or it has no tasks.
+};
+
+enum class NodePhase : std::uint8_t {
+  timers,
+  pending,
+  prepare,
+  wait,
+  poll,
+  check,
+  render,
+  close,
+  none
+};
+
+struct SourceRow {
+  Source source;
+  const char* name;
+  /// How a monitor's report begins a sentence about its work.
+  const char* how_scheduled;
+  BrowserRole browser;
+  NodePhase node;
+  /// Orders the sources of one phase.
+  int node_rank = 0;
+};
+
+// clang-format off
+inline constexpr std::array<SourceRow, source_count> source_table{{
+  {Source::timer,         "timer",         "timer set",                 BrowserRole::rotating,   NodePhase::timers},
+  {Source::input,         "input",         "input queued",              BrowserRole::rotating,   NodePhase::poll, 1},
+  {Source::io,            "io",            "I/O started",               BrowserRole::rotating,   NodePhase::poll, 0},
+  {Source::pending,       "pending",       "pending callback queued",   BrowserRole::rotating,   NodePhase::pending},
+  {Source::close,         "close",         "close callback queued",     BrowserRole::rotating,   NodePhase::close},
+  {Source::posted,        "posted",        "task posted",               BrowserRole::rotating,   NodePhase::poll, 3},
+  {Source::user_blocking, "user_blocking", "user-blocking task posted", BrowserRole::urgent,     NodePhase::poll, 2},
+  {Source::background,    "background",    "background task posted",    BrowserRole::background, NodePhase::poll, 4},
+  {Source::immediate,     "immediate",     "immediate set",             BrowserRole::own_step,   NodePhase::check},
+  {Source::hook,          "hook",          "phase hook set",            BrowserRole::own_step,   NodePhase::prepare},
+  {Source::frame,         "frame",         "frame requested",           BrowserRole::own_step,   NodePhase::render},
+  {Source::idle,          "idle",          "idle callback requested",   BrowserRole::own_step,   NodePhase::wait},
+  {Source::script,        "script",        "code",                      BrowserRole::own_step,   NodePhase::none},
+}};
+// clang-format on
+
+/// A bit for each row of the table.
+using SourceMask = std::uint32_t;
+
+inline constexpr auto source_bits = [] {
+  std::array<SourceMask, source_count> bits{};
+  for (std::size_t row = 0; row < source_count; ++row)
+    bits[static_cast<std::size_t>(source_table[row].source)] = SourceMask{1} << row;
+  return bits;
+}();
+static_assert(std::ranges::count(source_bits, 0U) == 0, "each Source needs a row");
+
+constexpr SourceMask bit_of(Source source) noexcept {
+  return source_bits[static_cast<std::size_t>(source)];
+}
+
+constexpr Source source_of(Priority priority) noexcept {
+  if (priority == Priority::user_visible) return Source::posted;
+  return priority == Priority::background ? Source::background : Source::user_blocking;
+}
+
+/// `mask` is not empty.
+constexpr const SourceRow& first_row_of(SourceMask mask) noexcept {
+  return source_table[static_cast<std::size_t>(std::countr_zero(mask))];
+}
+
+constexpr SourceMask mask_of(BrowserRole role) noexcept {
+  SourceMask mask = 0;
+  for (const SourceRow& row : source_table) mask |= row.browser == role ? bit_of(row.source) : 0;
+  return mask;
+}
+
+template <NodePhase Phase>
+inline constexpr auto sources_of_phase = [] {
+  std::array<Source,
+             static_cast<std::size_t>(std::ranges::count(source_table, Phase, &SourceRow::node))>
+      sources{};
+  for (const SourceRow& row : source_table) {
+    if (row.node == Phase) sources.at(static_cast<std::size_t>(row.node_rank)) = row.source;
+  }
+  return sources;
+}();
+
+}  // namespace tickloop::detail

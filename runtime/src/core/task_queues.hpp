@@ -1,0 +1,96 @@
+// A queue of tasks for each source. Where a source also has an inbox, that is read once the loop's
+// own queue is empty. Loop thread only.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "base/block_queue.hpp"
+#include "core/agenda.hpp"
+
+namespace tickloop::detail {
+
+using TaskQueue = BlockQueue<Task, Heap::largest_block>;
+
+class TaskQueues {
+ public:
+  TaskQueues(PromiseContext& promises, Agenda& agenda, Inbox& posts) noexcept
+      : promises_(promises), agenda_(agenda), posts_(posts) {}
+
+  /// For `Source::posted`, use `post`.
+  [[gnu::always_inline]] void push(Source source, TaskInit task, Site site) {
+    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
+    Task& slot = queue.reserve(promises_.heap);
+    task.fill(slot, site);
+    slot.stamp = agenda_.observer == nullptr ? no_stamp : agenda_.observer->on_queued(source);
+    queue.commit();
+    ++agenda_.alive_count;
+    agenda_.set_ready(source, true);
+    promises_.tell_host();
+  }
+
+  /// The loop's own posts and those of other threads have one order. The local queue is used only
+  /// while the inbox is empty, so all that it holds is older than the inbox's tasks.
+  [[gnu::always_inline]] PostResult post(TaskInit task, Site site,
+                                         Admission admission = Admission::ignore_close) {
+    if (!posts_.quiet()) [[unlikely]]
+      return posts_.post(task, site, admission);
+    push(Source::posted, task, site);
+    return PostResult::accepted;
+  }
+
+  [[gnu::always_inline]] bool has_task(Source source) const {
+    if (!local(source).empty()) return true;
+    Inbox* inbox = agenda_.inbox_of(source);
+    return inbox != nullptr && inbox->has_task();
+  }
+
+  /// Follows `has_task`. The task stays where it is until the next of its source is taken.
+  [[gnu::always_inline]] Task& take(Source source) noexcept {
+    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
+    if (Inbox* inbox = agenda_.inbox_of(source); queue.empty() && inbox != nullptr)
+      return inbox->take();
+    --agenda_.alive_count;
+    if (queue.size() == 1) agenda_.set_ready(source, false);
+    return queue.pop();
+  }
+
+  /// Destroys the tasks of the local queues, and says whether there were any.
+  bool discard() noexcept {
+    bool found = false;
+    for (const SourceRow& row : source_table) {
+      for (; !local(row.source).empty(); found = true) take(row.source).destroy();
+    }
+    return found;
+  }
+
+  [[nodiscard]] const TaskQueue& local(Source source) const noexcept {
+    return queues_[static_cast<std::size_t>(source)];
+  }
+
+  [[nodiscard]] std::size_t size(Source source) const noexcept {
+    const Inbox* inbox = agenda_.inbox_of(source);
+    return local(source).size() + (inbox != nullptr ? inbox->backlog() : 0);
+  }
+
+  /// The next task, if the loop has seen one.
+  [[nodiscard]] const Task* peek(Source source) const noexcept {
+    if (!local(source).empty()) return &local(source).front();
+    const Inbox* inbox = agenda_.inbox_of(source);
+    return inbox != nullptr && inbox->has_gathered() ? &inbox->peek() : nullptr;
+  }
+
+  /// Follows `has_task`: the thread that queued the next task, or 0 for the loop's own.
+  [[nodiscard]] std::int32_t next_thread(Source source) const noexcept {
+    const Inbox* inbox = agenda_.inbox_of(source);
+    return inbox != nullptr && local(source).empty() ? inbox->next_thread() : 0;
+  }
+
+ private:
+  PromiseContext& promises_;
+  Agenda& agenda_;
+  Inbox& posts_;
+  std::array<TaskQueue, source_count> queues_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,216 @@
+// A lock-free queue of tasks from any thread to one loop.
+//
+// Each posting thread fills a queue of its own. A post takes the next ticket, builds its task
+// and publishes it. The loop takes a snapshot of the next ticket, then merges the published tasks
+// with lower tickets, and never waits for a ticket that is missing. That keeps the order of posts:
+// if A happens before B, then A was published before B took its ticket, so a reader whose snapshot
+// includes B sees A.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "base/atomics.hpp"
+#include "base/spinning.hpp"
+#include "inbox/parker.hpp"
+#include "inbox/pool_thread.hpp"
+#include "inbox/producer_queue.hpp"
+#include "inbox/stamper.hpp"
+#include "tickloop/detail/promise/task.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/source.hpp"
+
+namespace tickloop::detail {
+
+struct Mailbox;
+class Inbox;
+
+/// What a post does at the capacity, and after `close`.
+enum class Admission : std::uint8_t {
+  refuse_if_full,
+  wait_if_full,  ///< Goes past the capacity instead, unless `thread_may_wait`.
+  ignore_capacity,
+  ignore_close,  ///< Also ignores the capacity. Refused only once the loop is gone.
+};
+
+/// The inbox of this thread's loop, while a draining shutdown still takes the loop's own posts.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local const Inbox* draining_inbox;
+
+/// Where the calling thread last posted.
+struct RecentQueue {
+  const Inbox* inbox = nullptr;
+  ProducerQueue* queue = nullptr;
+  /// While the next ticket is below this, the inbox is open, and both it and the queue have room.
+  std::uint64_t ticket_limit = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local RecentQueue recent_queue;
+
+class Inbox {
+ public:
+  Inbox(Mailbox& mailbox, std::size_t capacity);
+  Inbox(const Inbox&) = delete;
+  Inbox& operator=(const Inbox&) = delete;
+  ~Inbox();
+
+  // Any thread.
+
+  /// `task` is untouched unless the post is accepted.
+  PostResult post(TaskInit task, Site site, Admission admission);
+  void reserve(std::size_t tasks);
+  /// The calling thread is done with its queue, which the next new thread may have.
+  void leave(ProducerQueue& queue) noexcept;
+  [[nodiscard]] bool abandoned() const noexcept {
+    return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
+  }
+
+  [[nodiscard]] std::size_t shared_backlog() const noexcept {
+    const std::uint64_t taken_then = published_taken_.load(std::memory_order_relaxed);
+    return std::max(next_ticket_.load(std::memory_order_relaxed) & ticket_mask, taken_then) -
+           taken_then;
+  }
+  /// The stamp of the first post since the loop last gathered, if posts are stamped.
+  [[nodiscard]] Stamp first_ungathered() const noexcept {
+    return first_ungathered_.load(std::memory_order_relaxed);
+  }
+
+  // Loop thread.
+
+  /// Open, and every accepted task has been taken.
+  [[nodiscard]] bool quiet() const noexcept {
+    return next_ticket_.load(std::memory_order_relaxed) == taken_;
+  }
+  /// Accepted tasks that were not taken, counting those whose post is not yet complete.
+  [[nodiscard]] std::size_t backlog() const noexcept {
+    return (next_ticket_.load(std::memory_order_relaxed) & ticket_mask) - taken_;
+  }
+  /// As `backlog() != 0`, but reads nothing that producers write while it has gathered tasks.
+  [[nodiscard]] bool may_have_task() const noexcept { return has_gathered() || backlog() != 0; }
+  [[nodiscard]] bool closed() const noexcept {
+    return (next_ticket_.load(std::memory_order_relaxed) & closed_bit) != 0;
+  }
+
+  /// Whether `take` may be called. Not to be asked while a task of this inbox runs.
+  bool has_task() { return has_gathered() || (!quiet() && gather()); }
+  /// Touches nothing that producers write.
+  [[nodiscard]] bool has_gathered() const noexcept { return !merge_.empty(); }
+  /// The next task, which stays in place until it has been run or destroyed.
+  Task& take() noexcept {
+    Task& task = merge_.front()->take();
+    published_taken_.store(++taken_, std::memory_order_relaxed);
+    if (streak_ == 0) {
+      find_next();
+    } else {
+      --streak_;
+    }
+    return task;
+  }
+  /// The next task and the thread that posted it, if `has_gathered`.
+  [[nodiscard]] const Task& peek() const noexcept;
+  [[nodiscard]] std::int32_t next_thread() const noexcept;
+
+  /// Visits the published tasks that were not taken, in no order.
+  void for_each_task(const std::function<void(const Task&)>& visit);
+
+  /// Before any post. Lets `has_task` spin for a moment when it is close behind a fast producer,
+  /// and a post that may wait do so when it collides with one.
+  void allow_pauses() noexcept { may_pause_ = true; }
+
+  /// A post waits for room less patiently while the loop is not running.
+  void set_running(bool running) noexcept { running_.store(running, std::memory_order_relaxed); }
+  void close() noexcept;
+  /// While stopped, a post that would wait for room says `stopped`.
+  void set_stopped(bool stopped) noexcept;
+  /// Destroys the waiting tasks, and gives their number.
+  std::size_t discard() noexcept;
+  /// The loop is gone: refuses every post, and has one that is under way destroy its own task.
+  void abandon() noexcept;
+  /// Whether enough has passed through since the last `trim` that there may be memory to free.
+  [[nodiscard]] bool has_surplus() const noexcept {
+    return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes ||
+           vacant_.size() > kept_vacant_queues;
+  }
+  /// Frees what a burst left behind. Between tasks only.
+  void trim() noexcept;
+
+ private:
+  static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t gone_bit = std::uint64_t{1} << 62;
+  static constexpr std::uint64_t ticket_mask = gone_bit - 1;
+  static constexpr std::size_t kept_vacant_queues = 16;
+
+  struct Ticket {
+    PostResult result;
+    std::uint64_t number = 0;
+  };
+
+  /// Takes a ticket. `recent_queue` then has a slot for it.
+  Ticket reserve_slot(Admission admission);
+  bool try_take_ticket(std::uint64_t& next) noexcept;
+  void publish(ProducerQueue& queue, std::uint64_t ticket) noexcept;
+  /// `collided` says that another thread has just taken the ticket that this one wanted.
+  [[gnu::noinline]] Ticket reserve_slot_slowly(Admission admission, bool collided);
+  ProducerQueue& join();
+  Ticket take_ticket(ProducerQueue& queue, Admission admission) noexcept;
+  [[gnu::noinline]] void ask_to_be_watched(ProducerQueue& queue) noexcept;
+  bool full(ProducerQueue& queue, std::uint64_t next) const noexcept;
+  [[nodiscard]] bool within_overdraft(std::uint64_t next) const noexcept;
+  bool wait_for_room(ProducerQueue& queue) noexcept;
+  void pause_for_other_producers(ProducerQueue& queue) noexcept;
+  Stamp stamp() noexcept;
+  void discard_after_loop(ProducerQueue& queue) noexcept;
+  void discard_late_posts() noexcept;
+
+  [[gnu::noinline]] bool gather();
+  void let_writers_get_ahead() noexcept;
+  [[gnu::noinline]] void find_next() noexcept;
+  void begin_streak() noexcept;
+  void reorder_merge() noexcept;
+  [[gnu::noinline]] void wake_producers() noexcept;
+  void watch_joining_queues() noexcept;
+  void stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) noexcept;
+
+  Mailbox& mailbox_;
+  const Stamper& stamper_;
+  Parker& parker_;
+  const std::uint64_t capacity_;
+  bool may_pause_ = false;
+  Atomic<bool> abandoned_{false};
+  Atomic<bool> stopped_{false};
+  Atomic<bool> running_{false};
+  /// Queues that have asked to be watched, as a stack.
+  Atomic<ProducerQueue*> joining_{nullptr};
+  /// Queues whose threads have ended. They may still hold tasks.
+  SharedStack<ProducerQueue, &ProducerQueue::next_vacant> vacant_;
+  /// A futex that is odd while some producer waits for room. It only rises, so that a producer
+  /// which is slow to sleep cannot mistake a later wait for its own.
+  Atomic<std::uint32_t> waiting_for_room_{0};
+  /// How many posts have run out of patience since the loop last made room.
+  Atomic<std::uint32_t> impatient_posts_{0};
+  /// Once the loop is gone, the thread that raises this from zero is the consumer.
+  Atomic<std::uint32_t> late_posts_{0};
+
+  /// The next ticket, and the two bits above.
+  alignas(cache_line) Atomic<std::uint64_t> next_ticket_{0};
+  Atomic<Stamp> first_ungathered_{no_stamp};
+  /// A copy of `taken_`, which producers read only when the inbox looks full.
+  alignas(cache_line) Atomic<std::uint64_t> published_taken_{0};
+
+  alignas(cache_line) std::uint64_t taken_ = 0;
+  std::uint64_t next_wake_;
+  std::uint64_t ticket_snapshot_ = 0;
+  std::uint64_t trimmed_at_ = 0;
+
+  AdaptivePause pause_;
+  /// The queues with a task below the snapshot, as a heap by ticket.
+  std::vector<ProducerQueue*> merge_;
+  /// How many tasks after the next one are known to follow it, in the same queue.
+  std::size_t streak_ = 0;
+  List<ProducerQueue> watched_;
+  List<ProducerQueue> unwatched_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,74 @@
+// Puts the loop to sleep, and wakes it from any thread.
+//
+// The sleeper announces sleep, fences and looks for work again. A waker makes work, fences and
+// looks for a sleeper. Whichever fence comes second sees the other side's store, so no wake-up is
+// lost, and only a post to a sleeper makes a system call.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "base/atomics.hpp"
+
+namespace tickloop::detail {
+
+class alignas(cache_line) Parker {
+ public:
+  /// Sleeps until `unpark` or the time that `deadline()` gives, unless `has_work()`. Both are asked
+  /// after the fence. May return early.
+  template <class F, class G>
+  void park(const F& has_work, const G& deadline) {
+    announce(on_futex);
+    if (!has_work()) futex_wait(state_, on_futex, deadline());
+    state_.store(awake, std::memory_order_relaxed);
+  }
+
+  // Loop thread: the same in two halves, for a sleep in epoll, ours or the host's.
+
+  /// Takes over the eventfd by which such a sleep is ended.
+  void adopt_descriptor(int descriptor) noexcept {
+    descriptor_ = descriptor;
+    process_ = getpid();
+    descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
+  }
+  /// It is closed by the last to use it: a waker may be just about to write.
+  void release_descriptor() noexcept;
+  /// The caller must look for work again before it sleeps.
+  void begin_descriptor_wait() noexcept { announce(on_descriptor); }
+  /// Says whether a waker has written to the descriptor, or is about to.
+  bool end_descriptor_wait() noexcept {
+    return state_.exchange(awake, std::memory_order_relaxed) == awake;
+  }
+
+  /// Any thread, after it has published work.
+  void unpark() noexcept {
+    full_fence();  // Partner: `announce`.
+    unpark_after_fence();
+  }
+
+  /// For a caller whose own sequentially consistent write has served as the fence.
+  void unpark_after_fence() noexcept {
+    if (state_.load(std::memory_order_seq_cst) != awake) wake();  // Partner: `announce`.
+  }
+
+ private:
+  static constexpr std::uint32_t awake = 0;
+  static constexpr std::uint32_t on_futex = 1;
+  static constexpr std::uint32_t on_descriptor = 2;
+
+  void announce(std::uint32_t place) noexcept {
+    state_.store(place, std::memory_order_release);  // Partner: `wake`, which needs the descriptor.
+    full_fence();                                    // Partner: `unpark`.
+  }
+
+  [[gnu::noinline]] void wake() noexcept;
+  void wake_by_descriptor() noexcept;
+
+  Atomic<std::uint32_t> state_{awake};
+  Atomic<std::uint32_t> descriptor_users_{0};
+  int descriptor_ = -1;
+  pid_t process_ = 0;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,130 @@
+#include "loop/loop_parts.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/inventory.hpp"
+#include "inbox/thread_queues.hpp"
+#include "waiting/simulated_waiting.hpp"
+#include "waiting/steady_waiting.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+LoopOptions checked(const LoopOptions& options) {
+  if (current_context != nullptr) misuse("this thread already has a Loop");
+  if (options.inbox_capacity == 0)
+    throw std::invalid_argument("tickloop: inbox_capacity must be at least 1");
+  if (options.phase_cap == 0 || options.checkpoint_budget == 0) {
+    throw std::invalid_argument("tickloop: phase_cap and checkpoint_budget must be at least 1");
+  }
+  return options;
+}
+
+}  // namespace
+
+LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
+  if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
+  current_context = &core.promises;
+  current_core = &core;
+  current_sources = &sources;
+}
+
+std::unique_ptr<Waiting> LoopParts::make_waiting() {
+  if (!sources.sequencer) return std::make_unique<SteadyWaiting>(core, sources.watchers, sleeper_);
+  return std::make_unique<SimulatedWaiting>(core, sources.watchers, *sources.sequencer, sleeper_);
+}
+
+int LoopParts::export_descriptor() {
+  if (!hosted_) scheduler.set_waiting(hosted_.emplace(core, sources.watchers, *waiting_));
+  return hosted_->descriptor();
+}
+
+LoopParts::~LoopParts() {
+  scheduler.set_waiting(*waiting_);
+  hosted_.reset();
+  end_borrowing_work(std::nullopt);
+  core.mailbox->posts.abandon();
+  while (!spared_.empty()) spared_.pop_front().drop();
+  do {
+    core.resources.for_each([](LoopResource& each) { each.on_loop_destroyed(); });
+    core.resources.for_each([](LoopResource& each) { each.finish_closing(never); });
+    core.dispatcher.hooks = {};
+    sources.frames.set_hook(nullptr, Site());
+  } while (discard() || !core.resources.all.empty());
+  core.mailbox->completions.abandon();
+  if (sources.sequencer) sources.sequencer->discard();
+  core.mailbox->signals.abandon();
+  while (discard()) {
+  }
+  current_context = nullptr;
+  current_core = nullptr;
+  current_sources = nullptr;
+  forget_abandoned_queues();
+}
+
+ShutdownReport LoopParts::shut_down(const ShutdownOptions& settings, Site site) {
+  if (core.dispatcher.running)
+    misuse(
+        "a callback cannot shut the loop down; call stop(), then shutdown() after run() returns");
+  const Duration allowed = Delay(settings.deadline).length();
+  const TimePoint real_end = later(std::chrono::steady_clock::now(), allowed);
+  Inbox& posts = core.mailbox->posts;
+  posts.close();
+  scheduler.cancel_stop();
+  if (settings.mode == ShutdownMode::drain) {
+    draining_inbox = &posts;
+    const OnExit drained([] { draining_inbox = nullptr; });
+    scheduler.run({.site = site, .end = later(core.clock.now(), allowed), .real_end = real_end});
+  }
+
+  ShutdownReport report{keeping_alive(core)};
+  for (Waiter& waiter : waiters_of(core)) report.left.push_back(std::move(waiter));
+  if (!end_borrowing_work(real_end)) {
+    take_waiters(spared_);
+    spared_.splice(core.promises.microtasks);
+  }
+  do {
+    core.resources.for_each([](LoopResource& each) { each.on_shutdown(); });
+    core.resources.for_each([=](LoopResource& each) { each.finish_closing(real_end); });
+  } while (posts.discard() + (discard() ? 1 : 0) != 0);
+  if (sources.sequencer) sources.sequencer->take_arrivals();
+  scheduler.reset();
+  return report;
+}
+
+bool LoopParts::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
+  bool ended = true;
+  core.resources.for_each(
+      [&](LoopResource& each) { ended = each.end_borrowing_work(deadline) && ended; });
+  return ended;
+}
+
+// A destructor may schedule more, so the caller repeats this until it finds nothing.
+bool LoopParts::discard() noexcept {
+  bool found = sources.discard();
+  found = core.queues.discard() || found;
+  found = core.dispatcher.checkpoint.discard() || found;
+  List<Microtask> waiters;
+  take_waiters(waiters);
+  found = found || !waiters.empty();
+  while (!waiters.empty()) waiters.pop_front().drop();
+  if (found) return true;
+  // Only now, since what is left may keep alive the captures of a coroutine that was waiting.
+  List<PromiseState>& awaited = core.promises.awaited;
+  if (awaited.empty() || !spared_.empty()) return false;
+  while (!awaited.empty()) awaited.front().abandon();
+  return true;
+}
+
+void LoopParts::take_waiters(List<Microtask>& waiters) noexcept {
+  List<PromiseState> states;
+  states.splice(core.promises.awaited);
+  while (!states.empty()) {
+    PromiseState& state = states.pop_front();
+    state.move_waiters_to(waiters);
+    if (!state.reactions().empty()) core.promises.awaited.push_back(state);
+  }
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,31 @@
+#include "port/port.hpp"
+
+#include "sources/work_sources.hpp"
+
+namespace tickloop::detail {
+
+TimePoint loop_time() { return this_core().clock.now(); }
+
+bool clock_is_simulated() { return this_core().clock.simulated(); }
+
+Replay& replay() { return this_core().replay; }
+
+void enqueue(Source source, TaskInit task, Site site) {
+  this_core().queues.push(source, task, site);
+}
+
+TimerId start_timer(Duration delay, TaskInit task, Site site) {
+  return this_sources().timers.start_after(task, delay, site);
+}
+
+TimerId run_as_io_at(TimePoint time, TaskInit task, Site site) {
+  const TimerId id = this_sources().timers.start_at(task, time, site, Kind::arrival);
+  current_sources->set_referenced(id, false);
+  return id;
+}
+
+void clear_timer(TimerId id) noexcept {
+  if (current_sources != nullptr) current_sources->timers.clear(id);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,45 @@
+// The whole seam between a loop and the I/O library, which includes nothing else above promise/.
+//
+// It offers five kinds of object: a `LoopResource` belongs to a loop, an `Operation` is out on
+// another thread, a `Watcher` has a descriptor polled, an `Alarm` waits for the loop's deadline,
+// and a `CancellableWait` ends on a stop. The functions act on the loop of the calling thread.
+#pragma once
+
+#include <exception>
+#include <utility>
+
+#include "core/replay.hpp"
+#include "core/resource.hpp"
+#include "inbox/pool_thread.hpp"
+#include "sources/alarm.hpp"
+#include "sources/operation.hpp"
+#include "sources/watcher.hpp"
+#include "sync/cancellation.hpp"
+#include "tickloop/callback_id.hpp"
+
+namespace tickloop::detail {
+
+[[nodiscard]] TimePoint loop_time();
+[[nodiscard]] bool clock_is_simulated();
+[[nodiscard]] Replay& replay();
+
+/// Not for `Source::posted`.
+void enqueue(Source source, TaskInit task, Site site);
+TimerId start_timer(Duration delay, TaskInit task, Site site);
+/// An unreferenced timer that counts as I/O.
+TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);
+/// Does nothing once the loop is gone.
+void clear_timer(TimerId id) noexcept;
+
+/// A promise that rejects in the pending phase, for an I/O error that is known at once.
+template <class T>
+[[gnu::noinline]] Promise<T> fail_later(std::exception_ptr error, Site site) {
+  Deferred<T> failure = with_resolvers<T>();
+  auto reject = [resolver = std::move(failure.resolver), error = std::move(error)] {
+    resolver.reject(error);
+  };
+  enqueue(Source::pending, TaskInit(std::move(reject)), site);
+  return std::move(failure.promise);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,201 @@
+// Node's turn: a round of phases. docs/ordering.md has its diagram.
+#include <algorithm>
+#include <cstdint>
+
+#include "schedule/turn.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+class NodeTurn final : public Turn {
+ public:
+  NodeTurn(Core& core, WorkSources& sources, const RunLimits& limits) noexcept
+      : core_(core), sources_(sources), limits_(limits) {}
+
+  // Each phase gives true once it is over, and false if the turn must be left. When the turn is
+  // taken up again, the phases that were over do nothing.
+  bool run() override {
+    do {
+      // clang-format off
+      const bool completed = timers()
+                          && still_alive()
+                          && tasks<NodePhase::pending>()
+                          && idle_and_prepare()
+                          && wait_unless_ready()
+                          && tasks<NodePhase::poll>()
+                          && check()
+                          && render()
+                          && tasks<NodePhase::close>();
+      // clang-format on
+      if (!completed) return !std::exchange(must_wait_, false);
+      phase_ = NodePhase::timers;
+      first_turn_ = false;
+    } while (limits_.may_go_on());
+    return true;
+  }
+
+  void reset() noexcept override {
+    phase_ = NodePhase::timers;
+    sources_done_ = 0;
+    begun_ = inside_batch_ = false;
+    first_turn_ = true;
+  }
+
+  // Both ask before the first turn whether anything is referenced. After that Node 10 asks before
+  // the timers, and Node 20 after them.
+  [[nodiscard]] bool at_exit() const noexcept override {
+    const bool after_timers = core_.rules.exits_after_timers && !first_turn_;
+    return !begun_ && phase_ == (after_timers ? NodePhase::pending : NodePhase::timers);
+  }
+
+  [[nodiscard]] bool inside_batch() const noexcept override { return inside_batch_; }
+
+ private:
+  /// The most tasks that one turn takes from a source that other threads can flood.
+  static constexpr std::size_t poll_batch = 256;
+
+  bool timers() {
+    if (phase_ > NodePhase::timers) return true;
+    Timers& timers = sources_.timers;
+    if (!begun_) {
+      core_.dispatcher.checkpoint.run();  // What a budget left over.
+      if (core_.agenda.deadline_of(Source::timer) != never) timers.collect(core_.clock.now());
+      begin(unlimited);
+    }
+    while (left_ > 0 && timers.has_next()) {
+      run_in_batch([&] { timers.run_next(); });
+      if (!after_callback(timers.list_continues() && left_ > 0)) return false;
+    }
+    return finish();
+  }
+
+  [[nodiscard]] bool still_alive() const noexcept { return !at_exit() || core_.agenda.alive(); }
+
+  bool idle_and_prepare() {
+    if (phase_ == NodePhase::prepare && !begun_) sources_.phase_hooks.queue_all();
+    return tasks<NodePhase::prepare>();
+  }
+
+  /// The poll phase blocks only when nothing is queued or due. An idle callback runs in its stead.
+  bool wait_unless_ready() {
+    if (phase_ > NodePhase::wait) return true;
+    const TimePoint due = core_.agenda.next_deadline();
+    const bool is_idle = !core_.agenda.can_run() && (due == never || due > core_.clock.now());
+    if (is_idle) {
+      must_wait_ = core_.agenda.alive() && !sources_.idle.run_next();
+      if (must_wait_) return false;
+      core_.dispatcher.checkpoint.run();
+    }
+    sources_.watchers.poll_unless_fresh();
+    phase_ = NodePhase::poll;
+    return core_.dispatcher.source != Source::idle || !limits_.must_pause();
+  }
+
+  bool check() {
+    if (phase_ > NodePhase::check) return true;
+    if (!begun_) begin(core_.queues.size(Source::immediate));
+    while (left_ > 0 && core_.queues.has_task(Source::immediate)) {
+      const bool threw = run_in_batch([this] { core_.dispatcher.run_task(Source::immediate); });
+      // If that was the last, Node 20 takes the immediates that have been set meanwhile for the
+      // rest.
+      if (threw && left_ == 0 && !core_.rules.batches && !std::exchange(check_restarted_, true))
+        begin(core_.queues.size(Source::immediate));
+      if (!after_callback(left_ > 0)) return false;
+    }
+    return finish();
+  }
+
+  bool render() {
+    if (phase_ > NodePhase::render) return true;
+    Frames& frames = sources_.frames;
+    if (!std::exchange(begun_, true) && frames.due() != never)
+      frames.begin_if_due(core_.clock.now());
+    while (frames.under_way() && frames.run_next()) {
+      if (!after_callback(false)) return false;
+    }
+    return finish();
+  }
+
+  /// Each source of the phase in turn runs the tasks that it has by then.
+  template <NodePhase Phase>
+  [[gnu::always_inline]] bool tasks() {
+    if (phase_ > Phase) return true;
+    for (constexpr auto& sources = sources_of_phase<Phase>; sources_done_ < sources.size();
+         ++sources_done_) {
+      const Source source = sources[sources_done_];
+      if ((begun_ || (core_.agenda.ready() & bit_of(source)) != 0) && !tasks_of(source))
+        return false;
+    }
+    sources_done_ = 0;
+    return finish();
+  }
+
+  bool tasks_of(Source source) {
+    const bool may_flood = source == Source::io || source == Source::posted;
+    if (!begun_) begin(std::min(core_.queues.size(source), may_flood ? poll_batch : unlimited));
+    while (left_ > 0 && core_.queues.has_task(source)) {
+      --left_;
+      core_.dispatcher.run_task(source);
+      if (!after_callback(false)) return false;
+    }
+    begun_ = false;
+    return true;
+  }
+
+  /// For timers and immediates. Node 10 goes from one to the next with no checkpoint, and so does
+  /// Node 20 after one has thrown. Says whether it has.
+  template <class F>
+  bool run_in_batch(const F& run) {
+    const std::uint64_t exceptions = core_.dispatcher.exceptions();
+    --left_;
+    inside_batch_ = true;
+    run();
+    const bool threw = core_.dispatcher.exceptions() != exceptions;
+    inside_batch_ = core_.rules.batches || threw;
+    return threw;
+  }
+
+  /// False if the turn must be left.
+  bool after_callback(bool batch_continues) {
+    if (inside_batch_ && batch_continues) return true;
+    inside_batch_ = false;
+    core_.dispatcher.checkpoint.run();
+    core_.dispatcher.deliver_reports();
+    return !limits_.must_pause();
+  }
+
+  void begin(std::size_t callbacks) noexcept {
+    begun_ = true;
+    left_ = std::min(callbacks, core_.rules.phase_cap);
+  }
+
+  bool finish() {
+    // An exception may have left a batch at its last callback.
+    if (inside_batch_ && !after_callback(false)) return false;
+    phase_ = static_cast<NodePhase>(static_cast<int>(phase_) + 1);
+    begun_ = check_restarted_ = false;
+    return true;
+  }
+
+  Core& core_;
+  WorkSources& sources_;
+  const RunLimits& limits_;
+  NodePhase phase_ = NodePhase::timers;
+  std::size_t sources_done_ = 0;
+  /// Whether the present source has begun to run, and how many more callbacks it may.
+  bool begun_ = false;
+  std::size_t left_ = 0;
+  bool inside_batch_ = false;
+  bool first_turn_ = true;
+  bool must_wait_ = false;
+  /// Node has no such limit, and so never ends a chain of immediates that throw.
+  bool check_restarted_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Turn> make_node_turn(Core& core, WorkSources& sources, const RunLimits& limits) {
+  return std::make_unique<NodeTurn>(core, sources, limits);
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,49 @@
+// How another thread waits for a loop's deadline in its stead.
+#pragma once
+
+#include <memory>
+
+#include "tickloop/detail/base/list.hpp"
+#include "tickloop/time.hpp"
+
+namespace tickloop::detail {
+
+struct Mailbox;
+
+/// Tells a loop that its deadline has come. Made on the loop's thread, and used on any.
+class DeadlineSignal {
+ public:
+  DeadlineSignal();
+  void send(TimePoint deadline, TimePoint woke) const noexcept;
+
+ private:
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+/// Sends a `DeadlineSignal` at the time that it is set to. Loop thread only.
+class Alarm : public Link {
+ public:
+  /// Replaces the deadline. If this throws, the loop waits by itself.
+  virtual void set(TimePoint deadline) = 0;
+
+ protected:
+  ~Alarm() = default;
+
+  void offer_to_loop() noexcept;
+  void withdraw_from_loop() noexcept;
+};
+
+/// A loop's alarms, of which it uses the first. Loop thread only.
+class Alarms {
+ public:
+  /// Has a signal come at `deadline` or before. False if the loop must keep its own time.
+  bool set(TimePoint deadline, TimePoint now) noexcept;
+
+ private:
+  friend class Alarm;
+
+  List<Alarm> alarms_;
+  TimePoint set_for_ = never;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,94 @@
+#include "sources/frames.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace tickloop::detail {
+
+Frames::Frames(Core& core, double per_second) : core_(core), origin_(core.clock.now()) {
+  set_rate(per_second);
+}
+
+void Frames::set_rate(double per_second) {
+  if (!(per_second > 0 && per_second <= 1e6)) {
+    throw std::invalid_argument("tickloop: the frame rate must be above 0 and at most a million");
+  }
+  period_ = Delay(std::chrono::duration<double>(1 / per_second)).length();
+  if (due() != never) schedule();
+}
+
+void Frames::schedule() noexcept {
+  core_.agenda.set_deadline(Source::frame, next_on_grid(origin_, period_, core_.clock.now()));
+}
+
+void Frames::set_under_way(bool under_way) noexcept {
+  if (std::exchange(under_way_, under_way) == under_way) return;
+  core_.agenda.set_ready(Source::frame, under_way);
+  core_.agenda.alive_count += under_way ? 1 : -1;
+}
+
+CallbackId Frames::request(TaskInit callback, Site site) {
+  const CallbackId id =
+      core_.callbacks.add_to(callbacks_, core_.promises.heap, callback, site, Kind::frame);
+  core_.callbacks.task(id).stamp = core_.clock.stamp();
+  if (due() == never && !under_way_) schedule();
+  core_.agenda.announce_change();
+  return id;
+}
+
+void Frames::request_render(Site site) {
+  if (!core_.callbacks.live(render_request_)) render_request_ = request(TaskInit([] {}), site);
+}
+
+void Frames::set_hook(std::function<void(TimePoint)> hook, Site site) noexcept {
+  hook_.swap(hook);
+  hook_site_ = site;
+}
+
+void Frames::begin_if_due(TimePoint now) noexcept {
+  if (due() == never || now < due()) return;
+  time_ = now - (now - due()) % period_;
+  lateness_ = now - due();
+  was_due_ = due();
+  core_.agenda.set_deadline(Source::frame, never);
+  left_ = std::min(callbacks_.size(), core_.rules.phase_cap);
+  set_under_way(true);
+}
+
+void Frames::discard() noexcept {
+  callbacks_ = {};
+  left_ = 0;
+  must_render_ = false;
+  set_under_way(false);
+  core_.agenda.set_deadline(Source::frame, never);
+}
+
+bool Frames::run_next() {
+  while (left_ > 0) {
+    --left_;
+    const CallbackId id = callbacks_.pop();
+    if (!core_.callbacks.live(id)) continue;
+    if (!std::exchange(must_render_, true)) {
+      ++counts_.rendered;
+      counts_.late += lateness_ > period_ / 2 ? 1U : 0U;
+      counts_.dropped += static_cast<std::uint64_t>(lateness_ / period_);
+    }
+    const Task& task = core_.callbacks.task(id);
+    core_.dispatcher.run({Source::frame, task.site, task.stamp, was_due_},
+                         [&] { core_.callbacks.run(id); });
+    return true;
+  }
+  if (std::exchange(must_render_, false) && hook_) {
+    core_.dispatcher.run({Source::frame, hook_site_}, [this] { hook_(time_); });
+    return true;
+  }
+  set_under_way(false);
+  // Counted from the end of this frame, so that tasks get a turn however slow frames are.
+  if (!callbacks_.empty()) {
+    schedule();
+    counts_.dropped += static_cast<std::uint64_t>((core_.clock.now() - time_) / period_);
+  }
+  return false;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,49 @@
+// `set_immediate`. Under Node they have a queue of their own, and in a browser they are posted.
+// Loop thread only.
+#pragma once
+
+#include <cstddef>
+
+#include "core/callback_task.hpp"
+
+namespace tickloop::detail {
+
+class Immediates final : CallbackTask::Runner {
+ public:
+  explicit Immediates(Core& core) noexcept : core_(core) {}
+
+  CallbackId add(TaskInit callback, Site site) {
+    const CallbackId id = core_.callbacks.add(callback, site, Kind::immediate, true);
+    try {
+      CallbackTask task(core_, *this, id, Source::immediate);
+      if (core_.rules.phases) {
+        core_.queues.push(Source::immediate, TaskInit(std::move(task)), site);
+      } else {
+        core_.queues.post(TaskInit(std::move(task)), site);
+      }
+    } catch (...) {
+      core_.callbacks.remove(id);
+      throw;
+    }
+    ++referenced_;
+    return id;
+  }
+
+  /// An immediate has become referenced, or has ceased to be. As in Node, only those that are
+  /// referenced keep the loop from waiting.
+  void count_reference(bool referenced) noexcept {
+    referenced_ = referenced ? referenced_ + 1 : referenced_ - 1;
+    core_.agenda.set_ready(Source::immediate, referenced_ != 0 && core_.rules.phases);
+  }
+
+ private:
+  void run_queued(CallbackId id) override {
+    if (core_.callbacks.referenced(id)) count_reference(false);
+    core_.callbacks.run(id);
+  }
+
+  Core& core_;
+  std::size_t referenced_ = 0;
+};
+
+}  // namespace tickloop::detail

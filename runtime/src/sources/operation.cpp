@@ -1,0 +1,57 @@
+#include "sources/operation.hpp"
+
+#include "inbox/post_persistently.hpp"
+#include "sources/work_sources.hpp"
+
+namespace tickloop::detail {
+
+void Operation::begin(PoolLane lane) noexcept {
+  if (auto& sequencer = current_sources->sequencer)
+    until_memory_allows([&] { sequencer->add(*this); });
+  expect_outside_event();
+  mailbox_ = current_core->mailbox.get();
+  timing_.lane = lane;
+  timing_.submitted = current_core->clock.stamp();
+}
+
+void Operation::give_up() noexcept {
+  if (attached()) mailbox_once_given_up_ = current_core->mailbox;
+  leave_loop();
+}
+
+void Operation::leave_loop() noexcept {
+  if (attached() && current_sources->sequencer) current_sources->sequencer->remove(*this);
+  detach();
+}
+
+void Operation::mark_started() noexcept {
+  if (timing_.submitted != no_stamp)
+    timing_.started.store(mailbox_->stamper.stamp(), std::memory_order_relaxed);
+}
+
+void Operation::tell_loop(TaskInit task) noexcept {
+  post_persistently(mailbox_->completions, task, site());
+}
+
+void Operation::hand_back() noexcept {
+  if (timing_.submitted != no_stamp) timing_.finished = mailbox_->stamper.stamp();
+  auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {
+    operation->prefetch();
+    if (operation->attached() && current_sources->sequencer) {
+      current_sources->sequencer->set_aside(std::move(operation));
+    } else {
+      operation->finish_on_loop();
+    }
+  };
+  post_persistently(mailbox_->completions, std::move(task), site());
+}
+
+void Operation::finish_on_loop() {
+  if (!attached()) return;
+  leave_loop();
+  if (Observer* observer = current_core->agenda.observer)
+    observer->on_operation_done(site(), timing_);
+  complete();
+}
+
+}  // namespace tickloop::detail

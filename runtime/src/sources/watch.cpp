@@ -1,0 +1,88 @@
+#include "tickloop/watch.hpp"
+
+#include <sys/epoll.h>
+
+#include "base/process.hpp"
+#include "sources/watcher.hpp"
+#include "tickloop/detail/base/misuse.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+
+namespace tickloop {
+namespace detail {
+
+class UserWatcher final : public Watcher, public std::enable_shared_from_this<UserWatcher> {
+ public:
+  UserWatcher(int descriptor, Interest interest, std::function<void(Readiness)> callback, Site site)
+      : number_(descriptor), interest_(interest), callback_(std::move(callback)) {
+    start_watching(descriptor, wanted(), site, true);
+  }
+
+  void set_interest(Interest interest) {
+    interest_ = interest;
+    if (!calling_) rearm(wanted());
+  }
+
+  void on_events(std::uint32_t events) override {
+    const std::shared_ptr<UserWatcher> keep = shared_from_this();
+    const bool hung_up = (events & (EPOLLHUP | EPOLLERR)) != 0;
+    events = hung_up ? wanted() : events & wanted();
+    calling_ = true;
+    const OnExit resume([this] {
+      calling_ = false;
+      rearm(wanted());
+    });
+    if (events != 0) callback_({(events & EPOLLIN) != 0, (events & EPOLLOUT) != 0, hung_up});
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return "watch of descriptor " + std::to_string(number_);
+  }
+
+ private:
+  [[nodiscard]] std::uint32_t wanted() const noexcept {
+    return (interest_ != Interest::write ? EPOLLIN : 0U) |
+           (interest_ != Interest::read ? EPOLLOUT : 0U);
+  }
+
+  int number_;
+  Interest interest_;
+  std::function<void(Readiness)> callback_;
+  bool calling_ = false;
+};
+
+}  // namespace detail
+
+Watch::Watch(int descriptor, Interest interest, std::function<void(Readiness)> callback, Site site)
+    : watcher_(
+          std::make_shared<detail::UserWatcher>(descriptor, interest, std::move(callback), site)) {}
+
+Watch::Watch() noexcept = default;
+Watch::Watch(Watch&& other) noexcept = default;
+Watch::~Watch() { stop(); }
+
+Watch& Watch::operator=(Watch&& other) noexcept {
+  auto next = std::move(other.watcher_);
+  stop();
+  watcher_ = std::move(next);
+  return *this;
+}
+
+detail::UserWatcher& Watch::watcher() const {
+  if (!watcher_) detail::misuse("this Watch is empty or stopped");
+  watcher_->check_thread();
+  return *watcher_;
+}
+
+void Watch::stop() noexcept {
+  if (watcher_ && watcher_->out_of_reach("a Watch")) {
+    detail::leak(watcher_);
+    return;
+  }
+  if (const auto stopped = std::exchange(watcher_, nullptr)) stopped->on_loop_destroyed();
+}
+
+void Watch::set_interest(Interest interest) { watcher().set_interest(interest); }
+void Watch::unref() { watcher().set_referenced(false); }
+void Watch::ref() { watcher().set_referenced(true); }
+
+}  // namespace tickloop

@@ -1,0 +1,47 @@
+// A descriptor that the loop polls. Loop thread only.
+#pragma once
+
+#include <cstdint>
+
+#include "core/resource.hpp"
+
+namespace tickloop::detail {
+
+/// A loop that has none never polls. Events are epoll's.
+class Watcher : public LoopResource {
+ public:
+  /// Called in an I/O task. It may destroy the watcher.
+  virtual void on_events(std::uint32_t events) = 0;
+
+  void on_loop_destroyed() noexcept override { stop_watching(); }
+
+ protected:
+  Watcher() = default;
+  ~Watcher() { stop_watching(); }
+
+  /// With EPOLLET, the watcher must own the descriptor and close it when it stops. Otherwise it
+  /// gets one event, and then must `rearm`. Throws `std::system_error`.
+  void start_watching(int descriptor, std::uint32_t events, Site site, bool referenced);
+  void rearm(std::uint32_t events);
+  /// No event comes after this, though one may have been queued.
+  void stop_watching() noexcept;
+
+ private:
+  friend class Watchers;
+
+  /// With the serial, an event for an earlier owner of the same descriptor number finds nobody.
+  [[nodiscard]] std::uint64_t key() const noexcept {
+    return std::uint64_t{serial_} << 32 | static_cast<std::uint32_t>(descriptor_);
+  }
+
+  int descriptor_ = -1;
+  /// Those that the queued task will deliver.
+  std::uint32_t events_ = 0;
+  bool queued_ = false;
+  std::uint32_t serial_ = 0;
+  bool edge_triggered_ = false;
+  /// epoll refuses regular files, which `poll` takes as always ready.
+  bool always_ready_ = false;
+};
+
+}  // namespace tickloop::detail

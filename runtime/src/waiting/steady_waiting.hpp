@@ -1,0 +1,37 @@
+// Waiting on the steady clock. Loop thread only.
+#pragma once
+
+#include <algorithm>
+
+#include "core/waiting.hpp"
+#include "waiting/sleeper.hpp"
+
+namespace tickloop::detail {
+
+class SteadyWaiting final : public Waiting {
+ public:
+  SteadyWaiting(Core& core, Watchers& watchers, Sleeper& sleeper) noexcept
+      : core_(core), watchers_(watchers), sleeper_(sleeper) {}
+
+  bool wait(const Slice& slice) override {
+    if (slice.when_idle == WhenIdle::leave)
+      return watchers_.poll() || deliver_reports_or(core_.dispatcher, Activity::housekeeping,
+                                                    [this] { sleeper_.skip_sleep(); });
+    deliver_reports_or(core_.dispatcher, Activity::asleep, [&] {
+      sleeper_.sleep_until(std::min(core_.agenda.wake_time(), slice.end));
+    });
+    return true;
+  }
+
+  [[nodiscard]] NextStep next_step() const noexcept override {
+    const TimePoint time = core_.agenda.has_ready_work() ? TimePoint() : core_.agenda.wake_time();
+    return {time, time};
+  }
+
+ private:
+  Core& core_;
+  Watchers& watchers_;
+  Sleeper& sleeper_;
+};
+
+}  // namespace tickloop::detail
