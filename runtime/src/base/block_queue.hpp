@@ -7,7 +7,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/cpu.hpp"
 #include "tickloop/detail/base/heap.hpp"
 
 namespace tickloop::detail {
@@ -70,7 +69,6 @@ class BlockQueue {
     for (std::size_t left = count; left > 0; --left) {
       if (item == block->end()) {
         block = block->next;
-        if (is_long()) prefetch(block->next);
         item = block->items.data();
       }
       visit(*item++);
@@ -123,22 +121,11 @@ class BlockQueue {
     last_ = block;
     tail_ = block->items.data();
     tail_end_ = block->end();
-    if (is_long()) prefetch(heap.next_block(BlockBytes));
   }
 
   [[gnu::noinline]] void shrink() noexcept {
     Heap::deallocate(std::exchange(first_, first_->next), BlockBytes);
     head_ = first_->items.data();
-    if (is_long()) prefetch(first_->next);
-  }
-
-  /// A long queue has left the cache, and its blocks are not in a row.
-  [[nodiscard]] bool is_long() const noexcept { return size_ > 4096; }
-
-  static void prefetch(const void* block) noexcept {
-    if (block == nullptr) return;
-    for (std::size_t offset = 0; offset < BlockBytes; offset += 64)
-      prefetch_for_read(static_cast<const std::byte*>(block) + offset);
   }
 
   static void release(Block* chain) noexcept {

@@ -29,8 +29,12 @@ class Agenda {
 
   /// A source that other threads feed is ready as soon as a post to it has begun.
   [[nodiscard]] SourceMask ready() const noexcept {
-    return ready_ | (mailbox_.posts.may_have_task() ? bit_of(Source::posted) : 0) |
-           (completions_ != nullptr && completions_->may_have_task() ? bit_of(Source::io) : 0);
+    SourceMask ready = ready_;
+    if ((ready & bit_of(Source::posted)) == 0 && mailbox_.posts.has_backlog()) [[unlikely]]
+      ready |= bit_of(Source::posted);
+    if (completions_ != nullptr && !completions_->quiet()) [[unlikely]]
+      ready |= bit_of(Source::io);
+    return ready;
   }
 
   [[nodiscard]] bool has_ready_work() const noexcept {
@@ -79,7 +83,9 @@ class Agenda {
 
   /// Other threads cannot write to `alive_count`, so their share is read from the mailbox.
   [[nodiscard]] bool alive() const noexcept {
-    return alive_count > 0 || promises_.needs_checkpoint ||
+    if (alive_count > 0) [[likely]]
+      return true;
+    return alive_count + mailbox_.posts.known_backlog() > 0 || promises_.needs_checkpoint ||
            (mailbox_.has_senders() && !mailbox_.posts.closed()) ||
            alive_count + static_cast<AliveCount>(mailbox_.posts.backlog()) > 0;
   }

@@ -35,7 +35,8 @@ class Checkpoint {
       : promises_(promises), agenda_(agenda), queues_(queues), hooks_(hooks), rules_(rules) {}
 
   void run() {
-    if (promises_.needs_checkpoint) drain();
+    if (promises_.needs_checkpoint) [[unlikely]]
+      drain();
   }
 
   /// Runs `microtask` when the checkpoint is over, followed by another checkpoint, before any task.

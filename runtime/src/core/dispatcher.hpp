@@ -23,28 +23,21 @@ class Dispatcher {
   /// Calls `callback`. The turn decides when its checkpoint comes.
   template <class F>
   [[gnu::always_inline]] void run(const CallbackInfo& info, const F& callback) {
-    if (agenda_.observer != nullptr || replay_ != nullptr) [[unlikely]]
-      announce(info.source, info.site, info.stamp, info.due, info.thread);
-    source = info.source;
-    ++callbacks_run_;
-    try {
-      callback();
-    } catch (...) {
-      ++exceptions_;
-      hooks.report_error();
-    }
+    if (is_followed()) announce(info);
+    call(info.source, callback);
   }
 
   /// The same for the next task of a source that has one.
   [[gnu::always_inline]] void run_task(Source from) {
-    const std::int32_t thread = agenda_.observer != nullptr ? queues_.next_thread(from) : 0;
-    Task& task = queues_.take(from);
-    run({from, task.site, task.stamp, never, thread}, [&task] { task.run(); });
+    Task& task = is_followed() ? take_and_announce(from) : queues_.take(from);
+    call(from, [&task] { task.run(); });
   }
 
   /// Between two steps: lets the observer call its hook, and says whether it did.
   bool deliver_reports() {
-    if (agenda_.observer == nullptr || !agenda_.observer->deliver_reports()) return false;
+    if (agenda_.observer == nullptr) [[likely]]
+      return false;
+    if (!agenda_.observer->deliver_reports()) return false;
     checkpoint.run();
     return true;
   }
@@ -68,14 +61,35 @@ class Dispatcher {
   bool running = false;
 
  private:
-  [[gnu::noinline]] void announce(Source from, Site site, Stamp stamp, TimePoint due,
-                                  std::int32_t thread) noexcept {
-    if (agenda_.observer != nullptr)
-      agenda_.observer->on_callback({from, site, stamp, due, thread});
+  [[nodiscard]] bool is_followed() const noexcept {
+    return agenda_.observer != nullptr || replay_ != nullptr;
+  }
+
+  template <class F>
+  [[gnu::always_inline]] void call(Source from, const F& callback) {
+    source = from;
+    ++callbacks_run_;
+    try {
+      callback();
+    } catch (...) {
+      ++exceptions_;
+      hooks.report_error();
+    }
+  }
+
+  [[gnu::noinline, gnu::cold]] Task& take_and_announce(Source from) noexcept {
+    const std::int32_t thread = queues_.next_thread(from);
+    Task& task = queues_.take(from);
+    announce({from, task.site, task.stamp, never, thread});
+    return task;
+  }
+
+  [[gnu::noinline]] void announce(const CallbackInfo& info) noexcept {
+    if (agenda_.observer != nullptr) agenda_.observer->on_callback(info);
     if (replay_ == nullptr) return;
     const auto time = static_cast<std::uint64_t>(clock_.now().time_since_epoch().count());
-    replay_->digest.add(time * source_count + static_cast<std::uint64_t>(from));
-    replay_->last_site = site;
+    replay_->digest.add(time * source_count + static_cast<std::uint64_t>(info.source));
+    replay_->last_site = info.site;
   }
 
   const Agenda& agenda_;

@@ -21,12 +21,14 @@ class TaskQueues {
   [[gnu::always_inline]] void push(Source source, TaskInit task, Site site) {
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
     Task& slot = queue.reserve(promises_.heap);
-    task.fill(slot, site);
-    slot.stamp = agenda_.observer == nullptr ? no_stamp : agenda_.observer->on_queued(source);
     queue.commit();
     ++agenda_.alive_count;
     agenda_.set_ready(source, true);
+    slot.stamp = no_stamp;
+    if (agenda_.observer != nullptr) [[unlikely]]
+      slot.stamp = agenda_.observer->on_queued(source);
     promises_.tell_host();
+    task.fill(slot, site);
   }
 
   /// The loop's own posts and those of other threads have one order. The local queue is used only
@@ -40,7 +42,8 @@ class TaskQueues {
   }
 
   [[gnu::always_inline]] bool has_task(Source source) const {
-    if (!local(source).empty()) return true;
+    if (!local(source).empty()) [[likely]]
+      return true;
     Inbox* inbox = agenda_.inbox_of(source);
     return inbox != nullptr && inbox->has_task();
   }
@@ -48,7 +51,7 @@ class TaskQueues {
   /// Follows `has_task`. The task stays where it is until the next of its source is taken.
   [[gnu::always_inline]] Task& take(Source source) noexcept {
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
-    if (Inbox* inbox = agenda_.inbox_of(source); queue.empty() && inbox != nullptr)
+    if (Inbox* inbox = agenda_.inbox_of(source); queue.empty() && inbox != nullptr) [[unlikely]]
       return inbox->take();
     --agenda_.alive_count;
     if (queue.size() == 1) agenda_.set_ready(source, false);

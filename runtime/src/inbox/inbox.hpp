@@ -87,8 +87,11 @@ class Inbox {
   [[nodiscard]] std::size_t backlog() const noexcept {
     return (next_ticket_.load(std::memory_order_relaxed) & ticket_mask) - taken_;
   }
-  /// As `backlog() != 0`, but reads nothing that producers write while it has gathered tasks.
-  [[nodiscard]] bool may_have_task() const noexcept { return has_gathered() || backlog() != 0; }
+  /// At most `backlog`. It reads nothing that producers write, and so does not slow them down.
+  [[nodiscard]] std::ptrdiff_t known_backlog() const noexcept {
+    return static_cast<std::ptrdiff_t>(ticket_snapshot_ - taken_);
+  }
+  [[nodiscard]] bool has_backlog() const noexcept { return known_backlog() > 0 || backlog() != 0; }
   [[nodiscard]] bool closed() const noexcept {
     return (next_ticket_.load(std::memory_order_relaxed) & closed_bit) != 0;
   }

@@ -47,14 +47,9 @@ namespace tickloop::detail {
   Task& slot = queue.next_slot();
   slot.stamp = stamper_.on() ? stamp() : no_stamp;
   queue.in_use = true;
-  try {
-    task.fill(slot, site);
-  } catch (...) {
-    TaskInit([] {}).fill(slot, site);  // The loop counts on a task for every ticket.
-    publish(queue, ticket);
-    throw;
-  }
-  publish(queue, ticket);
+  // The loop counts on a task for every ticket, even if this throws.
+  const OnExit end([&, number = ticket] { publish(queue, number); });
+  task.fill(slot, site);
   return PostResult::accepted;
 }
 

@@ -12,13 +12,15 @@ class BrowserTurn final : public Turn {
       : core_(core), sources_(sources), limits_(limits) {}
 
   bool run() override {
+    Core& core = core_;
     do {
-      if (core_.agenda.next_deadline() != never || sources_.watchers.any()) check_clock();
-      const bool ran = run_frame_callback() || run_task() || run_when_out_of_tasks();
-      if (!ran) return false;
-      core_.dispatcher.checkpoint.run();
-      sources_.timers.reset_nesting();
-      core_.dispatcher.deliver_reports();
+      if (core.agenda.next_deadline() != never || sources_.watchers.any()) [[unlikely]]
+        check_clock();
+      const SourceMask ready = core.agenda.ready();
+      if (!(run_frame_callback(ready) || run_task(ready) || run_when_out_of_tasks())) [[unlikely]]
+        return false;
+      core.dispatcher.checkpoint.run();
+      core.dispatcher.deliver_reports();
     } while (limits_.may_go_on());
     return true;
   }
@@ -52,18 +54,28 @@ class BrowserTurn final : public Turn {
 
   // Each step runs at most one callback, and says whether a checkpoint is to follow.
 
-  bool run_frame_callback() { return sources_.frames.under_way() && sources_.frames.run_next(); }
+  bool run_frame_callback(SourceMask ready) {
+    if ((ready & bit_of(Source::frame)) == 0) [[likely]]
+      return false;
+    return sources_.frames.run_next();
+  }
 
-  [[gnu::always_inline]] bool run_task() {
-    SourceMask ready = core_.agenda.ready() & (urgent | rotating | background);
-    while (ready != 0) {
-      const Source source = choose(ready);
-      if (source == Source::timer ? run_timer() : run_task_of(source)) return true;
-      ready &= ~bit_of(source);  // Its timers were cleared, or its post is not complete.
+  [[gnu::always_inline]] bool run_task(SourceMask ready) {
+    if ((ready & urgent) != 0) [[unlikely]] {
+      if (urgent_streak_ < core_.rules.phase_cap) return run_urgent();
+    }
+    urgent_streak_ = 0;
+    while ((ready & rotating) != 0) [[likely]] {
+      const SourceMask candidates =
+          (ready & later_in_rotation_) != 0 ? ready & later_in_rotation_ : ready;
+      const SourceMask chosen = candidates & -candidates;  // The lowest bit.
+      if (run_rotating(chosen)) [[likely]]
+        return true;
+      ready &= ~chosen;  // Its timers were cleared, or a post to it is not complete.
     }
     later_in_rotation_ = rotating;
-    urgent_streak_ = 0;
-    return false;
+    if ((ready & urgent) != 0) return run_urgent();
+    return (ready & background) != 0 && run_task_of(first_row_of(ready & background).source);
   }
 
   [[gnu::noinline]] bool run_when_out_of_tasks() {
@@ -75,22 +87,27 @@ class BrowserTurn final : public Turn {
     return true;
   }
 
-  [[gnu::always_inline]] Source choose(SourceMask ready) noexcept {
-    const bool was_capped = urgent_streak_ >= core_.rules.phase_cap;
-    if ((ready & urgent) != 0 && (!was_capped || (ready & rotating) == 0)) {
-      urgent_streak_ = was_capped ? 1 : urgent_streak_ + 1;
-      return first_row_of(ready & urgent).source;
+  [[gnu::noinline]] bool run_urgent() {
+    ++urgent_streak_;
+    return run_task_of(first_row_of(core_.agenda.ready() & urgent).source);
+  }
+
+  /// Unrolls into a branch for each source, which a processor predicts. An index it would wait for.
+  template <SourceMask Untried = rotating>
+  [[gnu::always_inline]] bool run_rotating(SourceMask chosen) {
+    constexpr SourceMask bit = std::bit_floor(Untried);
+    constexpr Source source = first_row_of(bit).source;
+    if constexpr (Untried != bit) {
+      if (chosen != bit) [[unlikely]]
+        return run_rotating < Untried & ~bit > (chosen);
     }
-    urgent_streak_ = 0;
-    if ((ready & rotating) == 0) return first_row_of(ready).source;
-    const SourceMask candidates =
-        ready & ((ready & later_in_rotation_) != 0 ? later_in_rotation_ : rotating);
-    later_in_rotation_ = rotating & ~(candidates ^ (candidates - 1));  // The bits above the lowest.
-    return first_row_of(candidates).source;
+    later_in_rotation_ = rotating & ~(2 * bit - 1);
+    return source == Source::timer ? run_timer() : run_task_of(source);
   }
 
   [[gnu::always_inline]] bool run_task_of(Source source) {
-    if (!core_.queues.has_task(source)) return false;
+    if (!core_.queues.has_task(source)) [[unlikely]]
+      return false;
     hooks_have_run_ = false;
     core_.dispatcher.run_task(source);
     return true;

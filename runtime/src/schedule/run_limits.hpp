@@ -32,10 +32,16 @@ class RunLimits {
   }
 
   /// Whether the turn must be left, now that a callback is over.
-  [[nodiscard]] bool must_pause() const noexcept { return may_end_early_ && slice_is_over(); }
+  [[nodiscard]] bool must_pause() const noexcept {
+    if (!may_end_early_) [[likely]]
+      return false;
+    return slice_is_over();
+  }
   /// Whether the next turn follows at once.
   [[nodiscard]] bool may_go_on() const noexcept {
-    return !turn_by_turn_ && !must_pause() && core_.agenda.alive();
+    if (turn_by_turn_ || must_pause()) [[unlikely]]
+      return false;
+    return core_.agenda.alive();
   }
 
  private:

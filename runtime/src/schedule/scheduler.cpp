@@ -62,7 +62,6 @@ void Scheduler::end_run() noexcept {
   core_.mailbox->posts.set_running(false);
   core_.dispatcher.set_activity(Activity::host);
   core_.dispatcher.source = Source::script;
-  sources_.timers.reset_nesting();
   waiting_->on_run_end();
 }
 

@@ -13,7 +13,7 @@ class Immediates final : CallbackTask::Runner {
   explicit Immediates(Core& core) noexcept : core_(core) {}
 
   CallbackId add(TaskInit callback, Site site) {
-    const CallbackId id = core_.callbacks.add(callback, site, Kind::immediate, true);
+    const CallbackId id = core_.callbacks.add(callback, site, Kind::immediate);
     try {
       CallbackTask task(core_, *this, id, Source::immediate);
       if (core_.rules.phases) {

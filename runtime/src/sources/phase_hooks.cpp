@@ -7,7 +7,7 @@ namespace tickloop::detail {
 
 CallbackId PhaseHooks::add(TaskInit hook, Kind kind, Site site) {
   hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
-  hooks_.push_back(core_.callbacks.add(hook, site, kind, true));
+  hooks_.push_back(core_.callbacks.add(hook, site, kind));
   if (kind == Kind::idle_hook) ++idle_hooks_;
   update_agenda();
   return hooks_.back();

@@ -31,7 +31,7 @@ Duration node_delay(Milliseconds delay) {
 
 template <class F>
 TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
-  const TimerId id = table_.add(task, site, kind, true);
+  const TimerId id = table_.add(task, site, kind);
   try {
     arm(id);
   } catch (...) {
@@ -78,8 +78,11 @@ void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {
 
 // Puts a browser's timer one level below the running one, and gives its delay there.
 inline Duration Timers::nest(TimerId id, Duration delay) noexcept {
-  table_.set_nesting(id, std::min<std::uint8_t>(nesting_ + 1, deepest_unclamped + 1));
-  return nesting_ >= deepest_unclamped ? std::max<Duration>(delay, 4ms) : delay;
+  const bool in_a_timer =
+      core_.dispatcher.source == Source::timer && core_.dispatcher.progress() == nesting_at_;
+  const std::uint8_t nesting = in_a_timer ? nesting_ : 0;
+  table_.nesting(id) = std::min<std::uint8_t>(nesting + 1, deepest_unclamped + 1);
+  return nesting >= deepest_unclamped ? std::max<Duration>(delay, 4ms) : delay;
 }
 
 inline void Timers::arm_in_browser(TimerId id, Duration delay, TimePoint deadline) {
@@ -107,7 +110,8 @@ void Timers::run_queued(TimerId id) {
   const auto [place, is_new] = lists_.try_emplace(timer.delay.count(), no_index);
   if (is_new) {
     try {
-      const TimerId made = table_.add(TaskInit([] {}), Site(), Kind::delay_list, false);
+      const TimerId made = table_.add(TaskInit([] {}), Site(), Kind::delay_list);
+      table_.set_referenced(made, false);
       place->second = made.index;
       table_.add_schedule(made) = {
           .delay = timer.delay, .previous = made.index, .next = made.index};
@@ -152,7 +156,7 @@ void Timers::leave_list(Schedule& timer) noexcept {
   if (table_.schedule(neighbour).next == neighbour) remove_list(neighbour);
 }
 
-bool Timers::clear_slowly(CallbackId id) noexcept {
+bool Timers::clear(CallbackId id) noexcept {
   if (!table_.live(id) || !is_timer(table_.kind(id))) return false;
   --count_;
   if (table_.has_schedule(id)) leave_list(table_.schedule(id.index));
@@ -257,6 +261,7 @@ inline void Timers::set_again(TimerId id) {
   if (is_javascript_timer(kind)) {
     if (rules_.phases) return;
     nesting_ = table_.nesting(id);
+    nesting_at_ = core_.dispatcher.progress();
   }
   if (table_.has_schedule(id)) repeat(id, table_.schedule(id.index));
 }

@@ -32,13 +32,7 @@ class Timers final : CallbackTask::Runner {
   TimerId start_every(TaskInit task, Duration period, Missed missed, Site site);
   TimerId start_timeout(TaskInit task, Milliseconds delay, bool repeats, Site site);
   /// Says whether `id` was a timer that had yet to run.
-  bool clear(CallbackId id) noexcept {
-    if (!table_.remove_quickly(id)) return clear_slowly(id);
-    --count_;
-    wheel_.note_cleared(id);
-    update_agenda();
-    return true;
-  }
+  bool clear(CallbackId id) noexcept;
 
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
   /// The earliest deadline of a timer that waits, in the batch or in the wheel.
@@ -63,9 +57,6 @@ class Timers final : CallbackTask::Runner {
   /// Whether the list of the timer that just ran has another that is due.
   bool list_continues();
 
-  /// The task and the checkpoint of a timer are over.
-  void reset_nesting() noexcept { nesting_ = 0; }
-
  private:
   using Lists =
       std::unordered_map<Duration::rep, std::uint32_t, std::hash<Duration::rep>, std::equal_to<>,
@@ -73,7 +64,6 @@ class Timers final : CallbackTask::Runner {
 
   template <class F>
   TimerId start(TaskInit task, Site site, Kind kind, const F& arm);
-  [[gnu::noinline]] bool clear_slowly(CallbackId id) noexcept;
   void update_agenda() noexcept {
     core_.agenda.set_ready(Source::timer, in_batch());
     core_.agenda.set_deadline(Source::timer,
@@ -113,7 +103,9 @@ class Timers final : CallbackTask::Runner {
   TimePoint batch_time_;
   /// The deadline of the batch's latest timer; none that waits is earlier.
   TimePoint batch_earliest_;
+  /// That of the latest JavaScript timer to run, and the dispatcher's progress then.
   std::uint8_t nesting_ = 0;
+  std::uint64_t nesting_at_ = 0;
   Lists lists_;
   TimerWheel wheel_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <span>
 
 namespace tickloop::detail {
 namespace {
@@ -19,39 +18,35 @@ std::uint32_t spread_generation() noexcept {
 CallbackTable::CallbackTable(AliveCount& alive) noexcept
     : alive_(alive), first_generation_(spread_generation()) {}
 
-CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind, bool referenced) {
+CallbackId CallbackTable::add(TaskInit task, Site site, Kind kind) {
   const std::uint32_t index = occupy();
-  Task& slot = task_at(index);
+  Task& slot = this->task({index});
   try {
     task.fill(slot, site);
   } catch (...) {
     vacate(index);
     throw;
   }
-  if (referenced) ++alive_;
-  const bool needs_destroying = slot.needs_destroying();
-  traits_[index] = {kind, referenced, needs_destroying};
-  tags_[index] |= is_timer(kind) && referenced && !needs_destroying ? both_bits : live_bit;
+  ++alive_;
+  entries_[index] = {entries_[index].generation + 1, kind, 0, true, slot.needs_destroying()};
   return id_of(index);
+}
+
+CallbackId CallbackTable::add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind) {
+  CallbackId& id = ids.reserve(heap);
+  id = add(task, site, kind);
+  ids.commit();
+  return id;
 }
 
 Schedule& CallbackTable::add_schedule(CallbackId id) {
   std::unique_ptr<Schedules>& schedules = chunks_[id.index / chunk_size].schedules;
   if (!schedules) schedules = std::make_unique<Schedules>();
-  tags_[id.index] &= ~plain_bit;
-  traits_[id.index].has_schedule = true;
+  entries_[id.index].has_schedule = true;
   return schedule(id.index) = {};
 }
 
 inline std::uint32_t CallbackTable::occupy() {
-  if (vacancy_count_ == 0) [[unlikely]]
-    refill_vacancies();
-  return vacancies_[--vacancy_count_];
-}
-
-// Takes the free slots among 64 adjacent ones, so that callbacks which are added in a row lie in a
-// row.
-[[gnu::noinline]] void CallbackTable::refill_vacancies() {
   if (open_chunks_.empty()) grow();
   const std::uint32_t number = open_chunks_.back();
   Chunk& chunk = chunks_[number];
@@ -62,54 +57,36 @@ inline std::uint32_t CallbackTable::occupy() {
   }
   std::uint32_t word = 0;
   while (~chunk.occupied[word] == 0) ++word;
-  std::uint64_t free = ~std::exchange(chunk.occupied[word], ~std::uint64_t{0});
-  const auto count = static_cast<std::uint32_t>(std::popcount(free));
-  for (std::uint32_t place = count; free != 0; free &= free - 1) {
-    const std::uint32_t index =
-        number * chunk_size + word * 64 + static_cast<std::uint32_t>(std::countr_zero(free));
-    vacancies_[--place] = index;
-    prefetch_for_write(&chunk.tasks->slots[index % chunk_size]);
-    prefetch_for_write(&tags_[index]);
-  }
-  vacancy_count_ = count;
-  chunk.used += count;
-  if (chunk.used == chunk_size) open_chunks_.pop_back();
+  const auto bit = static_cast<std::uint32_t>(std::countr_one(chunk.occupied[word]));
+  chunk.occupied[word] |= std::uint64_t{1} << bit;
+  if (++chunk.used == chunk_size) open_chunks_.pop_back();
+  return number * chunk_size + word * 64 + bit;
 }
 
-void CallbackTable::grow() {
+[[gnu::noinline]] void CallbackTable::grow() {
   const std::size_t count = chunks_.size() + 1;
   open_chunks_.reserve(std::bit_ceil(count));
-  tags_.resize(count * chunk_size, first_generation_);
-  traits_.resize(count * chunk_size);
+  entries_.resize(count * chunk_size, {first_generation_});
   chunks_.emplace_back();
-  size_ = count * chunk_size;
   open_chunks_.push_back(static_cast<std::uint32_t>(count - 1));
 }
 
 inline void CallbackTable::end(CallbackId id) noexcept {
-  tags_[id.index] = ended(id);
+  ++entries_[id.index].generation;
   if (referenced(id)) --alive_;
 }
 
 inline void CallbackTable::vacate(std::uint32_t index) noexcept {
-  if (vacancy_count_ == vacancies_.size()) [[unlikely]]
-    return_vacancies();
-  vacancies_[vacancy_count_++] = index;
-}
-
-[[gnu::noinline]] void CallbackTable::return_vacancies() noexcept {
-  for (const std::uint32_t index : std::span(vacancies_).first(std::exchange(vacancy_count_, 0))) {
-    Chunk& chunk = chunks_[index / chunk_size];
-    if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
-    chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
-    if (--chunk.used == 0) ++empty_chunks_;
-  }
+  Chunk& chunk = chunks_[index / chunk_size];
+  if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
+  chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
+  if (--chunk.used == 0) ++empty_chunks_;
 }
 
 void CallbackTable::remove(CallbackId id) noexcept {
   end(id);
   if (id.index == calling_) return;
-  if (traits_[id.index].needs_destroying) task(id).destroy();
+  if (entries_[id.index].needs_destroying) task(id).destroy();
   vacate(id.index);
 }
 
@@ -132,15 +109,13 @@ void CallbackTable::call(CallbackId id) {
 }
 
 bool CallbackTable::set_referenced(CallbackId id, bool referenced) noexcept {
-  if (!live(id) || traits_[id.index].referenced == referenced) return false;
-  tags_[id.index] &= ~plain_bit;
-  traits_[id.index].referenced = referenced;
+  if (!live(id) || entries_[id.index].referenced == referenced) return false;
+  entries_[id.index].referenced = referenced;
   alive_ += referenced ? 1 : -1;
   return true;
 }
 
 void CallbackTable::trim() noexcept {
-  return_vacancies();
   if (!has_surplus()) return;
   // The lowest chunks are kept, and used first.
   std::ranges::sort(open_chunks_, std::greater<>());

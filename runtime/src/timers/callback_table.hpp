@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/block_queue.hpp"
+#include "base/cpu.hpp"
 #include "tickloop/callback_id.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/site.hpp"
@@ -75,47 +76,44 @@ struct Schedule {
 };
 
 /// An id is an index and a generation, which changes when the id ends. Tasks never move. What it
-/// takes to check or clear an id is one word, kept apart from the rest, so that the words of a
-/// million timers fit the processor's caches.
+/// takes to check or clear an id is kept apart from them, so that it fits the processor's caches.
 class CallbackTable {
  public:
   /// Each callback counts in `alive` while it is referenced.
   explicit CallbackTable(AliveCount& alive) noexcept;
 
-  CallbackId add(TaskInit task, Site site, Kind kind, bool referenced);
+  /// The callback is referenced.
+  CallbackId add(TaskInit task, Site site, Kind kind);
+  /// Adds a callback and queues its id, or does neither.
+  CallbackId add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind);
+  Schedule& add_schedule(CallbackId id);
 
-  /// Adds a referenced callback, and queues its id; or does neither.
-  CallbackId add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind) {
-    CallbackId& id = ids.reserve(heap);
-    id = add(task, site, kind, true);
-    ids.commit();
-    return id;
-  }
+  /// Ends a live id. If its callback is running, that is destroyed when it returns.
+  void remove(CallbackId id) noexcept;
+  /// Ends a live id, and calls its callback.
+  void run(CallbackId id);
+  /// Calls the callback of a live id, and keeps it.
+  void call(CallbackId id);
+  /// Says whether that changed anything.
+  bool set_referenced(CallbackId id, bool referenced) noexcept;
 
   [[nodiscard]] bool live(CallbackId id) const noexcept {
-    return id.index < size_ && (tags_[id.index] | plain_bit) == (id.generation | both_bits);
-  }
-
-  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return traits_[id.index].kind; }
-  [[nodiscard]] bool referenced(CallbackId id) const noexcept {
-    return traits_[id.index].referenced;
+    return id.index < entries_.size() && entries_[id.index].generation == (id.generation | 1);
   }
   [[nodiscard]] CallbackId id_of(std::uint32_t index) const noexcept {
-    return {index, tags_[index] | both_bits};
+    return {index, entries_[index].generation};
   }
-  [[nodiscard]] Task& task(CallbackId id) const noexcept { return task_at(id.index); }
-
-  /// How many JavaScript timers deep this one was set, up to 7.
-  [[nodiscard]] std::uint8_t nesting(CallbackId id) const noexcept {
-    return traits_[id.index].nesting;
+  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return entries_[id.index].kind; }
+  [[nodiscard]] bool referenced(CallbackId id) const noexcept {
+    return entries_[id.index].referenced;
   }
-  void set_nesting(CallbackId id, std::uint8_t depth) noexcept {
-    traits_[id.index].nesting = depth & 7U;
-  }
-
-  Schedule& add_schedule(CallbackId id);
   [[nodiscard]] bool has_schedule(CallbackId id) const noexcept {
-    return traits_[id.index].has_schedule;
+    return entries_[id.index].has_schedule;
+  }
+  /// How many JavaScript timers deep this one was set.
+  std::uint8_t& nesting(CallbackId id) noexcept { return entries_[id.index].nesting; }
+  [[nodiscard]] Task& task(CallbackId id) const noexcept {
+    return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
   }
   [[nodiscard]] Schedule& schedule(std::uint32_t index) const noexcept {
     return (*chunks_[index / chunk_size].schedules)[index % chunk_size];
@@ -123,35 +121,14 @@ class CallbackTable {
 
   /// `id` may be stale.
   void prefetch(CallbackId id) const noexcept {
-    prefetch_for_write(&tags_[id.index]);
-    prefetch_for_read(&traits_[id.index]);
+    prefetch_for_write(&entries_[id.index]);
     if (chunks_[id.index / chunk_size].tasks) prefetch_for_read(&task(id));
   }
-
-  /// Ends a live id. If its callback is running, that is destroyed when it returns.
-  void remove(CallbackId id) noexcept;
-  /// The same for the commonest case, a referenced timer with no schedule and nothing to destroy.
-  /// It may refuse even that. It calls nothing, so that its cache miss overlaps the caller's next.
-  bool remove_quickly(CallbackId id) noexcept {
-    const bool plain = id.index < size_ && tags_[id.index] == (id.generation | both_bits);
-    if (!plain || vacancy_count_ == vacancies_.size()) return false;
-    tags_[id.index] = ended(id);
-    --alive_;
-    vacancies_[vacancy_count_++] = id.index;
-    return true;
-  }
-  /// Ends a live id, and calls its callback.
-  void run(CallbackId id);
-  /// Calls the callback of a live id, and keeps it.
-  void call(CallbackId id);
-
-  /// Says whether that changed anything.
-  bool set_referenced(CallbackId id, bool referenced) noexcept;
 
   /// `visit` is given each live id, and may add and remove ids.
   template <class F>
   void for_each(const F& visit) const {
-    for (std::uint32_t index = 0; index < size_; ++index) {
+    for (std::uint32_t index = 0; index < entries_.size(); ++index) {
       if (live(id_of(index))) visit(id_of(index));
     }
   }
@@ -161,21 +138,14 @@ class CallbackTable {
   void trim() noexcept;
 
  private:
-  // A tag is a generation above these bits. An id has both set. "Plain" is for `remove_quickly`.
-  static constexpr std::uint32_t live_bit = 1;
-  static constexpr std::uint32_t plain_bit = 2;
-  static constexpr std::uint32_t both_bits = live_bit | plain_bit;
-
-  static constexpr std::uint32_t ended(CallbackId id) noexcept {
-    return (id.generation | both_bits) + 1;
-  }
-
-  struct Traits {
+  struct Entry {
+    /// Odd while the id is live.
+    std::uint32_t generation;
     Kind kind;
-    bool referenced : 1;
+    std::uint8_t nesting;
+    bool referenced;
     bool needs_destroying : 1;
     bool has_schedule : 1;
-    std::uint8_t nesting : 3;
   };
 
   static constexpr std::uint32_t chunk_size = 256;
@@ -195,32 +165,20 @@ class CallbackTable {
     std::uint32_t used = 0;
   };
 
-  [[nodiscard]] Task& task_at(std::uint32_t index) const noexcept {
-    return chunks_[index / chunk_size].tasks->slots[index % chunk_size];
-  }
   std::uint32_t occupy();
-  void refill_vacancies();
   void grow();
   void end(CallbackId id) noexcept;
   void vacate(std::uint32_t index) noexcept;
-  void return_vacancies() noexcept;
 
   AliveCount& alive_;
-  /// The size of `tags_`, which would cost a clear three more instructions to work out.
-  std::size_t size_ = 0;
-  std::vector<std::uint32_t> tags_;
-  std::vector<Traits> traits_;
+  std::vector<Entry> entries_;
   std::vector<Chunk> chunks_;
-  /// The chunks that have a vacancy. Its capacity is at least the number of chunks.
+  /// The chunks that have a free slot. Its capacity is at least the number of chunks.
   std::vector<std::uint32_t> open_chunks_;
   std::uint32_t first_generation_;
   std::uint32_t calling_ = no_index;
   /// Chunks that have memory and no task.
   std::size_t empty_chunks_ = 0;
-  /// Free indices that their chunks count as occupied. Chunks are told in batches, because the
-  /// fewer instructions a clear takes, the more of its cache misses overlap.
-  std::size_t vacancy_count_ = 0;
-  std::array<std::uint32_t, 128> vacancies_{};
 };
 
 }  // namespace tickloop::detail

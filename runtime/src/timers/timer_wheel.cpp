@@ -14,7 +14,8 @@ void TimerWheel::add(TimePoint deadline, CallbackId id) {
 inline void TimerWheel::place(TimePoint deadline, CallbackId id) {
   const std::int64_t tick = deadline.time_since_epoch().count() >> tick_bits;
   if (tick <= cursor_) {
-    current_.add(deadline, id);
+    current_.push_back({{deadline, id}, arrivals_++});
+    std::push_heap(current_.begin(), current_.end());
     return;
   }
   const auto difference = static_cast<std::uint64_t>(tick ^ cursor_);
@@ -51,24 +52,25 @@ void TimerWheel::collect(TimePoint now, TimerQueue& due) {
   if (now < earliest()) return;
   while (true) {
     spread();
-    for (; !current_.empty() && current_.front().deadline <= now; --size_) {
+    for (; !current_.empty() && current_.front().deadline <= now; pop_current()) {
       // A cleared id would make a batch look longer, and so change the order of other callbacks.
       if (still_set(current_.front().id)) due.push(heap_, current_.front());
-      current_.pop();
     }
     const std::size_t index = first_slot();
     if (!current_.empty() || index == slots_.size() || slots_[index].earliest.deadline > now) break;
-    enter(index);
+    // All other slots hold later ticks, so they stay valid wherever in this one the cursor goes.
+    cursor_ = slots_[index].earliest.deadline.time_since_epoch().count() >> tick_bits;
+    spreading_ = empty_slot(index);
   }
   drop_cleared_front();
 }
 
-// All other slots hold later ticks, so they stay valid wherever in this one the cursor goes.
-void TimerWheel::enter(std::size_t index) {
-  const bool sorted = index < slots_per_level && current_.fill_if_many(slots_[index].entries);
-  cursor_ = slots_[index].earliest.deadline.time_since_epoch().count() >> tick_bits;
-  TimerQueue entries = empty_slot(index);
-  if (!sorted) spreading_ = std::move(entries);
+void TimerWheel::pop_current() noexcept {
+  std::pop_heap(current_.begin(), current_.end());
+  current_.pop_back();
+  --size_;
+  if (current_.empty() && current_.capacity() * sizeof(Numbered) > idle_reserve_bytes)
+    current_ = std::vector<Numbered>();
 }
 
 void TimerWheel::spread() {
@@ -94,7 +96,9 @@ void TimerWheel::find_earliest() noexcept {
 
 [[gnu::noinline]] void TimerWheel::sweep() noexcept {
   cleared_ = 0;
-  size_ -= current_.remove_cleared(table_);
+  size_ -=
+      std::erase_if(current_, [this](const TimerEntry& entry) { return !table_.live(entry.id); });
+  std::make_heap(current_.begin(), current_.end());
   for (std::size_t level = 0; level < level_count; ++level) {
     for (std::uint64_t bits = occupied_[level]; bits != 0; bits &= bits - 1) {
       sweep_slot(level * slots_per_level + static_cast<std::size_t>(std::countr_zero(bits)));
@@ -116,7 +120,7 @@ void TimerWheel::sweep_slot(std::size_t index) noexcept {
 
 [[gnu::noinline]] void TimerWheel::drop_cleared_front() noexcept {
   if (mostly_cleared()) sweep();
-  for (; !current_.empty() && !still_set(current_.front().id); --size_) current_.pop();
+  while (!current_.empty() && !still_set(current_.front().id)) pop_current();
   for (std::size_t index = first_slot(); current_.empty() && index != slots_.size();
        index = first_slot()) {
     if (!still_set(slots_[index].earliest.id)) drop_cleared_front_of(index);

@@ -2,18 +2,25 @@
 // only.
 //
 // A hierarchical wheel holds what is still ahead, so that adding is O(1). The tick that has come is
-// put in exact order by `CurrentTick`. An id that was cleared is not looked for. It is skipped when
+// put in exact order by a heap. An id that was cleared is not looked for. It is skipped when
 // met, dropped when it is the earliest, and swept out with the rest once three in four are cleared.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "timers/callback_table.hpp"
-#include "timers/current_tick.hpp"
 
 namespace tickloop::detail {
+
+struct TimerEntry {
+  TimePoint deadline;
+  CallbackId id;
+};
+
+using TimerQueue = BlockQueue<TimerEntry, 512>;
 
 class TimerWheel {
  public:
@@ -35,10 +42,20 @@ class TimerWheel {
   void collect(TimePoint now, TimerQueue& due);
 
  private:
-  static constexpr int tick_bits = CurrentTick::bits;
+  /// A tick is about a quarter of a millisecond.
+  static constexpr int tick_bits = 18;
   static constexpr int slot_bits = 6;
   static constexpr std::size_t slots_per_level = 1U << slot_bits;
   static constexpr std::size_t level_count = (63 - tick_bits + slot_bits - 1) / slot_bits;
+
+  struct Numbered : TimerEntry {
+    std::uint64_t arrival;
+
+    /// The greatest is due first.
+    bool operator<(const Numbered& other) const noexcept {
+      return deadline != other.deadline ? deadline > other.deadline : arrival > other.arrival;
+    }
+  };
 
   struct Slot {
     TimerQueue entries;
@@ -54,7 +71,7 @@ class TimerWheel {
   void place(TimePoint deadline, CallbackId id);
   [[nodiscard]] std::size_t first_slot() const noexcept;
   TimerQueue empty_slot(std::size_t index) noexcept;
-  void enter(std::size_t index);
+  void pop_current() noexcept;
   void spread();
 
   /// Removes every id that has been cleared.
@@ -72,7 +89,9 @@ class TimerWheel {
   std::int64_t cursor_ = 0;
   std::size_t size_ = 0;
   std::size_t cleared_ = 0;
-  CurrentTick current_;
+  /// A heap.
+  std::vector<Numbered> current_;
+  std::uint64_t arrivals_ = 0;
   /// The entries of a slot that is being spread; not empty only after running out of memory.
   TimerQueue spreading_;
   std::array<std::uint64_t, level_count> occupied_{};

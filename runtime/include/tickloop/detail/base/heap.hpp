@@ -55,11 +55,6 @@ class Heap {
       reclassify(slab);
   }
 
-  /// What `allocate` would give next for a size that slabs serve, or null if that is not known.
-  [[nodiscard]] const void* next_block(std::size_t size) const noexcept {
-    return current_[(size - 1) / granule]->free;
-  }
-
   [[nodiscard]] bool has_surplus() const noexcept {
     return empty_count_ > idle_reserve_bytes / slab_size;
   }

@@ -116,15 +116,25 @@ class TaskInit {
     }
   }
 
+  /// If this throws, `task` is left as one that does nothing.
   void fill(Task& task, Site site) const {
-    fill_(task, source_);
     task.site = site;
+    fill_(task, source_);
   }
 
  private:
+  struct DoNothing {
+    void operator()() const noexcept {}
+  };
+
   template <class F>
   static void fill_from(Task& task, void* source) {
-    task.emplace(std::forward<F>(*reinterpret_cast<std::remove_reference_t<F>*>(source)));
+    try {
+      task.emplace(std::forward<F>(*reinterpret_cast<std::remove_reference_t<F>*>(source)));
+    } catch (...) {
+      task.emplace(DoNothing());
+      throw;
+    }
   }
 
   void (*fill_)(Task&, void*);
