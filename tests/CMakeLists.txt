@@ -43,6 +43,7 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize")
 else()
   add_subdirectory(compile)
   add_subdirectory(docs)
+  add_subdirectory(layers)
   add_subdirectory(plugin)
   add_subdirectory(races)
   # tests/install/run builds this outside the project. Here it gets the warnings and clang-tidy.

@@ -1,7 +1,7 @@
 # The inbox's own sources, built alone: under the seeded scheduler, and on real threads. Each is also
 # built with one safeguard cut out, and must then fail.
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-set(inbox_sources inbox_consumer.cpp inbox_producer.cpp producer_queue.cpp mailbox.cpp parker.cpp thread_queues.cpp)
+set(inbox_sources inbox_consumer.cpp inbox_producer.cpp thread_queues.cpp)
 
 # race_program(NAME SOURCES... [SCHEDULED] [MUTATE FILE FROM TO])
 function(race_program name)
@@ -50,14 +50,14 @@ race_test(NoWakeUpIsLostOnRealThreads "rounds passed" wake-ups 20000)
 
 race_program(no-second-look ${scheduled} MUTATE ${parker} "if (!has_work()) futex_wait" "(void)has_work, futex_wait")
 race_test(DroppingTheSecondLookIsCaught "a wake-up was lost" no-second-look 3000)
-race_program(no-ticket_snapshot ${scheduled} MUTATE ${consumer} "has_task_below(ticket_snapshot_)" "has_task_below(ticket_mask)")
-race_test(DroppingTheHorizonIsCaught "a task ran before" no-ticket_snapshot 30000)
+race_program(no-snapshot ${scheduled} MUTATE ${consumer} "has_task_below(ticket_snapshot_)" "has_task_below(ticket_mask)")
+race_test(DroppingTheTicketSnapshotIsCaught "a task ran before" no-snapshot 30000)
 race_program(no-merge ${scheduled} MUTATE ${consumer} "std::ranges::make_heap(merge_, runs_later)" "(void)0")
 race_test(DroppingTheOrderAcrossProducersIsCaught "a task ran before" no-merge 3000)
-race_program(no-generation-count ${scheduled} MUTATE ${consumer} "waiting_for_room_.fetch_add(1," "waiting_for_room_.store(0,")
-race_test(TakingALaterCrowdForOnesOwnIsCaught "a wake-up was lost" no-generation-count 30000)
+race_program(no-generation ${scheduled} MUTATE ${consumer} "waiting_for_room_.fetch_add(1," "waiting_for_room_.store(0,")
+race_test(TakingALaterWaitForOnesOwnIsCaught "a wake-up was lost" no-generation 30000)
 race_program(no-ticket-check ${scheduled} MUTATE ${consumer} "= taken_ == ticket_snapshot_" "= true")
-race_test(UnwatchingALaneInAPostIsCaught "a task was lost|a wake-up was lost|a task ran before" no-ticket-check 30000)
+race_test(UnwatchingAQueueInAPostIsCaught "a task was lost|a wake-up was lost|a task ran before" no-ticket-check 30000)
 
 # The hunt is tuned for the store buffer of x86-64.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

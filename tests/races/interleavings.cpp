@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "inbox/inbox.hpp"
 #include "inbox/mailbox.hpp"
-#include "inbox/thread_queues.hpp"
 #include "races/scheduler.hpp"
 
 namespace {
@@ -127,7 +127,6 @@ void explore(std::uint64_t seed) {
 // What the inbox needs of the rest of the library.
 namespace tickloop::detail {
 constinit thread_local bool woke_a_thread = false;
-void misuse(const char* message) { throw std::logic_error(message); }
 void release_pages(void*, std::size_t) noexcept {}
 bool thread_may_wait() noexcept { return true; }
 }  // namespace tickloop::detail

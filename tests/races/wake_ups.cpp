@@ -16,7 +16,6 @@
 #include "inbox/mailbox.hpp"
 
 namespace tickloop::detail {
-void misuse(const char* message) { throw std::logic_error(message); }
 void release_pages(void*, std::size_t) noexcept {}
 bool thread_may_wait() noexcept { return true; }
 }  // namespace tickloop::detail

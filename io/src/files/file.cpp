@@ -24,12 +24,12 @@ class ReadRange final : public FileJob<std::string> {
     result_ = std::move(buffer);
   }
 
-  [[nodiscard]] std::string describe() const override {
+  std::string describe() const override {
     return describe_file_operation(sequential_ ? "read" : "read_at", file_->path);
   }
 
   /// The error number for a range that cannot be read, or 0.
-  [[nodiscard]] int range_error() const noexcept {
+  int range_error() const noexcept {
     if (length_ > std::size_t{1} << 30) return EFBIG;
     if (sequential_ && length_ == 0) return EINVAL;
     const std::uint64_t last = std::numeric_limits<off_t>::max();

@@ -139,18 +139,16 @@ class PathJob : public FileJob<T> {
     if (path.is_relative()) folder_ = std::filesystem::current_path(none);
   }
 
-  [[nodiscard]] std::string describe() const final {
-    return describe_file_operation(operation_, path);
-  }
+  std::string describe() const final { return describe_file_operation(operation_, path); }
 
   /// The path as it was meant at the call, whatever the working directory is now.
-  [[nodiscard]] std::filesystem::path whole_path() const { return folder_ / path; }
+  std::filesystem::path whole_path() const { return folder_ / path; }
 
   const std::filesystem::path path;
 
  protected:
   /// Pool thread. A process can be in a folder that it cannot reach by name.
-  [[nodiscard]] std::filesystem::path reachable_path() const {
+  std::filesystem::path reachable_path() const {
     return !folder_.empty() && faccessat(AT_FDCWD, folder_.c_str(), X_OK, AT_EACCESS) == 0
                ? whole_path()
                : path;

@@ -19,7 +19,7 @@ class FileQueues final : LoopResource {
  private:
   FileQueues() { attach(Site(), false); }
 
-  [[nodiscard]] std::string describe() const override { return "file operations"; }
+  std::string describe() const override { return "file operations"; }
   void on_loop_destroyed() noexcept override;
   void on_shutdown() noexcept override {}
 };

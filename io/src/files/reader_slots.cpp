@@ -12,7 +12,7 @@ void ReaderSlots::Slot::enter(PoolJob& opening) {
     rlimit descriptors{};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     slots.limit_ = slots.step_ = std::clamp<rlim_t>(descriptors.rlim_cur / 4, 1, 4096);
-    slots.patience_ = std::chrono::seconds(1);
+    slots.patience_ = 1s;
     if (slots.taken_ >= slots.limit_) slots.watch_for_stall(opening.site());
   }
   opening_ = &opening;
@@ -50,7 +50,7 @@ void ReaderSlots::watch_for_stall(Site site) {
   const auto look = [this, site] {
     if (!std::exchange(progressed_, false)) {
       limit_ += step_;
-      patience_ = std::min<Duration>(patience_ * 4, std::chrono::minutes(1));
+      patience_ = std::min<Duration>(patience_ * 4, 1min);
     }
     watch_for_stall(site);
     admit();

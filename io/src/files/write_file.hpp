@@ -14,12 +14,12 @@ class WriteFile final : public PathJob<void> {
       : PathJob("write_file", std::move(file), true), bytes_(std::move(bytes)) {}
 
  private:
-  [[nodiscard]] bool writes() const noexcept override { return true; }
+  bool writes() const noexcept override { return true; }
   void release() noexcept override { std::string().swap(bytes_); }
   void work() override;
 
   /// Follows links, but not those of /proc, which stand for open files and not for names.
-  [[nodiscard]] std::filesystem::path behind_links() const;
+  std::filesystem::path behind_links() const;
   void write_to_descriptor(int number, const struct stat& status);
   void write_to_stream();
   void write_setting();
@@ -28,7 +28,7 @@ class WriteFile final : public PathJob<void> {
   void copy_access(const struct stat& old, int to);
   void sync_folder(const std::filesystem::path& folder, int file);
 
-  [[nodiscard]] Descriptor open_for_writing(int flags) const;
+  Descriptor open_for_writing(int flags) const;
   void write_all(int descriptor, bool is_socket = false);
   /// Throws, with `errno`, unless `succeeded`.
   void require(bool succeeded, const char* step) const;

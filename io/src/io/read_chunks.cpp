@@ -11,7 +11,7 @@ class AwaitAt {
   AwaitAt(Promise<T> promise, Site site)
       : awaiter_(std::move(promise).operator co_await()), site_(site) {}
 
-  [[nodiscard]] bool await_ready() const noexcept { return awaiter_.await_ready(); }
+  bool await_ready() const noexcept { return awaiter_.await_ready(); }
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine) {
     awaiter_.await_suspend(coroutine, site_);

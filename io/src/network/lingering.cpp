@@ -35,8 +35,8 @@ Lingering::Verdict Lingering::look(Socket& socket, std::uint64_t sent, bool more
 
 // The system goes on sending after that, so giving up loses bytes only if the peer sends more.
 void Lingering::finish_blocking(Socket& socket, std::uint64_t sent, TimePoint deadline) noexcept {
-  constexpr Duration short_patience = std::chrono::seconds(2);
-  constexpr Duration step = std::chrono::milliseconds(5);
+  constexpr Duration short_patience = 2s;
+  constexpr Duration step = 5ms;
   TimePoint now = std::chrono::steady_clock::now();
   deadline = std::min(deadline, now + patience);
   while (look(socket, sent, false, now) == Verdict::delivering &&

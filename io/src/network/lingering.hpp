@@ -14,10 +14,10 @@ namespace tickloop::detail {
 class Lingering {
  public:
   /// A peer that takes nothing for this long is reset.
-  static constexpr Duration patience = std::chrono::seconds(30);
+  static constexpr Duration patience = 30s;
   /// How often to `look` when nothing happens. A peer that has got everything also has this long
   /// to end its side, since some systems drop unread bytes on a reset.
-  static constexpr Duration interval = std::chrono::seconds(1);
+  static constexpr Duration interval = 1s;
 
   enum class Verdict : std::uint8_t {
     delivering,  ///< Bytes are on their way.
@@ -34,7 +34,7 @@ class Lingering {
   void finish_blocking(Socket& socket, std::uint64_t sent, TimePoint deadline) noexcept;
 
   /// The last look left input behind, to give other tasks a turn.
-  [[nodiscard]] bool more_input() const noexcept { return more_input_; }
+  bool more_input() const noexcept { return more_input_; }
 
  private:
   void discard_input(Socket& socket, TimePoint now);

@@ -30,65 +30,62 @@ class ListenerCore final : public LoopResource,
   void release() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
-    clear_timer(rest_);
+    clear_timer(retry_timer_);
     accepts_.cancel_all();
     detach();
   }
 
-  [[nodiscard]] std::string describe() const override {
-    return "listener on " + to_string(address);
-  }
+  std::string describe() const override { return "listener on " + to_string(address); }
   void on_loop_destroyed() noexcept override { release(); }
 
   const Address address;
 
  private:
-  [[nodiscard]] std::string describe_reading() const override {
-    return "accept on " + to_string(address);
-  }
+  std::string describe_reading() const override { return "accept on " + to_string(address); }
 
-  void on_ready() override { shared_from_this()->pump(); }
+  void on_ready() override { shared_from_this()->accept_one(); }
 
   void schedule(Site site) {
     if (scheduled_ || !acceptor_->may_have_input()) return;
     auto task = [self = shared_from_this()] {
       self->scheduled_ = false;
-      self->pump();
+      self->accept_one();
     };
     enqueue(Source::io, TaskInit(std::move(task)), site);
     scheduled_ = true;
   }
 
   // Each accept is served in a task of its own, so that one which has lost a race takes nothing.
-  void pump() {
-    PendingReads<Stream>::Read* read = acceptor_ && rest_ == TimerId{} ? accepts_.next() : nullptr;
-    if (read == nullptr) return;
+  void accept_one() {
+    PendingReads<Stream>::Read* pending =
+        acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
+    if (pending == nullptr) return;
     std::unique_ptr<Socket> socket;
     const int error = acceptor_->accept(socket);
     if (error == EAGAIN) return;
     if (error != 0) {
-      rest();
-      read->fail(failure_of(error, [this] { return describe_reading(); }));
+      retry_later();
+      pending->fail(failure_of(error, [this] { return describe_reading(); }));
       return;
     }
-    read->give(make_stream(std::move(socket), site()));
+    pending->give(make_stream(std::move(socket), site()));
     if (!accepts_.empty()) schedule(site());
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
   // spin.
-  void rest() {
+  void retry_later() {
     const auto resume = [this] {
-      rest_ = {};
-      shared_from_this()->pump();
+      retry_timer_ = {};
+      shared_from_this()->accept_one();
     };
-    rest_ = start_timer(std::chrono::milliseconds(100), TaskInit(resume), site());
+    retry_timer_ = start_timer(100ms, TaskInit(resume), site());
   }
 
   std::unique_ptr<Acceptor> acceptor_;
   PendingReads<Stream> accepts_{*this};
   bool scheduled_ = false;
-  TimerId rest_;
+  TimerId retry_timer_;
 };
 
 Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site) {

@@ -12,11 +12,11 @@
 
 namespace tickloop::detail {
 
-/// What the takers wait on.
+/// What the reads wait on.
 class Readable {
  public:
   /// As "read from host:80".
-  [[nodiscard]] virtual std::string describe_reading() const = 0;
+  virtual std::string describe_reading() const = 0;
   /// A read has left without being served.
   virtual void on_read_withdrawn() noexcept {}
 
@@ -54,7 +54,7 @@ class PendingReads {
     return nullptr;
   }
 
-  [[nodiscard]] bool empty() const noexcept { return queue_.empty(); }
+  bool empty() const noexcept { return queue_.empty(); }
 
   void cancel_all() noexcept {
     while (!queue_.empty()) queue_.front().read->fail(queue_.front().read->cancellation());
@@ -103,7 +103,7 @@ class PendingReads<T>::Read final : public StateOf<T>, CancellableWait {
  private:
   friend class PendingReads;
 
-  [[nodiscard]] std::exception_ptr cancellation() const noexcept {
+  std::exception_ptr cancellation() const noexcept {
     return cancellation_of([this] { return source_.describe_reading(); });
   }
 

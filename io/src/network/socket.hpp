@@ -32,7 +32,7 @@ class Pollable {
   virtual ~Pollable() = default;
 
   /// False only if reading or accepting would give EAGAIN.
-  [[nodiscard]] virtual bool may_have_input() const noexcept = 0;
+  virtual bool may_have_input() const noexcept = 0;
   /// Where its I/O tasks are said to come from.
   virtual void set_site(Site /*site*/) noexcept {}
 
@@ -56,13 +56,13 @@ class Socket : public Pollable {
   virtual void abort() noexcept = 0;
   /// How many of the bytes that `send` took have not reached the peer's host. After `end`, the
   /// owner is notified when there are none.
-  [[nodiscard]] virtual std::size_t undelivered() const noexcept = 0;
+  virtual std::size_t undelivered() const noexcept = 0;
   /// Whether its peer lives by the steady clock, whichever clock the loop has.
-  [[nodiscard]] virtual bool is_real() const noexcept { return false; }
+  virtual bool is_real() const noexcept { return false; }
   /// For a real one: blocks until there may be input, for `limit` at most.
   virtual void block_for_input(Duration /*limit*/) noexcept {}
   /// In a child of `fork`, which must leave the connection to its parent.
-  [[nodiscard]] virtual bool inherited() const noexcept { return false; }
+  virtual bool inherited() const noexcept { return false; }
 };
 
 class Acceptor : public Pollable {

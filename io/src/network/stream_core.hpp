@@ -30,29 +30,29 @@ class StreamCore final : public LoopResource,
   /// Begins to close, as when the last `Stream` is gone.
   void release() noexcept;
 
-  [[nodiscard]] const Address& peer() const noexcept { return peer_; }
-  [[nodiscard]] std::string describe() const override;
+  const Address& peer() const noexcept { return peer_; }
+  std::string describe() const override;
   void on_loop_destroyed() noexcept override;
   void finish_closing(TimePoint deadline) noexcept override;
   void on_process_exit() noexcept override;
 
  private:
-  [[nodiscard]] std::string describe(const char* operation) const;
-  [[nodiscard]] std::string describe_reading() const override { return describe("read from"); }
-  [[nodiscard]] std::string describe_writing() const override { return describe("write to"); }
-  [[nodiscard]] std::exception_ptr failure(int error, const char* operation) const noexcept;
+  std::string describe(const char* operation) const;
+  std::string describe_reading() const override { return describe("read from"); }
+  std::string describe_writing() const override { return describe("write to"); }
+  std::exception_ptr failure(int error, const char* operation) const noexcept;
   void note_wait(Site site);
   void schedule();
 
   void on_ready() override;
   void on_read_withdrawn() noexcept override { update(); }
   void on_write_cancelled() noexcept override { update(); }
-  [[nodiscard]] bool may_have_input() const noexcept;
+  bool may_have_input() const noexcept;
   void serve_read();
   /// Follows every change, and may destroy this.
   void update() noexcept;
 
-  [[nodiscard]] TimePoint peers_time() const noexcept;
+  TimePoint peers_time() const noexcept;
   void linger();
   void look_again_later();
   void tell_closers(int error) noexcept;

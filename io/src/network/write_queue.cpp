@@ -11,8 +11,6 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
     ++queue.awaited_;
     queue.ends_ += ends ? 1 : 0;
   }
-  Write(const Write&) = delete;
-  Write& operator=(const Write&) = delete;
   ~Write() {
     place.unlink();
     queue_.awaited_ -= awaited_ ? 1 : 0;

@@ -15,7 +15,7 @@ class WriteQueue {
   class Writer {
    public:
     /// As "write to host:80".
-    [[nodiscard]] virtual std::string describe_writing() const = 0;
+    virtual std::string describe_writing() const = 0;
     virtual void on_write_cancelled() noexcept = 0;
 
    protected:
@@ -39,14 +39,14 @@ class WriteQueue {
   bool settle() noexcept;
   void fail_all(int error) noexcept;
 
-  [[nodiscard]] bool empty() const noexcept { return unsent_.empty() && over_.empty(); }
-  [[nodiscard]] bool any_unsent() const noexcept { return !unsent_.empty(); }
-  [[nodiscard]] bool any_over() const noexcept { return !over_.empty(); }
+  bool empty() const noexcept { return unsent_.empty() && over_.empty(); }
+  bool any_unsent() const noexcept { return !unsent_.empty(); }
+  bool any_over() const noexcept { return !over_.empty(); }
   /// Whether a promise waits for a write.
-  [[nodiscard]] bool any_awaited() const noexcept { return awaited_ != 0; }
+  bool any_awaited() const noexcept { return awaited_ != 0; }
   /// Whether a half-close is queued or done.
-  [[nodiscard]] bool ended() const noexcept { return ends_ != 0; }
-  [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+  bool ended() const noexcept { return ends_ != 0; }
+  std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
  private:
   class Write;

@@ -1,7 +1,6 @@
 #include "tickloop/detail/pool/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
-
 #include <unistd.h>
 
 #include <algorithm>

@@ -13,8 +13,8 @@ class CpuJob final : public PoolJob {
   CpuJob(std::unique_ptr<CpuWork> work, PromiseState& promise) noexcept
       : work_(std::move(work)), promise_(&promise) {}
 
-  [[nodiscard]] std::string describe() const override { return "offload"; }
-  [[nodiscard]] bool borrows() const noexcept override { return true; }
+  std::string describe() const override { return "offload"; }
+  bool borrows() const noexcept override { return true; }
 
  private:
   void work() override { work_->run(); }

@@ -7,13 +7,11 @@ namespace {
 class Arrival final : public PoolJob {
  public:
   Arrival(TaskInit task, Site site) { task.fill(task_, site); }
-  Arrival(const Arrival&) = delete;
-  Arrival& operator=(const Arrival&) = delete;
   ~Arrival() override {
     if (!settled_) task_.destroy();
   }
 
-  [[nodiscard]] std::string describe() const override { return "a message in flight"; }
+  std::string describe() const override { return "a message in flight"; }
 
  private:
   void work() override {}
@@ -59,9 +57,21 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
   static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it
 }
 
+bool IoCore::set(TimePoint deadline, TimePoint now) noexcept {
+  // An alarm that is too early costs one needless look, and moving it would cost a system call.
+  if (now < alarm_time_ && alarm_time_ <= deadline) return true;
+  try {
+    lanes_->timers->signal_at(signal_, deadline);
+  } catch (const std::exception&) {
+    return false;
+  }
+  alarm_time_ = deadline;
+  return true;
+}
+
 void IoCore::close() noexcept {
   if (!attached()) return;
-  withdraw_from_loop();
+  Alarm::unlink();
   detach();
   while (!dependents.empty()) dependents.pop_front().on_io_closed();
   if (!lanes_->forked()) lanes_->timers->forget(signal_);
@@ -82,7 +92,7 @@ void IoCore::cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept {
 
 bool IoCore::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
   // A system call on a hung disk never returns, and borrows nothing.
-  constexpr Duration default_file_grace = std::chrono::seconds(2);
+  constexpr Duration default_file_grace = 2s;
   const TimePoint now = std::chrono::steady_clock::now();
   const TimePoint for_cpu = deadline.value_or(later(now, grace_));
   const TimePoint for_files = for_cpu == never && !deadline ? now + default_file_grace : for_cpu;

@@ -50,20 +50,20 @@ class IoCore final : public LoopResource, public Alarm {
   /// Cancels every job, and waits for those that are running.
   void close() noexcept;
 
-  [[nodiscard]] std::string describe() const override { return "Io"; }
+  std::string describe() const override { return "Io"; }
   void on_loop_destroyed() noexcept override { close(); }
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept override;
   void on_shutdown() noexcept override { end_borrowing_work(TimePoint()); }
-  void set(TimePoint deadline) override { lanes_->timers->signal_at(signal_, deadline); }
+  bool set(TimePoint deadline, TimePoint now) noexcept override;
 
   /// Throws `std::logic_error` on another thread, and once the `Io` or its loop is gone.
   void check_usable() const;
 
-  [[nodiscard]] JobLane& lane(PoolLane kind) const noexcept {
+  JobLane& lane(PoolLane kind) const noexcept {
     return kind == PoolLane::cpu ? *lanes_->cpu : *lanes_->files;
   }
   /// In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
-  [[nodiscard]] bool has_threads() const noexcept { return !lanes_->forked(); }
+  bool has_threads() const noexcept { return !lanes_->forked(); }
 
   List<IoDependent> dependents;
   List<PoolJob::Entry> jobs;
@@ -74,6 +74,7 @@ class IoCore final : public LoopResource, public Alarm {
 
   std::shared_ptr<Lanes> lanes_;
   Duration grace_;
+  TimePoint alarm_time_ = never;
   DeadlineSignal signal_;
 };
 

@@ -1,7 +1,5 @@
 #include "pool/job_lane.hpp"
 
-#include <optional>
-
 #include "base/spinning.hpp"
 #include "base/start_thread.hpp"
 
@@ -44,10 +42,12 @@ void JobLane::add_drainer() noexcept {
 }
 
 void JobLane::serve() noexcept {
-  // A CPU job is the user's code, and may start a program.
-  std::optional<HostSignalMask> mask;
-  if (kind_ == PoolLane::cpu) mask.emplace();
+  // A CPU job is the user's code, and the threads and programs that it starts inherit the mask.
+  sigset_t own_mask;
+  pthread_sigmask(SIG_SETMASK, kind_ == PoolLane::cpu ? &creators_signal_mask() : nullptr,
+                  &own_mask);
   arena_.run(shared_from_this());
+  pthread_sigmask(SIG_SETMASK, &own_mask, nullptr);
 }
 
 void JobLane::drain() noexcept {

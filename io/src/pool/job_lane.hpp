@@ -29,7 +29,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   bool withdraw(PoolJob& job) noexcept;
   void stop() noexcept;
 
-  [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
+  std::size_t limit() const noexcept { return limit_; }
 
  private:
   static constexpr std::uint64_t one_searching = 1;
@@ -42,7 +42,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   void run(PoolJob& job) noexcept;
   PoolJob* pop() noexcept;
   void take_incoming() noexcept;
-  [[nodiscard]] bool has_jobs() const noexcept;
+  bool has_jobs() const noexcept;
 
   const PoolLane kind_;
   const std::size_t limit_;

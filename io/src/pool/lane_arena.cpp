@@ -13,7 +13,7 @@ namespace tickloop::detail {
 namespace {
 
 /// Several times what it takes to wake or start a worker that is free.
-constexpr Duration offer_time = std::chrono::milliseconds(2);
+constexpr Duration offer_time = 2ms;
 
 /// A lane whose task a busy oneTBB has not yet run frees itself later. Until then only oneTBB's own
 /// memory points to it, which a leak checker cannot see.
@@ -122,8 +122,7 @@ void LaneArena::stop() noexcept {
   std::unique_lock lock(mutex_);
   if (!used_workers_) return;
   // A task that outlived `main` would run during static destruction.
-  if (!changed_.wait_for(lock, std::chrono::milliseconds(100), [this] { return !owner_; }))
-    keep_reachable(owner_);
+  if (!changed_.wait_for(lock, 100ms, [this] { return !owner_; })) keep_reachable(owner_);
   lock.unlock();
   pin_module();  // Nothing tells when a worker has left the last instruction of a task.
 }

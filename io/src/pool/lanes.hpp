@@ -18,7 +18,7 @@ struct Lanes {
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();
 
-  [[nodiscard]] bool forked() const noexcept { return getpid() != process; }
+  bool forked() const noexcept { return getpid() != process; }
 
   pid_t process = getpid();
   // Each lane's threads share it, since one that is stuck outlives the pool.

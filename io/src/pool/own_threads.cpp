@@ -53,7 +53,7 @@ void OwnThreads::stop() noexcept {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   woken_.notify_all();
-  rested_.wait_for(lock, std::chrono::milliseconds(100), [this] { return busy_ + requests_ == 0; });
+  rested_.wait_for(lock, 100ms, [this] { return busy_ + requests_ == 0; });
   for (Worker& worker : workers_) {
     if (worker.working || requests_ != 0) worker.thread.detach();
   }

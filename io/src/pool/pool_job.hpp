@@ -55,7 +55,7 @@ class PoolJob : public Operation, public CancellableWait {
   void abandon() noexcept;
 
   /// Whether it may use memory that it does not own.
-  [[nodiscard]] virtual bool borrows() const noexcept { return false; }
+  virtual bool borrows() const noexcept { return false; }
   void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
 
   Entry lane_entry{this};
@@ -64,13 +64,13 @@ class PoolJob : public Operation, public CancellableWait {
  protected:
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
-  [[nodiscard]] bool cancelled() const noexcept;
+  bool cancelled() const noexcept;
 
   // Loop thread.
 
   /// Whether it changes something. Such a job is not its owner's, and keeps its place among the
   /// others until it has ended, even if it is cancelled.
-  [[nodiscard]] virtual bool writes() const noexcept { return false; }
+  virtual bool writes() const noexcept { return false; }
   /// Called once it is enlisted; the job may `add_prerequisite` here.
   virtual void join_queues() {}
   /// Called just before it goes to its lane.
@@ -89,9 +89,9 @@ class PoolJob : public Operation, public CancellableWait {
   static constexpr std::uint32_t cancelled_bit = 4;
 
   void complete() final;
-  [[nodiscard]] bool is_ending() const noexcept final { return borrows() && cancellation_; }
+  bool is_ending() const noexcept final { return borrows() && cancellation_; }
   void end_now() noexcept final;
-  [[nodiscard]] bool running() const noexcept;
+  bool running() const noexcept;
   void settle_once(const std::exception_ptr& reason);
   void leave_io() noexcept;
 
@@ -122,7 +122,7 @@ class PoolJobOf : public PoolJob {
 
  protected:
   void release() noexcept override { result_.reset(); }
-  [[nodiscard]] bool result_is_seen() const { return Access::state(resolver_).seen(); }
+  bool result_is_seen() const { return Access::state(resolver_).seen(); }
 
   void settle(const std::exception_ptr& reason) override {
     const Resolver<T> resolver = std::move(resolver_);

@@ -5,8 +5,6 @@
 namespace tickloop::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t nobody = 2;
 
 // Linux's defaults.
@@ -20,16 +18,12 @@ class SimulatedSocket final : public Socket {
       : connection_(std::move(connection)), side_(side) {}
   ~SimulatedSocket() override { connection_->close(side_, aborted_); }
 
-  [[nodiscard]] bool may_have_input() const noexcept override {
-    return connection_->has_input(side_);
-  }
+  bool may_have_input() const noexcept override { return connection_->has_input(side_); }
   Transfer receive(std::span<char> room) override { return connection_->receive(side_, room); }
   Transfer send(std::string_view bytes) override { return connection_->send(side_, bytes); }
   int end() override { return connection_->end(side_); }
   void abort() noexcept override { aborted_ = true; }
-  [[nodiscard]] std::size_t undelivered() const noexcept override {
-    return connection_->undelivered(side_);
-  }
+  std::size_t undelivered() const noexcept override { return connection_->undelivered(side_); }
 
  private:
   std::shared_ptr<Connection> connection_;

@@ -44,17 +44,15 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   ~Connection() { unlink(); }
 
   std::unique_ptr<Socket> open(std::size_t side, Address peer);
-  [[nodiscard]] bool joins(const Host& a, const Host& b) const noexcept;
+  bool joins(const Host& a, const Host& b) const noexcept;
 
   Transfer receive(std::size_t side, std::span<char> room);
   Transfer send(std::size_t side, std::string_view bytes);
   int end(std::size_t side);
   void close(std::size_t side, bool abort) noexcept;
-  [[nodiscard]] bool has_input(std::size_t side) const noexcept;
+  bool has_input(std::size_t side) const noexcept;
 
-  [[nodiscard]] std::size_t undelivered(std::size_t side) const noexcept {
-    return ends_[side].undelivered;
-  }
+  std::size_t undelivered(std::size_t side) const noexcept { return ends_[side].undelivered; }
 
   /// Breaks both ends now, and tells their streams in I/O tasks.
   void break_off(int error);
@@ -109,7 +107,7 @@ class SimulatedAcceptor final : public Acceptor {
   SimulatedAcceptor(Host& host, std::uint16_t port);
   ~SimulatedAcceptor() override;
 
-  [[nodiscard]] bool may_have_input() const noexcept override {
+  bool may_have_input() const noexcept override {
     return !waiting_.empty() || !network_->running();
   }
   int accept(std::unique_ptr<Socket>& accepted) override;

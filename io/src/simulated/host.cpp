@@ -33,14 +33,12 @@ class Handshake final : public LoopResource,
     Access::state(resolver_).reject(failure_of(error, [this] { return describe(); }));
   }
 
-  [[nodiscard]] std::string describe() const override {
-    return "connect to " + to_string(address_);
-  }
+  std::string describe() const override { return "connect to " + to_string(address_); }
   void on_loop_destroyed() noexcept override { fail(ECANCELED); }
 
  private:
   void transmit(Host& from, Host& to, void (Handshake::*step)()) {
-    constexpr Reliable::Policy linux_default{std::chrono::seconds(1), 6};
+    constexpr Reliable::Policy linux_default{1s, 6};
     auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
     packet->owner = shared_from_this();
     packet->wanted = [this] { return attached() || connection_; };

@@ -82,9 +82,9 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   NetworkModel(std::shared_ptr<IoCore> io, const NetworkOptions& options);
 
   Host& add_host(const std::string& name);
-  [[nodiscard]] Host* find_host(const std::string& name) noexcept;
+  Host* find_host(const std::string& name) noexcept;
   /// Throws if there is none.
-  [[nodiscard]] Host& host(const std::string& name);
+  Host& host(const std::string& name);
   Path& path(const Host& from, const Host& to);
 
   /// Does nothing once the network, its `Io` or its loop is gone.
@@ -94,12 +94,10 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   void shut_down() noexcept;
   void on_io_closed() noexcept override { shut_down(); }
 
-  [[nodiscard]] bool out_of_reach() const noexcept {
-    return io_->out_of_reach("a SimulatedNetwork");
-  }
-  [[nodiscard]] bool running() const noexcept { return !down_; }
+  bool out_of_reach() const noexcept { return io_->out_of_reach("a SimulatedNetwork"); }
+  bool running() const noexcept { return !down_; }
   void check_usable() const { io_->check_usable(); }
-  [[nodiscard]] std::size_t window() const noexcept { return options_.window; }
+  std::size_t window() const noexcept { return options_.window; }
 
   Random random;
   List<Connection> connections;

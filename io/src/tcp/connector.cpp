@@ -9,7 +9,7 @@
 namespace tickloop::detail {
 namespace {
 
-constexpr Duration attempt_delay = std::chrono::milliseconds(250);
+constexpr Duration attempt_delay = 250ms;
 
 void alternate_families(std::vector<Endpoint>& endpoints) {
   for (auto next = endpoints.begin() + 1; next < endpoints.end(); ++next) {
@@ -37,8 +37,6 @@ class Connector final : public LoopResource, CancellableWait {
     join_current_owner(false);
     listen(stop, site);
   }
-  Connector(const Connector&) = delete;
-  Connector& operator=(const Connector&) = delete;
   ~Connector() { clear_timer(timer_); }
 
   /// Throws the reason if nothing is left to try or to wait for.
@@ -51,7 +49,7 @@ class Connector final : public LoopResource, CancellableWait {
       timer_ = start_timer(attempt_delay, TaskInit([this] { go_on(); }), site());
   }
 
-  [[nodiscard]] std::string describe() const override { return connecting_to(address_); }
+  std::string describe() const override { return connecting_to(address_); }
   void on_loop_destroyed() noexcept override { cancel(); }
 
  private:

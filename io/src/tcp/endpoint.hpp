@@ -14,7 +14,7 @@ struct Endpoint {
   socklen_t size = sizeof storage;
 
   sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage); }
-  [[nodiscard]] Address address() const;
+  Address address() const;
 };
 
 struct Lookup {

@@ -15,7 +15,7 @@ class Resolve final : public PoolJobOf<Lookup> {
  public:
   explicit Resolve(Address address) : address_(std::move(address)) {}
 
-  [[nodiscard]] std::string describe() const override { return connecting_to(address_); }
+  std::string describe() const override { return connecting_to(address_); }
 
  private:
   void work() override {

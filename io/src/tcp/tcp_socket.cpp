@@ -79,7 +79,7 @@ std::size_t TcpSocket::undelivered() const noexcept {
 
 void TcpSocket::block_for_input(Duration limit) noexcept {
   pollfd watched{socket_.get(), POLLIN, 0};
-  poll(&watched, 1, static_cast<int>(limit / std::chrono::milliseconds(1)));
+  poll(&watched, 1, static_cast<int>(limit / 1ms));
 }
 
 bool TcpSocket::connected_to_itself() const noexcept {

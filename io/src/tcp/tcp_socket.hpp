@@ -19,9 +19,9 @@ class Polled : public Interface, public Watcher {
                    false);
   }
 
-  [[nodiscard]] bool may_have_input() const noexcept final { return readable_ || hung_up_; }
+  bool may_have_input() const noexcept final { return readable_ || hung_up_; }
   void set_site(Site site) noexcept final { LoopResource::set_site(site); }
-  [[nodiscard]] std::string describe() const final { return "socket " + to_string(this->address); }
+  std::string describe() const final { return "socket " + to_string(this->address); }
 
  protected:
   Descriptor socket_;
@@ -45,18 +45,18 @@ class TcpSocket final : public Polled<Socket> {
   using Polled::Polled;
 
   /// How a connect has ended: 0, or an error number.
-  [[nodiscard]] int pending_error() const noexcept;
+  int pending_error() const noexcept;
 
   Transfer receive(std::span<char> room) override;
   Transfer send(std::string_view bytes) override;
   int end() override;
   void abort() noexcept override;
-  [[nodiscard]] std::size_t undelivered() const noexcept override;
-  [[nodiscard]] bool is_real() const noexcept override { return true; }
+  std::size_t undelivered() const noexcept override;
+  bool is_real() const noexcept override { return true; }
   void block_for_input(Duration limit) noexcept override;
-  [[nodiscard]] bool inherited() const noexcept override { return getpid() != process_; }
+  bool inherited() const noexcept override { return getpid() != process_; }
   /// Connecting to a local port that nobody listens on can pick that very port for this end.
-  [[nodiscard]] bool connected_to_itself() const noexcept;
+  bool connected_to_itself() const noexcept;
 
  private:
   pid_t process_ = getpid();

@@ -2,7 +2,6 @@
 // on any other; other threads use a `Sender`.
 #pragma once
 
-#include <cstddef>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -10,12 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "tickloop/callback_id.hpp"
+#include "tickloop/callbacks.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/options.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
-#include "tickloop/rendering.hpp"
 #include "tickloop/running.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/site.hpp"

@@ -14,8 +14,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tickloop/callbacks.hpp"
 #include "tickloop/histogram.hpp"
-#include "tickloop/rendering.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/source.hpp"
 #include "tickloop/time.hpp"

@@ -1,7 +1,6 @@
 // A promise that any thread can settle.
 #pragma once
 
-#include <exception>
 #include <memory>
 #include <type_traits>
 #include <utility>

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <stop_token>
-#include <type_traits>
 #include <utility>
 
 #include "tickloop/promise.hpp"

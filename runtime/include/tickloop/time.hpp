@@ -2,8 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
-#include <type_traits>
 
 namespace tickloop {
 
@@ -34,6 +32,8 @@ class Delay {
 };
 
 namespace detail {
+
+using namespace std::chrono_literals;
 
 inline constexpr TimePoint never = TimePoint::max();
 

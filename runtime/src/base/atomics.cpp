@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <ctime>
 
+#include "base/descriptor.hpp"
 #include "base/spinning.hpp"
-#include "base/timespec.hpp"
 
 namespace tickloop::detail {
 

@@ -1,9 +1,9 @@
 // A FIFO queue whose items never move, in blocks from the loop's heap. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <cstddef>
-#include <new>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -25,8 +25,8 @@ class BlockQueue {
   }
   ~BlockQueue() { release(first_); }
 
-  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  std::size_t size() const noexcept { return size_; }
 
   /// The slot after the last item, which `commit` adds to the queue.
   T& reserve(Heap& heap) {
@@ -45,7 +45,7 @@ class BlockQueue {
     commit();
   }
 
-  [[nodiscard]] const T& front() const noexcept {
+  const T& front() const noexcept {
     return head_ == first_->end() ? first_->next->items[0] : *head_;
   }
 
@@ -58,15 +58,10 @@ class BlockQueue {
   }
 
   template <class F>
-  void for_each(const F& visit) const {
-    for_first(size_, visit);
-  }
-
-  template <class F>
-  void for_first(std::size_t count, const F& visit) const {
+  void for_each(const F& visit, std::size_t most = SIZE_MAX) const {
     Block* block = first_;
     const T* item = head_;
-    for (std::size_t left = count; left > 0; --left) {
+    for (std::size_t left = std::min(size_, most); left > 0; --left) {
       if (item == block->end()) {
         block = block->next;
         item = block->items.data();

@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <ctime>
 #include <exception>
 #include <new>
 #include <string>
 #include <system_error>
 #include <utility>
+
+#include "tickloop/time.hpp"
 
 namespace tickloop::detail {
 
@@ -26,8 +29,8 @@ class Descriptor {
     if (valid()) ::close(number_);
   }
 
-  [[nodiscard]] bool valid() const noexcept { return number_ >= 0; }
-  [[nodiscard]] int get() const noexcept { return number_; }
+  bool valid() const noexcept { return number_ >= 0; }
+  int get() const noexcept { return number_; }
   int release() noexcept { return std::exchange(number_, -1); }
 
  private:
@@ -54,6 +57,11 @@ template <class Describe>
   } catch (const std::bad_alloc&) {
     return std::current_exception();
   }
+}
+
+inline timespec to_timespec(Duration length) noexcept {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(length);
+  return {.tv_sec = seconds.count(), .tv_nsec = (length - seconds).count()};
 }
 
 }  // namespace tickloop::detail

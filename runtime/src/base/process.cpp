@@ -1,3 +1,4 @@
+// What concerns the whole process: misuse, `exit`, and the module that the library is linked into.
 #include "base/process.hpp"
 
 #include <dlfcn.h>
@@ -5,6 +6,10 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "tickloop/detail/base/misuse.hpp"
 
 namespace tickloop::detail {
 
@@ -32,6 +37,28 @@ void pin_module() noexcept {
   Dl_info module{};
   if (dladdr(reinterpret_cast<void*>(&pin_module), &module) != 0)
     static_cast<void>(dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
+}
+
+namespace {
+
+const char* const how_to_share =
+    "A host and a plugin must share one copy: link both to the shared library, or link the host "
+    "with -rdynamic";
+
+}  // namespace
+
+void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
+
+void wrong_thread(const char* message) {
+  throw std::logic_error(
+      std::string("tickloop: ") + message +
+      ". If this is the loop's thread, the process has two copies of tickloop. " + how_to_share);
+}
+
+void second_copy() {
+  throw std::logic_error(
+      std::string("tickloop: this Loop was made by another copy of tickloop in this process. ") +
+      how_to_share);
 }
 
 }  // namespace tickloop::detail

@@ -12,17 +12,6 @@ inline std::int64_t cycles_after(Duration length) noexcept {
   return cycles() + rough_cycles(length);
 }
 
-/// Spins until `done()` or for about `limit`, and says whether it is done.
-template <class F>
-bool spin_until(const F& done, Duration limit) {
-  const std::int64_t end = cycles_after(limit);
-  while (!done()) {
-    if (cycles() > end) return false;
-    relax();
-  }
-  return true;
-}
-
 /// Spins without touching shared memory. The barrier keeps a processor that guesses the end of the
 /// loop from fetching the very cache line that the caller means to leave alone.
 inline void pause_for(Duration length) noexcept {
@@ -50,7 +39,8 @@ class Spinner {
       --skips_left_;
       return false;
     }
-    if (spin_until(done, limit)) {
+    for (const std::int64_t end = cycles_after(limit); cycles() <= end; relax()) {
+      if (!done()) continue;
       skips_ = 0;
       return true;
     }
@@ -60,8 +50,8 @@ class Spinner {
   }
 
  private:
-  static constexpr Duration briefly = std::chrono::microseconds(5);
-  static constexpr Duration for_an_answer = std::chrono::microseconds(30);
+  static constexpr Duration briefly = 5us;
+  static constexpr Duration for_an_answer = 30us;
   static constexpr int most_skips = 127;
 
   bool allowed_;
@@ -79,7 +69,7 @@ class AdaptivePause {
   void if_it_pays(const F& progress, std::uint64_t worth_it) noexcept {
     if (--countdown_ != 0) return;
     const std::uint64_t before = progress();
-    pause_for(std::chrono::microseconds(8));
+    pause_for(8us);
     if (progress() - before >= worth_it) {
       interval_ = 1;
     } else if (interval_ < rarest) {

@@ -79,10 +79,6 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
-HostSignalMask::HostSignalMask() noexcept {
-  pthread_sigmask(SIG_SETMASK, &creators_mask, &before_);
-}
-
-HostSignalMask::~HostSignalMask() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+const sigset_t& creators_signal_mask() noexcept { return creators_mask; }
 
 }  // namespace tickloop::detail

@@ -12,17 +12,7 @@ namespace tickloop::detail {
 /// has. Throws a `std::system_error` that names it.
 std::thread start_thread(const char* name, std::function<void()> body);
 
-/// While this lives, a thread from `start_thread` has the signal mask that its creator had. The
-/// threads and programs that it starts meanwhile inherit that.
-class HostSignalMask {
- public:
-  HostSignalMask() noexcept;
-  HostSignalMask(const HostSignalMask&) = delete;
-  HostSignalMask& operator=(const HostSignalMask&) = delete;
-  ~HostSignalMask();
-
- private:
-  sigset_t before_;
-};
+/// On a thread from `start_thread`: the signal mask that its creator had.
+const sigset_t& creators_signal_mask() noexcept;
 
 }  // namespace tickloop::detail

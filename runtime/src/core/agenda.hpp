@@ -28,7 +28,7 @@ class Agenda {
   }
 
   /// A source that other threads feed is ready as soon as a post to it has begun.
-  [[nodiscard]] SourceMask ready() const noexcept {
+  SourceMask ready() const noexcept {
     SourceMask ready = ready_;
     if ((ready & bit_of(Source::posted)) == 0 && mailbox_.posts.has_backlog()) [[unlikely]]
       ready |= bit_of(Source::posted);
@@ -37,18 +37,16 @@ class Agenda {
     return ready;
   }
 
-  [[nodiscard]] bool has_ready_work() const noexcept {
-    return ready() != 0 || promises_.needs_checkpoint;
-  }
+  bool has_ready_work() const noexcept { return ready() != 0 || promises_.needs_checkpoint; }
 
   /// The same, but a post counts only once it is complete.
-  [[nodiscard]] bool can_run() const {
+  bool can_run() const {
     return ready_ != 0 || promises_.needs_checkpoint || mailbox_.posts.has_task() ||
            (completions_ != nullptr && completions_->has_task());
   }
 
   /// The inbox by which other threads feed `source`, or null.
-  [[nodiscard]] Inbox* inbox_of(Source source) const noexcept {
+  Inbox* inbox_of(Source source) const noexcept {
     if (source == Source::posted) return &mailbox_.posts;
     return source == Source::io ? completions_ : nullptr;
   }
@@ -68,21 +66,21 @@ class Agenda {
     promises_.tell_host();
   }
 
-  [[nodiscard]] TimePoint deadline_of(Source source) const noexcept {
+  TimePoint deadline_of(Source source) const noexcept {
     return deadlines_[static_cast<std::size_t>(source)];
   }
   /// When a source next falls due. The start of an idle period does not count, as nothing is late
   /// if it is missed.
-  [[nodiscard]] TimePoint next_deadline() const noexcept { return next_deadline_; }
+  TimePoint next_deadline() const noexcept { return next_deadline_; }
   /// When a loop that waits must wake.
-  [[nodiscard]] TimePoint wake_time() const noexcept {
+  TimePoint wake_time() const noexcept {
     return std::min(next_deadline_, deadline_of(Source::idle));
   }
 
   // What keeps the loop alive.
 
   /// Other threads cannot write to `alive_count`, so their share is read from the mailbox.
-  [[nodiscard]] bool alive() const noexcept {
+  bool alive() const noexcept {
     if (alive_count > 0) [[likely]]
       return true;
     return alive_count + mailbox_.posts.known_backlog() > 0 || promises_.needs_checkpoint ||

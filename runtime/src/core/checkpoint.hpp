@@ -46,29 +46,163 @@ class Checkpoint {
   }
 
   /// Whether the last checkpoint left work behind because its budget ran out.
-  [[nodiscard]] bool over_budget() const noexcept { return over_budget_; }
+  bool over_budget() const noexcept { return over_budget_; }
 
   /// Whether a rejection waits in a task to be reported.
-  [[nodiscard]] bool reports_queued() const noexcept { return !queued_reports_.empty(); }
+  bool reports_queued() const noexcept { return !queued_reports_.empty(); }
   /// Makes those reports now, for a loop that may never run again.
-  void make_queued_reports();
+  void make_queued_reports() {
+    for (std::size_t left = queued_reports_.size(); left > 0; --left) {
+      try {
+        make_queued_report();
+      } catch (...) {
+        hooks_.report_error();
+      }
+      run();
+    }
+  }
+
   /// How often the budget has run out.
-  [[nodiscard]] std::uint64_t cuts() const noexcept { return cuts_; }
+  std::uint64_t cuts() const noexcept { return cuts_; }
 
   /// Drops all that waits, and says whether there was anything.
-  bool discard() noexcept;
+  bool discard() noexcept {
+    const bool had_work = std::exchange(promises_.needs_checkpoint, false);
+    stage_ = Stage::ticks;
+    over_budget_ = false;
+    std::exchange(queued_reports_, {}).clear();
+    while (!continuations_.empty()) continuations_.pop_front().drop();
+    while (!promises_.ticks.empty()) promises_.ticks.pop_front().drop();
+    while (!promises_.microtasks.empty()) promises_.microtasks.pop_front().drop();
+    for (List<PromiseState>* list :
+         {&promises_.unhandled, &promises_.handled_late, &reporting_, &reporting_late_}) {
+      while (!list->empty()) pop_rejection(*list);
+    }
+    return had_work;
+  }
 
  private:
   enum class Stage : std::uint8_t { ticks, microtasks, reports };
 
-  void drain();
-  bool run_all(List<Microtask>& microtasks, std::size_t& budget);
-  void run_one(Microtask& microtask);
-  void begin_reports();
-  void queue_reports();
-  void make_queued_report();
-  void report_batch();
-  void report(PromiseState& rejected);
+  /// A list of rejections holds a handle to each; this takes it over.
+  static Handle<PromiseState> pop_rejection(List<PromiseState>& rejections) noexcept {
+    Handle<PromiseState> rejected(&rejections.pop_front());
+    rejected->drop_handle();
+    return rejected;
+  }
+
+  [[gnu::noinline]] void drain() {
+    std::size_t budget = rules_.checkpoint_budget;
+    over_budget_ = false;
+    while (true) {
+      // After a stage has used up the budget, the other goes first next time.
+      if (stage_ == Stage::ticks) {
+        const bool emptied = run_all(promises_.ticks, budget);
+        stage_ = Stage::microtasks;
+        if (!emptied) return;
+      }
+      if (stage_ == Stage::microtasks) {
+        const bool emptied = run_all(promises_.microtasks, budget);
+        stage_ = Stage::ticks;
+        if (!emptied) return;
+        if (!promises_.ticks.empty()) continue;
+        if (!promises_.unhandled.empty() || !promises_.handled_late.empty()) [[unlikely]]
+          begin_reports();
+      }
+      if (stage_ == Stage::reports) [[unlikely]] {
+        report_batch();
+        stage_ = Stage::ticks;
+      } else if (!continuations_.empty()) [[unlikely]] {
+        run_one(continuations_.pop_front());
+      } else {
+        promises_.needs_checkpoint = false;
+        return;
+      }
+    }
+  }
+
+  bool run_all(List<Microtask>& microtasks, std::size_t& budget) {
+    for (; !microtasks.empty(); --budget) {
+      if (budget == 0) [[unlikely]] {
+        over_budget_ = true;
+        ++cuts_;
+        return false;
+      }
+      run_one(microtasks.pop_front());
+    }
+    return true;
+  }
+
+  void run_one(Microtask& microtask) {
+    if (agenda_.observer != nullptr) [[unlikely]]
+      agenda_.observer->on_microtask(microtask.site, stage_ == Stage::ticks);
+    try {
+      microtask.run();
+    } catch (...) {
+      hooks_.report_error();
+    }
+  }
+
+  void begin_reports() {
+    if (!rules_.phases) {
+      queue_reports();
+      return;
+    }
+    if (rules_.reports_whole_batch)
+      promises_.unhandled.for_each(
+          [](PromiseState& state) { state.set_report(PromiseState::Report::certain); });
+    reporting_.splice(promises_.unhandled);
+    reporting_late_.splice(promises_.handled_late);
+    stage_ = Stage::reports;
+  }
+
+  void queue_reports() {
+    while (!promises_.handled_late.empty()) {
+      auto task = [this, reason = pop_rejection(promises_.handled_late)->reason()] {
+        if (hooks_.rejection_handled) hooks_.rejection_handled(reason);
+      };
+      queues_.add(Source::posted, TaskInit(std::move(task)), Site());
+    }
+    while (!promises_.unhandled.empty()) {
+      queues_.add(Source::posted, TaskInit([this] { make_queued_report(); }), Site());
+      queued_reports_.emplace_back(&promises_.unhandled.front());
+      pop_rejection(promises_.unhandled);
+    }
+  }
+
+  void make_queued_report() {
+    if (queued_reports_.empty()) return;
+    const Handle<PromiseState> rejected = std::move(queued_reports_.front());
+    queued_reports_.pop_front();
+    if (rejected->handled()) return;
+    // A handler that the hook itself attaches is not late.
+    const OnExit mark([&] {
+      if (!rejected->handled()) rejected->set_report(PromiseState::Report::made);
+    });
+    report(*rejected);
+  }
+
+  void report_batch() {
+    while (!reporting_.empty() || !reporting_late_.empty()) {
+      try {
+        if (reporting_late_.empty()) {
+          const Handle<PromiseState> rejected = pop_rejection(reporting_);
+          if (!rejected->handled()) rejected->set_report(PromiseState::Report::made);
+          report(*rejected);
+        } else if (const Handle<PromiseState> late = pop_rejection(reporting_late_);
+                   hooks_.rejection_handled) {
+          hooks_.rejection_handled(late->reason());
+        }
+      } catch (...) {
+        hooks_.report_error();
+      }
+    }
+  }
+
+  void report(PromiseState& rejected) {
+    if (!hooks_.unhandled_rejection) std::rethrow_exception(rejected.reason());
+    hooks_.unhandled_rejection(rejected.reason());
+  }
 
   PromiseContext& promises_;
   const Agenda& agenda_;

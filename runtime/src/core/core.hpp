@@ -6,7 +6,6 @@
 
 #include "core/agenda.hpp"
 #include "core/dispatcher.hpp"
-#include "core/loop_clock.hpp"
 #include "core/replay.hpp"
 #include "core/resource.hpp"
 #include "core/rules.hpp"
@@ -17,8 +16,7 @@ namespace tickloop::detail {
 struct Core {
   explicit Core(const LoopOptions& options)
       : rules(rules_of(options)),
-        mailbox(std::make_shared<Mailbox>(options.inbox_capacity)),
-        clock(options.clock, mailbox->stamper),
+        mailbox(std::make_shared<Mailbox>(options.inbox_capacity, options.clock)),
         replay(options.seed),
         // On the simulated clock, results wait until the seed gives them their turn.
         agenda(promises, *mailbox, clock.simulated() ? nullptr : &mailbox->completions) {
@@ -27,7 +25,7 @@ struct Core {
 
   const Rules rules;
   const std::shared_ptr<Mailbox> mailbox;
-  LoopClock clock;
+  LoopClock& clock = mailbox->clock;
   Replay replay;
   PromiseContext promises;
   Agenda agenda;

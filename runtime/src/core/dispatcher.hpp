@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "core/checkpoint.hpp"
-#include "core/loop_clock.hpp"
 #include "core/replay.hpp"
 #include "core/task_queues.hpp"
 
@@ -47,11 +46,9 @@ class Dispatcher {
   }
 
   /// Grows with each callback, and with each checkpoint that its budget cut short.
-  [[nodiscard]] std::uint64_t progress() const noexcept {
-    return callbacks_run_ + checkpoint.cuts();
-  }
+  std::uint64_t progress() const noexcept { return callbacks_run_ + checkpoint.cuts(); }
   /// How many callbacks have thrown.
-  [[nodiscard]] std::uint64_t exceptions() const noexcept { return exceptions_; }
+  std::uint64_t exceptions() const noexcept { return exceptions_; }
 
   ErrorHooks hooks;
   Checkpoint checkpoint;
@@ -61,9 +58,7 @@ class Dispatcher {
   bool running = false;
 
  private:
-  [[nodiscard]] bool is_followed() const noexcept {
-    return agenda_.observer != nullptr || replay_ != nullptr;
-  }
+  bool is_followed() const noexcept { return agenda_.observer != nullptr || replay_ != nullptr; }
 
   template <class F>
   [[gnu::always_inline]] void call(Source from, const F& callback) {

@@ -1,9 +1,14 @@
 #include "core/inventory.hpp"
 
+#include <array>
 #include <map>
 
 #include "core/callback_task.hpp"
+#include "core/source_table.hpp"
+#include "tickloop/options.hpp"
 #include "tickloop/running.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/source.hpp"
 
 namespace tickloop::detail {
 
@@ -46,8 +51,9 @@ std::vector<Waiter> keeping_alive(const Core& core) {
   core.resources.all.for_each([&](const LoopResource& resource) {
     if (resource.referenced()) things.push_back({resource.describe(), resource.site()});
   });
-  if (core.mailbox->posts.closed()) return things;
-  for (const Site site : core.mailbox->sender_sites()) things.push_back({"Sender", site});
+  for (const auto& [lease, site] : core.mailbox->senders()) {
+    if (!lease.expired() && !core.mailbox->posts.closed()) things.push_back({"Sender", site});
+  }
   return things;
 }
 
@@ -65,11 +71,35 @@ std::string describe(std::string_view heading, const std::vector<Waiter>& waiter
 
 }  // namespace tickloop::detail
 
-std::string tickloop::to_string(const std::vector<Waiter>& waiters) {
+namespace tickloop {
+
+std::string to_string(Site site) {
+  if (site.line() == 0) return "an unknown place";
+  const std::string_view path = site.file_name();
+  return std::string(path.substr(path.rfind('/') + 1)) + ":" + std::to_string(site.line());
+}
+
+std::string_view to_string(PoolLane lane) {
+  constexpr std::array names{"timers", "files", "cpu"};
+  return names.at(static_cast<std::size_t>(lane));
+}
+
+std::string_view to_string(Profile profile) {
+  constexpr std::array names{"browser", "node", "node10"};
+  return names.at(static_cast<std::size_t>(profile));
+}
+
+std::string_view to_string(Source source) {
+  return detail::first_row_of(detail::bit_of(source)).name;
+}
+
+std::string to_string(const std::vector<Waiter>& waiters) {
   return waiters.empty() ? "nothing" : detail::describe("waiting:", waiters);
 }
 
-std::string tickloop::to_string(const ShutdownReport& report) {
+std::string to_string(const ShutdownReport& report) {
   return report.left.empty() ? "nothing was left"
                              : detail::describe("left at shutdown:", report.left);
 }
+
+}  // namespace tickloop

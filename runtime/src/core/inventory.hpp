@@ -1,4 +1,4 @@
-// Lists what waits in a loop, for people to read. Loop thread only.
+// Names and lists what waits in a loop, for people to read. Loop thread only.
 #pragma once
 
 #include <string>

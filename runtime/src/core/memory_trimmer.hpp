@@ -30,9 +30,9 @@ class MemoryTrimmer {
   }
 
  private:
-  static constexpr Duration delay = std::chrono::milliseconds(250);
+  static constexpr Duration delay = 250ms;
 
-  [[nodiscard]] bool has_surplus() const noexcept {
+  bool has_surplus() const noexcept {
     return core_.promises.heap.has_surplus() || core_.callbacks.has_surplus() ||
            core_.mailbox->posts.has_surplus() || core_.mailbox->completions.has_surplus();
   }

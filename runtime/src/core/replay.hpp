@@ -24,7 +24,7 @@ class Digest {
     }
   }
 
-  [[nodiscard]] std::uint64_t value() const noexcept { return value_; }
+  std::uint64_t value() const noexcept { return value_; }
 
  private:
   std::uint64_t value_ = 0;

@@ -7,8 +7,6 @@
 
 namespace tickloop::detail {
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local Core* current_core = nullptr;
-
 void LoopResource::check_thread() const {
   if (attached() && core_ != current_core)
     wrong_thread("I/O was started on a thread other than its loop's; use loop.sender()");
@@ -52,14 +50,9 @@ void LoopResource::expect_outside_event() noexcept {
 
 void LoopResource::toggle_referenced() noexcept {
   referenced_ = !referenced_;
-  if (referenced_) {
-    ++core_->resources.referenced;
-    ++core_->agenda.alive_count;
-    core_->promises.tell_host();
-  } else {
-    --core_->resources.referenced;
-    --core_->agenda.alive_count;
-  }
+  core_->resources.referenced += referenced_ ? 1 : -1;
+  core_->agenda.alive_count += referenced_ ? 1 : -1;
+  core_->promises.tell_host();
 }
 
 }  // namespace tickloop::detail

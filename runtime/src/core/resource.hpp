@@ -18,12 +18,12 @@ struct PoolTiming;
 /// While it is attached and referenced, it keeps `run()` going.
 class LoopResource : public Link {
  public:
-  [[nodiscard]] bool attached() const noexcept { return core_ != nullptr; }
-  [[nodiscard]] bool referenced() const noexcept { return referenced_; }
-  [[nodiscard]] Site site() const noexcept { return site_; }
-  [[nodiscard]] virtual std::string describe() const = 0;
+  bool attached() const noexcept { return core_ != nullptr; }
+  bool referenced() const noexcept { return referenced_; }
+  Site site() const noexcept { return site_; }
+  virtual std::string describe() const = 0;
   /// Null unless it is a job on the pool.
-  [[nodiscard]] virtual const PoolTiming* timing() const noexcept { return nullptr; }
+  virtual const PoolTiming* timing() const noexcept { return nullptr; }
 
   void set_referenced(bool referenced) noexcept {
     if (referenced != referenced_ && attached()) toggle_referenced();
@@ -32,7 +32,7 @@ class LoopResource : public Link {
   void check_thread() const;
   /// For the destructor of a handle: whether it is on another thread, and must leave this alone.
   /// That is allowed only during `exit`; otherwise this aborts with a message about `what`.
-  [[nodiscard]] bool out_of_reach(const char* what) const noexcept;
+  bool out_of_reach(const char* what) const noexcept;
 
   // A loop that is destroyed or shut down takes these steps, each with every resource.
 
@@ -88,8 +88,8 @@ struct Resources {
   }
 
   List<LoopResource> all;
-  std::size_t referenced = 0;
-  std::size_t expecting_outside_events = 0;
+  std::ptrdiff_t referenced = 0;
+  std::ptrdiff_t expecting_outside_events = 0;
 };
 
 }  // namespace tickloop::detail

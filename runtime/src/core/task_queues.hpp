@@ -17,8 +17,12 @@ class TaskQueues {
   TaskQueues(PromiseContext& promises, Agenda& agenda, Inbox& posts) noexcept
       : promises_(promises), agenda_(agenda), posts_(posts) {}
 
-  /// For `Source::posted`, use `post`.
-  [[gnu::always_inline]] void push(Source source, TaskInit task, Site site) {
+  /// The loop's own posts and those of other threads have one order. Their local queue is used only
+  /// while the inbox is empty, so all that it holds is older than the inbox's tasks.
+  [[gnu::always_inline]] PostResult add(Source source, TaskInit task, Site site,
+                                        Admission admission = Admission::ignore_close) {
+    if (source == Source::posted && !posts_.quiet()) [[unlikely]]
+      return posts_.post(task, site, admission);
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
     Task& slot = queue.reserve(promises_.heap);
     queue.commit();
@@ -29,15 +33,6 @@ class TaskQueues {
       slot.stamp = agenda_.observer->on_queued(source);
     promises_.tell_host();
     task.fill(slot, site);
-  }
-
-  /// The loop's own posts and those of other threads have one order. The local queue is used only
-  /// while the inbox is empty, so all that it holds is older than the inbox's tasks.
-  [[gnu::always_inline]] PostResult post(TaskInit task, Site site,
-                                         Admission admission = Admission::ignore_close) {
-    if (!posts_.quiet()) [[unlikely]]
-      return posts_.post(task, site, admission);
-    push(Source::posted, task, site);
     return PostResult::accepted;
   }
 
@@ -67,24 +62,24 @@ class TaskQueues {
     return found;
   }
 
-  [[nodiscard]] const TaskQueue& local(Source source) const noexcept {
+  const TaskQueue& local(Source source) const noexcept {
     return queues_[static_cast<std::size_t>(source)];
   }
 
-  [[nodiscard]] std::size_t size(Source source) const noexcept {
+  std::size_t size(Source source) const noexcept {
     const Inbox* inbox = agenda_.inbox_of(source);
     return local(source).size() + (inbox != nullptr ? inbox->backlog() : 0);
   }
 
   /// The next task, if the loop has seen one.
-  [[nodiscard]] const Task* peek(Source source) const noexcept {
+  const Task* peek(Source source) const noexcept {
     if (!local(source).empty()) return &local(source).front();
     const Inbox* inbox = agenda_.inbox_of(source);
     return inbox != nullptr && inbox->has_gathered() ? &inbox->peek() : nullptr;
   }
 
   /// Follows `has_task`: the thread that queued the next task, or 0 for the loop's own.
-  [[nodiscard]] std::int32_t next_thread(Source source) const noexcept {
+  std::int32_t next_thread(Source source) const noexcept {
     const Inbox* inbox = agenda_.inbox_of(source);
     return inbox != nullptr && local(source).empty() ? inbox->next_thread() : 0;
   }

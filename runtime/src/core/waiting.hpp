@@ -1,9 +1,25 @@
 // What a loop does when it has nothing to run. Loop thread only.
 #pragma once
 
-#include "core/slice.hpp"
+#include "tickloop/running.hpp"
+#include "tickloop/site.hpp"
+#include "tickloop/time.hpp"
 
 namespace tickloop::detail {
+
+class PromiseState;
+
+/// One call of `run`, `run_once`, `run_for` or `run_until`: what may end it early.
+struct Slice {
+  Site site;
+  TimePoint end = never;
+  /// On the simulated clock, the real time after which a pool job is no longer waited for.
+  TimePoint real_end = never;
+  WhenIdle when_idle = WhenIdle::wait;
+  bool one_turn = false;
+  /// The promise of `run_until`.
+  const PromiseState* goal = nullptr;
+};
 
 class Waiting {
  public:
@@ -18,12 +34,12 @@ class Waiting {
     TimePoint loop_time;
     TimePoint real_time;
   };
-  [[nodiscard]] virtual NextStep next_step() const noexcept = 0;
+  virtual NextStep next_step() const noexcept = 0;
 
   virtual void on_run_begin() {}
   virtual void on_run_end() noexcept {}
   /// `on_turn_end` is called after each turn only if this says so.
-  [[nodiscard]] virtual bool counts_turns() const noexcept { return false; }
+  virtual bool counts_turns() const noexcept { return false; }
   virtual void on_turn_end(const Slice& /*slice*/) {}
 };
 

@@ -43,7 +43,7 @@ struct EventNode {
     }
   };
 
-  [[nodiscard]] Listeners* find(const Key& key) {
+  Listeners* find(const Key& key) {
     const auto found = listeners.find(key);
     return found != listeners.end() ? &found->second : nullptr;
   }
@@ -103,7 +103,7 @@ class Dispatch {
     return {};
   }
 
-  [[nodiscard]] const Event& event() const noexcept { return event_; }
+  const Event& event() const noexcept { return event_; }
 
  private:
   bool enter_next_stop() {
@@ -246,7 +246,7 @@ void EventTarget::queue_event(Event event, Site site) {
   auto task = [event = std::move(event), node = node_, site] {
     (new detail::QueuedDispatch(event, node, site))->run();
   };
-  detail::this_core().queues.push(Source::input, detail::TaskInit(std::move(task)), site);
+  detail::this_core().queues.add(Source::input, detail::TaskInit(std::move(task)), site);
 }
 
 }  // namespace tickloop

@@ -11,14 +11,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/atomics.hpp"
 #include "base/spinning.hpp"
+#include "inbox/loop_clock.hpp"
 #include "inbox/parker.hpp"
 #include "inbox/pool_thread.hpp"
 #include "inbox/producer_queue.hpp"
-#include "inbox/stamper.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/source.hpp"
@@ -52,8 +55,6 @@ struct RecentQueue {
 class Inbox {
  public:
   Inbox(Mailbox& mailbox, std::size_t capacity);
-  Inbox(const Inbox&) = delete;
-  Inbox& operator=(const Inbox&) = delete;
   ~Inbox();
 
   // Any thread.
@@ -63,57 +64,55 @@ class Inbox {
   void reserve(std::size_t tasks);
   /// The calling thread is done with its queue, which the next new thread may have.
   void leave(ProducerQueue& queue) noexcept;
-  [[nodiscard]] bool abandoned() const noexcept {
+  bool abandoned() const noexcept {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
   }
 
-  [[nodiscard]] std::size_t shared_backlog() const noexcept {
+  std::size_t shared_backlog() const noexcept {
     const std::uint64_t taken_then = published_taken_.load(std::memory_order_relaxed);
     return std::max(next_ticket_.load(std::memory_order_relaxed) & ticket_mask, taken_then) -
            taken_then;
   }
   /// The stamp of the first post since the loop last gathered, if posts are stamped.
-  [[nodiscard]] Stamp first_ungathered() const noexcept {
+  Stamp first_ungathered() const noexcept {
     return first_ungathered_.load(std::memory_order_relaxed);
   }
 
   // Loop thread.
 
   /// Open, and every accepted task has been taken.
-  [[nodiscard]] bool quiet() const noexcept {
-    return next_ticket_.load(std::memory_order_relaxed) == taken_;
-  }
+  bool quiet() const noexcept { return next_ticket_.load(std::memory_order_relaxed) == taken_; }
   /// Accepted tasks that were not taken, counting those whose post is not yet complete.
-  [[nodiscard]] std::size_t backlog() const noexcept {
+  std::size_t backlog() const noexcept {
     return (next_ticket_.load(std::memory_order_relaxed) & ticket_mask) - taken_;
   }
   /// At most `backlog`. It reads nothing that producers write, and so does not slow them down.
-  [[nodiscard]] std::ptrdiff_t known_backlog() const noexcept {
+  std::ptrdiff_t known_backlog() const noexcept {
     return static_cast<std::ptrdiff_t>(ticket_snapshot_ - taken_);
   }
-  [[nodiscard]] bool has_backlog() const noexcept { return known_backlog() > 0 || backlog() != 0; }
-  [[nodiscard]] bool closed() const noexcept {
+  bool has_backlog() const noexcept { return known_backlog() > 0 || backlog() != 0; }
+  bool closed() const noexcept {
     return (next_ticket_.load(std::memory_order_relaxed) & closed_bit) != 0;
   }
 
   /// Whether `take` may be called. Not to be asked while a task of this inbox runs.
   bool has_task() { return has_gathered() || (!quiet() && gather()); }
   /// Touches nothing that producers write.
-  [[nodiscard]] bool has_gathered() const noexcept { return !merge_.empty(); }
+  bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
   Task& take() noexcept {
     Task& task = merge_.front()->take();
     published_taken_.store(++taken_, std::memory_order_relaxed);
-    if (streak_ == 0) {
-      find_next();
-    } else {
-      --streak_;
-    }
+    if (merge_.size() > 1 || !merge_.front()->has_task_below(ticket_snapshot_)) reorder_merge();
+    if (taken_ >= next_wake_) [[unlikely]]
+      wake_producers();
     return task;
   }
   /// The next task and the thread that posted it, if `has_gathered`.
-  [[nodiscard]] const Task& peek() const noexcept;
-  [[nodiscard]] std::int32_t next_thread() const noexcept;
+  const Task& peek() const noexcept { return merge_.front()->peek(); }
+  std::int32_t next_thread() const noexcept {
+    return merge_.front()->thread.load(std::memory_order_relaxed);
+  }
 
   /// Visits the published tasks that were not taken, in no order.
   void for_each_task(const std::function<void(const Task&)>& visit);
@@ -132,7 +131,7 @@ class Inbox {
   /// The loop is gone: refuses every post, and has one that is under way destroy its own task.
   void abandon() noexcept;
   /// Whether enough has passed through since the last `trim` that there may be memory to free.
-  [[nodiscard]] bool has_surplus() const noexcept {
+  bool has_surplus() const noexcept {
     return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes ||
            vacant_.size() > kept_vacant_queues;
   }
@@ -160,24 +159,21 @@ class Inbox {
   Ticket take_ticket(ProducerQueue& queue, Admission admission) noexcept;
   [[gnu::noinline]] void ask_to_be_watched(ProducerQueue& queue) noexcept;
   bool full(ProducerQueue& queue, std::uint64_t next) const noexcept;
-  [[nodiscard]] bool within_overdraft(std::uint64_t next) const noexcept;
+  bool within_overdraft(std::uint64_t next) const noexcept;
   bool wait_for_room(ProducerQueue& queue) noexcept;
-  void pause_for_other_producers(ProducerQueue& queue) noexcept;
   Stamp stamp() noexcept;
   void discard_after_loop(ProducerQueue& queue) noexcept;
   void discard_late_posts() noexcept;
 
   [[gnu::noinline]] bool gather();
   void let_writers_get_ahead() noexcept;
-  [[gnu::noinline]] void find_next() noexcept;
-  void begin_streak() noexcept;
-  void reorder_merge() noexcept;
+  [[gnu::noinline]] void reorder_merge() noexcept;
   [[gnu::noinline]] void wake_producers() noexcept;
   void watch_joining_queues() noexcept;
   void stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) noexcept;
 
   Mailbox& mailbox_;
-  const Stamper& stamper_;
+  const LoopClock& clock_;
   Parker& parker_;
   const std::uint64_t capacity_;
   bool may_pause_ = false;
@@ -210,10 +206,44 @@ class Inbox {
   AdaptivePause pause_;
   /// The queues with a task below the snapshot, as a heap by ticket.
   std::vector<ProducerQueue*> merge_;
-  /// How many tasks after the next one are known to follow it, in the same queue.
-  std::size_t streak_ = 0;
   List<ProducerQueue> watched_;
   List<ProducerQueue> unwatched_;
 };
+
+template <class F>
+void until_memory_allows(const F& action) noexcept {
+  while (true) {
+    try {
+      action();
+      return;
+    } catch (const std::bad_alloc&) {
+      std::this_thread::sleep_for(1ms);
+    }
+  }
+}
+
+/// Goes past the capacity and past `close`, and if there is no memory, waits for some.
+template <class F>
+void post_persistently(Inbox& inbox, F task, Site site) noexcept {
+  // A post that throws has not taken the task.
+  until_memory_allows(
+      [&] { inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close); });
+}
+
+// The calling thread's queues, one for each inbox that it has posted to. It leaves them when it
+// ends.
+
+/// Null if this thread has not posted to `inbox`.
+ProducerQueue* find_queue(const Inbox& inbox) noexcept;
+
+/// Keeps `inbox` alive from here on, so that it outlasts a post even if the task that was posted
+/// destroys the loop and every `Sender`.
+void remember_queue(std::shared_ptr<Inbox> inbox, ProducerQueue& queue);
+
+/// Lets go of every queue, as happens when the thread ends.
+void retire_queues() noexcept;
+
+/// Lets go of the inboxes whose loop is gone.
+void forget_abandoned_queues() noexcept;
 
 }  // namespace tickloop::detail

@@ -22,7 +22,7 @@ constexpr std::uint64_t wake_interval(std::uint64_t capacity) {
 
 Inbox::Inbox(Mailbox& mailbox, std::size_t capacity)
     : mailbox_(mailbox),
-      stamper_(mailbox.stamper),
+      clock_(mailbox.clock),
       parker_(mailbox.parker),
       capacity_(std::min<std::uint64_t>(capacity, ticket_mask)),
       next_wake_(wake_interval(capacity_)) {
@@ -94,22 +94,10 @@ bool Inbox::gather() {
     throw;
   }
   std::ranges::make_heap(merge_, runs_later);
-  begin_streak();
   return !merge_.empty();
 }
 
-void Inbox::find_next() noexcept {
-  reorder_merge();
-  if (taken_ >= next_wake_) wake_producers();
-  begin_streak();
-}
-
-inline void Inbox::begin_streak() noexcept {
-  if (!merge_.empty())
-    streak_ = std::min(merge_.front()->prepare_streak(ticket_snapshot_), next_wake_ - taken_ - 1);
-}
-
-inline void Inbox::reorder_merge() noexcept {
+void Inbox::reorder_merge() noexcept {
   if (!merge_.front()->has_task_below(ticket_snapshot_)) {
     merge_.front() = merge_.back();
     merge_.pop_back();
@@ -125,12 +113,6 @@ inline void Inbox::reorder_merge() noexcept {
 void Inbox::for_each_task(const std::function<void(const Task&)>& visit) {
   watch_joining_queues();
   watched_.for_each([&](ProducerQueue& queue) { queue.for_each(visit); });
-}
-
-const Task& Inbox::peek() const noexcept { return merge_.front()->peek(); }
-
-std::int32_t Inbox::next_thread() const noexcept {
-  return merge_.front()->thread.load(std::memory_order_relaxed);
 }
 
 void Inbox::wake_producers() noexcept {
@@ -162,7 +144,7 @@ std::size_t Inbox::discard() noexcept {
   watched_.for_each([&](ProducerQueue& queue) {
     for (queue.refresh(); queue.has_task_below(ticket_mask); ++count) {
       ++taken_;
-      queue.destroy_next();
+      queue.take().destroy();
     }
     queue.trim(0);
   });
@@ -190,7 +172,7 @@ void Inbox::abandon() noexcept {
   discard();
   // A post that is under way either sees the flag, or has its task on the way here. One that is
   // slower still is left to the destructor.
-  if (shared_backlog() != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  if (shared_backlog() != 0) std::this_thread::sleep_for(100us);
   discard_late_posts();
 }
 

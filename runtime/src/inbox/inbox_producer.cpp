@@ -1,11 +1,9 @@
 // The half of the inbox that posting threads run.
 #include <algorithm>
 #include <bit>
-#include <memory>
 
 #include "inbox/inbox.hpp"
 #include "inbox/mailbox.hpp"
-#include "inbox/thread_queues.hpp"
 
 namespace tickloop::detail {
 
@@ -45,7 +43,7 @@ namespace tickloop::detail {
       [[unlikely]]
     ask_to_be_watched(queue);
   Task& slot = queue.next_slot();
-  slot.stamp = stamper_.on() ? stamp() : no_stamp;
+  slot.stamp = clock_.stamping() ? stamp() : no_stamp;
   queue.in_use = true;
   // The loop counts on a task for every ticket, even if this throws.
   const OnExit end([&, number = ticket] { publish(queue, number); });
@@ -68,8 +66,10 @@ Inbox::Ticket Inbox::reserve_slot_slowly(Admission admission, bool collided) {
   if (draining_inbox == this) admission = Admission::ignore_close;
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
+  // This pays only while the others post 32 million tasks a second, more than all would together.
   if (collided && may_pause_ && admission == Admission::wait_if_full)
-    pause_for_other_producers(*queue);
+
+    queue->pause.if_it_pays([this] { return next_ticket_.load(std::memory_order_relaxed); }, 256);
 
   const std::size_t run = queue->prepare_run();
   const Ticket taken = take_ticket(*queue, admission);
@@ -78,12 +78,6 @@ Inbox::Ticket Inbox::reserve_slot_slowly(Admission admission, bool collided) {
     recent_queue = {this, queue, std::min(taken.number + run, queue->known_taken + capacity_)};
   }
   return taken;
-}
-
-// Kept up only while the other threads post 32 million tasks a second, which is more than they and
-// this one would post together.
-void Inbox::pause_for_other_producers(ProducerQueue& queue) noexcept {
-  queue.pause.if_it_pays([this] { return next_ticket_.load(std::memory_order_relaxed); }, 256);
 }
 
 void Inbox::reserve(std::size_t tasks) {
@@ -164,7 +158,7 @@ bool Inbox::within_overdraft(std::uint64_t next) const noexcept {
 
 // Gives false if the post has run out of patience, and is to go past the capacity.
 bool Inbox::wait_for_room(ProducerQueue& queue) noexcept {
-  constexpr auto patience = std::chrono::milliseconds(100);
+  constexpr auto patience = 100ms;
   constexpr int times_while_running = 20;
   // Partner: `wake_producers`.
   const std::uint32_t generation = waiting_for_room_.fetch_or(1, std::memory_order_acquire) | 1;
@@ -187,7 +181,7 @@ bool Inbox::wait_for_room(ProducerQueue& queue) noexcept {
 }
 
 Stamp Inbox::stamp() noexcept {
-  const Stamp now = stamper_.stamp();
+  const Stamp now = clock_.stamp();
   if (now != no_stamp && first_ungathered() == no_stamp)
     first_ungathered_.store(now, std::memory_order_relaxed);
   return now;

@@ -5,11 +5,13 @@
 // lost, and only a post to a sleeper makes a system call.
 #pragma once
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <cstdint>
 
 #include "base/atomics.hpp"
+#include "base/spinning.hpp"
 
 namespace tickloop::detail {
 
@@ -33,7 +35,11 @@ class alignas(cache_line) Parker {
     descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
   }
   /// It is closed by the last to use it: a waker may be just about to write.
-  void release_descriptor() noexcept;
+  void release_descriptor() noexcept {
+    // Partner: itself. Every write comes before the close.
+    if (descriptor_users_.fetch_sub(1, std::memory_order_acq_rel) == 1) close(descriptor_);
+  }
+
   /// The caller must look for work again before it sleeps.
   void begin_descriptor_wait() noexcept { announce(on_descriptor); }
   /// Says whether a waker has written to the descriptor, or is about to.
@@ -62,8 +68,25 @@ class alignas(cache_line) Parker {
     full_fence();                                    // Partner: `unpark`.
   }
 
-  [[gnu::noinline]] void wake() noexcept;
-  void wake_by_descriptor() noexcept;
+  [[gnu::noinline]] void wake() noexcept {
+    // Partner: `announce`.
+    const std::uint32_t place = state_.exchange(awake, std::memory_order_seq_cst);
+    if (place == on_futex) futex_wake(state_, 1);
+    if (place == on_descriptor) wake_by_descriptor();
+  }
+
+  void wake_by_descriptor() noexcept {
+    std::uint32_t users = descriptor_users_.load(std::memory_order_relaxed);
+    // Partner: `adopt_descriptor`.
+    while (users != 0 &&
+           !descriptor_users_.compare_exchange_weak(users, users + 1, std::memory_order_acquire)) {
+    }
+    if (users == 0) return;
+    // A child of `fork` shares the descriptor with its parent.
+    if (getpid() == process_) eventfd_write(descriptor_, 1);
+    woke_a_thread = true;
+    release_descriptor();
+  }
 
   Atomic<std::uint32_t> state_{awake};
   Atomic<std::uint32_t> descriptor_users_{0};

@@ -1,6 +1,8 @@
 // One thread's tasks for one inbox: a chain of arrays with one writer and one reader.
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -20,22 +22,54 @@ class ProducerQueue : public Link {
   /// The loop stops looking at a queue that stays empty, so that idle threads cost it nothing.
   enum class Attention : std::uint8_t { watched, fading, unwatched };
 
-  ProducerQueue();
-  ProducerQueue(const ProducerQueue&) = delete;
-  ProducerQueue& operator=(const ProducerQueue&) = delete;
-  ~ProducerQueue();
+  ProducerQueue() : write_segment_(new Segment), read_segment_(write_segment_) {}
+  ~ProducerQueue() {
+    delete previous_segment_;
+    delete upcoming_;
+    while (read_segment_ != nullptr) delete std::exchange(read_segment_, read_segment_->next);
+    while (const Segment* spare = spares_.pop()) delete spare;
+  }
 
   // Producer.
 
   /// Adds spare arrays for `tasks`, which are then never trimmed.
-  void reserve(std::size_t tasks);
+  void reserve(std::size_t tasks) {
+    // The reader may keep two arrays that it has all but finished.
+    const std::size_t wanted = tasks / segment_size + 3;
+    for (std::size_t have = reserved_arrays_.load(std::memory_order_relaxed); have < wanted;
+         ++have) {
+      // Zeroed, so that its pages are there before they are needed.
+      auto* segment = new Segment();
+      reserved_arrays_.store(have + 1, std::memory_order_relaxed);
+      spares_.push(*segment);
+    }
+  }
 
-  [[nodiscard]] bool at_array_end() const noexcept { return written_ == write_end_; }
+  bool at_array_end() const noexcept { return written_ == write_end_; }
   /// Goes on to another array. False if there is none, room was reserved, and `only_reserved`.
-  bool extend(bool only_reserved);
+  bool extend(bool only_reserved) {
+    Segment* segment = upcoming_ != nullptr ? std::exchange(upcoming_, nullptr) : spares_.pop();
+    if (segment == nullptr && only_reserved &&
+        reserved_arrays_.load(std::memory_order_relaxed) != 0)
+      return false;
+    if (segment == nullptr) segment = new Segment;
+    segment->next = nullptr;
+    // The consumer follows this link only for a task that is published after it.
+    write_segment_->next = segment;
+    write_segment_ = segment;
+    write_end_ += segment_size;
+    return true;
+  }
 
   /// Readies the next slots of this array, and gives their number.
-  std::size_t prepare_run() noexcept;
+  std::size_t prepare_run() noexcept {
+    const std::size_t left = write_end_ - written_;
+    segment_ahead_ = write_segment_;
+    if (left > distance) return left - distance;
+    if (upcoming_ == nullptr) upcoming_ = spares_.pop();
+    if (upcoming_ != nullptr) segment_ahead_ = upcoming_;
+    return left;
+  }
 
   Task& next_slot() noexcept {
     // The loop read these lines last. Without this, the fence of each post would wait for one.
@@ -51,7 +85,7 @@ class ProducerQueue : public Link {
   }
 
   /// The calling thread becomes the producer. An earlier one's tasks may still be here.
-  void take_over() noexcept;
+  void take_over() noexcept { thread.store(gettid(), std::memory_order_relaxed); }
   /// The producer will not touch the queue again.
   void give_up() noexcept { reserved_arrays_.store(0, std::memory_order_relaxed); }
 
@@ -71,22 +105,19 @@ class ProducerQueue : public Link {
     return front_ticket_ < ticket_snapshot;
   }
 
-  [[nodiscard]] std::uint64_t front_ticket() const noexcept { return front_ticket_; }
+  std::uint64_t front_ticket() const noexcept { return front_ticket_; }
 
-  /// How many tasks after the next one follow it with no ticket missing, as far as that is quick
-  /// to tell. It comes before each such streak of `take`s.
-  std::size_t prepare_streak(std::uint64_t ticket_snapshot) noexcept;
-
-  [[nodiscard]] const Task& peek() const noexcept {
-    return read_segment_->tasks[read_ % segment_size];
-  }
+  const Task& peek() const noexcept { return read_segment_->tasks[read_ % segment_size]; }
 
   Task& take() noexcept {
-    prefetch_for_read(to_read_soon_++);
+    // A line that is not yet published would be taken from under the producer.
+    if (const std::uint64_t ahead = read_ + distance; ahead < visible_) {
+      const Segment& segment = ahead < read_end_ ? *read_segment_ : *read_segment_->next;
+      prefetch_for_read(&segment.tasks[ahead % segment_size]);
+      prefetch_for_read(&segment.tickets[ahead % segment_size]);
+    }
     return read_segment_->tasks[read_++ % segment_size];
   }
-
-  void destroy_next() noexcept { read_segment_->tasks[read_++ % segment_size].destroy(); }
 
   template <class F>
   void for_each(const F& visit) {
@@ -104,7 +135,17 @@ class ProducerQueue : public Link {
   }
 
   /// Frees the spare arrays beyond `keep_bytes`.
-  void trim(std::size_t keep_bytes) noexcept;
+  void trim(std::size_t keep_bytes) noexcept {
+    const auto reserved = [&] {
+      return keep_bytes != 0 && reserved_arrays_.load(std::memory_order_relaxed) != 0;
+    };
+    while (!reserved() && spares_.size() * sizeof(Segment) > keep_bytes) {
+      Segment* spare = spares_.pop();
+      if (spare == nullptr) return;
+      release_pages(spare, sizeof(Segment));
+      delete spare;
+    }
+  }
 
  private:
   static constexpr std::size_t segment_size = 256;
@@ -118,7 +159,11 @@ class ProducerQueue : public Link {
     Segment* next = nullptr;
   };
 
-  [[gnu::noinline]] void advance() noexcept;
+  [[gnu::noinline]] void advance() noexcept {
+    if (previous_segment_ != nullptr) spares_.push(*previous_segment_);
+    previous_segment_ = std::exchange(read_segment_, read_segment_->next);
+    read_end_ += segment_size;
+  }
 
  public:
   /// The producer's last look at how many tasks the loop has taken.
@@ -150,7 +195,6 @@ class ProducerQueue : public Link {
   Segment* previous_segment_ = nullptr;
   std::uint64_t read_ = 0;
   std::uint64_t read_end_ = segment_size;
-  const Task* to_read_soon_ = nullptr;
   std::uint64_t visible_ = 0;
   std::uint64_t front_ticket_ = 0;
 

@@ -32,7 +32,7 @@ class SharedStack {
     return top;
   }
 
-  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
+  std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
  private:
   Atomic<T*> top_{nullptr};

@@ -1,5 +1,4 @@
-#include "inbox/thread_queues.hpp"
-
+// Each thread's list of its queues.
 #include <pthread.h>
 
 #include <bit>
@@ -30,8 +29,8 @@ class QueueClaim {
     inbox_->leave(queue_);
   }
 
-  [[nodiscard]] ProducerQueue& queue() const noexcept { return queue_; }
-  [[nodiscard]] bool useless() const noexcept { return inbox_->abandoned() && !queue_.in_use; }
+  ProducerQueue& queue() const noexcept { return queue_; }
+  bool useless() const noexcept { return inbox_->abandoned() && !queue_.in_use; }
 
  private:
   std::shared_ptr<Inbox> inbox_;

@@ -28,6 +28,9 @@ Duration IdleDeadline::time_remaining() const {
 
 namespace {
 
+detail::Core& core_of(const Loop& loop) { return parts_of(loop).core; }
+detail::WorkSources& sources_of(const Loop& loop) { return parts_of(loop).sources; }
+
 /// Makes the promise of `run_until` count as handled, for as long as the call lasts.
 class Goal final : public detail::Microtask {
  public:
@@ -93,7 +96,7 @@ void Loop::run_until_settled(detail::PromiseState& state, Site site) {
 
 void Loop::stop() { parts_of(*this).scheduler.stop(); }
 
-void Loop::close() { parts_of(*this).core.mailbox->posts.close(); }
+void Loop::close() { core_of(*this).mailbox->posts.close(); }
 
 ShutdownReport Loop::shutdown(ShutdownOptions options, Site site) {
   return parts_of(*this).shut_down(options, site);
@@ -108,116 +111,112 @@ std::optional<TimePoint> Loop::next_deadline() const {
 
 int Loop::descriptor() { return parts_of(*this).export_descriptor(); }
 
-TimePoint Loop::now() const { return parts_of(*this).core.clock.now(); }
+TimePoint Loop::now() const { return core_of(*this).clock.now(); }
 
 void Loop::advance(Delay length) {
-  detail::LoopClock& clock = parts_of(*this).core.clock;
+  detail::LoopClock& clock = core_of(*this).clock;
   if (!clock.simulated()) detail::misuse("advance() needs Clock::simulated");
   clock.jump_to(detail::later(clock.now(), length.length()));
 }
 
 const LoopOptions& Loop::options() const { return parts_of(*this).options; }
 
-Source Loop::current_source() const { return parts_of(*this).core.dispatcher.source; }
+Source Loop::current_source() const { return core_of(*this).dispatcher.source; }
 
 TimerId Loop::start_timeout(TaskInit callback, Milliseconds delay, bool repeats, Site site) {
-  return parts_of(*this).sources.timers.start_timeout(callback, delay, repeats, site);
+  return sources_of(*this).timers.start_timeout(callback, delay, repeats, site);
 }
 
 CallbackId Loop::start_immediate(TaskInit callback, Site site) {
-  return parts_of(*this).sources.immediates.add(callback, site);
+  return sources_of(*this).immediates.add(callback, site);
 }
 
 TimerId Loop::start_after(TaskInit callback, Duration delay, Site site) {
-  return parts_of(*this).sources.timers.start_after(callback, delay, site);
+  return sources_of(*this).timers.start_after(callback, delay, site);
 }
 
 TimerId Loop::start_at(TaskInit callback, TimePoint deadline, Site site) {
-  return parts_of(*this).sources.timers.start_at(callback, deadline, site);
+  return sources_of(*this).timers.start_at(callback, deadline, site);
 }
 
 TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Site site) {
   if (period == Duration::zero())
     throw std::invalid_argument("tickloop: the period of every() must be positive");
-  return parts_of(*this).sources.timers.start_every(callback, period, missed, site);
+  return sources_of(*this).timers.start_every(callback, period, missed, site);
 }
 
-bool Loop::clear(CallbackId id) { return parts_of(*this).sources.clear(id); }
+bool Loop::clear(CallbackId id) { return sources_of(*this).clear(id); }
 
-void Loop::unref(CallbackId id) { parts_of(*this).sources.set_referenced(id, false); }
+void Loop::unref(CallbackId id) { sources_of(*this).set_referenced(id, false); }
 
-void Loop::ref(CallbackId id) { parts_of(*this).sources.set_referenced(id, true); }
+void Loop::ref(CallbackId id) { sources_of(*this).set_referenced(id, true); }
 
 Sender Loop::sender(Site site) const {
-  const detail::Core& core = parts_of(*this).core;
+  const detail::Core& core = core_of(*this);
   const std::shared_ptr<void> lease = core.mailbox->add_sender(site);
   core.agenda.announce_change();  // Unreferenced timers may count again.
   return Sender({lease, &core.mailbox->posts});
 }
 
 Sender Loop::weak_sender() const {
-  const std::shared_ptr<detail::Mailbox>& mailbox = parts_of(*this).core.mailbox;
+  const std::shared_ptr<detail::Mailbox>& mailbox = core_of(*this).mailbox;
   return Sender({mailbox, &mailbox->posts});
 }
 
 void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function) {
-  detail::ErrorHooks& hooks = parts_of(*this).core.dispatcher.hooks;
+  detail::ErrorHooks& hooks = core_of(*this).dispatcher.hooks;
   const std::array slots{&hooks.error, &hooks.unhandled_rejection, &hooks.rejection_handled};
   *slots.at(static_cast<std::size_t>(hook)) = std::move(function);
 }
 
 PostResult Loop::post_task(TaskInit task, Site site) {
-  return parts_of(*this).core.queues.post(task, site, detail::Admission::ignore_capacity);
+  return core_of(*this).queues.add(Source::posted, task, site, detail::Admission::ignore_capacity);
 }
 
 PostResult Loop::post_to(Source source, TaskInit task, Site site) {
-  if (parts_of(*this).core.mailbox->posts.closed() && detail::draining_inbox == nullptr)
-    return PostResult::closed;
-  enqueue(source, task, site);
+  detail::Core& core = core_of(*this);
+  if (core.mailbox->posts.closed() && detail::draining_inbox == nullptr) return PostResult::closed;
+  core.queues.add(source, task, site);
   return PostResult::accepted;
 }
 
 void Loop::enqueue(Source source, TaskInit task, Site site) {
-  parts_of(*this).core.queues.push(source, task, site);
+  core_of(*this).queues.add(source, task, site);
 }
 
 CallbackId Loop::start_frame(TaskInit callback, Site site) {
-  return parts_of(*this).sources.frames.request(callback, site);
+  return sources_of(*this).frames.request(callback, site);
 }
 
 void Loop::set_render_hook(std::function<void(TimePoint)> hook, Site site) {
-  parts_of(*this).sources.frames.set_hook(std::move(hook), site);
+  sources_of(*this).frames.set_hook(std::move(hook), site);
 }
 
-void Loop::request_render(Site site) { parts_of(*this).sources.frames.request_render(site); }
+void Loop::request_render(Site site) { sources_of(*this).frames.request_render(site); }
 
-void Loop::set_frame_rate(double per_second) {
-  parts_of(*this).sources.frames.set_rate(per_second);
-}
+void Loop::set_frame_rate(double per_second) { sources_of(*this).frames.set_rate(per_second); }
 
 CallbackId Loop::start_idle(TaskInit callback, IdleOptions options, Site site) {
-  return parts_of(*this).sources.idle.request(callback, Delay(options.timeout).length(), site);
+  return sources_of(*this).idle.request(callback, Delay(options.timeout).length(), site);
 }
 
 CallbackId Loop::start_hook(TaskInit hook, bool idle_phase, Site site) {
-  return parts_of(*this).sources.phase_hooks.add(
+  return sources_of(*this).phase_hooks.add(
       hook, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
 }
 
-Random& Loop::random() { return parts_of(*this).core.replay.random; }
+Random& Loop::random() { return core_of(*this).replay.random; }
 
 std::uint64_t Loop::digest() const {
-  const detail::Core& core = parts_of(*this).core;
+  const detail::Core& core = core_of(*this);
   if (!core.clock.simulated()) detail::misuse("digest() needs Clock::simulated");
   return core.replay.digest.value();
 }
 
-void Loop::note(std::string_view text) { parts_of(*this).core.replay.digest.add(text); }
+void Loop::note(std::string_view text) { core_of(*this).replay.digest.add(text); }
 
-std::vector<Waiter> Loop::keeping_alive() const {
-  return detail::keeping_alive(parts_of(*this).core);
-}
+std::vector<Waiter> Loop::keeping_alive() const { return detail::keeping_alive(core_of(*this)); }
 
-std::vector<Waiter> Loop::waiters() const { return detail::waiters_of(parts_of(*this).core); }
+std::vector<Waiter> Loop::waiters() const { return detail::waiters_of(core_of(*this)); }
 
 }  // namespace tickloop

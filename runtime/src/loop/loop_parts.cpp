@@ -1,10 +1,9 @@
 #include "loop/loop_parts.hpp"
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "core/inventory.hpp"
-#include "inbox/thread_queues.hpp"
+#include "inbox/inbox.hpp"
 #include "waiting/simulated_waiting.hpp"
 #include "waiting/steady_waiting.hpp"
 
@@ -22,6 +21,10 @@ LoopOptions checked(const LoopOptions& options) {
 }
 
 }  // namespace
+
+// These are set for as long as the thread has a loop.
+[[gnu::tls_model("initial-exec")]] constinit thread_local Core* current_core = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local WorkSources* current_sources = nullptr;
 
 LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();

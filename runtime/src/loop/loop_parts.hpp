@@ -14,8 +14,6 @@ namespace tickloop::detail {
 class LoopParts {
  public:
   explicit LoopParts(const LoopOptions& settings);
-  LoopParts(const LoopParts&) = delete;
-  LoopParts& operator=(const LoopParts&) = delete;
   ~LoopParts();
 
   ShutdownReport shut_down(const ShutdownOptions& settings, Site site);
@@ -28,7 +26,7 @@ class LoopParts {
   WorkSources sources{core, options.frame_rate};
 
  private:
-  [[nodiscard]] std::unique_ptr<Waiting> make_waiting();
+  std::unique_ptr<Waiting> make_waiting();
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept;
   bool discard() noexcept;
   void take_waiters(List<Microtask>& waiters) noexcept;

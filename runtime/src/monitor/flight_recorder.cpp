@@ -89,12 +89,11 @@ std::uint64_t FlightRecorder::read(std::vector<TraceEvent>& events) const {
   events.reserve(end - begin + 1);
   for (std::uint64_t number = begin; number < end; ++number) {
     const Slot& slot = slots_[number % slots_.size()];
-    events.push_back({slot.type.get(), slot.source.get(), slot.site.get(),
-                      slot.label.load(std::memory_order_acquire), slot.start.get(), slot.end.get(),
-                      slot.scheduled.get(), slot.figure.get(), slot.thread.get(),
-                      slot.scheduling_thread.get()});
+    Words words;
+    for (std::size_t index = 0; index < words.size(); ++index)
+      words[index] = slot.words[index].load(std::memory_order_acquire);  // Partner: `record`.
+    events.push_back(std::bit_cast<TraceEvent>(words));
   }
-  std::atomic_thread_fence(std::memory_order_acquire);  // Partner: the fence in `record`.
   // The loop has gone on meanwhile, and may be in the middle of one more.
   const std::uint64_t touched = written_.load(std::memory_order_relaxed) + 1;
   const std::uint64_t first_whole =

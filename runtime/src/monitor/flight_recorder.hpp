@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <iosfwd>
 #include <optional>
@@ -47,21 +48,13 @@ class FlightRecorder {
   [[gnu::always_inline]] void record(const TraceEvent& event) noexcept {
     if (slots_.empty()) return;
     const std::uint64_t number = written_.load(std::memory_order_relaxed);
-    // Partner: the fence in `read`. Whoever sees a word of this event also sees that `number` were
-    // written.
-    std::atomic_thread_fence(std::memory_order_release);
     Slot& slot = slots_[next_];
     next_ = next_ + 1 == slots_.size() ? 0 : next_ + 1;
-    slot.type.set(event.type);
-    slot.source.set(event.source);
-    slot.site.set(event.site);
-    slot.label.store(event.label, std::memory_order_release);  // Partner: `read`, which follows it.
-    slot.start.set(event.start);
-    slot.end.set(event.end);
-    slot.scheduled.set(event.scheduled);
-    slot.figure.set(event.figure);
-    slot.thread.set(event.thread);
-    slot.scheduling_thread.set(event.scheduling_thread);
+    const auto words = std::bit_cast<Words>(event);
+    // Partner: `read`. Whoever sees a word of this event also sees its label, and that `number`
+    // events were written.
+    for (std::size_t index = 0; index < words.size(); ++index)
+      slot.words[index].store(words[index], std::memory_order_release);
     written_.store(number + 1, std::memory_order_release);  // Partner: `read`.
   }
 
@@ -70,17 +63,9 @@ class FlightRecorder {
              const std::optional<TraceEvent>& unfinished) const;
 
  private:
+  using Words = std::array<std::uint64_t, sizeof(TraceEvent) / 8>;
   struct alignas(64) Slot {
-    Published<TraceEvent::Type> type;
-    Published<Source> source;
-    Published<Site> site;
-    std::atomic<const std::string*> label;
-    Published<Nanos> start;
-    Published<Nanos> end;
-    Published<Nanos> scheduled;
-    Published<std::int64_t> figure;
-    Published<std::int32_t> thread;
-    Published<std::int32_t> scheduling_thread;
+    std::array<std::atomic<std::uint64_t>, sizeof(TraceEvent) / 8> words;
   };
 
   /// Gives the number of events that were overwritten.

@@ -47,7 +47,7 @@ class JsonObject {
   JsonObject& number(std::string_view name, T value) {
     return raw(name, std::to_string(value));
   }
-  [[nodiscard]] std::string done() const { return "{" + text_ + "}"; }
+  std::string done() const { return "{" + text_ + "}"; }
 
  private:
   std::string text_;

@@ -26,7 +26,7 @@ struct Account {
   Source source = Source::script;
   Activity activity = Activity::host;
 
-  [[nodiscard]] Place place() const { return {site, source, label != nullptr ? *label : ""}; }
+  Place place() const { return {site, source, label != nullptr ? *label : ""}; }
 
   friend bool operator==(const Account& left, const Account& right) noexcept {
     return key_of(left.site) == key_of(right.site) && left.label == right.label &&
@@ -39,10 +39,8 @@ class Ledger {
   /// `usage` is null on the simulated clock.
   Ledger(Nanos now, Nanos threshold, ThreadUsage* usage);
 
-  [[nodiscard]] Nanos epoch_length() const noexcept { return epoch_length_; }
-  [[nodiscard]] bool epoch_is_over(Nanos now) const noexcept {
-    return now - epoch_start_ >= epoch_length_;
-  }
+  Nanos epoch_length() const noexcept { return epoch_length_; }
+  bool epoch_is_over(Nanos now) const noexcept { return now - epoch_start_ >= epoch_length_; }
 
   /// Adds a span that is shorter than an epoch, and holds `count` callbacks.
   void add(const Account& account, Nanos time, std::uint64_t count) noexcept {
@@ -59,7 +57,7 @@ class Ledger {
 
   /// Explains the time from `from` to `to`. `victim` is the source that waited, where sources
   /// have strict priorities, and otherwise `Source::script`.
-  [[nodiscard]] Report explain(Nanos from, Nanos to, Source victim) const;
+  Report explain(Nanos from, Nanos to, Source victim) const;
 
  private:
   struct Entry {
@@ -75,11 +73,11 @@ class Ledger {
   static constexpr std::size_t history_size = 16'384;
 
   bool select(const Account& account) noexcept;
-  [[nodiscard]] Nanos open_time_outside_callbacks() const noexcept;
+  Nanos open_time_outside_callbacks() const noexcept;
   ThreadUsage::OffCpu sample(Nanos now, Nanos outside) noexcept;
   void flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept;
   void append(const Entry& entry) noexcept;
-  [[nodiscard]] std::vector<Entry> totals(Nanos from, Nanos to) const;
+  std::vector<Entry> totals(Nanos from, Nanos to) const;
 
   ThreadUsage* usage_;
   Nanos epoch_length_;

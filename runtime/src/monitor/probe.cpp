@@ -15,7 +15,7 @@ Probe::Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOpti
       timers_(timers),
       frames_(frames),
       registration_(core.agenda.observer),
-      stats_(core.mailbox, core.clock.simulated(), std::move(options)),
+      stats_(core.mailbox, std::move(options)),
       ledger_(stats_.began, stats_.options.threshold.count(),
               core.clock.simulated() ? nullptr : &stats_.usage),
       threshold_(stats_.options.threshold.count()),
@@ -28,7 +28,7 @@ Probe::Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOpti
   watchdog_.emplace(stats_);
   attach(Site(), false);
   registration_ = this_threads_probe = this;
-  core.mailbox->stamper.turn_on(core.clock.simulated());
+  core.clock.set_stamping(true);
   show_all();
 }
 
@@ -41,7 +41,7 @@ void Probe::on_loop_destroyed() noexcept {
   if (!attached()) return;
   stats_.ended.set(stats_.now());
   watchdog_.reset();
-  core_.mailbox->stamper.turn_off();
+  core_.clock.set_stamping(false);
   registration_ = this_threads_probe = nullptr;
   detach();
 }
@@ -54,7 +54,7 @@ void Probe::close() noexcept {
 }
 
 inline Nanos Probe::read_clock() noexcept {
-  Nanos now = stats_.clock.to_nanos(stats_.mailbox->stamper.stamp());
+  Nanos now = stats_.clock.to_nanos(stats_.mailbox->clock.stamp());
   if (ledger_.epoch_is_over(now) || now < span_start_) [[unlikely]] {
     stats_.clock.calibrate();
     now = std::max(stats_.now(), span_start_);
@@ -176,7 +176,7 @@ void Probe::on_run(Site site) noexcept {
 }
 
 Stamp Probe::on_queued(Source source) noexcept {
-  const Stamp stamp = stats_.mailbox->stamper.stamp();
+  const Stamp stamp = stats_.mailbox->clock.stamp();
   PublishedStats::PerSource& stats = stats_[source];
   if (stats.depth.get() == 0) stats.oldest.set(stamp);
   stats.depth.add(1);

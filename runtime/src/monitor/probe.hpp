@@ -22,7 +22,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   /// Null unless the calling thread's loop has one.
   static Probe* current() noexcept;
 
-  [[nodiscard]] const PublishedStats& stats() const noexcept { return stats_; }
+  const PublishedStats& stats() const noexcept { return stats_; }
   void set_label(std::string_view text);
   /// The `Monitor` is being destroyed. Outside `run` its hook still gets the reports that are left.
   void close() noexcept;
@@ -47,7 +47,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   /// One stall makes every head look old once; only a head that stays is being passed over.
   static constexpr std::uint64_t fewest_sightings = 4;
 
-  [[nodiscard]] std::string describe() const override { return "Monitor"; }
+  std::string describe() const override { return "Monitor"; }
   void on_loop_destroyed() noexcept override;
   void on_shutdown() noexcept override { show_all(); }
 

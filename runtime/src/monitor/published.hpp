@@ -16,7 +16,7 @@ class Published {
  public:
   Published(T value = T()) noexcept : value_(value) {}
 
-  [[nodiscard]] T get() const noexcept { return value_.load(std::memory_order_relaxed); }
+  T get() const noexcept { return value_.load(std::memory_order_relaxed); }
   void set(T value) noexcept { value_.store(value, std::memory_order_relaxed); }
   /// There is one writer, so this needs no locked instruction.
   void add(T amount) noexcept { set(get() + amount); }
@@ -33,7 +33,7 @@ class PublishedHistogram {
     counts_[Histogram::bucket_of(value)].add(1);
   }
 
-  [[nodiscard]] Histogram copy() const {
+  Histogram copy() const {
     Histogram result;
     const std::int64_t max = max_.get();
     const std::size_t last = Histogram::bucket_of(max);

@@ -27,8 +27,8 @@ class Reporter {
   /// Calls the hook with the first report. If another thread is in the hook, this does not wait for
   /// it, but gives false.
   bool deliver_first(Undelivered& undelivered) noexcept;
-  [[nodiscard]] bool delivering() const noexcept { return delivering_.load(); }
-  [[nodiscard]] std::vector<Report> latest() const;
+  bool delivering() const noexcept { return delivering_.load(); }
+  std::vector<Report> latest() const;
 
  private:
   std::function<void(const Report&)> hook_;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "base/cpu.hpp"
 #include "inbox/mailbox.hpp"
 #include "monitor/published.hpp"
 
@@ -16,23 +17,41 @@ inline Nanos to_nanos(TimePoint time) noexcept { return time.time_since_epoch().
 
 class StampClock {
  public:
-  explicit StampClock(bool simulated) noexcept;
+  explicit StampClock(bool simulated) noexcept : simulated_(simulated) {
+    if (simulated) return;
+    constexpr Nanos first_baseline = 200'000;
+    first_ = read_both();
+    while (read_both().time < first_.time + first_baseline) relax();
+    calibrate();
+  }
 
   /// Loop thread.
-  [[nodiscard]] Nanos to_nanos(Stamp stamp) const noexcept {
+  Nanos to_nanos(Stamp stamp) const noexcept {
     return anchor_.time +
            static_cast<Nanos>(static_cast<double>(stamp - anchor_.stamp) * nanos_per_tick_);
   }
 
   /// Loop thread. Ties the counter to the steady clock again, so that the two cannot drift apart.
-  void calibrate() noexcept;
+  void calibrate() noexcept {
+    if (simulated_) return;
+    const Reading previous = std::exchange(anchor_, read_both());
+    const double rate = static_cast<double>(anchor_.time - first_.time) /
+                        static_cast<double>(anchor_.stamp - first_.stamp);
+    // The counter runs on, or restarts, while a machine is suspended. The clock does neither.
+    if (previous.time != 0 && !(rate > nanos_per_tick_ * 0.99 && rate < nanos_per_tick_ * 1.01)) {
+      first_ = anchor_;
+      return;
+    }
+    nanos_per_tick_ = rate;
+    published_rate_.set(rate);
+  }
 
   /// Any thread. How long ago `stamp` was taken, given a stamp of now.
-  [[nodiscard]] Duration age(Stamp stamp, Stamp now) const noexcept {
+  Duration age(Stamp stamp, Stamp now) const noexcept {
     return Duration(static_cast<Nanos>(static_cast<double>(now - stamp) * published_rate_.get()));
   }
 
-  [[nodiscard]] bool simulated() const noexcept { return simulated_; }
+  bool simulated() const noexcept { return simulated_; }
 
  private:
   struct Reading {
@@ -40,7 +59,15 @@ class StampClock {
     Nanos time = 0;
   };
 
-  static Reading read_both() noexcept;
+  static Reading read_both() noexcept {
+    // A pair that was interrupted is taken again.
+    for (std::int64_t tolerance = rough_cycles(Duration(200)) + 1;; tolerance *= 2) {
+      const Stamp before = cycles();
+      const Nanos time = detail::to_nanos(std::chrono::steady_clock::now());
+      const Stamp after = cycles();
+      if (after - before <= tolerance) return {before + (after - before) / 2, time};
+    }
+  }
 
   bool simulated_;
   Reading first_;

@@ -1,9 +1,12 @@
 // The thread that reports a stall while it lasts. It only reads what the loop publishes.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
+#include "base/start_thread.hpp"
+#include "inbox/inbox.hpp"
 #include "inbox/parker.hpp"
 #include "monitor/published_stats.hpp"
 
@@ -11,16 +14,30 @@ namespace tickloop::detail {
 
 class Watchdog {
  public:
-  explicit Watchdog(PublishedStats& stats);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog();
+  explicit Watchdog(PublishedStats& stats)
+      : stats_(stats), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
+  ~Watchdog() {
+    // A child of `fork` has no such thread.
+    if (getpid() != process_) {
+      thread_.detach();
+      return;
+    }
+    stopping_.store(true, std::memory_order_relaxed);
+    dormant_.unpark();
+    between_looks_.unpark();
+    thread_.join();
+  }
 
   /// The watchdog sleeps while the loop does. The loop calls this once it has shown that it is
   /// awake.
   void loop_woke() noexcept { dormant_.unpark(); }
   /// Has the watchdog write `trace_on_stall`, so that the loop need not.
-  void request_trace() noexcept;
+  void request_trace() noexcept {
+    if (stats_.options.trace_on_stall.empty()) return;
+    trace_wanted_.store(true, std::memory_order_release);  // Partner: `write_requested_trace`.
+    dormant_.unpark();
+    between_looks_.unpark();
+  }
 
  private:
   /// What the loop was doing at the last look.
@@ -35,12 +52,104 @@ class Watchdog {
     Duration next_report{};
   };
 
-  void watch();
-  void look();
-  [[nodiscard]] Report describe_stall(Duration length, const Sighting& before) const;
-  [[nodiscard]] Duration longest_wait() const noexcept;
-  void deliver_reports() noexcept;
-  void write_requested_trace();
+  void watch() {
+    const PoolThread never_waits_for_room;
+    const Duration interval = std::clamp<Duration>(stats_.options.threshold / 4, 250us, 1s);
+    const auto called = [this] {
+      return stopping_.load(std::memory_order_relaxed) ||
+             trace_wanted_.load(std::memory_order_relaxed);
+    };
+    const auto awake = [&] {
+      return called() || !undelivered_.empty() || stats_.activity.get() != Activity::asleep ||
+             stats_.task_serial.get() != seen_.serial;
+    };
+    while (!stopping_.load(std::memory_order_relaxed)) {
+      log_failure_of([this] { look(); });
+      deliver_reports();
+      write_requested_trace();
+      between_looks_.park(called, [&] { return std::chrono::steady_clock::now() + interval; });
+      dormant_.park(awake, [] { return never; });
+    }
+    write_requested_trace();
+  }
+
+  void look() {
+    const Sighting before = seen_;
+    seen_.serial = stats_.task_serial.get();
+    seen_.time = std::chrono::steady_clock::now();
+    seen_.cpu = stats_.usage.cpu_time();
+    seen_.jobs = stats_.microtasks_in_checkpoint.get();
+    if (seen_.serial != before.serial) {
+      seen_.since = seen_.time;
+      seen_.first_cpu = seen_.cpu;
+      seen_.next_report = stats_.options.threshold;
+      return;
+    }
+
+    const Activity activity = stats_.activity.get();
+    const bool simulated = stats_.clock.simulated();
+    if (activity == Activity::asleep || (activity == Activity::host && simulated)) return;
+    Duration length =
+        seen_.time - (simulated ? seen_.since : TimePoint(Duration(stats_.task_start.get())));
+    if (activity == Activity::host) length = std::min(length, longest_wait());
+    if (length <= seen_.next_report) return;
+
+    const Report report = describe_stall(length, before);
+    // One look that finds the thread off its CPU proves little, so the OS gets more time.
+    if (report.cause == Cause::os_not_running && length <= 4 * seen_.next_report) return;
+    if (stats_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
+    seen_.next_report = length + std::max<Duration>(length, 1s);
+    stats_.reported_serial.set(seen_.serial);
+    // Simulated time stands still in a stall, and the doubling above is limit enough.
+    if (!simulated && !stats_.reporter.admit(stats_.now())) return;
+    request_trace();
+    stats_.reporter.add(report, undelivered_);
+  }
+
+  Report describe_stall(Duration length, const Sighting& before) const {
+    const Account running = stats_.current();
+    Report report{
+        .culprit = running.place(), .delay = length, .blamed = length, .count = 1, .ongoing = true};
+    const Nanos cpu = seen_.cpu - before.cpu;
+    const bool in_chain =
+        running.activity == Activity::microtask_chain || running.activity == Activity::tick_chain;
+    if (running.activity == Activity::housekeeping) return {.delay = length, .ongoing = true};
+    if (running.activity == Activity::host) {
+      report.cause = Cause::host_not_stepping;
+    } else if (in_chain && seen_.jobs != before.jobs) {
+      report.cause =
+          running.activity == Activity::tick_chain ? Cause::tick_chain : Cause::microtask_chain;
+      report.count = seen_.jobs;
+    } else if (!stats_.usage.runnable() && cpu < (seen_.time - before.time).count() / 2) {
+      report.cause = Cause::blocking_call;
+    } else if (cpu > 0 && seen_.cpu - seen_.first_cpu > (seen_.time - seen_.since).count() / 4) {
+      report.cause = Cause::long_callback;
+    } else {
+      report.cause = Cause::os_not_running;
+      report.culprit.reset();
+    }
+    return report;
+  }
+
+  Duration longest_wait() const noexcept {
+    Duration longest{};
+    for (std::size_t index = 0; index < source_count; ++index)
+      longest = std::max(longest, stats_.oldest(static_cast<Source>(index)));
+    return longest;
+  }
+
+  void deliver_reports() noexcept {
+    bool delivered = false;
+    while (!undelivered_.empty() && stats_.reporter.deliver_first(undelivered_)) delivered = true;
+    // The loop may have found the hook busy, and gone to sleep with reports of its own.
+    if (delivered) post_persistently(stats_.mailbox->signals, [] {}, Site());
+  }
+
+  void write_requested_trace() {
+    if (trace_wanted_.exchange(false, std::memory_order_acquire)) {  // Partner: `request_trace`.
+      log_failure_of([this] { stats_.write_trace(stats_.options.trace_on_stall); });
+    }
+  }
 
   PublishedStats& stats_;
   pid_t process_ = getpid();

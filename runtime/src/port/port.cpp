@@ -11,7 +11,7 @@ bool clock_is_simulated() { return this_core().clock.simulated(); }
 Replay& replay() { return this_core().replay; }
 
 void enqueue(Source source, TaskInit task, Site site) {
-  this_core().queues.push(source, task, site);
+  this_core().queues.add(source, task, site);
 }
 
 TimerId start_timer(Duration delay, TaskInit task, Site site) {

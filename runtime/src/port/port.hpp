@@ -15,15 +15,14 @@
 #include "sources/operation.hpp"
 #include "sources/watcher.hpp"
 #include "sync/cancellation.hpp"
-#include "tickloop/callback_id.hpp"
+#include "tickloop/callbacks.hpp"
 
 namespace tickloop::detail {
 
-[[nodiscard]] TimePoint loop_time();
-[[nodiscard]] bool clock_is_simulated();
-[[nodiscard]] Replay& replay();
+TimePoint loop_time();
+bool clock_is_simulated();
+Replay& replay();
 
-/// Not for `Source::posted`.
 void enqueue(Source source, TaskInit task, Site site);
 TimerId start_timer(Duration delay, TaskInit task, Site site);
 /// An unreferenced timer that counts as I/O.

@@ -1,8 +1,6 @@
 #include "promise/owner.hpp"
 
-#include <algorithm>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 #include "base/descriptor.hpp"
@@ -47,11 +45,11 @@ class OwnedMicrotask final : public Microtask, public Continuation, public OnLoo
     if (owner != nullptr) owner->running_birth_ = birth;
     release().run();
   }
-  [[nodiscard]] const PromiseState* settles() const noexcept override { return promise_; }
-  [[nodiscard]] Continuation* as_continuation() noexcept override { return this; }
+  const PromiseState* settles() const noexcept override { return promise_; }
+  Continuation* as_continuation() noexcept override { return this; }
   void drop() noexcept override { release().drop(); }
-  [[nodiscard]] const char* describe() const noexcept override { return microtask_.describe(); }
-  [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
+  const char* describe() const noexcept override { return microtask_.describe(); }
+  const PromiseState* passes_value_to() const noexcept override {
     return microtask_.passes_value_to();
   }
 
@@ -62,7 +60,7 @@ class OwnedMicrotask final : public Microtask, public Continuation, public OnLoo
     withdraw();
     drop();
   }
-  [[nodiscard]] bool holds_captures() const noexcept override { return describe() == nullptr; }
+  bool holds_captures() const noexcept override { return describe() == nullptr; }
 
  private:
   Microtask& release() noexcept {

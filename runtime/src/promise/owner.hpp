@@ -13,16 +13,33 @@
 
 namespace tickloop::detail {
 
+/// Calls a member function of the object that it is part of, which withdraws it by being destroyed.
+template <class T, void (T::*Step)() noexcept>
+class MemberMicrotask final : public Microtask {
+ public:
+  MemberMicrotask(T& object, Site origin) noexcept : Microtask(origin), object_(object) {}
+  ~MemberMicrotask() {
+    if (linked()) unlink();
+  }
+
+  void run() override { (object_.*Step)(); }
+  void drop() noexcept override {}
+  const char* describe() const noexcept override { return nullptr; }
+
+ private:
+  T& object_;
+};
+
 /// A wait that an owner can end.
 class OwnedWait : public Link {
  public:
   /// May be called more than once, and may destroy this.
   virtual void cancel() noexcept = 0;
   /// Whether it was cancelled, and still runs on another thread.
-  [[nodiscard]] virtual bool is_ending() const noexcept { return false; }
+  virtual bool is_ending() const noexcept { return false; }
   /// Follows `cancel`: blocks while it may use borrowed memory, and lets go of what it was given.
   virtual void end_now() noexcept {}
-  [[nodiscard]] Owner* owner() const noexcept { return linked() ? owner_ : nullptr; }
+  Owner* owner() const noexcept { return linked() ? owner_ : nullptr; }
 
  protected:
   ~OwnedWait() { leave_owner(); }
@@ -55,13 +72,9 @@ class Owner : public OnLoopHeap {
   /// Queues `microtask` once nothing borrows any more. Something must borrow now.
   void after_borrowers(Microtask& microtask) noexcept { held_back_.push_back(microtask); }
 
-  [[nodiscard]] bool has_borrowers() const noexcept { return borrowers_ != 0; }
-  [[nodiscard]] bool has_work() const noexcept {
-    return !continuations_.empty() || has_borrowers();
-  }
-  [[nodiscard]] Owner* outer() const noexcept {
-    return as_wait_ != nullptr ? as_wait_->owner() : nullptr;
-  }
+  bool has_borrowers() const noexcept { return borrowers_ != 0; }
+  bool has_work() const noexcept { return !continuations_.empty() || has_borrowers(); }
+  Owner* outer() const noexcept { return as_wait_ != nullptr ? as_wait_->owner() : nullptr; }
 
  protected:
   virtual ~Owner() = default;
@@ -71,7 +84,7 @@ class Owner : public OnLoopHeap {
   /// The first step of `end`.
   virtual void on_end() noexcept = 0;
 
-  [[nodiscard]] bool has_ending_waits() const noexcept;
+  bool has_ending_waits() const noexcept;
   /// Cancels the waits, and makes sure that no code is resumed.
   void freeze() noexcept;
   void destroy_work() noexcept;

@@ -43,12 +43,12 @@ class NodeTurn final : public Turn {
 
   // Both ask before the first turn whether anything is referenced. After that Node 10 asks before
   // the timers, and Node 20 after them.
-  [[nodiscard]] bool at_exit() const noexcept override {
+  bool at_exit() const noexcept override {
     const bool after_timers = core_.rules.exits_after_timers && !first_turn_;
     return !begun_ && phase_ == (after_timers ? NodePhase::pending : NodePhase::timers);
   }
 
-  [[nodiscard]] bool inside_batch() const noexcept override { return inside_batch_; }
+  bool inside_batch() const noexcept override { return inside_batch_; }
 
  private:
   /// The most tasks that one turn takes from a source that other threads can flood.
@@ -69,7 +69,7 @@ class NodeTurn final : public Turn {
     return finish();
   }
 
-  [[nodiscard]] bool still_alive() const noexcept { return !at_exit() || core_.agenda.alive(); }
+  bool still_alive() const noexcept { return !at_exit() || core_.agenda.alive(); }
 
   bool idle_and_prepare() {
     if (phase_ == NodePhase::prepare && !begun_) sources_.phase_hooks.queue_all();

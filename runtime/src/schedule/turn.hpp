@@ -2,12 +2,66 @@
 // callback and goes on from there, so slicing a run never changes the order. Loop thread only.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
-#include "schedule/run_limits.hpp"
+#include "core/core.hpp"
+#include "core/waiting.hpp"
 #include "sources/work_sources.hpp"
 
 namespace tickloop::detail {
+
+/// Says when the present call of `run` must return.
+class RunLimits {
+ public:
+  explicit RunLimits(const Core& core) noexcept : core_(core) {}
+
+  /// `turn_by_turn` makes each turn return to the scheduler.
+  void begin(const Slice& slice, bool turn_by_turn) noexcept {
+    slice_ = slice;
+    progress_before_ = core_.dispatcher.progress();
+    may_end_early_ = stopping_ || slice.end != never || slice.goal != nullptr;
+    turn_by_turn_ = turn_by_turn || slice.one_turn;
+  }
+
+  void set_stopping(bool stopping) noexcept {
+    stopping_ = stopping;
+    may_end_early_ = may_end_early_ || stopping;
+  }
+
+  const Slice& slice() const noexcept { return slice_; }
+  bool stopping() const noexcept { return stopping_; }
+  bool made_progress() const noexcept { return core_.dispatcher.progress() != progress_before_; }
+
+  /// Whether the turn must be left, now that a callback is over.
+  bool must_pause() const noexcept {
+    if (!may_end_early_) [[likely]]
+      return false;
+    return slice_is_over();
+  }
+  /// Whether the next turn follows at once.
+  bool may_go_on() const noexcept {
+    if (turn_by_turn_ || must_pause()) [[unlikely]]
+      return false;
+    return core_.agenda.alive();
+  }
+
+ private:
+  bool slice_is_over() const noexcept {
+    if (stopping_) return true;
+    // A rejection that is on its way to be reported must not be left behind.
+    if (slice_.goal != nullptr)
+      return slice_.goal->settled() && !core_.dispatcher.checkpoint.reports_queued();
+    return made_progress() && core_.clock.now() >= slice_.end;
+  }
+
+  const Core& core_;
+  Slice slice_;
+  std::uint64_t progress_before_ = 0;
+  bool may_end_early_ = false;
+  bool turn_by_turn_ = false;
+  bool stopping_ = false;
+};
 
 class Turn {
  public:
@@ -18,9 +72,9 @@ class Turn {
   /// The loop has emptied: the next run starts a new turn.
   virtual void reset() noexcept = 0;
   /// Whether a loop with nothing referenced ends here. Elsewhere its turn goes on.
-  [[nodiscard]] virtual bool at_exit() const noexcept { return true; }
+  virtual bool at_exit() const noexcept { return true; }
   /// Whether the turn was left where no checkpoint may come.
-  [[nodiscard]] virtual bool inside_batch() const noexcept { return false; }
+  virtual bool inside_batch() const noexcept { return false; }
 };
 
 std::unique_ptr<Turn> make_browser_turn(Core& core, WorkSources& sources, const RunLimits& limits);

@@ -1,6 +1,6 @@
 #include "sources/alarm.hpp"
 
-#include "inbox/post_persistently.hpp"
+#include "inbox/inbox.hpp"
 #include "sources/work_sources.hpp"
 
 namespace tickloop::detail {
@@ -16,24 +16,6 @@ void DeadlineSignal::send(TimePoint deadline, TimePoint woke) const noexcept {
   post_persistently(mailbox_->signals, task, Site());
 }
 
-void Alarm::offer_to_loop() noexcept { current_sources->alarms.alarms_.push_back(*this); }
-
-void Alarm::withdraw_from_loop() noexcept {
-  unlink();
-  current_sources->alarms.set_for_ = never;
-}
-
-bool Alarms::set(TimePoint deadline, TimePoint now) noexcept {
-  if (alarms_.empty()) return false;
-  // An alarm that is too early costs one needless look, and moving it would cost a system call.
-  if (now < set_for_ && set_for_ <= deadline) return true;
-  try {
-    alarms_.front().set(deadline);
-  } catch (const std::exception&) {
-    return false;
-  }
-  set_for_ = deadline;
-  return true;
-}
+void Alarm::offer_to_loop() noexcept { current_sources->alarms.push_back(*this); }
 
 }  // namespace tickloop::detail

@@ -23,27 +23,14 @@ class DeadlineSignal {
 /// Sends a `DeadlineSignal` at the time that it is set to. Loop thread only.
 class Alarm : public Link {
  public:
-  /// Replaces the deadline. If this throws, the loop waits by itself.
-  virtual void set(TimePoint deadline) = 0;
+  /// Has a signal come at `deadline` or before. False if the loop must keep its own time.
+  virtual bool set(TimePoint deadline, TimePoint now) noexcept = 0;
 
  protected:
   ~Alarm() = default;
 
+  /// The loop uses the first that it was offered, until that is unlinked.
   void offer_to_loop() noexcept;
-  void withdraw_from_loop() noexcept;
-};
-
-/// A loop's alarms, of which it uses the first. Loop thread only.
-class Alarms {
- public:
-  /// Has a signal come at `deadline` or before. False if the loop must keep its own time.
-  bool set(TimePoint deadline, TimePoint now) noexcept;
-
- private:
-  friend class Alarm;
-
-  List<Alarm> alarms_;
-  TimePoint set_for_ = never;
 };
 
 }  // namespace tickloop::detail

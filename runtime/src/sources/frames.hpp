@@ -1,40 +1,113 @@
 // The rendering step: animation frame callbacks, then the app's hook. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <stdexcept>
 
 #include "core/core.hpp"
-#include "tickloop/rendering.hpp"
+#include "tickloop/callbacks.hpp"
 
 namespace tickloop::detail {
 
 class Frames {
  public:
-  Frames(Core& core, double per_second);
+  Frames(Core& core, double per_second) : core_(core), origin_(core.clock.now()) {
+    set_rate(per_second);
+  }
 
-  CallbackId request(TaskInit callback, Site site);
-  void request_render(Site site);
-  void set_hook(std::function<void(TimePoint)> hook, Site site) noexcept;
-  void set_rate(double per_second);
+  CallbackId request(TaskInit callback, Site site) {
+    const CallbackId id =
+        core_.callbacks.add_to(callbacks_, core_.promises.heap, callback, site, Kind::frame);
+    core_.callbacks.task(id).stamp = core_.clock.stamp();
+    if (due() == never && !under_way_) schedule();
+    core_.agenda.announce_change();
+    return id;
+  }
+
+  void request_render(Site site) {
+    if (!core_.callbacks.live(render_request_)) render_request_ = request(TaskInit([] {}), site);
+  }
+
+  void set_hook(std::function<void(TimePoint)> hook, Site site) noexcept {
+    hook_.swap(hook);
+    hook_site_ = site;
+  }
+
+  void set_rate(double per_second) {
+    if (!(per_second > 0 && per_second <= 1e6)) {
+      throw std::invalid_argument("tickloop: the frame rate must be above 0 and at most a million");
+    }
+    period_ = Delay(std::chrono::duration<double>(1 / per_second)).length();
+    if (due() != never) schedule();
+  }
 
   /// `never` while no frame is wanted, and during one.
-  [[nodiscard]] TimePoint due() const noexcept { return core_.agenda.deadline_of(Source::frame); }
-  [[nodiscard]] bool under_way() const noexcept { return under_way_; }
-  [[nodiscard]] TimePoint time() const noexcept { return time_; }
+  TimePoint due() const noexcept { return core_.agenda.deadline_of(Source::frame); }
+  bool under_way() const noexcept { return under_way_; }
+  TimePoint time() const noexcept { return time_; }
 
-  [[nodiscard]] const FrameCounts& counts() const noexcept { return counts_; }
+  const FrameCounts& counts() const noexcept { return counts_; }
 
-  void begin_if_due(TimePoint now) noexcept;
+  void begin_if_due(TimePoint now) noexcept {
+    if (due() == never || now < due()) return;
+    time_ = now - (now - due()) % period_;
+    lateness_ = now - due();
+    was_due_ = due();
+    core_.agenda.set_deadline(Source::frame, never);
+    left_ = std::min(callbacks_.size(), core_.rules.phase_cap);
+    set_under_way(true);
+  }
+
   /// Runs the frame's next callback, or ends the frame and says false.
-  bool run_next();
+  bool run_next() {
+    while (left_ > 0) {
+      --left_;
+      const CallbackId id = callbacks_.pop();
+      if (!core_.callbacks.live(id)) continue;
+      if (!std::exchange(must_render_, true)) {
+        ++counts_.rendered;
+        counts_.late += lateness_ > period_ / 2 ? 1U : 0U;
+        counts_.dropped += static_cast<std::uint64_t>(lateness_ / period_);
+      }
+      const Task& task = core_.callbacks.task(id);
+      core_.dispatcher.run({Source::frame, task.site, task.stamp, was_due_},
+                           [&] { core_.callbacks.run(id); });
+      return true;
+    }
+    if (std::exchange(must_render_, false) && hook_) {
+      core_.dispatcher.run({Source::frame, hook_site_}, [this] { hook_(time_); });
+      return true;
+    }
+    set_under_way(false);
+    // Counted from the end of this frame, so that tasks get a turn however slow frames are.
+    if (!callbacks_.empty()) {
+      schedule();
+      counts_.dropped += static_cast<std::uint64_t>((core_.clock.now() - time_) / period_);
+    }
+    return false;
+  }
 
   /// Every callback has been cleared.
-  void discard() noexcept;
+  void discard() noexcept {
+    callbacks_ = {};
+    left_ = 0;
+    must_render_ = false;
+    set_under_way(false);
+    core_.agenda.set_deadline(Source::frame, never);
+  }
 
  private:
-  void schedule() noexcept;
-  void set_under_way(bool under_way) noexcept;
+  void schedule() noexcept {
+    core_.agenda.set_deadline(Source::frame, next_on_grid(origin_, period_, core_.clock.now()));
+  }
+
+  void set_under_way(bool under_way) noexcept {
+    if (std::exchange(under_way_, under_way) == under_way) return;
+    core_.agenda.set_ready(Source::frame, under_way);
+    core_.agenda.alive_count += under_way ? 1 : -1;
+  }
 
   Core& core_;
   /// Frames fall on a grid that starts with the loop.

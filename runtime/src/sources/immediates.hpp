@@ -16,11 +16,8 @@ class Immediates final : CallbackTask::Runner {
     const CallbackId id = core_.callbacks.add(callback, site, Kind::immediate);
     try {
       CallbackTask task(core_, *this, id, Source::immediate);
-      if (core_.rules.phases) {
-        core_.queues.push(Source::immediate, TaskInit(std::move(task)), site);
-      } else {
-        core_.queues.post(TaskInit(std::move(task)), site);
-      }
+      core_.queues.add(core_.rules.phases ? Source::immediate : Source::posted,
+                       TaskInit(std::move(task)), site);
     } catch (...) {
       core_.callbacks.remove(id);
       throw;

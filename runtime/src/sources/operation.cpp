@@ -1,6 +1,6 @@
 #include "sources/operation.hpp"
 
-#include "inbox/post_persistently.hpp"
+#include "inbox/inbox.hpp"
 #include "sources/work_sources.hpp"
 
 namespace tickloop::detail {
@@ -26,7 +26,7 @@ void Operation::leave_loop() noexcept {
 
 void Operation::mark_started() noexcept {
   if (timing_.submitted != no_stamp)
-    timing_.started.store(mailbox_->stamper.stamp(), std::memory_order_relaxed);
+    timing_.started.store(mailbox_->clock.stamp(), std::memory_order_relaxed);
 }
 
 void Operation::tell_loop(TaskInit task) noexcept {
@@ -34,7 +34,7 @@ void Operation::tell_loop(TaskInit task) noexcept {
 }
 
 void Operation::hand_back() noexcept {
-  if (timing_.submitted != no_stamp) timing_.finished = mailbox_->stamper.stamp();
+  if (timing_.submitted != no_stamp) timing_.finished = mailbox_->clock.stamp();
   auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {
     operation->prefetch();
     if (operation->attached() && current_sources->sequencer) {

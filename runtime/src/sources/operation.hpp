@@ -21,10 +21,10 @@ class Operation : public LoopResource {
 
   /// It has been attached, and now goes out.
   void begin(PoolLane lane) noexcept;
-  [[nodiscard]] bool begun() const noexcept { return mailbox_ != nullptr; }
+  bool begun() const noexcept { return mailbox_ != nullptr; }
   /// The loop stops waiting for this, which is still out.
   void give_up() noexcept;
-  [[nodiscard]] const PoolTiming* timing() const noexcept final { return &timing_; }
+  const PoolTiming* timing() const noexcept final { return &timing_; }
 
   // Any thread, while it is out.
 
@@ -49,9 +49,7 @@ class Operation : public LoopResource {
  private:
   friend class Sequencer;
 
-  [[nodiscard]] bool waits_outside() const noexcept {
-    return waits_outside_.load(std::memory_order_relaxed);
-  }
+  bool waits_outside() const noexcept { return waits_outside_.load(std::memory_order_relaxed); }
   void finish_on_loop();
   void leave_loop() noexcept;
 

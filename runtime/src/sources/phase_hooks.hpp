@@ -1,6 +1,8 @@
 // The hooks of libuv's idle and prepare phases. Loop thread only.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <vector>
 
@@ -12,8 +14,18 @@ class PhaseHooks {
  public:
   explicit PhaseHooks(Core& core) noexcept : core_(core) {}
 
-  CallbackId add(TaskInit hook, Kind kind, Site site);
-  void note_idle_hook_cleared() noexcept;
+  CallbackId add(TaskInit hook, Kind kind, Site site) {
+    hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
+    hooks_.push_back(core_.callbacks.add(hook, site, kind));
+    if (kind == Kind::idle_hook) ++idle_hooks_;
+    update_agenda();
+    return hooks_.back();
+  }
+
+  void note_idle_hook_cleared() noexcept {
+    --idle_hooks_;
+    update_agenda();
+  }
 
   /// Queues a call of each hook as a task of `Source::hook`, those of the idle phase first.
   void queue_all() {
@@ -21,11 +33,30 @@ class PhaseHooks {
   }
 
   /// While there is one, the source is always ready.
-  [[nodiscard]] bool has_idle_hook() const noexcept { return idle_hooks_ != 0; }
+  bool has_idle_hook() const noexcept { return idle_hooks_ != 0; }
 
  private:
-  void queue_each();
-  void update_agenda() noexcept;
+  void queue_each() {
+    if (core_.queues.has_task(Source::hook))
+      return;  // A phase cap has left some of the last round.
+    CallbackTable& table = core_.callbacks;
+    std::erase_if(hooks_, [&](CallbackId id) { return !table.live(id); });
+    for (const Kind kind : {Kind::idle_hook, Kind::prepare_hook}) {
+      for (const CallbackId id : hooks_) {
+        const auto call = [this, &table, id] {
+          update_agenda();
+          if (table.live(id)) table.call(id);
+        };
+        if (table.kind(id) == kind)
+          core_.queues.add(Source::hook, TaskInit(call), table.task(id).site);
+      }
+    }
+  }
+
+  void update_agenda() noexcept {
+    core_.agenda.set_ready(Source::hook, has_idle_hook() || core_.queues.has_task(Source::hook));
+    core_.promises.tell_host();
+  }
 
   Core& core_;
   /// Some may have been cleared.

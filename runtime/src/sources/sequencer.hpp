@@ -4,12 +4,14 @@
 // jobs that are out, and waits for that very one.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "core/core.hpp"
+#include "inbox/inbox.hpp"
 #include "sources/operation.hpp"
 
 namespace tickloop::detail {
@@ -18,24 +20,79 @@ class Sequencer {
  public:
   explicit Sequencer(Core& core) noexcept : core_(core) {}
 
-  void add(Operation& operation);
-  void remove(Operation& operation) noexcept;
-  void set_aside(std::unique_ptr<Operation> operation);
+  void add(Operation& operation) {
+    leftovers_.reserve(std::bit_ceil(leftovers_.size() + out_.size() + 1));
+    operation.place_in_sequencer_ = out_.size();
+    out_.push_back(&operation);
+  }
 
-  [[nodiscard]] bool any_out() const noexcept { return !out_.empty(); }
+  void remove(Operation& operation) noexcept {
+    const std::size_t place = operation.place_in_sequencer_;
+    if (place >= out_.size() || out_[place] != &operation) return;
+    out_[place] = out_.back();
+    out_[place]->place_in_sequencer_ = place;
+    out_.pop_back();
+    if (drawn_ == &operation) drawn_ = nullptr;
+    // It is being given up, and whoever does that still uses it.
+    if (auto found = arrived_.extract(&operation)) leftovers_.push_back(std::move(found.mapped()));
+  }
+
+  void set_aside(std::unique_ptr<Operation> operation) {
+    arrived_[operation.get()] = std::move(operation);
+  }
+
+  bool any_out() const noexcept { return !out_.empty(); }
   /// Sets aside the results that have come, and deletes those that were given up.
-  void take_arrivals();
+  void take_arrivals() {
+    for (Inbox& completions = core_.mailbox->completions; completions.has_task();)
+      completions.take().run();
+    while (!leftovers_.empty()) {
+      const std::unique_ptr<Operation> last = std::move(leftovers_.back());
+      leftovers_.pop_back();
+    }
+  }
+
   /// Queues the completion of the next operation, and says whether it could.
-  bool queue_next();
+  bool queue_next() {
+    take_arrivals();
+    if (out_.empty()) return false;
+    if (drawn_ == nullptr) {
+      drawn_ = out_[core_.replay.scheduler_random.below(out_.size())];
+      drawn_at_ = std::chrono::steady_clock::now();
+    }
+    auto next = arrived_.find(drawn_);
+    if (next == arrived_.end() && passed_over()) next = arrived_.begin();
+    if (next == arrived_.end()) return false;
+
+    Operation& operation = *next->first;
+    core_.replay.digest.add(operation.place_in_sequencer_);
+    auto finish = [owned = std::move(next->second)] { owned->finish_on_loop(); };
+    until_memory_allows(
+        [&] { core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site()); });
+    arrived_.erase(next);
+    remove(operation);
+    return true;
+  }
+
   /// Whether `queue_next` may be able to.
-  [[nodiscard]] bool has_next() const noexcept {
+  bool has_next() const noexcept {
     return !arrived_.empty() &&
            (drawn_ == nullptr || drawn_->waits_outside() || arrived_.contains(drawn_));
   }
   /// As `queue_next`, but waits unless that operation waits for the world outside.
-  void wait_for_next();
+  void wait_for_next() {
+    while (!queue_next() && drawn_ != nullptr && !drawn_->waits_outside()) {
+      core_.mailbox->parker.park([this] { return core_.mailbox->completions.has_task(); },
+                                 [] { return std::chrono::steady_clock::now() + look_interval; });
+    }
+    // Another is drawn next time, so that one which waits outside holds up no others.
+    drawn_ = nullptr;
+  }
+
   /// When `queue_next` should be asked again though nothing has arrived.
-  [[nodiscard]] TimePoint next_look() const noexcept;
+  TimePoint next_look() const noexcept {
+    return arrived_.empty() ? never : std::chrono::steady_clock::now() + look_interval;
+  }
 
   void discard() noexcept {
     arrived_.clear();
@@ -43,7 +100,14 @@ class Sequencer {
   }
 
  private:
-  bool passed_over() noexcept;
+  static constexpr Duration look_interval = 1ms;
+
+  // The job that was drawn may be waiting for what the loop would do about another.
+  bool passed_over() noexcept {
+    constexpr Duration patience = 10s;
+    if (std::chrono::steady_clock::now() - drawn_at_ > patience) drawn_->mark_waiting_outside();
+    return drawn_->waits_outside();
+  }
 
   Core& core_;
   std::vector<Operation*> out_;

@@ -6,8 +6,6 @@
 namespace tickloop::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr double two_to_the_31 = 2'147'483'648.0;
 constexpr std::uint8_t deepest_unclamped = 6;
 
@@ -89,13 +87,10 @@ inline void Timers::arm_in_browser(TimerId id, Duration delay, TimePoint deadlin
   if (delay != 0ms) {
     wheel_.add(deadline, id);
   } else {
-    post_without_delay(id);
+    // As in Chromium, a timer without a delay is a posted task.
+    core_.queues.add(Source::posted, TaskInit(CallbackTask(core_, *this, id, Source::timer)),
+                     table_.task(id).site);
   }
-}
-
-// As in Chromium, a timer without a delay is a posted task.
-[[gnu::noinline]] void Timers::post_without_delay(TimerId id) {
-  core_.queues.post(TaskInit(CallbackTask(core_, *this, id, Source::timer)), table_.task(id).site);
 }
 
 void Timers::run_queued(TimerId id) {
@@ -172,7 +167,7 @@ void Timers::begin_batch(TimePoint now) {
   batch_time_ = now;
   batch_earliest_ = wheel_.earliest();
   wheel_.collect(now, due_);
-  prefetch_due();
+  prefetched_ = 0;
 }
 
 bool Timers::find_next() {
@@ -197,19 +192,14 @@ bool Timers::find_next() {
   return true;
 }
 
+// Among many timers each is a miss in the cache. Those overlap only if they are asked for back to
+// back.
 inline void Timers::pop_due() noexcept {
   due_.pop();
-  if (--prefetched_ == 0) prefetch_due();
-}
-
-// Among many timers each is a miss in the cache and in the TLB. Those overlap only if they are
-// asked for back to back.
-[[gnu::noinline]] void Timers::prefetch_due() noexcept {
+  if (prefetched_-- != 0) return;
   prefetched_ = std::min<std::size_t>(due_.size(), 128);
-  due_.for_first(prefetched_, [this](const TimerEntry& entry) { table_.prefetch(entry.id); });
+  due_.for_each([this](const TimerEntry& entry) { table_.prefetch(entry.id); }, prefetched_);
 }
-
-bool Timers::batch_has_more() const noexcept { return due_.size() > 1 || list_ != TimerId{}; }
 
 bool Timers::list_continues() {
   if (list_ == TimerId{}) return false;

@@ -34,11 +34,11 @@ class Timers final : CallbackTask::Runner {
   /// Says whether `id` was a timer that had yet to run.
   bool clear(CallbackId id) noexcept;
 
-  [[nodiscard]] std::size_t count() const noexcept { return count_; }
+  std::size_t count() const noexcept { return count_; }
   /// The earliest deadline of a timer that waits, in the batch or in the wheel.
-  [[nodiscard]] TimePoint oldest_due() const noexcept {
-    return in_batch() && batch_has_more() ? std::min(batch_earliest_, wheel_.earliest())
-                                          : wheel_.earliest();
+  TimePoint oldest_due() const noexcept {
+    const bool batch_has_more = due_.size() > 1 || list_ != TimerId{};
+    return std::min(batch_has_more ? batch_earliest_ : never, wheel_.earliest());
   }
 
   /// Starts a batch if any timer is due and the last batch is over, and says whether it did.
@@ -47,7 +47,7 @@ class Timers final : CallbackTask::Runner {
     begin_batch(now);
     return true;
   }
-  [[nodiscard]] bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
+  bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
   /// Whether the batch has another timer.
   bool has_next() { return in_batch() && find_next(); }
   /// Follows `has_next`.
@@ -70,22 +70,19 @@ class Timers final : CallbackTask::Runner {
                               wheel_.empty() ? never : std::min(wheel_.earliest(), end_of_time));
   }
   void begin_batch(TimePoint now);
-  [[nodiscard]] TimerEntry next() const noexcept;
+  TimerEntry next() const noexcept;
   bool find_next();
-  [[nodiscard]] bool batch_has_more() const noexcept;
   void run(TimerId id);
   void pop_due() noexcept;
-  void prefetch_due() noexcept;
   void set_again(TimerId id);
   void repeat(TimerId id, Schedule& timer);
   void repeat_in_node(TimerId id);
   void arm_with_schedule(TimerId id, TimePoint deadline);
   Duration nest(TimerId id, Duration delay) noexcept;
   void arm_in_browser(TimerId id, Duration delay, TimePoint deadline);
-  void post_without_delay(TimerId id);
   void run_queued(TimerId id) override;
   void append_to_list(TimerId id, TimePoint start);
-  [[nodiscard]] TimePoint release_time(const Schedule& list) const noexcept;
+  TimePoint release_time(const Schedule& list) const noexcept;
   void unlink(Schedule& timer) noexcept;
   void leave_list(Schedule& timer) noexcept;
   void remove_list(std::uint32_t index) noexcept;

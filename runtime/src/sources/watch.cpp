@@ -3,12 +3,27 @@
 #include <sys/epoll.h>
 
 #include "base/process.hpp"
-#include "sources/watcher.hpp"
-#include "tickloop/detail/base/misuse.hpp"
-#include "tickloop/detail/base/on_exit.hpp"
+#include "sources/work_sources.hpp"
 
 namespace tickloop {
 namespace detail {
+
+void Watcher::start_watching(int descriptor, std::uint32_t events, Site site, bool referenced) {
+  descriptor_ = descriptor;
+  edge_triggered_ = (events & EPOLLET) != 0;
+  attach(site, referenced);
+  expect_outside_event();
+  current_sources->watchers.add(*this, events);
+}
+
+void Watcher::rearm(std::uint32_t events) {
+  if (attached()) current_sources->watchers.rearm(*this, events);
+}
+
+void Watcher::stop_watching() noexcept {
+  if (attached()) current_sources->watchers.remove(*this);
+  detach();
+}
 
 class UserWatcher final : public Watcher, public std::enable_shared_from_this<UserWatcher> {
  public:
@@ -34,12 +49,10 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
     if (events != 0) callback_({(events & EPOLLIN) != 0, (events & EPOLLOUT) != 0, hung_up});
   }
 
-  [[nodiscard]] std::string describe() const override {
-    return "watch of descriptor " + std::to_string(number_);
-  }
+  std::string describe() const override { return "watch of descriptor " + std::to_string(number_); }
 
  private:
-  [[nodiscard]] std::uint32_t wanted() const noexcept {
+  std::uint32_t wanted() const noexcept {
     return (interest_ != Interest::write ? EPOLLIN : 0U) |
            (interest_ != Interest::read ? EPOLLOUT : 0U);
   }

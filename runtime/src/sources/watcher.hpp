@@ -30,7 +30,7 @@ class Watcher : public LoopResource {
   friend class Watchers;
 
   /// With the serial, an event for an earlier owner of the same descriptor number finds nobody.
-  [[nodiscard]] std::uint64_t key() const noexcept {
+  std::uint64_t key() const noexcept {
     return std::uint64_t{serial_} << 32 | static_cast<std::uint32_t>(descriptor_);
   }
 

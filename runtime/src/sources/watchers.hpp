@@ -16,10 +16,44 @@ class Watchers {
  public:
   explicit Watchers(Core& core) noexcept : epoll(core.mailbox->parker), core_(core) {}
 
-  void add(Watcher& watcher, std::uint32_t events);
-  void rearm(Watcher& watcher, std::uint32_t events) noexcept;
-  void remove(Watcher& watcher) noexcept;
-  [[nodiscard]] bool any() const noexcept { return count_ != 0; }
+  void add(Watcher& watcher, std::uint32_t events) {
+    epoll.open();
+    watcher.serial_ = ++last_serial_;
+    const auto index = static_cast<std::size_t>(watcher.descriptor_);
+    int error = control(EPOLL_CTL_ADD, watcher, events);
+    const Watcher* other = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+    if (error == EPERM && other != nullptr && other->always_ready_) error = EEXIST;
+    if (error != 0 && error != EPERM) {
+      throw os_error(error, "watch descriptor " + std::to_string(watcher.descriptor_) +
+                                (error == EEXIST ? ", which has a watch already" : ""));
+    }
+    if (index >= by_descriptor_.size()) by_descriptor_.resize(index + 1);
+    ++count_;
+    // An earlier watcher's descriptor was closed under it, and the number has been given out again.
+    if (Watcher* earlier = std::exchange(by_descriptor_[index], &watcher)) {
+      --count_;
+      earlier->stop_watching();
+    }
+    watcher.always_ready_ = error == EPERM;
+    if (watcher.always_ready_) queue_event(watcher.key(), events);
+  }
+
+  void rearm(Watcher& watcher, std::uint32_t events) noexcept {
+    if (watcher.always_ready_) {
+      if (!watcher.queued_) queue_event(watcher.key(), events);
+    } else if (control(EPOLL_CTL_MOD, watcher, events) != 0) {
+      watcher.stop_watching();  // Its descriptor has been closed.
+    }
+  }
+
+  void remove(Watcher& watcher) noexcept {
+    if (find(watcher.key()) != &watcher) return;
+    by_descriptor_[static_cast<std::size_t>(watcher.descriptor_)] = nullptr;
+    --count_;
+    if (!watcher.edge_triggered_) control(EPOLL_CTL_DEL, watcher, 0);
+  }
+
+  bool any() const noexcept { return count_ != 0; }
 
   // Each of these queues an I/O task for every descriptor that is ready.
 
@@ -42,10 +76,43 @@ class Watchers {
   Epoll epoll;
 
  private:
-  bool queue_events(bool block);
-  void queue_event(std::uint64_t key, std::uint32_t events);
-  [[nodiscard]] Watcher* find(std::uint64_t key) const noexcept;
-  int control(int operation, const Watcher& watcher, std::uint32_t events) noexcept;
+  bool queue_events(bool block) {
+    if (undelivered_.empty()) undelivered_ = epoll.take_events(block);
+    const TaskQueue& tasks = core_.queues.local(Source::io);
+    const std::size_t before = tasks.size();
+    for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1))
+      queue_event(undelivered_.front().data.u64, undelivered_.front().events);
+    polled_at_ = core_.clock.now();
+    polled_at_progress_ = core_.dispatcher.progress();
+    return tasks.size() != before;
+  }
+
+  void queue_event(std::uint64_t key, std::uint32_t events) {
+    Watcher* watcher = find(key);
+    if (watcher == nullptr) return;
+    const auto task = [this, key] {
+      Watcher* still = find(key);
+      if (still == nullptr) return;
+      still->queued_ = false;
+      still->on_events(std::exchange(still->events_, 0));
+    };
+    watcher->events_ |= events;
+    if (!watcher->queued_) core_.queues.add(Source::io, TaskInit(task), watcher->site());
+    watcher->queued_ = true;
+  }
+
+  Watcher* find(std::uint64_t key) const noexcept {
+    const std::size_t index = key & 0xFFFF'FFFF;
+    Watcher* watcher = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+    return watcher != nullptr && watcher->key() == key ? watcher : nullptr;
+  }
+
+  int control(int operation, const Watcher& watcher, std::uint32_t events) noexcept {
+    // One shot at a time: a descriptor that was closed while a duplicate is open stays in the set,
+    // beyond our reach, and must not wake the loop for ever.
+    if (!watcher.edge_triggered_) events |= EPOLLONESHOT;
+    return epoll.control(operation, watcher.descriptor_, events, watcher.key());
+  }
 
   Core& core_;
   /// A simulated clock stands still while tasks run.

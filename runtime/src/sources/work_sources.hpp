@@ -17,13 +17,33 @@ namespace tickloop::detail {
 
 class WorkSources {
  public:
-  WorkSources(Core& core, double frame_rate);
+  WorkSources(Core& core, double frame_rate)
+      : timers(core),
+        immediates(core),
+        frames(core, frame_rate),
+        watchers(core),
+        idle(core, timers, watchers),
+        phase_hooks(core),
+        core_(core) {
+    if (core.clock.simulated()) sequencer.emplace(core);
+  }
 
   /// Clears a callback of any kind, and says whether it had yet to run.
   bool clear(CallbackId id) noexcept { return timers.clear(id) || clear_other(id); }
-  void set_referenced(CallbackId id, bool referenced) noexcept;
+  void set_referenced(CallbackId id, bool referenced) noexcept {
+    if (!core_.callbacks.set_referenced(id, referenced)) return;
+    if (core_.callbacks.kind(id) == Kind::immediate) immediates.count_reference(referenced);
+    core_.agenda.announce_change();
+  }
+
   /// Clears every callback, and says whether there was one.
-  bool discard() noexcept;
+  bool discard() noexcept {
+    bool found = false;
+    core_.callbacks.for_each([&](CallbackId id) { found = clear(id) || found; });
+    timers.discard_batch();
+    frames.discard();
+    return found;
+  }
 
   Timers timers;
   Immediates immediates;
@@ -31,12 +51,22 @@ class WorkSources {
   Watchers watchers;
   IdleCallbacks idle;
   PhaseHooks phase_hooks;
-  Alarms alarms;
+  List<Alarm> alarms;
   /// Only on the simulated clock.
   std::optional<Sequencer> sequencer;
 
  private:
-  [[gnu::noinline]] bool clear_other(CallbackId id) noexcept;
+  [[gnu::noinline]] bool clear_other(CallbackId id) noexcept {
+    CallbackTable& callbacks = core_.callbacks;
+    if (!callbacks.live(id) || callbacks.kind(id) == Kind::delay_list) return false;
+    const Kind kind = callbacks.kind(id);
+    if (kind == Kind::immediate && callbacks.referenced(id)) immediates.count_reference(false);
+    if (kind == Kind::idle) idle.clear_timeout_of(id);
+    if (kind == Kind::idle_hook) phase_hooks.note_idle_hook_cleared();
+    callbacks.remove(id);
+    core_.agenda.announce_change();
+    return true;
+  }
 
   Core& core_;
 };

@@ -1,7 +1,7 @@
 #include "sync/cancellation.hpp"
 
 #include "core/core.hpp"
-#include "inbox/post_persistently.hpp"
+#include "inbox/inbox.hpp"
 
 namespace tickloop::detail {
 

@@ -35,7 +35,7 @@ template <class T, class Describe>
 class CancellableWait : public OwnedWait {
  public:
   /// Any thread.
-  [[nodiscard]] bool stop_requested() const noexcept { return token_.stop_requested(); }
+  bool stop_requested() const noexcept { return token_.stop_requested(); }
 
  protected:
   ~CancellableWait() { stop_listening(); }
@@ -84,7 +84,7 @@ class Canceller final : public Microtask, CancellableWait, public OnLoopHeap {
     listen(token, origin);
   }
 
-  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+  const char* describe() const noexcept override { return nullptr; }
   void run() override { delete this; }
   void drop() noexcept override { delete this; }
 

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "core/core.hpp"
-#include "inbox/post_persistently.hpp"
+#include "inbox/inbox.hpp"
 
 namespace tickloop::detail {
 
@@ -17,7 +17,7 @@ class BrokenPromise final : public std::future_error {
         message_("the RemoteResolver made at " + to_string(site) +
                  " was dropped unused: " + code().message()) {}
 
-  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+  const char* what() const noexcept override { return message_.what(); }
 
  private:
   /// Unlike a string, it can be copied without throwing.
@@ -47,7 +47,7 @@ class LoopEnd final : public LoopResource {
     }
   }
 
-  [[nodiscard]] std::string describe() const override { return "RemoteResolver"; }
+  std::string describe() const override { return "RemoteResolver"; }
 
  private:
   void on_loop_destroyed() noexcept override {

@@ -10,31 +10,24 @@
 
 namespace tickloop {
 
-/// As a microtask, it runs when the work that was told to stop has ended.
-struct Scope::Shared final : detail::Microtask {
+struct Scope::Shared {
   explicit Shared(const std::stop_token& parent)
-      : Microtask(Site()), link(parent, [stop = source] { stop.request_stop(); }) {}
-  ~Shared() {
-    if (linked()) unlink();
-  }
+      : link(parent, [stop = source] { stop.request_stop(); }) {}
 
-  [[nodiscard]] bool has_stopped_work() const noexcept {
+  bool has_stopped_work() const noexcept {
     return source.stop_requested() && owner && owner->has_work();
   }
 
   void release_joiners_when_done() noexcept {
-    if (unsettled != 0 || joiners.empty() || linked()) return;
+    if (unsettled != 0 || joiners.empty() || on_work_ended.linked()) return;
     if (has_stopped_work()) {
-      owner->wait_for_end(*this, site);
+      owner->wait_for_end(on_work_ended);
     } else {
       for (const Resolver<void>& joiner : std::exchange(joiners, {})) joiner.resolve();
     }
   }
 
-  void run() override { release_joiners_when_done(); }
-  void drop() noexcept override {}
-  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
-
+  detail::MemberMicrotask<Shared, &Shared::release_joiners_when_done> on_work_ended{*this, Site()};
   std::stop_source source;
   std::stop_callback<std::function<void()>> link;
   /// Made by the first `spawn`, on this thread.
@@ -67,7 +60,7 @@ class Scope::Member final : public detail::Microtask, public detail::OnLoopHeap 
     delete this;
   }
 
-  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+  const char* describe() const noexcept override { return nullptr; }
 
  private:
   std::shared_ptr<Shared> scope_;
@@ -77,18 +70,16 @@ class Scope::Member final : public detail::Microtask, public detail::OnLoopHeap 
 Scope::Scope(const std::stop_token& parent) : shared_(std::make_shared<Shared>(parent)) {}
 
 Scope::~Scope() {
-  if (shared_->owner && shared_->thread != &detail::current_context) {
-    detail::abort_unless_exiting("a Scope", "on a thread other than its loop's");
+  const bool on_other_thread = shared_->owner && shared_->thread != &detail::current_context;
+  if (on_other_thread) detail::abort_unless_exiting("a Scope", "on a thread other than its loop's");
+  if (on_other_thread ||
+      (shared_->owner && shared_->owner->has_borrowers() && detail::exiting_from_a_callback())) {
     detail::leak(shared_);
     return;
   }
   if (!shared_->owner || detail::current_context == nullptr) {
     cancel();
     shared_->owner.reset();
-    return;
-  }
-  if (shared_->owner->has_borrowers() && detail::exiting_from_a_callback()) {
-    detail::leak(shared_);
     return;
   }
   {
@@ -115,7 +106,7 @@ std::stop_token Scope::token() const noexcept { return shared_->source.get_token
 void Scope::cancel() { std::stop_source(shared_->source).request_stop(); }
 
 void Scope::track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Site site) {
-  scope->site = site;
+  scope->on_work_ended.site = site;
   work.observe(*new Member(std::move(scope), work, site));
 }
 

@@ -43,11 +43,7 @@ void detail::post_owned(Microtask& microtask, Priority priority) {
   TaskQueues& queues = this_core().queues;
   const Site site = microtask.site;
   OwnedTask task(owned(microtask));
-  if (priority == Priority::user_visible) {
-    queues.post(TaskInit(std::move(task)), site);
-  } else {
-    queues.push(source_of(priority), TaskInit(std::move(task)), site);
-  }
+  queues.add(source_of(priority), TaskInit(std::move(task)), site);
 }
 
 Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
@@ -74,7 +70,7 @@ Promise<void> yield(const std::stop_token& stop, Site site) {
   if (core.rules.phases) {
     detail::current_sources->immediates.add(TaskInit(std::move(task)), site);
   } else {
-    core.queues.post(TaskInit(std::move(task)), site);
+    core.queues.add(Source::posted, TaskInit(std::move(task)), site);
   }
   detail::cancel_on(stop, turn.promise, describe, [] {}, site);
   return std::move(turn.promise);

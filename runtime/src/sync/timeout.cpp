@@ -1,7 +1,6 @@
 #include "tickloop/timeout.hpp"
 
 #include <stdexcept>
-#include <system_error>
 
 #include "sources/work_sources.hpp"
 #include "sync/cancellation.hpp"
@@ -25,13 +24,10 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
  public:
   Timeout(PromiseState& result, PassOutcome pass, Duration limit, Site origin)
       : Microtask(origin), result_(&result), pass_(pass), limit_(limit) {}
-  Timeout(const Timeout&) = delete;
-  Timeout& operator=(const Timeout&) = delete;
   ~Timeout() {
     Owner* successor = owner();
     stop_listening();
     if (work_.get() != nullptr) work_->withdraw(*this);
-    if (work_ended_.linked()) work_ended_.unlink();
     current_sources->timers.clear(timer_);
     if (work_owner_) work_owner_->hand_work_to(successor);
   }
@@ -57,7 +53,7 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
   void run() override {
     if (error_ != 0) return;
     if (work_owner_ && work_->rejected() && work_owner_->has_work()) {
-      work_owner_->wait_for_end(work_ended_, site);
+      work_owner_->wait_for_end(work_ended_);
       stop_what_is_left();
     } else if (work_owner_ && work_owner_->has_borrowers()) {
       work_owner_->after_borrowers(*this);
@@ -67,27 +63,16 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
   }
   /// The work will never settle, so the time will run out.
   void drop() noexcept override {}
-  [[nodiscard]] const PromiseState* settles() const noexcept override { return result_.get(); }
-  [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
+  const PromiseState* settles() const noexcept override { return result_.get(); }
+  const PromiseState* passes_value_to() const noexcept override {
     return work_owner_ ? nullptr : result_.get();
   }
 
  private:
-  class WorkEnded final : public Microtask {
+  class LoopTie final : public LoopResource {
    public:
-    explicit WorkEnded(Timeout& timeout) noexcept : Microtask(timeout.site), timeout_(timeout) {}
-    void run() override { timeout_.finish(); }
-    void drop() noexcept override {}
-    [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
-
-   private:
-    Timeout& timeout_;
-  };
-
-  class EndWithLoop final : public LoopResource {
-   public:
-    explicit EndWithLoop(Timeout& timeout) : timeout_(timeout) { attach(timeout.site, false); }
-    [[nodiscard]] std::string describe() const override { return "with_timeout"; }
+    explicit LoopTie(Timeout& timeout) : timeout_(timeout) { attach(timeout.site, false); }
+    std::string describe() const override { return "with_timeout"; }
     void on_loop_destroyed() noexcept override { delete &timeout_; }
 
    private:
@@ -117,7 +102,7 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
       finish();
       return;
     }
-    work_owner_->wait_for_end(work_ended_, site);
+    work_owner_->wait_for_end(work_ended_);
     const bool was_timing_out = std::exchange(current_context->timing_out, error == ETIMEDOUT);
     std::stop_source(stop_work_).request_stop();
     current_context->timing_out = was_timing_out;
@@ -138,12 +123,11 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
     delete this;
   }
 
-  [[nodiscard]] std::exception_ptr reason_for_giving_up() const noexcept {
+  std::exception_ptr reason_for_giving_up() const noexcept {
     const auto what = [this] {
       std::string call = "with_timeout at " + to_string(site);
       if (error_ == ECANCELED) return call;
-      return call + " gave up after " + std::to_string(limit_ / std::chrono::microseconds(1)) +
-             " us";
+      return call + " gave up after " + std::to_string(limit_ / 1us) + " us";
     };
     if (!work_->rejected() || is_cancellation(work_->reason()))
       return error_ == ECANCELED ? cancellation_of(what) : failure_of(error_, what);
@@ -170,8 +154,8 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
   int error_ = 0;
   std::stop_source stop_work_{std::nostopstate};
   GracefulOwner::Pointer work_owner_;
-  WorkEnded work_ended_{*this};
-  EndWithLoop end_with_loop_{*this};
+  MemberMicrotask<Timeout, &Timeout::finish> work_ended_{*this, site};
+  LoopTie loop_tie_{*this};
 };
 
 }  // namespace

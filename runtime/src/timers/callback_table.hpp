@@ -2,7 +2,10 @@
 // Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -11,7 +14,7 @@
 
 #include "base/block_queue.hpp"
 #include "base/cpu.hpp"
-#include "tickloop/callback_id.hpp"
+#include "tickloop/callbacks.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/time.hpp"
@@ -80,42 +83,93 @@ struct Schedule {
 class CallbackTable {
  public:
   /// Each callback counts in `alive` while it is referenced.
-  explicit CallbackTable(AliveCount& alive) noexcept;
+  explicit CallbackTable(AliveCount& alive) noexcept : alive_(alive) {
+    // Each table starts somewhere else, so that an id from another loop is stale here.
+    static std::atomic<std::uint32_t> next{0};
+    first_generation_ = next.fetch_add(0x9E3779B8, std::memory_order_relaxed);
+  }
 
   /// The callback is referenced.
-  CallbackId add(TaskInit task, Site site, Kind kind);
+  CallbackId add(TaskInit task, Site site, Kind kind) {
+    const std::uint32_t index = occupy();
+    Task& slot = this->task({index});
+    try {
+      task.fill(slot, site);
+    } catch (...) {
+      vacate(index);
+      throw;
+    }
+    ++alive_;
+    entries_[index] = {entries_[index].generation + 1, kind, 0, true, slot.needs_destroying()};
+    return id_of(index);
+  }
+
   /// Adds a callback and queues its id, or does neither.
-  CallbackId add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind);
-  Schedule& add_schedule(CallbackId id);
+  CallbackId add_to(IdQueue& ids, Heap& heap, TaskInit task, Site site, Kind kind) {
+    CallbackId& id = ids.reserve(heap);
+    id = add(task, site, kind);
+    ids.commit();
+    return id;
+  }
+
+  Schedule& add_schedule(CallbackId id) {
+    std::unique_ptr<Schedules>& schedules = chunks_[id.index / chunk_size].schedules;
+    if (!schedules) schedules = std::make_unique<Schedules>();
+    entries_[id.index].has_schedule = true;
+    return schedule(id.index) = {};
+  }
 
   /// Ends a live id. If its callback is running, that is destroyed when it returns.
-  void remove(CallbackId id) noexcept;
-  /// Ends a live id, and calls its callback.
-  void run(CallbackId id);
-  /// Calls the callback of a live id, and keeps it.
-  void call(CallbackId id);
-  /// Says whether that changed anything.
-  bool set_referenced(CallbackId id, bool referenced) noexcept;
+  void remove(CallbackId id) noexcept {
+    end(id);
+    if (id.index == calling_) return;
+    if (entries_[id.index].needs_destroying) task(id).destroy();
+    vacate(id.index);
+  }
 
-  [[nodiscard]] bool live(CallbackId id) const noexcept {
+  /// Ends a live id, and calls its callback.
+  void run(CallbackId id) {
+    end(id);
+    const OnExit finish([&] { vacate(id.index); });
+    task(id).run();
+  }
+
+  /// Calls the callback of a live id, and keeps it.
+  void call(CallbackId id) {
+    Task& task = this->task(id);
+    calling_ = id.index;
+    const OnExit finish([&] {
+      calling_ = no_index;
+      if (live(id)) return;
+      task.destroy();
+      vacate(id.index);
+    });
+    task.call();
+  }
+
+  /// Says whether that changed anything.
+  bool set_referenced(CallbackId id, bool referenced) noexcept {
+    if (!live(id) || entries_[id.index].referenced == referenced) return false;
+    entries_[id.index].referenced = referenced;
+    alive_ += referenced ? 1 : -1;
+    return true;
+  }
+
+  bool live(CallbackId id) const noexcept {
     return id.index < entries_.size() && entries_[id.index].generation == (id.generation | 1);
   }
-  [[nodiscard]] CallbackId id_of(std::uint32_t index) const noexcept {
+  CallbackId id_of(std::uint32_t index) const noexcept {
     return {index, entries_[index].generation};
   }
-  [[nodiscard]] Kind kind(CallbackId id) const noexcept { return entries_[id.index].kind; }
-  [[nodiscard]] bool referenced(CallbackId id) const noexcept {
-    return entries_[id.index].referenced;
-  }
-  [[nodiscard]] bool has_schedule(CallbackId id) const noexcept {
-    return entries_[id.index].has_schedule;
-  }
+  Kind kind(CallbackId id) const noexcept { return entries_[id.index].kind; }
+  bool referenced(CallbackId id) const noexcept { return entries_[id.index].referenced; }
+  bool has_schedule(CallbackId id) const noexcept { return entries_[id.index].has_schedule; }
   /// How many JavaScript timers deep this one was set.
   std::uint8_t& nesting(CallbackId id) noexcept { return entries_[id.index].nesting; }
-  [[nodiscard]] Task& task(CallbackId id) const noexcept {
+  Task& task(CallbackId id) const noexcept {
     return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
   }
-  [[nodiscard]] Schedule& schedule(std::uint32_t index) const noexcept {
+  Schedule& schedule(std::uint32_t index) const noexcept {
     return (*chunks_[index / chunk_size].schedules)[index % chunk_size];
   }
 
@@ -133,9 +187,22 @@ class CallbackTable {
     }
   }
 
-  [[nodiscard]] bool has_surplus() const noexcept { return empty_chunks_ > kept_chunks; }
+  bool has_surplus() const noexcept { return empty_chunks_ > kept_chunks; }
   /// Frees what a burst left behind.
-  void trim() noexcept;
+  void trim() noexcept {
+    if (!has_surplus()) return;
+    // The lowest chunks are kept, and used first.
+    std::ranges::sort(open_chunks_, std::greater<>());
+    for (auto number = open_chunks_.begin(); has_surplus(); ++number) {
+      Chunk& chunk = chunks_[*number];
+      if (!chunk.tasks || chunk.used != 0) continue;
+      release_pages(chunk.tasks.get(), sizeof(Tasks));
+      chunk.tasks.reset();
+      if (chunk.schedules) release_pages(chunk.schedules.get(), sizeof(Schedules));
+      chunk.schedules.reset();
+      --empty_chunks_;
+    }
+  }
 
  private:
   struct Entry {
@@ -165,10 +232,42 @@ class CallbackTable {
     std::uint32_t used = 0;
   };
 
-  std::uint32_t occupy();
-  void grow();
-  void end(CallbackId id) noexcept;
-  void vacate(std::uint32_t index) noexcept;
+  std::uint32_t occupy() {
+    if (open_chunks_.empty()) grow();
+    const std::uint32_t number = open_chunks_.back();
+    Chunk& chunk = chunks_[number];
+    if (!chunk.tasks) {
+      chunk.tasks = std::make_unique_for_overwrite<Tasks>();
+    } else if (chunk.used == 0) {
+      --empty_chunks_;
+    }
+    std::uint32_t word = 0;
+    while (~chunk.occupied[word] == 0) ++word;
+    const auto bit = static_cast<std::uint32_t>(std::countr_one(chunk.occupied[word]));
+    chunk.occupied[word] |= std::uint64_t{1} << bit;
+    if (++chunk.used == chunk_size) open_chunks_.pop_back();
+    return number * chunk_size + word * 64 + bit;
+  }
+
+  [[gnu::noinline]] void grow() {
+    const std::size_t count = chunks_.size() + 1;
+    open_chunks_.reserve(std::bit_ceil(count));
+    entries_.resize(count * chunk_size, {first_generation_});
+    chunks_.emplace_back();
+    open_chunks_.push_back(static_cast<std::uint32_t>(count - 1));
+  }
+
+  void end(CallbackId id) noexcept {
+    ++entries_[id.index].generation;
+    if (referenced(id)) --alive_;
+  }
+
+  void vacate(std::uint32_t index) noexcept {
+    Chunk& chunk = chunks_[index / chunk_size];
+    if (chunk.used == chunk_size) open_chunks_.push_back(index / chunk_size);
+    chunk.occupied[index % chunk_size / 64] &= ~(std::uint64_t{1} << index % 64);
+    if (--chunk.used == 0) ++empty_chunks_;
+  }
 
   AliveCount& alive_;
   std::vector<Entry> entries_;

@@ -20,11 +20,11 @@ class HostedWaiting final : public Waiting, WaitingHost {
   HostedWaiting& operator=(const HostedWaiting&) = delete;
   ~HostedWaiting() override { end_host_wait(); }
 
-  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  int descriptor() const noexcept { return descriptor_; }
 
   bool wait(const Slice& slice) override { return within_run_.wait(slice); }
-  [[nodiscard]] NextStep next_step() const noexcept override { return within_run_.next_step(); }
-  [[nodiscard]] bool counts_turns() const noexcept override { return within_run_.counts_turns(); }
+  NextStep next_step() const noexcept override { return within_run_.next_step(); }
+  bool counts_turns() const noexcept override { return within_run_.counts_turns(); }
   void on_turn_end(const Slice& slice) override { within_run_.on_turn_end(slice); }
 
   void on_run_begin() override {

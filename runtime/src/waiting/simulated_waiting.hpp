@@ -2,7 +2,9 @@
 // the next deadline. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <stdexcept>
 
 #include "core/waiting.hpp"
 #include "waiting/sleeper.hpp"
@@ -14,10 +16,55 @@ class SimulatedWaiting final : public Waiting {
   SimulatedWaiting(Core& core, Watchers& watchers, Sequencer& sequencer, Sleeper& sleeper) noexcept
       : core_(core), watchers_(watchers), sequencer_(sequencer), sleeper_(sleeper) {}
 
-  bool wait(const Slice& slice) override;
-  [[nodiscard]] NextStep next_step() const noexcept override;
-  [[nodiscard]] bool counts_turns() const noexcept override { return true; }
-  void on_turn_end(const Slice& slice) override;
+  bool wait(const Slice& slice) override {
+    if (sequencer_.queue_next() || watchers_.poll()) return true;
+    if (slice.real_end != never && std::chrono::steady_clock::now() >= slice.real_end) return false;
+
+    const TimePoint deadline = std::min(core_.agenda.wake_time(), slice.end);
+    const bool may_block = slice.when_idle == WhenIdle::wait;
+    const bool jumps = !sequencer_.any_out() && deadline != never && (may_block || slice.one_turn);
+    const bool delivered = deliver_reports_or(core_.dispatcher, Activity::asleep, [&] {
+      if (jumps) {
+        core_.clock.jump_to(deadline == Timers::end_of_time ? never : deadline);
+      } else if (may_block) {
+        sleeper_.sleep_until(std::min(sequencer_.next_look(), slice.real_end));
+      } else {
+        sleeper_.skip_sleep();
+      }
+    });
+    return delivered || jumps || may_block;
+  }
+
+  NextStep next_step() const noexcept override {
+    if (core_.agenda.has_ready_work() || core_.mailbox->completions.backlog() != 0 ||
+        sequencer_.has_next())
+      return {};
+    const TimePoint wake_time = core_.agenda.wake_time();
+    const bool can_jump = !sequencer_.any_out() && wake_time != never;
+    return {wake_time, can_jump ? TimePoint() : never};
+  }
+
+  bool counts_turns() const noexcept override { return true; }
+  void on_turn_end(const Slice& slice) override {
+    // A loop that is never idle must still see its jobs end.
+    constexpr std::uint64_t turns_for_each_job = 1024;
+    if (sequencer_.any_out() && ++turns_with_jobs_out_ % turns_for_each_job == 0)
+      sequencer_.wait_for_next();
+
+    constexpr std::uint64_t most_turns = 1'000'000;
+    const bool time_is_awaited = core_.agenda.next_deadline() != never || slice.end != never;
+    if (core_.clock.now() != instant_ || !time_is_awaited) {
+      instant_ = core_.clock.now();
+      turns_at_instant_ = 0;
+    } else if ((core_.agenda.ready() & bit_of(Source::timer)) == 0 &&
+               ++turns_at_instant_ == most_turns) {
+      turns_at_instant_ = 0;
+      throw std::runtime_error(
+          "tickloop: simulated time cannot reach the next timer: a million turns ran at one "
+          "instant, the last scheduled at " +
+          to_string(core_.replay.last_site) + "; call loop.advance() for the time that they take");
+    }
+  }
 
  private:
   Core& core_;

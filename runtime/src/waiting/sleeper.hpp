@@ -1,7 +1,11 @@
 // Blocks the loop's thread in real time, in the way that `Wait` asks for. Loop thread only.
 #pragma once
 
+#include <algorithm>
+#include <stdexcept>
+
 #include "base/spinning.hpp"
+#include "core/inventory.hpp"
 #include "core/memory_trimmer.hpp"
 #include "sources/work_sources.hpp"
 
@@ -9,21 +13,98 @@ namespace tickloop::detail {
 
 class Sleeper {
  public:
-  Sleeper(Core& core, WorkSources& sources, MemoryTrimmer& trimmer, Wait mode) noexcept;
+  Sleeper(Core& core, WorkSources& sources, MemoryTrimmer& trimmer, Wait mode) noexcept
+      : core_(core),
+        sources_(sources),
+        trimmer_(trimmer),
+        mailbox_(*core.mailbox),
+        mode_(mode),
+        spinner_(mode != Wait::sleep) {}
 
   /// Returns when a task has arrived, at `deadline`, or once nothing keeps the loop alive. May
   /// return early. Throws `std::runtime_error` if it would never return.
-  void sleep_until(TimePoint deadline);
+  void sleep_until(TimePoint deadline) {
+    had_senders_ = mailbox_.has_senders();
+    if (deadline == never && nothing_can_wake()) {
+      throw std::runtime_error("tickloop: everything waits, and nothing can wake it" +
+                               describe("; keeping the loop alive:", keeping_alive(core_)) +
+                               describe("\nwaiting:", waiters_of(core_)));
+    }
+    const TimePoint trim_time = trimmer_.when_idle();
+    const TimePoint now = deadline != never ? SteadyClock::now() : TimePoint();
+    const Duration margin =
+        mode_ == Wait::precise && deadline != never ? 100us + 2 * wake_latency_ : 0us;
+    if (mode_ == Wait::spin || deadline <= now + margin) {
+      spin_until(std::min(deadline, trim_time));
+    } else {
+      spin_then_block(deadline - margin, now, trim_time);
+    }
+    take_signals();
+  }
+
   /// In place of that, for a run that must not block.
-  void skip_sleep();
+  void skip_sleep() {
+    take_signals();
+    trimmer_.when_idle();
+  }
 
  private:
-  [[nodiscard]] bool nothing_can_wake() const noexcept;
-  bool should_wake();
-  void take_signals();
-  void spin_until(TimePoint deadline);
-  void spin_then_block(TimePoint deadline, TimePoint now, TimePoint trim_time);
-  void block_until(TimePoint latest);
+  using SteadyClock = std::chrono::steady_clock;
+
+  /// For a nearer deadline, waking the pool's timer lane too would double the cost.
+  static constexpr Duration shortest_alarm = 2ms;
+  /// How long the loop gives that lane before it wakes by itself.
+  static constexpr Duration alarm_grace = 1ms;
+
+  // What keeps the loop alive then is a listener or a stream of a simulated network.
+  bool nothing_can_wake() const noexcept {
+    return core_.resources.referenced != 0 && core_.resources.expecting_outside_events == 0 &&
+           !(had_senders_ && !mailbox_.posts.closed()) && core_.agenda.ready() == 0;
+  }
+
+  bool should_wake() {
+    return mailbox_.completions.has_task() || mailbox_.posts.has_task() ||
+           mailbox_.signals.has_task() || !core_.agenda.alive() ||
+           (had_senders_ && !mailbox_.has_senders());
+  }
+
+  void take_signals() {
+    while (mailbox_.signals.has_task()) mailbox_.signals.take().run();
+  }
+
+  void spin_until(TimePoint deadline) {
+    while (!should_wake() && !sources_.watchers.poll() &&
+           (deadline == never || SteadyClock::now() < deadline))
+      relax();
+  }
+
+  void spin_then_block(TimePoint deadline, TimePoint now, TimePoint trim_time) {
+    const auto found_work = [this] { return should_wake() || sources_.watchers.poll(); };
+    if (deadline > now + 50us && spinner_.spin(found_work)) return;
+    const bool has_alarm = deadline != never && deadline >= now + shortest_alarm &&
+                           !sources_.alarms.empty() && sources_.alarms.front().set(deadline, now);
+    block_until(std::min(has_alarm ? later(deadline, alarm_grace) : deadline, trim_time));
+    if (deadline == never || mode_ != Wait::precise) return;
+    // Three steps down for each one up settle on the lower quartile.
+    if (const Duration late = SteadyClock::now() - deadline; late >= 0us)
+      wake_latency_ =
+          std::clamp<Duration>(wake_latency_ + (late > wake_latency_ ? 1us : -3us), 2us, 100us);
+  }
+
+  void block_until(TimePoint latest) {
+    if (!sources_.watchers.any()) {
+      mailbox_.parker.park([this] { return should_wake(); },
+                           [&] { return mailbox_.sleep_limit(latest); });
+      return;
+    }
+    Epoll& epoll = sources_.watchers.epoll;
+    epoll.begin_wait();
+    const OnExit end([&] { epoll.end_wait(); });
+    if (should_wake()) return;
+    // To leave an earlier deadline in place saves a system call for each wait.
+    epoll.set_deadline(std::min(mailbox_.sleep_limit(latest), epoll.deadline()));
+    sources_.watchers.block();
+  }
 
   Core& core_;
   WorkSources& sources_;
@@ -32,7 +113,7 @@ class Sleeper {
   Wait mode_;
   Spinner spinner_;
   /// Three in four wake-ups for a deadline take longer than this.
-  Duration wake_latency_ = std::chrono::microseconds(10);
+  Duration wake_latency_ = 10us;
   bool had_senders_ = false;
 };
 

@@ -23,7 +23,7 @@ class SteadyWaiting final : public Waiting {
     return true;
   }
 
-  [[nodiscard]] NextStep next_step() const noexcept override {
+  NextStep next_step() const noexcept override {
     const TimePoint time = core_.agenda.has_ready_work() ? TimePoint() : core_.agenda.wake_time();
     return {time, time};
   }

@@ -1,11 +1,26 @@
-// The values that go with frames and idle callbacks.
+// The values that go with timers, frames and idle callbacks.
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "tickloop/time.hpp"
 
 namespace tickloop {
+
+/// Names a timer or another callback that can be cleared. An id that is stale, or made by
+/// default, names nothing.
+struct CallbackId {
+  std::uint32_t index = std::numeric_limits<std::uint32_t>::max();
+  std::uint32_t generation = 0;
+
+  friend bool operator==(CallbackId, CallbackId) = default;
+};
+
+using TimerId = CallbackId;
+
+/// What `Loop::every` does about the periods that passed during a stall.
+enum class Missed : std::uint8_t { skip, catch_up };
 
 struct FrameCounts {
   std::uint64_t rendered = 0;
