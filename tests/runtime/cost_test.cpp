@@ -74,6 +74,15 @@ TEST_F(Cost, MemoryGoesBackAfterABurst) {
   EXPECT_LT(counters::live_bytes() - before, peak / 20);
 }
 
+TEST_F(Cost, AnIdStaysStaleWhenItsTableHasShrunkAndGrownAgain) {
+  std::vector<tl::TimerId> ids(100'000);
+  for (tl::TimerId& id : ids) id = loop.after(1h, [] {});
+  for (const tl::TimerId id : ids) loop.clear(id);
+  loop.run();
+  for (std::size_t count = 0; count < ids.size(); ++count) loop.after(1h, [] {});
+  EXPECT_TRUE(std::ranges::none_of(ids, [&](tl::TimerId id) { return loop.clear(id); }));
+}
+
 TEST(ClockReads, APlainTaskCostsNone) {
   for (const tl::Profile profile : all_profiles) {
     tl::Loop loop({.profile = profile});

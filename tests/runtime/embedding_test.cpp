@@ -259,4 +259,17 @@ TEST(Descriptor, IsNotReadableForWhatIsUnreferenced) {
   EXPECT_EQ(loop.next_deadline(), std::nullopt);
 }
 
+TEST(Hosting, APrepareHookThatTheHostAddsMakesTheDescriptorReadable) {
+  for (const tl::Profile profile : all_profiles) {
+    tl::Loop loop({.profile = profile});
+    pollfd watched{loop.descriptor(), POLLIN, 0};
+    int calls = 0;
+    loop.on_prepare([&] { ++calls; });
+    EXPECT_EQ(poll(&watched, 1, 0), 1);
+    loop.run_for(1min, tl::WhenIdle::leave);
+    EXPECT_EQ(calls, 1);
+    EXPECT_EQ(poll(&watched, 1, 0), 0);
+  }
+}
+
 }  // namespace

@@ -228,4 +228,16 @@ TEST(Turns, APhaseCapLeavesTheRestForTheNextTurn) {
   }
 }
 
+TEST(Rotation, KeepsItsPlaceWhileABackgroundTaskRuns) {
+  tl::Loop loop(simulated(tl::Profile::browser));
+  Trace trace;
+  const auto background = [&] {
+    loop.post_input(trace("input"));
+    loop.post(trace("posted"));
+  };
+  loop.post_input([&] { loop.post(background, tl::Priority::background); });
+  loop.run();
+  EXPECT_EQ(trace.take(), "posted input");
+}
+
 }  // namespace

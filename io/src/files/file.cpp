@@ -73,7 +73,7 @@ class ReadRange final : public FileJob<std::string> {
   }
 
   void settle(const std::exception_ptr& reason) override {
-    if (sequential_ && offset_ && !reason && result_is_seen())
+    if (sequential_ && offset_ && !reason && result_has_consumer())
       file_->position = *offset_ + result_->size();
     FileJob::settle(reason);
   }

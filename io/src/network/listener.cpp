@@ -6,8 +6,8 @@ namespace tickloop {
 namespace detail {
 
 class ListenerCore final : public LoopResource,
-                           PollableOwner,
-                           Readable,
+                           ReadinessListener,
+                           ReadOwner,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)

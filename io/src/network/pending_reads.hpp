@@ -13,7 +13,7 @@
 namespace tickloop::detail {
 
 /// What the reads wait on.
-class Readable {
+class ReadOwner {
  public:
   /// As "read from host:80".
   virtual std::string describe_reading() const = 0;
@@ -21,7 +21,7 @@ class Readable {
   virtual void on_read_withdrawn() noexcept {}
 
  protected:
-  ~Readable() = default;
+  ~ReadOwner() = default;
 };
 
 template <class T>
@@ -29,7 +29,7 @@ class PendingReads {
  public:
   class Read;
 
-  explicit PendingReads(Readable& source) noexcept : source_(source) {}
+  explicit PendingReads(ReadOwner& source) noexcept : source_(source) {}
   ~PendingReads() { cancel_all(); }
 
   /// `stop` has not been requested.
@@ -45,10 +45,10 @@ class PendingReads {
       Read& read = *queue_.front().read;
       if (read.stop_requested()) {
         read.cancel();
-      } else if (read.seen()) {
+      } else if (read.has_consumer()) {
         return &read;
       } else {
-        read.withdraw_unseen();
+        read.withdraw_unwanted();
       }
     }
     return nullptr;
@@ -65,7 +65,7 @@ class PendingReads {
     Read* read;
   };
 
-  Readable& source_;
+  ReadOwner& source_;
   List<Place> queue_;
 };
 
@@ -73,7 +73,7 @@ class PendingReads {
 template <class T>
 class PendingReads<T>::Read final : public StateOf<T>, CancellableWait {
  public:
-  Read(Readable& source, std::size_t limit, const std::stop_token& stop, Site site) noexcept
+  Read(ReadOwner& source, std::size_t limit, const std::stop_token& stop, Site site) noexcept
       : most(limit), source_(source) {
     place_.read = this;
     this->add_producer();
@@ -114,21 +114,21 @@ class PendingReads<T>::Read final : public StateOf<T>, CancellableWait {
   }
 
   void cancel() noexcept override {
-    Readable& source = source_;
+    ReadOwner& source = source_;
     fail(cancellation());
     source.on_read_withdrawn();
   }
 
-  void withdraw_unseen() noexcept {
+  void withdraw_unwanted() noexcept {
     const DestroyingWork unwanted;
     cancel();
   }
 
   void on_last_handle_gone() noexcept override {
-    if (this->is_on_its_thread()) withdraw_unseen();
+    if (this->is_on_its_thread()) withdraw_unwanted();
   }
 
-  Readable& source_;
+  ReadOwner& source_;
   Place place_;
 };
 

@@ -18,18 +18,18 @@ struct Transfer {
   int error = 0;
 };
 
-class PollableOwner {
+class ReadinessListener {
  public:
   /// Called in an I/O task. It may destroy the socket, and the owner too.
   virtual void on_ready() = 0;
 
  protected:
-  ~PollableOwner() = default;
+  ~ReadinessListener() = default;
 };
 
-class Pollable {
+class ReadinessSource {
  public:
-  virtual ~Pollable() = default;
+  virtual ~ReadinessSource() = default;
 
   /// False only if reading or accepting would give EAGAIN.
   virtual bool may_have_input() const noexcept = 0;
@@ -40,12 +40,12 @@ class Pollable {
   void notify() const {
     if (owner != nullptr) owner->on_ready();
   }
-  PollableOwner* owner = nullptr;
+  ReadinessListener* owner = nullptr;
   Address address;
 };
 
 /// Its address is the peer's. Destroying it closes the connection in good order.
-class Socket : public Pollable {
+class Socket : public ReadinessSource {
  public:
   /// No bytes and no error is the end of the stream.
   virtual Transfer receive(std::span<char> room) = 0;
@@ -65,7 +65,7 @@ class Socket : public Pollable {
   virtual bool inherited() const noexcept { return false; }
 };
 
-class Acceptor : public Pollable {
+class Acceptor : public ReadinessSource {
  public:
   /// Gives an error number, or 0 and a socket.
   virtual int accept(std::unique_ptr<Socket>& accepted) = 0;

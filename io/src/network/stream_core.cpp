@@ -31,8 +31,8 @@ Promise<std::string> StreamCore::read(std::size_t most, const std::stop_token& s
   if (closing_) return fail_later<std::string>(failure(EBADF, "read from"), site);
   reads_.next();  // Clears away those that were given up on.
   // Never served within this call: a busy peer could then keep a checkpoint going for ever.
-  note_wait(site);
-  if (may_have_input()) schedule();
+  record_site(site);
+  if (may_have_input()) queue_on_ready();
   Promise<std::string> result = reads_.add(most, stop, site);
   set_referenced(true);
   return result;
@@ -43,14 +43,14 @@ Promise<void> StreamCore::write(std::string bytes, bool ends, const std::stop_to
   if (stop.stop_requested()) return cancelled_at_once<void>([this] { return describe_writing(); });
   if (closing_ || (writes_.ended() && !ends))
     return fail_later<void>(failure(closing_ ? EBADF : EPIPE, "write to"), site);
-  note_wait(site);
+  record_site(site);
   const bool is_first = !writes_.any_unsent();
   Promise<void> result = writes_.add(std::move(bytes), ends);
   if (is_first) {
     writes_.flush(*socket_, broken_);
     if (const int error = writes_.take_back_failure(); error != 0)
       return fail_later<void>(failure(error, "write to"), site);
-    if (writes_.any_over()) schedule();
+    if (writes_.any_over()) queue_on_ready();
   }
   writes_.cancel_latest_on(stop, site);
   set_referenced(true);
@@ -63,7 +63,7 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   if (!socket_ || sent_end_) return Promise<void>::resolve();
   Deferred<void> result = with_resolvers();
   closers_.push_back(std::move(result.resolver));
-  note_wait(site);
+  record_site(site);
   release();
   cancel_on(stop, result.promise, what, [] {}, site);
   return std::move(result.promise);
@@ -73,7 +73,7 @@ void StreamCore::release() noexcept {
   if (std::exchange(closing_, true)) return;
   self_ = shared_from_this();
   reads_.cancel_all();
-  update();
+  after_change();
 }
 
 void StreamCore::reset() noexcept {
@@ -81,33 +81,34 @@ void StreamCore::reset() noexcept {
   shut(ECANCELED);
 }
 
-void StreamCore::note_wait(Site site) {
+void StreamCore::record_site(Site site) {
   set_site(site);
   socket_->set_site(site);
 }
 
-void StreamCore::schedule() {
-  if (scheduled_) return;
+void StreamCore::queue_on_ready() {
+  if (on_ready_queued_) return;
   auto task = [self = shared_from_this()] {
-    self->scheduled_ = false;
+    self->on_ready_queued_ = false;
     self->on_ready();
   };
   enqueue(Source::io, TaskInit(std::move(task)), site());
-  scheduled_ = true;
+  on_ready_queued_ = true;
 }
 
 bool StreamCore::may_have_input() const noexcept {
   return broken_ != 0 || socket_->may_have_input();
 }
 
-// A read is served in a task of its own. In the checkpoint before it, a race that something else
-// has won gives the read up, so that it takes nothing.
+// A read is served in a task of its own, so that one which has lost a `race` is withdrawn, in the
+// checkpoint before, and takes no bytes.
 [[gnu::flatten]] void StreamCore::on_ready() {
   if (!socket_) return;
   writes_.flush(*socket_, broken_);
-  if (!writes_.settle() && may_have_input()) serve_read();
-  if (!reads_.empty() && may_have_input()) schedule();
-  update();
+  const bool settled_a_write = writes_.settle();
+  if (!settled_a_write && may_have_input()) serve_read();
+  if (!reads_.empty() && may_have_input()) queue_on_ready();
+  after_change();
 }
 
 void StreamCore::serve_read() {
@@ -133,7 +134,7 @@ void StreamCore::serve_read() {
   }
 }
 
-void StreamCore::update() noexcept {
+void StreamCore::after_change() noexcept {
   if (!closing_) [[likely]] {
     set_referenced(!reads_.empty() || writes_.any_awaited());
     return;
@@ -166,7 +167,7 @@ TimePoint StreamCore::peers_time() const noexcept {
   }
   if (verdict == done && writes_.empty()) return shut(0);
   set_referenced(verdict != delivered || !writes_.empty());
-  if (lingering_->more_input()) schedule();
+  if (lingering_->more_input()) queue_on_ready();
   if (linger_timer_ == TimerId{}) look_again_later();
 }
 

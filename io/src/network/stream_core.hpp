@@ -15,8 +15,8 @@
 namespace tickloop::detail {
 
 class StreamCore final : public LoopResource,
-                         PollableOwner,
-                         Readable,
+                         ReadinessListener,
+                         ReadOwner,
                          WriteQueue::Writer,
                          public std::enable_shared_from_this<StreamCore> {
  public:
@@ -41,16 +41,16 @@ class StreamCore final : public LoopResource,
   std::string describe_reading() const override { return describe("read from"); }
   std::string describe_writing() const override { return describe("write to"); }
   std::exception_ptr failure(int error, const char* operation) const noexcept;
-  void note_wait(Site site);
-  void schedule();
+  void record_site(Site site);
+  void queue_on_ready();
 
   void on_ready() override;
-  void on_read_withdrawn() noexcept override { update(); }
-  void on_write_cancelled() noexcept override { update(); }
+  void on_read_withdrawn() noexcept override { after_change(); }
+  void on_write_cancelled() noexcept override { after_change(); }
   bool may_have_input() const noexcept;
   void serve_read();
   /// Follows every change, and may destroy this.
-  void update() noexcept;
+  void after_change() noexcept;
 
   TimePoint peers_time() const noexcept;
   void linger();
@@ -65,7 +65,7 @@ class StreamCore final : public LoopResource,
   /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
   int broken_ = 0;
   bool closing_ = false;
-  bool scheduled_ = false;
+  bool on_ready_queued_ = false;
   Address peer_;
 
   std::vector<Resolver<void>> closers_;

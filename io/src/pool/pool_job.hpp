@@ -122,7 +122,7 @@ class PoolJobOf : public PoolJob {
 
  protected:
   void release() noexcept override { result_.reset(); }
-  bool result_is_seen() const { return Access::state(resolver_).seen(); }
+  bool result_has_consumer() const { return Access::state(resolver_).has_consumer(); }
 
   void settle(const std::exception_ptr& reason) override {
     const Resolver<T> resolver = std::move(resolver_);

@@ -53,7 +53,7 @@ class Connector final : public LoopResource, CancellableWait {
   void on_loop_destroyed() noexcept override { cancel(); }
 
  private:
-  struct Dialling final : PollableOwner {
+  struct Dialling final : ReadinessListener {
     void on_ready() override { connector->on_ready(*this); }
 
     Connector* connector = nullptr;

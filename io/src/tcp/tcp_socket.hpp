@@ -11,9 +11,9 @@ namespace tickloop::detail {
 
 /// Edge-triggered, so a socket is registered once and costs no call to epoll after that.
 template <class Interface>
-class Polled : public Interface, public Watcher {
+class EpollSocket : public Interface, public Watcher {
  public:
-  Polled(Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
+  EpollSocket(Descriptor socket, Address place, Site site) : socket_(std::move(socket)) {
     this->address = std::move(place);
     start_watching(socket_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
                    false);
@@ -40,9 +40,9 @@ class Polled : public Interface, public Watcher {
   }
 };
 
-class TcpSocket final : public Polled<Socket> {
+class TcpSocket final : public EpollSocket<Socket> {
  public:
-  using Polled::Polled;
+  using EpollSocket::EpollSocket;
 
   /// How a connect has ended: 0, or an error number.
   int pending_error() const noexcept;
@@ -63,9 +63,9 @@ class TcpSocket final : public Polled<Socket> {
   bool ended_ = false;
 };
 
-class TcpAcceptor final : public Polled<Acceptor> {
+class TcpAcceptor final : public EpollSocket<Acceptor> {
  public:
-  using Polled::Polled;
+  using EpollSocket::EpollSocket;
 
   int accept(std::unique_ptr<Socket>& accepted) override;
 };

@@ -22,13 +22,13 @@ class Dispatcher {
   /// Calls `callback`. The turn decides when its checkpoint comes.
   template <class F>
   [[gnu::always_inline]] void run(const CallbackInfo& info, const F& callback) {
-    if (is_followed()) announce(info);
+    if (is_traced()) trace(info);
     call(info.source, callback);
   }
 
   /// The same for the next task of a source that has one.
   [[gnu::always_inline]] void run_task(Source from) {
-    Task& task = is_followed() ? take_and_announce(from) : queues_.take(from);
+    Task& task = is_traced() ? take_and_trace(from) : queues_.take(from);
     call(from, [&task] { task.run(); });
   }
 
@@ -58,7 +58,7 @@ class Dispatcher {
   bool running = false;
 
  private:
-  bool is_followed() const noexcept { return agenda_.observer != nullptr || replay_ != nullptr; }
+  bool is_traced() const noexcept { return agenda_.observer != nullptr || replay_ != nullptr; }
 
   template <class F>
   [[gnu::always_inline]] void call(Source from, const F& callback) {
@@ -72,14 +72,14 @@ class Dispatcher {
     }
   }
 
-  [[gnu::noinline, gnu::cold]] Task& take_and_announce(Source from) noexcept {
+  [[gnu::noinline, gnu::cold]] Task& take_and_trace(Source from) noexcept {
     const std::int32_t thread = queues_.next_thread(from);
     Task& task = queues_.take(from);
-    announce({from, task.site, task.stamp, never, thread});
+    trace({from, task.site, task.stamp, never, thread});
     return task;
   }
 
-  [[gnu::noinline]] void announce(const CallbackInfo& info) noexcept {
+  [[gnu::noinline]] void trace(const CallbackInfo& info) noexcept {
     if (agenda_.observer != nullptr) agenda_.observer->on_callback(info);
     if (replay_ == nullptr) return;
     const auto time = static_cast<std::uint64_t>(clock_.now().time_since_epoch().count());

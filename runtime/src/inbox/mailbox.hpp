@@ -22,18 +22,19 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
       : clock(kind),
         posts(*this, capacity),
         completions(*this, unlimited),
-        signals(*this, unlimited) {}
+        wake_ups(*this, unlimited) {}
 
   // Loop thread.
 
   /// Gives what the copies of one `Sender` share. It keeps the loop alive.
   std::shared_ptr<void> add_sender(Site site) {
-    const auto release = [self = shared_from_this()](void* /*none*/) {
+    auto release = [kept = shared_from_this()](void* /*none*/) mutable {
+      const auto self = std::move(kept);  // `senders_` keeps this deleter for longer.
       // Partner: `has_senders`.
       if (self->sender_count_.fetch_sub(1, std::memory_order_release) == 1) self->parker.unpark();
     };
     sender_count_.fetch_add(1, std::memory_order_relaxed);
-    std::shared_ptr<void> lease(nullptr, release);
+    std::shared_ptr<void> lease(nullptr, std::move(release));
     // Those that are gone are swept out whenever the list would have to grow.
     if (senders_.size() == senders_.capacity()) {
       std::erase_if(senders_, [](const auto& sender) { return sender.first.expired(); });
@@ -53,7 +54,7 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
   /// ticket and not again when it publishes, which halves its cost. So a post whose ticket the loop
   /// has seen might not see the loop asleep, and while there is one the loop only naps.
   TimePoint sleep_limit(TimePoint deadline) noexcept {
-    if (posts.backlog() + completions.backlog() + signals.backlog() == 0) {
+    if (posts.backlog() + completions.backlog() + wake_ups.backlog() == 0) {
       nap_ = 0us;
       return deadline;
     }
@@ -68,7 +69,7 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
   Inbox posts;
   Inbox completions;
   /// These only end a wait, and are not callbacks.
-  Inbox signals;
+  Inbox wake_ups;
 
  private:
   alignas(cache_line) Atomic<std::size_t> sender_count_{0};

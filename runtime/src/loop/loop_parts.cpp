@@ -57,7 +57,7 @@ LoopParts::~LoopParts() {
   } while (discard() || !core.resources.all.empty());
   core.mailbox->completions.abandon();
   if (sources.sequencer) sources.sequencer->discard();
-  core.mailbox->signals.abandon();
+  core.mailbox->wake_ups.abandon();
   while (discard()) {
   }
   current_context = nullptr;

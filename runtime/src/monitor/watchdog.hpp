@@ -142,7 +142,7 @@ class Watchdog {
     bool delivered = false;
     while (!undelivered_.empty() && stats_.reporter.deliver_first(undelivered_)) delivered = true;
     // The loop may have found the hook busy, and gone to sleep with reports of its own.
-    if (delivered) post_persistently(stats_.mailbox->signals, [] {}, Site());
+    if (delivered) post_persistently(stats_.mailbox->wake_ups, [] {}, Site());
   }
 
   void write_requested_trace() {

@@ -40,17 +40,17 @@ void PromiseState::handle_rejection() noexcept {
 
 // A combinator, for one, holds a handle but shows the value to nobody unless its own result is
 // seen.
-bool PromiseState::seen_within(int hops) const noexcept {
+bool PromiseState::has_consumer_within(int hops) const noexcept {
   std::uint32_t blind_handles = 0;
   const bool seen_further_on = reactions_.any_of([&](const Microtask& reaction) {
     const PromiseState* next = reaction.passes_value_to();
     blind_handles += next != nullptr ? 1 : 0;
-    return next != nullptr && (hops == 0 || next->seen_within(hops - 1));
+    return next != nullptr && (hops == 0 || next->has_consumer_within(hops - 1));
   });
   return seen_further_on || handles_ > blind_handles;
 }
 
-bool PromiseState::seen() const noexcept { return seen_within(32); }
+bool PromiseState::has_consumer() const noexcept { return has_consumer_within(32); }
 
 void PromiseState::abandon() noexcept {
   if (!is_on_its_thread() && process_is_exiting()) return;

@@ -11,18 +11,18 @@ class BrowserTurn final : public Turn {
   BrowserTurn(Core& core, WorkSources& sources, const RunLimits& limits) noexcept
       : core_(core), sources_(sources), limits_(limits) {}
 
-  bool run() override {
+  Next run() override {
     Core& core = core_;
     do {
       if (core.agenda.next_deadline() != never || sources_.watchers.any()) [[unlikely]]
         check_clock();
       const SourceMask ready = core.agenda.ready();
       if (!(run_frame_callback(ready) || run_task(ready) || run_when_out_of_tasks())) [[unlikely]]
-        return false;
+        return Next::wait;
       core.dispatcher.checkpoint.run();
       core.dispatcher.deliver_reports();
     } while (limits_.may_go_on());
-    return true;
+    return Next::go_on;
   }
 
   void reset() noexcept override {
@@ -49,7 +49,7 @@ class BrowserTurn final : public Turn {
           posted <= std::min(most_posts_before_timers, core_.rules.phase_cap) ? posted : 0;
     }
     sources_.frames.begin_if_due(now);
-    sources_.watchers.poll_now_and_then(now);
+    sources_.watchers.poll_if_due(now);
   }
 
   // Each step runs at most one callback, and says whether a checkpoint is to follow.
@@ -73,9 +73,10 @@ class BrowserTurn final : public Turn {
         return true;
       ready &= ~chosen;  // Its timers were cleared, or a post to it is not complete.
     }
-    later_in_rotation_ = rotating;
     if ((ready & urgent) != 0) return run_urgent();
-    return (ready & background) != 0 && run_task_of(first_row_of(ready & background).source);
+    if ((ready & background) != 0) return run_task_of(first_row_of(ready & background).source);
+    if (!core_.queues.has_task(Source::hook)) later_in_rotation_ = rotating;
+    return false;
   }
 
   [[gnu::noinline]] bool run_when_out_of_tasks() {
@@ -92,7 +93,7 @@ class BrowserTurn final : public Turn {
     return run_task_of(first_row_of(core_.agenda.ready() & urgent).source);
   }
 
-  /// Unrolls into a branch for each source, which a processor predicts. An index it would wait for.
+  /// Unrolls into one predictable branch for each source. Indexing by source would stall the CPU.
   template <SourceMask Untried = rotating>
   [[gnu::always_inline]] bool run_rotating(SourceMask chosen) {
     constexpr SourceMask bit = std::bit_floor(Untried);

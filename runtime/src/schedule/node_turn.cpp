@@ -14,7 +14,7 @@ class NodeTurn final : public Turn {
 
   // Each phase gives true once it is over, and false if the turn must be left. When the turn is
   // taken up again, the phases that were over do nothing.
-  bool run() override {
+  Next run() override {
     do {
       // clang-format off
       const bool completed = timers()
@@ -27,11 +27,11 @@ class NodeTurn final : public Turn {
                           && render()
                           && tasks<NodePhase::close>();
       // clang-format on
-      if (!completed) return !std::exchange(must_wait_, false);
+      if (!completed) return std::exchange(must_wait_, false) ? Next::wait : Next::go_on;
       phase_ = NodePhase::timers;
       first_turn_ = false;
     } while (limits_.may_go_on());
-    return true;
+    return Next::go_on;
   }
 
   void reset() noexcept override {
@@ -86,7 +86,7 @@ class NodeTurn final : public Turn {
       if (must_wait_) return false;
       core_.dispatcher.checkpoint.run();
     }
-    sources_.watchers.poll_unless_fresh();
+    sources_.watchers.poll_if_code_ran();
     phase_ = NodePhase::poll;
     return core_.dispatcher.source != Source::idle || !limits_.must_pause();
   }

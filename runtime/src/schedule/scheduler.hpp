@@ -67,7 +67,7 @@ class Scheduler {
       }
       if (pause) return StopReason::budget_spent;
 
-      const bool must_wait = !turn_->run();
+      const bool must_wait = turn_->run() == Turn::Next::wait;
       if (slice.one_turn && limits_.made_progress() && !limits_.stopping() && agenda.alive())
         return StopReason::budget_spent;
       if (!must_wait) {

@@ -65,10 +65,12 @@ class RunLimits {
 
 class Turn {
  public:
+  enum class Next : std::uint8_t { go_on, wait };
+
   virtual ~Turn() = default;
 
-  /// Runs turns for as long as the limits allow. False if it cannot go on without waiting.
-  virtual bool run() = 0;
+  /// Runs turns for as long as the limits allow.
+  virtual Next run() = 0;
   /// The loop has emptied: the next run starts a new turn.
   virtual void reset() noexcept = 0;
   /// Whether a loop with nothing referenced ends here. Elsewhere its turn goes on.

@@ -13,7 +13,7 @@ void DeadlineSignal::send(TimePoint deadline, TimePoint woke) const noexcept {
                          AlarmTiming{deadline, woke, std::chrono::steady_clock::now(), thread}] {
     if (Observer* observer = current_core->agenda.observer) observer->on_alarm(timing);
   };
-  post_persistently(mailbox_->signals, task, Site());
+  post_persistently(mailbox_->wake_ups, task, Site());
 }
 
 void Alarm::offer_to_loop() noexcept { current_sources->alarms.push_back(*this); }

@@ -18,6 +18,7 @@ class PhaseHooks {
     hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
     hooks_.push_back(core_.callbacks.add(hook, site, kind));
     if (kind == Kind::idle_hook) ++idle_hooks_;
+    core_.promises.request_checkpoint();  // So that a host that waits steps the loop once.
     update_agenda();
     return hooks_.back();
   }
@@ -55,7 +56,6 @@ class PhaseHooks {
 
   void update_agenda() noexcept {
     core_.agenda.set_ready(Source::hook, has_idle_hook() || core_.queues.has_task(Source::hook));
-    core_.promises.tell_host();
   }
 
   Core& core_;

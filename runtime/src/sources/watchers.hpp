@@ -60,12 +60,12 @@ class Watchers {
   /// Says whether there was one.
   bool poll() { return any() && queue_events(false); }
   /// Does nothing if no code has run since the last poll.
-  void poll_unless_fresh() {
+  void poll_if_code_ran() {
     if (any() && polled_at_progress_ != core_.dispatcher.progress()) queue_events(false);
   }
   /// Does nothing if the last poll was a moment ago. A poll costs as much as many tasks.
-  void poll_now_and_then(TimePoint now) {
-    if (any() && now - polled_at_ >= poll_interval_) poll_unless_fresh();
+  void poll_if_due(TimePoint now) {
+    if (any() && now - polled_at_ >= poll_interval_) poll_if_code_ran();
   }
   /// Blocks until `epoll` is readable.
   void block() { queue_events(true); }

@@ -42,7 +42,7 @@ class LoopEnd final : public LoopResource {
     if (promise_.get() == nullptr) return;
     if (outcome != nullptr) {
       outcome->settle(*promise_);
-    } else if (promise_->seen()) {
+    } else if (promise_->has_consumer()) {
       promise_->reject(std::make_exception_ptr(BrokenPromise(site())));
     }
   }

@@ -175,6 +175,7 @@ class CallbackTable {
 
   /// `id` may be stale.
   void prefetch(CallbackId id) const noexcept {
+    if (id.index >= entries_.size()) return;
     prefetch_for_write(&entries_[id.index]);
     if (chunks_[id.index / chunk_size].tasks) prefetch_for_read(&task(id));
   }
@@ -202,6 +203,14 @@ class CallbackTable {
       chunk.schedules.reset();
       --empty_chunks_;
     }
+    while (!chunks_.back().tasks) chunks_.pop_back();
+    std::erase_if(open_chunks_, [this](std::uint32_t number) { return number >= chunks_.size(); });
+    // If the table grows again, its ids must not repeat those of the entries that go now.
+    for (; entries_.size() > chunks_.size() * chunk_size; entries_.pop_back()) {
+      if (static_cast<std::int32_t>(entries_.back().generation - first_generation_) > 0)
+        first_generation_ = entries_.back().generation;
+    }
+    entries_.shrink_to_fit();
   }
 
  private:

@@ -22,17 +22,17 @@ class SimulatedWaiting final : public Waiting {
 
     const TimePoint deadline = std::min(core_.agenda.wake_time(), slice.end);
     const bool may_block = slice.when_idle == WhenIdle::wait;
-    const bool jumps = !sequencer_.any_out() && deadline != never && (may_block || slice.one_turn);
-    const bool delivered = deliver_reports_or(core_.dispatcher, Activity::asleep, [&] {
-      if (jumps) {
-        core_.clock.jump_to(deadline == Timers::end_of_time ? never : deadline);
-      } else if (may_block) {
-        sleeper_.sleep_until(std::min(sequencer_.next_look(), slice.real_end));
-      } else {
-        sleeper_.skip_sleep();
-      }
-    });
-    return delivered || jumps || may_block;
+    if (!sleeper_.begin(Activity::asleep)) return true;
+    if (!sequencer_.any_out() && deadline != never && (may_block || slice.one_turn)) {
+      core_.clock.jump_to(deadline == Timers::end_of_time ? never : deadline);
+      core_.dispatcher.set_activity(Activity::housekeeping);
+    } else if (may_block) {
+      sleeper_.sleep_until(std::min(sequencer_.next_look(), slice.real_end));
+    } else {
+      sleeper_.skip_sleep();
+      return false;
+    }
+    return true;
   }
 
   NextStep next_step() const noexcept override {

@@ -21,9 +21,17 @@ class Sleeper {
         mode_(mode),
         spinner_(mode != Wait::sleep) {}
 
+  /// Tells the observer that the loop is about to do `activity`, which may complete a report of the
+  /// last task. If so, delivers that and gives false, since its hook may have made work.
+  bool begin(Activity activity) {
+    core_.dispatcher.set_activity(activity);
+    return !core_.dispatcher.deliver_reports();
+  }
+
   /// Returns when a task has arrived, at `deadline`, or once nothing keeps the loop alive. May
   /// return early. Throws `std::runtime_error` if it would never return.
   void sleep_until(TimePoint deadline) {
+    const OnExit wake([this] { core_.dispatcher.set_activity(Activity::housekeeping); });
     had_senders_ = mailbox_.has_senders();
     if (deadline == never && nothing_can_wake()) {
       throw std::runtime_error("tickloop: everything waits, and nothing can wake it" +
@@ -39,12 +47,12 @@ class Sleeper {
     } else {
       spin_then_block(deadline - margin, now, trim_time);
     }
-    take_signals();
+    take_wake_ups();
   }
 
   /// In place of that, for a run that must not block.
   void skip_sleep() {
-    take_signals();
+    take_wake_ups();
     trimmer_.when_idle();
   }
 
@@ -64,12 +72,12 @@ class Sleeper {
 
   bool should_wake() {
     return mailbox_.completions.has_task() || mailbox_.posts.has_task() ||
-           mailbox_.signals.has_task() || !core_.agenda.alive() ||
+           mailbox_.wake_ups.has_task() || !core_.agenda.alive() ||
            (had_senders_ && !mailbox_.has_senders());
   }
 
-  void take_signals() {
-    while (mailbox_.signals.has_task()) mailbox_.signals.take().run();
+  void take_wake_ups() {
+    while (mailbox_.wake_ups.has_task()) mailbox_.wake_ups.take().run();
   }
 
   void spin_until(TimePoint deadline) {
@@ -116,16 +124,5 @@ class Sleeper {
   Duration wake_latency_ = 10us;
   bool had_senders_ = false;
 };
-
-/// Does `action` while the observer sees `activity`, unless the observer first has reports to
-/// deliver. Says whether it had.
-template <class F>
-bool deliver_reports_or(Dispatcher& dispatcher, Activity activity, const F& action) {
-  dispatcher.set_activity(activity);
-  const OnExit resume([&] { dispatcher.set_activity(Activity::housekeeping); });
-  if (dispatcher.deliver_reports()) return true;
-  action();
-  return false;
-}
 
 }  // namespace tickloop::detail

@@ -14,13 +14,14 @@ class SteadyWaiting final : public Waiting {
       : core_(core), watchers_(watchers), sleeper_(sleeper) {}
 
   bool wait(const Slice& slice) override {
-    if (slice.when_idle == WhenIdle::leave)
-      return watchers_.poll() || deliver_reports_or(core_.dispatcher, Activity::housekeeping,
-                                                    [this] { sleeper_.skip_sleep(); });
-    deliver_reports_or(core_.dispatcher, Activity::asleep, [&] {
-      sleeper_.sleep_until(std::min(core_.agenda.wake_time(), slice.end));
-    });
-    return true;
+    if (slice.when_idle == WhenIdle::wait) {
+      if (sleeper_.begin(Activity::asleep))
+        sleeper_.sleep_until(std::min(core_.agenda.wake_time(), slice.end));
+      return true;
+    }
+    if (watchers_.poll() || !sleeper_.begin(Activity::housekeeping)) return true;
+    sleeper_.skip_sleep();
+    return false;
   }
 
   NextStep next_step() const noexcept override {

@@ -102,7 +102,7 @@ class PromiseState : public Link, public OnLoopHeap {
   void move_waiters_to(List<Microtask>& waiters) noexcept;
 
   /// Whether anybody could still get the value of this pending promise.
-  [[nodiscard]] bool seen() const noexcept;
+  [[nodiscard]] bool has_consumer() const noexcept;
 
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
@@ -151,7 +151,7 @@ class PromiseState : public Link, public OnLoopHeap {
 
  private:
   void handle_rejection() noexcept;
-  [[nodiscard]] bool seen_within(int hops) const noexcept;
+  [[nodiscard]] bool has_consumer_within(int hops) const noexcept;
 
   List<Microtask> reactions_;
   std::exception_ptr reason_;
