@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tickloop/promise.hpp"
+#include "tickloop/source.hpp"
 #include "tickloop/time.hpp"
 
 namespace tickloop {
