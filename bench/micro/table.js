@@ -8,12 +8,34 @@ const path = require('path');
 const PEERS = ['libuv', 'asio'];
 const NODE = ['node'];
 
+// A workload, and the most CPU that tickloop may take, as a multiple of the cheaper peer's.
+const EVERYDAY = [
+  ['everyday_timer_100', 2.2],
+  ['everyday_timer_1000', 1.15],
+  ['everyday_timer_10000', 1.15],
+  ['everyday_offload_100', 1.2],
+  ['everyday_offload_1000', 1.2],
+  ['everyday_offload_10000', 1.2],
+  ['everyday_read_1000', 1.1],
+  ['everyday_read_10000', 1.1],
+];
+
+// A workload, a subject, and the most allocations that it may add to those of the plain one.
+const ALLOCATIONS = [
+  ['echo_allocations', 'plain'],
+  ['echo_allocations', 'tokens', 1],
+  ['echo_allocations', 'timeout', 1],
+];
+
 // A workload, tickloop's subject, the peers of which the faster counts, and the target ratio.
 const RATES = [
   ['task_chain', 'tickloop', PEERS, 1.5],
   ['task_chain', 'tickloop_node', PEERS],
   ['task_chain', 'tickloop_monitor', PEERS],
   ['task_chain_with_timer', 'tickloop', PEERS, 2],
+  ['task_chain_with_socket', 'tickloop', ['asio']],
+  ['task_chain_with_socket', 'tickloop_node', ['asio'], 3],
+  ['task_chain_with_socket', 'tickloop_node_immediates', ['asio'], 3],
   ['task_burst', 'tickloop', PEERS, 2],
   ['await', 'tickloop', ['asio'], 8],
   ['await', 'tickloop', NODE, 4],
@@ -42,7 +64,7 @@ const RATES = [
 const DELAYS = [
   ['wake', 'p50_ns', 'tickloop', 'floor', 1.2],
   ['wake', 'cpu_percent', 'tickloop', 'asio', 1.5],
-  ['timer_lateness', 'p50_ns', 'tickloop', 'libuv', 1],
+  ['timer_lateness', 'p50_ns', 'tickloop', 'libuv', 1.2],
   ['timer_lateness', 'p50_ns', 'tickloop_precise', 'asio', 0.2],
 ];
 
@@ -74,15 +96,36 @@ function roundsOf(workload) {
   return measured.get(workload);
 }
 
+const verdict = (target, met) => (target ? `${target}${met ? '' : ', **missed**'}` : '');
+
+function printEveryday(loads) {
+  heading(['Workload', 'tickloop', 'libuv', 'Asio', 'Times the CPU', 'At most']);
+  for (const [workload, most] of loads) {
+    const rounds = roundsOf(workload);
+    const peers = PEERS.filter((peer) => rounds[0][peer]);
+    const cell = (subject) => (rounds[0][subject] ? figure(median(rounds.map((round) => round[subject].cpu_percent))) : '');
+    const ratio = median(rounds.map((round) => round.tickloop.cpu_percent / Math.min(...peers.map((peer) => round[peer].cpu_percent))));
+    row([`\`${workload}\``, ...['tickloop', ...PEERS].map(cell), figure(ratio), verdict(most, ratio <= most)]);
+  }
+}
+
+function printAllocations(rows) {
+  heading(['Workload', 'Allocations', 'Most added']);
+  for (const [workload, subject, most] of rows) {
+    const count = (name) => median(roundsOf(workload).map((round) => round[name].allocations));
+    row([`\`${workload}\`, ${subject}`, figure(count(subject)), verdict(most, count(subject) - count('plain') <= most)]);
+  }
+}
+
 function printRates(rates) {
   heading(['Workload', 'tickloop', 'libuv', 'Asio', 'Node', 'Floor', 'Times as fast', 'Target']);
   for (const [workload, ours, peers, target] of rates) {
     const rounds = roundsOf(workload);
     const cell = (subject) => (rounds[0][subject] ? figure(median(rounds.map((round) => round[subject].ns))) : '');
     const ratio = median(rounds.map((round) => Math.min(...peers.map((peer) => round[peer].ns)) / round[ours].ns));
-    row([`\`${workload}\`${ours.replace('tickloop', '').replace('_', ', ')}`, cell(ours),
+    row([`\`${workload}\`${ours.replace('tickloop', '').replaceAll('_', ', ')}`, cell(ours),
       ...[...PEERS, ...NODE].map((peer) => (peers.includes(peer) ? cell(peer) : '')), cell('floor'),
-      peers.length > 0 ? figure(ratio) : '', target ? `${target}${ratio >= target ? '' : ', **missed**'}` : '']);
+      peers.length > 0 ? figure(ratio) : '', verdict(target, ratio >= target)]);
   }
 }
 
@@ -102,11 +145,13 @@ function printDelays(delays) {
   }
 }
 
+const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [RATES, printRates], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
-if (!(Number(roundCount) >= 1) || chosen([...RATES, ...DELAYS]).length === 0) {
+if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {
   console.error('usage: scripts/bench [ROUNDS [WORKLOAD_PATTERN]]');
   process.exit(2);
 }
-if (chosen(RATES).length > 0) printRates(chosen(RATES));
-console.log();
-if (chosen(DELAYS).length > 0) printDelays(chosen(DELAYS));
+for (const [rows, print] of TABLES.filter(([rows]) => chosen(rows).length > 0)) {
+  print(chosen(rows));
+  console.log();
+}

@@ -1,7 +1,11 @@
 // Tasks that the loop posts to itself.
+#include <sys/socket.h>
+
+#include <array>
 #include <functional>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "micro/harness.hpp"
 
 namespace bench {
@@ -54,6 +58,46 @@ struct AsioWithTimer : Asio {
   void run() { context.poll(); }
 
   asio::steady_timer timer{context, 1h};
+};
+
+/// Two connected sockets, on which nothing is sent.
+struct QuietSockets {
+  QuietSockets() {
+    std::array<int, 2> ends{};
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
+    near = tl::detail::Descriptor(ends[0]);
+    far = tl::detail::Descriptor(ends[1]);
+  }
+
+  tl::detail::Descriptor near;
+  tl::detail::Descriptor far;
+};
+
+template <tl::Profile Profile, bool Immediates = false>
+struct TickloopServer : QuietSockets, TickloopAs<Profile> {
+  TickloopServer() {
+    this->loop.unref(this->loop.after(1h, [] {}));
+    watch.unref();
+  }
+
+  template <class F>
+  void post(F&& task) {
+    if constexpr (Immediates) {
+      this->loop.set_immediate(std::forward<F>(task));
+    } else {
+      this->loop.post(std::forward<F>(task));
+    }
+  }
+
+  tl::Watch watch = this->loop.watch(near.get(), tl::Interest::read, [] {});
+};
+
+struct AsioServer : QuietSockets, AsioWithTimer {
+  AsioServer() {
+    socket.async_wait(asio::posix::descriptor_base::wait_read, [](std::error_code /*error*/) {});
+  }
+
+  asio::posix::stream_descriptor socket{context, near.release()};
 };
 
 struct Monitored : Tickloop {
@@ -143,6 +187,11 @@ const bool tasks_added =
     add("task_chain_with_timer/tickloop", task_chain<TickloopWithTimer>) &&
     add("task_chain_with_timer/libuv", task_chain<UvIdleWithTimer>) &&
     add("task_chain_with_timer/asio", task_chain<AsioWithTimer>) &&
+    add("task_chain_with_socket/tickloop", task_chain<TickloopServer<tl::Profile::browser>>) &&
+    add("task_chain_with_socket/tickloop_node", task_chain<TickloopServer<tl::Profile::node>>) &&
+    add("task_chain_with_socket/tickloop_node_immediates",
+        task_chain<TickloopServer<tl::Profile::node, true>>) &&
+    add("task_chain_with_socket/asio", task_chain<AsioServer>) &&
     add_queued_tasks<burst_size>("task_burst") && add_queued_tasks<100'000>("task_burst_100k") &&
     add_queued_tasks<1'000'000>("task_burst_1m");
 

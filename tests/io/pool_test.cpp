@@ -37,6 +37,36 @@ TEST_F(Pool, AJobRunsInAnArenaAndIsDestroyedOnTheLoopThread) {
   EXPECT_EQ(destroyed_on, std::this_thread::get_id());
 }
 
+TEST_F(Pool, ATrickleStaysOffTheWorkersAndSustainedLoadMovesToThem) {
+  if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no worker";
+  tl::Io narrow(loop, tl::WorkerPool({.cpu_threads = 1}));
+  for (int count = 0; count < 20; ++count)
+    EXPECT_FALSE(loop.run_until(narrow.offload(host::on_a_worker)));
+  const auto job = [] {
+    busy_for(1ms);
+    return host::on_a_worker();
+  };
+  bool moved = false;
+  for (int round = 0; round < 10 && !moved; ++round) {
+    std::vector<tl::Promise<bool>> jobs(10 << round);
+    for (tl::Promise<bool>& each : jobs) each = narrow.offload(job);
+    moved = loop.run_until(tl::all(jobs)).back();
+  }
+  EXPECT_TRUE(moved);
+}
+
+TEST_F(Pool, SustainedJobsThatAreParallelThemselvesStaySo) {
+  if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no worker";
+  tl::Io narrow(loop, tl::WorkerPool({.cpu_threads = 1}));
+  const auto job = [] {
+    busy_for(3ms);
+    return host::nested_for_is_parallel();
+  };
+  std::vector<tl::Promise<bool>> jobs(10);
+  for (tl::Promise<bool>& each : jobs) each = narrow.offload(job);
+  EXPECT_THAT(loop.run_until(tl::all(jobs)), testing::Each(true));
+}
+
 TEST_F(Pool, AJobTakesArgumentsAndItsExceptionIsARejection) {
   const auto add = [](std::unique_ptr<int> a, int b, const std::string& c) {
     return *a + b + std::stoi(c);

@@ -51,6 +51,31 @@ long read_and_chatter(int socket) {
   return total;
 }
 
+TEST(Cost64ByteEcho, ATokenAndATimeoutAddAtMostOneAllocation) {
+  if (tl::detail::heap_bypassed) GTEST_SKIP() << "AddressSanitizer must see every allocation";
+  tl::Loop loop;
+  const Connection connection(loop);
+  const std::stop_source source;
+  const auto read = [&](const std::stop_token& stop) { return connection.stream.read(64, stop); };
+  std::array<char, 64> message{};
+  const auto allocations_of = [&](const std::function<tl::Promise<std::string>()>& start_read,
+                                  const std::stop_token& stop) {
+    std::size_t before = 0;
+    for (int round = 0; round < 10; ++round) {
+      before = counters::allocations();
+      tl::Promise<std::string> reading = start_read();
+      send(connection.peer.get(), message.data(), message.size(), 0);
+      loop.run_until(connection.stream.write(loop.run_until(std::move(reading)), stop));
+      EXPECT_EQ(recv(connection.peer.get(), message.data(), message.size(), 0), 64);
+    }
+    return counters::allocations() - before;
+  };
+  const std::stop_token stop = source.get_token();
+  EXPECT_EQ(allocations_of([&] { return read({}); }, {}), 1);
+  EXPECT_EQ(allocations_of([&] { return read(stop); }, stop), 1);
+  EXPECT_LE(allocations_of([&] { return tl::with_timeout(read, 1h, stop); }, stop), 2);
+}
+
 TEST(Lingering, APeerThatGoesOnReadingGetsEverythingHoweverTheLoopEnds) {
   for (const std::string ending : {"run", "shutdown", "destruction"}) {
     Descriptor peer;
@@ -111,6 +136,7 @@ TEST(Lingering, APeerThatHasEverythingDoesNotHoldTheLoopOrTheDescriptor) {
   tl::Loop loop;
   Connection connection(loop);
   loop.run_until(connection.stream.write("bye"));
+  loop.run_until(tl::sleep_for(1s));  // The timer lane opens a descriptor of its own.
   const std::size_t descriptors = counters::open_descriptors();
   connection.stream = {};
   EXPECT_EQ(loop.run().reason, tl::StopReason::finished);

@@ -39,7 +39,7 @@ function(race_test name expected)
 endfunction()
 
 set(scheduled races/interleavings.cpp races/scheduler.cpp SCHEDULED)
-set(real races/wake_ups.cpp base/atomics.cpp)
+set(real races/wake_ups.cpp base/atomics.cpp base/cpu_quota.cpp)
 set(parker src/inbox/parker.hpp)
 set(consumer src/inbox/inbox_consumer.cpp)
 

@@ -1,4 +1,6 @@
 // The parts of each turn that no engine can be asked about.
+#include <sys/eventfd.h>
+
 #include "support/fixtures.hpp"
 
 namespace {
@@ -226,6 +228,28 @@ TEST(Turns, APhaseCapLeavesTheRestForTheNextTurn) {
     loop.run();
     EXPECT_EQ(trace.take(), "b posted c d");
   }
+}
+
+// Most turns of this chain are too quick to poll in.
+TEST(NodePoll, ADescriptorThatACallbackMakesReadyIsSeenInTheVeryNextTurn) {
+  tl::Loop loop({.profile = tl::Profile::node});
+  const tl::detail::Descriptor event(eventfd(0, EFD_NONBLOCK));
+  eventfd_t unread = 0;
+  int overtaken = 0;
+  tl::Watch watch = loop.watch(event.get(), tl::Interest::read, [&] {
+    eventfd_read(event.get(), &unread);
+    unread = 0;
+  });
+  watch.unref();
+  int left = 200'000;
+  std::function<void()> link = [&] {
+    overtaken += static_cast<int>(unread);
+    if (--left % 10 == 1) eventfd_write(event.get(), unread = 1);
+    if (left > 0) loop.set_immediate([&] { link(); });
+  };
+  link();
+  loop.run();
+  EXPECT_EQ(overtaken, 0);
 }
 
 TEST(Rotation, KeepsItsPlaceWhileABackgroundTaskRuns) {

@@ -56,6 +56,8 @@ bool nested_for_is_parallel() {
   return met;
 }
 
+bool on_a_worker() { return tbb::this_task_arena::current_thread_index() > 0; }
+
 bool inside_arena() { return tbb::this_task_arena::current_thread_index() >= 0; }
 
 namespace {

@@ -27,6 +27,8 @@ bool nested_for_is_parallel();
 void wait_inside_own_arena(const std::function<void()>& function);
 
 bool inside_arena();
+/// Whether the caller has a slot of its arena that is not the first, which is reserved.
+bool on_a_worker();
 
 /// The host's own arena is told from others by its width.
 tickloop::WorkerPool pool_in_own_arena();

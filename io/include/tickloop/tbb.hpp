@@ -18,7 +18,7 @@ namespace detail {
 
 /// `Held` is a `tbb::task_arena`, or a reference to one.
 template <class Held>
-class TbbArena final : public Arena {
+class TbbArena : public Arena {
  public:
   template <class... Args>
   explicit TbbArena(Args&&... args) : arena_(std::forward<Args>(args)...) {}
@@ -30,13 +30,14 @@ class TbbArena final : public Arena {
     arena_.enqueue([=] { isolated(function, argument); });
   }
 
+ protected:
+  Held arena_;
+
  private:
   // Without isolation, a job that waits in a `parallel_for` could run another job on its stack.
   static void isolated(Function function, void* argument) {
     tbb::this_task_arena::isolate([=] { function(argument); });
   }
-
-  Held arena_;
 };
 
 }  // namespace detail

@@ -14,8 +14,9 @@ class Arena;
 struct PoolOptions {
   /// How many file operations may block at once. Threads start on demand, and are kept.
   std::size_t file_threads = 64;
-  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers. The first runs on a
-  /// thread of the pool's own, and so do the others whenever no worker is free.
+  /// How many CPU jobs may run at once; 0 means as many as oneTBB has workers, within a cgroup's
+  /// CPU quota. A trickle of jobs runs on a thread of the pool's own, and so does sustained load
+  /// whenever no worker is free.
   std::size_t cpu_threads = 0;
 };
 

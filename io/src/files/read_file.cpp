@@ -1,7 +1,5 @@
 // Reads a whole file.
 #include <algorithm>
-#include <array>
-#include <span>
 
 #include "files/path_jobs.hpp"
 
@@ -17,21 +15,21 @@ void ReadFile::work() {
   wait_for_writer(file);
 
   // The stated size is only a hint: files grow, and those under /proc state 0.
-  std::string text(stated_size, '\0');
-  std::array<char, 65536> overflow;
+  std::string text(stated_size == 0 ? 0 : stated_size + 1, '\0');
   std::size_t size = 0;
   while (true) {
-    const bool fits = size < stated_size;
-    const std::span room = fits ? std::span(text).subspan(size) : std::span<char>(overflow);
-    const std::size_t count = transfer(descriptor, POLLIN, [&] {
-      return read(descriptor, room.data(), std::min(room.size(), largest_transfer));
-    });
-    if (count == 0) break;
+    if (size == text.size())
+      text.resize(std::min(std::max(2 * size, std::size_t{65'536}) - 1, max_bytes_) + 1);
+    const std::size_t room = std::min(text.size() - size, largest_transfer);
+    const std::size_t count =
+        transfer(descriptor, POLLIN, [&] { return read(descriptor, &text[size], room); });
     size += count;
     if (size > max_bytes_) refuse_size();
-    if (!fits) text.append(overflow.data(), count);
+    // A short read that ends at the stated size has met the end, which saves the call that says so.
+    if (count == 0 || (count < room && size == stated_size)) break;
   }
   text.resize(size);
+  if (size != stated_size) text.shrink_to_fit();
   result_ = std::move(text);
 }
 

@@ -1,13 +1,17 @@
 #include "tickloop/detail/pool/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
 
+#include "base/cpu_quota.hpp"
 #include "base/process.hpp"
 #include "tickloop/tbb.hpp"
 
@@ -17,6 +21,27 @@ namespace {
 /// A type of this file's own, so that no instrumented copy of `TbbArena` can take its place.
 struct PrivateArena : tbb::task_arena {
   using task_arena::task_arena;
+};
+
+class ObservedArena final : public TbbArena<PrivateArena>, tbb::task_scheduler_observer {
+ public:
+  ObservedArena(std::size_t own_threads, std::size_t workers)
+      : TbbArena(static_cast<int>(own_threads + workers), static_cast<unsigned>(own_threads)),
+        task_scheduler_observer(arena_) {
+    observe(workers != 0);
+  }
+  ~ObservedArena() override { observe(false); }
+
+  std::size_t worker_visits() const noexcept override {
+    return visits_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  void on_scheduler_entry(bool is_worker) override {
+    if (is_worker) visits_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  std::atomic<std::size_t> visits_{0};
 };
 
 // oneTBB's own finaliser crashes when one of its workers calls `exit`. Ours runs after the
@@ -40,15 +65,14 @@ void notice_exit_on_a_worker() {
 }  // namespace
 
 std::unique_ptr<Arena> Arena::make(std::size_t own_threads, std::size_t workers) {
-  return std::make_unique<TbbArena<PrivateArena>>(static_cast<int>(own_threads + workers),
-                                                  static_cast<unsigned>(own_threads));
+  return std::make_unique<ObservedArena>(own_threads, workers);
 }
 
 std::size_t Arena::workers() {
   [[maybe_unused]] static const int registered = std::atexit(notice_exit_on_a_worker);
-  return std::max<std::size_t>(
-             tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism), 1) -
-         1;
+  const auto allowed = static_cast<double>(
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
+  return static_cast<std::size_t>(std::max(std::min(allowed, std::ceil(cpu_quota())), 1.0)) - 1;
 }
 
 }  // namespace tickloop::detail

@@ -8,7 +8,8 @@ namespace tickloop::detail {
 JobLane::JobLane(PoolLane kind, std::size_t limit, std::unique_ptr<Arena> host_arena)
     : kind_(kind),
       limit_(limit),
-      arena_([this] { drain(); }, limit, kind == PoolLane::cpu, std::move(host_arena)),
+      arena_([this](Duration time) { return drain(time); }, limit, kind == PoolLane::cpu,
+             std::move(host_arena)),
       threads_(kind == PoolLane::cpu ? "tickloop-cpu" : "tickloop-file", limit,
                [this] { serve(); }) {}
 
@@ -42,23 +43,28 @@ void JobLane::add_drainer() noexcept {
 }
 
 void JobLane::serve() noexcept {
+  if (kind_ != PoolLane::cpu) return arena_.run(shared_from_this());
   // A CPU job is the user's code, and the threads and programs that it starts inherit the mask.
   sigset_t own_mask;
-  pthread_sigmask(SIG_SETMASK, kind_ == PoolLane::cpu ? &creators_signal_mask() : nullptr,
-                  &own_mask);
+  pthread_sigmask(SIG_SETMASK, &creators_signal_mask(), &own_mask);
   arena_.run(shared_from_this());
   pthread_sigmask(SIG_SETMASK, &own_mask, nullptr);
 }
 
-void JobLane::drain() noexcept {
+bool JobLane::drain(Duration limit) noexcept {
+  const std::int64_t end = limit == Duration::max() ? INT64_MAX : cycles_after(limit);
   const PoolThread pool_thread;
   thread_local Spinner spinner(true);
   do {
     do {
-      while (PoolJob* job = pop()) run(*job);
+      while (PoolJob* job = pop()) {
+        run(*job);
+        if (end != INT64_MAX && cycles() > end && has_jobs()) return false;
+      }
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
   } while (has_jobs() && reserve_drainer());
+  return true;
 }
 
 void JobLane::run(PoolJob& job) noexcept {
@@ -76,8 +82,8 @@ void JobLane::run(PoolJob& job) noexcept {
 
 void JobLane::take_incoming() noexcept {
   if (incoming_.load(std::memory_order_relaxed) == nullptr) return;
-  has_ready_.store(
-      true);  // First, so that `has_jobs` sees the jobs while they are in neither list.
+  // First, so that `has_jobs` sees the jobs while they are in neither list.
+  has_ready_.store(true);
   List<PoolJob::Entry> newer;
   for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr; job = job->next_in_lane) {
     job->prefetch();

@@ -38,7 +38,7 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   bool reserve_drainer() noexcept;
   void add_drainer() noexcept;
   void serve() noexcept;
-  void drain() noexcept;
+  bool drain(Duration limit) noexcept;
   void run(PoolJob& job) noexcept;
   PoolJob* pop() noexcept;
   void take_incoming() noexcept;

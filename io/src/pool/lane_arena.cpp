@@ -27,7 +27,7 @@ void keep_reachable(std::weak_ptr<void> lane) {
 
 }  // namespace
 
-LaneArena::LaneArena(std::function<void()> work, std::size_t own_threads, bool may_use_workers,
+LaneArena::LaneArena(Work work, std::size_t own_threads, bool may_use_workers,
                      std::unique_ptr<Arena> host_arena)
     : work_(std::move(work)),
       own_threads_(own_threads),
@@ -45,45 +45,56 @@ void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
       arena_ = Arena::make(own_threads_, workers);
       has_room_for_workers_ = workers != 0;
     }
-    if (hand_to_worker(lock, owner)) return;
-    ++own_threads_at_work_;
-    lock.unlock();
-    const OnExit leave([&] {
-      lock.lock();
-      --own_threads_at_work_;
-    });
-    run_here();
+    // The reserved slots of the host's arena are meant for the host.
+    for (bool offer = in_host_arena_ || own_threads_at_work_ != 0;
+         !offer || !hand_to_worker(lock, owner); offer = time_before_offer() != Duration::max()) {
+      const Duration limit = time_before_offer();
+      ++own_threads_at_work_;
+      lock.unlock();
+      const OnExit leave([&] {
+        lock.lock();
+        --own_threads_at_work_;
+      });
+      if (run_here(limit)) return;
+    }
   } catch (const std::exception&) {
-    work_();  // Entering an arena can fail, and the work must not be lost.
+    work_(Duration::max());  // Entering an arena can fail, and the work must not be lost.
   }
 }
 
+Duration LaneArena::time_before_offer() const noexcept {
+  // Workers that come unasked are in the jobs' own parallel algorithms, which need this thread too.
+  if (!has_room_for_workers_ || arena_->worker_visits() > tasks_enqueued_) return Duration::max();
+  return 5ms * (1 << 2 * declined_);
+}
+
 // In a full arena oneTBB gives the call to any thread that is inside, which may be a loop's.
-void LaneArena::run_here() {
+bool LaneArena::run_here(Duration limit) {
+  enum class Progress : std::uint8_t { not_begun, stopped, finished };
   struct Call {
-    const std::function<void()>& work;
-    std::atomic<bool> done;
-  } call{work_, {}};
+    const Work& work;
+    Duration limit;
+    std::atomic<Progress> progress;
+  } call{work_, limit, {}};
   const auto attempt = [](void* argument) {
-    auto& [work, done] = *static_cast<Call*>(argument);
-    if (done.load() || current_context != nullptr) return;
-    work();
-    done.store(true);
+    auto& [work, time, progress] = *static_cast<Call*>(argument);
+    if (progress.load() != Progress::not_begun || current_context != nullptr) return;
+    progress.store(work(time) ? Progress::finished : Progress::stopped);
   };
-  call.done.store(false);
-  for (arena_->execute(attempt, &call); !call.done.load(); arena_->execute(attempt, &call))
+  call.progress.store(Progress::not_begun);
+  for (arena_->execute(attempt, &call); call.progress.load() == Progress::not_begun;
+       arena_->execute(attempt, &call))
     std::this_thread::sleep_for(offer_time);
+  return call.progress.load() == Progress::finished;
 }
 
 bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
                                const std::shared_ptr<void>& owner) {
-  // A lone job is cheapest here, but the reserved slots of the host's arena are meant for the host.
-  const bool wanted = in_host_arena_ || own_threads_at_work_ != 0;
   // Besides being of no use, a task that is enqueued without workers can leave oneTBB spinning.
-  if (!wanted || !has_room_for_workers_ || tasks_running_ + offers_ >= Arena::workers())
-    return false;
+  if (!has_room_for_workers_ || tasks_running_ + offers_ >= Arena::workers()) return false;
   if (++offers_ > tasks_queued_) {
     ++tasks_queued_;
+    ++tasks_enqueued_;
     used_workers_ = true;
     owner_ = owner;
     try {
@@ -95,6 +106,7 @@ bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
   }
   const bool taken = changed_.wait_for(lock, offer_time, [this] { return taken_ != 0; });
   --(taken ? taken_ : offers_);
+  declined_ = taken ? 0 : std::min(declined_ + 1, 4);
   return taken;
 }
 
@@ -109,7 +121,7 @@ void LaneArena::take_offer() noexcept {
     ++tasks_running_;
     changed_.notify_all();
     lock.unlock();
-    work_();
+    work_(Duration::max());
     lock.lock();
     --tasks_running_;
   }

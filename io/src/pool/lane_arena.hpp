@@ -4,6 +4,9 @@
 // oneTBB's workers are shared by the whole process, so the pool never depends on them. It always
 // wakes a thread of its own, which may offer the work to a worker, and does the work itself if none
 // takes it. Workers are then also started from a thread with ordinary settings.
+//
+// A worker spins after its last task, so a trickle of jobs stays with the pool's thread. Work is
+// offered when another thread is at it already, or when it has lasted for milliseconds.
 #pragma once
 
 #include <atomic>
@@ -14,14 +17,18 @@
 #include <mutex>
 
 #include "tickloop/detail/pool/arena.hpp"
+#include "tickloop/time.hpp"
 
 namespace tickloop::detail {
 
 class LaneArena {
  public:
+  /// Says whether it has finished. If more is left after the given time, it stops and says no.
+  using Work = std::function<bool(Duration)>;
+
   /// `work` must not throw, nor block if it `may_use_workers`. Without `host_arena`, a private
   /// arena is made on first use.
-  LaneArena(std::function<void()> work, std::size_t own_threads, bool may_use_workers,
+  LaneArena(Work work, std::size_t own_threads, bool may_use_workers,
             std::unique_ptr<Arena> host_arena = nullptr);
 
   /// On a thread of the pool's: has the work done once, though never on a loop's thread. `owner`
@@ -33,9 +40,10 @@ class LaneArena {
  private:
   bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& owner);
   void take_offer() noexcept;
-  void run_here();
+  Duration time_before_offer() const noexcept;
+  bool run_here(Duration limit);
 
-  const std::function<void()> work_;
+  const Work work_;
   const std::size_t own_threads_;
   const bool may_use_workers_;
   const bool in_host_arena_;
@@ -45,6 +53,9 @@ class LaneArena {
   std::unique_ptr<Arena> arena_;
   bool has_room_for_workers_;
   std::size_t own_threads_at_work_ = 0;
+  std::size_t tasks_enqueued_ = 0;
+  /// Offers in a row that no worker has taken.
+  int declined_ = 0;
   /// Offers that no worker has taken, and those taken whose makers have not yet seen it.
   std::size_t offers_ = 0;
   std::size_t taken_ = 0;

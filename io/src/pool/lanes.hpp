@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "base/process.hpp"
 #include "pool/job_lane.hpp"
 #include "pool/timer_lane.hpp"
 #include "tickloop/worker_pool.hpp"
@@ -18,9 +19,9 @@ struct Lanes {
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();
 
-  bool forked() const noexcept { return getpid() != process; }
+  bool forked() const noexcept { return process_id() != process; }
 
-  pid_t process = getpid();
+  pid_t process = process_id();
   // Each lane's threads share it, since one that is stuck outlives the pool.
   std::shared_ptr<TimerLane> timers;
   std::shared_ptr<JobLane> files;

@@ -1,7 +1,6 @@
 #include "pool/own_threads.hpp"
 
 #include "base/process.hpp"
-#include "base/spinning.hpp"
 #include "base/start_thread.hpp"
 
 namespace tickloop::detail {
@@ -10,40 +9,58 @@ OwnThreads::OwnThreads(const char* name, std::size_t limit, std::function<void()
     : name_(name), limit_(limit), work_(std::move(work)) {}
 
 void OwnThreads::wake(const std::shared_ptr<void>& owner) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (stopping_) return;
-    if (busy_ + requests_ >= workers_.size() && workers_.size() < limit_) {
-      try {
-        add_thread(owner);
-      } catch (const std::exception&) {
-        if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
-      }
+  std::unique_lock lock(mutex_);
+  if (stopping_) return;
+  if (busy_ + requests_ >= workers_.size() && workers_.size() < limit_) {
+    try {
+      add_thread(owner);
+    } catch (const std::exception&) {
+      if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
     }
-    ++requests_;
   }
-  woken_.notify_one();
-  woke_a_thread = true;
+  ++requests_;
+  if (idle_.empty()) return;
+  Worker& worker = *idle_.back();
+  idle_.pop_back();
+  lock.unlock();
+  wake_worker(worker);
+}
+
+void OwnThreads::wake_worker(Worker& worker) noexcept {
+  worker.asleep.store(0, std::memory_order_relaxed);
+  futex_wake(worker.asleep, 1);
 }
 
 void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
-  workers_.reserve(limit_);
-  workers_.push_back(
-      {start_thread(name_, [this, owner, index = workers_.size()] { serve(index); })});
+  idle_.reserve(limit_);
+  Worker& worker = workers_.emplace_back();
+  try {
+    worker.thread = start_thread(name_, [this, owner, &worker] { serve(worker); });
+  } catch (...) {
+    workers_.pop_back();
+    throw;
+  }
 }
 
-void OwnThreads::serve(std::size_t index) {
+void OwnThreads::serve(Worker& worker) {
   std::unique_lock lock(mutex_);
   while (true) {
-    woken_.wait(lock, [this] { return requests_ > 0 || stopping_; });
+    while (requests_ == 0 && !stopping_) {
+      worker.asleep.store(1, std::memory_order_relaxed);
+      idle_.push_back(&worker);
+      lock.unlock();
+      while (worker.asleep.load(std::memory_order_relaxed) == 1)
+        futex_wait(worker.asleep, 1, never);
+      lock.lock();
+    }
     if (requests_ == 0) return;
     --requests_;
     ++busy_;
-    workers_[index].working = true;
+    worker.working = true;
     lock.unlock();
     work_();
     lock.lock();
-    workers_[index].working = false;
+    worker.working = false;
     --busy_;
     if (stopping_) rested_.notify_all();
   }
@@ -52,7 +69,7 @@ void OwnThreads::serve(std::size_t index) {
 void OwnThreads::stop() noexcept {
   std::unique_lock lock(mutex_);
   stopping_ = true;
-  woken_.notify_all();
+  for (Worker* worker : std::exchange(idle_, {})) wake_worker(*worker);
   rested_.wait_for(lock, 100ms, [this] { return busy_ + requests_ == 0; });
   for (Worker& worker : workers_) {
     if (worker.working || requests_ != 0) worker.thread.detach();

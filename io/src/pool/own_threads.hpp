@@ -3,11 +3,14 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "base/atomics.hpp"
 
 namespace tickloop::detail {
 
@@ -26,19 +29,23 @@ class OwnThreads {
   struct Worker {
     std::thread thread;
     bool working = false;
+    /// A futex: 1 while it is in `idle_`.
+    Atomic<std::uint32_t> asleep{0};
   };
 
+  static void wake_worker(Worker& worker) noexcept;
   void add_thread(const std::shared_ptr<void>& owner);
-  void serve(std::size_t index);
+  void serve(Worker& worker);
 
   const char* name_;
   std::size_t limit_;
   std::function<void()> work_;
 
   std::mutex mutex_;
-  std::condition_variable woken_;
   std::condition_variable rested_;
-  std::vector<Worker> workers_;
+  std::deque<Worker> workers_;
+  /// The last to have worked is woken first, since its memory is still in the caches.
+  std::vector<Worker*> idle_;
   std::size_t busy_ = 0;
   std::size_t requests_ = 0;
   bool stopping_ = false;

@@ -1,22 +1,27 @@
 #include "pool/timer_lane.hpp"
 
-#include <sys/prctl.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 
 namespace tickloop::detail {
 
 TimerLane::TimerLane()
-    : arena_([this] { serve(); }, 1, false),
+    : arena_(
+          [this](Duration /*limit*/) {
+            serve();
+            return true;
+          },
+          1, false),
       thread_("tickloop-timer", 1, [this] { arena_.run(nullptr); }) {}
 
 void TimerLane::signal_at(const DeadlineSignal& signal, TimePoint deadline) {
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   start();
   auto& entry = signals_.try_emplace(&signal, deadlines_.end()).first->second;
   if (entry == deadlines_.end()) entry = deadlines_.emplace(never, &signal);
   move_deadline(entry, deadline);
-  wake_by(deadline, lock);
+  wake_by(deadline);
 }
 
 void TimerLane::move_deadline(Deadlines::iterator& entry, TimePoint deadline) noexcept {
@@ -32,35 +37,37 @@ void TimerLane::forget(const DeadlineSignal& signal) noexcept {
 }
 
 void TimerLane::hand_back_at(Operation& operation, TimePoint deadline) {
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   start();
   in_flight_.push({deadline, next_order_++, &operation});
-  wake_by(deadline, lock);
+  wake_by(deadline);
 }
 
 void TimerLane::start() {
-  if (!started_) thread_.wake(shared_from_this());
+  if (started_) return;
+  timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!timer_.valid()) throw os_error(errno, "tickloop: timerfd_create");
+  thread_.wake(shared_from_this());
   started_ = true;
 }
 
-void TimerLane::wake_by(TimePoint deadline, std::unique_lock<std::mutex>& lock) noexcept {
+void TimerLane::wake_by(TimePoint deadline) noexcept {
   if (deadline >= wake_time_) return;
   wake_time_ = deadline;
-  lock.unlock();
-  changed_.notify_one();
+  // A time of zero would disarm it.
+  const itimerspec setting{.it_value = to_timespec(std::max(deadline.time_since_epoch(), 1ns))};
+  timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 void TimerLane::serve() noexcept {
-  // By default the kernel may add 50 us to each wait. The setting is this thread's alone.
-  prctl(PR_SET_TIMERSLACK, 1UL);
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    wake_time_ = expire(std::chrono::steady_clock::now());
-    if (wake_time_ == never) {
-      changed_.wait(lock);
-    } else {
-      changed_.wait_until(lock, TimePoint(wake_time_));
-    }
+    lock.unlock();
+    std::uint64_t expiries = 0;
+    uninterrupted([&] { return read(timer_.get(), &expiries, sizeof expiries); });
+    lock.lock();
+    wake_time_ = never;
+    wake_by(expire(std::chrono::steady_clock::now()));
   }
   signals_.clear();
   deadlines_.clear();
@@ -83,8 +90,8 @@ void TimerLane::stop() noexcept {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
+    if (started_) wake_by(TimePoint());
   }
-  changed_.notify_one();
   thread_.stop();
 }
 

@@ -2,7 +2,6 @@
 // flight. Any thread.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -11,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "pool/lane_arena.hpp"
 #include "pool/own_threads.hpp"
 #include "port/port.hpp"
@@ -43,7 +43,7 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   };
 
   void start();
-  void wake_by(TimePoint deadline, std::unique_lock<std::mutex>& lock) noexcept;
+  void wake_by(TimePoint deadline) noexcept;
   void serve() noexcept;
   TimePoint expire(TimePoint now) noexcept;
 
@@ -53,7 +53,8 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   LaneArena arena_;
   OwnThreads thread_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  /// A timerfd, which can be set anew without waking the thread that waits on it.
+  Descriptor timer_;
   /// Each signal has one entry, which is at `never` while it is not set.
   Deadlines deadlines_;
   std::unordered_map<const DeadlineSignal*, Deadlines::iterator> signals_;

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "base/descriptor.hpp"
+#include "base/process.hpp"
 #include "network/socket.hpp"
 #include "port/port.hpp"
 
@@ -54,12 +55,12 @@ class TcpSocket final : public EpollSocket<Socket> {
   std::size_t undelivered() const noexcept override;
   bool is_real() const noexcept override { return true; }
   void block_for_input(Duration limit) noexcept override;
-  bool inherited() const noexcept override { return getpid() != process_; }
+  bool inherited() const noexcept override { return process_id() != process_; }
   /// Connecting to a local port that nobody listens on can pick that very port for this end.
   bool connected_to_itself() const noexcept;
 
  private:
-  pid_t process_ = getpid();
+  pid_t process_ = process_id();
   bool ended_ = false;
 };
 

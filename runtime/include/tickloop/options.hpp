@@ -24,7 +24,7 @@ enum class Clock : std::uint8_t {
 
 /// What the loop does when it has nothing to run.
 enum class Wait : std::uint8_t {
-  balanced,  ///< Spins for microseconds while that has been paying off, then sleeps.
+  balanced,  ///< Spins for microseconds while that has been paying off, but never for a deadline.
   sleep,     ///< Never spins.
   precise,   ///< As `balanced`, but wakes before a deadline and spins up to it.
   spin,      ///< Never sleeps.

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <ctime>
 
+#include "base/cpu_quota.hpp"
 #include "base/descriptor.hpp"
 #include "base/spinning.hpp"
 
@@ -28,6 +29,7 @@ void futex_wake(Atomic<std::uint32_t>& word, int threads) noexcept {
 }
 
 bool has_second_cpu() noexcept {
+  if (cpu_quota() <= 1) return false;
   // A pinned thread can still have partners elsewhere, so the main thread's CPUs count too.
   cpu_set_t own;
   cpu_set_t main;

@@ -2,6 +2,8 @@
 #include "base/process.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #include <cstdio>
@@ -31,6 +33,12 @@ void abort_unless_exiting(const char* what, const char* circumstance) noexcept {
   if (process_is_exiting()) return;
   static_cast<void>(std::fprintf(stderr, "tickloop: %s was destroyed %s\n", what, circumstance));
   std::abort();
+}
+
+pid_t process_id() noexcept {
+  static pid_t id = getpid();
+  static const bool follows_forks = pthread_atfork(nullptr, nullptr, [] { id = getpid(); }) == 0;
+  return follows_forks ? id : getpid();
 }
 
 void pin_module() noexcept {

@@ -1,6 +1,8 @@
 // The end of the process, and of the module that the library is linked into. Any thread.
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <cstddef>
 #include <memory>
@@ -22,6 +24,9 @@ void leak(const std::shared_ptr<T>& pointer) noexcept {
   alignas(std::shared_ptr<T>) std::array<std::byte, sizeof pointer> room;
   ::new (room.data()) std::shared_ptr<T>(pointer);
 }
+
+/// As `getpid`, without a system call.
+pid_t process_id() noexcept;
 
 /// Keeps this code mapped after `dlclose`, for threads that cannot be waited for.
 void pin_module() noexcept;

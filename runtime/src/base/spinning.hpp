@@ -1,6 +1,7 @@
 // Ways to wait for microseconds without sleeping, and to learn when that pays. Any thread.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/cpu.hpp"
@@ -26,6 +27,8 @@ bool has_second_cpu() noexcept;
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local bool woke_a_thread;
 
 /// Spins before a sleep for as long as that pays off, and tries ever more rarely when it does not.
+/// Only a short spin costs less than a sleep. A long one, for an answer, is how two threads that
+/// both sleep find out that they need not.
 class Spinner {
  public:
   explicit Spinner(bool allowed) noexcept : allowed_(allowed && has_second_cpu()) {}
@@ -39,20 +42,19 @@ class Spinner {
       --skips_left_;
       return false;
     }
-    for (const std::int64_t end = cycles_after(limit); cycles() <= end; relax()) {
-      if (!done()) continue;
-      skips_ = 0;
-      return true;
-    }
-    skips_left_ = skips_;
-    if (skips_ < most_skips) skips_ = skips_ * 2 + 1;
-    return false;
+    const std::int64_t start = cycles();
+    bool found = done();
+    for (; !found && cycles() - start < rough_cycles(limit); found = done()) relax();
+    if (!found) skips_left_ = skips_;
+    const bool paid = found && cycles() - start < rough_cycles(briefly);
+    skips_ = paid ? skips_ / 2 : std::min(skips_ * 2 + 1, most_skips);
+    return found;
   }
 
  private:
   static constexpr Duration briefly = 5us;
   static constexpr Duration for_an_answer = 30us;
-  static constexpr int most_skips = 127;
+  static constexpr int most_skips = 255;
 
   bool allowed_;
   int skips_ = 0;

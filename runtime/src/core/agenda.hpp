@@ -28,7 +28,7 @@ class Agenda {
   }
 
   /// A source that other threads feed is ready as soon as a post to it has begun.
-  SourceMask ready() const noexcept {
+  [[gnu::always_inline]] SourceMask ready() const noexcept {
     SourceMask ready = ready_;
     if ((ready & bit_of(Source::posted)) == 0 && mailbox_.posts.has_backlog()) [[unlikely]]
       ready |= bit_of(Source::posted);

@@ -102,4 +102,11 @@ inline constexpr auto sources_of_phase = [] {
   return sources;
 }();
 
+template <NodePhase Phase>
+inline constexpr SourceMask mask_of_phase = [] {
+  SourceMask mask = 0;
+  for (const Source source : sources_of_phase<Phase>) mask |= bit_of(source);
+  return mask;
+}();
+
 }  // namespace tickloop::detail

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "base/atomics.hpp"
+#include "base/process.hpp"
 #include "base/spinning.hpp"
 
 namespace tickloop::detail {
@@ -31,7 +32,7 @@ class alignas(cache_line) Parker {
   /// Takes over the eventfd by which such a sleep is ended.
   void adopt_descriptor(int descriptor) noexcept {
     descriptor_ = descriptor;
-    process_ = getpid();
+    process_ = process_id();
     descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
   }
   /// It is closed by the last to use it: a waker may be just about to write.
@@ -83,7 +84,7 @@ class alignas(cache_line) Parker {
     }
     if (users == 0) return;
     // A child of `fork` shares the descriptor with its parent.
-    if (getpid() == process_) eventfd_write(descriptor_, 1);
+    if (process_id() == process_) eventfd_write(descriptor_, 1);
     woke_a_thread = true;
     release_descriptor();
   }

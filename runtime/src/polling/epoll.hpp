@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/process.hpp"
 #include "inbox/parker.hpp"
 
 namespace tickloop::detail {
@@ -34,14 +35,15 @@ class Epoll {
         or_throw(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create"));
     for (const auto& [descriptor, key] :
          {std::pair{wake_up.get(), wake_up_key}, {timer.get(), timer_key}}) {
-      epoll_event event{EPOLLIN, {.u64 = key}};
+      // Edge-triggered, so that our own waits need no call to read either.
+      epoll_event event{EPOLLIN | EPOLLET, {.u64 = key}};
       or_throw(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "epoll_ctl");
     }
     epoll_ = std::move(epoll);
     timer_ = std::move(timer);
     wake_up_ = wake_up.release();
     parker_.adopt_descriptor(wake_up_);
-    process_ = getpid();
+    process_ = process_id();
     return epoll_.get();
   }
 
@@ -79,8 +81,10 @@ class Epoll {
   /// Between these two, a post makes the set readable. The caller looks for work once more after
   /// the first.
   void begin_wait() noexcept { parker_.begin_descriptor_wait(); }
-  void end_wait() noexcept {
-    wake_ups_owed_ += parker_.end_descriptor_wait() ? 1U : 0U;
+  void end_wait() noexcept { wake_ups_owed_ += parker_.end_descriptor_wait() ? 1U : 0U; }
+
+  /// For a host, which does not take our events: ends the readability that posts have caused.
+  void drain_wake_ups() noexcept {
     eventfd_t count = 0;
     if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(wake_up_, &count) == 0)
       wake_ups_owed_ -= std::min(count, wake_ups_owed_);
@@ -96,7 +100,7 @@ class Epoll {
   }
 
   /// A child of `fork` shares the descriptors with its parent, and must leave them alone.
-  bool inherited() const noexcept { return getpid() != process_; }
+  bool inherited() const noexcept { return process_id() != process_; }
 
   Parker& parker_;
   Descriptor epoll_;

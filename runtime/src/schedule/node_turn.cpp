@@ -59,7 +59,11 @@ class NodeTurn final : public Turn {
     Timers& timers = sources_.timers;
     if (!begun_) {
       core_.dispatcher.checkpoint.run();  // What a budget left over.
-      if (core_.agenda.deadline_of(Source::timer) != never) timers.collect(core_.clock.now());
+      if (core_.agenda.next_deadline() != never || sources_.watchers.any()) {
+        began_at_ = core_.clock.now();
+        progress_at_beginning_ = core_.dispatcher.progress();
+        timers.collect(began_at_);
+      }
       begin(unlimited);
     }
     while (left_ > 0 && timers.has_next()) {
@@ -86,9 +90,20 @@ class NodeTurn final : public Turn {
       if (must_wait_) return false;
       core_.dispatcher.checkpoint.run();
     }
-    sources_.watchers.poll_if_code_ran();
+    if (sources_.watchers.any()) poll_descriptors();
     phase_ = NodePhase::poll;
     return core_.dispatcher.source != Source::idle || !limits_.must_pause();
+  }
+
+  /// A chain of short callbacks would spend most of its time in polls that cannot change its order.
+  void poll_descriptors() {
+    // Another thread may have written to a descriptor just before it posted.
+    if (core_.dispatcher.progress() != progress_at_beginning_ ||
+        core_.mailbox->posts.has_backlog()) {
+      sources_.watchers.poll_if_code_ran();
+    } else {
+      sources_.watchers.poll_unless_turn_was_quick(began_at_);
+    }
   }
 
   bool check() {
@@ -120,13 +135,13 @@ class NodeTurn final : public Turn {
   template <NodePhase Phase>
   [[gnu::always_inline]] bool tasks() {
     if (phase_ > Phase) return true;
+    if (!begun_ && (core_.agenda.ready() & mask_of_phase<Phase>) == 0) return finish();
     for (constexpr auto& sources = sources_of_phase<Phase>; sources_done_ < sources.size();
          ++sources_done_) {
       const Source source = sources[sources_done_];
       if ((begun_ || (core_.agenda.ready() & bit_of(source)) != 0) && !tasks_of(source))
         return false;
     }
-    sources_done_ = 0;
     return finish();
   }
 
@@ -169,11 +184,14 @@ class NodeTurn final : public Turn {
     left_ = std::min(callbacks, core_.rules.phase_cap);
   }
 
-  bool finish() {
+  [[gnu::always_inline]] bool finish() {
     // An exception may have left a batch at its last callback.
-    if (inside_batch_ && !after_callback(false)) return false;
+    if (inside_batch_) [[unlikely]] {
+      if (!after_callback(false)) return false;
+    }
     phase_ = static_cast<NodePhase>(static_cast<int>(phase_) + 1);
     begun_ = check_restarted_ = false;
+    sources_done_ = 0;
     return true;
   }
 
@@ -181,6 +199,8 @@ class NodeTurn final : public Turn {
   WorkSources& sources_;
   const RunLimits& limits_;
   NodePhase phase_ = NodePhase::timers;
+  TimePoint began_at_;
+  std::uint64_t progress_at_beginning_ = 0;
   std::size_t sources_done_ = 0;
   /// Whether the present source has begun to run, and how many more callbacks it may.
   bool begun_ = false;

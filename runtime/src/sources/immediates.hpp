@@ -12,7 +12,7 @@ class Immediates final : CallbackTask::Runner {
  public:
   explicit Immediates(Core& core) noexcept : core_(core) {}
 
-  CallbackId add(TaskInit callback, Site site) {
+  [[gnu::flatten]] CallbackId add(TaskInit callback, Site site) {
     const CallbackId id = core_.callbacks.add(callback, site, Kind::immediate);
     try {
       CallbackTask task(core_, *this, id, Source::immediate);

@@ -67,11 +67,22 @@ class Watchers {
   void poll_if_due(TimePoint now) {
     if (any() && now - polled_at_ >= poll_interval_) poll_if_code_ran();
   }
+  /// As `poll_if_due`, but also polls if the code since the last call could have made a descriptor
+  /// ready. That takes a system call, which is no quicker than a poll that finds nothing.
+  void poll_unless_turn_was_quick(TimePoint now) {
+    const bool quick = now - std::exchange(looked_at_, now) < quickest_poll_ * 3 / 4;
+    if (quick && now - polled_at_ < poll_interval_) return;
+    poll_if_code_ran();
+    if (polled_at_ >= now) quickest_poll_ = std::min(quickest_poll_, polled_at_ - now);
+  }
   /// Blocks until `epoll` is readable.
   void block() { queue_events(true); }
 
   /// The host's code has run, and may have made descriptors ready.
-  void forget_last_poll() noexcept { --polled_at_progress_; }
+  void forget_last_poll() noexcept {
+    --polled_at_progress_;
+    looked_at_ = {};
+  }
 
   Epoll epoll;
 
@@ -82,7 +93,7 @@ class Watchers {
     const std::size_t before = tasks.size();
     for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1))
       queue_event(undelivered_.front().data.u64, undelivered_.front().events);
-    polled_at_ = core_.clock.now();
+    polled_at_ = looked_at_ = core_.clock.now();
     polled_at_progress_ = core_.dispatcher.progress();
     return tasks.size() != before;
   }
@@ -118,6 +129,9 @@ class Watchers {
   /// A simulated clock stands still while tasks run.
   const Duration poll_interval_ = std::chrono::microseconds(core_.clock.simulated() ? 0 : 50);
   TimePoint polled_at_;
+  TimePoint looked_at_;
+  /// The first polls are slow, so this starts from what a warm one takes on an ordinary machine.
+  Duration quickest_poll_ = 200ns;
   std::uint64_t polled_at_progress_ = 0;
   /// Not empty only after running out of memory. epoll would not tell of these again.
   std::span<epoll_event> undelivered_;

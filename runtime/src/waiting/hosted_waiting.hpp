@@ -37,6 +37,7 @@ class HostedWaiting final : public Waiting, WaitingHost {
  private:
   void begin_host_wait() noexcept {
     host_waits_ = true;
+    watchers_.epoll.drain_wake_ups();
     watchers_.epoll.begin_wait();
     core_.promises.waiting_host = this;
     on_work_changed();

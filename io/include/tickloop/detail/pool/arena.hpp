@@ -17,7 +17,7 @@ class Arena {
   /// An arena with a reserved slot for each of `own_threads`, and room for `workers` of oneTBB's.
   /// It takes its floating-point mode from the first thread that enters it.
   static std::unique_ptr<Arena> make(std::size_t own_threads, std::size_t workers);
-  /// How many workers oneTBB may have now.
+  /// How many workers oneTBB may have now, within the process's CPU quota.
   static std::size_t workers();
   virtual ~Arena() = default;
 
@@ -26,6 +26,8 @@ class Arena {
   virtual void execute(Function function, void* argument) = 0;
   /// Has a thread of the arena run `function` as an isolated task. There must be room for workers.
   virtual void enqueue(Function function, void* argument) = 0;
+  /// How many times a worker has entered, if that is known.
+  [[nodiscard]] virtual std::size_t worker_visits() const noexcept { return 0; }
 };
 
 }  // namespace tickloop::detail
