@@ -123,7 +123,7 @@ function printRates(rates) {
     const rounds = roundsOf(workload);
     const cell = (subject) => (rounds[0][subject] ? figure(median(rounds.map((round) => round[subject].ns))) : '');
     const ratio = median(rounds.map((round) => Math.min(...peers.map((peer) => round[peer].ns)) / round[ours].ns));
-    row([`\`${workload}\`${ours.replace('tickloop', '').replaceAll('_', ', ')}`, cell(ours),
+    row([`\`${workload}\`${ours.replace('tickloop', '').replace(/(?<!set)_/g, ', ')}`, cell(ours),
       ...[...PEERS, ...NODE].map((peer) => (peers.includes(peer) ? cell(peer) : '')), cell('floor'),
       peers.length > 0 ? figure(ratio) : '', verdict(target, ratio >= target)]);
   }
