@@ -22,7 +22,8 @@ set_target_properties(tickloop-bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH
 # The lab is a library and a main(), so that the tests can call it. Only what measures is fully
 # optimised, which halves the time of the build.
 file(GLOB measuring CONFIGURE_DEPENDS lab/stress/*.cpp lab/starve/*.cpp lab/session.cpp)
-file(GLOB presenting CONFIGURE_DEPENDS lab/results/*.cpp lab/report/*.cpp lab/units.cpp lab/commands.cpp)
+file(GLOB presenting CONFIGURE_DEPENDS lab/results/*.cpp lab/report/*.cpp lab/units.cpp lab/commands.cpp
+  lab/output.cpp lab/top.cpp)
 add_library(lab-measuring STATIC ${measuring})
 add_library(lab-presenting STATIC ${presenting})
 foreach(part lab-measuring lab-presenting)

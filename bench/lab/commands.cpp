@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 #include <set>
 
+#include "lab/output.hpp"
 #include "lab/report/report.hpp"
 #include "lab/results/compare.hpp"
 #include "lab/results/exports.hpp"
@@ -20,19 +20,8 @@ namespace {
 
 using Path = std::filesystem::path;
 
-UsageError cannot_write(const char* option, const Path& path) {
-  return UsageError{fmt::format("{}: cannot write {}: {}", option, path.string(),
-                                std::generic_category().message(errno))};
-}
-
-void write_text(const char* option, const Path& path, const std::string& text) {
-  std::ofstream file(path);
-  if (!(file << text << std::flush)) throw cannot_write(option, path);
-  fmt::print("Wrote {}\n", path.string());
-}
-
 /// Before a run, so that a mistyped path does not cost its results.
-void check_writable(const Outputs& outputs) {
+void check_outputs(const Outputs& outputs) {
   std::set<Path> seen;
   for (const auto& [option, path] : {std::pair{"--json", outputs.json},
                                      {"--csv", outputs.csv},
@@ -42,10 +31,7 @@ void check_writable(const Outputs& outputs) {
     if (path.empty()) continue;
     if (!seen.insert(std::filesystem::absolute(path).lexically_normal()).second)
       throw UsageError(fmt::format("{}: another option writes {} too", option, path.string()));
-    std::error_code ignored;
-    const bool existed = std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-    if (!std::ofstream(path, std::ios::app)) throw cannot_write(option, path);
-    if (!existed) std::filesystem::remove(path);
+    check_writable(option, path);
   }
 }
 
@@ -56,22 +42,21 @@ Path tagged(const Path& path, bool only, const std::string& tag) {
                                                             path.extension().string());
 }
 
-int finish(Results& results, const Outputs& outputs) {
-  show_progress("");
+int finish(Results& results, const Outputs& outputs, Output output = {}) {
   results.interrupted = interrupted();
-  fmt::print("{}", to_text(results));
-  if (!outputs.json.empty()) write_text("--json", outputs.json, to_json_text(results));
-  if (!outputs.csv.empty()) write_text("--csv", outputs.csv, to_csv(results));
-  if (!outputs.html.empty()) write_text("--html", outputs.html, to_html({results}));
+  output.write("--json", outputs.json, [&] { return to_json_text(results); });
+  output.write("--csv", outputs.csv, [&] { return to_csv(results); });
+  output.write("--html", outputs.html, [&] { return to_html({results}); });
   if (!outputs.hdr.empty()) {
     const std::vector<Group> groups = group_repetitions(results.stress);
     for (const Group& group : groups) {
       const std::string tag =
           fmt::format("{}-{:.0f}", group.total.options.subject, group.total.options.rate_per_s);
-      write_text("--hdr", tagged(outputs.hdr, groups.size() == 1, tag),
-                 to_hdr_text(group.total.latency_ns));
+      output.write("--hdr", tagged(outputs.hdr, groups.size() == 1, tag),
+                   [&] { return to_hdr_text(group.total.latency_ns); });
     }
   }
+  if (!output.finish(to_text(results))) return 2;
   if (!std::ranges::all_of(results.stress, &StressRun::sound)) return 1;
   return results.interrupted ? 130 : 0;
 }
@@ -94,36 +79,38 @@ void settle(StressCommand& command) {
   if (options.payload_bytes * options.capacity > std::int64_t{4} << 30)
     throw UsageError("--payload: times --capacity, it is more than 4 GiB");
   if (options.closed_loop()) command.rates = {0};
+  if (command.sweep) command.rates.resize(1);
 }
 
 }  // namespace
 
 int stress_command(StressCommand command, const Outputs& outputs, const std::string& command_line) {
   settle(command);
-  check_writable(outputs);
+  check_outputs(outputs);
   Results results{Machine::this_one(), command_line};
-  StressOptions options = command.options;
-  // Subjects take turns, so that a slow minute of the machine does not fall on one of them.
-  for (std::int64_t repetition = 0; repetition < command.repeat; ++repetition) {
-    for (const double rate : command.rates) {
-      for (const std::string& subject : command.subjects) {
-        if (interrupted()) return finish(results, outputs);
-        options.subject = subject;
-        options.rate_per_s = rate;
-        if (command.sweep) {
-          run_sweep(options, tl::Duration(command.limit_ns), results);
-        } else {
-          results.stress.push_back(run_stress(options));
-        }
-      }
+  std::vector<StressOptions> configurations;
+  for (const double rate : command.rates) {
+    for (const std::string& subject : command.subjects) {
+      StressOptions& options = configurations.emplace_back(command.options);
+      options.subject = subject;
+      options.rate_per_s = rate;
     }
   }
+  Rig rig(command.options, command.pin);
+  for (std::int64_t repetition = 0; repetition < command.repeat && !interrupted(); ++repetition) {
+    if (command.sweep) {
+      run_sweep(rig, configurations, tl::Duration(command.limit_ns), results);
+    } else {
+      std::ranges::move(run_stress(rig, configurations), std::back_inserter(results.stress));
+    }
+  }
+  rig.describe_machine(results);
   return finish(results, outputs);
 }
 
 int starve_command(const StarveCommand& command, const Outputs& outputs,
                    const std::string& command_line) {
-  check_writable(outputs);
+  check_outputs(outputs);
   std::vector<const Scenario*> chosen;
   for (const Scenario& scenario : scenarios()) {
     const auto names = [&](std::string_view name) {
@@ -133,20 +120,20 @@ int starve_command(const StarveCommand& command, const Outputs& outputs,
       chosen.push_back(&scenario);
   }
   Results results{Machine::this_one(), command_line};
-  std::vector<Path> traces;
+  Output output;
   for (const Scenario* scenario : chosen) {
     for (int divisor = command.sweep ? 8 : 1; divisor >= 1 && !interrupted(); divisor /= 2) {
       const Path trace =
           divisor == 1 ? tagged(outputs.trace, chosen.size() == 1, std::string(scenario->name))
                        : Path();
+      std::string text;
       results.starve.push_back(run_scenario(*scenario, command.profile,
-                                            tl::Duration(command.intensity_ns / divisor), trace));
-      if (!trace.empty() && results.starve.back().variants.size() > 1) traces.push_back(trace);
+                                            tl::Duration(command.intensity_ns / divisor),
+                                            trace.empty() ? nullptr : &text));
+      if (!text.empty()) output.write("--trace", trace, [&] { return std::move(text); });
     }
   }
-  const int status = finish(results, outputs);
-  for (const Path& trace : traces) fmt::print("Wrote {}\n", trace.string());
-  return status;
+  return finish(results, outputs, std::move(output));
 }
 
 int report_command(const std::vector<Path>& files, const Path& html) {
@@ -157,18 +144,17 @@ int report_command(const std::vector<Path>& files, const Path& html) {
       throw UsageError("--html: it would overwrite " + file.string());
     all.push_back(load_results(file));
   }
-  if (!html.empty()) {
-    write_text("--html", html, to_html(all));
-    return 0;
-  }
-  for (const Results& results : all) fmt::print("{}\n", to_text(results));
-  return 0;
+  Output output;
+  output.write("--html", html, [&] { return to_html(all); });
+  std::string text;
+  for (const Results& results : all) text += html.empty() ? to_text(results) + '\n' : "";
+  return output.finish(text) ? 0 : 2;
 }
 
 int compare_command(const Path& before, const Path& after) {
   const Results old = load_results(before);
   const Comparison comparison = compare(old, load_results(after));
-  fmt::print("{}", comparison.text);
+  if (!Output().finish(comparison.text)) return 2;
   return comparison.regression ? 1 : 0;
 }
 

@@ -24,6 +24,7 @@ struct StressCommand {
   std::vector<std::string> subjects{"tickloop"};
   std::vector<double> rates{options.rate_per_s};
   std::int64_t repeat = 1;
+  bool pin = false;
   bool sweep = false;
   std::int64_t limit_ns = 1'000'000;
 };

@@ -3,11 +3,15 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <csignal>
+#include <ranges>
 
 #include "lab/choices.hpp"
 #include "lab/commands.hpp"
 #include "lab/session.hpp"
+#include "lab/starve/accuracy.hpp"
 #include "lab/starve/scenarios.hpp"
+#include "lab/top.hpp"
 
 namespace lab {
 namespace {
@@ -68,18 +72,36 @@ void add_outputs(CLI::App& app, Outputs& outputs) {
   app.add_option("--html", outputs.html, "Write a page with charts")->type_name("FILE");
 }
 
-/// In "10,000" the comma could be either a list's or a number's, so it is refused.
-std::vector<double> parse_rates(const Words& words) {
+/// In "10,000", "1,500k" and "2,5M" the comma could be a number's as well as a list's.
+bool comma_is_ambiguous(std::string_view before, std::string_view after) {
+  const auto digits = [](std::string_view text) {
+    return std::min(text.find_first_not_of("0123456789"), text.size());
+  };
+  const auto is_bare = [&](std::string_view text) {
+    return !text.empty() && digits(text) == text.size();
+  };
+  if (digits(after) == 0 || digits(after) > 3) return false;
+  return is_bare(after) || (is_bare(before) && before.size() <= 3);
+}
+
+std::vector<double> parse_rates(const Words& arguments) {
   std::vector<double> rates;
-  for (const std::string& word : words) {
-    if (!rates.empty() && word.size() <= 3 &&
-        word.find_first_not_of("0123456789") == std::string::npos) {
-      throw UsageError(
-          "--rate: a comma separates rates. Write 10k or 10000, and in a list 500/s for a rate "
-          "below 1000");
+  for (const std::string& argument : arguments) {
+    std::string_view before;
+    for (const auto part : std::views::split(argument, ',')) {
+      const std::string_view word(part.begin(), part.end());
+      if (!before.empty() && comma_is_ambiguous(before, word)) {
+        throw UsageError(
+            fmt::format("--rate: '{}' is ambiguous, because a comma separates rates. Write 1500k "
+                        "or 2.5M, and in a list 500/s for a rate below 1000",
+                        argument));
+      }
+      if (!word.empty())
+        rates.push_back(parse_within("--rate", count_quantity, std::string(word), 1, 1e9));
+      before = word;
     }
-    rates.push_back(parse_within("--rate", count_quantity, word, 1, 1e9));
   }
+  if (rates.empty()) throw UsageError("--rate: it needs a rate, such as 100k");
   return rates;
 }
 
@@ -97,7 +119,6 @@ CLI::App* add_stress(CLI::App& lab, StressCommand& command, Outputs& outputs) {
   auto* rate = app.add_option_function<Words>(
                       "--rate", [&](const Words& words) { command.rates = parse_rates(words); },
                       "Tasks a second; a list runs each")
-                   ->delimiter(',')
                    ->type_name("RATE")
                    ->default_str("100k");
   add_quantity(app, "--duration", time_quantity, options.duration_ns, 1e6, 86'400e9, "Of each run");
@@ -115,7 +136,7 @@ CLI::App* add_stress(CLI::App& lab, StressCommand& command, Outputs& outputs) {
                "Of each task, file or message");
   add_quantity(app, "--work", time_quantity, options.work_ns, 0, 1e9, "Computed for each task");
   add_quantity(app, "--stall", time_quantity, options.stall_ns, 0, 1e9,
-               "Block the consumer this long each second");
+               "Block the consumer this long each second, or once in a shorter run");
   add_quantity(app, "--capacity", count_quantity, options.capacity, 1, 1e8,
                "Tasks that may wait; more are rejected");
   add_choice(app, "--profile", options.profile, profiles, "tickloop's order");
@@ -125,6 +146,8 @@ CLI::App* add_stress(CLI::App& lab, StressCommand& command, Outputs& outputs) {
       ->capture_default_str();
   add_quantity(app, "--repeat", count_quantity, command.repeat, 1, 1000,
                "Repetitions, whose spread compare uses");
+  app.add_flag("--pin", command.pin,
+               "Keep the consumer on one CPU, and the producers on the others");
   auto* sweep =
       app.add_flag("--sweep", command.sweep, "Find the highest rate whose p99 meets --limit");
   add_quantity(app, "--limit", time_quantity, command.limit_ns, 1, 3600e9, "The p99 for --sweep")
@@ -177,10 +200,25 @@ int run(int argc, char** argv) {
       ->required()
       ->expected(2)
       ->type_name("FILE");
+  bool once = false;
+  CLI::App* top_app = lab.add_subcommand("top", "Show a running program's Monitor, live");
+  top_app->add_option("file", files, "The program's MonitorOptions::publish")
+      ->required()
+      ->expected(1)
+      ->type_name("FILE");
+  top_app->add_flag("--once", once, "Show the present snapshot, and exit");
+  std::int64_t trials = 20;
+  std::int64_t first_seed = 1;
+  CLI::App* accuracy_app =
+      lab.add_subcommand("accuracy", "Count how often a Monitor names the right cause and line");
+  add_quantity(*accuracy_app, "--trials", count_quantity, trials, 1, 10'000,
+               "Of each cause, a quarter of a second each");
+  add_quantity(*accuracy_app, "--seed", count_quantity, first_seed, 0, 1e15, "Of the first trial");
   lab.require_subcommand(0, 1)->footer(R"(Examples:
   tickloop-lab stress --rate 500k --duration 2s --repeat 5 --json new.json
   tickloop-lab starve long-task
   tickloop-lab report new.json snapshot.json --html report.html
+  tickloop-lab top live.json
   tickloop-lab compare old.json new.json)");
 
   try {
@@ -188,11 +226,15 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return lab.exit(error) == 0 ? 0 : 2;
   }
+  static_cast<void>(
+      std::signal(SIGPIPE, SIG_IGN));  // A closed pipe is then an error like any other.
   if (*report_app) return report_command(files, outputs.html);
   if (*compare_app) return compare_command(files[0], files[1]);
   const std::string command_line =
       fmt::format("tickloop-lab {}", fmt::join(argv + 1, argv + argc, " "));
   catch_interrupt();
+  if (*top_app) return top_command(files[0], once);
+  if (*accuracy_app) return accuracy_command(trials, static_cast<std::uint64_t>(first_seed));
   if (*stress_app) return stress_command(stress, outputs, command_line);
   if (*starve_app) return starve_command(starve, outputs, command_line);
   fmt::print(stderr, "{}", lab.help());

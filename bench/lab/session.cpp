@@ -1,10 +1,11 @@
 #include "lab/session.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
+#include <cstdio>
+#include <string>
 
 namespace lab {
 namespace {
@@ -24,7 +25,8 @@ void catch_interrupt() {
 bool interrupted() noexcept { return interrupt_seen.load(std::memory_order_relaxed); }
 
 void show_progress(std::string_view text) {
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K{}", text);
+  if (isatty(STDERR_FILENO) != 0)
+    static_cast<void>(std::fputs(("\r\033[K" + std::string(text)).c_str(), stderr));
 }
 
 }  // namespace lab

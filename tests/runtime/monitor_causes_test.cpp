@@ -114,6 +114,77 @@ TEST_P(Causes, AFloodFromOneSite) {
   expect(Cause::task_flood, here(-3));
 }
 
+TEST_P(Causes, OneLongCallbackAmongShortOnesFromItsLine) {
+  for (int index = 0; index < 100; ++index)
+    loop.post([&, index] { loop.advance(index == 10 ? 200ms : 10us); });
+  const std::string culprit = here(-1);
+  loop.post([] {});
+  victim_place = here(-1);
+  expect(Cause::long_callback, culprit);
+  EXPECT_EQ(report_for_victim().count, 1);
+}
+
+TEST_P(Causes, TimeGoesToTheLabelThatSpentIt) {
+  set_victim();
+  loop.post([&] {
+    tl::label("first"), loop.advance(1ms);
+    tl::label("slow"), loop.advance(80ms);
+    tl::label("last"), loop.advance(1ms);
+  });
+  loop.run();
+  EXPECT_EQ(report_for_victim().culprit.value().label, "slow");
+}
+
+TEST_P(Causes, AFloodUnderManyLabelsIsAFloodOfItsLineAndOfNoLabel) {
+  auto serve = [&, count = 0]() mutable { tl::label(std::to_string(++count)), loop.advance(20us); };
+  for (int count = 0; count < 5000; ++count) loop.post(std::ref(serve));
+  loop.post([] {});
+  victim_place = here(-1);
+  expect(Cause::task_flood, here(-3));
+  EXPECT_EQ(report_for_victim().culprit.value().label, "");
+}
+
+TEST_P(Causes, AnIdleCallbackStallsTheLoopOnlyBeyondItsTime) {
+  for (const tl::Duration overrun : {0ms, 60ms}) {
+    loop.request_idle_callback([&](tl::IdleDeadline deadline) {
+      loop.post([] {});
+      while (deadline.time_remaining() > 0ns) loop.advance(30us);
+      loop.advance(overrun);
+    });
+    loop.run();
+    EXPECT_EQ(monitor.snapshot().reports.empty(), overrun == 0ms);
+  }
+}
+
+TEST(MonitorCauses, AJobThatNeverGetsAThreadBehindAnotherLoops) {
+  const tl::WorkerPool pool({.cpu_threads = 1});
+  std::latch taken(1);
+  std::latch reported(1);
+  const std::string culprit = here(4);
+  const std::jthread other([&] {
+    tl::Loop loop;
+    tl::Io io(loop, pool);
+    loop.run_until(io.offload([&] { taken.count_down(), reported.wait(); }));
+  });
+  taken.wait();
+  tl::Loop loop;
+  tl::Io io(loop, pool);
+  std::stop_source stop;
+  tl::Report seen;
+  const tl::Monitor monitor(loop, {.on_report = [&](const tl::Report& report) {
+                              if (!report.victim) return;
+                              seen = report;
+                              stop.request_stop();
+                            }});
+  const auto waiting = io.offload([] {}, stop.get_token());
+  EXPECT_EQ(failure_of(loop, waiting).code(), std::errc::operation_canceled);
+  reported.count_down();
+  EXPECT_TRUE(seen.ongoing);
+  EXPECT_EQ(seen.cause, Cause::full_pool_lane);
+  EXPECT_EQ(tl::to_string(seen.culprit.value().site), culprit);
+  EXPECT_GT(monitor.snapshot()[tl::PoolLane::cpu].waiting.max(), tl::Duration(45ms).count());
+}
+
 TEST_P(Causes, AHostThatDidNotStepTheLoop) {
   set_victim();
   loop.advance(100ms);

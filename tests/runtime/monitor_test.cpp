@@ -1,4 +1,6 @@
 // What a monitor measures, and what it writes.
+#include <sys/eventfd.h>
+
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -96,6 +98,106 @@ TEST(Monitor, ReportsAreRateLimitedAndGoToStderr) {
   EXPECT_EQ(std::ranges::count(text, '\n'), 19);
   EXPECT_THAT(text, AllOf(HasSubstr("tickloop: the loop was stalled for 60 ms"),
                           HasSubstr("[9 earlier reports were held back]")));
+}
+
+TEST(Monitor, TheRateLimitLetsAWorseIncidentThrough) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  for (int index = 0; index < 30; ++index)
+    loop.after(index * 100ms, [&, index] { loop.advance(index == 25 ? 90ms : 60ms); });
+  loop.run();
+  EXPECT_EQ(monitor.snapshot().worst_reports.at(0).delay, 90ms);
+  EXPECT_LT(monitor.snapshot().reports.size(), 15);
+}
+
+TEST(Monitor, ADescriptorsLagCoversAStallAndNotASleep) {
+  for (const tl::Profile profile : all_profiles) {
+    tl::Loop loop({.profile = profile, .wait = tl::Wait::sleep});
+    const tl::Monitor monitor(loop, quiet());
+    const tl::detail::Descriptor event(eventfd(0, 0));
+    const tl::Watch watch = loop.watch(event.get(), tl::Interest::read, [&] {
+      eventfd_t count = 0;
+      eventfd_read(event.get(), &count);
+      loop.stop();
+    });
+    tl::TimePoint written;
+    std::jthread writer([&] {
+      std::this_thread::sleep_for(300ms);
+      written = std::chrono::steady_clock::now();
+      eventfd_write(event.get(), 1);
+    });
+    loop.run();
+    writer.join();
+    const tl::Snapshot asleep = monitor.snapshot();
+    EXPECT_LT(tl::Duration(asleep[tl::Source::io].lag.max()), loop.now() - written + 150ms);
+
+    loop.post([&] { eventfd_write(event.get(), 1), busy_for(100ms); });
+    loop.run();
+    EXPECT_GT(in_ms(monitor.snapshot().since(asleep)[tl::Source::io].lag.max()), 95);
+  }
+}
+
+TEST(Monitor, ACoroutinesWorkCountsForTheTaskThatResumedIt) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  loop.run_until(tl::sleep_for(1ms).then([&] { loop.advance(80ms); }));
+  EXPECT_EQ(in_ms(monitor.snapshot()[tl::Source::timer].run_time.max()), 80);
+}
+
+TEST(Monitor, SinceGivesTheFiguresOfAnInterval) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  const auto spend = [&](tl::Duration length) {
+    loop.run_until(tl::post_task([&] { loop.advance(length); }));
+  };
+  spend(900ms);
+  const tl::Snapshot earlier = monitor.snapshot();
+  spend(100ms);
+  loop.run_until(tl::sleep_for(300ms));
+  const tl::Snapshot interval = monitor.snapshot().since(earlier);
+  EXPECT_EQ(interval.elapsed, 400ms);
+  EXPECT_NEAR(interval.utilisation, 0.25, 0.001);
+  EXPECT_EQ(interval[tl::Source::posted].run_time.count(), 1);
+  EXPECT_NEAR(in_ms(interval[tl::Source::posted].run_time.max()), 100, 1);
+  EXPECT_EQ(interval.sites.at(0).time, 100ms);
+  ASSERT_EQ(interval.worst_reports.size(), 1);
+  EXPECT_EQ(interval.worst_reports[0].delay, 100ms);
+  EXPECT_THROW(static_cast<void>(earlier.since(monitor.snapshot())), std::invalid_argument);
+}
+
+TEST(Monitor, PrometheusTextHasCumulativeBucketsAndEscapedLabels) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  loop.post([&] { loop.advance(2ms); });
+  loop.post([&] { tl::label("a\"b\\c\nd\xff"), loop.advance(20ms); });
+  const std::string site = here(-1);
+  loop.run();
+  EXPECT_THAT(
+      tl::to_prometheus(monitor.snapshot()),
+      AllOf(HasSubstr("# TYPE tickloop_run_time_seconds histogram\n"),
+            HasSubstr("tickloop_run_time_seconds_bucket{source=\"posted\",le=\"0.005\"} 1\n"),
+            HasSubstr("tickloop_run_time_seconds_bucket{source=\"posted\",le=\"0.05\"} 2\n"),
+            HasSubstr("tickloop_site_seconds_total{site=\"" + site +
+                      "\",label=\"a\\\"b\\\\c\\nd\ufffd\"} 0.02\n")));
+}
+
+TEST(Monitor, PublishesASnapshotEachSecondAlsoDuringAStall) {
+  const TemporaryFolder folder;
+  const std::filesystem::path file = folder.path() / "live.json";
+  const auto published = [&] { return nlohmann::json::parse(std::ifstream(file)); };
+  tl::Loop loop;
+  EXPECT_THAT(error_of([&] { tl::Monitor(loop, {.publish = folder.path() / "no" / "file"}); }),
+              HasSubstr("No such file"));
+  {
+    const tl::Monitor monitor(loop, {.on_report = [](const auto&) {}, .publish = file});
+    loop.post([&] {
+      while (!exists(file) || published().at("reports").empty()) std::this_thread::sleep_for(10ms);
+    });
+    loop.run();
+    EXPECT_THAT(published().dump(), HasSubstr("has been stalled"));
+  }
+  EXPECT_TRUE(published().at("sources").contains("posted"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
 TEST(Monitor, TheTraceHasTracksArrowsAndUsersTextAsText) {

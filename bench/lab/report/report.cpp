@@ -7,7 +7,7 @@
 
 #include "lab/report/chart.hpp"
 #include "lab/report/style.hpp"
-#include "lab/results/tables.hpp"
+#include "lab/results/findings.hpp"
 
 namespace lab {
 namespace {
@@ -87,7 +87,29 @@ double typical_rate(const Section& section) {
   return std::next(subjects_at.begin(), static_cast<std::ptrdiff_t>(subjects_at.size() / 2))->first;
 }
 
-std::string stress_html(const Section& section, const Machine& machine) {
+Line timeline_of(const StressRun& run, std::size_t series) {
+  Line line{run.options.subject, series};
+  for (const Window& window : run.windows)
+    line.points.push_back({window.at_ms, static_cast<double>(window.p99_ns)});
+  return line;
+}
+
+Chart timeline_chart(std::string title, std::vector<Line> lines) {
+  Chart chart{std::move(title),
+              {"time within the run, ms", false, 0, 1,
+               [](double time) { return fmt::format("{:g}", time); }},
+              {.label = show_time},
+              std::move(lines)};
+  for (const Line& line : chart.lines) {
+    for (const auto& [time, latency] : line.points)
+      chart.x.high = std::clamp(time, chart.x.high, 1e12);
+  }
+  fit_decades(chart.y, chart.lines, 1);
+  return chart;
+}
+
+std::string stress_html(const Section& section, const Results& results) {
+  std::vector<Line> timelines;
   std::vector<Line> subjects;
   std::vector<Line> percentiles;
   std::string rate_name;
@@ -99,14 +121,29 @@ std::string stress_html(const Section& section, const Machine& machine) {
     if (options.rate_per_s != rate) continue;
     percentiles.push_back(
         percentile_line(options.subject, subject->series, group.total.latency_ns));
+    if (!group.total.windows.empty())
+      timelines.push_back(timeline_of(group.total, subject->series));
     rate_name = options.describe_rate();
   }
-  std::string html = "<section><h3>" + escaped(section.title) + "</h3>";
-  html += charts_html({percentile_chart("Latency by percentile, " + rate_name, percentiles),
-                       load_chart(section, subjects, 50), load_chart(section, subjects, 99)},
-                      subjects);
-  html += table_html(stress_table(section));
-  for (const std::string& note : stress_notes(section, machine)) html += paragraph("note", note);
+  std::vector<Line> legend = subjects;
+  if (results.floor) {
+    percentiles.push_back(percentile_line("floor", subjects.size(), results.floor->latency_ns));
+    timelines.push_back(timeline_of(*results.floor, subjects.size()));
+    legend.push_back({"floor", subjects.size()});
+  }
+  std::vector<Chart> charts{percentile_chart("Latency by percentile, " + rate_name, percentiles)};
+  if (!timelines.empty())
+    charts.push_back(
+        timeline_chart("Latency over time: each window's p99, " + rate_name, timelines));
+  charts.insert(charts.end(),
+                {load_chart(section, subjects, 50), load_chart(section, subjects, 99)});
+
+  std::string html =
+      "<section><h3>" + escaped(section.title) + "</h3>" + charts_html(charts, legend);
+  html += table_html(stress_table(section, results));
+  if (const Table intervals = interval_table(section, results); intervals.size() > 1)
+    html += table_html(intervals);
+  for (const std::string& note : stress_notes(section, results)) html += paragraph("note", note);
   return html + "</section>";
 }
 
@@ -158,7 +195,8 @@ std::string snapshot_html(const SavedSnapshot& snapshot) {
                        percentile_chart("Run time by percentile", run_times)},
                       lags);
   for (const auto& report : snapshot.reports) html += diagnosis_html(report.text);
-  return html + table_html(snapshot_table(snapshot)) + "</section>";
+  html += table_html(snapshot_table(snapshot));
+  return html + (snapshot.sites.empty() ? "" : table_html(site_table(snapshot))) + "</section>";
 }
 
 std::string results_html(const Results& results) {
@@ -167,13 +205,14 @@ std::string results_html(const Results& results) {
                                                  : "Starvation";
   std::string html =
       fmt::format("<h2>{}</h2><p><code>{}</code></p>", heading, escaped(results.command));
+  if (const std::vector<std::string> sentences = findings(results); !sentences.empty())
+    html += paragraph("result", fmt::format("{}", fmt::join(sentences, " ")));
   if (results.snapshot) return html + snapshot_html(*results.snapshot);
   html += paragraph("note", results.machine.describe());
   if (results.interrupted)
     html += paragraph("result", "Interrupted: this is what had been measured by then.");
   for (const Sweep& sweep : results.sweeps) html += paragraph("result", describe(sweep));
-  for (const Section& section : stress_sections(results))
-    html += stress_html(section, results.machine);
+  for (const Section& section : stress_sections(results)) html += stress_html(section, results);
   for (const StarveRun& run : results.starve) html += starve_html(run);
   return html;
 }

@@ -42,7 +42,8 @@ std::string StressOptions::describe() const {
   if (payload_bytes != 0) text += fmt::format(", {} B payload", payload_bytes);
   if (work_ns != 0) text += ", " + show_time(static_cast<double>(work_ns)) + " of work";
   if (stall_ns != 0)
-    text += ", a stall of " + show_time(static_cast<double>(stall_ns)) + " each second";
+    text += ", a stall of " + show_time(static_cast<double>(stall_ns)) +
+            (duration_ns < 1'000'000'000 ? " once" : " each second");
   return text + fmt::format(", {} profile, {} wait, {}", profile, wait,
                             show_time(static_cast<double>(duration_ns)));
 }
@@ -76,6 +77,14 @@ std::vector<Group> group_repetitions(const std::vector<StressRun>& runs) {
     for (const auto samples :
          {&StressRun::latency_ns, &StressRun::uncorrected_ns, &StressRun::generator_lag_ns})
       (total.*samples).merge(run.*samples);
+    const double offset_ms = static_cast<double>(run.options.duration_ns) / 1e6 *
+                             static_cast<double>(group.runs.size() - 1);
+    for (const Window& window : run.windows) total.windows.emplace_back(window).at_ms += offset_ms;
+    total.slices.insert(total.slices.end(), run.slices.begin(), run.slices.end());
+    for (const auto& [name, interval] : run.intervals_ns) {
+      auto& widest = total.intervals_ns.try_emplace(name, interval).first->second;
+      widest = {std::min(widest[0], interval[0]), std::max(widest[1], interval[1])};
+    }
   }
   return groups;
 }

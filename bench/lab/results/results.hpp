@@ -54,6 +54,32 @@ struct StressOptions {
   friend bool operator==(const StressOptions&, const StressOptions&) = default;
 };
 
+/// A figure, and the range in which it lies with 95% confidence.
+struct Estimate {
+  double value = 0;
+  double low = 0;
+  double high = 0;
+
+  [[nodiscard]] bool is_below(const Estimate& other) const { return high < other.low; }
+};
+
+/// The tasks that were planned for one short stretch of a run.
+struct Window {
+  double at_ms = 0;
+  std::uint64_t tasks = 0;
+  std::int64_t p50_ns = 0;
+  std::int64_t p99_ns = 0;
+  std::int64_t max_ns = 0;
+};
+
+/// One turn of a run. Other subjects and rates have theirs in between.
+struct Slice {
+  double achieved_per_s = 0;
+  /// Of its median window.
+  double p50_ns = 0;
+  double p99_ns = 0;
+};
+
 struct StressRun {
   StressOptions options;
   std::int64_t elapsed_ns = 0;
@@ -73,6 +99,12 @@ struct StressRun {
   tl::Histogram uncorrected_ns;
   tl::Histogram generator_lag_ns;
 
+  // Files from 0.1 have none of these.
+  std::vector<Window> windows;
+  std::vector<Slice> slices;
+  /// For the whole run's percentiles, by names such as "p99".
+  std::map<std::string, std::array<double, 2>> intervals_ns;
+
   [[nodiscard]] bool sound() const {
     return offered == completed + rejected + still_queued && misordered == 0;
   }
@@ -83,6 +115,10 @@ struct Sweep {
   std::int64_t p99_limit_ns = 0;
   /// 0 if no rate met the limit.
   double highest_rate_per_s = 0;
+  /// Where the edge moved during the sweep. Zeros in files from 0.1.
+  std::array<double, 2> range_per_s{};
+  /// A sentence, if the rate is not simply what the subject can take.
+  std::string caveat;
 };
 
 struct LagSeries {
@@ -120,9 +156,17 @@ struct SavedSnapshot {
   struct Lane {
     tl::Histogram waiting_ns;
     tl::Histogram service_ns;
+    std::int64_t oldest_ns = 0;
+  };
+  struct Site {
+    std::string site;
+    std::string label;
+    std::int64_t time_ns = 0;
+    std::uint64_t calls = 0;
   };
   struct Report {
     std::string text;
+    std::int64_t at_ns = 0;
   };
 
   std::int64_t elapsed_ns = 0;
@@ -133,6 +177,8 @@ struct SavedSnapshot {
   std::map<std::string, Queue> sources;
   std::map<std::string, Lane> lanes;
   std::vector<Report> reports;
+  std::vector<Report> worst_reports;
+  std::vector<Site> sites;
 };
 
 struct Results {
@@ -144,6 +190,10 @@ struct Results {
   std::vector<StarveRun> starve;
   /// Only in what was loaded from a snapshot; `command` is then the file's name.
   std::optional<SavedSnapshot> snapshot;
+  /// The machine's own noise: a bare futex, measured between the slices of the stress runs.
+  std::optional<StressRun> floor;
+  /// How many CPUs other programs, and the host of a virtual machine, used meanwhile.
+  double others_cpus = 0;
 };
 
 /// The repetitions of one configuration.

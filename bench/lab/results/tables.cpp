@@ -4,7 +4,20 @@
 
 #include <algorithm>
 
+#include "lab/results/findings.hpp"
+#include "lab/results/statistics.hpp"
+
 namespace lab {
+namespace {
+
+std::vector<const StressRun*> rows_of(const Section& section, const Results& results) {
+  std::vector<const StressRun*> rows;
+  for (const Group& group : section.groups) rows.push_back(&group.total);
+  if (results.floor) rows.push_back(&*results.floor);
+  return rows;
+}
+
+}  // namespace
 
 std::vector<Section> stress_sections(const Results& results) {
   std::vector<Section> sections;
@@ -23,11 +36,11 @@ std::vector<Section> stress_sections(const Results& results) {
   return sections;
 }
 
-Table stress_table(const Section& section) {
+Table stress_table(const Section& section, const Results& results) {
   Table table{{"subject", "target", "offered", "achieved", "rejected", "p50", "p90", "p99", "p99.9",
                "p99.99", "max", "raw p99", "gen p99", "CPU/task"}};
-  for (const Group& group : section.groups) {
-    const StressRun& run = group.total;
+  for (const StressRun* each : rows_of(section, results)) {
+    const StressRun& run = *each;
     auto& row = table.emplace_back();
     row = {run.options.subject, run.options.describe_rate(), show_count(run.offered_per_s) + "/s",
            show_count(run.achieved_per_s) + "/s", show_count(static_cast<double>(run.rejected))};
@@ -40,50 +53,30 @@ Table stress_table(const Section& section) {
   return table;
 }
 
-std::vector<std::string> stress_notes(const Section& section, const Machine& machine) {
-  std::vector<std::string> notes;
-  int threads = 0;
-  for (const Group& group : section.groups) {
-    const StressRun& run = group.total;
-    const std::string name = run.options.subject + " at " + run.options.describe_rate();
-    threads = std::max(threads, run.threads);
-    if (!std::ranges::all_of(group.runs, &StressRun::sound)) {
-      notes.push_back(fmt::format(
-          "FAILED: {}: offered {}, but {} completed, {} rejected, {} still queued; {} doubled or "
-          "out of order",
-          name, run.offered, run.completed, run.rejected, run.still_queued, run.misordered));
-    }
-    if (run.still_queued != 0)
-      notes.push_back(
-          fmt::format("{}: {} tasks were still queued at the end; their latency is a lower bound.",
-                      name, run.still_queued));
-    if (!run.options.closed_loop() && run.offered_per_s < run.options.rate_per_s * 0.9 &&
-        run.generator_lag_ns.max() > 10'000'000) {
-      notes.push_back(name + ": the generator could not keep up.");
-    }
+Table interval_table(const Section& section, const Results& results) {
+  Table table{{"95% intervals", "target", "windows", "typical p50", "typical p99", "whole p50",
+               "whole p99", "whole p99.9"}};
+  for (const StressRun* run : rows_of(section, results)) {
+    if (run->windows.empty()) continue;
+    table.push_back({run->options.subject, run->options.describe_rate(),
+                     std::to_string(run->windows.size()),
+                     show_times(typical(*run, &Window::p50_ns)),
+                     show_times(typical(*run, &Window::p99_ns)), show_times(whole_run(*run, 50)),
+                     show_times(whole_run(*run, 99)), show_times(whole_run(*run, 99.9))});
   }
-  if (threads > machine.cores) {
-    notes.push_back(fmt::format(
-        "There are more threads than cores ({} on {}), so the figures include the OS scheduler.",
-        threads, machine.cores));
-  }
-  if (section.groups.front().total.options.closed_loop()) {
-    notes.emplace_back(
-        "Closed-loop load measures the top rate. Its latency is only that of a queue kept full.");
-  } else {
-    notes.emplace_back(
-        "Latency counts from the planned send time; raw is uncorrected, gen is the generator's "
-        "lag, - is too few samples.");
-  }
-  return notes;
+  return table;
 }
 
 std::string describe(const Sweep& sweep) {
   const std::string limit = show_time(static_cast<double>(sweep.p99_limit_ns));
-  if (sweep.highest_rate_per_s == 0)
-    return fmt::format("{}: no rate that was tried kept p99 within {}", sweep.subject, limit);
-  return fmt::format("{}: the highest rate with p99 within {} is {}/s", sweep.subject, limit,
-                     show_count(sweep.highest_rate_per_s));
+  std::string text =
+      sweep.highest_rate_per_s == 0
+          ? fmt::format("{}: no rate that was tried kept p99 within {}", sweep.subject, limit)
+          : fmt::format("{}: the highest rate with p99 within {} is {}/s", sweep.subject, limit,
+                        show_count(sweep.highest_rate_per_s));
+  if (const auto [low, high] = sweep.range_per_s; high != 0)
+    text += fmt::format(" (range {}/s to {}/s)", show_count(low), show_count(high));
+  return sweep.caveat.empty() ? text : text + "\n  " + sweep.caveat;
 }
 
 std::string starve_title(const StarveRun& run) {
@@ -124,10 +117,37 @@ Table snapshot_table(const SavedSnapshot& snapshot) {
             show_time(static_cast<double>(queue.oldest_ns)));
   }
   for (const auto& [name, lane] : snapshot.lanes) {
-    if (lane.service_ns.count() != 0)
-      add_row("pool: " + name, lane.waiting_ns, lane.service_ns, "", "");
+    if (lane.waiting_ns.count() != 0 || lane.oldest_ns != 0)
+      add_row("pool: " + name, lane.waiting_ns, lane.service_ns, "",
+              show_time(static_cast<double>(lane.oldest_ns)));
   }
   return table;
+}
+
+Table site_table(const SavedSnapshot& snapshot) {
+  constexpr std::size_t most = 10;
+  Table table{{"site", "time", "share", "calls"}};
+  const auto elapsed = static_cast<double>(std::max<std::int64_t>(snapshot.elapsed_ns, 1));
+  for (const auto& [site, label, time_ns, calls] : snapshot.sites) {
+    if (table.size() > most) break;
+    const auto time = static_cast<double>(time_ns);
+    std::string name = label.empty() ? site : site + " (" + label + ")";
+    std::ranges::replace(name, '\n', ' ');
+    table.push_back({name, show_time(time), fmt::format("{:.1f}%", 100 * time / elapsed),
+                     show_count(static_cast<double>(calls))});
+  }
+  return table;
+}
+
+std::string to_text(const SavedSnapshot& snapshot) {
+  std::string text = describe(snapshot) + '\n' + to_text(snapshot_table(snapshot));
+  if (!snapshot.sites.empty()) text += '\n' + to_text(site_table(snapshot));
+  if (!snapshot.worst_reports.empty()) text += "\nThe worst reports:\n";
+  for (const auto& report : snapshot.worst_reports)
+    text += fmt::format("  at {}: {}\n", show_time(static_cast<double>(report.at_ns)), report.text);
+  if (!snapshot.reports.empty()) text += "\nThe latest reports:\n";
+  for (const auto& report : snapshot.reports) text += "  " + report.text + '\n';
+  return text;
 }
 
 std::string to_text(const Table& table) {
@@ -148,10 +168,12 @@ std::string to_text(const Table& table) {
 
 std::string to_text(const Results& results) {
   std::string text = (results.snapshot ? results.command : results.machine.describe()) + '\n';
+  for (const std::string& sentence : findings(results)) text += sentence + '\n';
   for (const Section& section : stress_sections(results)) {
-    text += fmt::format("\n{}\n{}", section.title, to_text(stress_table(section)));
-    for (const std::string& note : stress_notes(section, results.machine))
-      text += "  " + note + '\n';
+    text += fmt::format("\n{}\n{}", section.title, to_text(stress_table(section, results)));
+    if (const Table intervals = interval_table(section, results); intervals.size() > 1)
+      text += '\n' + to_text(intervals);
+    for (const std::string& note : stress_notes(section, results)) text += "  " + note + '\n';
   }
   for (const Sweep& sweep : results.sweeps) text += '\n' + describe(sweep) + '\n';
   for (const StarveRun& run : results.starve) {
@@ -162,17 +184,15 @@ std::string to_text(const Results& results) {
         text += fmt::format("  {}: {}\n", variant.name, line);
     }
   }
-  if (results.snapshot) {
-    text += describe(*results.snapshot) + '\n' + to_text(snapshot_table(*results.snapshot));
-    for (const auto& report : results.snapshot->reports) text += "  " + report.text + '\n';
-  }
+  if (results.snapshot) text += to_text(*results.snapshot);
   if (results.interrupted) text += "\nInterrupted: this is what had been measured by then.\n";
   return printable(text);
 }
 
 std::string printable(std::string text) {
   std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, '?');
+      text, [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7F; },
+      '?');
   return text;
 }
 

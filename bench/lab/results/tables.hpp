@@ -18,14 +18,18 @@ struct Section {
 };
 
 std::vector<Section> stress_sections(const Results& results);
-Table stress_table(const Section& section);
-/// What a reader must know before trusting the table.
-std::vector<std::string> stress_notes(const Section& section, const Machine& machine);
+/// Each ends with a row for the floor, if there is one.
+Table stress_table(const Section& section, const Results& results);
+/// Only a heading for files from 0.1.
+Table interval_table(const Section& section, const Results& results);
 std::string describe(const Sweep& sweep);
 std::string starve_title(const StarveRun& run);
 Table starve_table(const StarveRun& run);
 std::string describe(const SavedSnapshot& snapshot);
 Table snapshot_table(const SavedSnapshot& snapshot);
+/// The ten that took most time.
+Table site_table(const SavedSnapshot& snapshot);
+std::string to_text(const SavedSnapshot& snapshot);
 
 /// Without control characters, by which a file's text could steer the terminal.
 std::string printable(std::string text);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "lab/choices.hpp"
 #include "lab/scratch_file.hpp"
@@ -88,7 +89,7 @@ std::vector<std::string> diagnosis_from(std::vector<tl::Report> reports) {
 }
 
 StarveVariant run_variant(const char* name, tl::LoopOptions options, void (*work)(Stage&),
-                          tl::Duration intensity, const std::filesystem::path& trace) {
+                          tl::Duration intensity, std::string* trace) {
   StarveVariant variant{name};
   tl::Loop loop(options);
   const tl::WorkerPool pool;
@@ -96,7 +97,7 @@ StarveVariant run_variant(const char* name, tl::LoopOptions options, void (*work
   tl::Io spare_io(loop, tl::WorkerPool({.cpu_threads = pool.cpu_threads() + 1}));
   const tl::Monitor monitor(loop, {.threshold = std::clamp<tl::Duration>(intensity / 2, 5ms, 50ms),
                                    .on_report = [](const tl::Report& /*report*/) {},
-                                   .trace_events = trace.empty() ? 0U : 1U << 18});
+                                   .trace_events = trace == nullptr ? 0U : 1U << 18});
 
   Stage stage{loop, io, pool.cpu_threads(), spare_io, loop.now() + calm + intensity};
   const Probes probes(loop, io, stage.end + calm, variant);
@@ -105,14 +106,18 @@ StarveVariant run_variant(const char* name, tl::LoopOptions options, void (*work
 
   for (auto& [probe, series] : variant.probes) std::ranges::sort(series.timeline_ms);
   variant.diagnosis = diagnosis_from(monitor.snapshot().reports);
-  if (!trace.empty()) monitor.write_trace(trace);
+  if (trace != nullptr) {
+    std::ostringstream text;
+    monitor.write_trace(text);
+    *trace = std::move(text).str();
+  }
   return variant;
 }
 
 }  // namespace
 
 StarveRun run_scenario(const Scenario& scenario, const std::string& profile, tl::Duration intensity,
-                       const std::filesystem::path& trace) {
+                       std::string* trace) {
   show_progress(
       fmt::format("{} for {}", scenario.name, show_time(static_cast<double>(intensity.count()))));
   StarveRun run{std::string(scenario.name), std::string(scenario.description),

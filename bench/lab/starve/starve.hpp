@@ -12,6 +12,6 @@ namespace lab {
 /// `intensity` is how long the starving work lasts. If `trace` is not empty, the starved run's is
 /// written there.
 StarveRun run_scenario(const Scenario& scenario, const std::string& profile, tl::Duration intensity,
-                       const std::filesystem::path& trace);
+                       std::string* trace);
 
 }  // namespace lab

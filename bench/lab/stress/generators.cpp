@@ -30,10 +30,11 @@ Message make_message(tl::TimePoint planned, tl::TimePoint sent, const Offer& off
 
 }  // namespace
 
-Offer produce(const StressOptions& options, Schedule schedule, std::size_t stream,
-              tl::TimePoint end, Subject& subject) {
+Offer produce(const StressOptions& options, Schedule& plan, std::size_t stream, tl::TimePoint end,
+              Subject& subject) {
   prctl(PR_SET_TIMERSLACK, 1UL);
   const bool closed_loop = options.closed_loop();
+  Schedule schedule = plan;  // A copy, which shares no cache line with another producer's.
   Offer offer;
   while (schedule.planned() < end) {
     const tl::TimePoint now = wait_until(schedule.planned());
@@ -49,12 +50,13 @@ Offer produce(const StressOptions& options, Schedule schedule, std::size_t strea
     offer.lag_ns.record(now - planned);
     schedule.advance();
   }
+  plan = schedule;
   offer.thread_cpu_ns = thread_cpu_ns();
   return offer;
 }
 
 LoopGenerator::LoopGenerator(tl::Loop& loop, tl::Io& io, const StressOptions& options,
-                             std::string source, Schedule schedule, std::size_t stream,
+                             std::string source, Schedule& schedule, std::size_t stream,
                              Tally& tally)
     : loop_(loop),
       io_(io),

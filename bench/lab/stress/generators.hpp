@@ -21,14 +21,14 @@ struct Offer {
 };
 
 /// The body of a producer thread.
-Offer produce(const StressOptions& options, Schedule schedule, std::size_t stream,
-              tl::TimePoint end, Subject& subject);
+Offer produce(const StressOptions& options, Schedule& plan, std::size_t stream, tl::TimePoint end,
+              Subject& subject);
 
 /// Starts timers, file reads, fetches or CPU jobs from the loop's own thread.
 class LoopGenerator {
  public:
   LoopGenerator(tl::Loop& loop, tl::Io& io, const StressOptions& options, std::string source,
-                Schedule schedule, std::size_t stream, Tally& tally);
+                Schedule& schedule, std::size_t stream, Tally& tally);
 
   [[nodiscard]] const Offer& offer() const { return offer_; }
 
@@ -41,7 +41,7 @@ class LoopGenerator {
   tl::Io& io_;
   const StressOptions& options_;
   std::string source_;
-  Schedule schedule_;
+  Schedule& schedule_;
   std::size_t stream_;
   Tally& tally_;
   std::string payload_;

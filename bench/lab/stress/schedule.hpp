@@ -1,6 +1,7 @@
 // When an open-loop generator means to send, whatever happens to its earlier sends.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <tickloop/random.hpp>
@@ -12,14 +13,18 @@ namespace lab {
 class Schedule {
  public:
   /// One of `streams`, which share the rate and are staggered.
-  Schedule(const StressOptions& options, std::size_t stream, std::size_t streams,
-           tl::TimePoint start)
+  Schedule(const StressOptions& options, std::size_t stream, std::size_t streams)
       : random_(tl::Random(options.seed + stream).next()),
         poisson_(options.load == "poisson"),
         burst_(options.load == "bursts" ? options.burst : 1),
         gap_ns_(1e9 * static_cast<double>(streams) / options.rate_per_s),
-        start_(start),
         offset_ns_(gap_ns_ * static_cast<double>(stream) / static_cast<double>(streams)) {}
+
+  /// The run goes on at `time`, having lasted for `elapsed`. Sends that are overdue are dropped.
+  void resume(tl::TimePoint time, tl::Duration elapsed) {
+    start_ = time - elapsed;
+    offset_ns_ = std::max(offset_ns_, static_cast<double>(elapsed.count()));
+  }
 
   [[nodiscard]] tl::TimePoint planned() const {
     return start_ + tl::Duration(static_cast<std::int64_t>(offset_ns_));

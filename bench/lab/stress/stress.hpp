@@ -1,17 +1,18 @@
-// Puts load on a queue, and finds how much it can take.
+// Measures subjects at given rates, or finds the highest rate that each can take.
 #pragma once
 
-#include <tickloop/options.hpp>
+#include <vector>
 
-#include "lab/results/results.hpp"
+#include "lab/stress/rig.hpp"
 
 namespace lab {
 
-/// The simulated clock is for sources on the loop's own thread.
-StressRun run_stress(const StressOptions& options, tl::Clock clock = tl::Clock::steady);
+/// Runs each for its duration, by turns, with the floor in between.
+std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& configurations);
 
-/// Searches from the rate in `options` for the highest whose p99 is within `limit`, with nothing
-/// rejected. Adds each run, and the answer, to `results`.
-void run_sweep(StressOptions options, tl::Duration limit, Results& results);
+/// Searches, from the rate of each, for the highest whose p99 is within `limit` with nothing
+/// rejected. Adds the runs and the answers to `results`.
+void run_sweep(Rig& rig, const std::vector<StressOptions>& subjects, tl::Duration limit,
+               Results& results);
 
 }  // namespace lab

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/atomics.hpp"
 #include "peers/uv_loop.hpp"
 
 namespace lab {
@@ -15,11 +16,14 @@ namespace {
 
 class TickloopSubject final : public Subject {
  public:
-  TickloopSubject(tl::Loop& loop, Tally& tally)
-      : loop_(loop), tally_(tally), sender_(loop.sender()) {}
+  explicit TickloopSubject(tl::Loop& loop) : loop_(loop) {}
 
+  void begin(Tally& tally) override {
+    tally_ = &tally;
+    sender_ = loop_.sender();
+  }
   bool send(Message message, bool patient) override {
-    auto task = [&tally = tally_, message = std::move(message)] { tally.receive(message); };
+    auto task = [&tally = *tally_, message = std::move(message)] { tally.receive(message); };
     return (patient ? sender_.post(std::move(task)) : sender_.try_post(std::move(task))) ==
            tl::PostResult::accepted;
   }
@@ -28,7 +32,7 @@ class TickloopSubject final : public Subject {
 
  private:
   tl::Loop& loop_;
-  Tally& tally_;
+  Tally* tally_ = nullptr;
   tl::Sender sender_;
 };
 
@@ -36,11 +40,15 @@ class TickloopSubject final : public Subject {
 /// count only when that seems used up, so the limit costs the peer almost nothing.
 class Peer : public Subject {
  public:
-  Peer(const StressOptions& options, Tally& tally)
-      : tally_(tally),
-        share_(static_cast<std::uint64_t>(
+  explicit Peer(const StressOptions& options)
+      : share_(static_cast<std::uint64_t>(
             std::max<std::int64_t>(options.capacity / options.producers, 1))),
         streams_(static_cast<std::size_t>(options.producers)) {}
+
+  void begin(Tally& tally) override {
+    tally_ = &tally;
+    streams_ = std::vector<Stream>(streams_.size());
+  }
 
   bool send(Message message, bool patient) final {
     Stream& stream = streams_[message.stream];
@@ -58,7 +66,7 @@ class Peer : public Subject {
   virtual void push(Message message) = 0;
 
   void receive(const Message& message) {
-    tally_.receive(message);
+    tally_->receive(message);
     streams_[message.stream].received.store(message.sequence + 1U, std::memory_order_relaxed);
   }
 
@@ -68,7 +76,7 @@ class Peer : public Subject {
     alignas(128) std::atomic<std::uint64_t> received{0};
   };
 
-  Tally& tally_;
+  Tally* tally_ = nullptr;
   std::uint64_t share_;
   std::vector<Stream> streams_;
 };
@@ -77,6 +85,11 @@ class Peer : public Subject {
 class SwappedVector : public Peer {
  public:
   using Peer::Peer;
+
+  void begin(Tally& tally) final {
+    Peer::begin(tally);
+    finished = false;
+  }
 
   void finish() final {
     {
@@ -135,7 +148,7 @@ class MutexSubject final : public SwappedVector {
 
 class LibuvSubject final : public SwappedVector {
  public:
-  LibuvSubject(const StressOptions& options, Tally& tally) : SwappedVector(options, tally) {
+  explicit LibuvSubject(const StressOptions& options) : SwappedVector(options) {
     async_.data = this;
     uv_async_init(loop_.get(), &async_, [](uv_async_t* async) {
       auto& self = *static_cast<LibuvSubject*>(async->data);
@@ -157,6 +170,11 @@ class AsioSubject final : public Peer {
  public:
   using Peer::Peer;
 
+  void begin(Tally& tally) override {
+    Peer::begin(tally);
+    context_.restart();
+    guard_.emplace(context_.get_executor());
+  }
   void finish() override { guard_.reset(); }
   void run() override { context_.run(); }
 
@@ -166,7 +184,7 @@ class AsioSubject final : public Peer {
   }
 
   asio::io_context context_{1};
-  asio::executor_work_guard<asio::io_context::executor_type> guard_{context_.get_executor()};
+  std::optional<asio::executor_work_guard<asio::io_context::executor_type>> guard_;
 };
 
 class TbbSubject final : public Peer {
@@ -185,17 +203,49 @@ class TbbSubject final : public Peer {
   tbb::concurrent_bounded_queue<std::optional<Message>> queue_;
 };
 
+/// A ring and a futex, for one producer: the least that a consumer which sleeps can do.
+class FloorSubject final : public Peer {
+ public:
+  explicit FloorSubject(const StressOptions& options)
+      : Peer(options), ring_(static_cast<std::size_t>(options.capacity) + 2) {}
+
+  void finish() override { add(std::nullopt); }
+  void run() override {
+    while (true) {
+      while (written_.load() == read_) tl::detail::futex_wait(written_, read_, tl::detail::never);
+      const std::optional<Message> message = std::move(ring_[read_]);
+      read_ = after(read_);
+      if (!message) return;
+      receive(*message);
+    }
+  }
+
+ private:
+  void push(Message message) override { add(std::move(message)); }
+  void add(std::optional<Message> message) {
+    const std::uint32_t place = written_.load();
+    ring_[place] = std::move(message);
+    written_.store(after(place));
+    tl::detail::futex_wake(written_, 1);
+  }
+  [[nodiscard]] std::uint32_t after(std::uint32_t place) const {
+    return place + 1 == ring_.size() ? 0 : place + 1;
+  }
+
+  std::vector<std::optional<Message>> ring_;
+  std::atomic<std::uint32_t> written_{0};
+  std::uint32_t read_ = 0;
+};
+
 }  // namespace
 
-std::unique_ptr<Subject> make_tickloop_subject(tl::Loop& loop, Tally& tally) {
-  return std::make_unique<TickloopSubject>(loop, tally);
-}
-
-std::unique_ptr<Subject> make_peer_subject(const StressOptions& options, Tally& tally) {
-  if (options.subject == "libuv") return std::make_unique<LibuvSubject>(options, tally);
-  if (options.subject == "asio") return std::make_unique<AsioSubject>(options, tally);
-  if (options.subject == "mutex") return std::make_unique<MutexSubject>(options, tally);
-  return std::make_unique<TbbSubject>(options, tally);
+std::unique_ptr<Subject> make_subject(const StressOptions& options, tl::Loop& loop) {
+  if (options.subject == "tickloop") return std::make_unique<TickloopSubject>(loop);
+  if (options.subject == "libuv") return std::make_unique<LibuvSubject>(options);
+  if (options.subject == "asio") return std::make_unique<AsioSubject>(options);
+  if (options.subject == "mutex") return std::make_unique<MutexSubject>(options);
+  if (options.subject == "floor") return std::make_unique<FloorSubject>(options);
+  return std::make_unique<TbbSubject>(options);
 }
 
 }  // namespace lab

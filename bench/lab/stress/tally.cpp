@@ -1,5 +1,7 @@
 #include "lab/stress/tally.hpp"
 
+#include <algorithm>
+
 #include "lab/session.hpp"
 
 namespace lab {
@@ -13,14 +15,20 @@ void spin_for(tl::Duration length) {
   }
 }
 
-Tally::Tally(StressRun& run, std::size_t streams, tl::Loop* simulated)
+Tally::Tally(StressRun& run, tl::Duration length, std::size_t windows, std::size_t streams,
+             tl::Loop* simulated)
     : run_(run),
       simulated_(simulated),
       streams_(streams),
+      windows_(windows),
+      windows_per_ns_(static_cast<double>(windows) / static_cast<double>(length.count())),
       start_(now() + 5ms + streams * 100us),  // Time for the producers to start.
-      end_(start_ + tl::Duration(run.options.duration_ns)),
+      end_(start_ + length),
       cutoff_(end_ + 250ms),
-      next_stall_(run.options.stall_ns > 0 ? start_ + 500ms : tl::TimePoint::max()),
+      next_stall_(run.options.stall_ns > 0
+                      ? start_ + std::clamp<tl::Duration>(
+                                     (length - tl::Duration(run.options.stall_ns)) / 2, 0ms, 500ms)
+                      : tl::TimePoint::max()),
       last_completion_(start_) {}
 
 void Tally::receive(const Message& message) {
@@ -42,7 +50,9 @@ void Tally::receive_unordered(const Message& message, bool work_done) {
 
 void Tally::complete(const Message& message, tl::Duration work) {
   const tl::TimePoint time = now();
-  run_.latency_ns.record(time - message.planned);
+  const auto window = static_cast<std::size_t>(
+      std::max(static_cast<double>((message.planned - start_).count()) * windows_per_ns_, 0.0));
+  windows_[std::min(window, windows_.size() - 1)].record(time - message.planned);
   run_.uncorrected_ns.record(time - message.sent);
   if (time > cutoff_ || interrupted()) {
     ++run_.still_queued;

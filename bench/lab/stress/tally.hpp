@@ -26,8 +26,12 @@ void spin_for(tl::Duration length);
 
 class Tally {
  public:
+  /// Counts a slice of `length` into `run`, and its latencies into `windows` of equal length.
   /// `simulated` is the loop whose clock to use, or null for the steady clock.
-  Tally(StressRun& run, std::size_t streams, tl::Loop* simulated);
+  Tally(StressRun& run, tl::Duration length, std::size_t windows, std::size_t streams,
+        tl::Loop* simulated);
+
+  [[nodiscard]] const std::vector<tl::Histogram>& windows() const { return windows_; }
 
   [[nodiscard]] tl::TimePoint now() const {
     return simulated_ != nullptr ? simulated_->now() : std::chrono::steady_clock::now();
@@ -56,6 +60,8 @@ class Tally {
   StressRun& run_;
   tl::Loop* simulated_;
   std::vector<Stream> streams_;
+  std::vector<tl::Histogram> windows_;
+  double windows_per_ns_;
   tl::TimePoint start_;
   tl::TimePoint end_;
   tl::TimePoint cutoff_;

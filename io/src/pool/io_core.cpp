@@ -51,7 +51,7 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
   }
   auto arrival = std::make_unique<Arrival>(task, site);
   arrival->attach_to(*this, PoolLane::timers, {}, site);
-  arrival->begin(PoolLane::timers);
+  arrival->begin(PoolLane::timers, nullptr);
   arrival->set_referenced(false);
   lanes_->timers->hand_back_at(*arrival, time);
   static_cast<void>(arrival.release());  // NOLINT(bugprone-unused-return-value): the lane has it

@@ -55,10 +55,19 @@ bool JobLane::drain(Duration limit) noexcept {
   const std::int64_t end = limit == Duration::max() ? INT64_MAX : cycles_after(limit);
   const PoolThread pool_thread;
   thread_local Spinner spinner(true);
+  Drainer self;
+  {
+    const std::scoped_lock lock(ready_mutex_);
+    at_work_.push_back(self);
+  }
+  const OnExit leave([&] {
+    const std::scoped_lock lock(ready_mutex_);
+    self.unlink();
+  });
   do {
     do {
       while (PoolJob* job = pop()) {
-        run(*job);
+        run(*job, self);
         if (end != INT64_MAX && cycles() > end && has_jobs()) return false;
       }
     } while (spinner.spin([this] { return has_jobs(); }));
@@ -67,8 +76,10 @@ bool JobLane::drain(Duration limit) noexcept {
   return true;
 }
 
-void JobLane::run(PoolJob& job) noexcept {
-  if (job.start() && !job.try_quickly()) {
+void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
+  const Site previous = drainer.running.load(std::memory_order_relaxed);
+  drainer.running.store(job.site(), std::memory_order_relaxed);
+  if (job.start(previous) && !job.try_quickly()) {
     const bool could_have_help = limit_ > 1;
     if (could_have_help) {
       drainers_.fetch_sub(one_searching);
@@ -108,6 +119,14 @@ bool JobLane::withdraw(PoolJob& job) noexcept {
   job.lane_entry.unlink();
   if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
   return true;
+}
+
+std::vector<Site> JobLane::running_jobs() const {
+  std::vector<Site> sites;
+  const std::scoped_lock lock(ready_mutex_);
+  at_work_.for_each(
+      [&](const Drainer& each) { sites.push_back(each.running.load(std::memory_order_relaxed)); });
+  return sites;
 }
 
 bool JobLane::has_jobs() const noexcept { return incoming_.load() != nullptr || has_ready_.load(); }

@@ -18,7 +18,7 @@
 
 namespace tickloop::detail {
 
-class JobLane : public std::enable_shared_from_this<JobLane> {
+class JobLane final : public LaneView, public std::enable_shared_from_this<JobLane> {
  public:
   /// At most `limit` jobs run at once. `host_arena` may be null.
   JobLane(PoolLane kind, std::size_t limit, std::unique_ptr<Arena> host_arena);
@@ -29,17 +29,22 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   bool withdraw(PoolJob& job) noexcept;
   void stop() noexcept;
 
+  std::vector<Site> running_jobs() const override;
   std::size_t limit() const noexcept { return limit_; }
 
  private:
   static constexpr std::uint64_t one_searching = 1;
   static constexpr std::uint64_t one_drainer = std::uint64_t{1} << 32;
 
+  struct Drainer : Link {
+    std::atomic<Site> running;
+  };
+
   bool reserve_drainer() noexcept;
   void add_drainer() noexcept;
   void serve() noexcept;
   bool drain(Duration limit) noexcept;
-  void run(PoolJob& job) noexcept;
+  void run(PoolJob& job, Drainer& drainer) noexcept;
   PoolJob* pop() noexcept;
   void take_incoming() noexcept;
   bool has_jobs() const noexcept;
@@ -60,7 +65,9 @@ class JobLane : public std::enable_shared_from_this<JobLane> {
   alignas(cache_line) std::atomic<bool> has_ready_{false};
   /// Older jobs, oldest first.
   List<PoolJob::Entry> ready_;
-  std::mutex ready_mutex_;
+  /// The drainers that have begun, under the same mutex.
+  List<Drainer> at_work_;
+  mutable std::mutex ready_mutex_;
 };
 
 }  // namespace tickloop::detail

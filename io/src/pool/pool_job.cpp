@@ -7,8 +7,8 @@ namespace tickloop::detail {
 
 PoolJob::~PoolJob() { leave_io(); }
 
-bool PoolJob::start() noexcept {
-  mark_started();
+bool PoolJob::start(Site preceded_by) noexcept {
+  mark_started(preceded_by);
   std::uint32_t untouched = 0;
   return !stop_requested() &&
          progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
@@ -55,7 +55,7 @@ void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, 
 void PoolJob::remove_prerequisite() noexcept {
   if (--prerequisites_ != 0) return;
   prepare();
-  begin(lane_);
+  begin(lane_, &io_->lane(lane_));
   io_->lane(lane_).submit(*this);
 }
 

@@ -32,7 +32,7 @@ class PoolJob : public Operation, public CancellableWait {
   // Pool thread.
 
   /// False if the job has been cancelled, and must not be touched but to `finish` it.
-  bool start() noexcept;
+  bool start(Site preceded_by) noexcept;
   /// Does the job if that is sure to be brief and cannot block. While it tries, no other thread
   /// is woken for the jobs behind it.
   virtual bool try_quickly() noexcept { return false; }

@@ -23,6 +23,9 @@ class Histogram {
   void record(std::int64_t value, std::uint64_t times = 1);
   void record(Duration length) { record(length.count()); }
   void merge(const Histogram& other);
+  /// What was recorded after `earlier` was copied from this. Its maximum is exact if that has
+  /// risen.
+  [[nodiscard]] Histogram since(const Histogram& earlier) const;
 
   [[nodiscard]] std::uint64_t count() const noexcept { return count_; }
   /// Exact.

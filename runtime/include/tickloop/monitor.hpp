@@ -66,14 +66,20 @@ struct Report {
   bool ongoing = false;
   /// Reports that the rate limit held back since the last one.
   std::uint64_t suppressed = 0;
+  /// Counts the monitor's reports, from 1.
+  std::uint64_t number = 0;
+  /// When it was made, as `Snapshot::elapsed` counts.
+  Duration at{};
 };
 
 /// One line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...".
 std::string to_string(const Report& report);
 
 struct SourceStats {
-  /// From the due or ready time to the start.
+  /// From the due or ready time to the start. For a descriptor it counts from the last poll that
+  /// did not find it ready, and so is an upper bound.
   Histogram lag;
+  /// Of the callback and its checkpoint, in which coroutines resume.
   Histogram run_time;
   /// Sampled every few milliseconds while the loop works. For timers it counts all that are set.
   Histogram depth_samples;
@@ -83,9 +89,19 @@ struct SourceStats {
 };
 
 struct LaneStats {
-  /// Before a thread took the job; for the timer lane, how late it woke.
+  /// Before a thread took the job, or it was cancelled; for the timer lane, how late it woke.
   Histogram waiting;
   Histogram service;
+  /// How long the oldest job without a thread has waited. A wait shows from the threshold on.
+  Duration oldest{};
+};
+
+/// The time that the callbacks of one place have taken, with the short microtasks that followed
+/// them.
+struct SiteStats {
+  Place place;
+  Duration time{};
+  std::uint64_t calls = 0;
 };
 
 /// Everything since the monitor was made.
@@ -101,6 +117,14 @@ struct Snapshot {
   FrameCounts frames;
   /// The latest 64.
   std::vector<Report> reports;
+  /// The 8 with the longest delays, longest first.
+  std::vector<Report> worst_reports;
+  /// Up to 4,096, those that took most time first. The last few milliseconds may be missing.
+  std::vector<SiteStats> sites;
+
+  /// The figures of the interval since an earlier snapshot of the same monitor. Depths and ages
+  /// stay those of this one. Throws `std::invalid_argument` if `earlier` is not earlier.
+  [[nodiscard]] Snapshot since(const Snapshot& earlier) const;
 
   const SourceStats& operator[](Source source) const {
     return sources.at(static_cast<std::size_t>(source));
@@ -112,18 +136,23 @@ struct Snapshot {
 
 /// The form that `tickloop-lab report` reads.
 std::string to_json(const Snapshot& snapshot);
+/// Prometheus's text format. Its counters need a whole snapshot, not one from `since`.
+std::string to_prometheus(const Snapshot& snapshot);
 
 struct MonitorOptions {
   /// A longer stall, or a callback later than this, is reported.
   Duration threshold = std::chrono::milliseconds(50);
   /// By default a line goes to stderr. Called on the loop's thread between two steps, or on the
   /// watchdog's during a stall, but never on both at once. After a burst of 10, there is at most
-  /// one report a second.
+  /// one report a second, apart from any that is worse than the last 10.
   std::function<void(const Report&)> on_report;
   /// The flight recorder keeps this many events, of 64 bytes each. 0 turns it off.
   std::size_t trace_events = 16'384;
   /// If set, the trace is written here after each report, over the one before.
   std::filesystem::path trace_on_stall;
+  /// If set, the watchdog replaces this file with a snapshot in JSON each second, and at the end.
+  /// `tickloop-lab top` shows it.
+  std::filesystem::path publish;
 };
 
 /// Made and destroyed on the loop's thread; a loop has at most one. It never changes the order of
@@ -147,8 +176,9 @@ class Monitor {
   std::shared_ptr<detail::Probe> probe_;
 };
 
-/// Names the running callback in reports and traces. Does nothing without a monitor. Labels are cut
-/// at 100 bytes, and those after the first 4,096 different ones are ignored.
+/// Names what the running callback does from here on, until its next label or its end. Does nothing
+/// without a monitor. Labels are cut at 100 bytes, and those after the first 4,096 different ones
+/// are ignored.
 void label(std::string_view text);
 
 }  // namespace tickloop

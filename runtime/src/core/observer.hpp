@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/source.hpp"
@@ -21,6 +22,8 @@ struct CallbackInfo {
   TimePoint due = never;
   /// The thread that queued it, or 0 for the loop's own.
   std::int32_t thread = 0;
+  /// For an idle callback: how long it was told that it may take.
+  Duration granted{};
 };
 
 /// What the loop's thread is doing.
@@ -33,8 +36,22 @@ enum class Activity : std::uint8_t {
   housekeeping,  ///< The loop's own work, for which nobody is blamed.
 };
 
-/// The times of one job on the pool.
-struct PoolTiming {
+/// A lane of the pool, which other loops may use too.
+class LaneView {
+ public:
+  /// Where the jobs that its threads run now were started.
+  virtual std::vector<Site> running_jobs() const = 0;
+
+ protected:
+  ~LaneView() = default;
+};
+
+/// The times of one job on the pool. The observer may keep it in a list while the job is out.
+struct PoolTiming : Link {
+  Site site;
+  const LaneView* view = nullptr;
+  /// The job that its thread ran just before, if there was one.
+  Site preceded_by;
   PoolLane lane = PoolLane::timers;
   Stamp submitted = no_stamp;
   /// The loop may read this while the job is out.
@@ -60,9 +77,13 @@ class Observer {
   virtual void on_activity(Activity activity) noexcept = 0;
 
   /// Gives the stamp for a task that joins one of the loop's own queues.
-  virtual Stamp on_queued(Source source) noexcept = 0;
+  /// `ready_since` is `no_stamp` for now.
+  virtual Stamp on_queued(Source source, Stamp ready_since) noexcept = 0;
   virtual void on_deadlines_changed() noexcept = 0;
-  virtual void on_operation_done(Site site, const PoolTiming& timing) noexcept = 0;
+  virtual void on_operation_begun(PoolTiming& timing) noexcept = 0;
+  virtual void on_operation_done(const PoolTiming& timing) noexcept = 0;
+  /// Only `submitted` and `started` may be read, since it is still out.
+  virtual void on_operation_given_up(const PoolTiming& timing) noexcept = 0;
   virtual void on_alarm(const AlarmTiming& timing) noexcept = 0;
 
   /// Called between two steps, where the user's code may do anything. Says whether any was called.

@@ -13,7 +13,6 @@
 namespace tickloop::detail {
 
 struct Core;
-struct PoolTiming;
 
 /// While it is attached and referenced, it keeps `run()` going.
 class LoopResource : public Link {
@@ -22,8 +21,6 @@ class LoopResource : public Link {
   bool referenced() const noexcept { return referenced_; }
   Site site() const noexcept { return site_; }
   virtual std::string describe() const = 0;
-  /// Null unless it is a job on the pool.
-  virtual const PoolTiming* timing() const noexcept { return nullptr; }
 
   void set_referenced(bool referenced) noexcept {
     if (referenced != referenced_ && attached()) toggle_referenced();

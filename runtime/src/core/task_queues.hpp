@@ -20,7 +20,8 @@ class TaskQueues {
   /// The loop's own posts and those of other threads have one order. Their local queue is used only
   /// while the inbox is empty, so all that it holds is older than the inbox's tasks.
   [[gnu::always_inline]] PostResult add(Source source, TaskInit task, Site site,
-                                        Admission admission = Admission::ignore_close) {
+                                        Admission admission = Admission::ignore_close,
+                                        Stamp ready_since = no_stamp) {
     if (source == Source::posted && !posts_.quiet()) [[unlikely]]
       return posts_.post(task, site, admission);
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
@@ -30,7 +31,7 @@ class TaskQueues {
     agenda_.set_ready(source, true);
     slot.stamp = no_stamp;
     if (agenda_.observer != nullptr) [[unlikely]]
-      slot.stamp = agenda_.observer->on_queued(source);
+      slot.stamp = agenda_.observer->on_queued(source, ready_since);
     promises_.tell_host();
     task.fill(slot, site);
     return PostResult::accepted;

@@ -1,5 +1,7 @@
 #include "tickloop/monitor.hpp"
 
+#include <fcntl.h>
+
 #include <stdexcept>
 
 #include "base/process.hpp"
@@ -9,6 +11,24 @@
 
 namespace tickloop {
 
+namespace {
+
+/// Follows links, since the file is replaced by its name.
+std::filesystem::path checked_publication(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path whole = weakly_canonical(absolute(path), error);
+  const auto refuse = [&](int code) {
+    throw detail::os_error(code, "publish \"" + path.native() + '"');
+  };
+  if (error) refuse(error.value());
+  if (is_directory(whole)) refuse(EISDIR);
+  if (exists(whole) && !is_regular_file(whole)) refuse(EINVAL);
+  if (faccessat(AT_FDCWD, whole.parent_path().c_str(), W_OK | X_OK, AT_EACCESS) != 0) refuse(errno);
+  return whole;
+}
+
+}  // namespace
+
 Monitor::Monitor(Loop& loop, MonitorOptions options) {
   constexpr std::size_t most_events = std::size_t{1} << 24;
   detail::LoopParts& parts = detail::parts_of(loop);
@@ -17,6 +37,7 @@ Monitor::Monitor(Loop& loop, MonitorOptions options) {
     throw std::invalid_argument("tickloop: a monitor's threshold must be positive");
   if (options.trace_events > most_events)
     throw std::invalid_argument("tickloop: trace_events must be at most 16,777,216");
+  if (!options.publish.empty()) options.publish = checked_publication(options.publish);
   probe_ = std::make_shared<detail::Probe>(parts.core, parts.sources.timers, parts.sources.frames,
                                            std::move(options));
 }

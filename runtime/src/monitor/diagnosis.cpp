@@ -12,7 +12,8 @@ Nanos Probe::diagnose(Nanos now) noexcept {
   const std::uint64_t reports_before = reports_made_;
   now_ = now;
   log_failure_of([&] {
-    if (ran_code && now - task_start_ > threshold_) report_stall(now);
+    if (ran_code && now - std::max(task_start_, stats_.granted_until.get()) > threshold_)
+      report_stall(now);
     // An idle callback is meant to wait.
     if (task_ready_ != no_time && task_start_ - task_ready_ > threshold_ &&
         task_.source != Source::idle) {
@@ -25,6 +26,7 @@ Nanos Probe::diagnose(Nanos now) noexcept {
 
 void Probe::sample_queues(Nanos now) {
   on_deadlines_changed();
+  if (const Nanos due = stats_.lanes_due.get(); due != no_time && now >= due) look_at_lanes(now);
   for (std::size_t index = 0; index < source_count; ++index) {
     const auto source = static_cast<Source>(index);
     stats_[source].depth_samples.record(static_cast<std::int64_t>(stats_.depth(source)));
@@ -47,7 +49,7 @@ bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
   Nanos& last = last_reported_.try_emplace(key_of(victim), no_time).first->second;
   if (ready < last) return false;
   last = now;
-  return stats_.reporter.admit(now);
+  return stats_.reporter.admit(now, Duration(now - ready));
 }
 
 bool Probe::deliver_reports() noexcept {
@@ -63,11 +65,18 @@ bool Probe::deliver_reports() noexcept {
 void Probe::add_report(Report report) {
   ++reports_made_;
   watchdog_->request_trace();
-  stats_.reporter.add(std::move(report), undelivered_);
+  stats_.reporter.add(std::move(report), Duration(stats_.now() - stats_.began), undelivered_);
 }
 
 void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
-  if (ongoing ? !stats_.reporter.admit(until) : !is_news(victim.site, ready, until)) return;
+  // An idle callback that kept to its time explains a delay, unless the threshold is below that
+  // time.
+  if (threshold_ >= granted_length_ &&
+      until - std::max(ready, stats_.granted_until.get()) <= threshold_)
+    return;
+  if (ongoing ? !stats_.reporter.admit(until, Duration(until - ready))
+              : !is_news(victim.site, ready, until))
+    return;
   ledger_.end_epoch(now_);
   Report report =
       ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source);
@@ -77,14 +86,50 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
 }
 
 void Probe::report_stall(Nanos now) {
-  if (stats_.reported_serial.get() == stats_.task_serial.get() || !stats_.reporter.admit(now))
-    return;
+  const Nanos length = now - task_start_;
+  // The watchdog's report says enough, unless the stall went on for as long again.
+  const bool is_known = stats_.reported_serial.get() == stats_.task_serial.get() &&
+                        length < 2 * stats_.reported_length.get();
+  if (is_known || !stats_.reporter.admit(now, Duration(length))) return;
   ledger_.end_epoch(now);
   add_report(ledger_.explain(task_start_, now, Source::script));
 }
 
-void Probe::report_lane_wait(const PoolRun& victim, Nanos submitted) {
-  if (!is_news(victim.site, submitted, victim.start)) return;
+// A job that never gets a thread would never be reported as late.
+void Probe::look_at_lanes(Nanos now) {
+  std::array<const PoolTiming*, pool_lane_count> oldest{};
+  // Behind many jobs of one lane, those of the other are found when they end.
+  std::size_t looks_left = 4096;
+  std::ignore = out_.any_of([&](const PoolTiming& job) {
+    const PoolTiming*& first = oldest[static_cast<std::size_t>(job.lane)];
+    if (first == nullptr && job.started.load(std::memory_order_relaxed) == no_stamp) first = &job;
+    return --looks_left == 0;
+  });
+  Nanos due = out_.empty() ? no_time : now + threshold_;
+  for (std::size_t lane = 0; lane < pool_lane_count; ++lane) {
+    const Nanos since =
+        oldest[lane] != nullptr ? stats_.clock.to_nanos(oldest[lane]->submitted) : no_time;
+    stats_.lanes[lane].waiting_since.set(since != no_time && now - since >= threshold_ ? since
+                                                                                       : no_time);
+    if (since == no_time) continue;
+    if (now - since < threshold_) {
+      due = std::min(due, since + threshold_);
+      continue;
+    }
+    // As for a stall: again after a second, and then at each doubling.
+    Nanos& last = lane_reported_at_[lane];
+    if (since < last && now - last < std::max(last - since, Duration(1s).count())) continue;
+    last = now;
+    report_lane_wait(*oldest[lane], now, true);
+  }
+  stats_.lanes_due.set(due);
+}
+
+void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing) {
+  const Nanos submitted = stats_.clock.to_nanos(victim.submitted);
+  const Duration delay(until - submitted);
+  if (ongoing ? !stats_.reporter.admit(until, delay) : !is_news(victim.site, submitted, until))
+    return;
   struct Share {
     Site site;
     Nanos time = 0;
@@ -92,31 +137,36 @@ void Probe::report_lane_wait(const PoolRun& victim, Nanos submitted) {
   };
   std::map<std::uintptr_t, Share> shares;
   const auto count = [&](const PoolRun& run) {
-    const Nanos overlap = std::min(run.end, victim.start) - std::max(run.start, submitted);
-    if (run.lane != victim.lane || overlap <= 0) return;
+    const Nanos overlap = std::min(run.end, until) - std::max(run.start, submitted);
+    if (run.lane != victim.lane || overlap <= 0 || run.site.line() == 0) return;
     Share& share = shares.try_emplace(key_of(run.site), Share{run.site}).first->second;
     share.time += overlap;
     ++share.jobs;
   };
+  const auto chief = [&] {
+    const auto found =
+        std::ranges::max_element(shares, {}, [](const auto& entry) { return entry.second.time; });
+    return found != shares.end() && found->second.time >= delay.count() / 2 ? &found->second
+                                                                            : nullptr;
+  };
   std::ranges::for_each(pool_runs_, count);
-  core_.resources.all.for_each([&](const LoopResource& other) {
-    const PoolTiming* timing = other.timing();
-    const Stamp started =
-        timing != nullptr ? timing->started.load(std::memory_order_relaxed) : no_stamp;
-    if (started != no_stamp)
-      count({other.site(), timing->lane, stats_.clock.to_nanos(started), victim.start});
+  out_.for_each([&](const PoolTiming& other) {
+    const Stamp started = other.started.load(std::memory_order_relaxed);
+    if (started != no_stamp) count({other.site, other.lane, stats_.clock.to_nanos(started), until});
   });
+  if (chief() == nullptr) {
+    // Of other loops' jobs, only those are known that held the threads at the end of the wait.
+    shares.clear();
+    for (const Site site : ongoing ? victim.view->running_jobs() : std::vector{victim.preceded_by})
+      count({site, victim.lane, submitted, until});
+  }
 
-  // Jobs of another loop, or the host's own oneTBB work, are not seen from here.
-  Report report{.victim = Place{victim.site, Source::io},
-                .delay = Duration(victim.start - submitted)};
-  const auto chief =
-      std::ranges::max_element(shares, {}, [](const auto& entry) { return entry.second.time; });
-  if (chief != shares.end() && chief->second.time >= report.delay.count() / 2) {
+  Report report{.victim = Place{victim.site, Source::io}, .delay = delay, .ongoing = ongoing};
+  if (const Share* share = chief()) {
     report.cause = Cause::full_pool_lane;
-    report.culprit = Place{chief->second.site, Source::io};
-    report.blamed = std::min(report.delay, Duration(chief->second.time));
-    report.count = chief->second.jobs;
+    report.culprit = Place{share->site, Source::io};
+    report.blamed = std::min(delay, Duration(share->time));
+    report.count = share->jobs;
   }
   add_report(std::move(report));
 }

@@ -20,6 +20,17 @@ void Histogram::merge(const Histogram& other) {
   for (const Bucket& bucket : other.buckets()) record(bucket.value, bucket.count);
 }
 
+Histogram Histogram::since(const Histogram& earlier) const {
+  Histogram rest;
+  for (const auto& [value, count] : buckets()) {
+    const std::size_t bucket = bucket_of(value);
+    rest.record(
+        value,
+        count - std::min(count, bucket < earlier.counts_.size() ? earlier.counts_[bucket] : 0));
+  }
+  return rest;
+}
+
 std::vector<Histogram::Bucket> Histogram::buckets() const {
   std::vector<Bucket> filled;
   for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket) {

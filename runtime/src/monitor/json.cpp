@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-
-#include "tickloop/monitor.hpp"
+#include <map>
 
 namespace tickloop {
 namespace detail {
@@ -53,24 +52,72 @@ class JsonObject {
   std::string text_;
 };
 
+std::string reports_json(const std::vector<Report>& reports) {
+  std::string text;
+  for (const Report& report : reports) {
+    JsonObject object;
+    object.text("cause", to_string(report.cause))
+        .text("text", to_string(report))
+        .number("at_ns", report.at.count());
+    text += (text.empty() ? "" : ",") + object.done();
+  }
+  return "[" + text + "]";
+}
+
+std::string sites_json(const Snapshot& snapshot) {
+  std::string text;
+  for (const NamedSite& each : named_sites(snapshot)) {
+    JsonObject object;
+    object.text("site", each.site)
+        .text("label", each.label)
+        .number("time_ns", each.time.count())
+        .number("calls", each.calls);
+    text += (text.empty() ? "" : ",") + object.done();
+  }
+  return "[" + text + "]";
+}
+
 }  // namespace
+
+std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const std::size_t length =
+        static_cast<unsigned char>(text[0]) < 0x80 ? 1 : sequence_length(text);
+    valid += length == 0 ? "\ufffd" : text.substr(0, length);
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return valid;
+}
 
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
-  while (!text.empty()) {
-    const auto byte = static_cast<unsigned char>(text[0]);
-    const std::size_t length = byte < 0x80 ? 1 : sequence_length(text);
-    if (length == 0) {
-      quoted += "\\ufffd";
-    } else if (byte < 0x20 || byte == '"' || byte == '\\') {
+  for (const char letter : valid_utf8(text)) {
+    if (const auto byte = static_cast<unsigned char>(letter);
+        byte < 0x20 || byte == '"' || byte == '\\') {
       constexpr std::string_view digits = "0123456789abcdef";
       quoted += {'\\', 'u', '0', '0', digits[byte / 16], digits[byte % 16]};
     } else {
-      quoted += text.substr(0, length);
+      quoted += letter;
     }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return quoted + '"';
+}
+
+std::vector<NamedSite> named_sites(const Snapshot& snapshot) {
+  constexpr std::size_t most = 100;
+  std::vector<NamedSite> sites;
+  std::map<std::pair<std::string, std::string>, std::size_t> places;
+  for (const SiteStats& each : snapshot.sites) {
+    const auto [found, is_new] = places.try_emplace(
+        {valid_utf8(to_string(each.place.site)), valid_utf8(each.place.label)}, sites.size());
+    if (is_new) sites.push_back({found->first.first, found->first.second});
+    sites[found->second].time += each.time;
+    sites[found->second].calls += each.calls;
+  }
+  std::ranges::stable_sort(sites, std::greater<>(), &NamedSite::time);
+  sites.resize(std::min(sites.size(), most));
+  return sites;
 }
 
 }  // namespace detail
@@ -93,16 +140,11 @@ std::string to_json(const Snapshot& snapshot) {
   JsonObject lanes;
   for (std::size_t index = 0; index < pool_lane_count; ++index) {
     const LaneStats& stats = snapshot.lanes[index];
-    lanes.raw(to_string(static_cast<PoolLane>(index)), JsonObject()
-                                                           .histogram("waiting_ns", stats.waiting)
-                                                           .histogram("service_ns", stats.service)
-                                                           .done());
-  }
-  std::string reports;
-  for (const Report& report : snapshot.reports) {
-    reports +=
-        (reports.empty() ? "" : ",") +
-        JsonObject().text("cause", to_string(report.cause)).text("text", to_string(report)).done();
+    JsonObject lane;
+    lane.histogram("waiting_ns", stats.waiting)
+        .histogram("service_ns", stats.service)
+        .number("oldest_ns", stats.oldest.count());
+    lanes.raw(to_string(static_cast<PoolLane>(index)), lane.done());
   }
   const auto busy = static_cast<std::int64_t>(snapshot.utilisation *
                                               static_cast<double>(snapshot.elapsed.count()));
@@ -118,7 +160,9 @@ std::string to_json(const Snapshot& snapshot) {
       .number("frames", snapshot.frames.rendered)
       .number("late_frames", snapshot.frames.late)
       .number("dropped_frames", snapshot.frames.dropped)
-      .raw("reports", "[" + reports + "]")
+      .raw("reports", detail::reports_json(snapshot.reports))
+      .raw("worst_reports", detail::reports_json(snapshot.worst_reports))
+      .raw("sites", detail::sites_json(snapshot))
       .done();
 }
 

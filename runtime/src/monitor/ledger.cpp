@@ -22,35 +22,78 @@ bool outranks(Source work, Source victim) noexcept {
   return work == Source::user_blocking || victim == Source::background;
 }
 
+}  // namespace
+
 /// Sums what points to one cause, and remembers the account with the most of it.
-struct Suspect {
+struct Ledger::Suspect {
   Cause cause = Cause::unknown;
   Nanos time = 0;
   std::uint64_t count = 0;
+  ThreadUsage::OffCpu off_cpu;
   const Account* chief = nullptr;
   Nanos chief_time = 0;
 
-  void add(const Account& account, Nanos share, std::uint64_t callbacks) noexcept {
+  void add(const Entry& sum, Nanos share) noexcept {
     time += share;
-    count += callbacks;
+    count += sum.count;
+    off_cpu = {off_cpu.blocked + sum.off_cpu.blocked, off_cpu.preempted + sum.off_cpu.preempted};
     if (share <= chief_time) return;
-    chief = &account;
+    chief = &sum.account;
     chief_time = share;
+  }
+
+  /// For callbacks of one site.
+  Cause cause_by_shape() const noexcept {
+    constexpr std::uint64_t fewest_in_a_flood = 8;
+    if (off_cpu.blocked > (time - off_cpu.preempted) / 2) return Cause::blocking_call;
+    return count >= fewest_in_a_flood ? Cause::task_flood : Cause::long_callback;
   }
 };
 
-}  // namespace
+void SiteTimes::add(const Account& account, Nanos time, std::uint64_t calls) noexcept {
+  constexpr std::size_t most = 4096;
+  constexpr std::size_t most_with_labels = 3072;
+  const std::scoped_lock lock(mutex_);
+  std::tuple key(key_of(account.site), account.source, account.label);
+  if (totals_.size() >= most_with_labels && !totals_.contains(key)) std::get<2>(key) = nullptr;
+  if (totals_.size() == most && !totals_.contains(key)) return;
+  try {
+    Total& total = totals_.try_emplace(key, Total{{account.site, std::get<2>(key), account.source}})
+                       .first->second;
+    total.time += time;
+    total.calls += calls;
+  } catch (const std::bad_alloc&) {
+    return;  // The figures are the poorer, and the loop goes on.
+  }
+}
 
-Ledger::Ledger(Nanos now, Nanos threshold, ThreadUsage* usage)
+std::vector<SiteStats> SiteTimes::copy() const {
+  std::vector<Total> totals;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, total] : totals_) totals.push_back(total);
+  }
+  std::ranges::sort(totals, std::greater<>(), &Total::time);
+  std::vector<SiteStats> sites;
+  for (const Total& total : totals)
+    sites.push_back({total.account.place(), Duration(total.time), total.calls});
+  return sites;
+}
+
+Ledger::Ledger(Nanos now, Nanos threshold, ThreadUsage* usage, SiteTimes& sites)
     : usage_(usage),
+      sites_(sites),
       epoch_length_(std::clamp<Nanos>(threshold / 25, 20'000, 10'000'000)),
       epoch_start_(now) {
   history_.reserve(history_size);
 }
 
-bool Ledger::select(const Account& account) noexcept {
+bool Ledger::select(Account account) noexcept {
   std::size_t index = 0;
   while (index < open_count_ && !(open_[index].account == account)) ++index;
+  if (index == open_count_ && index >= open_.size() / 2 &&
+      std::exchange(account.label, nullptr) != nullptr)
+    return select(account);
   if (index == open_.size()) return false;
   if (index == open_count_) open_[open_count_++] = {account};
   recent_ = index;
@@ -78,7 +121,7 @@ void Ledger::add_long(const Account& account, Nanos start, Nanos end) noexcept {
   off_cpu.preempted = std::min(off_cpu.preempted, time);
   off_cpu.blocked = std::min(off_cpu.blocked, time - off_cpu.preempted);
   flush(start, {});
-  Entry entry{account, time, 1, start, end, off_cpu};
+  Entry entry{account, time, 1, start, end, off_cpu, true};
   // A long microtask answers for itself, unless it was only the link at which a chain was
   // preempted.
   if (is_user_code(account.activity) && off_cpu.preempted < time / 2)
@@ -101,6 +144,7 @@ void Ledger::flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept {
 }
 
 void Ledger::append(const Entry& entry) noexcept {
+  if (is_user_code(entry.account.activity)) sites_.add(entry.account, entry.time, entry.count);
   if (history_.size() < history_size) {
     history_.push_back(entry);
   } else {
@@ -111,14 +155,20 @@ void Ledger::append(const Entry& entry) noexcept {
 
 std::vector<Ledger::Entry> Ledger::totals(Nanos from, Nanos to) const {
   std::vector<Entry> sums;
+  std::map<std::tuple<std::uintptr_t, const std::string*, Source, Activity, bool>, std::size_t>
+      places;
   for (std::size_t age = 1; age <= history_.size(); ++age) {
     const Entry& entry = history_[(appended_ - age) % history_size];
     if (entry.end <= from) break;
     const double share =
         ratio(std::min(entry.end, to) - std::max(entry.start, from), entry.end - entry.start);
     if (share <= 0) continue;
-    auto sum = std::ranges::find(sums, entry.account, &Entry::account);
-    if (sum == sums.end()) sum = sums.insert(sum, {entry.account});
+    const auto& [site, label, source, activity] = entry.account;
+    const bool is_long = entry.is_long && scaled(entry.time, share) >= (to - from) / 8;
+    const auto [place, is_new] =
+        places.try_emplace({key_of(site), label, source, activity, is_long}, sums.size());
+    if (is_new) sums.push_back({.account = entry.account, .is_long = is_long});
+    Entry* sum = &sums[place->second];
     sum->time += scaled(entry.time, share);
     sum->count += std::min<std::uint64_t>(
         entry.count, static_cast<std::uint64_t>(
@@ -130,38 +180,55 @@ std::vector<Ledger::Entry> Ledger::totals(Nanos from, Nanos to) const {
 }
 
 Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
-  constexpr std::uint64_t fewest_in_a_flood = 8;
   const std::vector<Entry> sums = totals(from, to);
   Suspect os{Cause::os_not_running};
   Suspect host{Cause::host_not_stepping};
   Suspect microtasks{Cause::microtask_chain};
   Suspect ticks{Cause::tick_chain};
   Suspect priority{Cause::higher_priority};
-  Suspect single;
+  struct OneSite {
+    Suspect all;
+    Suspect long_spans;
+  };
+  std::map<std::pair<std::uintptr_t, Source>, OneSite> sites;
 
   for (const Entry& sum : sums) {
     const Account& account = sum.account;
     // Code that mostly had the CPU answers for all of its time: a busy machine only stretched it.
     const bool starved_of_cpu = sum.off_cpu.preempted > sum.time / 4 * 3;
     if (account.activity == Activity::asleep || starved_of_cpu) {
-      os.add(account, starved_of_cpu ? sum.off_cpu.preempted : sum.time, 0);
+      os.add(sum, starved_of_cpu ? sum.off_cpu.preempted : sum.time);
     } else if (account.activity == Activity::host) {
-      host.add(account, sum.time, 0);
+      host.add(sum, sum.time);
     } else if (account.activity == Activity::microtask_chain) {
-      microtasks.add(account, sum.time, sum.count);
+      microtasks.add(sum, sum.time);
     } else if (account.activity == Activity::tick_chain) {
-      ticks.add(account, sum.time, sum.count);
+      ticks.add(sum, sum.time);
     } else if (account.activity == Activity::callback) {
-      const bool blocked = sum.off_cpu.blocked > (sum.time - sum.off_cpu.preempted) / 2;
-      const bool many = sum.count >= fewest_in_a_flood;
-      if (!blocked && many && outranks(account.source, victim))
-        priority.add(account, sum.time, sum.count);
-      if (sum.time <= single.time) continue;
-      single = {blocked ? Cause::blocking_call
-                : many  ? Cause::task_flood
-                        : Cause::long_callback,
-                sum.time, sum.count, &account};
+      OneSite& site = sites[{key_of(account.site), account.source}];
+      site.all.add(sum, sum.time);
+      if (sum.is_long) site.long_spans.add(sum, sum.time);
     }
+  }
+
+  Suspect single;
+  for (const auto& [key, site] : sites) {
+    // A few long callbacks are not made a flood by many short ones from the same line.
+    const Suspect& main_part =
+        site.long_spans.time > site.all.time / 2 ? site.long_spans : site.all;
+    Suspect suspect = main_part.time >= (to - from) / 2 ? main_part : site.all;
+    suspect.cause = main_part.cause_by_shape();
+    suspect.count = std::max<std::uint64_t>(main_part.count, 1);
+    if (suspect.cause == Cause::task_flood && outranks(key.second, victim)) {
+      const bool is_chief = suspect.chief_time > priority.chief_time;
+      priority = {Cause::higher_priority,
+                  priority.time + suspect.time,
+                  priority.count + suspect.count,
+                  {},
+                  is_chief ? suspect.chief : priority.chief,
+                  std::max(suspect.chief_time, priority.chief_time)};
+    }
+    if (suspect.time > single.time) single = suspect;
   }
 
   const Suspect chief =
@@ -170,8 +237,10 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
   if (chief.time < (to - from) / 2 || chief.chief == nullptr) return report;
   report.cause = chief.cause;
   report.blamed = Duration(std::min(chief.time, to - from));
-  report.count = chief.count;
-  if (chief.cause != Cause::os_not_running) report.culprit = chief.chief->place();
+  if (chief.cause == Cause::os_not_running) return report;
+  report.count = chief.cause == Cause::host_not_stepping ? 0 : chief.count;
+  report.culprit = chief.chief->place();
+  if (chief.chief_time < chief.time / 2) report.culprit->label.clear();  // No one label spent it.
   return report;
 }
 

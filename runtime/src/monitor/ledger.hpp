@@ -7,7 +7,10 @@
 
 #include <bit>
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/observer.hpp"
@@ -34,10 +37,27 @@ struct Account {
   }
 };
 
+/// The time of each place since the monitor was made. The loop adds to it, and any thread may read.
+class SiteTimes {
+ public:
+  void add(const Account& account, Nanos time, std::uint64_t calls) noexcept;
+  std::vector<SiteStats> copy() const;
+
+ private:
+  struct Total {
+    Account account;
+    Nanos time = 0;
+    std::uint64_t calls = 0;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<std::tuple<std::uintptr_t, Source, const std::string*>, Total> totals_;
+};
+
 class Ledger {
  public:
   /// `usage` is null on the simulated clock.
-  Ledger(Nanos now, Nanos threshold, ThreadUsage* usage);
+  Ledger(Nanos now, Nanos threshold, ThreadUsage* usage, SiteTimes& sites);
 
   Nanos epoch_length() const noexcept { return epoch_length_; }
   bool epoch_is_over(Nanos now) const noexcept { return now - epoch_start_ >= epoch_length_; }
@@ -68,22 +88,27 @@ class Ledger {
     Nanos end = 0;
     /// The parts of `time` in which the thread was not on a CPU.
     ThreadUsage::OffCpu off_cpu;
+    /// It is one span, not a sum of short ones.
+    bool is_long = false;
   };
 
   static constexpr std::size_t history_size = 16'384;
 
-  bool select(const Account& account) noexcept;
+  bool select(Account account) noexcept;
   Nanos open_time_outside_callbacks() const noexcept;
   ThreadUsage::OffCpu sample(Nanos now, Nanos outside) noexcept;
   void flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept;
   void append(const Entry& entry) noexcept;
+  struct Suspect;
+  /// Sums by account. A span that is an eighth of the time by itself stays apart, as `is_long`.
   std::vector<Entry> totals(Nanos from, Nanos to) const;
 
   ThreadUsage* usage_;
+  SiteTimes& sites_;
   Nanos epoch_length_;
   Nanos epoch_start_;
-  /// Time for which there is no room here goes unexplained.
-  std::array<Entry, 16> open_;
+  /// As this fills up, labels are left out. Time for which there is still no room goes unexplained.
+  std::array<Entry, 64> open_;
   std::size_t open_count_ = 0;
   std::size_t recent_ = 0;
   std::vector<Entry> history_;

@@ -17,7 +17,7 @@ Probe::Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOpti
       registration_(core.agenda.observer),
       stats_(core.mailbox, std::move(options)),
       ledger_(stats_.began, stats_.options.threshold.count(),
-              core.clock.simulated() ? nullptr : &stats_.usage),
+              core.clock.simulated() ? nullptr : &stats_.usage, stats_.sites),
       threshold_(stats_.options.threshold.count()),
       span_start_(stats_.began),
       task_start_(stats_.began),
@@ -41,6 +41,7 @@ void Probe::on_loop_destroyed() noexcept {
   if (!attached()) return;
   stats_.ended.set(stats_.now());
   watchdog_.reset();
+  while (!out_.empty()) out_.pop_front();
   core_.clock.set_stamping(false);
   registration_ = this_threads_probe = nullptr;
   detach();
@@ -54,7 +55,7 @@ void Probe::close() noexcept {
 }
 
 inline Nanos Probe::read_clock() noexcept {
-  Nanos now = stats_.clock.to_nanos(stats_.mailbox->clock.stamp());
+  Nanos now = stats_.clock.to_nanos(core_.clock.stamp());
   if (ledger_.epoch_is_over(now) || now < span_start_) [[unlikely]] {
     stats_.clock.calibrate();
     now = std::max(stats_.now(), span_start_);
@@ -72,12 +73,21 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
                      std::memory_order_release);  // Partner: `PublishedStats::current`.
 }
 
-[[gnu::always_inline]] inline Nanos Probe::end_span() noexcept {
+[[gnu::always_inline]] inline Nanos Probe::end_span(bool ends_call) noexcept {
   const Nanos now = read_clock();
   const Nanos time = now - span_start_;
-  const bool is_task = in_callback_;
-  if (is_task) end_callback(now);
-  const bool is_microtask = !is_task && span_.activity < Activity::asleep;
+  const bool is_microtask = !in_callback_ && span_.activity < Activity::asleep;
+  if (in_callback_) {
+    // A task in the posted queue may turn out to be a timer or an immediate, or to have been
+    // cleared.
+    span_.source = task_.source = core_.dispatcher.source;
+    // The moment before a callback's first label does not count against that label.
+    if (time >= longest_span_ && (span_.label != nullptr || time >= ledger_.epoch_length())) {
+      task_.label = span_.label;
+      longest_span_ = time;
+    }
+    if (ends_call) end_callback(now);
+  }
 
   if (time >= ledger_.epoch_length()) [[unlikely]] {
     if (is_microtask)
@@ -88,9 +98,12 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
     return now;
   }
   // A task answers for the first few microtasks of its checkpoint.
-  const bool part_of_task =
-      is_microtask && span_.activity == Activity::callback && task_.activity == Activity::callback;
-  ledger_.add(part_of_task ? task_ : span_, time, part_of_task ? 0 : 1);
+  if (is_microtask && span_.activity == Activity::callback &&
+      task_.activity == Activity::callback) {
+    ledger_.add({task_.site, span_.label, task_.source, task_.activity}, time, 0);
+  } else {
+    ledger_.add(span_, time, ends_call ? 1 : 0);
+  }
   if (ledger_.epoch_is_over(now)) [[unlikely]] {
     ledger_.end_epoch(now);
     epoch_ended_ = true;
@@ -98,18 +111,13 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
   return now;
 }
 
-inline void Probe::end_callback(Nanos now) noexcept {
+[[gnu::always_inline]] inline void Probe::end_callback(Nanos now) noexcept {
   in_callback_ = false;
-  // A task in the posted queue may turn out to be a timer or an immediate, or to have been cleared.
-  span_.source = core_.dispatcher.source;
-  task_ = span_;
-  if (span_.source == Source::script) task_ready_ = no_time;
-  PublishedStats::PerSource& stats = stats_[span_.source];
-  const Nanos lag = task_ready_ == no_time ? 0 : std::max<Nanos>(span_start_ - task_ready_, 0);
-  if (task_ready_ != no_time) stats.lag.record(lag);
-  stats.run_time.record(now - span_start_);
-  stats_.recorder.record({TraceEvent::Type::task, span_.source, span_.site, span_.label,
-                          span_start_, now, task_queued_, lag, 0, task_thread_});
+  if (task_.source == Source::script) task_ready_ = no_time;
+  const Nanos lag = task_ready_ == no_time ? 0 : std::max<Nanos>(task_start_ - task_ready_, 0);
+  if (task_ready_ != no_time) stats_[task_.source].lag.record(lag);
+  stats_.recorder.record({TraceEvent::Type::task, task_.source, task_.site, task_.label,
+                          task_start_, now, task_queued_, lag, 0, task_thread_});
 }
 
 void Probe::end_checkpoint(Nanos now) noexcept {
@@ -124,6 +132,9 @@ void Probe::end_checkpoint(Nanos now) noexcept {
   const bool rested = span_.activity == Activity::asleep || span_.activity == Activity::host;
   Nanos now = end_span();
   if (microtasks_ != 0) end_checkpoint(now);
+  if (std::exchange(in_task_, false)) stats_[task_.source].run_time.record(now - task_start_);
+  if (stats_.granted_until.get() > now) [[unlikely]]
+    stats_.granted_until.set(now);
   if (rested) stats_.time_not_running.add(now - span_start_);
   if (epoch_ended_ || (task_ready_ != no_time && task_start_ - task_ready_ > threshold_))
       [[unlikely]]
@@ -136,9 +147,16 @@ void Probe::end_checkpoint(Nanos now) noexcept {
 }
 
 void Probe::on_callback(const CallbackInfo& callback) noexcept {
-  const auto [source, site, queued, due, thread] = callback;
-  begin_span({site, nullptr, source, Activity::callback}, end_task());
-  in_callback_ = true;
+  const auto& [source, site, queued, due, thread, granted] = callback;
+  const Nanos now = end_task();
+  task_ = {site, nullptr, source, Activity::callback};
+  begin_span({site, nullptr, source, Activity::callback}, now);
+  in_callback_ = in_task_ = true;
+  longest_span_ = 0;
+  if (granted > 0ns) [[unlikely]] {
+    granted_length_ = granted.count();
+    stats_.granted_until.set(now + granted_length_);
+  }
   task_queued_ = queued == no_stamp ? no_time : stats_.clock.to_nanos(queued);
   // A timer is not late for the time before it was set, or before there was a monitor.
   task_ready_ = due == never ? task_queued_ : std::max({to_nanos(due), task_queued_, stats_.began});
@@ -175,8 +193,8 @@ void Probe::on_run(Site site) noexcept {
   on_activity(Activity::housekeeping);
 }
 
-Stamp Probe::on_queued(Source source) noexcept {
-  const Stamp stamp = stats_.mailbox->clock.stamp();
+Stamp Probe::on_queued(Source source, Stamp ready_since) noexcept {
+  const Stamp stamp = ready_since != no_stamp ? ready_since : core_.clock.stamp();
   PublishedStats::PerSource& stats = stats_[source];
   if (stats.depth.get() == 0) stats.oldest.set(stamp);
   stats.depth.add(1);
@@ -202,11 +220,24 @@ void Probe::on_deadlines_changed() noexcept {
   stats_.frames_dropped.set(frames.dropped - frames_before_.dropped);
 }
 
-void Probe::on_operation_done(Site site, const PoolTiming& timing) noexcept {
+void Probe::on_operation_begun(PoolTiming& timing) noexcept {
+  out_.push_back(timing);
+  // Simulated time stands still while a job is out.
+  if (stats_.lanes_due.get() == no_time && !core_.clock.simulated())
+    stats_.lanes_due.set(stats_.clock.to_nanos(timing.submitted) + threshold_);
+}
+
+void Probe::on_operation_given_up(const PoolTiming& timing) noexcept {
+  if (timing.started.load(std::memory_order_relaxed) != no_stamp) return;
+  stats_.lanes[static_cast<std::size_t>(timing.lane)].waiting.record(
+      stats_.now() - stats_.clock.to_nanos(timing.submitted));
+}
+
+void Probe::on_operation_done(const PoolTiming& timing) noexcept {
   const Stamp started = timing.started.load(std::memory_order_relaxed);
   if (timing.submitted == no_stamp || started == no_stamp || timing.finished == no_stamp) return;
   const Nanos submitted = stats_.clock.to_nanos(timing.submitted);
-  const PoolRun run{site, timing.lane, stats_.clock.to_nanos(started),
+  const PoolRun run{timing.site, timing.lane, stats_.clock.to_nanos(started),
                     stats_.clock.to_nanos(timing.finished)};
   PublishedStats::PerLane& lane = stats_.lanes[static_cast<std::size_t>(run.lane)];
   lane.waiting.record(run.start - submitted);
@@ -216,7 +247,8 @@ void Probe::on_operation_done(Site site, const PoolTiming& timing) noexcept {
   stats_.recorder.record({type, Source::io, run.site, nullptr, run.start,
                           std::max(run.start, run.end), submitted, run.start - submitted,
                           task_thread_});
-  if (run.start - submitted > threshold_) log_failure_of([&] { report_lane_wait(run, submitted); });
+  if (run.start - submitted > threshold_)
+    log_failure_of([&] { report_lane_wait(timing, run.start, false); });
   pool_runs_[pool_run_count_++ % pool_runs_.size()] = run;
 }
 
@@ -236,12 +268,13 @@ void Probe::set_label(std::string_view text) {
   text = text.substr(0, longest);
   auto found = labels_.find(text);
   if (found == labels_.end()) {
-    if (labels_.size() == most) return;
-    found = labels_.emplace(text).first;
+    if (labels_.size() < most) found = labels_.emplace(text).first;
   }
-  span_.label = &*found;
-  stats_.label.store(span_.label,
-                     std::memory_order_release);  // Partner: `PublishedStats::current`.
+  // One that there is no room for still ends the one before.
+  const std::string* label = found != labels_.end() ? &*found : nullptr;
+  if (span_.label == label || span_.activity >= Activity::asleep) return;
+  const Nanos now = end_span(false);
+  begin_span({span_.site, label, span_.source, span_.activity}, now);
 }
 
 }  // namespace tickloop::detail

@@ -55,14 +55,17 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void on_callback(const CallbackInfo& callback) noexcept override;
   void on_microtask(Site site, bool is_tick) noexcept override;
   void on_activity(Activity activity) noexcept override;
-  Stamp on_queued(Source source) noexcept override;
+  Stamp on_queued(Source source, Stamp ready_since) noexcept override;
   void on_deadlines_changed() noexcept override;
-  void on_operation_done(Site site, const PoolTiming& timing) noexcept override;
+  void on_operation_begun(PoolTiming& timing) noexcept override;
+  void on_operation_done(const PoolTiming& timing) noexcept override;
+  void on_operation_given_up(const PoolTiming& timing) noexcept override;
   void on_alarm(const AlarmTiming& timing) noexcept override;
   bool deliver_reports() noexcept override;
 
   Nanos read_clock() noexcept;
-  Nanos end_span() noexcept;
+  /// `ends_call` is false at a label, in the middle of a callback.
+  Nanos end_span(bool ends_call = true) noexcept;
   Nanos end_task() noexcept;
   void end_callback(Nanos now) noexcept;
   void end_checkpoint(Nanos now) noexcept;
@@ -75,7 +78,8 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void sample_queues(Nanos now);
   void report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing);
   void report_stall(Nanos now);
-  void report_lane_wait(const PoolRun& victim, Nanos submitted);
+  void look_at_lanes(Nanos now);
+  void report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing);
   bool is_news(Site victim, Nanos ready, Nanos now);
   void add_report(Report report);
 
@@ -97,6 +101,10 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   Nanos task_queued_ = no_time;
   std::int32_t task_thread_ = 0;
   bool in_callback_ = false;
+  bool in_task_ = false;
+  /// The longest of the callback's spans so far, whose label names it in traces.
+  Nanos longest_span_ = 0;
+  Nanos granted_length_ = 0;
   Nanos checkpoint_start_ = 0;
   std::uint64_t microtasks_ = 0;
   bool epoch_ended_ = false;
@@ -111,6 +119,10 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   std::set<std::string, std::less<>> labels_;
   /// When each site was last reported as a victim.
   std::unordered_map<std::uintptr_t, Nanos> last_reported_;
+  /// The jobs that are out, oldest first.
+  List<PoolTiming> out_;
+  /// When each lane's waiting job was last reported.
+  std::array<Nanos, pool_lane_count> lane_reported_at_{no_time, no_time, no_time};
   std::vector<PoolRun> pool_runs_;
   std::uint64_t pool_run_count_ = 0;
   std::optional<Watchdog> watchdog_;

@@ -30,6 +30,8 @@ struct PublishedStats {
   struct PerLane {
     PublishedHistogram waiting;
     PublishedHistogram service;
+    /// When the oldest job without a thread was submitted, at the last look.
+    Published<Nanos> waiting_since{no_time};
   };
 
   PublishedStats(std::shared_ptr<Mailbox> loop_mailbox, MonitorOptions settings)
@@ -88,12 +90,18 @@ struct PublishedStats {
       result.sources[index] = {live.lag.copy(), live.run_time.copy(), live.depth_samples.copy(),
                                depth(from), oldest(from)};
     }
-    for (std::size_t index = 0; index < pool_lane_count; ++index)
-      result.lanes[index] = {lanes[index].waiting.copy(), lanes[index].service.copy()};
+    for (std::size_t index = 0; index < pool_lane_count; ++index) {
+      const Nanos since = lanes[index].waiting_since.get();
+      const Nanos oldest =
+          since == no_time || ended.get() != no_time ? 0 : std::max<Nanos>(end - since, 0);
+      result.lanes[index] = {lanes[index].waiting.copy(), lanes[index].service.copy(),
+                             Duration(oldest)};
+    }
     result.checkpoint_time = checkpoint_time.copy();
     result.checkpoint_jobs = checkpoint_jobs.copy();
     result.frames = {frames_rendered.get(), frames_late.get(), frames_dropped.get()};
-    result.reports = reporter.latest();
+    result.sites = sites.copy();
+    reporter.show_in(result);
     return result;
   }
 
@@ -116,12 +124,27 @@ struct PublishedStats {
     if (!file) throw os_error(errno != 0 ? errno : EIO, "write_trace \"" + path.native() + '"');
   }
 
+  /// A reader finds the old snapshot or the new, and never a part.
+  void publish() const {
+    const std::string text = to_json(snapshot());
+    const std::string temporary =
+        options.publish.native() + "." + std::to_string(usage.id()) + ".tmp";
+    errno = 0;
+    std::ofstream file(temporary);
+    if (file << text) file.close();
+    if (file && rename(temporary.c_str(), options.publish.c_str()) == 0) return;
+    const int error = errno != 0 ? errno : EIO;
+    unlink(temporary.c_str());
+    throw os_error(error, "publish \"" + options.publish.native() + '"');
+  }
+
   const std::shared_ptr<Mailbox> mailbox;
   const MonitorOptions options;
   StampClock clock;
   ThreadUsage usage;
   FlightRecorder recorder;
   Reporter reporter;
+  SiteTimes sites;
   const Nanos began;
   Published<Nanos> ended{no_time};
 
@@ -134,8 +157,13 @@ struct PublishedStats {
   Published<std::uint64_t> task_serial;
   Published<Nanos> task_start;
   Published<std::uint64_t> microtasks_in_checkpoint;
-  /// Written by the watchdog: the last `task_serial` whose stall it reported.
+  /// The latest idle callback may run until then, so no stall begins earlier.
+  Published<Nanos> granted_until{no_time};
+  /// When the loop is to look for pool jobs that have no thread, if it has any out.
+  Published<Nanos> lanes_due{no_time};
+  /// Written by the watchdog: the last `task_serial` whose stall it reported, and at what length.
   Published<std::uint64_t> reported_serial{~std::uint64_t{0}};
+  Published<Nanos> reported_length;
 
   /// Asleep or with the host, not counting the present span.
   Published<Nanos> time_not_running;

@@ -91,11 +91,17 @@ std::string to_string(const Report& report) {
 
 namespace detail {
 
-bool Reporter::admit(Nanos now) {
+bool Reporter::admit(Nanos now, Duration delay) {
   constexpr Nanos interval = 1'000'000'000;
   constexpr Nanos burst = 10;
   const std::scoped_lock lock(mutex_);
   if (recovered_at_ - now > (burst - 1) * interval) {
+    // Each that passes here is a tenth worse than the last, so there are few.
+    const auto is_as_bad = [&](const Report& earlier) {
+      return earlier.delay + earlier.delay / 10 >= delay;
+    };
+    const auto recent = std::min<std::ptrdiff_t>(burst, std::ssize(latest_));
+    if (std::none_of(latest_.end() - recent, latest_.end(), is_as_bad)) return true;
     ++suppressed_;
     return false;
   }
@@ -115,10 +121,21 @@ void log_failure_of(const std::function<void()>& action) noexcept {
   }
 }
 
-void Reporter::add(Report report, Undelivered& undelivered) {
+void keep_if_among_worst(std::vector<Report>& worst, const Report& report) {
+  constexpr std::size_t most = 8;
+  if (std::ranges::count(worst, report.number, &Report::number) != 0) return;
+  worst.insert(std::ranges::upper_bound(worst, report.delay, std::greater<>(), &Report::delay),
+               report);
+  if (worst.size() > most) worst.pop_back();
+}
+
+void Reporter::add(Report report, Duration at, Undelivered& undelivered) {
   constexpr std::size_t most_kept = 64;
   const std::scoped_lock lock(mutex_);
   report.suppressed = std::exchange(suppressed_, 0);
+  report.number = ++made_;
+  report.at = at;
+  keep_if_among_worst(worst_, report);
   if (latest_.size() == most_kept) latest_.pop_front();
   latest_.push_back(report);
   if (undelivered.size() < most_kept) {
@@ -144,9 +161,10 @@ bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
   return true;
 }
 
-std::vector<Report> Reporter::latest() const {
+void Reporter::show_in(Snapshot& snapshot) const {
   const std::scoped_lock lock(mutex_);
-  return {latest_.begin(), latest_.end()};
+  snapshot.reports.assign(latest_.begin(), latest_.end());
+  snapshot.worst_reports = worst_;
 }
 
 }  // namespace detail

@@ -20,15 +20,15 @@ class Reporter {
  public:
   explicit Reporter(std::function<void(const Report&)> hook) : hook_(std::move(hook)) {}
 
-  /// Whether a report may be made at `now`. One that may not is counted.
-  bool admit(Nanos now);
+  /// Whether a report of `delay` may be made at `now`. One that may not is counted.
+  bool admit(Nanos now, Duration delay);
   /// Shows `report` in snapshots, and adds it to `undelivered`.
-  void add(Report report, Undelivered& undelivered);
+  void add(Report report, Duration at, Undelivered& undelivered);
   /// Calls the hook with the first report. If another thread is in the hook, this does not wait for
   /// it, but gives false.
   bool deliver_first(Undelivered& undelivered) noexcept;
   bool delivering() const noexcept { return delivering_.load(); }
-  std::vector<Report> latest() const;
+  void show_in(Snapshot& snapshot) const;
 
  private:
   std::function<void(const Report&)> hook_;
@@ -37,8 +37,13 @@ class Reporter {
   /// When the allowance will be whole again.
   Nanos recovered_at_ = 0;
   std::uint64_t suppressed_ = 0;
+  std::uint64_t made_ = 0;
   std::deque<Report> latest_;
+  std::vector<Report> worst_;
 };
+
+/// `worst` is in order, and has each report once.
+void keep_if_among_worst(std::vector<Report>& worst, const Report& report);
 
 /// Runs `action`, which reports or writes for the monitor. Its failure must not disturb the loop.
 void log_failure_of(const std::function<void()>& action) noexcept;

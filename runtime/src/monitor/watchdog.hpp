@@ -1,4 +1,5 @@
-// The thread that reports a stall while it lasts. It only reads what the loop publishes.
+// The thread that reports a stall while it lasts, and writes the files of a monitor. It only reads
+// what the loop publishes.
 #pragma once
 
 #include <algorithm>
@@ -61,16 +62,42 @@ class Watchdog {
     };
     const auto awake = [&] {
       return called() || !undelivered_.empty() || stats_.activity.get() != Activity::asleep ||
-             stats_.task_serial.get() != seen_.serial;
+             stats_.task_serial.get() != seen_.serial || stats_.lanes_due.get() != no_time;
     };
     while (!stopping_.load(std::memory_order_relaxed)) {
       log_failure_of([this] { look(); });
       deliver_reports();
+      wake_loop_for_its_lanes();
       write_requested_trace();
-      between_looks_.park(called, [&] { return std::chrono::steady_clock::now() + interval; });
-      dormant_.park(awake, [] { return never; });
+      if (std::chrono::steady_clock::now() >= next_publication_) publish();
+      between_looks_.park(called, [&] {
+        return std::min(std::chrono::steady_clock::now() + interval, next_publication_);
+      });
+      dormant_.park(awake, [this] { return next_publication_; });
     }
     write_requested_trace();
+    if (next_publication_ != never) publish();
+  }
+
+  void wake_loop_for_its_lanes() noexcept {
+    const Nanos due = stats_.lanes_due.get();
+    Inbox& wake_ups = stats_.mailbox->wake_ups;
+    if (due != no_time && stats_.now() >= due && wake_ups.shared_backlog() == 0)
+      post_persistently(wake_ups, [] {}, Site());
+  }
+
+  void publish() noexcept {
+    next_publication_ = next_on_grid(next_publication_, 1s, std::chrono::steady_clock::now());
+    // A failure that lasts is told of once.
+    const bool failed_before = std::exchange(publishing_fails_, true);
+    log_failure_of([&] {
+      try {
+        stats_.publish();
+        publishing_fails_ = false;
+      } catch (const std::system_error&) {
+        if (!failed_before) throw;
+      }
+    });
   }
 
   void look() {
@@ -90,7 +117,10 @@ class Watchdog {
     const bool simulated = stats_.clock.simulated();
     if (activity == Activity::asleep || (activity == Activity::host && simulated)) return;
     Duration length =
-        seen_.time - (simulated ? seen_.since : TimePoint(Duration(stats_.task_start.get())));
+        seen_.time -
+        (simulated
+             ? seen_.since
+             : TimePoint(Duration(std::max(stats_.task_start.get(), stats_.granted_until.get()))));
     if (activity == Activity::host) length = std::min(length, longest_wait());
     if (length <= seen_.next_report) return;
 
@@ -99,11 +129,12 @@ class Watchdog {
     if (report.cause == Cause::os_not_running && length <= 4 * seen_.next_report) return;
     if (stats_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
     seen_.next_report = length + std::max<Duration>(length, 1s);
-    stats_.reported_serial.set(seen_.serial);
     // Simulated time stands still in a stall, and the doubling above is limit enough.
-    if (!simulated && !stats_.reporter.admit(stats_.now())) return;
+    if (!simulated && !stats_.reporter.admit(stats_.now(), length)) return;
+    stats_.reported_length.set(length.count());
+    stats_.reported_serial.set(seen_.serial);
     request_trace();
-    stats_.reporter.add(report, undelivered_);
+    stats_.reporter.add(report, Duration(stats_.now() - stats_.began), undelivered_);
   }
 
   Report describe_stall(Duration length, const Sighting& before) const {
@@ -154,6 +185,9 @@ class Watchdog {
   PublishedStats& stats_;
   pid_t process_ = getpid();
   Sighting seen_;
+  TimePoint next_publication_ =
+      stats_.options.publish.empty() ? never : std::chrono::steady_clock::now();
+  bool publishing_fails_ = false;
   Undelivered undelivered_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> trace_wanted_{false};

@@ -73,7 +73,11 @@ class IdleCallbacks {
     clear_timeout_of(id);
     deadline_ = {std::min(period_end_, core_.agenda.next_deadline()), false};
     const Task& task = core_.callbacks.task(id);
-    core_.dispatcher.run({Source::idle, task.site, task.stamp}, [&] { core_.callbacks.run(id); });
+    core_.dispatcher.run({.source = Source::idle,
+                          .site = task.site,
+                          .stamp = task.stamp,
+                          .granted = deadline_.end - core_.clock.now()},
+                         [&] { core_.callbacks.run(id); });
     return true;
   }
 

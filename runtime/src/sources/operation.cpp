@@ -5,28 +5,36 @@
 
 namespace tickloop::detail {
 
-void Operation::begin(PoolLane lane) noexcept {
+void Operation::begin(PoolLane lane, const LaneView* view) noexcept {
   if (auto& sequencer = current_sources->sequencer)
     until_memory_allows([&] { sequencer->add(*this); });
   expect_outside_event();
   mailbox_ = current_core->mailbox.get();
-  timing_.lane = lane;
-  timing_.submitted = current_core->clock.stamp();
+  if (Observer* observer = current_core->agenda.observer; observer != nullptr && view != nullptr) {
+    timing_.site = site();
+    timing_.view = view;
+    timing_.lane = lane;
+    timing_.submitted = current_core->clock.stamp();
+    observer->on_operation_begun(timing_);
+  }
 }
 
 void Operation::give_up() noexcept {
+  if (timing_.linked()) current_core->agenda.observer->on_operation_given_up(timing_);
   if (attached()) mailbox_once_given_up_ = current_core->mailbox;
   leave_loop();
 }
 
 void Operation::leave_loop() noexcept {
+  if (timing_.linked()) timing_.unlink();
   if (attached() && current_sources->sequencer) current_sources->sequencer->remove(*this);
   detach();
 }
 
-void Operation::mark_started() noexcept {
-  if (timing_.submitted != no_stamp)
-    timing_.started.store(mailbox_->clock.stamp(), std::memory_order_relaxed);
+void Operation::mark_started(Site preceded_by) noexcept {
+  if (timing_.submitted == no_stamp) return;
+  timing_.preceded_by = preceded_by;
+  timing_.started.store(mailbox_->clock.stamp(), std::memory_order_relaxed);
 }
 
 void Operation::tell_loop(TaskInit task) noexcept {
@@ -49,8 +57,7 @@ void Operation::hand_back() noexcept {
 void Operation::finish_on_loop() {
   if (!attached()) return;
   leave_loop();
-  if (Observer* observer = current_core->agenda.observer)
-    observer->on_operation_done(site(), timing_);
+  if (Observer* observer = current_core->agenda.observer) observer->on_operation_done(timing_);
   complete();
 }
 

@@ -20,16 +20,15 @@ class Operation : public LoopResource {
   virtual ~Operation() { leave_loop(); }
 
   /// It has been attached, and now goes out.
-  void begin(PoolLane lane) noexcept;
+  void begin(PoolLane lane, const LaneView* view) noexcept;
   bool begun() const noexcept { return mailbox_ != nullptr; }
   /// The loop stops waiting for this, which is still out.
   void give_up() noexcept;
-  const PoolTiming* timing() const noexcept final { return &timing_; }
 
   // Any thread, while it is out.
 
-  /// The work starts now.
-  void mark_started() noexcept;
+  /// The work starts now, on a thread that has just run a job from `preceded_by`.
+  void mark_started(Site preceded_by) noexcept;
   /// It waits for something that a seed cannot fix, such as the writer of a pipe.
   void mark_waiting_outside() noexcept { waits_outside_.store(true, std::memory_order_relaxed); }
   /// Has the loop run `task` before it deletes this.

@@ -77,28 +77,38 @@ class Watchers {
   }
   /// Blocks until `epoll` is readable.
   void block() { queue_events(true); }
+  /// A wait cannot tell what was ready before it began, so for an observer this comes first.
+  bool poll_before_blocking() {
+    return core_.agenda.observer != nullptr && core_.clock.now() - polled_at_ > 1ms && poll();
+  }
 
   /// The host's code has run, and may have made descriptors ready.
   void forget_last_poll() noexcept {
     --polled_at_progress_;
     looked_at_ = {};
+    polled_stamp_ = core_.clock.stamp();
   }
 
   Epoll epoll;
 
  private:
   bool queue_events(bool block) {
+    const Stamp before_wait = block ? core_.clock.stamp() : no_stamp;
     if (undelivered_.empty()) undelivered_ = epoll.take_events(block);
+    // An event came after the last poll at the earliest, but has not waited while the loop slept.
+    Stamp ready_since = std::exchange(polled_stamp_, core_.clock.stamp());
+    if (ready_since != no_stamp && before_wait != no_stamp)
+      ready_since += polled_stamp_ - before_wait;
     const TaskQueue& tasks = core_.queues.local(Source::io);
     const std::size_t before = tasks.size();
     for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1))
-      queue_event(undelivered_.front().data.u64, undelivered_.front().events);
+      queue_event(undelivered_.front().data.u64, undelivered_.front().events, ready_since);
     polled_at_ = looked_at_ = core_.clock.now();
     polled_at_progress_ = core_.dispatcher.progress();
     return tasks.size() != before;
   }
 
-  void queue_event(std::uint64_t key, std::uint32_t events) {
+  void queue_event(std::uint64_t key, std::uint32_t events, Stamp ready_since = no_stamp) {
     Watcher* watcher = find(key);
     if (watcher == nullptr) return;
     const auto task = [this, key] {
@@ -108,7 +118,9 @@ class Watchers {
       still->on_events(std::exchange(still->events_, 0));
     };
     watcher->events_ |= events;
-    if (!watcher->queued_) core_.queues.add(Source::io, TaskInit(task), watcher->site());
+    if (!watcher->queued_)
+      core_.queues.add(Source::io, TaskInit(task), watcher->site(), Admission::ignore_close,
+                       ready_since);
     watcher->queued_ = true;
   }
 
@@ -129,6 +141,7 @@ class Watchers {
   /// A simulated clock stands still while tasks run.
   const Duration poll_interval_ = std::chrono::microseconds(core_.clock.simulated() ? 0 : 50);
   TimePoint polled_at_;
+  Stamp polled_stamp_ = no_stamp;
   TimePoint looked_at_;
   /// The first polls are slow, so this starts from what a warm one takes on an ordinary machine.
   Duration quickest_poll_ = 200ns;

@@ -105,6 +105,7 @@ class Sleeper {
                            [&] { return mailbox_.sleep_limit(latest); });
       return;
     }
+    if (sources_.watchers.poll_before_blocking()) return;
     Epoll& epoll = sources_.watchers.epoll;
     epoll.begin_wait();
     const OnExit end([&] { epoll.end_wait(); });
