@@ -31,7 +31,7 @@ const ALLOCATIONS = [
 const RATES = [
   ['task_chain', 'tickloop', PEERS, 1.5],
   ['task_chain', 'tickloop_node', PEERS],
-  ['task_chain', 'tickloop_monitor', PEERS],
+  ['task_chain', 'tickloop_monitor', PEERS, 0.5],
   ['task_chain_with_timer', 'tickloop', PEERS, 2],
   ['task_chain_with_socket', 'tickloop', ['asio']],
   ['task_chain_with_socket', 'tickloop_node', ['asio'], 3],

@@ -188,6 +188,20 @@ TEST(LabCompare, AllowsForTheSpread) {
   EXPECT_THAT(lab::compare(steady, elsewhere).text, HasSubstr("the machines differ"));
 }
 
+TEST(LabCompare, JudgesASingleRunByItsSlicesAndItsFloor) {
+  const auto run_of = [](double rate, double spread, std::int64_t floor_ns) {
+    lab::Results results = with_rates({rate});
+    for (const double factor : {1 - spread, 1.0, 1.0, 1 + spread})
+      results.stress[0].slices.push_back({rate * factor});
+    results.floor = lab::StressRun{.windows = {{.p50_ns = floor_ns}}};
+    return results;
+  };
+  EXPECT_TRUE(lab::compare(run_of(100, 0.05, 20), run_of(77, 0.05, 20)).regression);
+  EXPECT_FALSE(lab::compare(run_of(100, 0.3, 20), run_of(77, 0.3, 20)).regression);
+  EXPECT_FALSE(lab::compare(run_of(100, 0.08, 20), run_of(77, 0.08, 30)).regression);
+  EXPECT_TRUE(lab::compare(run_of(100, 0.01, 20), run_of(77, 0.01, 30)).regression);
+}
+
 TEST(LabFiles, ThoseOfVersion1OpenWhole) {
   const lab::Results stress = lab::load_results(SAVED_RESULTS "/stress-v1.json");
   EXPECT_EQ(stress.stress.at(1).latency_ns.count(), 200);

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "lab/results/findings.hpp"
+#include "lab/results/statistics.hpp"
 #include "lab/results/tables.hpp"
 
 namespace lab {
@@ -18,29 +20,47 @@ struct Metric {
   double assumed_deviation;
   /// A smaller change counts for nothing, however steady.
   double least_change;
+  /// How far two runs of one build may differ, in deviations of their slices.
+  double drift = 0;
+  /// A smaller value counts as this, so that a hiccup of the machine is no change.
+  double least_value = 1;
 };
 
-constexpr Metric rate_metric{"achieved", true, 0.10, 1.05};
-constexpr Metric median_metric{"p50", false, 0.25, 1.10};
-constexpr Metric tail_metric{"p99", false, 0.60, 1.25};
-constexpr Metric lag_metric{"worst lag", false, 0.60, 1.25};
+constexpr Metric rate_metric{"achieved", true, 0.10, 1.10, 1.4};
+constexpr Metric sweep_metric{"highest rate", true, 0.10, 1.25};
+constexpr Metric median_metric{"p50", false, 0.25, 1.12, 1.1};
+constexpr Metric typical_tail_metric{"typical p99", false, 0.60, 1.5, 1.1};
+constexpr Metric tail_metric{"p99", false, 0.60, 1.25, 0, 5e6};
+constexpr Metric lag_metric{"worst lag", false, 0.60, 1.25, 0, 5e6};
+
+double mean_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double variance_of(const std::vector<double>& values) {
+  double squares = 0;
+  for (const double centre = mean_of(values); const double each : values)
+    squares += (each - centre) * (each - centre);
+  return squares / static_cast<double>(values.size() - 1);
+}
 
 /// The repetitions of one figure, as logarithms, because noise multiplies.
 struct Samples {
   const Metric* metric = nullptr;
   std::vector<double> logs;
+  /// The same figure in each slice of each repetition.
+  std::vector<double> slices;
+  /// The floor's figure, or 0.
+  double floor = 0;
+  /// The geometric mean, with no least value.
+  double shown_log = 0;
 
   [[nodiscard]] double size() const { return static_cast<double>(logs.size()); }
-  [[nodiscard]] double mean() const {
-    return std::accumulate(logs.begin(), logs.end(), 0.0) / size();
-  }
+  [[nodiscard]] bool has_slices() const { return slices.size() >= 4; }
 
   [[nodiscard]] double variance_of_mean() const {
-    if (logs.size() == 1) return metric->assumed_deviation * metric->assumed_deviation;
-    double squares = 0;
-    for (const double centre = mean(); const double each : logs)
-      squares += (each - centre) * (each - centre);
-    return squares / (size() - 1) / size();
+    if (logs.size() > 1) return variance_of(logs) / size();
+    return has_slices() ? 0 : metric->assumed_deviation * metric->assumed_deviation;
   }
 };
 
@@ -51,40 +71,53 @@ Figures figures_of(const Results& results) {
   const auto add = [&](const std::string& run, const Metric& metric, double value) {
     Samples& samples = figures[run + '\n' + metric.name];
     samples.metric = &metric;
-    samples.logs.push_back(std::log(std::max(value, 1.0)));
+    samples.logs.push_back(std::log(std::max(value, metric.least_value)));
+    samples.shown_log += (std::log(std::max(value, 1.0)) - samples.shown_log) / samples.size();
+    return &samples;
+  };
+  const auto add_noise = [&](Samples* samples, const StressRun& run, double Slice::* figure,
+                             std::int64_t Window::* floors) {
+    for (const Slice& slice : run.slices)
+      samples->slices.push_back(std::log(std::max(slice.*figure, 1.0)));
+    if (const auto floor = results.floor ? typical(*results.floor, floors) : std::nullopt)
+      samples->floor = floor->value;
   };
   for (const StressRun& run : results.stress) {
     const StressOptions& options = run.options;
     const std::string name = fmt::format("{} at {}: {}", options.subject, options.describe_rate(),
                                          options.describe_load());
-    add(name, rate_metric, run.achieved_per_s);
+    add_noise(add(name, rate_metric, run.achieved_per_s), run, &Slice::achieved_per_s,
+              &Window::p50_ns);
     if (options.closed_loop()) continue;
     if (const auto median = supported_percentile(run.latency_ns, 50))
-      add(name, median_metric, static_cast<double>(*median));
+      add_noise(add(name, median_metric, static_cast<double>(*median)), run, &Slice::p50_ns,
+                &Window::p50_ns);
+    if (const auto tail = typical(run, &Window::p99_ns))
+      add_noise(add(name, typical_tail_metric, tail->value), run, &Slice::p99_ns, &Window::p99_ns);
     if (const auto tail = supported_percentile(run.latency_ns, 99))
       add(name, tail_metric, static_cast<double>(*tail));
   }
   for (const Sweep& sweep : results.sweeps) {
+    if (&sweep == &results.sweeps.front()) figures.clear();  // Its runs overload on purpose.
     add(fmt::format("{}, swept to a p99 of {}", sweep.subject,
                     show_time(static_cast<double>(sweep.p99_limit_ns))),
-        rate_metric, sweep.highest_rate_per_s);
+        sweep_metric, sweep.highest_rate_per_s);
   }
   for (const StarveRun& run : results.starve) {
     for (const StarveVariant& variant : run.variants) {
       std::int64_t worst = 0;
       for (const auto& [probe, series] : variant.probes)
         worst = std::max(worst, series.lag_ns.max());
-      // A scheduler's hiccup must not count as a change.
       add(fmt::format("{} for {}, {}: {}", run.scenario,
                       show_time(static_cast<double>(run.intensity_ns)), run.profile, variant.name),
-          lag_metric, std::max(static_cast<double>(worst), 5e6));
+          lag_metric, static_cast<double>(worst));
     }
   }
   return figures;
 }
 
-/// Welch's test at 99%.
-const char* verdict(const Samples& before, const Samples& after) {
+/// The least change that Welch's test finds at 99%.
+double welch_margin(const Samples& before, const Samples& after) {
   constexpr std::array<double, 10> student{63.7, 9.92, 5.84, 4.60, 4.03,
                                            3.71, 3.50, 3.36, 3.25, 3.17};
   const double variance = before.variance_of_mean() + after.variance_of_mean();
@@ -96,12 +129,24 @@ const char* verdict(const Samples& before, const Samples& after) {
   const double factor =
       freedom > 30 ? 2.6
                    : student.at(static_cast<std::size_t>(std::clamp(freedom + 0.5, 1.0, 10.0)) - 1);
+  return factor * std::sqrt(variance);
+}
 
-  const double change = after.mean() - before.mean();
-  if (std::abs(change) <=
-      std::max(factor * std::sqrt(variance), std::log(before.metric->least_change)))
-    return "inconclusive";
-  return (change > 0) == before.metric->is_rate ? "better" : "worse";
+const char* verdict(const Samples& before, const Samples& after) {
+  const Metric& metric = *before.metric;
+  const double slowdown = (mean_of(after.logs) - mean_of(before.logs)) * (metric.is_rate ? -1 : 1);
+  double margin = std::max(welch_margin(before, after), std::log(metric.least_change));
+  if (before.has_slices() && after.has_slices()) {
+    // A figure that moves within a run moves between runs too, and then with the floor.
+    const double spread = std::sqrt(variance_of(before.slices) + variance_of(after.slices));
+    margin =
+        std::max(margin, metric.drift * spread / std::sqrt(std::min(before.size(), after.size())));
+    if (before.floor > 0 && after.floor > 0)
+      margin += std::clamp(0.75 * std::log(after.floor / before.floor) * (slowdown > 0 ? 1 : -1),
+                           0.0, 2 * spread);
+  }
+  if (std::abs(slowdown) <= margin) return "inconclusive";
+  return slowdown > 0 ? "worse" : "better";
 }
 
 }  // namespace
@@ -117,7 +162,7 @@ Comparison compare(const Results& before, const Results& after) {
     if (found == new_figures.end()) continue;
     const Samples& fresh = found->second;
     const auto show = [&](const Samples& side) {
-      const double value = std::exp(side.mean());
+      const double value = std::exp(side.shown_log);
       return fmt::format("{} (n={})",
                          side.metric->is_rate ? show_count(value) + "/s" : show_time(value),
                          side.logs.size());
@@ -126,8 +171,8 @@ Comparison compare(const Results& before, const Results& after) {
     result.regression = result.regression || outcome == "worse";
     single_runs = single_runs || old.size() == 1 || fresh.size() == 1;
     tables[key.substr(0, key.rfind('\n'))].push_back(
-        {fmt::format("{:9}", old.metric->name), show(old), "->", show(fresh),
-         fmt::format("{:+.0f}%", std::expm1(fresh.mean() - old.mean()) * 100), outcome});
+        {fmt::format("{:12}", old.metric->name), show(old), "->", show(fresh),
+         fmt::format("{:+.0f}%", std::expm1(fresh.shown_log - old.shown_log) * 100), outcome});
   }
   if (tables.empty())
     throw UsageError("the two files have no run in common: the subject, rate and load must match");
@@ -143,9 +188,9 @@ Comparison compare(const Results& before, const Results& after) {
                     before.stress[0].options.describe(), after.stress[0].options.describe());
   }
   for (const auto& [title, table] : tables) result.text += title + '\n' + to_text(table);
-  if (single_runs)
-    result.text +=
-        "\nWith one repetition only a large change can be told from noise; use --repeat 5.\n";
+  if (machine_was_busy(before) || machine_was_busy(after))
+    result.text += "\nThe machine was busy during one of the two, so this says little.\n";
+  if (single_runs) result.text += "\nWith --repeat 5, smaller changes can be told from noise.\n";
   if (!std::ranges::all_of(after.stress, &StressRun::sound)) {
     result.text += "\nThe new file has a run that failed its check.\n";
     result.regression = true;

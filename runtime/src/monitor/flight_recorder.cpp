@@ -92,7 +92,7 @@ std::uint64_t FlightRecorder::read(std::vector<TraceEvent>& events) const {
     Words words;
     for (std::size_t index = 0; index < words.size(); ++index)
       words[index] = slot.words[index].load(std::memory_order_acquire);  // Partner: `record`.
-    events.push_back(std::bit_cast<TraceEvent>(words));
+    events.push_back(unpack(words));
   }
   // The loop has gone on meanwhile, and may be in the middle of one more.
   const std::uint64_t touched = written_.load(std::memory_order_relaxed) + 1;

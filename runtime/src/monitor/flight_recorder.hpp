@@ -50,9 +50,10 @@ class FlightRecorder {
     const std::uint64_t number = written_.load(std::memory_order_relaxed);
     Slot& slot = slots_[next_];
     next_ = next_ + 1 == slots_.size() ? 0 : next_ + 1;
-    const auto words = std::bit_cast<Words>(event);
+    const Words words = pack(event);
     // Partner: `read`. Whoever sees a word of this event also sees its label, and that `number`
     // events were written.
+#pragma GCC unroll 8
     for (std::size_t index = 0; index < words.size(); ++index)
       slot.words[index].store(words[index], std::memory_order_release);
     written_.store(number + 1, std::memory_order_release);  // Partner: `read`.
@@ -63,10 +64,36 @@ class FlightRecorder {
              const std::optional<TraceEvent>& unfinished) const;
 
  private:
-  using Words = std::array<std::uint64_t, sizeof(TraceEvent) / 8>;
+  using Words = std::array<std::uint64_t, 8>;
   struct alignas(64) Slot {
-    std::array<std::atomic<std::uint64_t>, sizeof(TraceEvent) / 8> words;
+    std::array<std::atomic<std::uint64_t>, 8> words;
   };
+
+  /// A `bit_cast` would store the small fields and load them as words, which stalls the processor.
+  [[gnu::always_inline]] static Words pack(const TraceEvent& event) noexcept {
+    const auto word = [](auto value) { return static_cast<std::uint64_t>(value); };
+    return {word(event.type) << 8 | word(event.source),
+            key_of(event.site),
+            std::bit_cast<std::uintptr_t>(event.label),
+            word(event.start),
+            word(event.end),
+            word(event.scheduled),
+            word(event.figure),
+            word(event.thread) << 32 | static_cast<std::uint32_t>(event.scheduling_thread)};
+  }
+  static TraceEvent unpack(const Words& words) noexcept {
+    const auto number = [&](std::size_t index) { return static_cast<std::int64_t>(words[index]); };
+    return {static_cast<TraceEvent::Type>(words[0] >> 8),
+            static_cast<Source>(words[0] & 0xFF),
+            std::bit_cast<Site>(words[1]),
+            std::bit_cast<const std::string*>(words[2]),
+            number(3),
+            number(4),
+            number(5),
+            number(6),
+            static_cast<std::int32_t>(words[7] >> 32),
+            static_cast<std::int32_t>(words[7])};
+  }
 
   /// Gives the number of events that were overwritten.
   std::uint64_t read(std::vector<TraceEvent>& events) const;

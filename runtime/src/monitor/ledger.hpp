@@ -29,6 +29,14 @@ struct Account {
   Source source = Source::script;
   Activity activity = Activity::host;
 
+  /// A plain assignment is built in memory and read back whole, which stalls the processor.
+  void assign(const Account& other) noexcept {
+    site = other.site;
+    label = other.label;
+    source = other.source;
+    activity = other.activity;
+  }
+
   Place place() const { return {site, source, label != nullptr ? *label : ""}; }
 
   friend bool operator==(const Account& left, const Account& right) noexcept {

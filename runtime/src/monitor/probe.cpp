@@ -64,7 +64,7 @@ inline Nanos Probe::read_clock() noexcept {
 }
 
 inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
-  span_ = account;
+  span_.assign(account);
   span_start_ = now;
   stats_.activity.set(account.activity);
   stats_.site.set(account.site);
@@ -149,8 +149,8 @@ void Probe::end_checkpoint(Nanos now) noexcept {
 void Probe::on_callback(const CallbackInfo& callback) noexcept {
   const auto& [source, site, queued, due, thread, granted] = callback;
   const Nanos now = end_task();
-  task_ = {site, nullptr, source, Activity::callback};
-  begin_span({site, nullptr, source, Activity::callback}, now);
+  task_.assign({site, nullptr, source, Activity::callback});
+  begin_span(task_, now);
   in_callback_ = in_task_ = true;
   longest_span_ = 0;
   if (granted > 0ns) [[unlikely]] {
