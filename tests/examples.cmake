@@ -16,7 +16,12 @@ example_test(KvPassesAThousandSeeds "^1000 seeds passed" example-kv --search 100
 example_test(KvRunsOnRealTcp "counter = 10" example-kv --tcp)
 example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*Stopped: nothing was left"
   bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
-# Its own parallel_for would give ThreadSanitizer's false reports on oneTBB.
+# Their own parallel_for would give ThreadSanitizer's false reports on oneTBB.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   example_test(FrameLoop "[1-9][0-9]* assets.* 0 failed.*nothing was left" example-frame-loop)
+  example_test(Pipeline "[1-9][0-9]* files hashed in all" example-pipeline)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/broken)
+  file(CREATE_LINK nowhere ${CMAKE_CURRENT_BINARY_DIR}/broken/link SYMBOLIC)
+  example_test(PipelineStopsAtTheFirstError "and then an error: .*broken/link.: No such file"
+    example-pipeline ${CMAKE_CURRENT_BINARY_DIR}/broken)
 endif()

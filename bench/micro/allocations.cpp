@@ -1,17 +1,13 @@
 // How often the server's side of a 64-byte echo allocates, in steady state.
+#include "micro/allocations.hpp"
+
 #include <cstdlib>
 
 #include "micro/harness.hpp"
 
-namespace {
-
-thread_local std::int64_t allocations = 0;
-
-}  // namespace
-
 // These cost what the standard library's own do, and an increment.
 [[gnu::noinline]] void* operator new(std::size_t size) {
-  ++allocations;
+  ++bench::allocations;
   void* memory = std::malloc(std::max<std::size_t>(size, 1));
   if (memory == nullptr) throw std::bad_alloc();
   return memory;

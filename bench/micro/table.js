@@ -25,6 +25,7 @@ const ALLOCATIONS = [
   ['echo_allocations', 'plain'],
   ['echo_allocations', 'tokens', 1],
   ['echo_allocations', 'timeout', 1],
+  ['channel', 'tickloop', 0],
 ];
 
 // A workload, tickloop's subject, the peers of which the faster counts, and the target ratio.
@@ -41,6 +42,8 @@ const RATES = [
   ['await', 'tickloop', NODE, 4],
   ['await', 'tickloop_yield', ['asio']],
   ['then_chain', 'tickloop', NODE, 2],
+  ['channel', 'tickloop', ['asio'], 3],
+  ['channel_0', 'tickloop', ['asio'], 3],
   ['cross_thread_1', 'tickloop', PEERS, 2.5],
   ['cross_thread_4', 'tickloop', PEERS, 2.5],
   ['ping_pong', 'tickloop', PEERS, 5],
@@ -96,7 +99,7 @@ function roundsOf(workload) {
   return measured.get(workload);
 }
 
-const verdict = (target, met) => (target ? `${target}${met ? '' : ', **missed**'}` : '');
+const verdict = (target, met) => (target !== undefined ? `${target}${met ? '' : ', **missed**'}` : '');
 
 function printEveryday(loads) {
   heading(['Workload', 'tickloop', 'libuv', 'Asio', 'Times the CPU', 'At most']);
@@ -113,7 +116,7 @@ function printAllocations(rows) {
   heading(['Workload', 'Allocations', 'Most added']);
   for (const [workload, subject, most] of rows) {
     const count = (name) => median(roundsOf(workload).map((round) => round[name].allocations));
-    row([`\`${workload}\`, ${subject}`, figure(count(subject)), verdict(most, count(subject) - count('plain') <= most)]);
+    row([`\`${workload}\`, ${subject}`, figure(count(subject)), verdict(most, count(subject) - (roundsOf(workload)[0].plain ? count('plain') : 0) <= most)]);
   }
 }
 

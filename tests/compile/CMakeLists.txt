@@ -1,9 +1,14 @@
-# What must not compile on GCC 12, and must on every other compiler.
-set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
-  -I${PROJECT_SOURCE_DIR}/runtime/include -I${PROJECT_SOURCE_DIR}/io/include
-  ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
+set(check ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
+  -I${PROJECT_SOURCE_DIR}/runtime/include -I${PROJECT_SOURCE_DIR}/io/include)
 
-add_library(temporary-in-await OBJECT temporary_in_await.cpp)
+add_test(NAME Compiler.GivesOneShortErrorForARaceOfTwoTypes COMMAND sh -c
+  "\"$@\" 2>&1 | awk '/error.*use with_timeout/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1 && NR < 14)}'"
+  sh ${check} -DMIXED ${CMAKE_CURRENT_SOURCE_DIR}/mixed_race.cpp)
+
+# What must not compile on GCC 12, and must on every other compiler.
+set(compile ${check} ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
+
+add_library(temporary-in-await OBJECT temporary_in_await.cpp mixed_race.cpp)
 target_link_libraries(temporary-in-await PRIVATE tickloop::tickloop)
 target_compile_definitions(temporary-in-await PRIVATE TICKLOOP_ALLOW_GCC12)
 

@@ -15,7 +15,7 @@ set(runtime_layers
   waiting
   "monitor histogram monitor"
   "dom events mutation_observer"
-  "sync remote_resolver scope sleep timeout"
+  "sync async_generator channel remote_resolver scope semaphore sleep timeout"
   port
   "loop loop runtime seeds")
 set(io_layers

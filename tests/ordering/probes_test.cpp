@@ -36,6 +36,20 @@ class ProbeFixture : public EachProfile {
     loop.post(trace("task"));
   }
 
+  void log_hops(int count = 1) {
+    micro([=, this] {
+      trace.add("m" + std::to_string(count));
+      if (count < 12) log_hops(count + 1);
+    });
+  }
+  tl::Promise<void> ask(const tl::AsyncGenerator<int>& generator, const std::string& name) {
+    return generator.next().then(
+        [=, this](std::optional<int> value) {
+          trace.add(name + (value ? std::to_string(*value) : "-"));
+        },
+        trace(name + "!"));
+  }
+
   int runs = 0;
   tl::CallbackId id;
   tl::EventTarget outer;
@@ -415,6 +429,37 @@ TEST_P(BrowserProbe, ObserverRecords) {
   attributes.remove("absent");
   show("taken")(b.take_records());
   c.disconnect();
+  expect_the_engines_answer();
+}
+
+TEST_P(Probe, AsyncGeneratorHops) {
+  const auto values = [&]() -> tl::AsyncGenerator<int> {
+    trace.add("start");
+    co_yield 1;
+    trace.add("resumed");
+    co_await tl::ready();
+    co_yield tl::Promise<int>::resolve(2);
+    trace.add("end");
+  };
+  const tl::AsyncGenerator<int> generator = values();
+  log_hops();
+  for (const char* name : {"a", "b", "c", "d"}) ask(generator, name);
+  expect_the_engines_answer();
+}
+
+TEST_P(Probe, AsyncGeneratorThatThrows) {
+  const auto values = [&]() -> tl::AsyncGenerator<int> {
+    try {
+      co_yield tl::Promise<int>::reject(std::runtime_error(""));
+    } catch (const std::runtime_error&) {
+      trace.add("caught");
+    }
+    co_yield 1;
+    throw std::runtime_error("");
+  };
+  const tl::AsyncGenerator<int> generator = values();
+  log_hops();
+  ask(generator, "a").then([&] { ask(generator, "b"), ask(generator, "c"), trace.add("asked"); });
   expect_the_engines_answer();
 }
 

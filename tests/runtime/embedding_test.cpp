@@ -249,14 +249,96 @@ TEST(Slicing, ASliceEndsThoughABudgetedChainNeverDoes) {
   }
 }
 
-TEST(Descriptor, IsNotReadableForWhatIsUnreferenced) {
+TEST(Descriptor, WakesTheHostForAnUnreferencedHeartbeatAndIsQuietInBetween) {
+  for (const tl::Profile profile : all_profiles) {
+    tl::Loop loop({.profile = profile});
+    int beats = 0;
+    const tl::TimerId heartbeat = loop.every(2ms, [&] { ++beats; });
+    loop.unref(heartbeat);
+    loop.unref(loop.on_idle_phase([] {}));
+    loop.cancel_idle_callback(loop.request_idle_callback([] {}));
+    const int descriptor = loop.descriptor();
+    int steps = 0;
+    for (; beats < 5 && steps < 30 && readable(descriptor, 5s); ++steps) loop.run_once();
+    EXPECT_EQ(beats, 5);
+    EXPECT_FALSE(loop.run_once().work_remains);
+    EXPECT_NE(loop.next_deadline(), std::nullopt);
+    loop.clear(heartbeat);
+    loop.run_once();
+    EXPECT_FALSE(readable(descriptor, 5ms));
+    EXPECT_EQ(loop.next_deadline(), std::nullopt);
+  }
+}
+
+TEST(Descriptor, WakesTheHostToFreeWhatABurstLeft) {
+  if (sanitized) GTEST_SKIP() << "the loop's heap is bypassed";
   tl::Loop loop;
-  loop.unref(loop.after(0ms, [] {}));
-  loop.cancel_idle_callback(loop.request_idle_callback([] {}));
+  const tl::Sender alive = loop.sender();
   const int descriptor = loop.descriptor();
+  const std::int64_t before = counters::live_bytes();
+  for (int index = 0; index < 200'000; ++index) tl::yield().then([] {});
+  const std::int64_t peak = counters::live_bytes() - before;
+  while (counters::live_bytes() - before > peak / 5 && readable(descriptor, 5s)) loop.run_once();
+  EXPECT_LE(counters::live_bytes() - before, peak / 5);
+}
+
+FOR_EACH_PROFILE(HostSteps);
+
+TEST_P(HostSteps, RunUnreferencedWorkThatIsDueWhichRunDoesNot) {
+  loop.unref(loop.every(10ms, trace("beat")));
+  EXPECT_EQ(loop.run_for(1s).reason, tl::StopReason::finished);
+  loop.advance(10ms);
+  loop.run();
+  EXPECT_EQ(trace.take(), "");
   loop.run_once();
-  EXPECT_FALSE(readable(descriptor, 5ms));
-  EXPECT_EQ(loop.next_deadline(), std::nullopt);
+  EXPECT_EQ(trace.take(), "beat");
+  loop.advance(10ms);
+  loop.unref(loop.after(0ms, trace("timer")));
+  loop.run_for(1s);
+  EXPECT_EQ(trace.take(), "beat timer");
+}
+
+TEST_P(HostSteps, ANestedOneDoesNothingAndSaysSo) {
+  const int descriptor = loop.descriptor();
+  loop.post([&] {
+    loop.post(trace("task"));
+    loop.queue_microtask(trace("microtask"));
+    EXPECT_EQ(loop.run_once().reason, tl::StopReason::nested);
+    EXPECT_EQ(loop.run_for(1s).reason, tl::StopReason::nested);
+    loop.checkpoint();
+    EXPECT_EQ(loop.next_deadline(), std::nullopt);
+    EXPECT_THROW(loop.run(), std::logic_error);
+    trace.add("returned");
+  });
+  while (readable(descriptor, 0ms) && loop.run_once().work_remains) {
+  }
+  EXPECT_EQ(trace.take(), "returned microtask task");
+}
+
+TEST_P(HostSteps, ACheckpointRunsMicrotasksAndNoTask) {
+  loop.post(trace("task"));
+  tl::Promise<void>::resolve().then(trace("handler"));
+  loop.stop();
+  loop.checkpoint();
+  EXPECT_EQ(trace.take(), "handler");
+  EXPECT_EQ(loop.run().reason, tl::StopReason::stopped);
+}
+
+TEST_P(HostSteps, TheHostsVsyncTakesOverTheFrames) {
+  std::function<void(tl::TimePoint)> draw = [&](tl::TimePoint time) {
+    trace.add(std::to_string(time.time_since_epoch() / 1ms));
+    loop.queue_microtask(trace("microtask"));
+    loop.request_animation_frame(draw);
+  };
+  loop.request_animation_frame(draw);
+  loop.begin_frame(tl::TimePoint(7ms));
+  EXPECT_EQ(trace.take(), "7 microtask");
+  loop.after(100ms, [&] { loop.begin_frame(tl::TimePoint(99ms)), trace.add("vsync"); });
+  loop.run_for(1s);
+  EXPECT_EQ(trace.take(), "vsync 99 microtask");
+  loop.set_frame_rate(10);
+  loop.run_for(150ms);
+  EXPECT_EQ(trace.take(), "1100 microtask");
 }
 
 TEST(Hosting, APrepareHookThatTheHostAddsMakesTheDescriptorReadable) {

@@ -1,4 +1,3 @@
-#include "network/pending_reads.hpp"
 #include "network/socket.hpp"
 #include "port/port.hpp"
 
@@ -7,7 +6,7 @@ namespace detail {
 
 class ListenerCore final : public LoopResource,
                            ReadinessListener,
-                           ReadOwner,
+                           WaitSource,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)
@@ -17,14 +16,13 @@ class ListenerCore final : public LoopResource,
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested())
-      return cancelled_at_once<Stream>([this] { return describe_reading(); });
+    if (stop.stop_requested()) return cancelled_at_once<Stream>([this] { return describe_wait(); });
     if (!acceptor_)
-      return fail_later<Stream>(failure_of(EBADF, [this] { return describe_reading(); }), site);
+      return fail_later<Stream>(failure_of(EBADF, [this] { return describe_wait(); }), site);
     accepts_.next();  // Clears away those that were given up on.
     acceptor_->set_site(site);
     schedule(site);
-    return accepts_.add(1, stop, site);
+    return accepts_.add_new<Stream>(stop, site);
   }
 
   void release() noexcept {
@@ -41,7 +39,7 @@ class ListenerCore final : public LoopResource,
   const Address address;
 
  private:
-  std::string describe_reading() const override { return "accept on " + to_string(address); }
+  std::string describe_wait() const override { return "accept on " + to_string(address); }
 
   void on_ready() override { shared_from_this()->accept_one(); }
 
@@ -57,18 +55,17 @@ class ListenerCore final : public LoopResource,
 
   // Each accept is served in a task of its own, so that one which has lost a race takes nothing.
   void accept_one() {
-    PendingReads<Stream>::Read* pending =
-        acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
+    QueuedWait* pending = acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
     if (pending == nullptr) return;
     std::unique_ptr<Socket> socket;
     const int error = acceptor_->accept(socket);
     if (error == EAGAIN) return;
     if (error != 0) {
       retry_later();
-      pending->fail(failure_of(error, [this] { return describe_reading(); }));
+      pending->fail(failure_of(error, [this] { return describe_wait(); }));
       return;
     }
-    pending->give(make_stream(std::move(socket), site()));
+    pending->give<Stream>(make_stream(std::move(socket), site()));
     if (!accepts_.empty()) schedule(site());
   }
 
@@ -83,7 +80,7 @@ class ListenerCore final : public LoopResource,
   }
 
   std::unique_ptr<Acceptor> acceptor_;
-  PendingReads<Stream> accepts_{*this};
+  WaitQueue<> accepts_{*this};
   bool scheduled_ = false;
   TimerId retry_timer_;
 };

@@ -12,7 +12,7 @@ StreamCore::StreamCore(std::unique_ptr<Socket> socket, Site site)
 }
 
 std::string StreamCore::describe() const {
-  return reads_.empty() ? describe_writing() : describe_reading();
+  return reads_.empty() ? describe_writing() : describe_wait();
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
@@ -27,13 +27,13 @@ Promise<std::string> StreamCore::read(std::size_t most, const std::stop_token& s
   if (most == 0)
     throw std::invalid_argument("tickloop: a read of no bytes could not be told from the end");
   if (stop.stop_requested())
-    return cancelled_at_once<std::string>([this] { return describe_reading(); });
+    return cancelled_at_once<std::string>([this] { return describe_wait(); });
   if (closing_) return fail_later<std::string>(failure(EBADF, "read from"), site);
   reads_.next();  // Clears away those that were given up on.
   // Never served within this call: a busy peer could then keep a checkpoint going for ever.
   record_site(site);
   if (may_have_input()) queue_on_ready();
-  Promise<std::string> result = reads_.add(most, stop, site);
+  Promise<std::string> result = reads_.add_new<std::string>(stop, site, most);
   set_referenced(true);
   return result;
 }
@@ -65,7 +65,7 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   closers_.push_back(std::move(result.resolver));
   record_site(site);
   release();
-  cancel_on(stop, result.promise, what, [] {}, site);
+  cancel_on(stop, Access::state(result.promise), what, site);
   return std::move(result.promise);
 }
 
@@ -112,7 +112,7 @@ bool StreamCore::may_have_input() const noexcept {
 }
 
 void StreamCore::serve_read() {
-  PendingReads<std::string>::Read* read = reads_.next();
+  Read* read = reads_.next();
   if (read == nullptr) return;
   std::array<char, 65'536> buffer;
   const Transfer got =
@@ -126,7 +126,7 @@ void StreamCore::serve_read() {
     return;
   }
   try {
-    read->give(std::string(buffer.data(), got.bytes));
+    read->give<std::string>(std::string(buffer.data(), got.bytes));
   } catch (const std::bad_alloc&) {
     // The bytes are lost, so the stream must not go on as if there were no gap.
     broken_ = ENOMEM;

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "network/lingering.hpp"
-#include "network/pending_reads.hpp"
 #include "network/socket.hpp"
 #include "network/write_queue.hpp"
 #include "port/port.hpp"
@@ -16,7 +15,7 @@ namespace tickloop::detail {
 
 class StreamCore final : public LoopResource,
                          ReadinessListener,
-                         ReadOwner,
+                         WaitSource,
                          WriteQueue::Writer,
                          public std::enable_shared_from_this<StreamCore> {
  public:
@@ -37,15 +36,23 @@ class StreamCore final : public LoopResource,
   void on_process_exit() noexcept override;
 
  private:
+  struct Read final : QueuedWait {
+    Read(WaitSource& source, PromiseState& promise, const std::stop_token& stop, Site origin,
+         std::size_t limit) noexcept
+        : QueuedWait(source, promise, stop, origin), most(limit) {}
+
+    const std::size_t most;
+  };
+
   std::string describe(const char* operation) const;
-  std::string describe_reading() const override { return describe("read from"); }
+  std::string describe_wait() const override { return describe("read from"); }
   std::string describe_writing() const override { return describe("write to"); }
   std::exception_ptr failure(int error, const char* operation) const noexcept;
   void record_site(Site site);
   void queue_on_ready();
 
   void on_ready() override;
-  void on_read_withdrawn() noexcept override { after_change(); }
+  void on_wait_withdrawn() noexcept override { after_change(); }
   void on_write_cancelled() noexcept override { after_change(); }
   bool may_have_input() const noexcept;
   void serve_read();
@@ -60,7 +67,7 @@ class StreamCore final : public LoopResource,
   void shut(int error) noexcept;
 
   std::unique_ptr<Socket> socket_;
-  PendingReads<std::string> reads_{*this};
+  WaitQueue<Read> reads_{*this};
   WriteQueue writes_{*this};
   /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
   int broken_ = 0;

@@ -95,7 +95,11 @@ Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Dura
   TimerId& timer = limit->timer;
   timer =
       start_timer(timeout, TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
-  cancel_on(stop, result.promise, what, [timer] { clear_timer(timer); }, site);
+  const auto undo = [timer] {
+    clear_timer(timer);
+    return true;
+  };
+  cancel_on(stop, Access::state(result.promise), what, undo, site);
   if (!result.promise.settled()) {
     auto packet =
         std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});

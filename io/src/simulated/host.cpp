@@ -33,6 +33,8 @@ class Handshake final : public LoopResource,
     Access::state(resolver_).reject(failure_of(error, [this] { return describe(); }));
   }
 
+  void give_up() noexcept { detach(); }
+
   std::string describe() const override { return "connect to " + to_string(address_); }
   void on_loop_destroyed() noexcept override { fail(ECANCELED); }
 
@@ -122,7 +124,11 @@ Promise<Stream> Host::open_stream(const Address& address, const std::stop_token&
   const auto handshake =
       std::make_shared<Handshake>(*this, *server, address.port, std::move(result.resolver), site);
   handshake->start();
-  cancel_on(stop, result.promise, what, [raw = handshake.get()] { raw->fail(ECANCELED); }, site);
+  const auto undo = [raw = handshake.get()] {
+    raw->give_up();
+    return true;
+  };
+  cancel_on(stop, Access::state(result.promise), what, undo, site);
   return std::move(result.promise);
 }
 

@@ -18,7 +18,7 @@
 
 namespace tickloop {
 
-/// One outcome of `all_settled`: a value or a reason.
+/// An outcome: a value or a reason.
 template <class T>
 struct Settled {
   std::optional<detail::Stored<T>> value;
@@ -38,6 +38,11 @@ class AggregateError : public std::runtime_error {
 
   std::vector<std::exception_ptr> errors;
 };
+
+template <class T>
+std::optional<T>* lent_part(Settled<std::optional<T>>& outcome) noexcept {
+  return std::addressof(*outcome.value);
+}
 
 namespace detail {
 
@@ -84,6 +89,21 @@ struct Outcome {
   static Settled<T> of(StateOf<T>& state) {
     if (state.rejected()) return {std::nullopt, state.reason()};
     return {state.take(), nullptr};
+  }
+};
+
+/// The step of `settled`.
+struct ToOutcome {
+  static constexpr bool keeps_value = true;
+
+  template <class T>
+  void operator()(StateOf<T>& source, StateOf<Settled<T>>& target, Site /*site*/) const {
+    if (source.rejected()) {
+      target.fulfil(Settled<T>{std::nullopt, source.reason()});
+    } else {
+      source.pass_value_to(target,
+                           [](Stored<T>&& value) { return Settled<T>{std::move(value), nullptr}; });
+    }
   }
 };
 
@@ -140,9 +160,22 @@ template <class T>
 using AllOf = std::conditional_t<std::is_void_v<T>, void, std::vector<Stored<T>>>;
 
 template <class P, class... Rest>
-concept SamePromises = IsPromise<P> && (std::is_same_v<Unwrapped<P>, Unwrapped<Rest>> && ...);
+concept SamePromises = (std::is_same_v<Unwrapped<P>, Unwrapped<Rest>> && ...);
+
+template <class P, class... Rest>
+Promise<Unwrapped<P>> first_argument(Decider rule, P&& first, Rest&&... rest) {
+  const auto pick = [rule](auto sources) { return first_of<Unwrapped<P>>(rule, sources, Site()); };
+  return over_arguments(pick, std::forward<P>(first), std::forward<Rest>(rest)...);
+}
 
 }  // namespace detail
+
+/// Fulfils with the outcome of `promise`, and never rejects.
+template <detail::IsPromise P, class T = detail::Unwrapped<P>>
+detail::PromiseFrom<Settled<T>, P> settled(P&& promise, Site site = Site::current()) {
+  const Promise<T> own = std::forward<P>(promise);
+  return detail::react<Promise<Settled<T>>>(detail::Access::state(own), site, detail::ToOutcome());
+}
 
 /// Fulfils with every value, or rejects with the first reason. Void promises give a void promise.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
@@ -186,13 +219,12 @@ detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
   return detail::first_of<T>(detail::Decider::either, detail::HeldSources(promises).states, site);
 }
 
-template <class P, class... Rest>
-  requires detail::SamePromises<P, Rest...>
+template <detail::IsPromise P, detail::IsPromise... Rest>
 detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first, Rest&&... rest) {
-  const auto pick = [](auto sources) {
-    return detail::first_of<detail::Unwrapped<P>>(detail::Decider::either, sources, Site());
-  };
-  return detail::over_arguments(pick, std::forward<P>(first), std::forward<Rest>(rest)...);
+  constexpr bool same = detail::SamePromises<P, Rest...>;
+  static_assert(same, "race needs promises of one type; to limit a wait, use with_timeout");
+  return detail::first_argument(detail::Decider::either, std::forward<P>(first),
+                                std::forward<Rest>(rest)...);
 }
 
 /// Fulfils with the first value, or rejects with an `AggregateError` once every input has.
@@ -202,13 +234,12 @@ detail::PromiseFrom<T, R> any(R&& promises, Site site = Site::current()) {
                              site);
 }
 
-template <class P, class... Rest>
-  requires detail::SamePromises<P, Rest...>
+template <detail::IsPromise P, detail::IsPromise... Rest>
 detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> any(P&& first, Rest&&... rest) {
-  const auto pick = [](auto sources) {
-    return detail::first_of<detail::Unwrapped<P>>(detail::Decider::fulfilment, sources, Site());
-  };
-  return detail::over_arguments(pick, std::forward<P>(first), std::forward<Rest>(rest)...);
+  constexpr bool same = detail::SamePromises<P, Rest...>;
+  static_assert(same, "any needs promises of one type");
+  return detail::first_argument(detail::Decider::fulfilment, std::forward<P>(first),
+                                std::forward<Rest>(rest)...);
 }
 
 }  // namespace tickloop

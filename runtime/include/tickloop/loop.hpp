@@ -11,6 +11,7 @@
 
 #include "tickloop/callbacks.hpp"
 #include "tickloop/detail/promise/task.hpp"
+#include "tickloop/detail/sync/call.hpp"
 #include "tickloop/options.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
@@ -58,6 +59,11 @@ class Loop {
 
   /// Runs until nothing referenced is left, or until `stop()`.
   RunResult run(Site site = Site::current());
+
+  // The next two are a host's steps. They also run unreferenced work that is due, but do not wait
+  // for it. During a callback, as from a modal dialog's loop, they do nothing and say `nested`; the
+  // descriptor is then quiet, and there is no next deadline, until the outer call returns.
+
   /// Runs one turn, and does not wait for work.
   RunResult run_once(Site site = Site::current());
   /// Runs for `budget`, which is checked after each callback.
@@ -90,6 +96,13 @@ class Loop {
   /// A descriptor that is readable whenever a step has something to do, timers included. The loop
   /// owns it. From this call on, the loop counts as asleep between steps.
   [[nodiscard]] int descriptor();
+
+  /// Runs the microtasks that the host's own code has queued. It does nothing during a callback,
+  /// whose own checkpoint follows.
+  void checkpoint(Site site = Site::current());
+  /// Runs a rendering step for `time`, if one is wanted: at once, or if called during a callback,
+  /// after it. From then on only this call begins a frame, until `set_frame_rate`.
+  void begin_frame(TimePoint time, Site site = Site::current());
 
   /// Calls `callback` as I/O while `descriptor` is ready. It may take a `Readiness`. Throws
   /// `std::system_error` if the descriptor is not open, or has a watch already.

@@ -1,6 +1,7 @@
 // A promise that any thread can settle.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -8,6 +9,9 @@
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
+
+template <class T>
+class RemoteResolver;
 
 namespace detail {
 
@@ -21,14 +25,21 @@ class RemoteOutcome {
   virtual void settle(PromiseState& promise) noexcept = 0;
 };
 
-std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, Site site);
+/// What lists and errors call it.
+enum class RemoteUse : std::uint8_t { resolver, call, channel_send };
+
+std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, RemoteUse use, Site site);
 /// Any thread. Only the first call for one promise counts.
 void settle_remotely(RemotePromise* promise, std::unique_ptr<RemoteOutcome> outcome);
 
-}  // namespace detail
-
 template <class T>
-struct RemoteDeferred;
+RemoteResolver<T> remote_resolver_of(StateOf<T>& promise, RemoteUse use, Site site) {
+  RemoteResolver<T> resolver;
+  resolver.shared_ = make_remote_promise(promise, use, site);
+  return resolver;
+}
+
+}  // namespace detail
 
 /// Safe on any thread. Copies share one promise, and the first `resolve` or `reject` wins; the
 /// promise then settles in a posted task. It keeps `run()` going until then, or until its last copy
@@ -59,8 +70,8 @@ class RemoteResolver {
   }
 
  private:
-  template <class U>
-  friend RemoteDeferred<U> with_remote_resolver(Site site);
+  friend RemoteResolver detail::remote_resolver_of<T>(detail::StateOf<T>& promise,
+                                                      detail::RemoteUse use, Site site);
 
   template <class F>
   void settle(F action) const {
@@ -88,9 +99,8 @@ struct RemoteDeferred {
 template <class T = void>
 [[nodiscard]] RemoteDeferred<T> with_remote_resolver(Site site = Site::current()) {
   Deferred<T> local = with_resolvers<T>();
-  RemoteDeferred<T> made{local.promise};
-  made.resolver.shared_ = detail::make_remote_promise(detail::Access::state(local.promise), site);
-  return made;
+  return {local.promise, detail::remote_resolver_of(detail::Access::state(local.promise),
+                                                    detail::RemoteUse::resolver, site)};
 }
 
 }  // namespace tickloop

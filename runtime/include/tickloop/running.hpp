@@ -19,6 +19,7 @@ enum class StopReason : std::uint8_t {
   stopped,       ///< `stop()` was called.
   budget_spent,  ///< `run_for` used its time, or `run_once` its turn.
   idle,          ///< Work remains, but none of it is ready.
+  nested,        ///< A step was asked for during a callback, and did nothing.
 };
 
 struct RunResult {

@@ -1,11 +1,14 @@
-// The door into a loop for other threads. Every call here is safe on any thread.
+// The door into a loop for other threads. Every call here but `call` is safe on any thread.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <stop_token>
+#include <type_traits>
 #include <utility>
 
 #include "tickloop/detail/promise/task.hpp"
+#include "tickloop/promise.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/source.hpp"
 
@@ -13,7 +16,14 @@ namespace tickloop {
 
 namespace detail {
 class Inbox;
-}
+
+/// The value of a callable that may take a stop token, and may be a coroutine.
+template <class F>
+using ValueWithToken =
+    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&>>::type>;
+}  // namespace detail
 
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
 /// runs first. A `Sender` may outlive its loop.
@@ -37,6 +47,16 @@ class Sender {
   [[nodiscard]] PostResult try_post(F&& task, Site site = Site::current()) const {
     return send(detail::TaskInit(std::forward<F>(task)), site, /*may_wait=*/false);
   }
+
+  /// For a thread that has a loop. Runs `task` on the sender's loop, and settles with its outcome
+  /// on the caller's. `task` may be a coroutine, and may take a stop token. If that loop is closed,
+  /// or ends before it has answered, this rejects with a `std::future_error` of `broken_promise`.
+  ///
+  /// A stop rejects at once if `task` has not begun. Otherwise it stops the task's token, and the
+  /// promise settles when the task has ended. `tickloop/loop.hpp` has the definition.
+  template <class F>
+  detail::PromiseFrom<detail::ValueWithToken<F>, F> call(F&& task, const std::stop_token& stop = {},
+                                                         Site site = Site::current()) const;
 
   /// For a real-time thread, which calls this once beforehand. From then on that thread's
   /// `try_post` to this loop takes no lock, allocates nothing and cannot throw, if the task is at

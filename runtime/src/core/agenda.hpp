@@ -77,6 +77,12 @@ class Agenda {
     return std::min(next_deadline_, deadline_of(Source::idle));
   }
 
+  /// For a loop that nothing keeps alive: when unreferenced work falls due. Zero is at once. A hook
+  /// or an idle callback does not count, since it only joins the turns that there are.
+  TimePoint unreferenced_due() const noexcept {
+    return (ready_ & ~bit_of(Source::hook)) != 0 ? TimePoint() : next_deadline_;
+  }
+
   // What keeps the loop alive.
 
   /// Other threads cannot write to `alive_count`, so their share is read from the mailbox.

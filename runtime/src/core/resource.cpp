@@ -7,6 +7,8 @@
 
 namespace tickloop::detail {
 
+bool LoopResource::is_on_this_thread() const noexcept { return core_ == current_core; }
+
 void LoopResource::check_thread() const {
   if (attached() && core_ != current_core)
     wrong_thread("I/O was started on a thread other than its loop's; use loop.sender()");

@@ -25,6 +25,7 @@ class LoopResource : public Link {
   void set_referenced(bool referenced) noexcept {
     if (referenced != referenced_ && attached()) toggle_referenced();
   }
+  bool is_on_this_thread() const noexcept;
   /// Throws `std::logic_error` if this is attached to the loop of another thread.
   void check_thread() const;
   /// For the destructor of a handle: whether it is on another thread, and must leave this alone.

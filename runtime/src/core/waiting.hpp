@@ -17,6 +17,8 @@ struct Slice {
   TimePoint real_end = never;
   WhenIdle when_idle = WhenIdle::wait;
   bool one_turn = false;
+  /// A host's step also runs unreferenced work that is due.
+  bool is_step = false;
   /// The promise of `run_until`.
   const PromiseState* goal = nullptr;
 };
@@ -38,6 +40,8 @@ class Waiting {
 
   virtual void on_run_begin() {}
   virtual void on_run_end() noexcept {}
+  /// A callback has entered the host's loop, and that has asked for a step.
+  virtual void on_nested_step() noexcept {}
   /// `on_turn_end` is called after each turn only if this says so.
   virtual bool counts_turns() const noexcept { return false; }
   virtual void on_turn_end(const Slice& /*slice*/) {}

@@ -67,12 +67,12 @@ void Loop::refuse_caller() const {
 RunResult Loop::run(Site site) { return parts_of(*this).scheduler.run({.site = site}); }
 
 RunResult Loop::run_once(Site site) {
-  return parts_of(*this).scheduler.run(
+  return parts_of(*this).scheduler.step(
       {.site = site, .when_idle = WhenIdle::leave, .one_turn = true});
 }
 
 RunResult Loop::run_for(Delay budget, WhenIdle when_idle, Site site) {
-  return parts_of(*this).scheduler.run(
+  return parts_of(*this).scheduler.step(
       {.site = site, .end = detail::later(now(), budget.length()), .when_idle = when_idle});
 }
 
@@ -104,12 +104,22 @@ ShutdownReport Loop::shutdown(ShutdownOptions options, Site site) {
 
 std::optional<TimePoint> Loop::next_deadline() const {
   const detail::LoopParts& parts = parts_of(*this);
-  const TimePoint time = parts.scheduler.waiting().next_step().loop_time;
-  if (!parts.core.agenda.alive() || time >= detail::Timers::end_of_time) return std::nullopt;
+  const TimePoint time = parts.scheduler.next_step_time();
+  if (time >= detail::Timers::end_of_time) return std::nullopt;
   return std::max(time, now());
 }
 
 int Loop::descriptor() { return parts_of(*this).export_descriptor(); }
+
+void Loop::checkpoint(Site site) {
+  if (context().needs_checkpoint) parts_of(*this).scheduler.run_for_host(site, false);
+}
+
+void Loop::begin_frame(TimePoint time, Site site) {
+  checkpoint(site);  // A microtask may ask for the frame.
+  if (sources_of(*this).frames.begin_for_host(time))
+    parts_of(*this).scheduler.run_for_host(site, true);
+}
 
 TimePoint Loop::now() const { return core_of(*this).clock.now(); }
 

@@ -39,7 +39,7 @@ std::unique_ptr<Waiting> LoopParts::make_waiting() {
 }
 
 int LoopParts::export_descriptor() {
-  if (!hosted_) scheduler.set_waiting(hosted_.emplace(core, sources.watchers, *waiting_));
+  if (!hosted_) scheduler.set_waiting(hosted_.emplace(core, sources.watchers, trimmer_, *waiting_));
   return hosted_->descriptor();
 }
 

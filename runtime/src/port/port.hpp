@@ -15,6 +15,7 @@
 #include "sources/operation.hpp"
 #include "sources/watcher.hpp"
 #include "sync/cancellation.hpp"
+#include "sync/wait_queue.hpp"
 #include "tickloop/callbacks.hpp"
 
 namespace tickloop::detail {

@@ -1,6 +1,9 @@
 #include "tickloop/detail/promise/state.hpp"
 
+#include <future>
+
 #include "base/process.hpp"
+#include "tickloop/detail/promise/coroutine.hpp"
 
 namespace tickloop::detail {
 
@@ -14,6 +17,14 @@ constinit thread_local List<Microtask>* dropping = nullptr;
 constinit thread_local List<PromiseState>* destroying = nullptr;
 
 }  // namespace
+
+std::exception_ptr broken_promise() noexcept {
+  try {
+    return std::make_exception_ptr(std::future_error(std::future_errc::broken_promise));
+  } catch (const std::bad_alloc&) {
+    return std::current_exception();
+  }
+}
 
 void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
@@ -36,6 +47,10 @@ void PromiseState::handle_rejection() noexcept {
     unlink();
     --handles_;  // The caller holds another.
   }
+}
+
+void PromiseState::on_last_handle_gone() noexcept {
+  if (is_on_its_thread() && !reactions_.empty()) reactions_.front().on_unwanted();
 }
 
 // A combinator, for one, holds a handle but shows the value to nobody unless its own result is

@@ -21,16 +21,16 @@ class Scheduler {
 
   RunResult run(const Slice& slice) {
     Dispatcher& dispatcher = core_.dispatcher;
-    if (std::exchange(dispatcher.running, true))
-      misuse("the loop is already running; a callback cannot run it again");
-    const OnExit end([this] { end_run(); });
+    if (dispatcher.running) misuse("the loop is already running; a callback cannot run it again");
+    const OnExit end([this] {
+      limits_.set_stopping(false);
+      end_run();
+    });
     const EnteredOwner no_owner(nullptr);
     limits_.begin(slice, waiting_->counts_turns());
     core_.mailbox->posts.set_stopped(limits_.stopping());
-    core_.mailbox->posts.set_running(true);
-    sources_.watchers.forget_last_poll();
-    if (Observer* observer = core_.agenda.observer) observer->on_run(slice.site);
-    waiting_->on_run_begin();
+    begin_run(slice.site);
+    if (slice.is_step && !core_.agenda.alive()) sources_.watchers.poll();
 
     if (!turn_->inside_batch() && !dispatcher.checkpoint.over_budget()) dispatcher.checkpoint.run();
     StopReason reason = run_turns();
@@ -38,6 +38,33 @@ class Scheduler {
     while (dispatcher.deliver_reports() && reason == StopReason::finished) reason = run_turns();
     if (reason == StopReason::stopped) dispatcher.checkpoint.make_queued_reports();
     return {reason, reason != StopReason::finished && core_.agenda.alive()};
+  }
+
+  RunResult step(Slice slice) {
+    slice.is_step = true;
+    if (!core_.dispatcher.running) return run(slice);
+    nested_ = true;
+    waiting_->on_nested_step();
+    return {StopReason::nested, true};
+  }
+
+  /// Runs a checkpoint, and `with_frame` the frame that is under way, outside any turn. If they
+  /// cannot run now, the turn gets to them.
+  void run_for_host(Site site, bool with_frame) {
+    Dispatcher& dispatcher = core_.dispatcher;
+    if (dispatcher.running || turn_->inside_batch()) return;
+    const OnExit end([this] { end_run(); });
+    const EnteredOwner no_owner(nullptr);
+    begin_run(site);
+    do {
+      dispatcher.checkpoint.run();
+    } while (with_frame && sources_.frames.under_way() && sources_.frames.run_next());
+    dispatcher.set_activity(Activity::housekeeping);
+    dispatcher.deliver_reports();
+  }
+
+  TimePoint next_step_time() const noexcept {
+    return nested_ ? never : waiting_->next_step().loop_time;
   }
 
   /// Ends the present run, or else the next.
@@ -50,17 +77,25 @@ class Scheduler {
   /// All work has been discarded.
   void reset() noexcept { turn_->reset(); }
 
-  Waiting& waiting() const noexcept { return *waiting_; }
   void set_waiting(Waiting& waiting) noexcept { waiting_ = &waiting; }
 
  private:
+  /// What a step knows of the turns that it runs for unreferenced work.
+  struct LastTurns {
+    /// What falls due later is left to the next step.
+    TimePoint began = never;
+    bool made_progress = true;
+  };
+
   StopReason run_turns() {
     const Agenda& agenda = core_.agenda;
     const Slice& slice = limits_.slice();
+    LastTurns last_turns;
     while (true) {
       const bool pause = limits_.must_pause() && !turn_->inside_batch();
       if (pause && limits_.stopping()) return StopReason::stopped;
       if (!agenda.alive() && !turn_->inside_batch() && (pause || turn_->at_exit())) {
+        if (!pause && slice.is_step && run_unreferenced_turn(last_turns)) continue;
         turn_->reset();
         trimmer_.after_run();
         return StopReason::finished;
@@ -82,9 +117,32 @@ class Scheduler {
     }
   }
 
+  /// Says false if none was due.
+  bool run_unreferenced_turn(LastTurns& turns) {
+    Agenda& agenda = core_.agenda;
+    if (agenda.unreferenced_due() == never || !turns.made_progress) return false;
+    if (limits_.slice().one_turn && limits_.made_progress()) return false;
+    if (turns.began == never) turns.began = core_.clock.now();
+    if (agenda.unreferenced_due() > turns.began) return false;
+    const std::uint64_t before = core_.dispatcher.progress();
+    ++agenda.alive_count;
+    const OnExit release([&] { --agenda.alive_count; });
+    limits_.go_turn_by_turn();
+    turn_->run();
+    turns.made_progress = core_.dispatcher.progress() != before;
+    return true;
+  }
+
+  void begin_run(Site site) {
+    core_.dispatcher.running = true;
+    core_.mailbox->posts.set_running(true);
+    sources_.watchers.forget_last_poll();
+    if (Observer* observer = core_.agenda.observer) observer->on_run(site);
+    waiting_->on_run_begin();
+  }
+
   void end_run() noexcept {
-    core_.dispatcher.running = false;
-    limits_.set_stopping(false);
+    core_.dispatcher.running = nested_ = false;
     core_.mailbox->posts.set_running(false);
     core_.dispatcher.set_activity(Activity::host);
     core_.dispatcher.source = Source::script;
@@ -97,6 +155,8 @@ class Scheduler {
   Waiting* waiting_;
   RunLimits limits_{core_};
   std::unique_ptr<Turn> turn_;
+  /// A step has been asked for during the present run.
+  bool nested_ = false;
 };
 
 }  // namespace tickloop::detail

@@ -24,6 +24,8 @@ class RunLimits {
     turn_by_turn_ = turn_by_turn || slice.one_turn;
   }
 
+  void go_turn_by_turn() noexcept { turn_by_turn_ = true; }
+
   void set_stopping(bool stopping) noexcept {
     stopping_ = stopping;
     may_end_early_ = may_end_early_ || stopping;

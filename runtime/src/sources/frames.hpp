@@ -21,7 +21,7 @@ class Frames {
     const CallbackId id =
         core_.callbacks.add_to(callbacks_, core_.promises.heap, callback, site, Kind::frame);
     core_.callbacks.task(id).stamp = core_.clock.stamp();
-    if (due() == never && !under_way_) schedule();
+    if (due() == never && !under_way_ && !paced_by_host_) schedule();
     core_.agenda.announce_change();
     return id;
   }
@@ -40,7 +40,8 @@ class Frames {
       throw std::invalid_argument("tickloop: the frame rate must be above 0 and at most a million");
     }
     period_ = Delay(std::chrono::duration<double>(1 / per_second)).length();
-    if (due() != never) schedule();
+    paced_by_host_ = false;
+    if (!callbacks_.empty() && !under_way_) schedule();
   }
 
   /// `never` while no frame is wanted, and during one.
@@ -52,12 +53,17 @@ class Frames {
 
   void begin_if_due(TimePoint now) noexcept {
     if (due() == never || now < due()) return;
-    time_ = now - (now - due()) % period_;
     lateness_ = now - due();
-    was_due_ = due();
-    core_.agenda.set_deadline(Source::frame, never);
-    left_ = std::min(callbacks_.size(), core_.rules.phase_cap);
-    set_under_way(true);
+    begin(now - lateness_ % period_, due());
+  }
+
+  /// Says whether a frame is under way now.
+  bool begin_for_host(TimePoint time) noexcept {
+    paced_by_host_ = true;
+    if (under_way_ || callbacks_.empty()) return under_way_;
+    lateness_ = {};
+    begin(time, core_.clock.now());
+    return true;
   }
 
   /// Runs the frame's next callback, or ends the frame and says false.
@@ -82,7 +88,7 @@ class Frames {
     }
     set_under_way(false);
     // Counted from the end of this frame, so that tasks get a turn however slow frames are.
-    if (!callbacks_.empty()) {
+    if (!callbacks_.empty() && !paced_by_host_) {
       schedule();
       counts_.dropped += static_cast<std::uint64_t>((core_.clock.now() - time_) / period_);
     }
@@ -99,6 +105,14 @@ class Frames {
   }
 
  private:
+  void begin(TimePoint time, TimePoint was_due) noexcept {
+    time_ = time;
+    was_due_ = was_due;
+    core_.agenda.set_deadline(Source::frame, never);
+    left_ = std::min(callbacks_.size(), core_.rules.phase_cap);
+    set_under_way(true);
+  }
+
   void schedule() noexcept {
     core_.agenda.set_deadline(Source::frame, next_on_grid(origin_, period_, core_.clock.now()));
   }
@@ -121,6 +135,7 @@ class Frames {
   IdQueue callbacks_;
   std::size_t left_ = 0;
   bool under_way_ = false;
+  bool paced_by_host_ = false;
   bool must_render_ = false;
   CallbackId render_request_;
   std::function<void(TimePoint)> hook_;

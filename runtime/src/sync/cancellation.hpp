@@ -90,9 +90,8 @@ class Canceller final : public Microtask, CancellableWait, public OnLoopHeap {
 
  private:
   void cancel() noexcept override {
-    if (!wait_->pending()) return;
-    wait_->reject(cancellation_of(describe_));
-    undo_();
+    const Producer<PromiseState> keep(wait_.get());  // `undo` may drop the last resolver.
+    if (wait_->pending() && undo_()) wait_->reject(cancellation_of(describe_));
   }
 
   Handle<PromiseState> wait_;
@@ -100,21 +99,26 @@ class Canceller final : public Microtask, CancellableWait, public OnLoopHeap {
   Undo undo_;
 };
 
-/// If a stop is requested, or the current owner ends, while `promise` is pending, rejects it with
-/// `operation_canceled` and then calls `undo`. If there is no memory to listen with, does the same
-/// at once with `std::bad_alloc`.
-template <IsPromise P, class Describe, class Undo>
-void cancel_on(const std::stop_token& token, const P& promise, Describe describe, const Undo& undo,
-               Site site) {
+/// If a stop is requested, or the current owner ends, while `wait` is pending, calls `undo`,
+/// and rejects it with `operation_canceled` unless that says it is too late. If there is no memory
+/// to listen with, does the same at once with `std::bad_alloc`.
+template <class Describe, class Undo>
+void cancel_on(const std::stop_token& token, PromiseState& wait, Describe describe,
+               const Undo& undo, Site site) {
   if (!token.stop_possible() && current_context->owner == nullptr) [[likely]]
     return;
-  PromiseState& wait = Access::state(promise);
   try {
     if (wait.pending()) new Canceller(wait, token, std::move(describe), undo, site);
   } catch (const std::bad_alloc&) {
-    wait.reject(std::current_exception());
-    undo();
+    const Producer<PromiseState> keep(&wait);
+    if (undo()) wait.reject(std::current_exception());
   }
+}
+
+/// For a wait with nothing to undo.
+template <class Describe>
+void cancel_on(const std::stop_token& token, PromiseState& wait, Describe describe, Site site) {
+  cancel_on(token, wait, std::move(describe), [] { return true; }, site);
 }
 
 }  // namespace tickloop::detail

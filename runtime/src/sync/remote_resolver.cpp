@@ -1,5 +1,6 @@
 #include "tickloop/remote_resolver.hpp"
 
+#include <array>
 #include <atomic>
 #include <future>
 
@@ -12,10 +13,13 @@ namespace {
 
 class BrokenPromise final : public std::future_error {
  public:
-  explicit BrokenPromise(Site site)
+  BrokenPromise(RemoteUse use, Site site)
       : future_error(std::future_errc::broken_promise),
-        message_("the RemoteResolver made at " + to_string(site) +
-                 " was dropped unused: " + code().message()) {}
+        message_((use == RemoteUse::call
+                      ? "the loop closed, or dropped the work, before it answered the call at " +
+                            to_string(site)
+                      : "the RemoteResolver made at " + to_string(site) + " was dropped unused") +
+                 ": " + code().message()) {}
 
   const char* what() const noexcept override { return message_.what(); }
 
@@ -28,8 +32,9 @@ class BrokenPromise final : public std::future_error {
 /// promise has settled.
 class LoopEnd final : public LoopResource {
  public:
-  static std::shared_ptr<LoopEnd> make(PromiseState& promise, Site site) {
+  static std::shared_ptr<LoopEnd> make(PromiseState& promise, RemoteUse use, Site site) {
     auto made = std::make_shared<LoopEnd>();
+    made->use_ = use;
     made->attach(site, true);
     made->expect_outside_event();
     made->promise_ = Producer<PromiseState>(&promise);
@@ -42,12 +47,16 @@ class LoopEnd final : public LoopResource {
     if (promise_.get() == nullptr) return;
     if (outcome != nullptr) {
       outcome->settle(*promise_);
-    } else if (promise_->has_consumer()) {
-      promise_->reject(std::make_exception_ptr(BrokenPromise(site())));
+    } else if (use_ == RemoteUse::call || promise_->has_consumer()) {
+      promise_->reject(std::make_exception_ptr(BrokenPromise(use_, site())));
     }
   }
 
-  std::string describe() const override { return "RemoteResolver"; }
+  std::string describe() const override {
+    constexpr std::array names{"RemoteResolver", "call to another loop",
+                               "send to a remote Channel"};
+    return names.at(static_cast<std::size_t>(use_));
+  }
 
  private:
   void on_loop_destroyed() noexcept override {
@@ -56,6 +65,7 @@ class LoopEnd final : public LoopResource {
     promise_.reset();
   }
 
+  RemoteUse use_{};
   Producer<PromiseState> promise_;
   std::shared_ptr<LoopEnd> self_;
 };
@@ -64,8 +74,8 @@ class LoopEnd final : public LoopResource {
 
 class RemotePromise {
  public:
-  RemotePromise(PromiseState& promise, Site site)
-      : mailbox_(this_core().mailbox), end_(LoopEnd::make(promise, site)) {}
+  RemotePromise(PromiseState& promise, RemoteUse use, Site site)
+      : mailbox_(this_core().mailbox), end_(LoopEnd::make(promise, use, site)) {}
   RemotePromise(const RemotePromise&) = delete;
   RemotePromise& operator=(const RemotePromise&) = delete;
   ~RemotePromise() { settle(nullptr); }
@@ -83,8 +93,9 @@ class RemotePromise {
   std::atomic<bool> settled_{false};
 };
 
-std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, Site site) {
-  return std::make_shared<RemotePromise>(promise, site);
+std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, RemoteUse use,
+                                                   Site site) {
+  return std::make_shared<RemotePromise>(promise, use, site);
 }
 
 void settle_remotely(RemotePromise* promise, std::unique_ptr<RemoteOutcome> outcome) {

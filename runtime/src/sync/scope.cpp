@@ -1,18 +1,28 @@
 #include "tickloop/scope.hpp"
 
 #include <functional>
-#include <vector>
+#include <list>
+#include <stdexcept>
 
 #include "base/process.hpp"
 #include "core/core.hpp"
+#include "inbox/inbox.hpp"
 #include "sync/cancellation.hpp"
 #include "sync/graceful_owner.hpp"
 
 namespace tickloop {
 
 struct Scope::Shared {
-  explicit Shared(const std::stop_token& parent)
-      : link(parent, [stop = source] { stop.request_stop(); }) {}
+  Shared(ScopeOptions settings, const std::stop_token& parent)
+      : options(settings), link(parent, [stop = source] { stop.request_stop(); }) {}
+
+  // The members outlast the `Scope` until they have seen how their work ended.
+  ~Shared() {
+    if (!failure || failure_is_known || thread != &detail::current_context ||
+        detail::current_context == nullptr)
+      return;
+    detail::until_memory_allows([this] { Promise<void>::reject(failure); });
+  }
 
   bool has_stopped_work() const noexcept {
     return source.stop_requested() && owner && owner->has_work();
@@ -23,10 +33,23 @@ struct Scope::Shared {
     if (has_stopped_work()) {
       owner->wait_for_end(on_work_ended);
     } else {
-      for (const Resolver<void>& joiner : std::exchange(joiners, {})) joiner.resolve();
+      failure_is_known = failure != nullptr;
+      for (const Resolver<void>& joiner : std::exchange(joiners, {}))
+        failure ? joiner.reject(failure) : joiner.resolve();
     }
   }
 
+  /// Says whether the scope answers for this rejection.
+  bool take_rejection(const detail::PromiseState& work, bool user_handles_it) noexcept {
+    if (source.stop_requested() && detail::is_cancellation(work.reason())) return true;
+    if (!options.fail_fast) return false;
+    if (!failure) failure = work.reason();
+    failure_is_known = failure_is_known || (user_handles_it && failure == work.reason());
+    std::stop_source(source).request_stop();
+    return true;
+  }
+
+  const ScopeOptions options;
   detail::MemberMicrotask<Shared, &Shared::release_joiners_when_done> on_work_ended{*this, Site()};
   std::stop_source source;
   std::stop_callback<std::function<void()>> link;
@@ -34,20 +57,29 @@ struct Scope::Shared {
   detail::GracefulOwner::Pointer owner;
   const void* thread = nullptr;
   std::size_t unsettled = 0;
-  std::vector<Resolver<void>> joiners;
+  std::list<Resolver<void>> joiners;
+  /// Only with one of the options.
+  std::optional<Semaphore> places;
+  std::exception_ptr failure;
+  bool failure_is_known = false;
 };
 
 class Scope::Member final : public detail::Microtask, public detail::OnLoopHeap {
  public:
-  Member(std::shared_ptr<Shared> scope, detail::PromiseState& work, Site origin)
-      : Microtask(origin), scope_(std::move(scope)), work_(&work) {
+  Member(std::shared_ptr<Shared> scope, detail::PromiseState& work, Permit place, bool queued,
+         Site origin)
+      : Microtask(origin),
+        scope_(std::move(scope)),
+        work_(&work),
+        place_(std::move(place)),
+        queued_(queued) {
     ++scope_->unsettled;
   }
 
   void run() override {
     // This runs in the checkpoint of the rejection, so before that could be reported.
-    if (work_->rejected() && !work_->handled() && scope_->source.stop_requested() &&
-        detail::is_cancellation(work_->reason())) {
+    if (work_->rejected() && !std::exchange(judged_, true) &&
+        scope_->take_rejection(*work_, work_->handled() && !queued_) && !work_->handled()) {
       work_->attach(*this);
     } else {
       drop();
@@ -65,9 +97,18 @@ class Scope::Member final : public detail::Microtask, public detail::OnLoopHeap 
  private:
   std::shared_ptr<Shared> scope_;
   detail::Handle<detail::PromiseState> work_;
+  Permit place_;
+  bool queued_;
+  bool judged_ = false;
 };
 
-Scope::Scope(const std::stop_token& parent) : shared_(std::make_shared<Shared>(parent)) {}
+Scope::Scope(const std::stop_token& parent) : Scope(ScopeOptions(), parent) {}
+
+Scope::Scope(ScopeOptions options, const std::stop_token& parent)
+    : shared_(std::make_shared<Shared>(options, parent)) {
+  if (options.limit == 0)
+    throw std::invalid_argument("tickloop: a Scope's limit must be at least 1");
+}
 
 Scope::~Scope() {
   const bool on_other_thread = shared_->owner && shared_->thread != &detail::current_context;
@@ -92,6 +133,8 @@ Scope::~Scope() {
 
 detail::Owner& Scope::owner() {
   if (!shared_->owner) {
+    if (shared_->options.fail_fast || shared_->options.limit != unlimited)
+      shared_->places.emplace(shared_->options.limit);
     shared_->owner.reset(new detail::GracefulOwner(token(), nullptr));
     shared_->thread = &detail::current_context;
   }
@@ -105,22 +148,44 @@ std::stop_token Scope::token() const noexcept { return shared_->source.get_token
 // A stop callback may destroy the scope, so the source is a copy.
 void Scope::cancel() { std::stop_source(shared_->source).request_stop(); }
 
-void Scope::track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Site site) {
-  scope->on_work_ended.site = site;
-  work.observe(*new Member(std::move(scope), work, site));
+std::optional<Permit> Scope::take_place() {
+  if (!shared_->places) return Permit();
+  return shared_->source.stop_requested() ? std::nullopt : shared_->places->try_acquire();
 }
 
-Promise<void> Scope::join() {
-  if (shared_->unsettled == 0 && !shared_->has_stopped_work()) return Promise<void>::resolve();
+Promise<Permit> Scope::wait_for_place(Site site) {
+  return shared_->places.value().acquire(token(),
+                                         site);  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+void Scope::throw_if_cancelled(const Shared& scope) {
+  if (scope.source.stop_requested())
+    throw detail::os_error(ECANCELED, "work in a Scope that had not begun");
+}
+
+void Scope::track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Permit place,
+                  bool queued, Site site) {
+  scope->on_work_ended.site = site;
+  work.observe(*new Member(std::move(scope), work, std::move(place), queued, site));
+}
+
+Promise<void> Scope::join(const std::stop_token& stop, Site site) {
+  const auto describe = [] { return "join a Scope"; };
+  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
   Deferred<void> joined = with_resolvers();
-  shared_->joiners.push_back(std::move(joined.resolver));
+  const auto joiner = shared_->joiners.insert(shared_->joiners.end(), std::move(joined.resolver));
   shared_->release_joiners_when_done();
+  const auto leave = [scope = shared_, joiner] {
+    scope->joiners.erase(joiner);
+    return true;
+  };
+  detail::cancel_on(stop, detail::Access::state(joined.promise), describe, leave, site);
   return std::move(joined.promise);
 }
 
-Promise<void> Scope::close() {
+Promise<void> Scope::close(const std::stop_token& stop, Site site) {
   cancel();
-  return join();
+  return join(stop, site);
 }
 
 }  // namespace tickloop

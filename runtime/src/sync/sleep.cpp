@@ -39,11 +39,28 @@ class OwnedTask {
 
 }  // namespace
 
-void detail::post_owned(Microtask& microtask, Priority priority) {
+void detail::post_owned(Microtask& microtask, Priority priority, PromiseState& result,
+                        const std::stop_token& stop) {
   TaskQueues& queues = this_core().queues;
   const Site site = microtask.site;
   OwnedTask task(owned(microtask));
-  queues.add(source_of(priority), TaskInit(std::move(task)), site);
+  if (!stop.stop_possible()) {
+    queues.add(source_of(priority), TaskInit(std::move(task)), site);
+    return;
+  }
+  const auto describe = [] { return "post_task"; };
+  const auto reject_if_stopped = [stop, describe, state = Handle<PromiseState>(&result)] {
+    if (stop.stop_requested() && state->claim()) state->reject(cancellation_of(describe));
+  };
+  reject_if_stopped();
+  if (!result.pending()) return;
+  // A stop from another thread may still be on its way when the task comes.
+  auto checked = [reject_if_stopped, task = std::move(task)]() mutable {
+    reject_if_stopped();
+    task();
+  };
+  queues.add(source_of(priority), TaskInit(std::move(checked)), site);
+  cancel_on(stop, result, describe, [&result] { return result.claim(); }, site);
 }
 
 Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
@@ -57,7 +74,11 @@ Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site 
   Deferred<void> slept = with_resolvers();
   const TimerId timer = timers.start_at(
       TaskInit(wake_up_task(std::move(slept.resolver), stop, describe)), deadline, site);
-  detail::cancel_on(stop, slept.promise, describe, [&timers, timer] { timers.clear(timer); }, site);
+  const auto clear = [&timers, timer] {
+    timers.clear(timer);
+    return true;
+  };
+  detail::cancel_on(stop, detail::Access::state(slept.promise), describe, clear, site);
   return std::move(slept.promise);
 }
 
@@ -72,7 +93,7 @@ Promise<void> yield(const std::stop_token& stop, Site site) {
   } else {
     core.queues.add(Source::posted, TaskInit(std::move(task)), site);
   }
-  detail::cancel_on(stop, turn.promise, describe, [] {}, site);
+  detail::cancel_on(stop, detail::Access::state(turn.promise), describe, site);
   return std::move(turn.promise);
 }
 

@@ -1,7 +1,8 @@
-// Waiting inside a host's own loop: between two runs, the epoll descriptor is readable whenever a
+// Waiting inside a host's own loop: between two runs, its descriptor is readable whenever a
 // step has something to do. Within a run the loop waits as its clock asks. Loop thread only.
 #pragma once
 
+#include "core/memory_trimmer.hpp"
 #include "core/waiting.hpp"
 #include "sources/watchers.hpp"
 
@@ -9,32 +10,44 @@ namespace tickloop::detail {
 
 class HostedWaiting final : public Waiting, WaitingHost {
  public:
-  HostedWaiting(Core& core, Watchers& watchers, Waiting& within_run)
+  HostedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, Waiting& within_run)
       : core_(core),
         watchers_(watchers),
+        trimmer_(trimmer),
         within_run_(within_run),
-        descriptor_(watchers.epoll.open()) {
+        epoll_(watchers.epoll.open()),
+        exported_(epoll_create1(EPOLL_CLOEXEC)) {
+    if (!exported_.valid() || !forward(EPOLL_CTL_ADD, EPOLLIN))
+      throw os_error(errno, "tickloop: descriptor");
     if (!core.dispatcher.running) begin_host_wait();
   }
   HostedWaiting(const HostedWaiting&) = delete;
   HostedWaiting& operator=(const HostedWaiting&) = delete;
   ~HostedWaiting() override { end_host_wait(); }
 
-  int descriptor() const noexcept { return descriptor_; }
+  int descriptor() const noexcept { return exported_.get(); }
 
   bool wait(const Slice& slice) override { return within_run_.wait(slice); }
   NextStep next_step() const noexcept override { return within_run_.next_step(); }
   bool counts_turns() const noexcept override { return within_run_.counts_turns(); }
   void on_turn_end(const Slice& slice) override { within_run_.on_turn_end(slice); }
 
-  void on_run_begin() override {
-    end_host_wait();
-    // The descriptor may be readable for something unreferenced.
-    if (!core_.agenda.alive()) watchers_.poll();
+  void on_run_begin() override { end_host_wait(); }
+  void on_run_end() noexcept override {
+    if (std::exchange(quiet_, false)) forward(EPOLL_CTL_MOD, EPOLLIN);
+    trim_time_ = core_.agenda.has_ready_work() ? never : trimmer_.when_idle();
+    begin_host_wait();
   }
-  void on_run_end() noexcept override { begin_host_wait(); }
+  void on_nested_step() noexcept override {
+    if (!std::exchange(quiet_, true)) forward(EPOLL_CTL_MOD, 0);
+  }
 
  private:
+  bool forward(int operation, std::uint32_t events) noexcept {
+    epoll_event event{events, {}};
+    return epoll_ctl(exported_.get(), operation, epoll_, &event) == 0;
+  }
+
   void begin_host_wait() noexcept {
     host_waits_ = true;
     watchers_.epoll.drain_wake_ups();
@@ -49,9 +62,7 @@ class HostedWaiting final : public Waiting, WaitingHost {
   }
 
   void on_work_changed() noexcept override {
-    // A step of a loop that nothing keeps alive would do nothing, and leave the descriptor
-    // readable.
-    const TimePoint time = core_.agenda.alive() ? next_step().real_time : never;
+    const TimePoint time = std::min(next_step().real_time, trim_time_);
     if (time != TimePoint()) {
       watchers_.epoll.set_deadline(time);
       return;
@@ -62,8 +73,14 @@ class HostedWaiting final : public Waiting, WaitingHost {
 
   Core& core_;
   Watchers& watchers_;
+  MemoryTrimmer& trimmer_;
   Waiting& within_run_;
-  int descriptor_;
+  int epoll_;
+  /// A set that holds only the loop's own, so that it can be made quiet while sockets are ready.
+  Descriptor exported_;
+  bool quiet_ = false;
+  /// When the host is to step the loop so that it frees what a burst left behind.
+  TimePoint trim_time_ = never;
   bool host_waits_ = false;
 };
 

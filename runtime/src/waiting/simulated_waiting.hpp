@@ -36,6 +36,10 @@ class SimulatedWaiting final : public Waiting {
   }
 
   NextStep next_step() const noexcept override {
+    // The clock does not jump for what is unreferenced.
+    if (!core_.agenda.alive())
+      return core_.agenda.unreferenced_due() <= core_.clock.now() ? NextStep{}
+                                                                  : NextStep{never, never};
     if (core_.agenda.has_ready_work() || core_.mailbox->completions.backlog() != 0 ||
         sequencer_.has_next())
       return {};

@@ -25,7 +25,9 @@ class SteadyWaiting final : public Waiting {
   }
 
   NextStep next_step() const noexcept override {
-    const TimePoint time = core_.agenda.has_ready_work() ? TimePoint() : core_.agenda.wake_time();
+    const Agenda& agenda = core_.agenda;
+    if (!agenda.alive()) return {agenda.unreferenced_due(), agenda.unreferenced_due()};
+    const TimePoint time = agenda.has_ready_work() ? TimePoint() : agenda.wake_time();
     return {time, time};
   }
 

@@ -173,6 +173,23 @@ const PROBES = {
     inner.setAttribute('x', '1'); micro(say('after')); inner.setAttribute('x', '1');
     inner.removeAttribute('x'); inner.removeAttribute('absent');
     show('taken')(b.takeRecords()); c.disconnect();`],
+  AsyncGeneratorHops: [ALL, `
+    const hops = (count) => micro(() => { log('m' + count); if (count < 12) hops(count + 1); });
+    async function* values() { log('start'); yield 1; log('resumed'); await 0; yield Promise.resolve(2); log('end'); }
+    const generator = values();
+    hops(1);
+    for (const name of 'abcd') generator.next().then((step) => log(name + (step.done ? '-' : step.value)));`],
+  AsyncGeneratorThatThrows: [ALL, `
+    const hops = (count) => micro(() => { log('m' + count); if (count < 12) hops(count + 1); });
+    async function* values() {
+      try { yield Promise.reject(new Error('')); } catch (error) { log('caught'); }
+      yield 1;
+      throw new Error('');
+    }
+    const generator = values();
+    const ask = (name) => generator.next().then((step) => log(name + (step.done ? '-' : step.value)), say(name + '!'));
+    hops(1);
+    ask('a').then(() => { ask('b'); ask('c'); log('asked'); });`],
 };
 
 async function ask(engine, profile, source) {

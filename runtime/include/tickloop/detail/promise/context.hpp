@@ -33,6 +33,8 @@ class Microtask : public Link {
 
   /// The promise that its code goes on to settle, if that is known.
   [[nodiscard]] virtual const PromiseState* settles() const noexcept { return passes_value_to(); }
+  /// For the first reaction of a promise that watches its handles: the last has gone.
+  virtual void on_unwanted() noexcept {}
   /// Null unless it stands in for a microtask that has an owner.
   [[nodiscard]] virtual Continuation* as_continuation() noexcept { return nullptr; }
 

@@ -24,7 +24,8 @@ struct Frame {
 };
 
 /// A suspended coroutine, as the entry of a queue. It lives in the frame, so an await allocates
-/// nothing.
+/// nothing. A coroutine of a user's own type belongs to the user: it has no `Owner`, and is never
+/// destroyed from here.
 class Resumption : public Microtask {
  public:
   Resumption() noexcept : Microtask(Site()) {}
@@ -32,7 +33,9 @@ class Resumption : public Microtask {
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): called on an object
   [[nodiscard]] bool await_ready() const noexcept { return false; }
   void run() override { coroutine_.resume(); }
-  void drop() noexcept override { coroutine_.destroy(); }
+  void drop() noexcept override {
+    if (!foreign_) coroutine_.destroy();
+  }
   [[nodiscard]] const char* describe() const noexcept override { return "co_await"; }
 
  protected:
@@ -42,26 +45,38 @@ class Resumption : public Microtask {
   template <class P>
   [[gnu::always_inline]] Microtask& suspend(PromiseContext& context,
                                             std::coroutine_handle<P> coroutine, Site origin) {
-    static_assert(std::is_base_of_v<Frame, P>,
-                  "only a coroutine that returns a tickloop::Promise can await this");
     static_assert(may_await<P>,
                   "GCC 12 can corrupt memory in a co_await expression. Use GCC 13 or Clang 19; or "
                   "define TICKLOOP_ALLOW_GCC12 (also a CMake option), and name the promise first "
                   "wherever the expression has a ?: or makes a lambda or an aggregate");
     coroutine_ = coroutine;
     site = origin;
-    return owned(context, *this, coroutine.promise().birth, coroutine.promise().state());
+    if constexpr (std::is_base_of_v<Frame, P>) {
+      return owned(context, *this, coroutine.promise().birth, coroutine.promise().state());
+    } else {
+      foreign_ = true;
+      return *this;
+    }
   }
+
+  [[nodiscard]] bool foreign() const noexcept { return foreign_; }
 
  private:
   std::coroutine_handle<> coroutine_;
+  bool foreign_ = false;
 };
+
+/// Why a coroutine that cannot be destroyed is resumed, when its promise will never settle.
+std::exception_ptr broken_promise() noexcept;
 
 template <class T>
 class Awaiter final : public Resumption {
  public:
   explicit Awaiter(Handle<StateOf<T>> source) noexcept : source_(std::move(source)) {}
-  [[gnu::always_inline]] ~Awaiter() = default;
+  [[gnu::always_inline]] ~Awaiter() {
+    if (linked()) [[unlikely]]
+      source_->withdraw(*this);
+  }
 
   template <class P>
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
@@ -86,12 +101,23 @@ class Awaiter final : public Resumption {
     }
   }
 
+  void drop() noexcept override {
+    if (!foreign() || !source_->abandoned()) return Resumption::drop();
+    try {
+      source_ = Handle<StateOf<T>>(new StateOf<T>);
+      source_->attach(*this);
+      source_->reject(broken_promise());
+    } catch (const std::bad_alloc&) {
+      return;  // It stays suspended.
+    }
+  }
+
  private:
   /// The first two are the hops of the wrapper promise that Node 10 makes.
   enum class Step : std::uint8_t { adopt, settle_wrapper, resume };
 
   [[gnu::noinline]] void hop() noexcept {
-    Microtask& again = owned_again(*this);
+    Microtask& again = foreign() ? *this : owned_again(*this);
     if (step_ == Step::adopt) {
       step_ = Step::settle_wrapper;
       source_->attach(again);
@@ -109,6 +135,9 @@ template <class T>
 class ReadyAwaiter final : public Resumption {
  public:
   explicit ReadyAwaiter(T value) : value_(std::move(value)) {}
+  ~ReadyAwaiter() {
+    if (linked()) unlink();
+  }
 
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -33,7 +34,7 @@ void pass_on(StateOf<T>& source, StateOf<U>& target) noexcept {
     target.fulfil();
   } else {
     try {
-      target.fulfil(source.take());
+      source.pass_value_to(target, std::identity());
     } catch (...) {
       target.reject(std::current_exception());
     }

@@ -12,6 +12,7 @@
 #include <variant>
 
 #include "tickloop/detail/promise/context.hpp"
+#include "tickloop/detail/promise/loan.hpp"
 
 namespace tickloop {
 
@@ -55,6 +56,7 @@ class PromiseState : public Link, public OnLoopHeap {
   [[nodiscard]] bool pending() const noexcept { return status_ == Status::pending; }
   [[nodiscard]] bool fulfilled() const noexcept { return status_ == Status::fulfilled; }
   [[nodiscard]] bool rejected() const noexcept { return status_ == Status::rejected; }
+  [[nodiscard]] bool abandoned() const noexcept { return status_ == Status::abandoned; }
   [[nodiscard]] bool settled() const noexcept { return fulfilled() || rejected(); }
   [[nodiscard]] const std::exception_ptr& reason() const noexcept { return reason_; }
   [[nodiscard]] const List<Microtask>& reactions() const noexcept { return reactions_; }
@@ -109,6 +111,9 @@ class PromiseState : public Link, public OnLoopHeap {
   [[nodiscard]] bool handled() const noexcept { return handled_; }
   void set_report(Report report) noexcept { report_ = report; }
 
+  /// While this is set, the first reaction hears when the last handle goes.
+  void watch_handles(bool watches) noexcept { watches_handles_ = watches; }
+
   void add_handle() noexcept { ++handles_; }
   void drop_handle() noexcept {
     if (--handles_ != 0) return;
@@ -131,10 +136,6 @@ class PromiseState : public Link, public OnLoopHeap {
  protected:
   [[noreturn]] void throw_reason() const;
 
-  /// While this is set, `on_last_handle_gone` is called.
-  void watch_handles(bool watches) noexcept { watches_handles_ = watches; }
-  virtual void on_last_handle_gone() noexcept {}
-
   /// Nothing refers to this any more.
   virtual void destroy() noexcept = 0;
   /// For a state whose value, when destroyed, may destroy another promise.
@@ -151,6 +152,7 @@ class PromiseState : public Link, public OnLoopHeap {
 
  private:
   void handle_rejection() noexcept;
+  void on_last_handle_gone() noexcept;
   [[nodiscard]] bool has_consumer_within(int hops) const noexcept;
 
   List<Microtask> reactions_;
@@ -175,6 +177,9 @@ class StateOf : public PromiseState {
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   StateOf() noexcept {}
   ~StateOf() noexcept override {
+    if constexpr (Lendable<Stored<T>>) {
+      if (loan_ != nullptr) loan_->drop_holder(lent_part(value_));
+    }
     if (has_value_) std::destroy_at(std::addressof(value_));
   }
 
@@ -194,6 +199,9 @@ class StateOf : public PromiseState {
 
   /// The value of a fulfilled promise, for a caller that holds a handle and is done with it.
   Stored<T> take() {
+    if constexpr (Lendable<Stored<T>>) {
+      if (loan_ != nullptr) std::exchange(loan_, nullptr)->drop_holder(nullptr);
+    }
     if constexpr (copyable_value<Stored<T>>) {
       if (std::is_trivially_copyable_v<Stored<T>> || !has_one_handle()) return value_;
       return std::move(value_);
@@ -204,6 +212,21 @@ class StateOf : public PromiseState {
       std::destroy_at(std::addressof(value_));
       return value;
     }
+  }
+
+  /// Fulfils `target` with `convert(take())`. That does not count as seeing a value on loan.
+  template <class U, class F>
+  void pass_value_to(StateOf<U>& target, const F& convert) {
+    if constexpr (LendsTo<Stored<T>, Stored<U>>) {
+      if (loan_ != nullptr) return pass_loan_to(target, convert);
+    }
+    target.fulfil(convert(take()));
+  }
+
+  /// For one that has just been fulfilled with the value of `loan`.
+  void hold(Loan& loan) noexcept {
+    loan.add_holder();
+    loan_ = &loan;
   }
 
   /// `take`, or throws the reason.
@@ -225,10 +248,29 @@ class StateOf : public PromiseState {
   }
 
  private:
+  template <class U>
+  friend class StateOf;
+
   void destroy() noexcept override { destroy_as(this); }
+
+  template <class U, class F>
+  void pass_loan_to(StateOf<U>& target, const F& convert) {
+    if (!target.pending()) return;
+    const bool keeps_a_copy = copyable_value<T> && !has_one_handle();
+    Loan& loan = *std::exchange(loan_, nullptr);
+    try {
+      target.fulfil(convert(take()));
+    } catch (...) {
+      target.reject(std::current_exception());
+    }
+    if (!target.fulfilled()) return loan.drop_holder(nullptr);
+    if (keeps_a_copy) hold(loan);
+    target.loan_ = &loan;
+  }
 
   /// Unlike the flag of a `std::optional`, this fits in the base's padding.
   bool has_value_ = false;
+  [[no_unique_address]] std::conditional_t<Lendable<Stored<T>>, Loan*, NoLoan> loan_{};
   union {
     Stored<T> value_;
   };

@@ -1,0 +1,97 @@
+// Hashes every file under a folder: a few at a time, each with a `parallel_for` over its blocks.
+// It shows progress on stderr, and stops at the first error. Usage: example-pipeline [FOLDER]
+#include <oneapi/tbb/parallel_for.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <filesystem>
+#include <string_view>
+#include <tickloop/tickloop.hpp>
+#include <vector>
+
+namespace tl = tickloop;
+using namespace std::chrono_literals;
+using Path = std::filesystem::path;
+
+namespace {
+
+constexpr std::size_t files_at_once = 16;
+
+/// FNV-1a, continued from `hash`.
+std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t hash = 0xCBF29CE484222325) {
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+  return hash;
+}
+
+/// Runs on the pool.
+std::uint64_t hash_blocks(const std::string& bytes) {
+  constexpr std::size_t block = 65'536;
+  std::vector<std::uint64_t> hashes((bytes.size() + block - 1) / block);
+  tbb::parallel_for(std::size_t{0}, hashes.size(), [&](std::size_t index) {
+    hashes[index] = hash_bytes(std::string_view(bytes).substr(index * block, block));
+  });
+  return hash_bytes(
+      {reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)});
+}
+
+/// Lists the next hundred files on the pool, so that a slow disk does not stall the loop.
+tl::AsyncGenerator<Path> files_under(tl::Io& io, Path folder) {
+  std::filesystem::recursive_directory_iterator entry(folder);
+  const auto list_more = [&entry] {
+    std::vector<Path> paths;
+    for (; entry != end(entry) && paths.size() < 100; ++entry) {
+      // A link to nothing is listed too, and is then an error.
+      if (entry->is_regular_file() || !entry->exists()) paths.push_back(entry->path());
+    }
+    return paths;
+  };
+  while (entry != end(entry)) {
+    const std::vector<Path> paths = co_await io.offload(list_more);
+    for (const Path& path : paths) co_yield path;
+  }
+}
+
+tl::Promise<void> list(tl::Io& io, Path folder, tl::Channel<Path> paths, std::stop_token stop) {
+  const tl::AsyncGenerator<Path> files = files_under(io, std::move(folder));
+  while (std::optional<Path> path = co_await files.next(stop))
+    co_await paths.send(std::move(*path), stop);
+  paths.close();
+}
+
+tl::Promise<void> hash_files(tl::Io& io, tl::Channel<Path> paths, std::size_t& done,
+                             std::stop_token stop) {
+  while (const std::optional<Path> path = co_await paths.receive(stop)) {
+    std::string bytes = co_await io.read_file(*path, stop);
+    const std::uint64_t hash = co_await io.offload(hash_blocks, std::move(bytes), stop);
+    std::printf("%016" PRIx64 "  %s\n", hash, path->c_str());
+    ++done;
+  }
+}
+
+tl::Promise<void> hash_folder(tl::Io& io, Path folder, std::size_t& done) {
+  const tl::Channel<Path> paths(files_at_once);
+  tl::Scope stages({.fail_fast = true});
+  stages.spawn([&](const std::stop_token& stop) { return list(io, folder, paths, stop); });
+  for (std::size_t count = 0; count < files_at_once; ++count)
+    stages.spawn([&](const std::stop_token& stop) { return hash_files(io, paths, done, stop); });
+  co_await stages.join();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::size_t done = 0;
+  const auto show = [&done](const char* note) {
+    static_cast<void>(std::fprintf(stderr, "%zu files hashed%s\n", done, note));
+  };
+  try {
+    tl::Loop loop;
+    tl::Io io(loop);
+    loop.unref(loop.every(500ms, [&] { show(" so far"); }));
+    loop.run_until(hash_folder(io, argc > 1 ? argv[1] : PROJECT_FOLDER "/runtime", done));
+    show(" in all");
+  } catch (const std::exception& error) {
+    show((std::string(", and then an error: ") + error.what()).c_str());
+    return 1;
+  }
+}

@@ -1,0 +1,128 @@
+// A bounded queue between coroutines, and from other threads.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include "tickloop/detail/base/on_exit.hpp"
+#include "tickloop/detail/sync/any_channel.hpp"
+
+namespace tickloop {
+
+/// Sends to a `Channel` through its loop's inbox. Every call is safe on any thread, and it may
+/// outlive the channel and the loop. As many items as the channel's capacity, and at least one, may
+/// have been sent this way and not yet received.
+///
+/// While one exists, a receive that waits keeps `run()` going.
+template <class T>
+class RemoteChannel {
+ public:
+  RemoteChannel() = default;
+
+  /// For a thread that has a loop, on which the promise settles. As `Channel::send`.
+  template <std::convertible_to<T> V = T>
+  [[nodiscard]] detail::PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
+                                                  Site site = Site::current()) const {
+    return channel_.send(item(std::forward<V>(value)), stop, site);
+  }
+
+  /// For a thread without a loop: blocks until there is room. Says false, and drops `value`, if the
+  /// channel is closed or `stop` is requested first.
+  template <std::convertible_to<T> V = T>
+  [[nodiscard]] bool blocking_send(V&& value, const std::stop_token& stop = {},
+                                   Site site = Site::current()) const {
+    return channel_.blocking_send(item(std::forward<V>(value)), stop, site);
+  }
+
+  /// Says false, and leaves `value` untouched, if the channel is full or closed.
+  template <std::convertible_to<T> V = T>
+  [[nodiscard]] bool try_send(V&& value, Site site = Site::current()) const {
+    if (!channel_.take_place()) return false;
+    detail::ItemPointer made;
+    const detail::OnExit fill([&] { channel_.fill_place(std::move(made), site); });
+    made = item(std::forward<V>(value));
+    return true;
+  }
+
+  void close(Site site = Site::current()) const { channel_.close(nullptr, site); }
+  template <class E>
+  void close(E&& error, Site site = Site::current()) const {
+    channel_.close(detail::to_reason(std::forward<E>(error)), site);
+  }
+  [[nodiscard]] bool closed() const { return channel_.closed(); }
+
+ private:
+  template <class U>
+  friend class Channel;
+
+  explicit RemoteChannel(detail::AnyRemoteChannel channel) noexcept
+      : channel_(std::move(channel)) {}
+
+  template <class V>
+  static detail::ItemPointer item(V&& value) {
+    return detail::make_item<T, detail::OnAnyThread>(std::forward<V>(value));
+  }
+
+  detail::AnyRemoteChannel channel_;
+};
+
+/// Each item reaches exactly one receiver. Senders and receivers are served first come, first
+/// served. Loop thread only. Copies share one channel; when the last goes, whatever waits is
+/// cancelled.
+template <class T>
+class Channel {
+ public:
+  /// With a capacity of 0, a send waits for a receiver.
+  explicit Channel(std::size_t capacity, Site site = Site::current())
+      : channel_(capacity, detail::give_end<T>, site) {}
+
+  /// Fulfils once the channel has taken `value`. If it rejects, nobody receives the value: on a
+  /// stop, or because the channel is closed, with the error of `close` or else
+  /// `std::errc::broken_pipe`.
+  template <std::convertible_to<T> V = T>
+  [[nodiscard]] detail::PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
+                                                  Site site = Site::current()) const {
+    return channel_.send(detail::make_item<T>(std::forward<V>(value)), stop, site);
+  }
+
+  /// Says false, and leaves `value` untouched, if the channel is full or closed.
+  template <std::convertible_to<T> V = T>
+  [[nodiscard]] bool try_send(V&& value) const {
+    if (!channel_.has_room()) return false;
+    channel_.put(detail::make_item<T>(std::forward<V>(value)));
+    return true;
+  }
+
+  /// Gives the next item. Once the channel is closed and drained, it gives an empty optional, or
+  /// rejects with the error of `close`. An item that no coroutine or handler takes from the
+  /// promise, as when it loses a `race`, goes back to the front of the channel.
+  [[nodiscard]] Promise<std::optional<T>> receive(const std::stop_token& stop = {},
+                                                  Site site = Site::current()) const {
+    auto promise =
+        detail::Access::make<Promise<std::optional<T>>>(new detail::StateOf<std::optional<T>>);
+    channel_.receive(detail::Access::state(promise), stop, site);
+    return promise;
+  }
+
+  /// Rejects the sends that wait. What the channel has taken can still be received. Only the first
+  /// call counts.
+  void close() const { channel_.close(nullptr); }
+  /// `error` is a `std::exception_ptr`, or any object that could be thrown.
+  template <class E>
+  void close(E&& error) const {
+    channel_.close(detail::to_reason(std::forward<E>(error)));
+  }
+
+  [[nodiscard]] bool closed() const { return channel_.closed(); }
+  /// The items that it has taken and not yet given out.
+  [[nodiscard]] std::size_t size() const { return channel_.size(); }
+  [[nodiscard]] RemoteChannel<T> remote() const { return RemoteChannel<T>(channel_.remote()); }
+
+ private:
+  detail::AnyChannel channel_;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,60 @@
+// A limit on how many may do something at once. Loop thread only, apart from releasing a permit.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include "tickloop/promise.hpp"
+
+namespace tickloop {
+
+namespace detail {
+class SemaphoreCore;
+}
+
+/// One of a semaphore's permits, or none. It is released when it is destroyed, which may be on any
+/// thread, and after the `Semaphore`.
+class [[nodiscard]] Permit {
+ public:
+  Permit() = default;
+  Permit(Permit&& other) noexcept = default;
+  Permit& operator=(Permit other) noexcept {
+    core_.swap(other.core_);
+    return *this;
+  }
+  ~Permit() {
+    if (core_) release();
+  }
+
+  void release() noexcept;
+  explicit operator bool() const noexcept { return core_ != nullptr; }
+
+ private:
+  friend class detail::SemaphoreCore;
+  explicit Permit(std::shared_ptr<detail::SemaphoreCore> core) noexcept : core_(std::move(core)) {}
+
+  std::shared_ptr<detail::SemaphoreCore> core_;
+};
+
+/// Gives out its permits first come, first served. Copies share them.
+class Semaphore {
+ public:
+  explicit Semaphore(std::size_t permits);
+
+  /// One that is cancelled, or whose promise nobody can see any more, takes no permit.
+  [[nodiscard]] Promise<Permit> acquire(const std::stop_token& stop = {},
+                                        Site site = Site::current()) const;
+  /// Empty if none is free.
+  [[nodiscard]] std::optional<Permit> try_acquire() const;
+  [[nodiscard]] std::size_t available() const;
+
+ private:
+  [[nodiscard]] detail::SemaphoreCore& core() const;
+
+  std::shared_ptr<detail::SemaphoreCore> core_;
+};
+
+}  // namespace tickloop

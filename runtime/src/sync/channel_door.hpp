@@ -1,0 +1,77 @@
+// The part of a channel that other threads touch. An item needs one of a fixed number of places
+// from when it is sent until it is received, and travels through the inbox. Any thread.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "inbox/inbox.hpp"
+#include "inbox/mailbox.hpp"
+#include "tickloop/detail/sync/any_channel.hpp"
+
+namespace tickloop::detail {
+
+class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
+ public:
+  /// A send that waits for a place.
+  struct Waiter : Link {
+    virtual ~Waiter() = default;
+    /// Called once, under the door's lock, unless it is withdrawn. `failure` is null if it was
+    /// sent.
+    virtual void finish(std::exception_ptr failure) noexcept = 0;
+
+    ItemPointer item;
+    Site site;
+    /// Keeps it alive while it waits.
+    std::shared_ptr<Waiter> self;
+  };
+
+  ChannelDoor(ChannelCore& core, std::shared_ptr<Mailbox> mailbox, std::size_t capacity) noexcept;
+
+  /// Fails while others wait, so that it overtakes nobody.
+  bool take_place() noexcept { return take_place_unless(closed_bit | waiters_bit); }
+  void fill_place(ItemPointer item, Site site) noexcept;
+  void free_place() noexcept;
+  void wait_for_place(std::shared_ptr<Waiter> waiter) noexcept;
+  /// Says false if it has been finished.
+  bool withdraw(Waiter& waiter) noexcept;
+
+  /// Only the first call counts.
+  void close(const std::exception_ptr& error) noexcept;
+  bool closed() const noexcept { return (state_.load() & closed_bit) != 0; }
+  std::exception_ptr error() const noexcept;
+  bool is_empty() const noexcept { return state_.load() < one_place; }
+
+  /// Calls `action` with the channel, in a task of its loop, if it still exists then.
+  template <class F>
+  void tell_channel(F action, Site site) noexcept {
+    auto task = [door = shared_from_this(), action = std::move(action)]() mutable {
+      if (door->channel != nullptr) action(*door->channel);
+    };
+    post_persistently(mailbox_->posts, std::move(task), site);
+  }
+
+  /// For the channel's own thread.
+  ChannelCore* channel;
+
+ private:
+  static constexpr std::uint64_t closed_bit = 1;
+  static constexpr std::uint64_t waiters_bit = 2;
+  static constexpr std::uint64_t one_place = 4;
+
+  bool take_place_unless(std::uint64_t bits) noexcept;
+  /// Makes a change under the lock, and then finishes the waiters that can be.
+  template <class F>
+  void with_waiters(const F& change) noexcept;
+
+  const std::shared_ptr<Mailbox> mailbox_;
+  const std::uint64_t places_;
+  /// The two bits, and the places that are taken. Data goes by the inbox and the lock, not by this.
+  std::atomic<std::uint64_t> state_{0};
+  mutable std::mutex mutex_;
+  List<Waiter> waiters_;
+  std::exception_ptr error_;
+};
+
+}  // namespace tickloop::detail

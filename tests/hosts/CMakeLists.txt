@@ -1,0 +1,11 @@
+# The guide's recipes inside real main loops. Each is skipped where its library is not installed.
+foreach(host glib qt)
+  if(TARGET host-${host})
+    tickloop_program(${host}-tests ${host}_test.cpp)
+    target_link_libraries(${host}-tests PRIVATE host-${host} GTest::gtest_main)
+    gtest_discover_tests(${host}-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX ${host}/)
+  else()
+    add_test(NAME ${host}/NotInstalled COMMAND false)
+    set_tests_properties(${host}/NotInstalled PROPERTIES SKIP_RETURN_CODE 1)
+  endif()
+endforeach()
