@@ -193,7 +193,7 @@ TEST(LabCompare, JudgesASingleRunByItsSlicesAndItsFloor) {
     lab::Results results = with_rates({rate});
     for (const double factor : {1 - spread, 1.0, 1.0, 1 + spread})
       results.stress[0].slices.push_back({rate * factor});
-    results.floor = lab::StressRun{.windows = {{.p50_ns = floor_ns}}};
+    results.floor = lab::StressRun{.windows = std::vector(3, lab::Window{.p50_ns = floor_ns})};
     return results;
   };
   EXPECT_TRUE(lab::compare(run_of(100, 0.05, 20), run_of(77, 0.05, 20)).regression);
@@ -264,7 +264,13 @@ TEST_F(LabCommand, ASweepFindsTheRateThatTheWorkAllows) {
   EXPECT_THAT(output, HasSubstr("tickloop: the highest rate with p99 within 20 ms is "));
   EXPECT_LE(sweep.range_per_s[0], sweep.highest_rate_per_s);
   EXPECT_GE(sweep.range_per_s[1], sweep.highest_rate_per_s);
-  EXPECT_LT(sweep.highest_rate_per_s, 15'000);
+  EXPECT_LT(sweep.highest_rate_per_s, 6000);
+}
+
+TEST_F(LabCommand, SlicesDoNotHideAnOverload) {
+  EXPECT_EQ(run("stress --rate 30k --work 50us --duration 600ms --capacity 2k"), 0);
+  EXPECT_THAT(output,
+              AllOf(HasSubstr("could not keep up"), HasSubstr("tickloop at 30k/s rejected")));
 }
 
 TEST_F(LabCommand, AFailedOutputSkipsNoOtherAndFailsTheStatus) {

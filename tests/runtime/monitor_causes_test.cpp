@@ -135,6 +135,16 @@ TEST_P(Causes, TimeGoesToTheLabelThatSpentIt) {
   EXPECT_EQ(report_for_victim().culprit.value().label, "slow");
 }
 
+TEST_P(Causes, OneCallbackWithManyLabelsIsNoFlood) {
+  set_victim();
+  loop.post([&] {
+    for (int phase = 0; phase < 10; ++phase) tl::label(std::to_string(phase)), loop.advance(20ms);
+  });
+  loop.run();
+  EXPECT_EQ(report_for_victim().cause, Cause::long_callback);
+  EXPECT_EQ(report_for_victim().count, 1);
+}
+
 TEST_P(Causes, AFloodUnderManyLabelsIsAFloodOfItsLineAndOfNoLabel) {
   auto serve = [&, count = 0]() mutable { tl::label(std::to_string(++count)), loop.advance(20us); };
   for (int count = 0; count < 5000; ++count) loop.post(std::ref(serve));

@@ -165,6 +165,16 @@ TEST(Monitor, SinceGivesTheFiguresOfAnInterval) {
   EXPECT_THROW(static_cast<void>(earlier.since(monitor.snapshot())), std::invalid_argument);
 }
 
+TEST(Monitor, ALongCallbackCountsForItsSiteWhileItRuns) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  tl::Snapshot during;
+  loop.post([&] { loop.advance(300ms), during = monitor.snapshot(), loop.advance(100ms); });
+  loop.run();
+  EXPECT_EQ(during.sites.at(0).time, 300ms);
+  EXPECT_EQ(monitor.snapshot().since(during).sites.at(0).time, 100ms);
+}
+
 TEST(Monitor, PrometheusTextHasCumulativeBucketsAndEscapedLabels) {
   tl::Loop loop(simulated());
   const tl::Monitor monitor(loop, quiet());

@@ -28,6 +28,8 @@ struct Metric {
 
 constexpr Metric rate_metric{"achieved", true, 0.10, 1.10, 1.4};
 constexpr Metric sweep_metric{"highest rate", true, 0.10, 1.25};
+// Rejecting tasks improves the latency of the others.
+constexpr Metric accepted_metric{"accepted", true, 0.02, 1.05};
 constexpr Metric median_metric{"p50", false, 0.25, 1.12, 1.1};
 constexpr Metric typical_tail_metric{"typical p99", false, 0.60, 1.5, 1.1};
 constexpr Metric tail_metric{"p99", false, 0.60, 1.25, 0, 5e6};
@@ -89,6 +91,10 @@ Figures figures_of(const Results& results) {
     add_noise(add(name, rate_metric, run.achieved_per_s), run, &Slice::achieved_per_s,
               &Window::p50_ns);
     if (options.closed_loop()) continue;
+    if (run.offered != 0)
+      add(name, accepted_metric,
+          run.offered_per_s * static_cast<double>(run.offered - run.rejected) /
+              static_cast<double>(run.offered));
     if (const auto median = supported_percentile(run.latency_ns, 50))
       add_noise(add(name, median_metric, static_cast<double>(*median)), run, &Slice::p50_ns,
                 &Window::p50_ns);

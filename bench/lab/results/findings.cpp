@@ -23,14 +23,20 @@ bool generator_was_the_limit(const StressRun& run) {
              : lag > 100'000 && lag > run.latency_ns.percentile(50) / 2;
 }
 
+bool was_overloaded(const StressRun& run) {
+  return !run.options.closed_loop() && run.options.load != "bursts" &&
+         run.achieved_per_s < run.offered_per_s * 0.95 && run.latency_ns.percentile(50) > 5'000'000;
+}
+
 /// A sentence about whose the p99 is, or nothing if it needs none.
 std::string explain_tail(const StressRun& run, const StressRun& floor) {
   const auto whole = whole_run(run, 99);
   const auto usual = typical(run, &Window::p99_ns);
   const auto floors_usual = typical(floor, &Window::p99_ns);
-  if (!whole || !usual || !floors_usual || run.options.closed_loop()) return {};
+  if (!whole || !usual || !floors_usual || run.options.closed_loop() || was_overloaded(run))
+    return {};
   if (whole->value < 3 * usual->value) {
-    if (usual->value > 1.5 * floors_usual->high || usual->value < floors_usual->low / 1.5)
+    if (usual->value > 1.5 * floors_usual->value || usual->value < floors_usual->value / 1.5)
       return {};
     return fmt::format("{}: its p99 is the machine's: a bare futex has {}.", name_of(run),
                        show_time(floors_usual->value));
@@ -98,8 +104,13 @@ void add_rate_findings(const Section& section, double rate, Sentences& sentences
     if (run.options.rate_per_s != rate || run.windows.empty()) continue;
     std::vector<double> rates;
     for (const Slice& slice : run.slices) rates.push_back(slice.achieved_per_s);
-    ranking.push_back({run.options.subject,
-                       options.closed_loop() ? median_of(rates) : *typical(run, &Window::p99_ns)});
+    if (const auto figure =
+            options.closed_loop() ? median_of(rates) : typical(run, &Window::p99_ns))
+      ranking.push_back({run.options.subject, *figure});
+    if (was_overloaded(run))
+      sentences.push_back(
+          fmt::format("{} could not keep up: it ran {}/s, so its latency grows with the duration.",
+                      name_of(run), show_count(run.achieved_per_s)));
     if (run.rejected != 0)
       sentences.push_back(
           fmt::format("{} rejected {} of {} tasks.", name_of(run), run.rejected, run.offered));
@@ -147,7 +158,7 @@ Sentences findings(const Results& results) {
     add_rate_findings(section, lowest.options.rate_per_s, sentences);
     if (highest.options.rate_per_s != lowest.options.rate_per_s)
       add_rate_findings(section, highest.options.rate_per_s, sentences);
-    if (lowest.options.stall_ns != 0)
+    if (lowest.options.stall_ns != 0 && !was_overloaded(lowest))
       sentences.push_back(fmt::format("The planted stall made a task of {} up to {} late.",
                                       lowest.options.subject, show_max(lowest.latency_ns)));
   }

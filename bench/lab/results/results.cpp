@@ -40,6 +40,7 @@ std::string StressOptions::describe_load() const {
 std::string StressOptions::describe() const {
   std::string text = describe_load();
   if (payload_bytes != 0) text += fmt::format(", {} B payload", payload_bytes);
+  if (capacity != StressOptions().capacity) text += fmt::format(", a capacity of {}", capacity);
   if (work_ns != 0) text += ", " + show_time(static_cast<double>(work_ns)) + " of work";
   if (stall_ns != 0)
     text += ", a stall of " + show_time(static_cast<double>(stall_ns)) +

@@ -18,7 +18,7 @@ Estimate median_of(std::vector<double> values) {
 std::optional<Estimate> typical(const StressRun& run, std::int64_t Window::* figure) {
   std::vector<double> values;
   for (const Window& window : run.windows) values.push_back(static_cast<double>(window.*figure));
-  return values.empty() ? std::nullopt : std::optional(median_of(values));
+  return values.size() < 3 ? std::nullopt : std::optional(median_of(values));
 }
 
 std::optional<Estimate> whole_run(const StressRun& run, double percent) {

@@ -13,7 +13,7 @@ namespace lab {
 /// greatest.
 Estimate median_of(std::vector<double> values);
 
-/// The median over the windows of one of their figures.
+/// The median over the windows of one of their figures, unless there are fewer than three.
 std::optional<Estimate> typical(const StressRun& run, std::int64_t Window::* figure);
 
 /// A percentile of all the tasks, unless it is withheld.

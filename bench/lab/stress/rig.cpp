@@ -187,7 +187,12 @@ SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
   const bool sent_all = std::ranges::all_of(measurement.schedules_, [&](const Schedule& each) {
     return each.planned() >= tally.end() - length / 10;
   });
-  outcome.kept_up = sent_all && run.completed - completed_before == all.offered;
+  const tl::Duration inherent(outcome.latency_ns.percentile(1) +
+                              options.work_ns * (options.load == "bursts" ? options.burst : 1));
+  outcome.fell_behind =
+      !options.closed_loop() && tally.last_completion() > tally.end() + length / 20 + inherent;
+  outcome.kept_up =
+      sent_all && !outcome.fell_behind && run.completed - completed_before == all.offered;
   outcome.generator_was_late = all.lag_ns.percentile(90) > outcome.latency_ns.percentile(90) / 2;
   return outcome;
 }

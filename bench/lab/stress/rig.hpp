@@ -47,6 +47,8 @@ struct SliceOutcome {
   tl::Histogram latency_ns;
   /// Nine tenths of the rate were offered, and all were accepted and run in time.
   bool kept_up = false;
+  /// Its backlog took over a twentieth of its length to drain. A longer slice would have more.
+  bool fell_behind = false;
   /// Most of the latency was the generator's own lag.
   bool generator_was_late = false;
 };

@@ -92,7 +92,8 @@ struct LaneStats {
   /// Before a thread took the job, or it was cancelled; for the timer lane, how late it woke.
   Histogram waiting;
   Histogram service;
-  /// How long the oldest job without a thread has waited. A wait shows from the threshold on.
+  /// How long the oldest job without a thread had waited when the loop last looked, as it does once
+  /// in each threshold unless it is stalled. A wait shows from the threshold on.
   Duration oldest{};
 };
 
@@ -117,6 +118,8 @@ struct Snapshot {
   FrameCounts frames;
   /// The latest 64.
   std::vector<Report> reports;
+  /// How many reports the rate limit has held back.
+  std::uint64_t reports_held_back = 0;
   /// The 8 with the longest delays, longest first.
   std::vector<Report> worst_reports;
   /// Up to 4,096, those that took most time first. The last few milliseconds may be missing.

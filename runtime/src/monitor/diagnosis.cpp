@@ -109,9 +109,9 @@ void Probe::look_at_lanes(Nanos now) {
   for (std::size_t lane = 0; lane < pool_lane_count; ++lane) {
     const Nanos since =
         oldest[lane] != nullptr ? stats_.clock.to_nanos(oldest[lane]->submitted) : no_time;
-    stats_.lanes[lane].waiting_since.set(since != no_time && now - since >= threshold_ ? since
-                                                                                       : no_time);
+    stats_.lanes[lane].oldest.set(since != no_time && now - since >= threshold_ ? now - since : 0);
     if (since == no_time) continue;
+    oldest_submitted_[lane] = oldest[lane]->submitted;
     if (now - since < threshold_) {
       due = std::min(due, since + threshold_);
       continue;

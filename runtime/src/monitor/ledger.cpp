@@ -67,11 +67,15 @@ void SiteTimes::add(const Account& account, Nanos time, std::uint64_t calls) noe
   }
 }
 
-std::vector<SiteStats> SiteTimes::copy() const {
+std::vector<SiteStats> SiteTimes::copy(const Account& running, Nanos time) const {
   std::vector<Total> totals;
   {
     const std::scoped_lock lock(mutex_);
     for (const auto& [key, total] : totals_) totals.push_back(total);
+  }
+  if (const Account account{running.site, running.label, running.source}; time > 0) {
+    const auto found = std::ranges::find(totals, account, &Total::account);
+    (found != totals.end() ? *found : totals.emplace_back(Total{account})).time += time;
   }
   std::ranges::sort(totals, std::greater<>(), &Total::time);
   std::vector<SiteStats> sites;
@@ -114,14 +118,15 @@ ThreadUsage::OffCpu Ledger::sample(Nanos now, Nanos outside) noexcept {
 
 void Ledger::end_epoch(Nanos now) noexcept { flush(now, sample(now, 0)); }
 
-void Ledger::add_long(const Account& account, Nanos start, Nanos end) noexcept {
+void Ledger::add_long(const Account& account, Nanos start, Nanos end,
+                      std::uint64_t count) noexcept {
   const Nanos time = end - start;
   ThreadUsage::OffCpu off_cpu = sample(end, is_user_code(account.activity) ? 0 : time);
   if (!is_user_code(account.activity)) off_cpu = {};
   off_cpu.preempted = std::min(off_cpu.preempted, time);
   off_cpu.blocked = std::min(off_cpu.blocked, time - off_cpu.preempted);
   flush(start, {});
-  Entry entry{account, time, 1, start, end, off_cpu, true};
+  Entry entry{account, time, count, start, end, off_cpu, true};
   // A long microtask answers for itself, unless it was only the link at which a chain was
   // preempted.
   if (is_user_code(account.activity) && off_cpu.preempted < time / 2)
@@ -189,6 +194,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
   struct OneSite {
     Suspect all;
     Suspect long_spans;
+    std::map<const std::string*, Suspect> labels;
   };
   std::map<std::pair<std::uintptr_t, Source>, OneSite> sites;
 
@@ -208,14 +214,17 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
       OneSite& site = sites[{key_of(account.site), account.source}];
       site.all.add(sum, sum.time);
       if (sum.is_long) site.long_spans.add(sum, sum.time);
+      if (sum.is_long && account.label != nullptr) site.labels[account.label].add(sum, sum.time);
     }
   }
 
   Suspect single;
   for (const auto& [key, site] : sites) {
     // A few long callbacks are not made a flood by many short ones from the same line.
-    const Suspect& main_part =
-        site.long_spans.time > site.all.time / 2 ? site.long_spans : site.all;
+    Suspect main_part = site.long_spans.time > site.all.time / 2 ? site.long_spans : site.all;
+    for (const auto& [label, labelled] : site.labels) {
+      if (labelled.time > (to - from) / 2) main_part = labelled;
+    }
     Suspect suspect = main_part.time >= (to - from) / 2 ? main_part : site.all;
     suspect.cause = main_part.cause_by_shape();
     suspect.count = std::max<std::uint64_t>(main_part.count, 1);

@@ -49,7 +49,8 @@ struct Account {
 class SiteTimes {
  public:
   void add(const Account& account, Nanos time, std::uint64_t calls) noexcept;
-  std::vector<SiteStats> copy() const;
+  /// Adds `time` that `running` has taken so far.
+  std::vector<SiteStats> copy(const Account& running, Nanos time) const;
 
  private:
   struct Total {
@@ -81,7 +82,7 @@ class Ledger {
 
   void end_epoch(Nanos now) noexcept;
   /// Ends the epoch, and gives a longer span one of its own.
-  void add_long(const Account& account, Nanos start, Nanos end) noexcept;
+  void add_long(const Account& account, Nanos start, Nanos end, std::uint64_t count) noexcept;
 
   /// Explains the time from `from` to `to`. `victim` is the source that waited, where sources
   /// have strict priorities, and otherwise `Source::script`.

@@ -66,6 +66,7 @@ inline Nanos Probe::read_clock() noexcept {
 inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
   span_.assign(account);
   span_start_ = now;
+  stats_.span_start.set(now);
   stats_.activity.set(account.activity);
   stats_.site.set(account.site);
   stats_.source.set(account.source);
@@ -93,7 +94,8 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
     if (is_microtask)
       stats_.recorder.record(
           {TraceEvent::Type::microtask, span_.source, span_.site, span_.label, span_start_, now});
-    ledger_.add_long(span_, span_start_, now);
+    stats_.span_start.set(now);  // Or a snapshot could count the span twice.
+    ledger_.add_long(span_, span_start_, now, ends_call ? 1 : 0);
     epoch_ended_ = true;
     return now;
   }
@@ -227,13 +229,21 @@ void Probe::on_operation_begun(PoolTiming& timing) noexcept {
     stats_.lanes_due.set(stats_.clock.to_nanos(timing.submitted) + threshold_);
 }
 
+// What was seen at the last look may have ended, and the loop may not look again.
+void Probe::forget_oldest_if(const PoolTiming& timing) noexcept {
+  const auto lane = static_cast<std::size_t>(timing.lane);
+  if (timing.submitted <= oldest_submitted_[lane]) stats_.lanes[lane].oldest.set(0);
+}
+
 void Probe::on_operation_given_up(const PoolTiming& timing) noexcept {
+  forget_oldest_if(timing);
   if (timing.started.load(std::memory_order_relaxed) != no_stamp) return;
   stats_.lanes[static_cast<std::size_t>(timing.lane)].waiting.record(
       stats_.now() - stats_.clock.to_nanos(timing.submitted));
 }
 
 void Probe::on_operation_done(const PoolTiming& timing) noexcept {
+  forget_oldest_if(timing);
   const Stamp started = timing.started.load(std::memory_order_relaxed);
   if (timing.submitted == no_stamp || started == no_stamp || timing.finished == no_stamp) return;
   const Nanos submitted = stats_.clock.to_nanos(timing.submitted);

@@ -72,6 +72,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void begin_span(const Account& account, Nanos now) noexcept;
   void show_queue(Source source) noexcept;
   void show_all() noexcept;
+  void forget_oldest_if(const PoolTiming& timing) noexcept;
 
   // In diagnosis.cpp: the rare paths, which make reports.
   Nanos diagnose(Nanos now) noexcept;
@@ -123,6 +124,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   List<PoolTiming> out_;
   /// When each lane's waiting job was last reported.
   std::array<Nanos, pool_lane_count> lane_reported_at_{no_time, no_time, no_time};
+  std::array<Stamp, pool_lane_count> oldest_submitted_{};
   std::vector<PoolRun> pool_runs_;
   std::uint64_t pool_run_count_ = 0;
   std::optional<Watchdog> watchdog_;

@@ -125,6 +125,8 @@ std::string to_prometheus(const Snapshot& snapshot) {
   out.count(Exposition::label("outcome", "dropped"), snapshot.frames.dropped);
   out.family("reports_total", "counter", "Reports of stalls and of late callbacks.");
   out.count("", snapshot.reports.empty() ? 0 : snapshot.reports.back().number);
+  out.family("reports_held_back_total", "counter", "Those that the rate limit held back.");
+  out.count("", snapshot.reports_held_back);
   return std::move(out.text);
 }
 

@@ -30,8 +30,8 @@ struct PublishedStats {
   struct PerLane {
     PublishedHistogram waiting;
     PublishedHistogram service;
-    /// When the oldest job without a thread was submitted, at the last look.
-    Published<Nanos> waiting_since{no_time};
+    /// How long the oldest job without a thread had waited, at the last look.
+    Published<Nanos> oldest;
   };
 
   PublishedStats(std::shared_ptr<Mailbox> loop_mailbox, MonitorOptions settings)
@@ -91,16 +91,22 @@ struct PublishedStats {
                                depth(from), oldest(from)};
     }
     for (std::size_t index = 0; index < pool_lane_count; ++index) {
-      const Nanos since = lanes[index].waiting_since.get();
-      const Nanos oldest =
-          since == no_time || ended.get() != no_time ? 0 : std::max<Nanos>(end - since, 0);
+      const Nanos oldest = ended.get() != no_time ? 0 : lanes[index].oldest.get();
       result.lanes[index] = {lanes[index].waiting.copy(), lanes[index].service.copy(),
                              Duration(oldest)};
     }
     result.checkpoint_time = checkpoint_time.copy();
     result.checkpoint_jobs = checkpoint_jobs.copy();
     result.frames = {frames_rendered.get(), frames_late.get(), frames_dropped.get()};
-    result.sites = sites.copy();
+    // A shorter span may end up in an epoch that is still open.
+    constexpr Nanos shortest_unfinished = 10'000'000;
+    const Account running = current();
+    const Nanos so_far = end - span_start.get();
+    result.sites =
+        sites.copy(running, running.activity < Activity::asleep && ended.get() == no_time &&
+                                    so_far >= shortest_unfinished
+                                ? so_far
+                                : 0);
     reporter.show_in(result);
     return result;
   }
@@ -156,6 +162,8 @@ struct PublishedStats {
   /// Changes with each task, and each wait. A task includes its checkpoint.
   Published<std::uint64_t> task_serial;
   Published<Nanos> task_start;
+  /// Of the callback, the microtask or the label that is running.
+  Published<Nanos> span_start;
   Published<std::uint64_t> microtasks_in_checkpoint;
   /// The latest idle callback may run until then, so no stall begins earlier.
   Published<Nanos> granted_until{no_time};

@@ -75,8 +75,12 @@ std::string to_string(const Report& report) {
   const std::string delay = time_text(report.delay);
   std::string text;
   if (report.victim) {
+    // A descriptor does not tell when it became ready.
+    const bool is_bound =
+        report.victim->source == Source::io && report.cause != Cause::full_pool_lane;
     text = victim_text(*report.victim) +
-           (report.ongoing ? " has been waiting for " + delay : " ran " + delay + " late");
+           (report.ongoing ? " has been waiting for " + delay
+                           : (is_bound ? " ran up to " : " ran ") + delay + " late");
   } else {
     text =
         (report.ongoing ? "the loop has been stalled for " : "the loop was stalled for ") + delay;
@@ -103,6 +107,7 @@ bool Reporter::admit(Nanos now, Duration delay) {
     const auto recent = std::min<std::ptrdiff_t>(burst, std::ssize(latest_));
     if (std::none_of(latest_.end() - recent, latest_.end(), is_as_bad)) return true;
     ++suppressed_;
+    ++held_back_in_all_;
     return false;
   }
   recovered_at_ =
@@ -165,6 +170,7 @@ void Reporter::show_in(Snapshot& snapshot) const {
   const std::scoped_lock lock(mutex_);
   snapshot.reports.assign(latest_.begin(), latest_.end());
   snapshot.worst_reports = worst_;
+  snapshot.reports_held_back = held_back_in_all_;
 }
 
 }  // namespace detail

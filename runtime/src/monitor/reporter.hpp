@@ -37,6 +37,7 @@ class Reporter {
   /// When the allowance will be whole again.
   Nanos recovered_at_ = 0;
   std::uint64_t suppressed_ = 0;
+  std::uint64_t held_back_in_all_ = 0;
   std::uint64_t made_ = 0;
   std::deque<Report> latest_;
   std::vector<Report> worst_;

@@ -58,6 +58,7 @@ Snapshot Snapshot::since(const Snapshot& earlier) const {
   rest.checkpoint_jobs = checkpoint_jobs.since(earlier.checkpoint_jobs);
   for (const auto count : {&FrameCounts::rendered, &FrameCounts::late, &FrameCounts::dropped})
     rest.frames.*count -= std::min(frames.*count, earlier.frames.*count);
+  rest.reports_held_back -= std::min(reports_held_back, earlier.reports_held_back);
   rest.sites = sites_since(sites, earlier.sites);
 
   const std::uint64_t last = earlier.reports.empty() ? 0 : earlier.reports.back().number;

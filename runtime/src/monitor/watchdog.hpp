@@ -141,6 +141,14 @@ class Watchdog {
     const Account running = stats_.current();
     Report report{
         .culprit = running.place(), .delay = length, .blamed = length, .count = 1, .ongoing = true};
+    if (running.label != nullptr && !stats_.clock.simulated()) {
+      const Duration labelled(stats_.now() - stats_.span_start.get());
+      if (labelled > length / 2) {
+        report.blamed = std::min(labelled, length);
+      } else {
+        report.culprit = Place{running.site, running.source};
+      }
+    }
     const Nanos cpu = seen_.cpu - before.cpu;
     const bool in_chain =
         running.activity == Activity::microtask_chain || running.activity == Activity::tick_chain;

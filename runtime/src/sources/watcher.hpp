@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/resource.hpp"
+#include "tickloop/detail/promise/task.hpp"
 
 namespace tickloop::detail {
 
@@ -35,6 +36,8 @@ class Watcher : public LoopResource {
   }
 
   int descriptor_ = -1;
+  /// When it began to watch.
+  Stamp since_ = no_stamp;
   /// Those that the queued task will deliver.
   std::uint32_t events_ = 0;
   bool queued_ = false;

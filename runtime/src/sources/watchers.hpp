@@ -19,6 +19,7 @@ class Watchers {
   void add(Watcher& watcher, std::uint32_t events) {
     epoll.open();
     watcher.serial_ = ++last_serial_;
+    watcher.since_ = core_.clock.stamp();
     const auto index = static_cast<std::size_t>(watcher.descriptor_);
     int error = control(EPOLL_CTL_ADD, watcher, events);
     const Watcher* other = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
@@ -117,6 +118,7 @@ class Watchers {
       still->queued_ = false;
       still->on_events(std::exchange(still->events_, 0));
     };
+    if (ready_since != no_stamp) ready_since = std::max(ready_since, watcher->since_);
     watcher->events_ |= events;
     if (!watcher->queued_)
       core_.queues.add(Source::io, TaskInit(task), watcher->site(), Admission::ignore_close,
