@@ -13,7 +13,14 @@
 
 #include "base/cpu_quota.hpp"
 #include "base/process.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/tbb.hpp"
+
+// LeakSanitizer's, in a program that has it.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
+extern "C" [[gnu::weak]] void __lsan_disable();
+extern "C" [[gnu::weak]] void __lsan_enable();
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
 
 namespace tickloop::detail {
 namespace {
@@ -28,6 +35,13 @@ class ObservedArena final : public TbbArena<PrivateArena>, tbb::task_scheduler_o
   ObservedArena(std::size_t own_threads, std::size_t workers)
       : TbbArena(static_cast<int>(own_threads + workers), static_cast<unsigned>(own_threads)),
         task_scheduler_observer(arena_) {
+    // oneTBB frees its record of an observer with the arena, which a worker can keep until the
+    // process ends. The arena is in oneTBB's own memory, where LeakSanitizer would not find the
+    // pointer.
+    if (__lsan_disable != nullptr) __lsan_disable();
+    const OnExit enable([] {
+      if (__lsan_enable != nullptr) __lsan_enable();
+    });
     observe(workers != 0);
   }
   ~ObservedArena() override { observe(false); }

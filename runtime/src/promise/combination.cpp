@@ -8,6 +8,7 @@ Combination::Combination(Decider decider, std::span<PromiseState* const> sources
     : inputs_(sources.size()), waiting_(sources.size() + 1), decider_(decider) {
   for (std::size_t index = 0; index < sources.size(); ++index) {
     inputs_[index].source = Handle<PromiseState>(sources[index]);
+    sources[index]->note_passed_on();
     inputs_[index].combination = this;
     inputs_[index].site = site;
   }

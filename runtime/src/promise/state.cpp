@@ -65,8 +65,6 @@ bool PromiseState::has_consumer_within(int hops) const noexcept {
   return seen_further_on || handles_ > blind_handles;
 }
 
-bool PromiseState::has_consumer() const noexcept { return has_consumer_within(32); }
-
 void PromiseState::abandon() noexcept {
   if (!is_on_its_thread() && process_is_exiting()) return;
   if (current_context != nullptr && current_context->destroying_work) {

@@ -129,6 +129,7 @@ void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Si
   } else {
     set_site(site);
     receives_.add(promise, stop, site);
+    if (waiting_.empty() && !closed_) return update_reference();
   }
   serve();
 }

@@ -46,6 +46,7 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
     timer_ =
         current_sources->timers.start_after(TaskInit([this] { give_up(ETIMEDOUT); }), limit_, site);
     listen(stop, site);
+    work_->note_passed_on();
     work_->attach(*this);
     if (stop.stop_requested()) give_up(ECANCELED);
   }

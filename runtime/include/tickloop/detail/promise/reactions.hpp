@@ -46,7 +46,9 @@ template <class T, class U>
 class Adoption final : public Microtask, public OnLoopHeap {
  public:
   Adoption(StateOf<T>& source, StateOf<U>& target, Site origin)
-      : Microtask(origin), source_(&source), target_(&target) {}
+      : Microtask(origin), source_(&source), target_(&target) {
+    source.note_passed_on();
+  }
 
   void run() override {
     if (!std::exchange(attached_, true)) {
@@ -105,6 +107,7 @@ class Reaction final : public StateOf<U>, public Microtask {
   Reaction(Handle<StateOf<T>> source, Site origin, Step&& step)
       : Microtask(origin), source_(std::move(source)), step_(std::move(step)) {
     this->add_producer();
+    if constexpr (requires { requires Step::keeps_value; }) source_->note_passed_on();
   }
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   ~Reaction() noexcept override {}

@@ -104,7 +104,11 @@ class PromiseState : public Link, public OnLoopHeap {
   void move_waiters_to(List<Microtask>& waiters) noexcept;
 
   /// Whether anybody could still get the value of this pending promise.
-  [[nodiscard]] bool has_consumer() const noexcept;
+  [[nodiscard]] bool has_consumer() const noexcept {
+    return passed_on_ ? has_consumer_within(32) : handles_ != 0;
+  }
+  /// A reaction that only passes the value on, and so is no consumer by itself, is being attached.
+  void note_passed_on() noexcept { passed_on_ = true; }
 
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
@@ -164,6 +168,7 @@ class PromiseState : public Link, public OnLoopHeap {
   bool handled_ = false;
   bool claimed_ = false;
   bool watches_handles_ = false;
+  bool passed_on_ = false;
   Report report_ = Report::none;
 };
 
