@@ -15,7 +15,7 @@ target_link_libraries(peers INTERFACE ${UV_LIBRARY})
 target_compile_definitions(peers INTERFACE ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 
 file(GLOB sources CONFIGURE_DEPENDS micro/*.cpp)
-tickloop_program(tickloop-bench ${sources})
+tickloop_program(tickloop-bench ${sources} lab/stress/cpus.cpp)
 target_link_libraries(tickloop-bench PRIVATE peers benchmark::benchmark_main)
 set_target_properties(tickloop-bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

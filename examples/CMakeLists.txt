@@ -4,6 +4,11 @@ tickloop_program(example-puzzles puzzles/main.cpp)
 tickloop_program(example-kv kv/main.cpp kv/kv.cpp)
 tickloop_program(example-http http/main.cpp)
 
+find_package(CLI11 CONFIG REQUIRED)
+tickloop_program(example-resp resp/main.cpp resp/protocol.cpp resp/server.cpp resp/store.cpp)
+target_link_libraries(example-resp PRIVATE CLI11::CLI11)
+set_source_files_properties(resp/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
 find_package(TBB 2021.8 CONFIG REQUIRED)
 tickloop_program(example-frame-loop frame_loop/main.cpp)
 target_link_libraries(example-frame-loop PRIVATE TBB::tbb)

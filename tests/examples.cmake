@@ -16,6 +16,10 @@ example_test(KvPassesAThousandSeeds "^1000 seeds passed" example-kv --search 100
 example_test(KvRunsOnRealTcp "counter = 10" example-kv --tcp)
 example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*Stopped: nothing was left"
   bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
+add_test(NAME Examples.RespServesRedisClients
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)
+set_tests_properties(Examples.RespServesRedisClients PROPERTIES
+  SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 # Their own parallel_for would give ThreadSanitizer's false reports on oneTBB.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   example_test(FrameLoop "[1-9][0-9]* assets.* 0 failed.*nothing was left" example-frame-loop)

@@ -37,6 +37,23 @@ void measure(State& state, std::int64_t size, const F& batch) {
   if (!complete) state.SkipWithError("the work was not all done");
 }
 
+/// For a `batch` that does at least `size` operations, and also waits. The figure is the CPU of the
+/// whole process for each.
+template <class F>
+void measure_cpu(State& state, std::int64_t size, const F& batch) {
+  bool complete = batch() >= size;
+  std::int64_t done = 0;
+  const std::int64_t before = process_cpu_ns();
+  while (state.KeepRunningBatch(size)) {
+    const std::int64_t count = batch();
+    complete = complete && count >= size;
+    done += count;
+  }
+  state.counters["cpu_ns"] =
+      static_cast<double>(process_cpu_ns() - before) / static_cast<double>(done);
+  if (!complete) state.SkipWithError("the work was not all done");
+}
+
 /// tickloop with default options and an `Io` attached.
 struct Tickloop {
   explicit Tickloop(tl::LoopOptions options = {}) : loop(options) {}

@@ -63,6 +63,20 @@ const RATES = [
   ['simulated_1000_hosts', 'tickloop', []],
 ];
 
+// The same for the CPU of a server. Against the floor, 0.8 is 1.25 times its CPU.
+const SERVERS = [
+  ['server_small', 'tickloop', PEERS, 1],
+  ['server_pipelined', 'tickloop', PEERS],
+  ['server_pipelined', 'tickloop', ['floor'], 0.8],
+  ['server_256k', 'tickloop', ['libuv'], 1],
+  ['datagrams', 'tickloop', PEERS],
+  ['datagrams', 'tickloop_batch', PEERS],
+  ['datagrams', 'tickloop_batch', ['floor'], 0.91],
+];
+
+// A workload of redis.js, and the most CPU that example-resp may take, as a multiple of redis-server's.
+const REDIS = ['get', 'set', 'get_pipelined', 'set_pipelined'].map((name) => [`resp_${name}`, 1]);
+
 // A workload, a figure, tickloop's subject, the peer, and the most that ours may be of theirs.
 const DELAYS = [
   ['wake', 'p50_ns', 'tickloop', 'floor', 1.2],
@@ -85,7 +99,7 @@ function runRound(workload) {
   const round = {};
   for (const result of benchmarks) {
     if (result.error_occurred) throw new Error(`${result.name}: ${result.error_message}`);
-    round[result.name.split('/')[1]] = { ...result, ns: 1e9 / result.items_per_second };
+    round[result.name.split('/')[1]] = { ...result, ns: result.cpu_ns ?? 1e9 / result.items_per_second };
   }
   if (RATES.some(([name, , peers]) => name === workload && peers === NODE)) {
     round.node = { ns: Number(run(process.execPath, [path.join(__dirname, 'node_side.js'), workload])) };
@@ -132,6 +146,17 @@ function printRates(rates) {
   }
 }
 
+function printRedis(rows) {
+  heading(['Workload', 'example-resp', 'redis-server', 'Times the CPU', 'At most']);
+  for (const [workload, most] of rows) {
+    const rounds = Array.from({ length: Number(roundCount) }, () => JSON.parse(run(process.execPath,
+      [path.join(__dirname, 'redis.js'), path.join(path.dirname(program), 'example-resp'), workload])));
+    const ratio = median(rounds.map((round) => round.example / round.redis));
+    row([`\`${workload}\``, ...['example', 'redis'].map((name) => figure(median(rounds.map((round) => round[name])))),
+      figure(ratio), verdict(most, ratio <= most)]);
+  }
+}
+
 function printDelays(delays) {
   heading(['Workload', 'Subject', 'Least, µs', 'p50, µs', 'p99, µs', 'CPU, %', 'Against the target']);
   for (const workload of new Set(delays.map(([name]) => name))) {
@@ -148,7 +173,8 @@ function printDelays(delays) {
   }
 }
 
-const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [RATES, printRates], [DELAYS, printDelays]];
+const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [SERVERS, printRates],
+  [REDIS, printRedis], [RATES, printRates], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
 if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {
   console.error('usage: scripts/bench [ROUNDS [WORKLOAD_PATTERN]]');

@@ -31,7 +31,6 @@ Response respond(std::string_view status, std::string_view body, bool keep_alive
 }
 
 Response answer(std::string head) {
-  if (head.size() > longest_head) return respond("431 Request Header Fields Too Large", "", false);
   const std::string line = head.substr(0, head.find("\r\n"));
   if (!line.ends_with(" HTTP/1.1") && !line.ends_with(" HTTP/1.0"))
     return respond("400 Bad Request", "", false);
@@ -46,36 +45,32 @@ Response answer(std::string head) {
   return respond("200 OK", "Hello from tickloop\n", !last);
 }
 
-tl::Promise<void> converse(tl::Loop& loop, tl::Stream stream, std::stop_token stop) {
-  const auto hang_up_if_silent = [&] { return loop.after(30s, [stream] { stream.reset(); }); };
-  tl::TimerId patience = hang_up_if_silent();
-  const std::stop_callback on_stop(stop, [&] { stream.close(); });
+tl::Promise<void> converse(tl::Stream stream, std::stop_token stop) {
+  // The limit is on the whole head, so that a client cannot hold on by sending a byte now and then.
+  const auto read_head = [&](const std::stop_token& token) {
+    return stream.read_until("\r\n\r\n", longest_head, token);
+  };
+  stream.set_idle_timeout(30s);
   try {
-    for (std::string input;;) {
-      const std::size_t end = input.find("\r\n\r\n");
-      if (end == std::string::npos && input.size() <= longest_head) {
-        const std::string more = co_await stream.read(longest_head);
-        if (more.empty()) break;
-        input += more;
-        continue;
-      }
-      Response response = answer(input.substr(0, end));
-      co_await stream.write(std::move(response.text));
-      if (!response.keep_alive) break;
-      input.erase(0, end + 4);
-      loop.clear(std::exchange(patience, hang_up_if_silent()));
+    for (bool keep_alive = true; keep_alive;) {
+      std::string head = co_await tl::with_timeout(read_head, 30s, stop);
+      if (head.empty()) break;
+      Response response = answer(std::move(head));
+      keep_alive = response.keep_alive;
+      if (!stream.send(std::move(response.text))) co_await stream.drain(stop);
     }
-  } catch (const std::system_error&) {
-    stream.reset();  // The client has gone, or the server is stopping.
+  } catch (const std::system_error& error) {
+    // Otherwise the client has gone or is silent, or the server is stopping.
+    if (error.code() == std::errc::message_size)
+      stream.send(respond("431 Request Header Fields Too Large", "", false).text);
   }
-  loop.clear(patience);
 }
 
-tl::Promise<void> serve(tl::Loop& loop, tl::Listener listener, tl::Scope& scope) {
+tl::Promise<void> serve(tl::Listener listener, tl::Scope& scope) {
   while (!scope.token().stop_requested()) {
     try {
       const tl::Stream stream = co_await listener.accept(scope.token());
-      scope.spawn([&](const std::stop_token& stop) { return converse(loop, stream, stop); });
+      scope.spawn([&](const std::stop_token& stop) { return converse(stream, stop); });
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::operation_canceled) std::printf("%s\n", error.what());
     }
@@ -106,7 +101,7 @@ void run(std::uint16_t port) {
   tl::Listener listener = network.listen("127.0.0.1", port);
   std::printf("Listening on http://%s/\n", to_string(listener.address()).c_str());
   static_cast<void>(std::fflush(stdout));
-  serve(loop, std::move(listener), scope);
+  serve(std::move(listener), scope);
   loop.run();
 
   signals.stop();

@@ -1,52 +1,11 @@
 // One suite for every network, which keeps the simulated one like the real one.
-#include "support/fixtures.hpp"
+#include "io/each_network.hpp"
 
 namespace {
 
-class EachNetwork : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override {
-    try {
-      listener = network.listen(host, 0);
-    } catch (const std::system_error& error) {
-      if (GetParam() != "Ipv6") throw;
-      GTEST_SKIP() << error.what();
-    }
-    std::tie(near, far) = loop.run_until(tl::all(connect(), listener.accept()));
-    listener.unref();
-  }
+FOR_EACH_NETWORK(Networks);
 
-  tl::Promise<tl::Stream> connect(const std::stop_token& stop = {}) {
-    return network.connect(host, listener.address().port, stop);
-  }
-
-  /// Writes until that fails.
-  std::error_code write_on(const tl::Stream& stream) {
-    std::error_code error;
-    for (int tries = 0; tries < 1000 && !error; ++tries)
-      error = failure_of(loop, stream.write("x").then([] { return tl::sleep_for(2ms); })).code();
-    return error;
-  }
-
-  const bool is_simulated = GetParam().starts_with("Simulated");
-  tl::Loop loop{{.profile = GetParam().ends_with("Node") ? tl::Profile::node : tl::Profile::browser,
-                 .clock = GetParam() == "Simulated" ? tl::Clock::simulated : tl::Clock::steady}};
-  tl::Io io{loop};
-  tl::TcpNetwork tcp{io};
-  tl::SimulatedNetwork fake{io, {.link = {.latency = tl::Latency::uniform(0us, 100us)}}};
-  const std::string host = is_simulated ? "host" : GetParam() == "Ipv6" ? "::1" : "127.0.0.1";
-  tl::Network& network = is_simulated ? fake.add_host("host") : tcp;
-  tl::Listener listener;
-  tl::Stream near;
-  tl::Stream far;
-};
-
-INSTANTIATE_TEST_SUITE_P(, EachNetwork,
-                         testing::Values("Simulated", "SimulatedInRealTime", "Ipv4",
-                                         "Ipv4UnderNode", "Ipv6"),
-                         [](const auto& each) { return each.param; });
-
-TEST_P(EachNetwork, BytesArriveInOrderAndEachSideEndsByItself) {
+TEST_P(Networks, BytesArriveInOrderAndEachSideEndsByItself) {
   std::string text(1'000'000, '\0');
   std::ranges::generate(text, [&] { return static_cast<char>(loop.random().next()); });
   near.write(text.substr(0, 10));
@@ -63,7 +22,7 @@ TEST_P(EachNetwork, BytesArriveInOrderAndEachSideEndsByItself) {
   EXPECT_EQ(to_string(near.peer()), to_string(listener.address()));
 }
 
-TEST_P(EachNetwork, ResultsComeAsIoAndAClosingInTheClosePhase) {
+TEST_P(Networks, ResultsComeAsIoAndAClosingInTheClosePhase) {
   const auto source = [&] { return loop.current_source(); };
   EXPECT_EQ(loop.run_until(near.write("ab").then(source)), tl::Source::io);
   EXPECT_EQ(loop.run_until(far.read(1).then(source)), tl::Source::io);
@@ -72,7 +31,7 @@ TEST_P(EachNetwork, ResultsComeAsIoAndAClosingInTheClosePhase) {
   EXPECT_EQ(loop.run_until(near.read().then(source, source)), tl::Source::pending);
 }
 
-TEST_P(EachNetwork, AWriteWaitsForASlowReaderAndACloseForTheWrite) {
+TEST_P(Networks, AWriteWaitsForASlowReaderAndACloseForTheWrite) {
   const std::size_t size = is_simulated ? 200'000 : 40'000'000;
   const auto written = near.write(std::string(size, 'x'));
   const auto closed = near.close();
@@ -82,7 +41,7 @@ TEST_P(EachNetwork, AWriteWaitsForASlowReaderAndACloseForTheWrite) {
   loop.run_until(tl::all(written, closed));
 }
 
-TEST_P(EachNetwork, AResetStaysAReset) {
+TEST_P(Networks, AResetStaysAReset) {
   const auto waiting = near.read();
   near.reset();
   EXPECT_EQ(failure_of(loop, waiting).code(), std::errc::operation_canceled);
@@ -91,13 +50,13 @@ TEST_P(EachNetwork, AResetStaysAReset) {
   EXPECT_EQ(failure_of(loop, far.write("x")).code(), std::errc::connection_reset);
 }
 
-TEST_P(EachNetwork, WritingToAPeerThatHasClosedIsAnErrorAndNoSignal) {
+TEST_P(Networks, WritingToAPeerThatHasClosedIsAnErrorAndNoSignal) {
   loop.run_until(far.close());
   EXPECT_EQ(loop.run_until(near.read()), "");
   EXPECT_EQ(write_on(near), std::errc::broken_pipe);
 }
 
-TEST_P(EachNetwork, WhatWasWrittenArrivesThoughThePeerSentWhatWasNeverRead) {
+TEST_P(Networks, WhatWasWrittenArrivesThoughThePeerSentWhatWasNeverRead) {
   const std::size_t size = is_simulated ? 200'000 : 2'000'000;
   loop.run_until(near.write("unread"));
   far.write(std::string(size, 'x'));
@@ -110,7 +69,7 @@ TEST_P(EachNetwork, WhatWasWrittenArrivesThoughThePeerSentWhatWasNeverRead) {
   EXPECT_EQ(got, size);
 }
 
-TEST_P(EachNetwork, AWriteThatHasBegunIsSentWholeAndOneThatHasNotIsNotSent) {
+TEST_P(Networks, AWriteThatHasBegunIsSentWholeAndOneThatHasNotIsNotSent) {
   const std::stop_source source;
   const std::size_t size = is_simulated ? 200'000 : 40'000'000;
   near.write(std::string(size, 'x'), source.get_token()).catch_error([] {});
@@ -123,7 +82,7 @@ TEST_P(EachNetwork, AWriteThatHasBegunIsSentWholeAndOneThatHasNotIsNotSent) {
   EXPECT_TRUE(loop.run_until(read_all(far)) == std::string(size, 'x') + "!");
 }
 
-TEST_P(EachNetwork, AReadThatNobodyCanSeeTakesNothing) {
+TEST_P(Networks, AReadThatNobodyCanSeeTakesNothing) {
   const auto nothing = [] { return std::string(); };
   const auto forwards = [&]() -> tl::Promise<std::string> { co_return far.read(); };
   const std::array<std::function<tl::Promise<std::string>()>, 6> ways{
@@ -142,7 +101,7 @@ TEST_P(EachNetwork, AReadThatNobodyCanSeeTakesNothing) {
   EXPECT_THAT(loop.keeping_alive(), IsEmpty());
 }
 
-TEST_P(EachNetwork, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {
+TEST_P(Networks, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {
   loop.run_until(near.write("ab").then([] { return tl::sleep_for(2ms); }));
   EXPECT_EQ(loop.run_until(tl::race(far.read(1), far.read(1))), "a");
   EXPECT_EQ(loop.run_until(far.read()), "b");
@@ -154,7 +113,7 @@ TEST_P(EachNetwork, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {
   EXPECT_EQ(loop.run_until(loop.run_until(listener.accept()).read()), "x");
 }
 
-TEST_P(EachNetwork, AStopFromAnotherThreadCountsBeforeTheLoopHasHeardOfIt) {
+TEST_P(Networks, AStopFromAnotherThreadCountsBeforeTheLoopHasHeardOfIt) {
   listener.ref();
   const tl::Stream waiting = loop.run_until(connect());
   loop.run_until(tl::all(near.write("x"), waiting.write("y"), tl::sleep_for(2ms)));
@@ -170,7 +129,7 @@ TEST_P(EachNetwork, AStopFromAnotherThreadCountsBeforeTheLoopHasHeardOfIt) {
   EXPECT_EQ(loop.run_until(loop.run_until(listener.accept()).read()), "y");
 }
 
-TEST_P(EachNetwork, AConnectWithAStoppedTokenReachesNobody) {
+TEST_P(Networks, AConnectWithAStoppedTokenReachesNobody) {
   const std::stop_source source;
   source.request_stop();
   EXPECT_EQ(failure_of(loop, connect(source.get_token())).code(), std::errc::operation_canceled);
@@ -178,7 +137,7 @@ TEST_P(EachNetwork, AConnectWithAStoppedTokenReachesNobody) {
             std::errc::timed_out);
 }
 
-TEST_P(EachNetwork, ListeningAndConnectingFailWithTcpsErrors) {
+TEST_P(Networks, ListeningAndConnectingFailWithTcpsErrors) {
   const std::string address = to_string(listener.address());
   EXPECT_THAT(error_of([&] { network.listen(host, listener.address().port); }),
               AllOf(HasSubstr(address), HasSubstr("in use")));
@@ -192,7 +151,7 @@ TEST_P(EachNetwork, ListeningAndConnectingFailWithTcpsErrors) {
   EXPECT_EQ(failure_of(loop, network.connect("", 1)).code(), std::errc::host_unreachable);
 }
 
-TEST_P(EachNetwork, EveryWaitCanBeCancelledAndTheStreamGoesOn) {
+TEST_P(Networks, EveryWaitCanBeCancelledAndTheStreamGoesOn) {
   const std::stop_source source;
   const auto outcomes =
       tl::all_settled(far.read(10, source.get_token()), listener.accept(source.get_token()),
@@ -211,7 +170,7 @@ TEST_P(EachNetwork, EveryWaitCanBeCancelledAndTheStreamGoesOn) {
   EXPECT_FALSE(loop.run().work_remains);
 }
 
-TEST_P(EachNetwork, ABusyLoopStillServesItsStreams) {
+TEST_P(Networks, ABusyLoopStillServesItsStreams) {
   bool got = false;
   far.read().then([&] { got = true; });
   std::function<void()> spin = [&] {
@@ -224,7 +183,7 @@ TEST_P(EachNetwork, ABusyLoopStillServesItsStreams) {
   EXPECT_TRUE(got);
 }
 
-TEST_P(EachNetwork, ShutdownNamesWhatWasOpen) {
+TEST_P(Networks, ShutdownNamesWhatWasOpen) {
   listener.ref();
   far.read().then([] {});
   const std::string place = here(-1);
@@ -270,7 +229,7 @@ TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
   EXPECT_EQ(loop.run_until(near.read()), "x");
 }
 
-TEST_P(EachNetwork, AStreamThatIsCutShortDoesNotLookEnded) {
+TEST_P(Networks, AStreamThatIsCutShortDoesNotLookEnded) {
   near.write(std::string(is_simulated ? 200'000 : 40'000'000, 'x')).catch_error([] {});
   near.reset();
   EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);

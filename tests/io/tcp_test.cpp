@@ -7,7 +7,7 @@
 #include <future>
 
 #include "support/fixtures.hpp"
-#include "tcp/connector.hpp"
+#include "system/connector.hpp"
 
 namespace {
 
@@ -136,12 +136,19 @@ TEST(Lingering, APeerThatHasEverythingDoesNotHoldTheLoopOrTheDescriptor) {
   tl::Loop loop;
   Connection connection(loop);
   loop.run_until(connection.stream.write("bye"));
-  loop.run_until(tl::sleep_for(1s));  // The timer lane opens a descriptor of its own.
-  const std::size_t descriptors = counters::open_descriptors();
+  // The pool's threads open other descriptors as they start.
+  const auto open_sockets = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"),
+                                 [](const auto& entry) {
+                                   std::error_code closed;
+                                   return entry.is_socket(closed);
+                                 });
+  };
+  const auto before = open_sockets();
   connection.stream = {};
   EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
   loop.run_until(tl::sleep_for(5s));
-  EXPECT_EQ(counters::open_descriptors(), descriptors - 1);
+  EXPECT_EQ(open_sockets(), before - 1);
 }
 
 TEST(Lingering, AChildOfForkLeavesTheConnectionAndTheDescriptorToItsParent) {
@@ -168,7 +175,7 @@ TEST(Lingering, AChildOfForkLeavesTheConnectionAndTheDescriptorToItsParent) {
 class Connecting : public testing::Test {
  protected:
   tl::Promise<tl::Stream> connect(std::vector<tl::detail::Endpoint> endpoints) {
-    return tl::detail::connect_to({"host", 1}, std::move(endpoints), {}, tl::Site::current());
+    return tl::detail::connect_to({"host", 1}, std::move(endpoints), {}, {}, tl::Site::current());
   }
 
   tl::Loop loop;

@@ -11,4 +11,4 @@ endfunction()
 
 planted_include(ALaterLayerIsCaught runtime/src/core/a.hpp sources/timers.hpp later)
 planted_include(APublicHeaderIsChecked runtime/include/tickloop/promise.hpp tickloop/loop.hpp later)
-planted_include(GoingAroundThePortIsCaught io/src/tcp/a.hpp core/core.hpp around)
+planted_include(GoingAroundThePortIsCaught io/src/system/a.hpp core/core.hpp around)

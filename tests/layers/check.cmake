@@ -20,10 +20,10 @@ set(runtime_layers
   "loop loop runtime seeds")
 set(io_layers
   "pool tbb worker_pool"
-  "network network"
+  "network bytes datagram network stream transport"
   "files file"
   "io io"
-  "tcp tcp_network"
+  "system tcp_network"
   "simulated simulated_network"
   "all tickloop")
 

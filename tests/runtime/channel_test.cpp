@@ -94,6 +94,27 @@ TEST_P(Channels, AnItemThatOneOfTwoHoldersHasSeenDoesNotComeBack) {
   }
 }
 
+TEST_P(Channels, TheEndDoesNotOvertakeAnItemThatIsLosingARace) {
+  const tl::Channel<int> winner(1);
+  const tl::Channel<int> loser(1);
+  EXPECT_TRUE(winner.try_send(0) && loser.try_send(0));
+  loser.close();
+  tl::race(winner.receive(), loser.receive()).then([] {});
+  EXPECT_EQ(loop.run_until(drain(loser)), first_numbers(1));
+}
+
+TEST_P(Channels, CombinatorsThatTimeOutKeepNeitherItemsNorPlaces) {
+  const tl::Channel<int> full(1);
+  const tl::Channel<int> quiet(1);
+  EXPECT_TRUE(full.try_send(0));
+  const auto ahead = quiet.receive();
+  loop.run_until(tl::settled(tl::with_timeout(tl::all(full.receive(), quiet.receive()), 1ms)));
+  loop.run_until(tl::settled(tl::with_timeout(tl::settled(quiet.receive()), 1ms)));
+  loop.run();
+  EXPECT_EQ(full.size(), 1);
+  EXPECT_EQ(loop.waiters().size(), 1);
+}
+
 TEST_P(Channels, AReceiveThatRacesATimerLosesNothing) {
   const tl::Channel<int> channel(2);
   tl::spawn([&]() -> tl::Promise<void> {

@@ -62,6 +62,17 @@ TEST_P(Generators, OneMayDestroyItselfOrWaitForWhatNeverComes) {
   }
 }
 
+TEST_P(Generators, AnErrorThatLosesARaceComesAgain) {
+  const auto body = []() -> tl::AsyncGenerator<int> {
+    throw std::runtime_error("planted");
+    co_return;
+  };
+  const tl::AsyncGenerator<int> generator = body();
+  loop.run_until(tl::race(tl::Promise<std::optional<int>>::resolve(1), generator.next()));
+  EXPECT_EQ(error_of([&] { loop.run_until(generator.next()); }), "planted");
+  EXPECT_EQ(loop.run_until(generator.next()), std::nullopt);
+}
+
 TEST(Generator, MayOutliveItsLoop) {
   for (const tl::Duration time : {5ms, 15ms}) {
     bool alive = false;
@@ -111,7 +122,9 @@ TEST_P(ScopesWithOptions, TheFirstFailureCancelsTheRestAndComesOutOfJoin) {
 TEST_P(ScopesWithOptions, AFailureThatNobodyJoinedIsUnhandled) {
   {
     tl::Scope scope({.fail_fast = true});
-    scope.spawn([] { throw std::runtime_error("planted"); });
+    scope.spawn(
+        [] { return tl::sleep_for(5ms).then([] { throw std::runtime_error("planted"); }); });
+    EXPECT_EQ(failure_of(loop, tl::with_timeout(scope.join(), 1ms)).code(), std::errc::timed_out);
     loop.run();
   }
   EXPECT_EQ(error_of([&] { loop.run(); }), "planted");

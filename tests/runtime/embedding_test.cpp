@@ -296,6 +296,9 @@ TEST_P(HostSteps, RunUnreferencedWorkThatIsDueWhichRunDoesNot) {
   loop.unref(loop.after(0ms, trace("timer")));
   loop.run_for(1s);
   EXPECT_EQ(trace.take(), "beat timer");
+  loop.unref(loop.set_immediate(trace("immediate")));
+  loop.run_once();
+  EXPECT_EQ(trace.take(), "immediate");
 }
 
 TEST_P(HostSteps, ANestedOneDoesNothingAndSaysSo) {
@@ -322,6 +325,16 @@ TEST_P(HostSteps, ACheckpointRunsMicrotasksAndNoTask) {
   loop.checkpoint();
   EXPECT_EQ(trace.take(), "handler");
   EXPECT_EQ(loop.run().reason, tl::StopReason::stopped);
+}
+
+TEST_P(HostSteps, AVsyncDuringAFrameBeginsTheNext) {
+  loop.request_animation_frame([&] {
+    loop.request_animation_frame(trace("second"));
+    loop.begin_frame(tl::TimePoint(2ms));
+  });
+  loop.begin_frame(tl::TimePoint(1ms));
+  loop.run_once();
+  EXPECT_EQ(trace.take(), "second");
 }
 
 TEST_P(HostSteps, TheHostsVsyncTakesOverTheFrames) {

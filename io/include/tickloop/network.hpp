@@ -1,69 +1,38 @@
-// Byte streams, the same over real TCP and over a simulated network. Loop thread only.
-//
-// Failures reject with a `std::system_error` that has TCP's code and names the operation and the
-// address. Results arrive as I/O tasks. Every wait takes a `std::stop_token`, and then rejects with
-// `std::errc::operation_canceled`.
+// Listening and connecting, the same on the real network and on a simulated one. Loop thread only.
+// Errors and stops are as for streams.
 #pragma once
 
-#include <cstddef>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <stop_token>
 #include <string>
 #include <utility>
 
-#include "tickloop/promise.hpp"
+#include "tickloop/datagram.hpp"
+#include "tickloop/stream.hpp"
 
 namespace tickloop {
 
 namespace detail {
-class StreamCore;
 class ListenerCore;
 }  // namespace detail
 
-struct Address {
-  std::string host;
-  std::uint16_t port = 0;
+struct ListenOptions {
+  /// Lets a listener on each loop have the same port. The system shares out the connections.
+  bool reuse_port = false;
+  /// How many connections may wait for an accept. The system may allow fewer.
+  int backlog = 4096;
+  /// After this much silence, the system probes the peer of each accepted stream, and gives it up
+  /// after as long again. Zero is never.
+  Duration keepalive{};
 };
 
-/// "host:80", or "[::1]:80".
-std::string to_string(const Address& address);
-
-/// One end of a connection. Copies share it, and it is closed, as by `close`, when the last goes.
-/// It keeps `run()` going while a read or a write waits, and once it is closed, until what was
-/// written has reached the peer.
-class Stream {
- public:
-  Stream() = default;
-  explicit Stream(const std::shared_ptr<detail::StreamCore>& core);
-
-  /// Gives from 1 to `most` bytes, or an empty string once the peer has ended its side. A read
-  /// that is cancelled, or whose promise nobody can see any more, takes nothing.
-  Promise<std::string> read(std::size_t most = 65'536, const std::stop_token& stop = {},
-                            Site site = Site::current()) const;
-
-  /// Queues `bytes`, and fulfils when the connection has taken them all: await it, and a slow peer
-  /// slows you down. A write that is cancelled after it has begun is still sent whole.
-  Promise<void> write(std::string bytes, const std::stop_token& stop = {},
-                      Site site = Site::current()) const;
-
-  /// Half-close: after the queued writes, tells the peer that no more will come.
-  Promise<void> end(const std::stop_token& stop = {}, Site site = Site::current()) const;
-
-  /// Cancels the reads, sends the queued writes, and closes. Fulfils in the close phase. The
-  /// connection then lingers until the peer has got everything. If the peer takes nothing for 30 s,
-  /// it is reset, and what still waits rejects with `timed_out`. A stop ends only the wait.
-  Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current()) const;
-
-  /// Closes at once, and drops what is queued. The peer gets `connection_reset`.
-  void reset() const;
-
-  [[nodiscard]] const Address& peer() const;
-
- private:
-  [[nodiscard]] detail::StreamCore& core() const;
-
-  std::shared_ptr<detail::StreamCore> core_;
+struct ConnectOptions {
+  /// This end's numeric address, and its port unless that is 0. By default the system picks both.
+  Address local;
+  /// As for a listener.
+  Duration keepalive{};
 };
 
 /// Copies share it, and it is closed when the last goes. Until then it keeps `run()` going.
@@ -96,21 +65,65 @@ class Network {
  public:
   virtual ~Network() = default;
 
-  /// Listens at one of this host's addresses; port 0 picks a free one. Throws `std::system_error`.
-  Listener listen(const std::string& host, std::uint16_t port, Site site = Site::current()) {
-    return open_listener({host, port}, site);
+  /// Listens at one of this host's addresses, or with "*" at all of them; port 0 picks a free one.
+  /// Throws `std::system_error`.
+  Listener listen(const std::string& host, std::uint16_t port, const ListenOptions& options = {},
+                  Site site = Site::current()) {
+    return open_listener({host, port}, options, site);
   }
 
   /// A name that cannot be resolved rejects with `std::errc::host_unreachable`.
   Promise<Stream> connect(const std::string& host, std::uint16_t port,
                           const std::stop_token& stop = {}, Site site = Site::current()) {
-    return open_stream({host, port}, stop, site);
+    return open_stream({host, port}, {}, stop, site);
+  }
+  template <std::convertible_to<ConnectOptions> Options = ConnectOptions>
+  detail::PromiseFrom<Stream, Options> connect(const std::string& host, std::uint16_t port,
+                                               Options&& options, const std::stop_token& stop = {},
+                                               Site site = Site::current()) {
+    return open_stream({host, port}, options, stop, site);
+  }
+
+  /// A `path` that begins with '@' is abstract, and has no file. A socket file that nobody listens
+  /// on is replaced. Closing removes the file, unless it is another listener's by then.
+  Listener listen_unix(const std::string& path, const ListenOptions& options = {},
+                       Site site = Site::current()) {
+    return open_unix_listener(path, options, site);
+  }
+  /// Waits while the listener's backlog is full.
+  Promise<Stream> connect_unix(const std::string& path, const std::stop_token& stop = {},
+                               Site site = Site::current()) {
+    return open_unix_stream(path, stop, site);
+  }
+
+  /// The addresses are as for `listen`.
+  DatagramSocket bind_datagram(const std::string& host, std::uint16_t port,
+                               const DatagramOptions& options = {}, Site site = Site::current()) {
+    return open_datagram_socket({host, port}, options, site);
+  }
+
+  /// Makes a stream of this loop from one that was released. A simulated host throws
+  /// `std::errc::operation_not_supported`.
+  Stream adopt(ReleasedStream released, Site site = Site::current()) {
+    return adopt_stream(std::move(released), site);
+  }
+  /// The same for a connected TCP or Unix stream socket. It is closed if this throws.
+  Stream adopt(int descriptor, Site site = Site::current()) {
+    return adopt_stream(ReleasedStream(descriptor), site);
   }
 
  private:
-  virtual Listener open_listener(const Address& address, Site site) = 0;
-  virtual Promise<Stream> open_stream(const Address& address, const std::stop_token& stop,
+  virtual Listener open_listener(const Address& address, const ListenOptions& options,
+                                 Site site) = 0;
+  virtual Promise<Stream> open_stream(const Address& address, const ConnectOptions& options,
+                                      const std::stop_token& stop, Site site) = 0;
+  virtual Listener open_unix_listener(const std::string& path, const ListenOptions& options,
                                       Site site) = 0;
+  virtual Promise<Stream> open_unix_stream(const std::string& path, const std::stop_token& stop,
+                                           Site site) = 0;
+  virtual DatagramSocket open_datagram_socket(const Address& address,
+                                              const DatagramOptions& options, Site site) = 0;
+  virtual Stream adopt_stream(ReleasedStream released, Site site) = 0;
 };
 
 }  // namespace tickloop

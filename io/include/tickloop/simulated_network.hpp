@@ -51,6 +51,8 @@ struct LinkOptions {
   double bytes_per_second = std::numeric_limits<double>::infinity();
   /// The share of packets that are lost, from 0 to 1.
   double loss = 0;
+  /// The share of datagrams that arrive twice, from 0 to 1.
+  double duplication = 0;
 };
 
 struct NetworkOptions {
@@ -82,7 +84,7 @@ class SimulatedNetwork {
   ~SimulatedNetwork();
 
   /// Gives the new host's view of the network, which lives as long as this does. It listens at its
-  /// name, "0.0.0.0" or "::".
+  /// name, "*", "0.0.0.0" or "::".
   Network& add_host(const std::string& name);
   [[nodiscard]] Network& host(const std::string& name);
 

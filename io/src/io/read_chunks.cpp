@@ -1,27 +1,9 @@
 // Reads a file through one buffer, a chunk at a time.
 #include "files/path_jobs.hpp"
+#include "pool/await_at.hpp"
 #include "tickloop/io.hpp"
 
 namespace tickloop::detail {
-
-/// Awaits in the name of the caller's line, since a monitor must never show one of ours.
-template <class T>
-class AwaitAt {
- public:
-  AwaitAt(Promise<T> promise, Site site)
-      : awaiter_(std::move(promise).operator co_await()), site_(site) {}
-
-  bool await_ready() const noexcept { return awaiter_.await_ready(); }
-  template <class P>
-  void await_suspend(std::coroutine_handle<P> coroutine) {
-    awaiter_.await_suspend(coroutine, site_);
-  }
-  T await_resume() { return awaiter_.await_resume(); }
-
- private:
-  Awaiter<T> awaiter_;
-  Site site_;
-};
 
 Promise<void> feed_chunks(std::shared_ptr<IoCore> io, std::filesystem::path path,
                           std::function<Promise<void>(std::shared_ptr<const std::string>)> on_chunk,

@@ -6,12 +6,12 @@
 
 namespace tickloop::detail {
 
-void Lingering::discard_input(Socket& socket, TimePoint now) {
+void Lingering::discard_input(OpenTransport& transport, TimePoint now) {
   constexpr int most_reads = 16;
   std::array<char, 65'536> buffer;
   Transfer got{.bytes = 1};
   for (int reads = 0; reads < most_reads && got.bytes != 0; ++reads) {
-    got = socket.receive(buffer);
+    got = transport.receive(buffer);
     if (got.bytes != 0) heard_at_ = now;
   }
   more_input_ = got.bytes != 0;
@@ -19,14 +19,14 @@ void Lingering::discard_input(Socket& socket, TimePoint now) {
   broken_ = broken_ || (got.error != 0 && got.error != EAGAIN);
 }
 
-Lingering::Verdict Lingering::look(Socket& socket, std::uint64_t sent, bool more_to_send,
+Lingering::Verdict Lingering::look(OpenTransport& transport, std::uint64_t sent, bool more_to_send,
                                    TimePoint now) {
-  if (!peer_ended_) discard_input(socket, now);
+  if (!peer_ended_) discard_input(transport, now);
   // Nothing more can come from a peer that has ended, so the system can send the rest by itself.
   if (!more_to_send && (peer_ended_ || broken_ || (sent == 0 && !more_input_)))
     return Verdict::done;
 
-  const std::uint64_t delivered = sent - std::min<std::uint64_t>(socket.undelivered(), sent);
+  const std::uint64_t delivered = sent - std::min<std::uint64_t>(transport->undelivered(), sent);
   if (std::exchange(delivered_, delivered) != delivered) progressed_at_ = now;
   if (more_to_send || delivered != sent)
     return now - progressed_at_ >= patience ? Verdict::stuck : Verdict::delivering;
@@ -34,14 +34,15 @@ Lingering::Verdict Lingering::look(Socket& socket, std::uint64_t sent, bool more
 }
 
 // The system goes on sending after that, so giving up loses bytes only if the peer sends more.
-void Lingering::finish_blocking(Socket& socket, std::uint64_t sent, TimePoint deadline) noexcept {
+void Lingering::finish_blocking(OpenTransport& transport, std::uint64_t sent,
+                                TimePoint deadline) noexcept {
   constexpr Duration short_patience = 2s;
   constexpr Duration step = 5ms;
   TimePoint now = std::chrono::steady_clock::now();
   deadline = std::min(deadline, now + patience);
-  while (look(socket, sent, false, now) == Verdict::delivering &&
+  while (look(transport, sent, false, now) == Verdict::delivering &&
          now < std::min(deadline, std::max(progressed_at_, heard_at_) + short_patience)) {
-    socket.block_for_input(step);
+    transport.system()->block_for_input(step);
     now = std::chrono::steady_clock::now();
   }
 }

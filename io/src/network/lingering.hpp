@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "network/socket.hpp"
+#include "network/open_transport.hpp"
 
 namespace tickloop::detail {
 
@@ -28,16 +28,16 @@ class Lingering {
 
   explicit Lingering(TimePoint now) noexcept : progressed_at_(now) {}
 
-  /// `sent` counts all that the socket has taken.
-  Verdict look(Socket& socket, std::uint64_t sent, bool more_to_send, TimePoint now);
+  /// `sent` counts all that the transport has taken.
+  Verdict look(OpenTransport& transport, std::uint64_t sent, bool more_to_send, TimePoint now);
   /// For a loop that ends: blocks while the peer takes the rest, until `deadline` at the latest.
-  void finish_blocking(Socket& socket, std::uint64_t sent, TimePoint deadline) noexcept;
+  void finish_blocking(OpenTransport& transport, std::uint64_t sent, TimePoint deadline) noexcept;
 
   /// The last look left input behind, to give other tasks a turn.
   bool more_input() const noexcept { return more_input_; }
 
  private:
-  void discard_input(Socket& socket, TimePoint now);
+  void discard_input(OpenTransport& transport, TimePoint now);
 
   TimePoint progressed_at_;
   TimePoint heard_at_;

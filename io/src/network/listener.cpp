@@ -1,4 +1,7 @@
-#include "network/socket.hpp"
+#include <stdexcept>
+
+#include "network/acceptor.hpp"
+#include "network/user_handle.hpp"
 #include "port/port.hpp"
 
 namespace tickloop {
@@ -25,39 +28,51 @@ class ListenerCore final : public LoopResource,
     return accepts_.add_new<Stream>(stop, site);
   }
 
-  void release() noexcept {
+  void on_last_handle_gone() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
     clear_timer(retry_timer_);
+    if (rest_of_batch_.linked()) rest_of_batch_.unlink();
     accepts_.cancel_all();
     detach();
   }
 
   std::string describe() const override { return "listener on " + to_string(address); }
-  void on_loop_destroyed() noexcept override { release(); }
+  void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
 
   const Address address;
 
  private:
   std::string describe_wait() const override { return "accept on " + to_string(address); }
 
-  void on_ready() override { shared_from_this()->accept_one(); }
+  void on_ready() override {
+    constexpr int batch = 256;
+    left_in_batch_ = batch;
+    accept_next();
+  }
+
+  void on_ready_later() override { schedule(site()); }
 
   void schedule(Site site) {
-    if (scheduled_ || !acceptor_->may_have_input()) return;
+    if (scheduled_ || rest_of_batch_.linked() || !acceptor_->may_have_input()) return;
     auto task = [self = shared_from_this()] {
       self->scheduled_ = false;
-      self->accept_one();
+      self->on_ready();
     };
     enqueue(Source::io, TaskInit(std::move(task)), site);
     scheduled_ = true;
   }
 
-  // Each accept is served in a task of its own, so that one which has lost a race takes nothing.
+  // Each accept has a checkpoint of its own, so that one which has lost a race takes nothing.
+  void accept_next() noexcept {
+    const std::shared_ptr<ListenerCore> keep = shared_from_this();
+    until_memory_allows([this] { left_in_batch_-- > 0 ? accept_one() : schedule(site()); });
+  }
+
   void accept_one() {
     QueuedWait* pending = acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
     if (pending == nullptr) return;
-    std::unique_ptr<Socket> socket;
+    std::unique_ptr<Transport> socket;
     const int error = acceptor_->accept(socket);
     if (error == EAGAIN) return;
     if (error != 0) {
@@ -65,8 +80,12 @@ class ListenerCore final : public LoopResource,
       pending->fail(failure_of(error, [this] { return describe_wait(); }));
       return;
     }
-    pending->give<Stream>(make_stream(std::move(socket), site()));
-    if (!accepts_.empty()) schedule(site());
+    try {
+      pending->give<Stream>(Stream(std::move(socket), site()));
+    } catch (const std::bad_alloc&) {
+      pending->fail(std::current_exception());
+    }
+    after_checkpoint(rest_of_batch_);
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
@@ -74,16 +93,23 @@ class ListenerCore final : public LoopResource,
   void retry_later() {
     const auto resume = [this] {
       retry_timer_ = {};
-      shared_from_this()->accept_one();
+      on_ready();
     };
     retry_timer_ = start_timer(100ms, TaskInit(resume), site());
   }
 
   std::unique_ptr<Acceptor> acceptor_;
   WaitQueue<> accepts_{*this};
+  MemberMicrotask<ListenerCore, &ListenerCore::accept_next> rest_of_batch_{*this, Site()};
+  int left_in_batch_ = 0;
   bool scheduled_ = false;
   TimerId retry_timer_;
 };
+
+void check_options(const ListenOptions& options) {
+  if (options.backlog < 0)
+    throw std::invalid_argument("tickloop: a listener's backlog cannot be negative");
+}
 
 Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site) {
   return Listener(std::make_shared<ListenerCore>(std::move(acceptor), site));
@@ -104,7 +130,7 @@ Promise<Stream> Listener::accept(const std::stop_token& stop, Site site) const {
   return core().accept(stop, site);
 }
 
-void Listener::close() const { core().release(); }
+void Listener::close() const { core().on_last_handle_gone(); }
 
 void Listener::unref() const { core().set_referenced(false); }
 

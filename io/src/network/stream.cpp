@@ -1,19 +1,44 @@
+#include "tickloop/stream.hpp"
+
+#include <stdexcept>
+
 #include "network/stream_core.hpp"
-#include "tickloop/network.hpp"
+#include "network/user_handle.hpp"
+#include "pool/await_at.hpp"
 
 namespace tickloop {
 
+using detail::Wanted;
+using detail::WriteQueue;
+
+namespace {
+
+std::size_t checked_size(std::size_t size, const char* complaint) {
+  if (size == 0) throw std::invalid_argument(std::string("tickloop: ") + complaint);
+  return size;
+}
+
+constexpr const char* empty_read = "a read of no bytes could not be told from the end";
+
+}  // namespace
+
 std::string to_string(const Address& address) {
+  if (address.port == 0 && address.host.find_first_of("/@") != std::string::npos)
+    return address.host;
   const bool is_ipv6 = address.host.find(':') != std::string::npos;
   return (is_ipv6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
 }
 
-Stream detail::make_stream(std::unique_ptr<Socket> socket, Site site) {
-  return Stream(std::make_shared<StreamCore>(std::move(socket), site));
-}
+ReleasedStream::ReleasedStream(int descriptor)
+    : parts_(std::make_shared<detail::ReleasedParts>(
+          detail::ReleasedParts{detail::Descriptor(descriptor)})) {}
 
-Stream::Stream(const std::shared_ptr<detail::StreamCore>& core)
-    : core_(detail::user_handle(core)) {}
+int ReleasedStream::descriptor() const noexcept { return parts_ ? parts_->socket.get() : -1; }
+
+Stream::Stream(std::unique_ptr<Transport> transport, Site site) {
+  if (!transport) throw std::invalid_argument("tickloop: a Stream needs a Transport, not null");
+  core_ = detail::user_handle(std::make_shared<detail::StreamCore>(std::move(transport), site));
+}
 
 detail::StreamCore& Stream::core() const {
   if (!core_) detail::misuse("this Stream is empty or moved from");
@@ -23,17 +48,68 @@ detail::StreamCore& Stream::core() const {
 
 [[gnu::flatten]] Promise<std::string> Stream::read(std::size_t most, const std::stop_token& stop,
                                                    Site site) const {
-  return core().read(most, stop, site);
+  return core().read<std::string>({Wanted::Kind::some, checked_size(most, empty_read)}, stop, site);
 }
 
-// After a system call the processor mispredicts each return, so the fewer frames the better.
-[[gnu::flatten]] Promise<void> Stream::write(std::string bytes, const std::stop_token& stop,
-                                             Site site) const {
-  return core().write(std::move(bytes), false, stop, site);
+Promise<std::size_t> Stream::read_into(std::span<char> room, const std::stop_token& stop,
+                                       Site site) const {
+  return core().read<std::size_t>(
+      {Wanted::Kind::into, checked_size(room.size(), empty_read), {}, room.data()}, stop, site);
+}
+
+Promise<std::string> Stream::read_exactly(std::size_t size, const std::stop_token& stop,
+                                          Site site) const {
+  if (size == 0 && !stop.stop_requested()) return Promise<std::string>::resolve("");
+  return core().read<std::string>({Wanted::Kind::exactly, size}, stop, site);
+}
+
+Promise<std::string> Stream::read_until(std::string_view delimiter, std::size_t limit,
+                                        const std::stop_token& stop, Site site) const {
+  checked_size(delimiter.size(), "read_until needs a delimiter");
+  return core().read<std::string>({Wanted::Kind::until, checked_size(limit, empty_read), delimiter},
+                                  stop, site);
+}
+
+Promise<std::size_t> Stream::read_more(const std::stop_token& stop, Site site) const {
+  return core().read<std::size_t>({Wanted::Kind::more}, stop, site);
+}
+
+std::string_view Stream::buffered() const { return core().reads().buffered(); }
+
+void Stream::skip(std::size_t size) const {
+  if (size > buffered().size())
+    throw std::out_of_range("tickloop: skip() of more bytes than are buffered");
+  core_->reads().consume(size);
+}
+
+bool Stream::send(std::string_view bytes, Site site) const {
+  return core().send(bytes.size(), [&](WriteQueue& queue) { queue.append(bytes); }, site);
+}
+
+bool Stream::send(const Bytes& bytes, Site site) const {
+  return core().send(bytes.size(), [&](WriteQueue& queue) { queue.add(bytes); }, site);
+}
+
+bool Stream::send_owned(std::string&& bytes, Site site) const {
+  return core().send(bytes.size(), [&](WriteQueue& queue) { queue.add(std::move(bytes)); }, site);
+}
+
+Promise<void> Stream::drain(const std::stop_token& stop, Site site) const {
+  return core().write({}, {}, false, stop, site);
+}
+
+std::size_t Stream::queued_bytes() const { return core().queued_bytes(); }
+
+Promise<void> Stream::write(std::string bytes, const std::stop_token& stop, Site site) const {
+  return core().write(std::move(bytes), {}, false, stop, site);
+}
+
+Promise<void> Stream::write(const Bytes& bytes, const std::stop_token& stop, Site site) const {
+  return core().write({}, bytes, false, stop, site);
 }
 
 Promise<void> Stream::end(const std::stop_token& stop, Site site) const {
-  return core().write({}, true, stop, site);
+  return core().write({}, {}, true, stop, site);
 }
 
 Promise<void> Stream::close(const std::stop_token& stop, Site site) const {
@@ -42,6 +118,32 @@ Promise<void> Stream::close(const std::stop_token& stop, Site site) const {
 
 void Stream::reset() const { core().reset(); }
 
-const Address& Stream::peer() const { return core().peer(); }
+ReleasedStream Stream::release() const { return core().release(); }
+
+void Stream::set_idle_timeout(Delay limit) const { core().set_idle_timeout(limit.length()); }
+
+void Stream::set_limits(StreamLimits limits) const { core().limits = limits; }
+
+const Address& Stream::peer() const { return core().peer; }
+
+const Address& Stream::local() const { return core().local; }
+
+Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop, Site site) {
+  for (std::uint64_t count = 0;;) {
+    detail::AwaitAt read(from.read(stop, site), site);
+    std::string bytes = co_await read;
+    if (bytes.empty()) {
+      detail::AwaitAt drained(to.drain(stop, site), site);
+      co_await drained;
+      detail::AwaitAt ended(to.end(stop, site), site);
+      co_await ended;
+      co_return count;
+    }
+    count += bytes.size();
+    if (to.send(std::move(bytes), site)) continue;
+    detail::AwaitAt drained(to.drain(stop, site), site);
+    co_await drained;
+  }
+}
 
 }  // namespace tickloop

@@ -1,14 +1,12 @@
 #include "network/stream_core.hpp"
 
-#include <algorithm>
-#include <array>
-
 namespace tickloop::detail {
 
-StreamCore::StreamCore(std::unique_ptr<Socket> socket, Site site)
-    : socket_(std::move(socket)), peer_(socket_->address) {
+StreamCore::StreamCore(std::unique_ptr<Transport> transport, Site site)
+    : peer(transport->peer()), local(transport->local()), transport_(std::move(transport)) {
   attach(site, false);
-  socket_->owner = this;
+  transport_->owner = this;
+  if (transport_.system() != nullptr) watch_for_exit();
 }
 
 std::string StreamCore::describe() const {
@@ -16,225 +14,171 @@ std::string StreamCore::describe() const {
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
-  return operation + (" " + to_string(peer_));
+  return operation + (" " + (peer.host.empty() ? "a stream" : to_string(peer)));
 }
 
-std::exception_ptr StreamCore::failure(int error, const char* operation) const noexcept {
+std::exception_ptr StreamCore::failure(int error, const char* operation) noexcept {
+  loss_is_known_ = loss_is_known_ || error == writes_.lost;
+  if (transport_.thrown && error == transport_.broken) return transport_.thrown;
   return failure_of(error, [&] { return describe(operation); });
 }
 
-Promise<std::string> StreamCore::read(std::size_t most, const std::stop_token& stop, Site site) {
-  if (most == 0)
-    throw std::invalid_argument("tickloop: a read of no bytes could not be told from the end");
-  if (stop.stop_requested())
-    return cancelled_at_once<std::string>([this] { return describe_wait(); });
-  if (closing_) return fail_later<std::string>(failure(EBADF, "read from"), site);
-  reads_.next();  // Clears away those that were given up on.
-  // Never served within this call: a busy peer could then keep a checkpoint going for ever.
-  record_site(site);
-  if (may_have_input()) queue_on_ready();
-  Promise<std::string> result = reads_.add_new<std::string>(stop, site, most);
-  set_referenced(true);
-  return result;
+void StreamCore::record_site(Site site) noexcept {
+  set_site(site);
+  if (transport_.system() != nullptr) transport_.system()->set_site(site);
 }
 
-Promise<void> StreamCore::write(std::string bytes, bool ends, const std::stop_token& stop,
-                                Site site) {
-  if (stop.stop_requested()) return cancelled_at_once<void>([this] { return describe_writing(); });
-  if (closing_ || (writes_.ended() && !ends))
-    return fail_later<void>(failure(closing_ ? EBADF : EPIPE, "write to"), site);
-  record_site(site);
-  const bool is_first = !writes_.any_unsent();
-  Promise<void> result = writes_.add(std::move(bytes), ends);
-  if (is_first) {
-    writes_.flush(*socket_, broken_);
-    if (const int error = writes_.take_back_failure(); error != 0)
-      return fail_later<void>(failure(error, "write to"), site);
-    if (writes_.any_over()) queue_on_ready();
+int StreamCore::make_room(std::size_t size) noexcept {
+  if (closing_) return closed_error();
+  if (size == 0) return 0;
+  if (writes_.ended()) return EPIPE;
+  const auto is_too_much = [&] {
+    return writes_.queued_bytes() != 0 && writes_.queued_bytes() + size > limits.max_queued;
+  };
+  if (is_too_much()) [[unlikely]] {
+    flush();
+    if (is_too_much())
+      fail(ENOBUFS, "the peer has left more than StreamLimits::max_queued untaken");
   }
-  writes_.cancel_latest_on(stop, site);
-  set_referenced(true);
+  return closed_error();
+}
+
+Promise<void> StreamCore::write(std::string&& owned, const Bytes& shared, bool ends,
+                                const std::stop_token& stop, Site site) {
+  if (stop.stop_requested()) return cancelled_at_once<void>([this] { return describe_writing(); });
+  if (const int error = make_room(owned.size() + shared.size()); error != 0)
+    return fail_later<void>(write_failure(error), site);
+  Promise<void> result = writes_.add_write(std::move(owned), shared, ends, stop, site);
+  after_queueing(site);
   return result;
 }
 
-Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
-  const auto what = [peer = peer_] { return "close " + to_string(peer); };
-  if (stop.stop_requested()) return cancelled_at_once<void>(what);
-  if (!socket_ || sent_end_) return Promise<void>::resolve();
-  Deferred<void> result = with_resolvers();
-  closers_.push_back(std::move(result.resolver));
-  record_site(site);
-  release();
-  cancel_on(stop, Access::state(result.promise), what, site);
-  return std::move(result.promise);
+void StreamCore::after_queueing(Site site) noexcept {
+  // To join more than this would save nothing.
+  constexpr std::size_t full_batch = 65'536;
+  if (!flush_.linked()) {
+    record_site(flush_.site = site);
+    if (!referenced()) note_activity();
+    after_checkpoint(flush_);
+  }
+  if (writes_.queued_bytes() >= full_batch && !transport_.output_blocked()) flush();
 }
 
-void StreamCore::release() noexcept {
-  if (std::exchange(closing_, true)) return;
-  self_ = shared_from_this();
-  reads_.cancel_all();
+void StreamCore::flush() noexcept {
+  const std::uint64_t before = writes_.bytes_sent();
+  writes_.flush(transport_);
+  if (writes_.bytes_sent() != before) note_activity();
+}
+
+// After a system call the processor mispredicts each return, so the fewer frames the better.
+[[gnu::flatten]] void StreamCore::flush_after_checkpoint() noexcept {
+  if (!transport_.output_blocked()) flush();
+  // Any other result waits for a task, so that a writer with a fast peer cannot starve the loop.
+  if (std::exchange(is_answering_, false)) writes_.settle();
+  if (writes_.any_over() || (transport_.broken != 0 && !reads_.empty())) queue_progress();
   after_change();
 }
 
-void StreamCore::reset() noexcept {
-  if (socket_) socket_->abort();
-  shut(ECANCELED);
-}
-
-void StreamCore::record_site(Site site) {
-  set_site(site);
-  socket_->set_site(site);
-}
-
-void StreamCore::queue_on_ready() {
-  if (on_ready_queued_) return;
+void StreamCore::queue_progress() noexcept {
+  if (progress_queued_ || !transport_) return;
   auto task = [self = shared_from_this()] {
-    self->on_ready_queued_ = false;
-    self->on_ready();
+    self->progress_queued_ = false;
+    self->make_progress();
   };
-  enqueue(Source::io, TaskInit(std::move(task)), site());
-  on_ready_queued_ = true;
+  until_memory_allows([&] { enqueue(Source::io, TaskInit(std::move(task)), site()); });
+  progress_queued_ = true;
 }
 
-bool StreamCore::may_have_input() const noexcept {
-  return broken_ != 0 || socket_->may_have_input();
+void StreamCore::on_ready() {
+  transport_.on_notified();
+  make_progress();
+}
+
+void StreamCore::on_ready_later() {
+  transport_.on_notified();
+  queue_progress();
+}
+
+void StreamCore::on_wait_withdrawn() noexcept {
+  if (closing_) return;
+  // The next read may want less than is buffered.
+  if (!reads_.empty() && reads_.has_bytes()) queue_progress();
+  after_change();
 }
 
 // A read is served in a task of its own, so that one which has lost a `race` is withdrawn, in the
 // checkpoint before, and takes no bytes.
-[[gnu::flatten]] void StreamCore::on_ready() {
-  if (!socket_) return;
-  writes_.flush(*socket_, broken_);
+[[gnu::flatten]] void StreamCore::make_progress() noexcept {
+  if (!transport_) return;
+  if (writes_.any_unsent() && !transport_.output_blocked()) flush();
+  const std::uint64_t before = reads_.bytes_received();
   const bool settled_a_write = writes_.settle();
-  if (!settled_a_write && may_have_input()) serve_read();
-  if (!reads_.empty() && may_have_input()) queue_on_ready();
+  const bool served = !settled_a_write && reads_.serve_first(transport_);
+  if (reads_.bytes_received() != before) note_activity();
+  if (served) {
+    is_answering_ = true;
+    flush_.site = site();
+    after_checkpoint(flush_);
+  }
+  if (!reads_.empty() &&
+      (transport_.may_have_input() || ((served || settled_a_write) && reads_.has_bytes())))
+    queue_progress();
   after_change();
-}
-
-void StreamCore::serve_read() {
-  Read* read = reads_.next();
-  if (read == nullptr) return;
-  std::array<char, 65'536> buffer;
-  const Transfer got =
-      broken_ == ENOMEM
-          ? Transfer{}
-          : socket_->receive(std::span(buffer).first(std::min(read->most, buffer.size())));
-  if (got.error == EAGAIN && broken_ == 0) return;
-  if (broken_ == 0) broken_ = got.error;
-  if (got.bytes == 0 && broken_ != 0) {
-    read->fail(failure(broken_, "read from"));
-    return;
-  }
-  try {
-    read->give<std::string>(std::string(buffer.data(), got.bytes));
-  } catch (const std::bad_alloc&) {
-    // The bytes are lost, so the stream must not go on as if there were no gap.
-    broken_ = ENOMEM;
-    read->fail(std::current_exception());
-  }
 }
 
 void StreamCore::after_change() noexcept {
   if (!closing_) [[likely]] {
-    set_referenced(!reads_.empty() || writes_.any_awaited());
+    set_referenced(!reads_.empty() || writes_.any_wanted());
     return;
   }
   try {
-    if (socket_) linger();
+    if (transport_) linger();
   } catch (const std::bad_alloc&) {
     shut(ENOMEM);
   }
 }
 
-TimePoint StreamCore::peers_time() const noexcept {
-  return socket_->is_real() ? std::chrono::steady_clock::now() : loop_time();
+void StreamCore::set_idle_timeout(Duration limit) {
+  if (closing_) return;
+  idle_limit_ = limit;
+  clear_timer(std::exchange(timer_, {}));
+  note_activity();
 }
 
-[[gnu::noinline]] void StreamCore::linger() {
-  using enum Lingering::Verdict;
-  if (socket_->inherited()) return shut(ECANCELED);
-  const TimePoint now = peers_time();
-  if (!lingering_) lingering_.emplace(now);
-  if (socket_->is_real()) watch_for_exit();
-  if (!writes_.any_unsent() && !std::exchange(sent_end_, true)) socket_->end();
-  if (writes_.empty()) tell_closers(0);
-
-  const Lingering::Verdict verdict =
-      lingering_->look(*socket_, writes_.bytes_sent(), writes_.any_unsent(), now);
-  if (verdict == stuck) {
-    socket_->abort();
-    return shut(ETIMEDOUT);
-  }
-  if (verdict == done && writes_.empty()) return shut(0);
-  set_referenced(verdict != delivered || !writes_.empty());
-  if (lingering_->more_input()) queue_on_ready();
-  if (linger_timer_ == TimerId{}) look_again_later();
+// The timer is not moved for each byte. It finds out when it fires that it is early.
+void StreamCore::note_activity() noexcept {
+  if (idle_limit_ == Duration::zero() || closing_) [[likely]]
+    return;
+  active_at_ = loop_time();
+  if (timer_ == TimerId{}) set_idle_timer();
 }
 
-void StreamCore::look_again_later() {
-  // A simulated clock would race through these timers while a real peer reads.
-  if (socket_->is_real() && clock_is_simulated()) return;
-  const auto look = [this] {
-    linger_timer_ = {};
+[[gnu::noinline]] void StreamCore::set_idle_timer() noexcept {
+  until_memory_allows([this] {
+    timer_ =
+        run_as_io_at(later(active_at_, idle_limit_), TaskInit([this] { on_idle_timer(); }), site());
+  });
+}
+
+void StreamCore::on_idle_timer() noexcept {
+  const std::shared_ptr<StreamCore> keep = shared_from_this();
+  const auto is_idle = [this] { return loop_time() >= later(active_at_, idle_limit_); };
+  if (is_idle()) {
+    // After a stall of the loop, bytes may have come that no poll has told of yet.
+    if (transport_.system() != nullptr) transport_.system()->assume_ready();
     on_ready();
-  };
-  linger_timer_ = run_as_io_at(later(loop_time(), Lingering::interval), TaskInit(look), site());
-}
-
-void StreamCore::tell_closers(int error) noexcept {
-  for (const Resolver<void>& closer : std::exchange(closers_, {})) {
-    const auto tell = [closer, reason = error == ETIMEDOUT ? failure(error, "close") : nullptr] {
-      reason ? closer.reject(reason) : closer.resolve();
-    };
-    try {
-      enqueue(Source::close, TaskInit(tell), site());
-    } catch (const std::bad_alloc&) {
-      tell();
-    }
   }
-}
-
-void StreamCore::on_loop_destroyed() noexcept {
-  if (writes_.any_unsent() || socket_->inherited()) return shut(ECANCELED);
-  // It is seen off once every other stream has ended, since its peer may be one of them.
-  closing_ = true;
-  if (!self_) self_ = shared_from_this();
-  if (!lingering_) lingering_.emplace(peers_time());
-  try {
-    socket_->end();
-    if (lingering_->look(*socket_, writes_.bytes_sent(), false, peers_time()) ==
-            Lingering::Verdict::delivering &&
-        socket_->is_real())
-      return;
-  } catch (const std::bad_alloc&) {
-    socket_->abort();
+  if (closing_) return;
+  timer_ = {};
+  if (!is_idle()) {
+    set_idle_timer();
+  } else if (writes_.any_unsent()) {
+    fail(ETIMEDOUT, "the peer took nothing within the idle timeout");
+  } else if (!reads_.empty()) {
+    reads_.fail_all(
+        failure_of(ETIMEDOUT, [this] { return describe_wait() + ": the idle timeout passed"; }));
+    after_change();
   }
-  shut(ECANCELED);
-}
-
-void StreamCore::finish_closing(TimePoint deadline) noexcept {
-  if (!lingering_) return;
-  lingering_->finish_blocking(*socket_, writes_.bytes_sent(), deadline);
-  shut(ECANCELED);
-}
-
-void StreamCore::on_process_exit() noexcept {
-  if (sent_end_ && socket_->is_real() && !socket_->inherited())
-    lingering_->finish_blocking(*socket_, writes_.bytes_sent(), never);
-}
-
-[[gnu::noinline]] void StreamCore::shut(int error) noexcept {
-  if (!socket_) return;
-  const std::shared_ptr<StreamCore> keep = std::move(self_);
-  closing_ = true;
-  // The peer must not take a stream that was cut short for one that ended.
-  if (writes_.any_unsent()) socket_->abort();
-  socket_.reset();
-  reads_.cancel_all();
-  writes_.fail_all(error);
-  tell_closers(error);
-  clear_timer(linger_timer_);
-  detach();
 }
 
 }  // namespace tickloop::detail

@@ -1,4 +1,4 @@
-// A stream's reads, writes and closing, on top of a socket that never blocks. Loop thread only.
+// A stream's reads, writes and closing, on top of its transport. Loop thread only.
 #pragma once
 
 #include <memory>
@@ -7,80 +7,152 @@
 #include <vector>
 
 #include "network/lingering.hpp"
-#include "network/socket.hpp"
+#include "network/read_queue.hpp"
 #include "network/write_queue.hpp"
-#include "port/port.hpp"
+#include "tickloop/stream.hpp"
 
 namespace tickloop::detail {
 
+struct ReleasedParts {
+  Descriptor socket;
+  std::string unread;
+  std::string unsent;
+  bool was_connected = false;
+};
+
 class StreamCore final : public LoopResource,
                          ReadinessListener,
-                         WaitSource,
+                         ReadQueue::Reader,
                          WriteQueue::Writer,
                          public std::enable_shared_from_this<StreamCore> {
  public:
-  StreamCore(std::unique_ptr<Socket> socket, Site site);
+  StreamCore(std::unique_ptr<Transport> transport, Site site);
 
-  Promise<std::string> read(std::size_t most, const std::stop_token& stop, Site site);
-  /// `ends` makes it a half-close.
-  Promise<void> write(std::string bytes, bool ends, const std::stop_token& stop, Site site);
+  template <class T>
+  Promise<T> read(const Wanted& wanted, const std::stop_token& stop, Site site);
+  /// `add` puts `size` bytes in the queue that it is given.
+  template <class F>
+  bool send(std::size_t size, const F& add, Site site);
+  /// One of `owned` and `shared` is empty. `ends` makes it a half-close.
+  Promise<void> write(std::string&& owned, const Bytes& shared, bool ends,
+                      const std::stop_token& stop, Site site);
+  std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
+  void set_idle_timeout(Duration limit);
+  ReadQueue& reads() noexcept { return reads_; }
+
+  // In stream_closing.cpp.
+
   Promise<void> close(const std::stop_token& stop, Site site);
   void reset() noexcept;
-  /// Begins to close, as when the last `Stream` is gone.
-  void release() noexcept;
+  ReleasedStream release();
+  void on_last_handle_gone() noexcept;
 
-  const Address& peer() const noexcept { return peer_; }
-  std::string describe() const override;
-  void on_loop_destroyed() noexcept override;
-  void finish_closing(TimePoint deadline) noexcept override;
-  void on_process_exit() noexcept override;
+  const Address peer;
+  const Address local;
+  StreamLimits limits;
 
  private:
-  struct Read final : QueuedWait {
-    Read(WaitSource& source, PromiseState& promise, const std::stop_token& stop, Site origin,
-         std::size_t limit) noexcept
-        : QueuedWait(source, promise, stop, origin), most(limit) {}
-
-    const std::size_t most;
-  };
-
+  std::string describe() const override;
   std::string describe(const char* operation) const;
   std::string describe_wait() const override { return describe("read from"); }
   std::string describe_writing() const override { return describe("write to"); }
-  std::exception_ptr failure(int error, const char* operation) const noexcept;
-  void record_site(Site site);
-  void queue_on_ready();
+  std::exception_ptr failure(int error, const char* operation) noexcept;
+  std::exception_ptr read_failure(int error) noexcept override {
+    return failure(error, "read from");
+  }
+  std::exception_ptr write_failure(int error) noexcept override {
+    return failure(error, "write to");
+  }
+  int error_at_end() noexcept override { return loss_is_known_ ? 0 : writes_.lost; }
+  /// Why nothing can be read or written, or 0.
+  int closed_error() const noexcept { return !closing_ ? 0 : failed_ ? transport_.broken : EBADF; }
+  /// Why `size` more bytes cannot be queued, or 0.
+  int make_room(std::size_t size) noexcept;
+  void after_queueing(Site site) noexcept;
+  void record_site(Site site) noexcept;
 
   void on_ready() override;
-  void on_wait_withdrawn() noexcept override { after_change(); }
+  void on_ready_later() override;
+  void on_wait_withdrawn() noexcept override;
   void on_write_cancelled() noexcept override { after_change(); }
-  bool may_have_input() const noexcept;
-  void serve_read();
+  void on_bytes_returned() noexcept override { on_wait_withdrawn(); }
+  void queue_progress() noexcept;
+  void make_progress() noexcept;
+  void flush() noexcept;
+  void flush_after_checkpoint() noexcept;
   /// Follows every change, and may destroy this.
   void after_change() noexcept;
 
+  void note_activity() noexcept;
+  void set_idle_timer() noexcept;
+  void on_idle_timer() noexcept;
+
+  // In stream_closing.cpp.
+
+  void on_loop_destroyed() noexcept override;
+  void finish_closing(TimePoint deadline) noexcept override;
+  void on_process_exit() noexcept override;
   TimePoint peers_time() const noexcept;
   void linger();
   void look_again_later();
   void tell_closers(int error) noexcept;
-  /// Lets go of the socket. What has not been sent fails with `error`.
+  /// Resets the connection. Every call, now and later, fails with `error`.
+  void fail(int error, const char* cause) noexcept;
+  /// Lets go of the transport. What has not been sent fails with `error`.
   void shut(int error) noexcept;
 
-  std::unique_ptr<Socket> socket_;
-  WaitQueue<Read> reads_{*this};
+  OpenTransport transport_;
+  ReadQueue reads_{*this};
   WriteQueue writes_{*this};
-  /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
-  int broken_ = 0;
+  MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> flush_{*this, Site()};
+  bool progress_queued_ = false;
+  /// A read has been served in this task. The reply's promise then needs no task of its own.
+  bool is_answering_ = false;
   bool closing_ = false;
-  bool on_ready_queued_ = false;
-  Address peer_;
+  bool failed_ = false;
+  /// Somebody has been given the error that lost the bytes of a `send`.
+  bool loss_is_known_ = false;
+  bool sent_end_ = false;
+
+  Duration idle_limit_{};
+  TimePoint active_at_;
+  /// For the idle timeout, or once the stream is closing, for lingering.
+  TimerId timer_;
 
   std::vector<Resolver<void>> closers_;
   std::optional<Lingering> lingering_;
-  bool sent_end_ = false;
-  TimerId linger_timer_;
   /// Keeps a closing stream alive.
   std::shared_ptr<StreamCore> self_;
 };
+
+template <class T>
+Promise<T> StreamCore::read(const Wanted& wanted, const std::stop_token& stop, Site site) {
+  if (stop.stop_requested()) return cancelled_at_once<T>([this] { return describe_wait(); });
+  if (closing_) return fail_later<T>(read_failure(closed_error()), site);
+  auto promise = Access::make<Promise<T>>(new StateOf<T>);
+  if (reads_.serve_at_once(wanted, Access::state(promise))) return promise;
+  // The transport is never asked within this call: a busy peer could keep a checkpoint going for
+  // ever.
+  reads_.add(wanted, Access::state(promise), stop, site);
+  record_site(site);
+  note_activity();
+  if ((reads_.has_bytes() && wanted.kind != Wanted::Kind::more) || transport_.may_have_input())
+    queue_progress();
+  set_referenced(true);
+  return promise;
+}
+
+template <class F>
+bool StreamCore::send(std::size_t size, const F& add, Site site) {
+  if (const int error = make_room(size); error != 0) {
+    if (writes_.lost == 0) writes_.lost = error;
+    return false;
+  }
+  if (size != 0) {
+    add(writes_);
+    after_queueing(site);
+  }
+  return writes_.queued_bytes() <= limits.high_water && writes_.lost == 0;
+}
 
 }  // namespace tickloop::detail

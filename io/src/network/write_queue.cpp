@@ -1,34 +1,43 @@
 #include "network/write_queue.hpp"
 
+#include <array>
+#include <tuple>
+
 namespace tickloop::detail {
 
 class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
  public:
-  Write(WriteQueue& queue, Resolver<void> resolver, std::string text, bool is_end) noexcept
-      : bytes(std::move(text)), ends(is_end), queue_(queue), resolver_(std::move(resolver)) {
+  Write(WriteQueue& queue, std::string&& text, const Bytes& bytes, StateOf<void>* state = nullptr,
+        bool is_end = false) noexcept
+      : owned(std::move(text)), shared(bytes), promise(state), ends(is_end), queue_(queue) {
     place.write = this;
     queue.unsent_.push_back(place);
-    ++queue.awaited_;
+    queue.queued_bytes_ += rest().size();
+    ++queue.wanted_;
     queue.ends_ += ends ? 1 : 0;
   }
   ~Write() {
     place.unlink();
-    queue_.awaited_ -= awaited_ ? 1 : 0;
+    queue_.wanted_ -= wanted_ ? 1 : 0;
   }
 
   using CancellableWait::listen;
   using CancellableWait::stop_listening;
 
-  /// With success if `error` is 0. Only the first call counts.
+  std::string_view rest() const noexcept {
+    return (shared.empty() ? std::string_view(owned) : shared.view()).substr(sent);
+  }
+
+  /// With success if `outcome` is 0. Only the first call counts.
   void settle(int outcome) noexcept {
-    if (!std::exchange(awaited_, false)) return;
-    --queue_.awaited_;
-    const auto what = [this] { return queue_.writer_.describe_writing(); };
-    StateOf<void>& state = Access::state(resolver_);
+    if (!std::exchange(wanted_, false)) return;
+    --queue_.wanted_;
     if (outcome == 0) {
-      state.fulfil();
+      promise->fulfil();
+    } else if (outcome == ECANCELED) {
+      promise->reject(cancellation_of([this] { return queue_.writer_.describe_writing(); }));
     } else {
-      state.reject(outcome == ECANCELED ? cancellation_of(what) : failure_of(outcome, what));
+      promise->reject(queue_.writer_.write_failure(outcome));
     }
   }
 
@@ -37,11 +46,15 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
     settle(ECANCELED);
     if (sent != 0) return;
     queue_.ends_ -= ends ? 1 : 0;
+    queue_.queued_bytes_ -= rest().size();
     delete this;
   }
 
   Place place;
-  const std::string bytes;
+  std::string owned;
+  const Bytes shared;
+  /// Null for a `send`.
+  const Producer<StateOf<void>> promise;
   const bool ends;
   std::size_t sent = 0;
   int error = 0;
@@ -54,47 +67,97 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
   }
 
   WriteQueue& queue_;
-  Resolver<void> resolver_;
-  bool awaited_ = true;
+  bool wanted_ = true;
 };
 
-Promise<void> WriteQueue::add(std::string bytes, bool ends) {
-  Deferred<void> result = with_resolvers();
-  new Write(*this, std::move(result.resolver), std::move(bytes), ends);
-  return std::move(result.promise);
+void WriteQueue::append(std::string_view bytes) {
+  constexpr std::size_t first_room = 1024;
+  constexpr std::size_t most_joined = 16'384;
+  Write* last = unsent_.empty() ? nullptr : unsent_.back().write;
+  if (last == nullptr || last->promise.get() != nullptr || !last->shared.empty() ||
+      last->owned.size() + bytes.size() > most_joined) {
+    new Write(*this, std::string(bytes), {});
+    return;
+  }
+  if (last->owned.capacity() < first_room) last->owned.reserve(first_room);
+  last->owned += bytes;
+  queued_bytes_ += bytes.size();
 }
 
-void WriteQueue::cancel_latest_on(const std::stop_token& stop, Site site) noexcept {
-  if (!unsent_.empty()) unsent_.back().write->listen(stop, site);
+void WriteQueue::add(std::string&& bytes) {
+  if (bytes.size() < shortest_piece && !unsent_.empty()) return append(bytes);
+  new Write(*this, std::move(bytes), {});
 }
 
-void WriteQueue::flush(Socket& socket, int& broken) {
+void WriteQueue::add(const Bytes& bytes) {
+  if (bytes.size() < shortest_piece) return append(bytes.view());
+  new Write(*this, {}, bytes);
+}
+
+Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, bool ends,
+                                    const std::stop_token& stop, Site site) {
+  auto promise = Access::make<Promise<void>>(new StateOf<void>);
+  (new Write(*this, std::move(owned), shared, &Access::state(promise), ends))->listen(stop, site);
+  return promise;
+}
+
+void WriteQueue::flush(OpenTransport& transport) noexcept {
   while (!unsent_.empty()) {
-    Write& write = *unsent_.front().write;
-    if (write.sent == 0 && write.stop_requested()) {
-      write.withdraw();
-      continue;
-    }
-    int error = broken == 0 && write.ends ? socket.end() : broken;
-    while (error == 0 && write.sent < write.bytes.size()) {
-      const Transfer sent = socket.send(std::string_view(write.bytes).substr(write.sent));
+    Write& first = *unsent_.front().write;
+    if (first.sent == 0 && first.stop_requested()) {
+      first.withdraw();
+    } else if (first.rest().empty()) {
+      const int error = first.ends              ? transport.end()
+                        : transport.broken != 0 ? transport.broken
+                                                : lost;
+      if (error == EAGAIN) return;
+      finish_first(error);
+    } else if (const Transfer sent = send_pieces(transport); sent.error != 0) {
       if (sent.error == EAGAIN) return;
-      write.sent += sent.bytes;
-      bytes_sent_ += sent.bytes;
-      error = sent.error;
+      while (!unsent_.empty()) finish_first(sent.error);
+    } else {
+      note_sent(sent.bytes);
     }
-    // After EPIPE, what the peer sent before it closed can still be read to its end.
-    if (error != EPIPE && error != ENOTCONN) broken = error;
-    write.error = error;
-    write.stop_listening();
-    over_.push_back(unsent_.pop_front());
   }
 }
 
-int WriteQueue::take_back_failure() noexcept {
-  const int error = unsent_.empty() && !over_.empty() ? over_.back().write->error : 0;
-  if (error != 0) delete over_.back().write;
-  return error;
+Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
+  const std::string_view first = unsent_.front().write->rest();
+  if (&unsent_.front() == &unsent_.back()) return transport.send({&first, 1});
+  std::array<std::string_view, most_pieces> pieces;
+  std::size_t count = 0;
+  std::ignore = unsent_.any_of([&](const Place& place) {
+    const Write& write = *place.write;
+    if (count != 0 && (write.ends || write.stop_requested())) return true;
+    if (!write.rest().empty()) pieces[count++] = write.rest();
+    return count == pieces.size();
+  });
+  return transport.send(std::span(pieces).first(count));
+}
+
+void WriteQueue::note_sent(std::size_t bytes) noexcept {
+  bytes_sent_ += bytes;
+  while (bytes != 0 && !unsent_.empty()) {
+    Write& write = *unsent_.front().write;
+    const std::size_t part = std::min(bytes, write.rest().size());
+    write.sent += part;
+    queued_bytes_ -= part;
+    bytes -= part;
+    if (write.rest().empty()) finish_first(0);
+  }
+}
+
+void WriteQueue::finish_first(int error) noexcept {
+  Write& write = *unsent_.front().write;
+  queued_bytes_ -= write.rest().size();
+  if (write.promise.get() == nullptr) {
+    if (lost == 0) lost = error;
+    delete &write;
+    return;
+  }
+  write.error = error;
+  write.stop_listening();
+  over_.push_back(unsent_.pop_front());
 }
 
 bool WriteQueue::settle() noexcept {
@@ -107,8 +170,21 @@ bool WriteQueue::settle() noexcept {
 }
 
 void WriteQueue::fail_all(int error) noexcept {
+  while (!unsent_.empty()) finish_first(error);
   settle();
-  while (!unsent_.empty()) std::unique_ptr<Write>(unsent_.front().write)->settle(error);
+}
+
+bool WriteQueue::any_promise() const noexcept {
+  return unsent_.any_of([](const Place& place) {
+    return place.write->promise.get() != nullptr && place.write->promise->pending();
+  });
+}
+
+std::string WriteQueue::take_bytes() {
+  std::string bytes;
+  unsent_.for_each([&](const Place& place) { bytes += place.write->rest(); });
+  fail_all(0);
+  return bytes;
 }
 
 }  // namespace tickloop::detail

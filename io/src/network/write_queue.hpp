@@ -1,12 +1,13 @@
-// The writes of one stream, in order. Loop thread only.
+// What one stream has yet to send, in order. Loop thread only.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 
-#include "network/socket.hpp"
+#include "network/open_transport.hpp"
 #include "port/port.hpp"
+#include "tickloop/bytes.hpp"
 
 namespace tickloop::detail {
 
@@ -16,6 +17,7 @@ class WriteQueue {
    public:
     /// As "write to host:80".
     virtual std::string describe_writing() const = 0;
+    virtual std::exception_ptr write_failure(int error) noexcept = 0;
     virtual void on_write_cancelled() noexcept = 0;
 
    protected:
@@ -25,28 +27,38 @@ class WriteQueue {
   explicit WriteQueue(Writer& writer) noexcept : writer_(writer) {}
   ~WriteQueue() { fail_all(ECANCELED); }
 
-  /// `ends` makes it a half-close.
-  Promise<void> add(std::string bytes, bool ends);
-  /// Lets `stop` cancel the latest write, unless that is over.
-  void cancel_latest_on(const std::stop_token& stop, Site site) noexcept;
+  // These have no promise.
 
-  /// Gives the socket what it takes. `broken` is an error that has ended the connection, or 0, and
-  /// this may set it.
-  void flush(Socket& socket, int& broken);
-  /// If the latest write has failed, takes it out and gives its error number. Otherwise gives 0.
-  int take_back_failure() noexcept;
+  /// Copies `bytes`, behind others if it can.
+  void append(std::string_view bytes);
+  void add(std::string&& bytes);
+  void add(const Bytes& bytes);
+
+  /// One of `owned` and `shared` is empty. `ends` makes it a half-close.
+  Promise<void> add_write(std::string&& owned, const Bytes& shared, bool ends,
+                          const std::stop_token& stop, Site site);
+
+  /// Gives the transport what it takes.
+  void flush(OpenTransport& transport) noexcept;
   /// Settles the writes that are over, and says whether there were any.
   bool settle() noexcept;
   void fail_all(int error) noexcept;
+  /// Empties a queue in which no promise waits.
+  std::string take_bytes();
 
   bool empty() const noexcept { return unsent_.empty() && over_.empty(); }
   bool any_unsent() const noexcept { return !unsent_.empty(); }
   bool any_over() const noexcept { return !over_.empty(); }
-  /// Whether a promise waits for a write.
-  bool any_awaited() const noexcept { return awaited_ != 0; }
+  /// Whether it holds more than the rest of a cancelled write.
+  bool any_wanted() const noexcept { return wanted_ != 0; }
+  bool any_promise() const noexcept;
   /// Whether a half-close is queued or done.
   bool ended() const noexcept { return ends_ != 0; }
+  std::size_t queued_bytes() const noexcept { return queued_bytes_; }
   std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+
+  /// Why bytes that had no promise were not sent, or 0.
+  int lost = 0;
 
  private:
   class Write;
@@ -54,11 +66,19 @@ class WriteQueue {
     Write* write;
   };
 
+  /// Below this, a copy costs less than a piece of its own.
+  static constexpr std::size_t shortest_piece = 256;
+
+  Transfer send_pieces(OpenTransport& transport) const noexcept;
+  void note_sent(std::size_t bytes) noexcept;
+  void finish_first(int error) noexcept;
+
   Writer& writer_;
   List<Place> unsent_;
   List<Place> over_;
-  std::size_t awaited_ = 0;
+  std::size_t wanted_ = 0;
   std::size_t ends_ = 0;
+  std::size_t queued_bytes_ = 0;
   std::uint64_t bytes_sent_ = 0;
 };
 

@@ -67,6 +67,8 @@ class IoCore final : public LoopResource, public Alarm {
 
   List<IoDependent> dependents;
   List<PoolJob::Entry> jobs;
+  /// Where its UDP sockets receive their batches.
+  std::shared_ptr<void> datagram_room;
 
  private:
   /// Moves those that are still there afterwards to `cancelled`.

@@ -12,15 +12,23 @@ constexpr std::size_t segment_size = 1460;
 constexpr Reliable::Policy data_policy{200ms, 15};
 constexpr Duration longest_wait = 120s;
 
-class SimulatedSocket final : public Socket {
+class SimulatedSocket final : public Transport {
  public:
-  SimulatedSocket(std::shared_ptr<Connection> connection, std::size_t side)
-      : connection_(std::move(connection)), side_(side) {}
+  SimulatedSocket(std::shared_ptr<Connection> connection, std::size_t side, Address local,
+                  Address peer)
+      : connection_(std::move(connection)),
+        side_(side),
+        local_(std::move(local)),
+        peer_(std::move(peer)) {}
   ~SimulatedSocket() override { connection_->close(side_, aborted_); }
 
   bool may_have_input() const noexcept override { return connection_->has_input(side_); }
   Transfer receive(std::span<char> room) override { return connection_->receive(side_, room); }
-  Transfer send(std::string_view bytes) override { return connection_->send(side_, bytes); }
+  Transfer send(std::span<const std::string_view> pieces) override {
+    return connection_->send(side_, pieces);
+  }
+  Address local() const override { return local_; }
+  Address peer() const override { return peer_; }
   int end() override { return connection_->end(side_); }
   void abort() noexcept override { aborted_ = true; }
   std::size_t undelivered() const noexcept override { return connection_->undelivered(side_); }
@@ -28,6 +36,8 @@ class SimulatedSocket final : public Socket {
  private:
   std::shared_ptr<Connection> connection_;
   std::size_t side_;
+  Address local_;
+  Address peer_;
   bool aborted_ = false;
 };
 
@@ -42,14 +52,17 @@ std::optional<Duration> Reliable::retry() {
   return std::nullopt;
 }
 
-Connection::Connection(Host& client, Host& server, Site site)
-    : network_(client.network.shared_from_this()), site_(site), ends_{End{&client}, End{&server}} {
+Connection::Connection(Host& client, Host& server, bool is_local, Site site)
+    : network_(client.network.shared_from_this()),
+      site_(site),
+      is_local_(is_local),
+      ends_{End{&client}, End{&server}} {
   network_->connections.push_back(*this);
 }
 
-std::unique_ptr<Socket> Connection::open(std::size_t side, Address peer) {
-  auto socket = std::make_unique<SimulatedSocket>(shared_from_this(), side);
-  socket->address = std::move(peer);
+std::unique_ptr<Transport> Connection::open(std::size_t side, Address local, Address peer) {
+  auto socket = std::make_unique<SimulatedSocket>(shared_from_this(), side, std::move(local),
+                                                  std::move(peer));
   ends_[side].socket = socket.get();
   return socket;
 }
@@ -85,16 +98,19 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
   return {count};
 }
 
-Transfer Connection::send(std::size_t side, std::string_view bytes) {
+Transfer Connection::send(std::size_t side, std::span<const std::string_view> pieces) {
   End& end = ends_[side];
   if (end.error != 0) return {.error = end.error};
-  const std::size_t count =
-      std::min({bytes.size(), segment_size, network_->window() - end.unacknowledged});
+  const std::size_t room = std::min(segment_size, network_->window() - end.unacknowledged);
+  std::string segment;
+  for (std::size_t index = 0; index < pieces.size() && segment.size() < room; ++index)
+    segment += pieces[index].substr(0, room - segment.size());
+  const std::size_t count = segment.size();
   if (count == 0) {
     probe_if_stuck(side);
     return {.error = EAGAIN};
   }
-  send_segment(side, std::string(bytes.substr(0, count)));
+  send_segment(side, std::move(segment));
   end.unacknowledged += count;
   end.undelivered += count;
   return {count};
@@ -128,6 +144,7 @@ void Connection::transmit(std::size_t side, std::size_t waiter, std::string byte
   auto packet =
       std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
   packet->bytes = std::move(bytes);
+  packet->is_local = is_local_;
   packet->on_arrival = std::move(on_arrival);
   packet->owner = shared_from_this();
   packet->wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
@@ -185,8 +202,8 @@ void Connection::fail(std::size_t side, int error) {
 }
 
 void Connection::wake(std::size_t side) const {
-  const Socket* socket = ends_[side].socket;
-  if (socket != nullptr) socket->notify();
+  const Transport* socket = ends_[side].socket;
+  if (socket != nullptr) socket->notify_now();
 }
 
 void Connection::wake_later(std::size_t side) {

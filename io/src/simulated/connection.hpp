@@ -10,7 +10,7 @@
 #include <memory>
 #include <string>
 
-#include "network/socket.hpp"
+#include "network/acceptor.hpp"
 #include "simulated/network_model.hpp"
 
 namespace tickloop::detail {
@@ -21,7 +21,7 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   struct End {
     Host* host = nullptr;
     /// Null before it is accepted and after it is closed.
-    Socket* socket = nullptr;
+    Transport* socket = nullptr;
     bool closed = false;
     int error = 0;
 
@@ -40,14 +40,14 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
     bool peer_ended = false;
   };
 
-  Connection(Host& client, Host& server, Site site);
+  Connection(Host& client, Host& server, bool is_local, Site site);
   ~Connection() { unlink(); }
 
-  std::unique_ptr<Socket> open(std::size_t side, Address peer);
+  std::unique_ptr<Transport> open(std::size_t side, Address local, Address peer);
   bool joins(const Host& a, const Host& b) const noexcept;
 
   Transfer receive(std::size_t side, std::span<char> room);
-  Transfer send(std::size_t side, std::string_view bytes);
+  Transfer send(std::size_t side, std::span<const std::string_view> pieces);
   int end(std::size_t side);
   void close(std::size_t side, bool abort) noexcept;
   bool has_input(std::size_t side) const noexcept;
@@ -74,6 +74,7 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
 
   std::shared_ptr<NetworkModel> network_;
   Site site_;
+  bool is_local_;
   std::array<End, 2> ends_;
 };
 
@@ -102,23 +103,31 @@ class Reliable final : public Packet {
   Policy policy_;
 };
 
+/// The key of `Host::acceptors`.
+inline std::string listener_key(const Address& address) {
+  return address.port != 0 ? std::to_string(address.port) : '/' + address.host;
+}
+
 class SimulatedAcceptor final : public Acceptor {
  public:
-  SimulatedAcceptor(Host& host, std::uint16_t port);
+  SimulatedAcceptor(Host& host, Address place, const ListenOptions& settings);
   ~SimulatedAcceptor() override;
 
   bool may_have_input() const noexcept override {
     return !waiting_.empty() || !network_->running();
   }
-  int accept(std::unique_ptr<Socket>& accepted) override;
+  int accept(std::unique_ptr<Transport>& accepted) override;
 
-  void add(std::unique_ptr<Socket> socket);
-  void wake_later() noexcept;
+  /// As in Linux, one more than the backlog may wait.
+  bool is_full() const noexcept { return std::cmp_greater(waiting_.size(), options.backlog); }
+  void add(std::unique_ptr<Transport> socket);
+
+  const ListenOptions options;
 
  private:
   std::shared_ptr<NetworkModel> network_;
   Host& host_;
-  std::deque<std::unique_ptr<Socket>> waiting_;
+  std::deque<std::unique_ptr<Transport>> waiting_;
 };
 
 }  // namespace tickloop::detail

@@ -11,11 +11,13 @@ class Handshake final : public LoopResource,
                         public Attempt,
                         public std::enable_shared_from_this<Handshake> {
  public:
-  Handshake(Host& client, Host& server, std::uint16_t port, Resolver<Stream> resolver, Site site)
+  Handshake(Host& client, Host& server, Address local, Address peer, Resolver<Stream> resolver,
+            Site site)
       : network_(client.network.shared_from_this()),
         client_(client),
         server_(server),
-        address_{server.name, port},
+        local_(std::move(local)),
+        address_(std::move(peer)),
         resolver_(std::move(resolver)) {
     network_->check_usable();
     attach(site, true);
@@ -42,6 +44,7 @@ class Handshake final : public LoopResource,
   void transmit(Host& from, Host& to, void (Handshake::*step)()) {
     constexpr Reliable::Policy linux_default{1s, 6};
     auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
+    packet->is_local = is_unix();
     packet->owner = shared_from_this();
     packet->wanted = [this] { return attached() || connection_; };
     packet->on_timeout = [this] { fail(ETIMEDOUT); };
@@ -51,30 +54,46 @@ class Handshake final : public LoopResource,
     network_->send(std::move(packet));
   }
 
+  bool is_unix() const noexcept { return &client_ == &server_ && local_.port == 0; }
+  SimulatedAcceptor* acceptor() const {
+    return pick(server_.acceptors, listener_key(address_), network_->random);
+  }
+
   // TCP's three packets.
 
   void answer() {
-    refused_ = !server_.acceptors.contains(address_.port);
+    const SimulatedAcceptor* found = acceptor();
+    refused_ = found == nullptr;
+    if (found != nullptr && found->is_full()) return try_again_later();
     transmit(server_, client_, &Handshake::conclude);
+  }
+
+  /// A full backlog ignores the request. TCP sends it again, as after a loss.
+  void try_again_later() {
+    constexpr int most_tries = 7;
+    const Duration wait = is_unix() ? 10ms : 1s * (1 << ignored_++);
+    const auto again = [self = shared_from_this()] {
+      if (self->attached()) self->ignored_ == most_tries ? self->fail(ETIMEDOUT) : self->start();
+    };
+    run_as_io_at(later(loop_time(), wait), TaskInit(again), site());
   }
 
   void conclude() {
     if (refused_) {
-      fail(ECONNREFUSED);
+      fail(is_unix() && !address_.host.starts_with('@') ? ENOENT : ECONNREFUSED);
       return;
     }
-    connection_ = std::make_shared<Connection>(client_, server_, site());
-    resolver_.resolve(make_stream(connection_->open(0, address_), site()));
+    connection_ = std::make_shared<Connection>(client_, server_, is_unix(), site());
+    resolver_.resolve(Stream(connection_->open(0, local_, address_), site()));
     resolver_ = {};  // It would keep the promise, and so the stream, alive.
     detach();
     transmit(client_, server_, &Handshake::admit);
   }
 
   void admit() {
-    std::unique_ptr<Socket> socket = connection_->open(1, {client_.name, client_.free_port()});
-    if (const auto found = server_.acceptors.find(address_.port);
-        found != server_.acceptors.end()) {
-      found->second->add(std::move(socket));
+    std::unique_ptr<Transport> socket = connection_->open(1, address_, local_);
+    if (SimulatedAcceptor* found = acceptor()) {
+      found->add(std::move(socket));
     } else {
       socket->abort();
     }
@@ -83,46 +102,21 @@ class Handshake final : public LoopResource,
   std::shared_ptr<NetworkModel> network_;
   Host& client_;
   Host& server_;
+  Address local_;
   Address address_;
+  int ignored_ = 0;
   Resolver<Stream> resolver_;
   bool refused_ = false;
   std::shared_ptr<Connection> connection_;
 };
 
-}  // namespace
-
-std::uint16_t Host::free_port() noexcept {
-  constexpr int first = 49'152;
-  constexpr int count = 16'384;
-  for (int tries = 0; tries < count; ++tries) {
-    const auto port = static_cast<std::uint16_t>(first + ports_given_++ % count);
-    if (!acceptors.contains(port)) return port;
-  }
-  return 0;
-}
-
-Listener Host::open_listener(const Address& address, Site site) {
-  network.check_usable();
-  if (address.host != name && address.host != "0.0.0.0" && address.host != "::") {
-    throw os_error(EADDRNOTAVAIL, "listen on " + to_string(address) + ", which is neither \"" +
-                                      name + "\" nor 0.0.0.0");
-  }
-  const std::uint16_t port = address.port != 0 ? address.port : free_port();
-  if (port == 0 || acceptors.contains(port))
-    throw os_error(EADDRINUSE, "listen on " + to_string(address));
-  return make_listener(std::make_unique<SimulatedAcceptor>(*this, port), site);
-}
-
-Promise<Stream> Host::open_stream(const Address& address, const std::stop_token& stop, Site site) {
-  const auto what = [address] { return "connect to " + to_string(address); };
+Promise<Stream> start_handshake(Host& client, Host& server, Address local, const Address& peer,
+                                const std::stop_token& stop, Site site) {
+  const auto what = [peer] { return "connect to " + to_string(peer); };
   if (stop.stop_requested()) return cancelled_at_once<Stream>(what);
-  Host* server = network.find_host(address.host);
-  if (server == nullptr)
-    return fail_later<Stream>(
-        std::make_exception_ptr(os_error(EHOSTUNREACH, what() + ": unknown host")), site);
   Deferred<Stream> result = with_resolvers<Stream>();
-  const auto handshake =
-      std::make_shared<Handshake>(*this, *server, address.port, std::move(result.resolver), site);
+  const auto handshake = std::make_shared<Handshake>(client, server, std::move(local), peer,
+                                                     std::move(result.resolver), site);
   handshake->start();
   const auto undo = [raw = handshake.get()] {
     raw->give_up();
@@ -132,34 +126,93 @@ Promise<Stream> Host::open_stream(const Address& address, const std::stop_token&
   return std::move(result.promise);
 }
 
-SimulatedAcceptor::SimulatedAcceptor(Host& host, std::uint16_t port)
-    : network_(host.network.shared_from_this()), host_(host) {
-  address = {host.name, port};
-  host.acceptors[port] = this;
+Listener start_listener(Host& host, const Address& address, const ListenOptions& options,
+                        Site site) {
+  host.network.check_usable();
+  check_options(options);
+  const auto other = host.acceptors.find(listener_key(address));
+  if (other != host.acceptors.end() &&
+      !(address.port != 0 && options.reuse_port && other->second->options.reuse_port))
+    throw os_error(EADDRINUSE, "listen on " + to_string(address));
+  return make_listener(std::make_unique<SimulatedAcceptor>(host, address, options), site);
+}
+
+}  // namespace
+
+std::uint16_t Host::free_port() noexcept {
+  constexpr int first = 49'152;
+  constexpr int count = 16'384;
+  for (int tries = 0; tries < count; ++tries) {
+    const auto port = static_cast<std::uint16_t>(first + ports_given_++ % count);
+    if (!acceptors.contains(std::to_string(port)) && !datagram_sockets.contains(port)) return port;
+  }
+  return 0;
+}
+
+void Host::check_is_own(const Address& address, const std::string& what) const {
+  if (address.host != name && address.host != "*" && address.host != "0.0.0.0" &&
+      address.host != "::")
+    throw os_error(EADDRNOTAVAIL, what + ", which is neither \"" + name + "\" nor 0.0.0.0");
+}
+
+Listener Host::open_listener(const Address& address, const ListenOptions& options, Site site) {
+  check_is_own(address, "listen on " + to_string(address));
+  const std::uint16_t port = address.port != 0 ? address.port : free_port();
+  if (port == 0) throw os_error(EADDRINUSE, "listen on " + to_string(address));
+  return start_listener(*this, {name, port}, options, site);
+}
+
+Listener Host::open_unix_listener(const std::string& path, const ListenOptions& options,
+                                  Site site) {
+  return start_listener(*this, {path}, options, site);
+}
+
+Promise<Stream> Host::open_stream(const Address& address, const ConnectOptions& options,
+                                  const std::stop_token& stop, Site site) {
+  const std::string what = "connect to " + to_string(address);
+  Host* server = network.find_host(address.host);
+  try {
+    if (server == nullptr) throw os_error(EHOSTUNREACH, what + ": unknown host");
+    if (!options.local.host.empty())
+      check_is_own(options.local, what + " from " + options.local.host);
+  } catch (const std::system_error&) {
+    return fail_later<Stream>(std::current_exception(), site);
+  }
+  return start_handshake(*this, *server,
+                         {name, options.local.port != 0 ? options.local.port : free_port()},
+                         address, stop, site);
+}
+
+Promise<Stream> Host::open_unix_stream(const std::string& path, const std::stop_token& stop,
+                                       Site site) {
+  return start_handshake(*this, *this, {}, {path}, stop, site);
+}
+
+Stream Host::adopt_stream(ReleasedStream /*released*/, Site /*site*/) {
+  throw os_error(EOPNOTSUPP, "adopt a real socket on the simulated host " + name);
+}
+
+SimulatedAcceptor::SimulatedAcceptor(Host& host, Address place, const ListenOptions& settings)
+    : options(settings), network_(host.network.shared_from_this()), host_(host) {
+  address = std::move(place);
+  host.acceptors.emplace(listener_key(address), this);
 }
 
 SimulatedAcceptor::~SimulatedAcceptor() {
-  host_.acceptors.erase(address.port);
+  remove_entry(host_.acceptors, listener_key(address), this);
   for (const auto& socket : waiting_) socket->abort();
 }
 
-int SimulatedAcceptor::accept(std::unique_ptr<Socket>& accepted) {
+int SimulatedAcceptor::accept(std::unique_ptr<Transport>& accepted) {
   if (waiting_.empty()) return network_->running() ? EAGAIN : ENETDOWN;
   accepted = std::move(waiting_.front());
   waiting_.pop_front();
   return 0;
 }
 
-void SimulatedAcceptor::add(std::unique_ptr<Socket> socket) {
+void SimulatedAcceptor::add(std::unique_ptr<Transport> socket) {
   waiting_.push_back(std::move(socket));
-  notify();
-}
-
-void SimulatedAcceptor::wake_later() noexcept {
-  const auto wake = [network = network_, &host = host_, port = address.port] {
-    if (host.acceptors.contains(port)) host.acceptors.at(port)->notify();
-  };
-  enqueue(Source::io, TaskInit(wake), Site());
+  notify_now();
 }
 
 }  // namespace tickloop::detail

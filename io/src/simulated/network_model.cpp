@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "simulated/connection.hpp"
+#include "simulated/datagrams.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -17,6 +18,8 @@ std::uint64_t key_of(const Host& from, const Host& to) noexcept {
 LinkOptions checked_link(const LinkOptions& link) {
   if (!(link.loss >= 0 && link.loss <= 1))
     throw std::invalid_argument("tickloop: a link's loss must be from 0 to 1");
+  if (!(link.duplication >= 0 && link.duplication <= 1))
+    throw std::invalid_argument("tickloop: a link's duplication must be from 0 to 1");
   if (!(link.bytes_per_second > 0))
     throw std::invalid_argument("tickloop: a link's bytes_per_second must be positive");
   return link;
@@ -62,11 +65,20 @@ NetworkModel::Path* NetworkModel::find_path(const Host& from, const Host& to) no
   return found == paths_.end() ? nullptr : &found->second;
 }
 
+const LinkOptions& NetworkModel::link(const Host& from, const Host& to) noexcept {
+  const Path* route = find_path(from, to);
+  return route != nullptr ? route->options : options_.link;
+}
+
 void NetworkModel::send(std::unique_ptr<Packet> packet) {
   if (!running()) return;
   Path* route = std::isinf(options_.link.bytes_per_second) ? find_path(packet->from, packet->to)
                                                            : &path(packet->from, packet->to);
-  const LinkOptions& link = route != nullptr ? route->options : options_.link;
+  static const LinkOptions within_a_host{.latency = Latency::fixed(10us)};
+  if (packet->is_local) route = nullptr;
+  const LinkOptions& link = packet->is_local   ? within_a_host
+                            : route != nullptr ? route->options
+                                               : options_.link;
   packet->sent_at = loop_time();
   if (!std::isinf(link.bytes_per_second)) {
     const std::chrono::duration<double> on_the_wire(static_cast<double>(packet->bytes.size()) /
@@ -89,7 +101,7 @@ void NetworkModel::at(TimePoint time, std::unique_ptr<Packet> packet,
 }
 
 void NetworkModel::land(std::unique_ptr<Packet> packet) {
-  Path* route = find_path(packet->from, packet->to);
+  Path* route = packet->is_local ? nullptr : find_path(packet->from, packet->to);
   if (packet->lost || (route != nullptr && route->partitioned)) {
     if (const std::optional<Duration> wait = packet->retry()) {
       const TimePoint time = std::max(later(packet->sent_at, *wait), loop_time());
@@ -120,7 +132,8 @@ void NetworkModel::shut_down() noexcept {
   connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
   for (auto& [name, host] : hosts_) {
     host.handler = nullptr;
-    for (const auto& [port, acceptor] : host.acceptors) acceptor->wake_later();
+    for (const auto& [address, acceptor] : host.acceptors) acceptor->owner->on_ready_later();
+    for (const auto& [port, socket] : host.datagram_sockets) socket->owner->on_ready_later();
   }
 }
 

@@ -18,25 +18,37 @@ namespace tickloop::detail {
 class Connection;
 class NetworkModel;
 class SimulatedAcceptor;
+class SimulatedDatagrams;
 
 class Host final : public Network {
  public:
   Host(NetworkModel& network, std::string host_name, std::uint32_t host_number)
       : network(network), name(std::move(host_name)), number(host_number) {}
 
-  /// One that has no listener, or 0 if there is none.
+  /// Throws, about `what`, unless `address` is one of this host's.
+  void check_is_own(const Address& address, const std::string& what) const;
+  /// One that has no listener or datagram socket, or 0 if there is none.
   std::uint16_t free_port() noexcept;
 
   NetworkModel& network;
   const std::string name;
   const std::uint32_t number;
   std::function<Promise<std::string>(std::string)> handler;
-  std::map<std::uint16_t, SimulatedAcceptor*> acceptors;
+  /// By port, or for a Unix socket, by path. Several may share a port.
+  std::multimap<std::string, SimulatedAcceptor*> acceptors;
+  std::multimap<std::uint16_t, SimulatedDatagrams*> datagram_sockets;
 
  private:
-  Listener open_listener(const Address& address, Site site) override;
-  Promise<Stream> open_stream(const Address& address, const std::stop_token& stop,
+  Listener open_listener(const Address& address, const ListenOptions& options, Site site) override;
+  Promise<Stream> open_stream(const Address& address, const ConnectOptions& options,
+                              const std::stop_token& stop, Site site) override;
+  Listener open_unix_listener(const std::string& path, const ListenOptions& options,
                               Site site) override;
+  Promise<Stream> open_unix_stream(const std::string& path, const std::stop_token& stop,
+                                   Site site) override;
+  DatagramSocket open_datagram_socket(const Address& address, const DatagramOptions& options,
+                                      Site site) override;
+  Stream adopt_stream(ReleasedStream released, Site site) override;
 
   std::uint16_t ports_given_ = 0;
 };
@@ -57,6 +69,8 @@ class Packet : public OnLoopHeap {
   std::string bytes;
   TimePoint sent_at;
   bool lost = false;
+  /// Of a Unix socket, which no link's faults touch.
+  bool is_local = false;
 };
 
 /// A fetch or a connect that is under way.
@@ -87,6 +101,8 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   Host& host(const std::string& name);
   Path& path(const Host& from, const Host& to);
 
+  const LinkOptions& link(const Host& from, const Host& to) noexcept;
+
   /// Does nothing once the network, its `Io` or its loop is gone.
   void send(std::unique_ptr<Packet> packet);
   void release(Path& path);
@@ -102,6 +118,8 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   Random random;
   List<Connection> connections;
   List<Attempt> attempts;
+  /// The members of each multicast group, in the order that they joined.
+  std::multimap<std::string, SimulatedDatagrams*> groups;
 
  private:
   Path* find_path(const Host& from, const Host& to) noexcept;
@@ -116,6 +134,26 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   std::unordered_map<std::uint64_t, Path> paths_;
   bool down_ = false;
 };
+
+/// One of those that have `key`, drawn by the seed, or null.
+template <class Key, class T>
+T* pick(const std::multimap<Key, T*>& all, const Key& key, Random& random) noexcept {
+  const std::size_t count = all.count(key);
+  if (count == 0) return nullptr;
+  return std::next(all.lower_bound(key),
+                   static_cast<std::ptrdiff_t>(count == 1 ? 0 : random.below(count)))
+      ->second;
+}
+
+template <class Key, class T>
+bool remove_entry(std::multimap<Key, T*>& all, const Key& key, const T* value) noexcept {
+  for (auto [each, end] = all.equal_range(key); each != end; ++each) {
+    if (each->second != value) continue;
+    all.erase(each);
+    return true;
+  }
+  return false;
+}
 
 /// Throws `std::invalid_argument` for a bad setting.
 LinkOptions checked_link(const LinkOptions& link);

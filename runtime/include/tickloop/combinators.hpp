@@ -39,9 +39,10 @@ class AggregateError : public std::runtime_error {
   std::vector<std::exception_ptr> errors;
 };
 
-template <class T>
-std::optional<T>* lent_part(Settled<std::optional<T>>& outcome) noexcept {
-  return std::addressof(*outcome.value);
+template <detail::Lendable T>
+auto* lent_part(Settled<T>& outcome) noexcept {
+  using detail::lent_part;
+  return lent_part(*outcome.value);  // NOLINT(bugprone-unchecked-optional-access): it has a loan
 }
 
 namespace detail {

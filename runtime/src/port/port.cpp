@@ -14,6 +14,10 @@ void enqueue(Source source, TaskInit task, Site site) {
   this_core().queues.add(source, task, site);
 }
 
+void after_checkpoint(Microtask& microtask) noexcept {
+  if (!microtask.linked()) current_core->dispatcher.checkpoint.continue_with(microtask);
+}
+
 TimerId start_timer(Duration delay, TaskInit task, Site site) {
   return this_sources().timers.start_after(task, delay, site);
 }

@@ -10,6 +10,7 @@
 
 #include "core/replay.hpp"
 #include "core/resource.hpp"
+#include "inbox/inbox.hpp"
 #include "inbox/pool_thread.hpp"
 #include "sources/alarm.hpp"
 #include "sources/operation.hpp"
@@ -25,6 +26,8 @@ bool clock_is_simulated();
 Replay& replay();
 
 void enqueue(Source source, TaskInit task, Site site);
+/// Runs `microtask` when the present checkpoint is over, and another checkpoint after it.
+void after_checkpoint(Microtask& microtask) noexcept;
 TimerId start_timer(Duration delay, TaskInit task, Site site);
 /// An unreferenced timer that counts as I/O.
 TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);

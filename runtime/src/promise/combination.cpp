@@ -14,9 +14,20 @@ Combination::Combination(Decider decider, std::span<PromiseState* const> sources
   }
 }
 
-Combination::~Combination() { Combination::withdraw(); }
+Combination::~Combination() = default;
+
+void Combination::on_consumer_gone(bool is_unheld) noexcept {
+  if (is_unheld) {
+    if (!ending_.linked() && current_context != nullptr) current_context->add_microtask(ending_);
+    return;
+  }
+  for (const Input& input : inputs_) {
+    if (input.source->pending() && !input.source->has_consumer()) input.source->on_consumer_gone();
+  }
+}
 
 void Combination::withdraw() noexcept {
+  if (ending_.linked()) ending_.unlink();
   for (Input& input : inputs_) input.source->withdraw(input);
 }
 
@@ -35,6 +46,9 @@ void Combination::count_down() noexcept {
 void Combination::Input::run() {
   const Decider outcome = source->rejected() ? Decider::rejection : Decider::fulfilment;
   if (combination->decider_ == outcome || combination->decider_ == Decider::either) {
+    for (const Input& other : combination->inputs_) {
+      if (&other != this) other.source->note_passed_over();
+    }
     combination->finish(combination->inputs_, this);
     delete combination;
   } else {

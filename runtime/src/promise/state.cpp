@@ -49,8 +49,8 @@ void PromiseState::handle_rejection() noexcept {
   }
 }
 
-void PromiseState::on_last_handle_gone() noexcept {
-  if (is_on_its_thread() && !reactions_.empty()) reactions_.front().on_unwanted();
+void PromiseState::on_consumer_gone() noexcept {
+  if (!reactions_.empty()) reactions_.front().on_unwanted();
 }
 
 // A combinator, for one, holds a handle but shows the value to nobody unless its own result is

@@ -120,10 +120,13 @@ class Scheduler {
   /// Says false if none was due.
   bool run_unreferenced_turn(LastTurns& turns) {
     Agenda& agenda = core_.agenda;
-    if (agenda.unreferenced_due() == never || !turns.made_progress) return false;
+    // Under Node an unreferenced immediate ends no wait, and so is not marked as ready.
+    const TimePoint due =
+        core_.queues.size(Source::immediate) != 0 ? TimePoint() : agenda.unreferenced_due();
+    if (due == never || !turns.made_progress) return false;
     if (limits_.slice().one_turn && limits_.made_progress()) return false;
     if (turns.began == never) turns.began = core_.clock.now();
-    if (agenda.unreferenced_due() > turns.began) return false;
+    if (due > turns.began) return false;
     const std::uint64_t before = core_.dispatcher.progress();
     ++agenda.alive_count;
     const OnExit release([&] { --agenda.alive_count; });

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 
 #include "core/core.hpp"
@@ -60,6 +61,7 @@ class Frames {
   /// Says whether a frame is under way now.
   bool begin_for_host(TimePoint time) noexcept {
     paced_by_host_ = true;
+    if (under_way_) hosts_next_ = time;
     if (under_way_ || callbacks_.empty()) return under_way_;
     lateness_ = {};
     begin(time, core_.clock.now());
@@ -87,6 +89,8 @@ class Frames {
       return true;
     }
     set_under_way(false);
+    if (const std::optional<TimePoint> next = std::exchange(hosts_next_, std::nullopt))
+      return begin_for_host(*next);
     // Counted from the end of this frame, so that tasks get a turn however slow frames are.
     if (!callbacks_.empty() && !paced_by_host_) {
       schedule();
@@ -136,6 +140,8 @@ class Frames {
   std::size_t left_ = 0;
   bool under_way_ = false;
   bool paced_by_host_ = false;
+  /// A vsync that came during a frame.
+  std::optional<TimePoint> hosts_next_;
   bool must_render_ = false;
   CallbackId render_request_;
   std::function<void(TimePoint)> hook_;

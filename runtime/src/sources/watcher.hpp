@@ -26,6 +26,11 @@ class Watcher : public LoopResource {
   void rearm(std::uint32_t events);
   /// No event comes after this, though one may have been queued.
   void stop_watching() noexcept;
+  /// The same, for an edge-triggered one whose descriptor stays open.
+  void stop_watching_open_descriptor() noexcept {
+    edge_triggered_ = false;
+    stop_watching();
+  }
 
  private:
   friend class Watchers;

@@ -134,15 +134,18 @@ void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Si
   serve();
 }
 
-void ChannelCore::serve() noexcept {
+void ChannelCore::serve(bool despite_loans) noexcept {
   while (true) {
     if (!waiting_.empty() && (size_ < capacity_ || (size_ == 0 && has_receiver()))) {
       admit_next();
     } else if (QueuedWait* receive = receives_.next(); receive != nullptr && size_ != 0) {
       lend_next(*receive->finish());
-    } else if (receive != nullptr && has_ended()) {
+    } else if (receive == nullptr || !has_ended()) {
+      break;
+    } else if (lent_.empty() || despite_loans || kind_ == Kind::generator) {
       give_end(*receive->finish());
     } else {
+      if (!after_races_.linked()) current_core->dispatcher.checkpoint.continue_with(after_races_);
       break;
     }
   }
@@ -159,7 +162,10 @@ void ChannelCore::admit_next() noexcept {
 }
 
 void ChannelCore::lend_next(PromiseState& receive) noexcept {
-  ItemPointer item(&buffer_.pop_front());
+  const bool is_returned =
+      !returned_.empty() && (buffer_.empty() || returned_.begin()->first < buffer_.front().number_);
+  ItemPointer item = is_returned ? std::move(returned_.extract(returned_.begin()).mapped())
+                                 : ItemPointer(&buffer_.pop_front());
   --size_;
   if (std::exchange(item->remote_, false)) door_->free_place();
   if (!item->lend_to(receive)) return;
@@ -173,8 +179,10 @@ bool ChannelCore::has_ended() const noexcept {
 }
 
 void ChannelCore::give_end(PromiseState& receive) noexcept {
-  if (!error_) return end_(receive);
-  receive.reject(kind_ == Kind::channel ? error_ : std::exchange(error_, nullptr));
+  if (!error_ || (failed_next_.get() != nullptr && !failed_next_->passed_over()))
+    return end_(receive);
+  if (kind_ == Kind::generator) failed_next_ = Handle<PromiseState>(&receive);
+  receive.reject(error_);
 }
 
 void ChannelItem::end_loan(void* unseen) noexcept {
@@ -191,9 +199,12 @@ void ChannelCore::take_back(ItemPointer item, void* unseen) noexcept {
   } catch (...) {
     return close(std::current_exception());  // Receivers must not go on as if there were no gap.
   }
-  const std::uint64_t number = item->number_;
-  buffer_.insert_sorted(*item.release(),
-                        [number](const ChannelItem& other) { return other.number_ < number; });
+  if (const std::uint64_t number = item->number_;
+      buffer_.empty() || number < buffer_.front().number_) {
+    buffer_.push_front(*item.release());
+  } else {
+    until_memory_allows([&] { returned_.try_emplace(number, std::move(item)); });
+  }
   ++size_;
   serve();
 }

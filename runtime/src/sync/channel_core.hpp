@@ -1,6 +1,7 @@
 // A channel's items and those who wait for them. Loop thread only.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "core/resource.hpp"
@@ -43,7 +44,8 @@ class ChannelCore final : public LoopResource,
   const char* wait_name() const noexcept override;
   void on_wait_withdrawn() noexcept override { update_reference(); }
 
-  void serve() noexcept;
+  void serve(bool despite_loans = false) noexcept;
+  void serve_despite_loans() noexcept { shared_from_this()->serve(true); }
   void admit_next() noexcept;
   void lend_next(PromiseState& receive) noexcept;
   bool has_ended() const noexcept;
@@ -54,14 +56,21 @@ class ChannelCore final : public LoopResource,
   const Kind kind_;
   const std::size_t capacity_;
   const GiveEnd end_;
-  /// What can be received. Items that came back may take it past the capacity.
+  /// What can be received, in order. Items that came back may take it past the capacity.
   List<ChannelItem> buffer_;
+  /// Those that came back and do not belong at its front, by number.
+  std::map<std::uint64_t, ItemPointer> returned_;
   std::size_t size_ = 0;
   /// Behind those, the items of sends that wait, and those from other threads.
   List<ChannelItem> waiting_;
   List<ChannelItem> lent_;
   std::uint64_t admitted_ = 0;
   WaitQueue<> receives_{*this};
+  /// A last item that is on loan may be losing a race, so the end waits until the checkpoint is
+  /// over.
+  MemberMicrotask<ChannelCore, &ChannelCore::serve_despite_loans> after_races_{*this, Site()};
+  /// The `next` that was given a generator's error.
+  Handle<PromiseState> failed_next_;
   bool closed_ = false;
   std::exception_ptr error_;
   std::shared_ptr<ChannelDoor> door_;

@@ -1,7 +1,6 @@
 #include "tickloop/scope.hpp"
 
 #include <functional>
-#include <list>
 #include <stdexcept>
 
 #include "base/process.hpp"
@@ -9,10 +8,11 @@
 #include "inbox/inbox.hpp"
 #include "sync/cancellation.hpp"
 #include "sync/graceful_owner.hpp"
+#include "sync/wait_queue.hpp"
 
 namespace tickloop {
 
-struct Scope::Shared {
+struct Scope::Shared final : detail::WaitSource {
   Shared(ScopeOptions settings, const std::stop_token& parent)
       : options(settings), link(parent, [stop = source] { stop.request_stop(); }) {}
 
@@ -29,15 +29,19 @@ struct Scope::Shared {
   }
 
   void release_joiners_when_done() noexcept {
-    if (unsettled != 0 || joiners.empty() || on_work_ended.linked()) return;
+    if (unsettled != 0 || !is_joined || on_work_ended.linked()) return;
     if (has_stopped_work()) {
       owner->wait_for_end(on_work_ended);
     } else {
-      failure_is_known = failure != nullptr;
-      for (const Resolver<void>& joiner : std::exchange(joiners, {}))
-        failure ? joiner.reject(failure) : joiner.resolve();
+      is_joined = false;
+      while (detail::QueuedWait* joiner = joiners.next()) {
+        failure_is_known = failure != nullptr;
+        failure ? joiner->fail(failure) : joiner->give<void>();
+      }
     }
   }
+
+  std::string describe_wait() const override { return "join a Scope"; }
 
   /// Says whether the scope answers for this rejection.
   bool take_rejection(const detail::PromiseState& work, bool user_handles_it) noexcept {
@@ -57,7 +61,9 @@ struct Scope::Shared {
   detail::GracefulOwner::Pointer owner;
   const void* thread = nullptr;
   std::size_t unsettled = 0;
-  std::list<Resolver<void>> joiners;
+  detail::WaitQueue<> joiners{*this};
+  /// A `close` that nobody waits for still ends the work.
+  bool is_joined = false;
   /// Only with one of the options.
   std::optional<Semaphore> places;
   std::exception_ptr failure;
@@ -170,17 +176,12 @@ void Scope::track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Per
 }
 
 Promise<void> Scope::join(const std::stop_token& stop, Site site) {
-  const auto describe = [] { return "join a Scope"; };
-  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
-  Deferred<void> joined = with_resolvers();
-  const auto joiner = shared_->joiners.insert(shared_->joiners.end(), std::move(joined.resolver));
+  if (stop.stop_requested())
+    return detail::cancelled_at_once<void>([this] { return shared_->describe_wait(); });
+  Promise<void> joined = shared_->joiners.add_new<void>(stop, site);
+  shared_->is_joined = true;
   shared_->release_joiners_when_done();
-  const auto leave = [scope = shared_, joiner] {
-    scope->joiners.erase(joiner);
-    return true;
-  };
-  detail::cancel_on(stop, detail::Access::state(joined.promise), describe, leave, site);
-  return std::move(joined.promise);
+  return joined;
 }
 
 Promise<void> Scope::close(const std::stop_token& stop, Site site) {

@@ -55,6 +55,13 @@ class QueuedWait : public Microtask, CancellableWait, public OnLoopHeap {
     static_cast<StateOf<T>&>(*finish()).fulfil(std::forward<Args>(args)...);
   }
 
+  /// If `settle` throws, it must have left the promise pending, and this goes on waiting.
+  template <class F>
+  void settle_with(const F& settle) {
+    settle(*promise_);
+    finish();
+  }
+
   void fail(std::exception_ptr reason) noexcept { finish()->reject(std::move(reason)); }
 
  private:

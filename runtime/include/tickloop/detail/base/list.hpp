@@ -49,17 +49,6 @@ class List {
     end_.next_ = end_.next_->previous_ = &link;
   }
 
-  /// Puts `item` behind the first items, for as long as `comes_before` says so of them.
-  template <class F>
-  void insert_sorted(T& item, const F& comes_before) noexcept {
-    Link* next = end_.next_;
-    while (next != &end_ && comes_before(static_cast<T&>(*next))) next = next->next_;
-    Link& link = item;
-    link.next_ = next;
-    link.previous_ = next->previous_;
-    next->previous_ = next->previous_->next_ = &link;
-  }
-
   T& pop_front() noexcept {
     Link* first = end_.next_;
     end_.next_ = first->next_;

@@ -45,6 +45,8 @@ class Combination : public Continuation, public OnLoopHeap {
   virtual ~Combination();
 
   void start() noexcept;
+  /// Nobody can get its result. `is_unheld` says that nothing refers to that either.
+  void on_consumer_gone(bool is_unheld) noexcept;
   void withdraw() noexcept override;
   void destroy() noexcept override { delete this; }
 
@@ -54,9 +56,20 @@ class Combination : public Continuation, public OnLoopHeap {
   virtual void finish(std::span<const Input> inputs, const Input* decider) noexcept = 0;
 
  private:
+  /// Ends it from the queue, so that a deep nest of combinations does not end recursively.
+  struct Ending final : Microtask {
+    explicit Ending(Combination& ended) noexcept : Microtask(Site()), combination(ended) {}
+    void run() override { delete &combination; }
+    void drop() noexcept override {}
+    [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
+
+    Combination& combination;
+  };
+
   void count_down() noexcept;
 
   std::vector<Input, HeapAllocator<Input>> inputs_;
+  Ending ending_{*this};
   std::size_t waiting_;
   Decider decider_;
   bool lost_an_input_ = false;
@@ -64,12 +77,32 @@ class Combination : public Continuation, public OnLoopHeap {
 
 using Inputs = std::span<const Combination::Input>;
 
+template <class R>
+class CombinedState final : public StateOf<R> {
+ public:
+  CombinedState() noexcept { this->watch_handles(true); }
+
+  // One that nobody has handled may still be reported as rejected.
+  void on_consumer_gone() noexcept override {
+    if (combination != nullptr && this->handled())
+      combination->on_consumer_gone(!this->has_handles());
+  }
+
+  Combination* combination = nullptr;
+};
+
 template <class R, class Finish>
 class CombinationOf final : public Combination {
  public:
   CombinationOf(Decider decider, std::span<PromiseState* const> sources, Site site,
-                StateOf<R>& result, Finish&& finish)
-      : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {}
+                CombinedState<R>& result, Finish&& finish)
+      : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {
+    result.combination = this;
+  }
+  ~CombinationOf() override {
+    result_->combination = nullptr;
+    withdraw();  // While the inputs can still ask for the result.
+  }
 
  private:
   [[nodiscard]] const PromiseState& result() const noexcept override { return *result_; }
@@ -82,16 +115,16 @@ class CombinationOf final : public Combination {
     }
   }
 
-  Producer<StateOf<R>> result_;
+  Producer<CombinedState<R>> result_;
   Finish finish_;
 };
 
 template <class R, class Finish>
 Promise<R> combine(Decider decider, std::span<PromiseState* const> sources, Site site,
                    Finish finish) {
-  auto result = Access::make<Promise<R>>(new StateOf<R>);
-  (new CombinationOf<R, Finish>(decider, sources, site, Access::state(result), std::move(finish)))
-      ->start();
+  auto* state = new CombinedState<R>;
+  auto result = Access::make<Promise<R>>(state);
+  (new CombinationOf<R, Finish>(decider, sources, site, *state, std::move(finish)))->start();
   return result;
 }
 

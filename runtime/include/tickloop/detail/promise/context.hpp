@@ -33,7 +33,7 @@ class Microtask : public Link {
 
   /// The promise that its code goes on to settle, if that is known.
   [[nodiscard]] virtual const PromiseState* settles() const noexcept { return passes_value_to(); }
-  /// For the first reaction of a promise that watches its handles: the last has gone.
+  /// For the first reaction of a pending promise: nobody can get its value any more.
   virtual void on_unwanted() noexcept {}
   /// Null unless it stands in for a microtask that has an owner.
   [[nodiscard]] virtual Continuation* as_continuation() noexcept { return nullptr; }

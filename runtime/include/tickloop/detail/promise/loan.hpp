@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 namespace tickloop::detail {
@@ -36,6 +37,8 @@ template <class T>
 std::optional<T>* lent_part(std::optional<T>& value) noexcept {
   return std::addressof(value);
 }
+
+inline std::string* lent_part(std::string& value) noexcept { return &value; }
 
 template <class T>
 concept Lendable = requires(T& value) { lent_part(value); };

@@ -107,7 +107,10 @@ class Reaction final : public StateOf<U>, public Microtask {
   Reaction(Handle<StateOf<T>> source, Site origin, Step&& step)
       : Microtask(origin), source_(std::move(source)), step_(std::move(step)) {
     this->add_producer();
-    if constexpr (requires { requires Step::keeps_value; }) source_->note_passed_on();
+    if constexpr (keeps_value) {
+      source_->note_passed_on();
+      this->watch_handles(true);
+    }
   }
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   ~Reaction() noexcept override {}
@@ -130,10 +133,16 @@ class Reaction final : public StateOf<U>, public Microtask {
   [[nodiscard]] const PromiseState* settles() const noexcept override { return this; }
   // A handler of errors that was attached for its own sake still waits for one.
   [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
-    return requires { requires Step::keeps_value; } && this->handled() ? this : nullptr;
+    return keeps_value && this->handled() ? this : nullptr;
+  }
+  void on_consumer_gone() noexcept override {
+    if (keeps_value && source_.get() != nullptr && source_->pending() && !source_->has_consumer())
+      source_->on_consumer_gone();
   }
 
  private:
+  static constexpr bool keeps_value = requires { requires Step::keeps_value; };
+
   void destroy() noexcept override { this->destroy_as(this); }
 
   Handle<StateOf<T>> source_;

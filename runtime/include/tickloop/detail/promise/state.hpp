@@ -113,9 +113,15 @@ class PromiseState : public Link, public OnLoopHeap {
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
   [[nodiscard]] bool handled() const noexcept { return handled_; }
+  /// Whether it lost a `race` or an `any`, or came too late for an `all`.
+  [[nodiscard]] bool passed_over() const noexcept { return passed_over_; }
+  void note_passed_over() noexcept { passed_over_ = true; }
   void set_report(Report report) noexcept { report_ = report; }
 
-  /// While this is set, the first reaction hears when the last handle goes.
+  /// Nobody can get the value any more. A wait in a queue, which is the first reaction, then leaves
+  /// it. A promise that only passes on another's value tells that one.
+  virtual void on_consumer_gone() noexcept;
+  /// While this is set, `on_consumer_gone` is called when the last handle goes.
   void watch_handles(bool watches) noexcept { watches_handles_ = watches; }
 
   void add_handle() noexcept { ++handles_; }
@@ -124,7 +130,7 @@ class PromiseState : public Link, public OnLoopHeap {
     if (producers_ == 0) {
       destroy();
     } else if (watches_handles_) [[unlikely]] {
-      on_last_handle_gone();
+      if (is_on_its_thread()) on_consumer_gone();
     }
   }
   void add_producer() noexcept { ++producers_; }
@@ -145,6 +151,7 @@ class PromiseState : public Link, public OnLoopHeap {
   /// For a state whose value, when destroyed, may destroy another promise.
   void destroy_without_recursion() noexcept;
 
+  [[nodiscard]] bool has_handles() const noexcept { return handles_ != 0; }
   [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
   [[gnu::always_inline]] void settle(Status status) noexcept {
@@ -156,7 +163,6 @@ class PromiseState : public Link, public OnLoopHeap {
 
  private:
   void handle_rejection() noexcept;
-  void on_last_handle_gone() noexcept;
   [[nodiscard]] bool has_consumer_within(int hops) const noexcept;
 
   List<Microtask> reactions_;
@@ -169,6 +175,7 @@ class PromiseState : public Link, public OnLoopHeap {
   bool claimed_ = false;
   bool watches_handles_ = false;
   bool passed_on_ = false;
+  bool passed_over_ = false;
   Report report_ = Report::none;
 };
 

@@ -1,7 +1,8 @@
-#include "tcp/endpoint.hpp"
+#include "system/endpoint.hpp"
 
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/un.h>
 
 #include <array>
 #include <cerrno>
@@ -24,9 +25,15 @@ Lookup explain(int failure, int error) {
 }  // namespace
 
 Address Endpoint::address() const {
+  if (storage.ss_family == AF_UNIX) {
+    constexpr std::size_t start = offsetof(sockaddr_un, sun_path);
+    const std::string_view path(reinterpret_cast<const char*>(&storage) + start,
+                                std::max<std::size_t>(size, start) - start);
+    if (path.starts_with('\0')) return {"@" + std::string(path.substr(1))};
+    return {std::string(path.substr(0, path.find('\0')))};
+  }
   std::array<char, NI_MAXHOST> host{};
-  getnameinfo(reinterpret_cast<const sockaddr*>(&storage), size, host.data(), host.size(), nullptr,
-              0, NI_NUMERICHOST);
+  getnameinfo(get(), size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
   // The port is in the same place for both families.
   sockaddr_in head{};
   std::memcpy(&head, &storage, sizeof head);
@@ -36,7 +43,8 @@ Address Endpoint::address() const {
 Lookup look_up(const Address& address, bool numeric_only) {
   std::string host = address.host;
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  if (host.empty() || host.find('\0') != std::string::npos)
+  // glibc takes "*" for the loopback address.
+  if (host.empty() || host == "*" || host.find('\0') != std::string::npos)
     return {{}, EHOSTUNREACH, "not a host's name"};
 
   const addrinfo hints{.ai_flags = AI_NUMERICSERV | (numeric_only ? AI_NUMERICHOST : 0),
@@ -55,6 +63,28 @@ Lookup look_up(const Address& address, bool numeric_only) {
     std::memcpy(&endpoint.storage, each->ai_addr, each->ai_addrlen);
   }
   return found;
+}
+
+Lookup look_up_numeric(const Address& address) {
+  return look_up({address.host == "localhost" ? "127.0.0.1" : address.host, address.port}, true);
+}
+
+Endpoint unix_endpoint(const std::string& path, const std::string& what) {
+  sockaddr_un name{.sun_family = AF_UNIX};
+  if (path.empty() || path.find('\0') != std::string::npos) throw os_error(EINVAL, what);
+  if (path.size() >= sizeof name.sun_path)
+    throw os_error(ENAMETOOLONG, what + ", which is over 107 bytes");
+  path.copy(static_cast<char*>(name.sun_path), path.size());
+  if (path[0] == '@') name.sun_path[0] = '\0';
+  Endpoint endpoint{.size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())};
+  std::memcpy(&endpoint.storage, &name, sizeof name);
+  return endpoint;
+}
+
+Endpoint local_endpoint(const Descriptor& socket) noexcept {
+  Endpoint endpoint;
+  getsockname(socket.get(), endpoint.get(), &endpoint.size);
+  return endpoint;
 }
 
 }  // namespace tickloop::detail

@@ -5,15 +5,17 @@
 #include <string>
 
 #include "port/port.hpp"
-#include "tcp/endpoint.hpp"
+#include "system/endpoint.hpp"
+#include "tickloop/network.hpp"
 
 namespace tickloop::detail {
 
 std::string connecting_to(const Address& address);
 
 /// Tries the addresses in turn, the two families alternately. As RFC 8305 advises, it starts the
-/// next when one has failed or has been silent for 250 ms, and keeps the earlier ones going.
+/// next when one has failed or has been silent for 250 ms, and keeps the earlier ones going. A Unix
+/// listener whose backlog is full is tried again and again, since nothing tells when it has room.
 Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
-                           const std::stop_token& stop, Site site);
+                           const ConnectOptions& options, const std::stop_token& stop, Site site);
 
 }  // namespace tickloop::detail

@@ -1,10 +1,12 @@
-#include "tcp/connector.hpp"
+#include "system/connector.hpp"
+
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <list>
 
 #include "port/port.hpp"
-#include "tcp/tcp_socket.hpp"
+#include "system/stream_socket.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -28,10 +30,11 @@ bool says_little(int error) noexcept {
 /// It owns itself until it has settled its promise.
 class Connector final : public LoopResource, CancellableWait {
  public:
-  Connector(Address address, std::vector<Endpoint> endpoints, Resolver<Stream> resolver,
-            const std::stop_token& stop, Site site)
+  Connector(Address address, std::vector<Endpoint> endpoints, ConnectOptions options,
+            Resolver<Stream> resolver, const std::stop_token& stop, Site site)
       : address_(std::move(address)),
         endpoints_(std::move(endpoints)),
+        options_(std::move(options)),
         resolver_(std::move(resolver)) {
     attach(site, true);
     join_current_owner(false);
@@ -44,6 +47,13 @@ class Connector final : public LoopResource, CancellableWait {
     clear_timer(timer_);
     bool dialled = false;
     while (!dialled && tried_ < endpoints_.size()) dialled = dial(endpoints_[tried_++]);
+    if (error_ == EAGAIN && endpoints_[0].storage.ss_family == AF_UNIX) {
+      tried_ = 0;
+      error_ = 0;
+      backlog_wait_ = std::clamp<Duration>(2 * backlog_wait_, 1ms, 50ms);
+      timer_ = start_timer(backlog_wait_, TaskInit([this] { go_on(); }), site());
+      return;
+    }
     if (attempts_.empty()) throw os_error(error_, describe());
     if (tried_ < endpoints_.size())
       timer_ = start_timer(attempt_delay, TaskInit([this] { go_on(); }), site());
@@ -57,7 +67,7 @@ class Connector final : public LoopResource, CancellableWait {
     void on_ready() override { connector->on_ready(*this); }
 
     Connector* connector = nullptr;
-    std::unique_ptr<TcpSocket> socket;
+    std::unique_ptr<StreamSocket> socket;
   };
 
   void cancel() noexcept override {
@@ -79,17 +89,33 @@ class Connector final : public LoopResource, CancellableWait {
     if (says_little(error_)) error_ = error;
   }
 
+  bool bind_locally(const Descriptor& socket, const Endpoint& peer) const {
+    Address local = options_.local;
+    if (local == Address()) return true;
+    if (local.host.empty() || local.host == "*")
+      local.host = peer.storage.ss_family == AF_INET6 ? "::" : "0.0.0.0";
+    const Lookup found = look_up_numeric(local);
+    errno = found.error != 0 ? EADDRNOTAVAIL : EAFNOSUPPORT;
+    if (found.error != 0 || found.endpoints[0].storage.ss_family != peer.storage.ss_family)
+      return false;
+    // Without the second, a port would be reserved against every peer, and they would soon run out.
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    return bind(socket.get(), found.endpoints[0].get(), found.endpoints[0].size) == 0;
+  }
+
   bool dial(Endpoint& endpoint) {
-    Descriptor socket = open_tcp_socket(endpoint.storage.ss_family);
+    Descriptor socket = open_stream_socket(endpoint.storage.ss_family, options_.keepalive);
     // After EINTR the connection goes on being made, just as after EINPROGRESS.
-    if (!socket.valid() || (connect(socket.get(), endpoint.get(), endpoint.size) != 0 &&
-                            errno != EINPROGRESS && errno != EINTR)) {
+    if (!socket.valid() || !bind_locally(socket, endpoint) ||
+        (connect(socket.get(), endpoint.get(), endpoint.size) != 0 && errno != EINPROGRESS &&
+         errno != EINTR)) {
       note(errno);
       return false;
     }
     Dialling& attempt = attempts_.emplace_back();
     attempt.connector = this;
-    attempt.socket = std::make_unique<TcpSocket>(std::move(socket), endpoint.address(), site());
+    attempt.socket = std::make_unique<StreamSocket>(std::move(socket), endpoint, site());
     attempt.socket->owner = &attempt;
     return true;
   }
@@ -97,7 +123,8 @@ class Connector final : public LoopResource, CancellableWait {
   void on_ready(Dialling& attempt) {
     if (stop_requested()) return cancel();
     int error = attempt.socket->pending_error();
-    if (error == 0 && attempt.socket->connected_to_itself()) {
+    if (error == 0 && endpoints_[0].storage.ss_family != AF_UNIX &&
+        attempt.socket->connected_to_itself()) {
       attempt.socket->abort();  // Frees the port at once, for the server that is to come.
       error = ECONNREFUSED;
     }
@@ -107,11 +134,13 @@ class Connector final : public LoopResource, CancellableWait {
       return go_on();
     }
     const std::unique_ptr<Connector> self(this);
-    resolver_.resolve(make_stream(std::move(attempt.socket), site()));
+    resolver_.resolve(Stream(std::move(attempt.socket), site()));
   }
 
   Address address_;
   std::vector<Endpoint> endpoints_;
+  ConnectOptions options_;
+  Duration backlog_wait_{};
   Resolver<Stream> resolver_;
   std::size_t tried_ = 0;
   std::list<Dialling> attempts_;
@@ -124,12 +153,12 @@ class Connector final : public LoopResource, CancellableWait {
 std::string connecting_to(const Address& address) { return "connect to " + to_string(address); }
 
 Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
-                           const std::stop_token& stop, Site site) {
+                           const ConnectOptions& options, const std::stop_token& stop, Site site) {
   if (stop.stop_requested())
     return cancelled_at_once<Stream>([&] { return connecting_to(address); });
   alternate_families(endpoints);
   Deferred<Stream> result = with_resolvers<Stream>();
-  auto connector = std::make_unique<Connector>(address, std::move(endpoints),
+  auto connector = std::make_unique<Connector>(address, std::move(endpoints), options,
                                                std::move(result.resolver), stop, site);
   try {
     connector->try_next();

@@ -1,0 +1,39 @@
+// Bytes that any number of streams can send without a copy. Any thread.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tickloop {
+
+/// Immutable. Copies and slices share the memory, which goes with the last of them.
+class Bytes {
+ public:
+  Bytes() = default;
+  explicit Bytes(std::string text)
+      : owner_(std::make_shared<const std::string>(std::move(text))), view_(*owner_) {}
+  // It has no move, which would leave a view without its owner.
+  Bytes(const Bytes&) = default;
+  Bytes& operator=(const Bytes&) = default;
+
+  /// As `substr`: throws `std::out_of_range` if `offset` is past the end.
+  [[nodiscard]] Bytes slice(std::size_t offset, std::size_t length = std::string_view::npos) const {
+    Bytes part = *this;
+    part.view_ = view_.substr(offset, length);
+    return part;
+  }
+
+  [[nodiscard]] std::string_view view() const noexcept { return view_; }
+  [[nodiscard]] const char* data() const noexcept { return view_.data(); }
+  [[nodiscard]] std::size_t size() const noexcept { return view_.size(); }
+  [[nodiscard]] bool empty() const noexcept { return view_.empty(); }
+
+ private:
+  std::shared_ptr<const std::string> owner_;
+  std::string_view view_;
+};
+
+}  // namespace tickloop

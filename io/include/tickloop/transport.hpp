@@ -1,0 +1,95 @@
+// The seam under `Stream`: a way to move bytes that never blocks. Loop thread only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tickloop {
+
+struct Address {
+  /// For a Unix socket, its path.
+  std::string host;
+  std::uint16_t port = 0;
+
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+/// "host:80", "[::1]:80" or "/run/app.socket".
+std::string to_string(const Address& address);
+
+namespace detail {
+
+class OpenTransport;
+class SystemTransport;
+
+class ReadinessListener {
+ public:
+  /// Called in an I/O task. It may destroy what called it, and the listener too.
+  virtual void on_ready() = 0;
+  /// Called anywhere.
+  virtual void on_ready_later() {}
+
+ protected:
+  ~ReadinessListener() = default;
+};
+
+/// Tells its owner that what gave EAGAIN is worth trying again.
+class Notifier {
+ public:
+  /// For an I/O task. It may destroy this.
+  void notify_now() const {
+    if (owner != nullptr) owner->on_ready();
+  }
+
+  ReadinessListener* owner = nullptr;
+};
+
+}  // namespace detail
+
+/// A count of bytes, or an error number such as `ECONNRESET`.
+struct Transfer {
+  std::size_t bytes = 0;
+  int error = 0;
+};
+
+/// Derive from this, and give one to a `Stream`, which adds the queues, framing, timeouts and
+/// cancellation. A call that cannot go on gives `EAGAIN`, and the transport later calls `notify`.
+/// Any other error, or an exception, breaks the stream. The destructor closes the connection.
+class Transport : public detail::Notifier {
+ public:
+  virtual ~Transport() = default;
+
+  /// No bytes and no error is the end of the stream.
+  virtual Transfer receive(std::span<char> room) = 0;
+  /// Takes at least the first byte of `pieces`, none of which is empty, and says how many it took.
+  virtual Transfer send(std::span<const std::string_view> pieces) = 0;
+  /// Tells the peer that no more will come, and gives an error number or 0. After `EAGAIN` it is
+  /// called again.
+  virtual int end() = 0;
+
+  /// Comes before the destructor if the peer must not take the stream for complete.
+  virtual void abort() noexcept {}
+  /// False only if `receive` would give `EAGAIN`, which saves that call.
+  [[nodiscard]] virtual bool may_have_input() const noexcept { return true; }
+  /// How many of the bytes that `send` took would be lost if this were destroyed now. A closed
+  /// stream keeps its transport until there are none, or none has gone for 30 s.
+  [[nodiscard]] virtual std::size_t undelivered() const noexcept { return 0; }
+  [[nodiscard]] virtual Address peer() const { return {}; }
+  [[nodiscard]] virtual Address local() const { return {}; }
+
+ protected:
+  /// Has the stream try again, in a later I/O task.
+  void notify() const {
+    if (owner != nullptr) owner->on_ready_later();
+  }
+
+ private:
+  friend class detail::OpenTransport;
+
+  virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
+};
+
+}  // namespace tickloop

@@ -1,0 +1,28 @@
+// What a network provides for a `Listener`. Loop thread only.
+#pragma once
+
+#include <memory>
+
+#include "tickloop/network.hpp"
+
+namespace tickloop::detail {
+
+class Acceptor : public Notifier {
+ public:
+  virtual ~Acceptor() = default;
+
+  /// Gives an error number, or 0 and a connection. After EAGAIN its owner will be notified.
+  virtual int accept(std::unique_ptr<Transport>& accepted) = 0;
+  /// False only if accepting would give EAGAIN.
+  virtual bool may_have_input() const noexcept = 0;
+  /// Where its I/O tasks are said to come from.
+  virtual void set_site(Site /*site*/) noexcept {}
+
+  Address address;
+};
+
+/// Throws `std::invalid_argument` for a bad setting.
+void check_options(const ListenOptions& options);
+Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site);
+
+}  // namespace tickloop::detail

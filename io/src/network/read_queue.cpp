@@ -1,0 +1,159 @@
+#include "network/read_queue.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace tickloop::detail {
+
+inline std::size_t ReadQueue::match(const Wanted& wanted, std::size_t searched) const noexcept {
+  const std::string_view bytes = buffered();
+  if (wanted.kind == Wanted::Kind::exactly) return bytes.size() >= wanted.size ? wanted.size : 0;
+  if (wanted.kind != Wanted::Kind::until) return std::min(bytes.size(), wanted.size);
+  const std::size_t place =
+      bytes.substr(0, wanted.size)
+          .find(wanted.delimiter, searched - std::min(searched, wanted.delimiter.size() - 1));
+  return place == std::string_view::npos ? 0 : place + wanted.delimiter.size();
+}
+
+void ReadQueue::consume(std::size_t size) noexcept {
+  start_ += size;
+  searcher_ = nullptr;
+  returned_.clear();
+  if (start_ < buffer_.size()) return;
+  std::string().swap(buffer_);
+  start_ = 0;
+}
+
+inline void ReadQueue::give(PromiseState& promise, std::size_t size) {
+  lend(static_cast<StateOf<std::string>&>(promise), ++loans_made_, [&] {
+    return size == buffer_.size() ? std::exchange(buffer_, {})
+                                  : std::string(buffered().substr(0, size));
+  });
+  consume(size);
+}
+
+// A count cannot come back from a promise that loses a race, so `read_into` always waits for a
+// task.
+bool ReadQueue::serve_at_once(const Wanted& wanted, PromiseState& promise) {
+  if (reads_.next() != nullptr || buffer_.empty() || wanted.gives_count() || lost_bytes_)
+    return false;
+  const std::size_t size = match(wanted, 0);
+  if (size != 0) give(promise, size);
+  return size != 0;
+}
+
+void ReadQueue::add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop,
+                    Site site) {
+  if (reads_.empty()) searcher_ = nullptr;
+  reads_.add(promise, stop, site, wanted, std::string(wanted.delimiter));
+}
+
+bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
+  Read* read = reads_.next();
+  if (read == nullptr) return false;
+  try {
+    if (!lost_bytes_)
+      return serve_from_buffer(*read) ||
+             (transport.may_have_input() && serve_from(transport, *read));
+  } catch (const std::bad_alloc&) {
+    lost_bytes_ = true;
+  }
+  read->fail(reader_.read_failure(ENOMEM));
+  return true;
+}
+
+bool ReadQueue::serve_from_buffer(Read& read) {
+  const Wanted& wanted = read.wanted;
+  if (buffer_.empty() || wanted.kind == Wanted::Kind::more) return false;
+  const std::size_t size = match(wanted, searcher_ == &read ? searched_ : 0);
+  if (size == 0) {
+    searcher_ = &read;
+    searched_ = buffered().size();
+    if (wanted.kind != Wanted::Kind::until || searched_ < wanted.size) return false;
+    read.fail(failure_of(EMSGSIZE, [&] {
+      return reader_.describe_wait() + ": no delimiter came within the limit of " +
+             std::to_string(wanted.size) + " bytes";
+    }));
+    searcher_ = nullptr;
+  } else if (wanted.kind == Wanted::Kind::into) {
+    buffered().copy(wanted.room, size);
+    consume(size);
+    read.give<std::size_t>(size);
+  } else {
+    read.settle_with([&](PromiseState& promise) { give(promise, size); });
+  }
+  return true;
+}
+
+bool ReadQueue::serve_from(OpenTransport& transport, Read& read) {
+  const Wanted& wanted = read.wanted;
+  std::array<char, 65'536> scratch;
+  std::span<char> room(scratch);
+  if (wanted.kind == Wanted::Kind::into) room = {wanted.room, wanted.size};
+  if (wanted.kind == Wanted::Kind::some) room = room.first(std::min(wanted.size, room.size()));
+  const Transfer got = transport.receive(room);
+  bytes_received_ += got.bytes;
+  if (got.error == EAGAIN) return false;
+  if (got.bytes == 0) {
+    end(read, got.error != 0 ? got.error : reader_.error_at_end());
+  } else if (wanted.kind == Wanted::Kind::into) {
+    read.give<std::size_t>(got.bytes);
+  } else {
+    buffer_.erase(0, std::exchange(start_, 0));
+    buffer_.append(room.data(), got.bytes);
+    if (wanted.kind != Wanted::Kind::more) return serve_from_buffer(read);
+    read.give<std::size_t>(got.bytes);
+  }
+  return true;
+}
+
+void ReadQueue::end(Read& read, int error) {
+  const Wanted& wanted = read.wanted;
+  searcher_ = nullptr;
+  if (error != 0) {
+    read.fail(reader_.read_failure(error));
+  } else if (wanted.gives_count()) {
+    read.give<std::size_t>(std::size_t{0});
+  } else if (wanted.kind == Wanted::Kind::exactly || !buffer_.empty()) {
+    read.fail(failure_of(ENODATA, [&] {
+      return reader_.describe_wait() + ": the stream ended after " +
+             std::to_string(buffered().size()) +
+             (wanted.kind == Wanted::Kind::exactly ? " of " + std::to_string(wanted.size) + " bytes"
+                                                   : " bytes with no delimiter");
+    }));
+  } else {
+    read.give<std::string>();
+  }
+}
+
+void ReadQueue::take_back(std::string& bytes, std::uint64_t number) noexcept {
+  auto next = returned_.begin();
+  std::size_t place = start_;
+  for (; next != returned_.end() && next->number < number; ++next) place += next->size;
+  try {
+    returned_.insert(next, {number, bytes.size()});
+    // Its old place is usually still free, and then the rest need not move.
+    if (place == start_ && bytes.size() <= start_) {
+      bytes.copy(&buffer_[start_ -= bytes.size()], bytes.size());
+    } else {
+      buffer_.insert(place, bytes);
+    }
+  } catch (const std::bad_alloc&) {
+    lost_bytes_ = true;
+  }
+  searcher_ = nullptr;
+  reader_.on_bytes_returned();
+}
+
+void ReadQueue::fail_all(const std::exception_ptr& reason) noexcept {
+  while (Read* read = reads_.next()) read->fail(reason);
+}
+
+std::string ReadQueue::close() noexcept {
+  forgive_loans();
+  reads_.cancel_all();
+  buffer_.erase(0, std::exchange(start_, 0));
+  return std::exchange(buffer_, {});
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,101 @@
+// The reads of one stream, and the bytes that have come ahead of them. Loop thread only.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "network/lender.hpp"
+#include "network/open_transport.hpp"
+#include "port/port.hpp"
+
+namespace tickloop::detail {
+
+/// What a read asks for.
+struct Wanted {
+  enum class Kind : std::uint8_t { some, into, exactly, until, more };
+
+  Kind kind;
+  /// The most, the size or the limit.
+  std::size_t size;
+  std::string_view delimiter;
+  char* room = nullptr;
+
+  bool gives_count() const noexcept { return kind == Kind::into || kind == Kind::more; }
+};
+
+class ReadQueue final : Lender<std::string> {
+ public:
+  class Reader : public WaitSource {
+   public:
+    virtual std::exception_ptr read_failure(int error) noexcept = 0;
+    /// An error to give in place of a clean end, or 0.
+    virtual int error_at_end() noexcept = 0;
+    virtual void on_bytes_returned() noexcept = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+
+  explicit ReadQueue(Reader& reader) noexcept : reader_(reader), reads_(reader) {}
+
+  /// Says whether the buffer had what `promise` wants. Otherwise `add` follows.
+  bool serve_at_once(const Wanted& wanted, PromiseState& promise);
+  void add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop, Site site);
+  /// Asks the transport at most once. Says whether the first read is over.
+  bool serve_first(OpenTransport& transport) noexcept;
+
+  bool empty() const noexcept { return reads_.empty(); }
+  std::string_view buffered() const noexcept { return std::string_view(buffer_).substr(start_); }
+  void consume(std::size_t size) noexcept;
+  bool has_bytes() const noexcept { return !buffer_.empty(); }
+  void fail_all(const std::exception_ptr& reason) noexcept;
+  /// Cancels the reads, and gives what is buffered.
+  std::string close() noexcept;
+  void set_bytes(std::string bytes) noexcept { buffer_ = std::move(bytes); }
+  /// Counts all that has come from the transport.
+  std::uint64_t bytes_received() const noexcept { return bytes_received_; }
+
+ private:
+  struct Read final : QueuedWait {
+    Read(WaitSource& source, PromiseState& state, const std::stop_token& stop, Site origin,
+         const Wanted& asked, std::string&& own) noexcept
+        : QueuedWait(source, state, stop, origin), delimiter(std::move(own)), wanted(asked) {
+      wanted.delimiter = delimiter;
+    }
+
+    std::string delimiter;
+    Wanted wanted;
+  };
+
+  struct Returned {
+    std::uint64_t number;
+    std::size_t size;
+  };
+
+  /// How many of the buffered bytes make the result, or 0. The first `searched` hold no delimiter.
+  std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
+  void give(PromiseState& promise, std::size_t size);
+  bool serve_from_buffer(Read& read);
+  bool serve_from(OpenTransport& transport, Read& read);
+  void end(Read& read, int error);
+  void take_back(std::string& bytes, std::uint64_t number) noexcept override;
+
+  Reader& reader_;
+  WaitQueue<Read> reads_;
+  /// It has no memory while it has no bytes.
+  std::string buffer_;
+  std::size_t start_ = 0;
+  /// How much of the buffer `searcher_` has looked through.
+  std::size_t searched_ = 0;
+  const Read* searcher_ = nullptr;
+  std::uint64_t loans_made_ = 0;
+  /// The parts at the front of the buffer that have come back since the last read.
+  std::vector<Returned> returned_;
+  std::uint64_t bytes_received_ = 0;
+  /// There was no memory for bytes, so the stream must not go on as if there were no gap.
+  bool lost_bytes_ = false;
+};
+
+}  // namespace tickloop::detail

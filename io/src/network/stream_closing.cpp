@@ -1,0 +1,166 @@
+// The ways in which a stream ends.
+
+#include "network/stream_core.hpp"
+
+namespace tickloop::detail {
+
+Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
+  const auto what = [address = peer] { return "close " + to_string(address); };
+  if (stop.stop_requested()) return cancelled_at_once<void>(what);
+  if (!attached() && (current_context == nullptr || error_at_end() == 0))
+    return Promise<void>::resolve();
+  Deferred<void> result = with_resolvers();
+  closers_.push_back(std::move(result.resolver));
+  cancel_on(stop, Access::state(result.promise), what, site);
+  record_site(site);
+  if (!transport_ || (sent_end_ && writes_.empty())) {
+    tell_closers(0);
+  } else {
+    on_last_handle_gone();
+  }
+  return std::move(result.promise);
+}
+
+void StreamCore::on_last_handle_gone() noexcept {
+  if (std::exchange(closing_, true)) return;
+  self_ = shared_from_this();
+  clear_timer(std::exchange(timer_, {}));
+  reads_.close();
+  flush();
+  if (writes_.any_over()) queue_progress();
+  after_change();
+}
+
+void StreamCore::reset() noexcept {
+  if (transport_) transport_->abort();
+  shut(ECANCELED);
+  loss_is_known_ = true;
+}
+
+void StreamCore::fail(int error, const char* cause) noexcept {
+  failed_ = true;
+  transport_.broken = error;
+  transport_.thrown = failure_of(error, [&] { return describe_writing() + ": " + cause; });
+  if (writes_.lost == 0) writes_.lost = error;
+  if (!reads_.empty()) reads_.fail_all(read_failure(error));
+  transport_->abort();
+  shut(error);
+}
+
+ReleasedStream StreamCore::release() {
+  if (!closing_) flush();
+  const auto refuse = [this](int error, const char* why) {
+    throw os_error(error, describe("release") + why);
+  };
+  if (const int error = closing_                 ? closed_error()
+                        : transport_.broken != 0 ? transport_.broken
+                                                 : writes_.lost;
+      error != 0)
+    refuse(error, "");
+  if (writes_.ended()) refuse(EPIPE, ", which has been ended");
+  if (writes_.any_promise()) refuse(EBUSY, ", on which a write waits");
+  ReleasedStream released;
+  released.parts_ = std::make_shared<ReleasedParts>();
+  if (transport_.system() == nullptr || !transport_.system()->is_socket())
+    refuse(EOPNOTSUPP, ", which is not a real socket");
+  released.parts_->was_connected = true;
+  released.parts_->unsent = writes_.take_bytes();
+  released.parts_->socket = transport_.system()->release();
+  closing_ = true;
+  released.parts_->unread = reads_.close();
+  shut(ECANCELED);
+  return released;
+}
+
+TimePoint StreamCore::peers_time() const noexcept {
+  return transport_.system() != nullptr ? std::chrono::steady_clock::now() : loop_time();
+}
+
+[[gnu::noinline]] void StreamCore::linger() {
+  using enum Lingering::Verdict;
+  if (transport_.inherited()) return shut(ECANCELED);
+  const TimePoint now = peers_time();
+  if (!lingering_) lingering_.emplace(now);
+  if (!writes_.any_unsent() && !sent_end_) sent_end_ = transport_.end() != EAGAIN;
+  if (writes_.empty() && sent_end_) tell_closers(0);
+
+  const Lingering::Verdict verdict =
+      lingering_->look(transport_, writes_.bytes_sent(), !sent_end_, now);
+  if (verdict == stuck) {
+    transport_->abort();
+    return shut(ETIMEDOUT);
+  }
+  if (verdict == done && writes_.empty()) return shut(0);
+  set_referenced(verdict != delivered || !writes_.empty());
+  if (lingering_->more_input()) queue_progress();
+  if (timer_ == TimerId{}) look_again_later();
+}
+
+void StreamCore::look_again_later() {
+  // A simulated clock would race through these timers while a real peer reads.
+  if (transport_.system() != nullptr && clock_is_simulated()) return;
+  const auto look = [this] {
+    timer_ = {};
+    on_ready();
+  };
+  timer_ = run_as_io_at(later(loop_time(), Lingering::interval), TaskInit(look), site());
+}
+
+void StreamCore::tell_closers(int error) noexcept {
+  if (closers_.empty()) return;
+  if (error != ETIMEDOUT) error = error_at_end() == ECANCELED ? 0 : error_at_end();
+  const std::exception_ptr reason = error != 0 ? failure(error, "close") : nullptr;
+  for (const Resolver<void>& closer : std::exchange(closers_, {})) {
+    const auto tell = [closer, reason] {
+      reason&& Access::state(closer).has_consumer() ? closer.reject(reason) : closer.resolve();
+    };
+    try {
+      enqueue(Source::close, TaskInit(tell), site());
+    } catch (const std::bad_alloc&) {
+      tell();
+    }
+  }
+}
+
+void StreamCore::on_loop_destroyed() noexcept {
+  if (!transport_.inherited()) flush();
+  if (writes_.any_unsent() || transport_.inherited()) return shut(ECANCELED);
+  // It is seen off once every other stream has ended, since its peer may be one of them.
+  closing_ = true;
+  if (!self_) self_ = shared_from_this();
+  if (!lingering_) lingering_.emplace(peers_time());
+  transport_.end();
+  if (lingering_->look(transport_, writes_.bytes_sent(), false, peers_time()) !=
+          Lingering::Verdict::delivering ||
+      transport_.system() == nullptr)
+    shut(ECANCELED);
+}
+
+void StreamCore::finish_closing(TimePoint deadline) noexcept {
+  if (!lingering_) return;
+  lingering_->finish_blocking(transport_, writes_.bytes_sent(), deadline);
+  shut(ECANCELED);
+}
+
+void StreamCore::on_process_exit() noexcept {
+  if (transport_.system() == nullptr || transport_.inherited()) return;
+  flush();
+  if (sent_end_ && lingering_) lingering_->finish_blocking(transport_, writes_.bytes_sent(), never);
+}
+
+[[gnu::noinline]] void StreamCore::shut(int error) noexcept {
+  if (!transport_) return;
+  const std::shared_ptr<StreamCore> keep = std::move(self_);
+  closing_ = true;
+  // The peer must not take a stream that was cut short for one that ended.
+  if (writes_.any_unsent()) transport_->abort();
+  transport_.close();
+  if (flush_.linked()) flush_.unlink();
+  reads_.close();
+  writes_.fail_all(error);
+  tell_closers(error);
+  clear_timer(timer_);
+  detach();
+}
+
+}  // namespace tickloop::detail

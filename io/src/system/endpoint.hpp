@@ -1,0 +1,42 @@
+// Socket addresses, to and from text. Any thread.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "tickloop/transport.hpp"
+
+namespace tickloop::detail {
+
+struct Endpoint {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+
+  sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage); }
+  const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&storage); }
+  Address address() const;
+};
+
+struct Lookup {
+  std::vector<Endpoint> endpoints;
+  /// Why there are none.
+  int error = 0;
+  const char* explanation = "";
+};
+
+/// Blocks unless `numeric_only`.
+Lookup look_up(const Address& address, bool numeric_only);
+/// Takes "localhost" too, and never blocks.
+Lookup look_up_numeric(const Address& address);
+/// Throws, about `what`, for a path that cannot be a Unix socket's.
+Endpoint unix_endpoint(const std::string& path, const std::string& what);
+
+Endpoint local_endpoint(const Descriptor& socket) noexcept;
+
+inline bool set_option(const Descriptor& socket, int level, int name, int value) noexcept {
+  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+}
+
+}  // namespace tickloop::detail

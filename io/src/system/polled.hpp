@@ -1,0 +1,47 @@
+// A descriptor under one of the interfaces that streams, listeners and datagram sockets use. Loop
+// thread only.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "base/descriptor.hpp"
+#include "port/port.hpp"
+#include "tickloop/transport.hpp"
+
+namespace tickloop::detail {
+
+/// Edge-triggered, so it is registered once and costs no call to epoll after that.
+template <class Interface>
+class Polled : public Interface, public Watcher {
+ public:
+  Polled(Descriptor descriptor, Site site) : descriptor_(std::move(descriptor)) {
+    start_watching(descriptor_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
+                   false);
+  }
+
+  bool may_have_input() const noexcept override { return readable_ || hung_up_; }
+  void set_site(Site site) noexcept final { LoopResource::set_site(site); }
+  std::string describe() const final { return "descriptor " + std::to_string(descriptor_.get()); }
+
+ protected:
+  Descriptor descriptor_;
+  bool readable_ = false;
+  /// No edge will follow the end of the stream.
+  bool hung_up_ = false;
+  /// A read stops short at urgent data, though more may follow.
+  bool saw_urgent_data_ = false;
+
+ private:
+  void on_events(std::uint32_t events) final {
+    readable_ = readable_ || (events & (EPOLLIN | EPOLLERR)) != 0;
+    hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
+    saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
+    this->notify_now();
+  }
+};
+
+inline Transfer to_transfer(ssize_t result) noexcept {
+  return result >= 0 ? Transfer{static_cast<std::size_t>(result)} : Transfer{.error = errno};
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,125 @@
+#include "system/stream_socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tickloop::detail {
+namespace {
+
+/// Errors of a connection that died in the queue, after which accept(2) says to try again.
+bool concerns_only_that_connection(int error) noexcept {
+  constexpr std::array errors{ECONNABORTED, ENETDOWN,     EPROTO,     ENOPROTOOPT, EHOSTDOWN,
+                              ENONET,       EHOSTUNREACH, EOPNOTSUPP, ENETUNREACH, EINTR};
+  return std::ranges::find(errors, error) != errors.end();
+}
+
+}  // namespace
+
+Descriptor open_stream_socket(int family, Duration keepalive) noexcept {
+  Descriptor made(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!made.valid() || family == AF_UNIX) return made;
+  // An accepted socket inherits all of this from its listener.
+  set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (keepalive <= Duration::zero()) return made;
+  constexpr std::int64_t longest_seconds = 32'767;
+  constexpr int probes = 3;
+  const auto seconds =
+      static_cast<int>(std::clamp<std::int64_t>(keepalive / 1s, 1, longest_seconds));
+  set_option(made, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(made, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  set_option(made, IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / probes, 1));
+  set_option(made, IPPROTO_TCP, TCP_KEEPCNT, probes);
+  return made;
+}
+
+int StreamSocket::pending_error() const noexcept {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(descriptor_.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+Transfer StreamSocket::receive(std::span<char> room) {
+  const Transfer got = to_transfer(
+      uninterrupted([&] { return recv(descriptor_.get(), room.data(), room.size(), 0); }));
+  // A short read has emptied a TCP socket, as epoll(7) says, which saves the call that would fail.
+  // On a Unix socket it may have stopped at a message that carries descriptors.
+  if (got.error == EAGAIN ||
+      (is_tcp_ && got.error == 0 && got.bytes < room.size() && !saw_urgent_data_))
+    readable_ = false;
+  return got;
+}
+
+Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
+  if (pieces.size() > 1) return send_several(pieces);
+  return to_transfer(uninterrupted(
+      [&] { return ::send(descriptor_.get(), pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL); }));
+}
+
+[[gnu::noinline]] Transfer StreamSocket::send_several(
+    std::span<const std::string_view> pieces) noexcept {
+  std::array<iovec, most_pieces> parts;
+  std::ranges::transform(pieces, parts.begin(), [](std::string_view piece) {
+    return iovec{const_cast<char*>(piece.data()), piece.size()};
+  });
+  const msghdr message{.msg_iov = parts.data(), .msg_iovlen = pieces.size()};
+  return to_transfer(
+      uninterrupted([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); }));
+}
+
+int StreamSocket::end() {
+  ended_ = true;
+  if (shutdown(descriptor_.get(), SHUT_WR) == 0) return 0;
+  const int error = errno;
+  const int cause = pending_error();
+  return cause != 0 ? cause : error == ENOTCONN ? 0 : error;
+}
+
+void StreamSocket::abort() noexcept {
+  if (inherited()) return;
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(descriptor_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+std::size_t StreamSocket::undelivered() const noexcept {
+  if (!is_tcp_) return 0;
+  int count = 0;
+  ioctl(descriptor_.get(), SIOCOUTQ, &count);
+  // The end of the stream counts as one byte.
+  return static_cast<std::size_t>(std::max(count - (ended_ ? 1 : 0), 0));
+}
+
+void StreamSocket::block_for_input(Duration limit) noexcept {
+  pollfd watched{descriptor_.get(), POLLIN, 0};
+  poll(&watched, 1, static_cast<int>(limit / 1ms));
+}
+
+Descriptor StreamSocket::release() noexcept {
+  stop_watching_open_descriptor();
+  return std::move(descriptor_);
+}
+
+int SocketAcceptor::accept(std::unique_ptr<Transport>& accepted) {
+  while (true) {
+    Endpoint peer;
+    Descriptor connection(
+        accept4(descriptor_.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const int error = connection.valid() ? 0 : errno;
+    if (concerns_only_that_connection(error)) continue;
+    if (error == EAGAIN) readable_ = false;
+    if (error != 0) return error;
+    try {
+      accepted = std::make_unique<StreamSocket>(std::move(connection), peer, site());
+      return 0;
+    } catch (const std::system_error& failure) {
+      return failure.code().value();
+    }
+  }
+}
+
+}  // namespace tickloop::detail

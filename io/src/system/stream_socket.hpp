@@ -1,0 +1,60 @@
+// The kernel's TCP and Unix stream sockets. Loop thread only.
+#pragma once
+
+#include "base/process.hpp"
+#include "network/acceptor.hpp"
+#include "network/open_transport.hpp"
+#include "system/endpoint.hpp"
+#include "system/polled.hpp"
+
+namespace tickloop::detail {
+
+class StreamSocket final : public Polled<SystemTransport> {
+ public:
+  StreamSocket(Descriptor socket, const Endpoint& peer, Site site)
+      : Polled(std::move(socket), site),
+        peer_(peer.address()),
+        is_tcp_(peer.storage.ss_family != AF_UNIX) {}
+
+  /// How a connect has ended: 0, or an error number.
+  int pending_error() const noexcept;
+  /// Connecting to a local port that nobody listens on can pick that very port for this end.
+  bool connected_to_itself() const { return local() == peer_; }
+
+  Transfer receive(std::span<char> room) override;
+  Transfer send(std::span<const std::string_view> pieces) override;
+  int end() override;
+  void abort() noexcept override;
+  std::size_t undelivered() const noexcept override;
+  Address peer() const override { return peer_; }
+  Address local() const override { return local_endpoint(descriptor_).address(); }
+
+  void assume_ready() noexcept override { readable_ = true; }
+  void block_for_input(Duration limit) noexcept override;
+  bool inherited() const noexcept override { return process_id() != process_; }
+  bool is_socket() const noexcept override { return true; }
+  Descriptor release() noexcept override;
+
+ private:
+  Transfer send_several(std::span<const std::string_view> pieces) noexcept;
+
+  Address peer_;
+  pid_t process_ = process_id();
+  bool is_tcp_;
+  bool ended_ = false;
+};
+
+class SocketAcceptor : public Polled<Acceptor> {
+ public:
+  SocketAcceptor(Descriptor socket, Site site) : Polled(std::move(socket), site) {
+    address = local_endpoint(descriptor_).address();
+  }
+
+  int accept(std::unique_ptr<Transport>& accepted) override;
+};
+
+/// Never blocks, has Nagle's algorithm off, and is closed on `exec`. Invalid on failure, with
+/// `errno`.
+Descriptor open_stream_socket(int family, Duration keepalive = {}) noexcept;
+
+}  // namespace tickloop::detail

@@ -1,0 +1,59 @@
+#include "system/unix_listener.hpp"
+
+#include <sys/stat.h>
+#include <filesystem>
+
+#include "system/stream_socket.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+class UnixAcceptor final : public SocketAcceptor {
+ public:
+  UnixAcceptor(Descriptor socket, std::filesystem::path file, Site site)
+      : SocketAcceptor(std::move(socket), site), file_(std::move(file)) {
+    lstat(file_.c_str(), &status_);
+  }
+  // The socket is still open here, so its file's number cannot have been given to another.
+  ~UnixAcceptor() override {
+    struct stat now{};
+    if (process_id() == process_ && lstat(file_.c_str(), &now) == 0 &&
+        now.st_dev == status_.st_dev && now.st_ino == status_.st_ino)
+      ::unlink(file_.c_str());
+  }
+
+ private:
+  std::filesystem::path file_;
+  struct stat status_{};
+  pid_t process_ = process_id();
+};
+
+/// Whether `path` is the file of a socket that has been closed.
+bool is_stale(const std::string& path, const Endpoint& endpoint) noexcept {
+  struct stat status{};
+  if (path[0] == '@' || lstat(path.c_str(), &status) != 0 || !S_ISSOCK(status.st_mode))
+    return false;
+  // A live listener refuses the wrong type of socket, and so gets no connection from this.
+  const Descriptor probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), endpoint.get(), endpoint.size) != 0 && errno == ECONNREFUSED;
+}
+
+}  // namespace
+
+std::unique_ptr<Acceptor> listen_on_path(const std::string& path, int backlog, Site site) {
+  const std::string what = "listen on " + path;
+  const Endpoint endpoint = unix_endpoint(path, what);
+  Descriptor socket = open_stream_socket(AF_UNIX);
+  const auto try_bind = [&] {
+    return socket.valid() && bind(socket.get(), endpoint.get(), endpoint.size) == 0 ? 0 : errno;
+  };
+  int error = try_bind();
+  if (error == EADDRINUSE && is_stale(path, endpoint))
+    error = unlink(path.c_str()) == 0 ? try_bind() : errno;
+  if (error == 0 && listen(socket.get(), backlog) != 0) error = errno;
+  if (error != 0) throw os_error(error, what);
+  if (path[0] == '@') return std::make_unique<SocketAcceptor>(std::move(socket), site);
+  return std::make_unique<UnixAcceptor>(std::move(socket), std::filesystem::absolute(path), site);
+}
+
+}  // namespace tickloop::detail
