@@ -61,7 +61,7 @@ SavedSnapshot interval_between(const SavedSnapshot& earlier, SavedSnapshot now) 
     site.calls -= std::min(site.calls, before->calls);
   }
   std::erase_if(now.sites, [](const auto& site) { return site.time_ns <= 0; });
-  std::ranges::stable_sort(now.sites, std::greater<>(), &SavedSnapshot::Site::time_ns);
+  std::ranges::sort(now.sites, std::greater<>(), &SavedSnapshot::Site::time_ns);
   std::erase_if(now.reports,
                 [&](const auto& report) { return report.at_ns <= earlier.elapsed_ns; });
   return now;

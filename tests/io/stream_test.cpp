@@ -107,6 +107,24 @@ TEST_P(Streams, CopyJoinsTwoConnectionsWithHalfClose) {
   EXPECT_EQ(loop.run_until(proxy), std::tuple(text.size(), 5));
 }
 
+TEST_P(Streams, CopyPassesOnAResetAndSoEndsAProxy) {
+  listener.ref();
+  const auto [out, target] = loop.run_until(tl::all(connect(), listener.accept()));
+  const auto proxy = tl::all_settled(tl::copy(far, out), tl::copy(out, far));
+  near.reset();
+  EXPECT_EQ(failure_of(loop, read_all(target)).code(), std::errc::connection_reset);
+  loop.run_until(proxy);
+}
+
+TEST_P(Streams, AConnectionThatNobodySawGoesToTheNextAccept) {
+  listener.ref();
+  tl::Promise<tl::Stream> unseen = listener.accept();
+  const tl::Stream client = loop.run_until(connect());
+  while (!unseen.settled()) loop.run_for(1ms);
+  unseen = {};
+  EXPECT_EQ(loop.run_until(listener.accept()).peer(), client.local());
+}
+
 TEST_P(Streams, KnowTheirOwnAddressAndCanChooseIt) {
   EXPECT_EQ(near.local(), far.peer());
   EXPECT_EQ(far.local(), listener.address());
@@ -149,6 +167,7 @@ struct Recorder final : tl::Transport {
     return {std::exchange(input, {}).copy(room.data(), room.size())};
   }
   tl::Transfer send(std::span<const std::string_view> pieces) override {
+    on_send();
     std::string& call = calls.emplace_back();
     for (const std::string_view piece : pieces) call += piece;
     last_piece = pieces.back().data();
@@ -159,6 +178,7 @@ struct Recorder final : tl::Transport {
 
   std::string input;
   std::vector<std::string> calls;
+  std::function<void()> on_send = [] {};
   const char* last_piece = nullptr;
 };
 
@@ -200,6 +220,11 @@ TEST_F(OwnTransport, WhatItThrowsBreaksTheStream) {
   recorder.give("throw");
   EXPECT_EQ(error_of([&] { loop.run_until(stream.read()); }), "planted");
   EXPECT_EQ(error_of([&] { loop.run_until(stream.write("x")); }), "planted");
+}
+
+TEST_F(OwnTransport, ACallBackIntoItsStreamIsAnError) {
+  recorder.on_send = [&] { stream.reset(); };
+  EXPECT_THAT(error_of([&] { loop.run_until(stream.write("x")); }), HasSubstr("its own Stream"));
 }
 
 }  // namespace

@@ -89,8 +89,8 @@ void add_sweep_findings(const Results& results, Sentences& sentences) {
     }
   }
   if (ranking.empty()) return;
-  std::ranges::stable_sort(ranking, std::greater<>(),
-                           [](const Contender& each) { return each.figure.value; });
+  std::ranges::sort(ranking, std::greater<>(),
+                    [](const Contender& each) { return each.figure.value; });
   sentences.push_back(fmt::format("{} met the limit up to about {}/s.{}", ranking[0].name,
                                   show_count(ranking[0].figure.value), describe_lead(ranking)));
 }
@@ -116,7 +116,7 @@ void add_rate_findings(const Section& section, double rate, Sentences& sentences
           fmt::format("{} rejected {} of {} tasks.", name_of(run), run.rejected, run.offered));
   }
   if (ranking.empty()) return;
-  std::ranges::stable_sort(ranking, {}, [&](const Contender& each) {
+  std::ranges::sort(ranking, {}, [&](const Contender& each) {
     return options.closed_loop() ? -each.figure.value : each.figure.value;
   });
   const auto& [name, figure] = ranking[0];

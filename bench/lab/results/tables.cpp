@@ -131,7 +131,7 @@ Table site_table(const SavedSnapshot& snapshot) {
   for (const auto& [site, label, time_ns, calls] : snapshot.sites) {
     if (table.size() > most) break;
     const auto time = static_cast<double>(time_ns);
-    std::string name = label.empty() ? site : site + " (" + label + ")";
+    std::string name = label.empty() ? site : fmt::format("{} ({})", site, label);
     std::ranges::replace(name, '\n', ' ');
     table.push_back({name, show_time(time), fmt::format("{:.1f}%", 100 * time / elapsed),
                      show_count(static_cast<double>(calls))});

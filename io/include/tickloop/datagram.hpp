@@ -27,6 +27,8 @@ struct Datagram {
   friend Datagram* lent_part(Datagram& datagram) noexcept { return &datagram; }
 };
 
+inline std::vector<Datagram>* lent_part(std::vector<Datagram>& batch) noexcept { return &batch; }
+
 struct DatagramOptions {
   /// The longest that is received whole. The default is more than UDP can carry.
   std::size_t max_bytes = 65'536;
@@ -66,8 +68,9 @@ class DatagramSocket {
 
   // These throw `std::system_error`.
 
-  /// From now on only that peer's datagrams arrive. If it has nothing at that port, a receive
-  /// rejects once with `connection_refused`, and the socket goes on.
+  /// From now on only that peer's datagrams arrive, behind any that have come already. If it has
+  /// nothing at that port, a receive rejects once with `connection_refused`, and the socket goes
+  /// on.
   void connect(const std::string& host, std::uint16_t port) const;
   /// `interface` is a name such as "eth0", or empty for the system's choice. What is sent to a
   /// group then leaves by that interface too.

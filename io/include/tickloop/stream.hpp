@@ -72,8 +72,8 @@ class Stream {
   Promise<std::string> read(const std::stop_token& stop, Site site = Site::current()) const {
     return read(65'536, stop, site);
   }
-  /// As `read`, and gives the count. `room` must last until the promise has settled or been
-  /// dropped.
+  /// As `read`, and gives the count. Once it has fulfilled, the bytes are in `room` and nowhere
+  /// else. `room` must last until the promise has settled or been dropped.
   Promise<std::size_t> read_into(std::span<char> room, const std::stop_token& stop = {},
                                  Site site = Site::current()) const;
   /// Rejects with `std::errc::no_message_available` if the stream ends first.
@@ -145,6 +145,8 @@ class Stream {
 
   [[nodiscard]] const Address& peer() const;
   [[nodiscard]] const Address& local() const;
+
+  friend Stream* lent_part(Stream& stream) noexcept { return &stream; }
 
  private:
   friend class TcpNetwork;

@@ -17,6 +17,7 @@ class DatagramCore final : public LoopResource,
                            ReadinessListener,
                            WaitSource,
                            Lender<Datagram>,
+                           Lender<std::vector<Datagram>>,
                            public std::enable_shared_from_this<DatagramCore> {
  public:
   using Batch = std::vector<Datagram>;
@@ -93,7 +94,8 @@ class DatagramCore final : public LoopResource,
   void on_last_handle_gone() noexcept {
     if (!transport_) return;
     transport_.reset();
-    forgive_loans();
+    Lender<Datagram>::forgive_loans();
+    Lender<Batch>::forgive_loans();
     receives_.cancel_all();
     while (!unsent_.empty()) finish_first_send(ECANCELED);
     detach();
@@ -142,8 +144,8 @@ class DatagramCore final : public LoopResource,
   bool has_buffered() const noexcept { return !returned_.empty() || next_ < batch_.size(); }
 
   void give(StateOf<Datagram>& promise) {
-    lend(promise, returned_.empty() ? ++given_ : returned_.begin()->first,
-         [this] { return take_buffered(); });
+    Lender<Datagram>::lend(promise, returned_.empty() ? ++given_ : returned_.begin()->first,
+                           [this] { return take_buffered(); });
   }
 
   Datagram take_buffered() noexcept {
@@ -154,6 +156,10 @@ class DatagramCore final : public LoopResource,
   void take_back(Datagram& datagram, std::uint64_t number) noexcept override {
     until_memory_allows([&] { returned_.try_emplace(number, std::move(datagram)); });
     after_change();
+  }
+
+  void take_back(Batch& batch, std::uint64_t number) noexcept override {
+    for (Datagram& datagram : batch) take_back(datagram, number++);
   }
 
   void on_ready() override {
@@ -181,8 +187,10 @@ class DatagramCore final : public LoopResource,
         room.push_back(take_buffered());
     }
     receive.settle_with([&](PromiseState& promise) {
-      receive.batch ? static_cast<StateOf<Batch>&>(promise).fulfil(std::move(room))
-                    : give(static_cast<StateOf<Datagram>&>(promise));
+      if (!receive.batch) return give(static_cast<StateOf<Datagram>&>(promise));
+      const std::uint64_t first = std::exchange(given_, given_ + room.size()) + 1;
+      Lender<Batch>::lend(static_cast<StateOf<Batch>&>(promise), first,
+                          [&] { return std::move(room); });
     });
   }
 

@@ -1,6 +1,8 @@
+#include <list>
 #include <stdexcept>
 
 #include "network/acceptor.hpp"
+#include "network/lender.hpp"
 #include "network/user_handle.hpp"
 #include "port/port.hpp"
 
@@ -10,6 +12,7 @@ namespace detail {
 class ListenerCore final : public LoopResource,
                            ReadinessListener,
                            WaitSource,
+                           Lender<Stream>,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)
@@ -34,6 +37,8 @@ class ListenerCore final : public LoopResource,
     clear_timer(retry_timer_);
     if (rest_of_batch_.linked()) rest_of_batch_.unlink();
     accepts_.cancel_all();
+    forgive_loans();
+    for (const Stream& stream : std::exchange(returned_, {})) stream.reset();
     detach();
   }
 
@@ -54,7 +59,9 @@ class ListenerCore final : public LoopResource,
   void on_ready_later() override { schedule(site()); }
 
   void schedule(Site site) {
-    if (scheduled_ || rest_of_batch_.linked() || !acceptor_->may_have_input()) return;
+    if (scheduled_ || rest_of_batch_.linked() ||
+        (returned_.empty() && !acceptor_->may_have_input()))
+      return;
     auto task = [self = shared_from_this()] {
       self->scheduled_ = false;
       self->on_ready();
@@ -73,7 +80,7 @@ class ListenerCore final : public LoopResource,
     QueuedWait* pending = acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
     if (pending == nullptr) return;
     std::unique_ptr<Transport> socket;
-    const int error = acceptor_->accept(socket);
+    const int error = returned_.empty() ? acceptor_->accept(socket) : 0;
     if (error == EAGAIN) return;
     if (error != 0) {
       retry_later();
@@ -81,11 +88,25 @@ class ListenerCore final : public LoopResource,
       return;
     }
     try {
-      pending->give<Stream>(Stream(std::move(socket), site()));
+      pending->settle_with([&](PromiseState& promise) {
+        lend(static_cast<StateOf<Stream>&>(promise), 0,
+             [&] { return socket ? Stream(std::move(socket), site()) : take_returned(); });
+      });
     } catch (const std::bad_alloc&) {
       pending->fail(std::current_exception());
     }
     after_checkpoint(rest_of_batch_);
+  }
+
+  Stream take_returned() noexcept {
+    Stream stream = std::move(returned_.front());
+    returned_.pop_front();
+    return stream;
+  }
+
+  void take_back(Stream& stream, std::uint64_t /*number*/) noexcept override {
+    until_memory_allows([&] { returned_.push_back(std::move(stream)); });
+    until_memory_allows([&] { schedule(site()); });
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
@@ -101,6 +122,8 @@ class ListenerCore final : public LoopResource,
   std::unique_ptr<Acceptor> acceptor_;
   WaitQueue<> accepts_{*this};
   MemberMicrotask<ListenerCore, &ListenerCore::accept_next> rest_of_batch_{*this, Site()};
+  /// Accepted, but seen by nobody.
+  std::list<Stream> returned_;
   int left_in_batch_ = 0;
   bool scheduled_ = false;
   TimerId retry_timer_;

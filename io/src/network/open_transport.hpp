@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "base/descriptor.hpp"
+#include "tickloop/detail/base/misuse.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/transport.hpp"
 
@@ -54,13 +56,18 @@ class OpenTransport {
   bool may_have_input() const noexcept {
     return broken != 0 || (!input_blocked_ && transport_->may_have_input());
   }
+  bool in_call() const noexcept { return in_call_; }
   bool output_blocked() const noexcept { return output_blocked_; }
 
   /// Bytes that arrived before a reset still come first.
   Transfer receive(std::span<char> room) noexcept {
     if (thrown) return {.error = broken};
     input_blocked_ = true;  // The transport may notify within the call.
-    const Transfer got = guarded([&] { return transport_->receive(room); });
+    const Transfer got = guarded([&] {
+      const Transfer given = transport_->receive(room);
+      if (given.bytes > room.size()) misuse("a Transport gave more bytes than there was room for");
+      return given;
+    });
     if (got.error != EAGAIN) input_blocked_ = false;
     if (broken == 0 && got.error != EAGAIN) broken = got.error;
     return got.bytes == 0 && broken != 0 ? Transfer{.error = broken} : got;
@@ -69,7 +76,9 @@ class OpenTransport {
   Transfer send(std::span<const std::string_view> pieces) noexcept {
     return output([&] {
       const Transfer sent = transport_->send(pieces);
-      return sent.bytes == 0 && sent.error == 0 ? Transfer{.error = EAGAIN} : sent;
+      if (sent.bytes == 0 && sent.error == 0)
+        misuse("a Transport's send took nothing, and gave no error");
+      return sent;
     });
   }
 
@@ -89,6 +98,8 @@ class OpenTransport {
  private:
   template <class F>
   Transfer guarded(const F& call) noexcept {
+    const OnExit leave([this] { in_call_ = false; });
+    in_call_ = true;
     try {
       return call();
     } catch (...) {
@@ -113,6 +124,7 @@ class OpenTransport {
   SystemTransport* system_;
   bool input_blocked_ = false;
   bool output_blocked_ = false;
+  bool in_call_ = false;
   bool ended_ = false;
 };
 

@@ -43,6 +43,8 @@ Stream::Stream(std::unique_ptr<Transport> transport, Site site) {
 detail::StreamCore& Stream::core() const {
   if (!core_) detail::misuse("this Stream is empty or moved from");
   core_->check_thread();
+  if (core_->in_transport())
+    detail::misuse("a Transport must not call its own Stream; throw, or give an error");
   return *core_;
 }
 
@@ -130,8 +132,14 @@ const Address& Stream::local() const { return core().local; }
 
 Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop, Site site) {
   for (std::uint64_t count = 0;;) {
-    detail::AwaitAt read(from.read(stop, site), site);
-    std::string bytes = co_await read;
+    std::string bytes;
+    try {
+      detail::AwaitAt read(from.read(stop, site), site);
+      bytes = co_await read;
+    } catch (...) {
+      if (!stop.stop_requested()) to.reset();
+      throw;
+    }
     if (bytes.empty()) {
       detail::AwaitAt drained(to.drain(stop, site), site);
       co_await drained;

@@ -1,5 +1,7 @@
 // The ways in which a stream ends.
 
+#include <sys/socket.h>
+
 #include "network/stream_core.hpp"
 
 namespace tickloop::detail {
@@ -60,7 +62,13 @@ ReleasedStream StreamCore::release() {
   if (writes_.ended()) refuse(EPIPE, ", which has been ended");
   if (writes_.any_promise()) refuse(EBUSY, ", on which a write waits");
   ReleasedStream released;
-  released.parts_ = std::make_shared<ReleasedParts>();
+  released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
+    const struct linger at_once{.l_onoff = 1, .l_linger = 0};
+    // Nobody adopted it, and its peer must not take the part for the whole.
+    if (parts->socket.valid() && !parts->unsent.empty())
+      setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    delete parts;
+  });
   if (transport_.system() == nullptr || !transport_.system()->is_socket())
     refuse(EOPNOTSUPP, ", which is not a real socket");
   released.parts_->was_connected = true;

@@ -38,6 +38,7 @@ class StreamCore final : public LoopResource,
                       const std::stop_token& stop, Site site);
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   void set_idle_timeout(Duration limit);
+  bool in_transport() const noexcept { return transport_.in_call(); }
   ReadQueue& reads() noexcept { return reads_; }
 
   // In stream_closing.cpp.

@@ -18,6 +18,7 @@ namespace tickloop {
 template <class T>
 class [[nodiscard]] AsyncGenerator {
  public:
+  // NOLINTNEXTLINE(readability-identifier-naming): the language names it
   class promise_type : public detail::GeneratorFrame {
    public:
     promise_type() : GeneratorFrame(detail::give_end<T>) {}

@@ -115,7 +115,7 @@ std::vector<NamedSite> named_sites(const Snapshot& snapshot) {
     sites[found->second].time += each.time;
     sites[found->second].calls += each.calls;
   }
-  std::ranges::stable_sort(sites, std::greater<>(), &NamedSite::time);
+  std::ranges::sort(sites, std::greater<>(), &NamedSite::time);
   sites.resize(std::min(sites.size(), most));
   return sites;
 }

@@ -30,7 +30,7 @@ std::vector<SiteStats> sites_since(std::vector<SiteStats> sites,
   std::erase_if(sites, [](const SiteStats& each) {
     return each.calls == 0 && each.time == Duration::zero();
   });
-  std::ranges::stable_sort(sites, std::greater<>(), &SiteStats::time);
+  std::ranges::sort(sites, std::greater<>(), &SiteStats::time);
   return sites;
 }
 
