@@ -5,8 +5,11 @@ tickloop_program(example-kv kv/main.cpp kv/kv.cpp)
 tickloop_program(example-http http/main.cpp)
 
 find_package(CLI11 CONFIG REQUIRED)
-tickloop_program(example-resp resp/main.cpp resp/protocol.cpp resp/server.cpp resp/store.cpp)
-target_link_libraries(example-resp PRIVATE CLI11::CLI11)
+add_library(resp-server STATIC resp/log.cpp resp/protocol.cpp resp/server.cpp resp/store.cpp)
+target_link_libraries(resp-server PUBLIC tickloop::tickloop)
+tickloop_own_target(resp-server)
+tickloop_program(example-resp resp/main.cpp)
+target_link_libraries(example-resp PRIVATE resp-server CLI11::CLI11)
 set_source_files_properties(resp/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 find_package(TBB 2021.8 CONFIG REQUIRED)

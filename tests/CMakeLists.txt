@@ -20,6 +20,10 @@ target_include_directories(tickloop-tests PRIVATE ${PROJECT_SOURCE_DIR}/io/src $
 target_link_libraries(tickloop-tests PRIVATE ordering-interpreter GTest::gmock TBB::tbb)
 # Lets support/counters.cpp count the reads of std::chrono::steady_clock, and stand in for it.
 target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=epoll_wait)
+# Lets support/failing_calls.cpp count these calls and make them fail.
+foreach(call fdatasync fsync ftruncate mkdir opendir pwrite pwritev2 remove rename waitid writev)
+  target_link_options(tickloop-tests PRIVATE LINKER:--wrap=${call})
+endforeach()
 set_target_properties(tickloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 set_source_files_properties(support/host_tbb.cpp PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=thread SKIP_UNITY_BUILD_INCLUSION ON)

@@ -18,7 +18,9 @@ example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*St
   bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
 add_test(NAME Examples.RespServesRedisClients
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)
-set_tests_properties(Examples.RespServesRedisClients PROPERTIES
+add_test(NAME Examples.RespKeepsEveryAcknowledgedWrite
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_log.sh $<TARGET_FILE:example-resp>)
+set_tests_properties(Examples.RespServesRedisClients Examples.RespKeepsEveryAcknowledgedWrite PROPERTIES
   SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 # Their own parallel_for would give ThreadSanitizer's false reports on oneTBB.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -1,11 +1,9 @@
 // A small server that answers HTTP GET on loopback, until Ctrl-C. Usage: example-http PORT
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <csignal>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -77,16 +75,6 @@ tl::Promise<void> serve(tl::Listener listener, tl::Scope& scope) {
   }
 }
 
-/// Signals as a descriptor, which the loop can watch.
-int open_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 void run(std::uint16_t port) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -97,14 +85,13 @@ void run(std::uint16_t port) {
   tl::Io io(loop);
   tl::TcpNetwork network(io);
   tl::Scope scope;
-  tl::Watch signals = loop.watch(open_stop_signals(), tl::Interest::read, [&] { loop.stop(); });
+  const tl::Signals signals(io, {SIGINT, SIGTERM});
   tl::Listener listener = network.listen("127.0.0.1", port);
   std::printf("Listening on http://%s/\n", to_string(listener.address()).c_str());
   static_cast<void>(std::fflush(stdout));
   serve(std::move(listener), scope);
-  loop.run();
+  loop.run_until(signals.next());
 
-  signals.stop();
   scope.cancel();
   std::printf("Stopped: %s\n", to_string(loop.shutdown({.deadline = 2s})).c_str());
 }

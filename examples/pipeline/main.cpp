@@ -34,27 +34,25 @@ std::uint64_t hash_blocks(const std::string& bytes) {
       {reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)});
 }
 
-/// Lists the next hundred files on the pool, so that a slow disk does not stall the loop.
-tl::AsyncGenerator<Path> files_under(tl::Io& io, Path folder) {
-  std::filesystem::recursive_directory_iterator entry(folder);
-  const auto list_more = [&entry] {
-    std::vector<Path> paths;
-    for (; entry != end(entry) && paths.size() < 100; ++entry) {
-      // A link to nothing is listed too, and is then an error.
-      if (entry->is_regular_file() || !entry->exists()) paths.push_back(entry->path());
+tl::Promise<void> list(tl::FileSystem& files, Path root, tl::Channel<Path> paths,
+                       std::stop_token stop) {
+  using enum std::filesystem::file_type;
+  for (std::vector<Path> folders{std::move(root)}; !folders.empty();) {
+    const Path folder = std::move(folders.back());
+    folders.pop_back();
+    const tl::AsyncGenerator<tl::DirectoryEntry> entries = files.list(folder);
+    while (const std::optional<tl::DirectoryEntry> entry = co_await entries.next(stop)) {
+      const Path path = folder / entry->name;
+      std::filesystem::file_type type = entry->type;
+      if (type == directory) folders.push_back(path);
+      if (type == symlink) {
+        // A link to a folder is not followed, and a link to nothing is an error.
+        const tl::FileInfo target = co_await files.stat(path, stop);
+        type = target.type;
+      }
+      if (type == regular) co_await paths.send(path, stop);
     }
-    return paths;
-  };
-  while (entry != end(entry)) {
-    const std::vector<Path> paths = co_await io.offload(list_more);
-    for (const Path& path : paths) co_yield path;
   }
-}
-
-tl::Promise<void> list(tl::Io& io, Path folder, tl::Channel<Path> paths, std::stop_token stop) {
-  const tl::AsyncGenerator<Path> files = files_under(io, std::move(folder));
-  while (std::optional<Path> path = co_await files.next(stop))
-    co_await paths.send(std::move(*path), stop);
   paths.close();
 }
 
@@ -71,7 +69,7 @@ tl::Promise<void> hash_files(tl::Io& io, tl::Channel<Path> paths, std::size_t& d
 tl::Promise<void> hash_folder(tl::Io& io, Path folder, std::size_t& done) {
   const tl::Channel<Path> paths(files_at_once);
   tl::Scope stages({.fail_fast = true});
-  stages.spawn([&](const std::stop_token& stop) { return list(io, folder, paths, stop); });
+  stages.spawn([&](const std::stop_token& stop) { return list(io.files(), folder, paths, stop); });
   for (std::size_t count = 0; count < files_at_once; ++count)
     stages.spawn([&](const std::stop_token& stop) { return hash_files(io, paths, done, stop); });
   co_await stages.join();

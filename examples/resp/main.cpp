@@ -1,9 +1,11 @@
-// A server for redis-cli and redis-benchmark, on loopback. Usage: example-resp PORT [--loops N]
+// A server for redis-cli and redis-benchmark, on loopback, until SIGTERM or Ctrl-C.
+// Usage: example-resp PORT [--loops N] [--log FILE]
 //
 // Each loop has a thread, a listener on the one port, and a share of the keys.
 #include <CLI/CLI.hpp>
 #include <cstdio>
-#include <latch>
+#include <future>
+#include <list>
 #include <thread>
 
 #include "server.hpp"
@@ -11,56 +13,93 @@
 namespace {
 
 namespace tl = tickloop;
+using namespace std::chrono_literals;
 
-class Cluster {
+void warn(const std::string& message) {
+  static_cast<void>(std::fprintf(stderr, "example-resp: %s\n", message.c_str()));
+}
+
+void announce(const tl::Address& address) {
+  std::printf("Listening on %s\n", to_string(address).c_str());
+  static_cast<void>(std::fflush(stdout));
+}
+
+/// A further loop, which does what the first asks of it until this is destroyed.
+class OtherLoop {
  public:
-  Cluster(std::uint16_t port, std::ptrdiff_t loops)
-      : port_(port), shards_(static_cast<std::size_t>(loops)), ready_(loops) {}
-
-  /// On the calling thread. The first starts the others, once it knows the port.
-  void run_loop(std::size_t number) {
-    tl::Loop loop;
-    tl::Io io(loop, pool_);
-    tl::TcpNetwork network(io);
-    resp::Server server(loop, shards_);
-    const tl::Listener listener =
-        network.listen("127.0.0.1", port_, {.reuse_port = shards_.size() > 1});
-    shards_[number] = {&server, loop.sender()};
-    std::vector<std::jthread> others;
-    if (number == 0) {
-      port_ = listener.address().port;
-      while (others.size() + 1 < shards_.size())
-        others.emplace_back([this, next = others.size() + 1] { run_loop(next); });
-    }
-    ready_.arrive_and_wait();
-    if (number == 0) {
-      std::printf("Listening on %s\n", to_string(listener.address()).c_str());
-      static_cast<void>(std::fflush(stdout));
-    }
-    loop.run_until(server.serve(listener, {}));
+  OtherLoop(const tl::WorkerPool& pool, const resp::Service& service)
+      : thread_([this, &pool, &service] { run(pool, service); }),
+        shard(started_.get_future().get()) {}
+  ~OtherLoop() {
+    shard.sender.post([this] { loop_->stop(); });
   }
 
  private:
-  std::uint16_t port_;
-  tl::WorkerPool pool_;
-  std::vector<resp::Server::Shard> shards_;
-  std::latch ready_;
+  void run(const tl::WorkerPool& pool, const resp::Service& service) {
+    tl::Loop loop;
+    tl::Io io(loop, pool);
+    tl::TcpNetwork network(io);
+    resp::Server server(loop, network, service);
+    loop_ = &loop;
+    started_.set_value({&server, loop.sender()});
+    loop.run();
+    loop.shutdown({.deadline = 2s});
+  }
+
+  tl::Loop* loop_ = nullptr;
+  std::promise<resp::Service::Shard> started_;
+  std::jthread thread_;
+
+ public:
+  const resp::Service::Shard shard;
 };
+
+void run(std::uint16_t port, std::size_t loops, const std::string& log_path) {
+  const tl::WorkerPool pool;
+  tl::Loop loop;
+  tl::Io io(loop, pool);
+  tl::TcpNetwork network(io);
+  resp::Log log(io.files(), log_path);
+  resp::Service service{
+      .log = log_path.empty() ? nullptr : &log,
+      .epoch = std::chrono::system_clock::now().time_since_epoch() - loop.now().time_since_epoch(),
+      .warn = warn};
+  resp::Server server(loop, network, service);
+  service.shards.push_back({&server, loop.weak_sender()});
+  std::list<OtherLoop> others;
+  while (service.shards.size() < loops)
+    service.shards.push_back(others.emplace_back(pool, service).shard);
+
+  std::stop_source stop;
+  std::optional<tl::Signals> signals(std::in_place, io, std::vector{SIGTERM, SIGINT});
+  signals->next().then(
+      [&] {
+        signals.reset();  // A second signal ends the process at once.
+        stop.request_stop();
+      },
+      [] {});
+  loop.run_until(server.run_all({"127.0.0.1", port}, announce, stop.get_token()));
+  loop.shutdown({.deadline = 2s});
+  std::puts("Stopped");
+}
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
     std::uint16_t port = 0;
-    std::ptrdiff_t loops = 1;
+    std::size_t loops = 1;
+    std::string log;
     CLI::App app("A server that speaks some of Redis's protocol, on loopback.");
     app.add_option("PORT", port, "0 picks a free one")->required();
     app.add_option("--loops", loops, "Threads, each with a share of the keys")
         ->check(CLI::Range(1, 256));
+    app.add_option("--log", log,
+                   "Answers a write only once it is in this file, and reads that at the start");
     CLI11_PARSE(app, argc, argv);
-    Cluster(port, loops).run_loop(0);
+    run(port, loops, log);
   } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "example-resp: %s\n", error.what()));
+    warn(error.what());
     return 1;
   }
 }

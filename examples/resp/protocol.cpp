@@ -47,13 +47,13 @@ std::string header(char mark, std::int64_t number) {
 
 }  // namespace
 
-std::size_t parse_command(std::string_view bytes, Command& command) {
+std::size_t parse_command(std::string_view bytes, Command& command, std::size_t spare_bytes) {
   command.clear();
   if (!bytes.starts_with('*')) return parse_line(bytes, command);
   std::string_view rest = bytes;
   const std::optional<std::size_t> words = take_length(rest, '*', most_words);
   if (!words) return 0;
-  for (std::size_t room = most_bytes; command.size() < *words;) {
+  for (std::size_t room = most_bytes + spare_bytes; command.size() < *words;) {
     const std::optional<std::size_t> length = take_length(rest, '$', room);
     if (!length || rest.size() < *length + 2) return 0;
     if (rest.substr(*length, 2) != "\r\n")

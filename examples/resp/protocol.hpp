@@ -19,8 +19,9 @@ struct ProtocolError : std::runtime_error {
 };
 
 /// Parses an array of strings, or a line of words, from the start of `bytes`. Gives its size, or 0
-/// if it is not all there yet. An empty line gives an empty command.
-std::size_t parse_command(std::string_view bytes, Command& command);
+/// if it is not all there yet. An empty line gives an empty command. The words may have 32 MiB and
+/// `spare_bytes`.
+std::size_t parse_command(std::string_view bytes, Command& command, std::size_t spare_bytes = 0);
 
 /// Whether `word` is `capitals` in either case.
 bool is_named(std::string_view word, std::string_view capitals);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 namespace resp {
 namespace {
@@ -12,13 +11,14 @@ struct Syntax {
   std::size_t least_words;
   std::size_t most_words;
   bool has_key;
+  bool writes = false;
 };
 
 constexpr std::array<Syntax, 9> syntaxes{{{"GET", 2, 2, true},
-                                          {"SET", 3, 3, true},
-                                          {"INCR", 2, 2, true},
-                                          {"EXPIRE", 3, 3, true},
-                                          {"DEL", 2, tl::unlimited, true},
+                                          {"SET", 3, 3, true, true},
+                                          {"INCR", 2, 2, true, true},
+                                          {"EXPIRE", 3, 3, true, true},
+                                          {"DEL", 2, tl::unlimited, true, true},
                                           {"PING", 1, 2, false},
                                           {"ECHO", 2, 2, false},
                                           {"PUBLISH", 3, 3, false},
@@ -28,6 +28,11 @@ const Syntax* syntax_of(std::string_view name) {
   const auto* found =
       std::ranges::find_if(syntaxes, [=](const Syntax& each) { return is_named(name, each.name); });
   return found != syntaxes.end() ? found : nullptr;
+}
+
+bool writes(const Command& command) {
+  const Syntax* syntax = command.empty() ? nullptr : syntax_of(command[0]);
+  return syntax != nullptr && syntax->writes;
 }
 
 }  // namespace
@@ -63,40 +68,101 @@ class Server::Client {
   std::set<std::string> channels_;
 };
 
-tl::Promise<void> Server::serve(tl::Listener listener, std::stop_token stop) {
+Server::Server(tl::Loop& loop, tl::Network& network, const Service& service)
+    : network_(network),
+      service_(service),
+      store_(loop, service.epoch,
+             service.log == nullptr ? nullptr : std::function([this](std::string record) {
+               on(shards_[0], [record = std::move(record)](Server& first) {
+                 first.service_.log->append(record);
+               });
+             })) {}
+
+tl::Promise<void> Server::run_all(tl::Address address,
+                                  std::function<void(const tl::Address&)> on_listening,
+                                  std::stop_token stop) {
+  Log* log = service_.log;
+  if (log != nullptr) {
+    const std::uint64_t dropped =
+        co_await log->open([this](std::string_view record) { restore(record); });
+    if (dropped != 0)
+      service_.warn("the log ended in " + std::to_string(dropped) +
+                    " bytes that were not whole records");
+  }
+  for (const Shard& shard : shards_) {
+    const auto listening = on(shard, [address, shared = shards_.size() > 1](Server& server) {
+      server.listener_ = server.network_.listen(address.host, address.port, {.reuse_port = shared});
+      return server.listener_.address();
+    });
+    address = co_await listening;
+  }
+  on_listening(address);
+
+  tl::Scope serving({.fail_fast = true}, stop);
+  for (const Shard& shard : shards_)
+    serving.spawn([&](const std::stop_token& token) {
+      return on(shard, [token](Server& server) { return server.serve(token); });
+    });
+  if (log != nullptr)
+    serving.spawn([log](const std::stop_token& token) { return log->watch(token); });
+  co_await serving.join();
+  if (log != nullptr) co_await log->sync();
+}
+
+void Server::restore(std::string_view record) {
+  constexpr std::size_t room_for_a_time = 32;
+  Command fields;
+  parse_command(record, fields, room_for_a_time);
+  on(shard_of(fields.at(0)), [words = Words(fields.begin(), fields.end())](Server& server) {
+    server.store_.restore({words.begin(), words.end()});
+  });
+}
+
+tl::Promise<void> Server::serve(std::stop_token stop) {
   tl::Scope clients(stop);
   while (!stop.stop_requested()) {
     try {
-      const tl::Stream stream = co_await listener.accept(stop);
+      const tl::Stream stream = co_await listener_.accept(stop);
       clients.spawn([&](const std::stop_token& token) { return converse(stream, token); });
     } catch (const std::system_error& error) {
-      if (!stop.stop_requested())
-        static_cast<void>(std::fprintf(stderr, "example-resp: %s\n", error.what()));
+      if (!stop.stop_requested()) service_.warn(error.what());
     }
   }
-  listener.close();
+  listener_.close();
   co_await clients.close();
 }
 
 tl::Promise<void> Server::converse(tl::Stream stream, std::stop_token stop) {
   Client client(*this, stream);
+  // The replies from the first write on, which wait until the log has it.
+  std::string held;
   try {
     for (Command command; true;) {
       const std::size_t size = parse_command(stream.buffered(), command);
+      if (!held.empty() && (size == 0 || held.size() > 65'536)) {
+        co_await on(shards_[0], [](Server& first) { return first.service_.log->sync(); });
+        if (!stream.send(std::exchange(held, {}))) co_await stream.drain(stop);
+        continue;
+      }
       if (size == 0) {
         if (const std::size_t count = co_await stream.read_more(stop); count == 0) break;
         continue;
       }
+      const bool is_held = service_.log != nullptr && (!held.empty() || writes(command));
       std::optional<std::string> reply = answer_at_once(command);
       const Words words = reply ? Words() : Words(command.begin(), command.end());
       stream.skip(size);
       if (!reply) reply = co_await answer(client, words);
       // The replies to a pipeline leave together. A client that does not read them is not read
       // from.
-      if (!stream.send(std::move(*reply))) co_await stream.drain(stop);
+      if (is_held) {
+        held += *reply;
+      } else if (!stream.send(std::move(*reply))) {
+        co_await stream.drain(stop);
+      }
     }
   } catch (const ProtocolError& error) {
-    stream.send(error_reply(std::string("Protocol error: ") + error.what()));
+    if (held.empty()) stream.send(error_reply(std::string("Protocol error: ") + error.what()));
   } catch (const std::system_error&) {
     co_return;  // The client has gone, or the server is stopping.
   }
@@ -146,19 +212,16 @@ const Server::Shard& Server::shard_of(std::string_view key) const {
 
 tl::Promise<std::string> Server::execute(Words command) {
   const Shard& shard = shard_of(command[1]);
-  auto work = [server = shard.server, command = std::move(command)] {
-    return server->store_.execute({command.begin(), command.end()});
-  };
-  if (shard.server == this) return tl::spawn(std::move(work));
-  return shard.sender.call(std::move(work));
+  return on(shard, [command = std::move(command)](Server& server) {
+    return server.store_.execute({command.begin(), command.end()});
+  });
 }
 
 tl::Promise<std::int64_t> Server::publish(std::string channel, tl::Bytes message) {
-  std::int64_t reached = publish_here(channel, message);
+  std::int64_t reached = 0;
   for (const Shard& shard : shards_) {
-    if (shard.server == this) continue;
-    const auto there = shard.sender.call(
-        [=, server = shard.server] { return server->publish_here(channel, message); });
+    const auto there =
+        on(shard, [=](Server& server) { return server.publish_here(channel, message); });
     reached += co_await there;
   }
   co_return reached;

@@ -5,29 +5,56 @@
 #include <set>
 #include <vector>
 
+#include "log.hpp"
 #include "store.hpp"
 
 namespace resp {
 
-class Server {
- public:
-  /// A server on some loop, and the way to that loop.
+class Server;
+
+/// What the servers of all loops share. It does not change once they run.
+struct Service {
+  /// A server, and the way to its loop.
   struct Shard {
-    Server* server;
+    Server* server = nullptr;
     tl::Sender sender;
   };
 
-  /// `shards` has every server, this one too, by the time that `serve` is called.
-  Server(tl::Loop& loop, const std::vector<Shard>& shards) : shards_(shards), store_(loop) {}
+  std::vector<Shard> shards;
+  /// It belongs to the first loop, and may be null.
+  Log* log = nullptr;
+  /// The time of day, since 1970, at which the loops' clock was zero.
+  tl::Duration epoch{};
+  /// Any thread.
+  std::function<void(const std::string&)> warn = [](const std::string& /*message*/) {};
+};
 
-  /// Serves until `stop`, and then lets its clients go.
-  tl::Promise<void> serve(tl::Listener listener, std::stop_token stop);
+class Server {
+ public:
+  Server(tl::Loop& loop, tl::Network& network, const Service& service);
+
+  /// For the first server: replays the log, and has every server listen and serve. On `stop` it
+  /// lets the clients go. It rejects if the log fails.
+  tl::Promise<void> run_all(tl::Address address,
+                            std::function<void(const tl::Address&)> on_listening,
+                            std::stop_token stop);
 
  private:
   class Client;
   /// A command that owns its bytes.
   using Words = std::vector<std::string>;
 
+  using Shard = Service::Shard;
+
+  /// Calls `work` with the server of `shard`, on its loop.
+  template <class F>
+  auto on(const Shard& shard, F work) {
+    auto call = [server = shard.server, work = std::move(work)] { return work(*server); };
+    return shard.server == this ? tl::spawn(std::move(call)) : shard.sender.call(std::move(call));
+  }
+
+  void restore(std::string_view record);
+  tl::Promise<void> serve(std::stop_token stop);
   tl::Promise<void> converse(tl::Stream stream, std::stop_token stop);
   /// Empty for a command that needs the client or other loops. Puts the name in capitals.
   std::optional<std::string> answer_at_once(Command& command);
@@ -37,7 +64,10 @@ class Server {
   std::int64_t publish_here(const std::string& channel, const tl::Bytes& message);
   [[nodiscard]] const Shard& shard_of(std::string_view key) const;
 
-  const std::vector<Shard>& shards_;
+  tl::Network& network_;
+  const Service& service_;
+  const std::vector<Shard>& shards_ = service_.shards;
+  tl::Listener listener_;
   Store store_;
   /// By channel, and then in the order of the clients' arrival.
   std::map<std::string, std::map<std::uint64_t, tl::Stream>> subscribers_;

@@ -205,9 +205,9 @@ TEST(Shutdown, ReturnsByItsDeadlineAndNamesWhatIsStuck) {
         co_await tl::sleep_for(1h);
       });
       started.wait();
-      EXPECT_THAT(
-          to_string(loop.shutdown({.deadline = 50ms})),
-          AllOf(HasSubstr("read_file \"" + folder.path().string()), HasSubstr("offload at")));
+      EXPECT_THAT(to_string(loop.shutdown({.deadline = 50ms})),
+                  AllOf(HasSubstr("read from the file \"" + folder.path().string()),
+                        HasSubstr("offload at")));
       EXPECT_TRUE(borrowed) << "the job may still use the coroutine's variables";
       EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
       release->count_down();

@@ -12,13 +12,18 @@ namespace {
 
 class Pool : public testing::Test {
  protected:
-  std::vector<tl::Promise<std::string>> block_reads(int count) {
-    std::vector<tl::Promise<std::string>> reads;
-    for (int index = 0; index < count; ++index)
-      reads.push_back(io.read_file(folder.pipe(std::to_string(index))));
+  ~Pool() override { release_reads(); }
+
+  /// Each holds a thread of the file lane, as a read from a hung disk would.
+  std::vector<tl::Promise<std::string>> block_reads(std::size_t count) {
+    std::vector<tl::Promise<std::string>> reads(count);
+    for (auto& read : reads)
+      read = io.blocking([this] { return released.wait(false), std::string("released"); });
     return reads;
   }
+  void release_reads() { released = true, released.notify_all(); }
 
+  std::atomic<bool> released = false;
   TemporaryFolder folder;
   tl::Loop loop;
   tl::WorkerPool pool;
@@ -48,7 +53,7 @@ TEST_F(Pool, ATrickleStaysOffTheWorkersAndSustainedLoadMovesToThem) {
   };
   bool moved = false;
   for (int round = 0; round < 10 && !moved; ++round) {
-    std::vector<tl::Promise<bool>> jobs(10 << round);
+    std::vector<tl::Promise<bool>> jobs(std::size_t{10} << round);
     for (tl::Promise<bool>& each : jobs) each = narrow.offload(job);
     moved = loop.run_until(tl::all(jobs)).back();
   }
@@ -98,9 +103,8 @@ TEST_F(Pool, HungReadsAndBusyCoresHoldUpNeitherATimerNorARead) {
   loop.run_until(tl::sleep_for(10ms));
   EXPECT_EQ(loop.run_until(io.read_file(folder.file("small", "text"))), "text");
   done = true;
-  for (int index = 0; index < 8; ++index)
-    std::ofstream(folder.path() / std::to_string(index)) << "piped";
-  EXPECT_THAT(loop.run_until(tl::all(hung)), testing::Each("piped"));
+  release_reads();
+  EXPECT_THAT(loop.run_until(tl::all(hung)), testing::Each("released"));
   loop.run();
 }
 

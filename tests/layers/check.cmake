@@ -21,9 +21,10 @@ set(runtime_layers
 set(io_layers
   "pool tbb worker_pool"
   "network bytes datagram network stream transport"
-  "files file"
+  pipes
+  "files file file_system"
   "io io"
-  "system tcp_network"
+  "system process signals standard_streams tcp_network"
   "simulated simulated_network"
   "all tickloop")
 

@@ -1,4 +1,4 @@
-// A file that is open for reading. Loop thread only.
+// An open file, real or simulated. Loop thread only.
 #pragma once
 
 #include <chrono>
@@ -11,13 +11,13 @@
 #include <utility>
 
 #include "tickloop/promise.hpp"
+#include "tickloop/stream.hpp"
 
 namespace tickloop {
 
 namespace detail {
-class IoCore;
-struct OpenFile;
-}  // namespace detail
+class FileCore;
+}
 
 struct FileInfo {
   std::filesystem::file_type type;
@@ -26,32 +26,51 @@ struct FileInfo {
   std::filesystem::perms permissions;
 };
 
-/// Made by `Io::open`. Copies share it; it is closed when the last copy and the last read are gone.
-///
-/// A read takes `buffer` and hands it back as its result, so passing the last result in again
-/// allocates nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
+/// Made by `FileSystem::open`. Copies share it; it is closed when the last copy and the last
+/// operation are gone. A read sees the writes that were asked for before it.
 class File {
  public:
   File() = default;
-  File(std::shared_ptr<detail::IoCore> io, std::shared_ptr<const detail::OpenFile> file) noexcept
-      : io_(std::move(io)), file_(std::move(file)) {}
+  explicit File(std::shared_ptr<detail::FileCore> core) noexcept : core_(std::move(core)) {}
+
+  // A read takes `buffer` and hands it back as its result, so passing the last result in again
+  // allocates nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
 
   /// Gives `length` bytes from `offset` on, or fewer only at the end of the file.
   Promise<std::string> read_at(std::uint64_t offset, std::size_t length, std::string buffer = {},
                                const std::stop_token& stop = {}, Site site = Site::current()) const;
-
   /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Reads
-  /// that are out together follow each other. Only on a pipe or a device can a cancelled one lose
-  /// bytes.
+  /// that are out together follow each other, and a cancelled one takes nothing.
   Promise<std::string> read(std::size_t length, std::string buffer = {},
                             const std::stop_token& stop = {}, Site site = Site::current()) const;
 
+  // Changes take effect in the order of the calls. If one fails, so do those that are queued behind
+  // it, and the next `sync`. A stop takes back only one that has not begun. Past 256 MiB of queued
+  // bytes they reject with `no_buffer_space`.
+
+  /// Not for a file that was opened with `append`.
+  Promise<void> write_at(std::uint64_t offset, std::string bytes, const std::stop_token& stop = {},
+                         Site site = Site::current()) const;
+  /// If it fails, as on a full disk, the file keeps no part of `bytes`.
+  Promise<void> append(std::string bytes, const std::stop_token& stop = {},
+                       Site site = Site::current()) const;
+  Promise<void> truncate(std::uint64_t size, const std::stop_token& stop = {},
+                         Site site = Site::current()) const;
+  /// Fulfils when every earlier change is on the disk. Syncs that wait together share one system
+  /// call. Once the disk has failed one, every later one fails too. A new file's name needs
+  /// `sync_directory`.
+  Promise<void> sync(const std::stop_token& stop = {}, Site site = Site::current()) const;
+
+  /// For a pipe or a terminal: the stream that `read` and `append` use. Throws `std::logic_error`
+  /// otherwise.
+  [[nodiscard]] Stream stream() const;
   /// As it was when the file was opened.
   [[nodiscard]] const FileInfo& info() const;
 
  private:
-  std::shared_ptr<detail::IoCore> io_;
-  std::shared_ptr<const detail::OpenFile> file_;
+  [[nodiscard]] detail::FileCore& core() const;
+
+  std::shared_ptr<detail::FileCore> core_;
 };
 
 }  // namespace tickloop

@@ -7,13 +7,12 @@
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include "tickloop/combinators.hpp"
 #include "tickloop/detail/pool/cpu_work.hpp"
-#include "tickloop/file.hpp"
+#include "tickloop/file_system.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/worker_pool.hpp"
@@ -41,10 +40,6 @@ concept Takes = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
 template <class F, class... Args>
 concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
 
-Promise<void> feed_chunks(std::shared_ptr<IoCore> io, std::filesystem::path path,
-                          std::function<Promise<void>(std::shared_ptr<const std::string>)> on_chunk,
-                          std::size_t chunk_bytes, std::stop_token stop, Site site);
-
 }  // namespace detail
 
 struct IoOptions {
@@ -53,20 +48,8 @@ struct IoOptions {
   Duration grace = Duration::max();
 };
 
-struct ReadOptions {
-  /// A longer file rejects with `std::errc::file_too_large`.
-  std::size_t max_bytes = std::size_t{256} << 20;
-};
-
-struct ChunkOptions {
-  std::size_t chunk_bytes = 65'536;
-};
-
-/// While an `Io` is attached, the pool also waits for the loop's timers. Every operation keeps
-/// `run()` going, and fails by rejecting with a `std::system_error` that names it and its path.
-///
-/// Operations on one path take effect in the order of the calls. A relative path starts from the
-/// working directory at the call.
+/// While an `Io` is attached, the pool also waits for the loop's timers. It is also the real
+/// `FileSystem`, whose operations run on the pool's file lane.
 ///
 /// A stop rejects with `std::errc::operation_canceled`. A job that has not started then never does,
 /// and the result of one that has is dropped. A CPU job that is running rejects only when it has
@@ -74,7 +57,7 @@ struct ChunkOptions {
 ///
 /// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Operations that are still out then
 /// reject with `std::errc::operation_canceled`.
-class Io {
+class Io final : public FileSystem {
  public:
   /// With a pool of its own.
   explicit Io(Loop& loop, IoOptions options = {});
@@ -83,14 +66,9 @@ class Io {
   Io& operator=(const Io&) = delete;
   ~Io();
 
-  /// Reads a whole file, or a pipe to its end.
-  Promise<std::string> read_file(std::filesystem::path path, ReadOptions options = {},
-                                 const std::stop_token& stop = {}, Site site = Site::current());
-  Promise<std::string> read_file(std::filesystem::path path,
-                                 std::same_as<std::stop_token> auto stop,
-                                 Site site = Site::current()) {
-    return read_file(std::move(path), ReadOptions{}, stop, site);
-  }
+  [[nodiscard]] FileSystem& files() noexcept { return *this; }
+
+  using FileSystem::read_file;
 
   /// As Node's `fs.readFile`: `callback` is itself the I/O task, where a `then` would be a
   /// microtask. It is given a `Settled<std::string>`.
@@ -103,44 +81,15 @@ class Io {
         site);
   }
 
-  /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
-  /// if it returns a promise, the view lasts until that has settled. The next read waits for it,
-  /// and so does a stop.
-  template <class F>
-  detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
-                                           ChunkOptions options = {},
-                                           const std::stop_token& stop = {},
-                                           Site site = Site::current()) {
-    check_usable();
-    auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
-                      std::shared_ptr<const std::string> chunk) -> Promise<void> {
-      // The promise may be another scope's, and outlive the read.
-      auto call = [shared, chunk = std::move(chunk)] {
-        return (*shared)(std::string_view(*chunk));
-      };
-      const auto handled = spawn(call, site);
-      if (!handled.settled())
-        detail::Access::state(handled).observe(
-            *new detail::CallableKeeper<decltype(call)>(site, std::move(call)));
-      return handled.then([] {}, site);
-    };
-    return detail::feed_chunks(core_, std::move(path), std::move(handle), options.chunk_bytes, stop,
-                               site);
+  /// As `offload`, for a call that sleeps instead of computing. It runs on the file lane.
+  template <detail::Offloadable F>
+  auto blocking(F&& call, Site site = Site::current()) {
+    return start_job<PoolLane::files>(site, std::forward<F>(call));
   }
-
-  Promise<File> open(std::filesystem::path path, const std::stop_token& stop = {},
-                     Site site = Site::current());
-
-  /// Replaces the file atomically and durably: after a failure it has its old content. It follows
-  /// symbolic links, and keeps permissions, access lists and extended attributes. A cancelled write
-  /// leaves the old content or the new. What cannot be replaced is written in place: a device, a
-  /// pipe, a kernel setting, a mount point, or an open descriptor such as /dev/stdout.
-  Promise<void> write_file(std::filesystem::path path, std::string bytes,
-                           const std::stop_token& stop = {}, Site site = Site::current());
-
-  /// Follows symbolic links.
-  Promise<FileInfo> stat(std::filesystem::path path, const std::stop_token& stop = {},
-                         Site site = Site::current());
+  template <class F>
+  auto blocking(F&& call, std::stop_token stop, Site site = Site::current()) {
+    return start_job<PoolLane::files>(site, std::forward<F>(call), std::move(stop));
+  }
 
   /// Calls `job` in a oneTBB arena, with up to three arguments. What it throws is the promise's
   /// reason. The job and its arguments are stored by value, and destroyed on the loop thread. A
@@ -175,7 +124,7 @@ class Io {
  private:
   friend const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept;
 
-  template <class F, class... Args>
+  template <PoolLane Lane = PoolLane::cpu, class F, class... Args>
   auto start_job(Site site, F&& callable, Args&&... args) {
     if constexpr (detail::ends_with_token<Args...>) {
       auto all = std::forward_as_tuple(std::forward<Args>(args)...);
@@ -183,16 +132,16 @@ class Io {
       constexpr std::size_t passed = sizeof...(Args) - (detail::Takes<F, Args...> ? 0 : 1);
       return [&]<std::size_t... I>(std::index_sequence<I...>) {
         // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
-        return launch(stop, site, std::forward<F>(callable), std::get<I>(std::move(all))...);
+        return launch(Lane, stop, site, std::forward<F>(callable), std::get<I>(std::move(all))...);
       }(std::make_index_sequence<passed>());
     } else {
-      return launch({}, site, std::forward<F>(callable), std::forward<Args>(args)...);
+      return launch(Lane, {}, site, std::forward<F>(callable), std::forward<Args>(args)...);
     }
   }
 
   template <class F, class... Args>
   detail::PromiseFrom<detail::OffloadResult<F, Args...>, F, Args...> launch(
-      const std::stop_token& stop, Site site, F&& callable, Args&&... args) {
+      PoolLane lane, const std::stop_token& stop, Site site, F&& callable, Args&&... args) {
     static_assert(
         !detail::IsPromise<detail::OffloadResult<F, Args...>>,
         "a job runs off the loop thread, so it cannot be a coroutine or return a promise");
@@ -200,15 +149,30 @@ class Io {
         std::forward<F>(callable), std::forward<Args>(args)...);
     using Result = detail::OffloadResult<F, Args...>;
     auto promise = detail::Access::make<Promise<Result>>(new detail::StateOf<Result>);
-    submit(std::move(work), detail::Access::state(promise), stop, site);
+    submit(lane, std::move(work), detail::Access::state(promise), stop, site);
     return promise;
   }
 
-  void check_usable() const;
+  Promise<std::string> start_read(Path path, ReadOptions options, const std::stop_token& stop,
+                                  Site site) override;
+  Promise<void> start_chunks(Path path, detail::ChunkHandler on_chunk, std::size_t chunk_bytes,
+                             const std::stop_token& stop, Site site) override;
+  Promise<File> start_open(Path path, OpenOptions options, const std::stop_token& stop,
+                           Site site) override;
+  Promise<void> start_write(Path path, std::string bytes, WriteOptions options,
+                            const std::stop_token& stop, Site site) override;
+  Promise<FileInfo> start_stat(Path path, const std::stop_token& stop, Site site) override;
+  Promise<void> start_make_directory(Path path, DirectoryOptions options,
+                                     const std::stop_token& stop, Site site) override;
+  Promise<void> start_rename(Path from, Path to, const std::stop_token& stop, Site site) override;
+  Promise<void> start_remove(Path path, const std::stop_token& stop, Site site) override;
+  Promise<void> start_sync_directory(Path path, const std::stop_token& stop, Site site) override;
+  AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) override;
+  void check_usable() const override;
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,
                       Site site);
-  void submit(std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
+  void submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
               const std::stop_token& stop, Site site);
 
   std::shared_ptr<detail::IoCore> core_;

@@ -22,11 +22,13 @@
 
 namespace tickloop {
 
+class Stream;
 class TcpNetwork;
 
 namespace detail {
 class StreamCore;
 struct ReleasedParts;
+StreamCore& core_of(const Stream& stream);
 }  // namespace detail
 
 struct StreamLimits {
@@ -149,7 +151,7 @@ class Stream {
   friend Stream* lent_part(Stream& stream) noexcept { return &stream; }
 
  private:
-  friend class TcpNetwork;
+  friend detail::StreamCore& detail::core_of(const Stream& stream);
 
   [[nodiscard]] detail::StreamCore& core() const;
   bool send_owned(std::string&& bytes, Site site) const;
@@ -158,7 +160,8 @@ class Stream {
 };
 
 /// Passes on what `from` gives, no faster than `to` takes it, and then ends `to`. Gives the count.
-/// A stop loses no byte. For a proxy, await `all(copy(a, b), copy(b, a))`.
+/// A stop loses no byte. If `from` fails, `to` is reset, so that its peer does not take the part
+/// for the whole. For a proxy, await `all(copy(a, b), copy(b, a))`.
 Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop = {},
                             Site site = Site::current());
 

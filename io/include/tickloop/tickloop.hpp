@@ -2,7 +2,10 @@
 #pragma once
 
 #include "tickloop/io.hpp"
+#include "tickloop/process.hpp"
 #include "tickloop/runtime.hpp"
+#include "tickloop/signals.hpp"
 #include "tickloop/simulated_network.hpp"
+#include "tickloop/standard_streams.hpp"
 #include "tickloop/tcp_network.hpp"
 #include "tickloop/worker_pool.hpp"

@@ -1,20 +1,18 @@
-// What the jobs of the file lane have in common: errors that name the path, and a wait that can be
-// cancelled.
+// What the jobs of the file lane have in common: errors that name the path, and their order.
 #pragma once
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "base/descriptor.hpp"
 #include "files/job_order.hpp"
+#include "pipes/pipe.hpp"
 #include "pool/pool_job.hpp"
-#include "tickloop/file.hpp"
+#include "tickloop/file_system.hpp"
 
 namespace tickloop::detail {
 
@@ -22,33 +20,22 @@ struct OpenFile {
   Descriptor descriptor;
   std::filesystem::path path;
   FileInfo info;
-  /// Where `File::read` goes on in a regular file. Loop thread only.
-  mutable std::uint64_t position = 0;
-  /// Of the calls of `File::read` that are out. Loop thread only.
-  mutable std::weak_ptr<JobOrder> reads;
+  /// A pipe, a terminal or the like, which the poller waits for in place of a thread.
+  bool is_stream = false;
 };
 
 /// `operation "path"`, as errors begin.
 std::string describe_file_operation(std::string_view operation, const std::filesystem::path& path);
 
+std::system_error too_large(const std::string& what, std::size_t max_bytes);
+
 /// The error number for a path that cannot name a file, or 0.
 int path_error(const std::filesystem::path& path) noexcept;
 
+std::filesystem::file_type type_of(mode_t mode) noexcept;
+/// The path as it is meant now, whatever the working directory is later.
+std::filesystem::path whole_path_of(const std::filesystem::path& path);
 FileInfo to_info(const struct stat& status) noexcept;
-
-/// Lets the loop end a pool thread's wait for a pipe or a device.
-class Interruption {
- public:
-  /// Loop thread.
-  void interrupt() noexcept;
-  /// Pool thread. Gives 0 once `descriptor` is ready for `events`, and otherwise an error number.
-  int wait_for(int descriptor, short events) noexcept;
-
- private:
-  std::mutex mutex_;
-  Descriptor event_;
-  bool interrupted_ = false;
-};
 
 template <class T>
 class FileJob : public PoolJobOf<T> {
@@ -63,10 +50,7 @@ class FileJob : public PoolJobOf<T> {
     if (order_) place_.enter(std::move(order_));
   }
   void leave_queues() noexcept override { place_.leave(); }
-  /// Pool thread: it has opened a pipe or a device, whose other end may be a later job.
-  void stand_aside() noexcept {
-    this->tell_loop(TaskInit([this] { place_.stand_aside(); }));
-  }
+  std::shared_ptr<void> keep_writers_waiting() { return place_.keep_writers_waiting(); }
 
   /// A longer system call would make a cancellation wait.
   static constexpr std::size_t largest_transfer = std::size_t{8} << 20;
@@ -81,27 +65,18 @@ class FileJob : public PoolJobOf<T> {
     return result;
   }
 
-  /// Repeats a read or a write until it has moved some bytes or met the end.
+  /// One read or write, unless the job has been cancelled.
   template <class F>
-  std::size_t transfer(int descriptor, short events, const F& call) {
-    while (!this->cancelled()) {
-      const ssize_t count = uninterrupted(call);
-      if (count >= 0) return static_cast<std::size_t>(count);
-      if (errno != EAGAIN) fail_with(errno);
-      wait_for(descriptor, events);
-    }
-    fail_with(ECANCELED);
+  std::size_t transfer(const F& call) const {
+    if (this->cancelled()) fail_with(ECANCELED);
+    return static_cast<std::size_t>(checked(call));
   }
 
-  void wait_for(int descriptor, short events) {
-    this->mark_waiting_outside();
-    if (const int error = interruption_.wait_for(descriptor, events); error != 0) fail_with(error);
-  }
-
-  OpenFile open_for_reading(const std::filesystem::path& path) const {
-    // Without O_NONBLOCK, opening a pipe would wait for a writer, beyond the reach of `cancel`.
+  OpenFile open_file(const std::filesystem::path& path, int flags) const {
+    // Without O_NONBLOCK, opening a pipe would wait for its other end, beyond the reach of
+    // `cancel`.
     const auto attempt = [&] {
-      return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+      return open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
     };
     Descriptor file(checked([&] {
       int number = attempt();
@@ -113,18 +88,12 @@ class FileJob : public PoolJobOf<T> {
     struct stat status{};
     checked([&] { return fstat(file.get(), &status); });
     if (S_ISDIR(status.st_mode)) fail_with(EISDIR);
-    return {std::move(file), path, to_info(status)};
-  }
-
-  /// A pipe that has had no writer yet reads as ended, but does not poll as ready.
-  void wait_for_writer(const OpenFile& file) {
-    if (file.info.type == std::filesystem::file_type::fifo) wait_for(file.descriptor.get(), POLLIN);
+    const bool is_stream =
+        S_ISFIFO(status.st_mode) || (S_ISCHR(status.st_mode) && can_be_polled(file.get()));
+    return {std::move(file), path, to_info(status), is_stream};
   }
 
  private:
-  void interrupt() noexcept override { interruption_.interrupt(); }
-
-  Interruption interruption_;
   std::shared_ptr<JobOrder> order_;
   JobOrder::Place place_;
 };
@@ -139,7 +108,7 @@ class PathJob : public FileJob<T> {
     if (path.is_relative()) folder_ = std::filesystem::current_path(none);
   }
 
-  std::string describe() const final { return describe_file_operation(operation_, path); }
+  std::string describe() const override { return describe_file_operation(operation_, path); }
 
   /// The path as it was meant at the call, whatever the working directory is now.
   std::filesystem::path whole_path() const { return folder_ / path; }

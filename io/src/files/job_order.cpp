@@ -33,13 +33,12 @@ void JobOrder::Place::leave() noexcept {
   order->admit();
 }
 
-void JobOrder::Place::stand_aside() noexcept {
-  if (!order_ || !exclusive_) {
-    leave();
-    return;
-  }
-  order_->readers_may_pass_ = true;
-  order_->admit();
+std::shared_ptr<void> JobOrder::Place::keep_writers_waiting() {
+  auto successor = std::make_shared<Place>(job_, true);
+  successor->order_ = std::move(order_);
+  successor->order_->readers_may_pass_ = true;
+  successor->order_->admit();
+  return successor;
 }
 
 void JobOrder::admit() noexcept {

@@ -23,9 +23,9 @@ class JobOrder {
     /// Holds the job back until it is its turn.
     void enter(std::shared_ptr<JobOrder> order) noexcept;
     void leave() noexcept;
-    /// The job has opened a pipe or a device, and may now wait for one that comes after it. A
-    /// reader gives up its place, and a writer lets readers pass.
-    void stand_aside() noexcept;
+    /// For a writer whose job ends while the loop goes on writing to a pipe. Until the result is
+    /// destroyed, later writers wait. Readers pass, since one of them may be the other end.
+    std::shared_ptr<void> keep_writers_waiting();
 
    private:
     friend class JobOrder;

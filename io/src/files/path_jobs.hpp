@@ -9,6 +9,7 @@
 
 #include "files/file_job.hpp"
 #include "files/file_queues.hpp"
+#include "files/real_file.hpp"
 #include "pool/io_core.hpp"
 #include "tickloop/combinators.hpp"
 
@@ -16,14 +17,25 @@ namespace tickloop::detail {
 
 class ReadFile : public PathJob<std::string> {
  public:
-  ReadFile(std::filesystem::path file, std::size_t max_bytes)
-      : PathJob("read_file", std::move(file)), max_bytes_(max_bytes) {}
+  ReadFile(std::filesystem::path file, IoCore& io, std::size_t max_bytes, std::stop_token stop)
+      : PathJob("read_file", std::move(file)),
+        io_(io),
+        max_bytes_(max_bytes),
+        stop_(std::move(stop)) {}
+
+ protected:
+  /// Whether `work` found a pipe or a terminal, which it leaves to the loop.
+  bool found_stream() const noexcept { return stream_.descriptor.valid(); }
+  Promise<std::string> read_stream();
 
  private:
   void work() override;
-  [[noreturn]] void refuse_size() const;
+  void settle(const std::exception_ptr& reason) override;
 
+  IoCore& io_;
   std::size_t max_bytes_;
+  std::stop_token stop_;
+  OpenFile stream_;
 };
 
 /// Gives the outcome to a callback, in the completion's own task.
@@ -31,8 +43,8 @@ class ReadFileThen final : public ReadFile {
  public:
   using Callback = std::function<void(Settled<std::string>)>;
 
-  ReadFileThen(std::filesystem::path file, std::size_t max_bytes, Callback callback)
-      : ReadFile(std::move(file), max_bytes), callback_(std::move(callback)) {}
+  ReadFileThen(std::filesystem::path file, IoCore& io, std::size_t max_bytes, Callback callback)
+      : ReadFile(std::move(file), io, max_bytes, {}), callback_(std::move(callback)) {}
 
  private:
   void settle(const std::exception_ptr& reason) override;
@@ -52,18 +64,42 @@ class StatFile final : public PathJob<FileInfo> {
   }
 };
 
-class OpenForReading final : public PathJob<File> {
+class OpenPath final : public PathJob<File> {
  public:
   /// `slot` may be null.
-  OpenForReading(std::filesystem::path file, std::shared_ptr<IoCore> io,
-                 std::shared_ptr<ReaderSlots::Slot> slot)
-      : PathJob("open", std::move(file)), io_(std::move(io)), slot_(std::move(slot)) {}
+  OpenPath(std::filesystem::path file, OpenOptions options, std::shared_ptr<IoCore> io,
+           std::shared_ptr<ReaderSlots::Slot> slot)
+      : PathJob("open", std::move(file), options.writes()),
+        options_(options),
+        io_(std::move(io)),
+        slot_(std::move(slot)) {}
 
  private:
+  bool writes() const noexcept override { return options_.writes(); }
+
   void work() override {
-    auto file = std::make_shared<OpenFile>(open_for_reading(reachable_path()));
-    file->path = path;
-    result_.emplace(io_, std::move(file));
+    const std::filesystem::path file = reachable_path();
+    int flags = O_RDONLY;
+    if (options_.writes()) {
+      // A pipe that we could also read would never tell us that its reader has gone.
+      struct stat status{};
+      const bool only_writes =
+          ::stat(file.c_str(), &status) == 0 &&
+          (S_ISFIFO(status.st_mode) || faccessat(AT_FDCWD, file.c_str(), R_OK, AT_EACCESS) != 0);
+      flags = (only_writes ? O_WRONLY : O_RDWR) | (options_.create ? O_CREAT : 0) |
+              (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0);
+    }
+    opened_ = open_file(file, flags);
+    opened_.path = path;
+  }
+
+  void settle(const std::exception_ptr& reason) override {
+    try {
+      if (!reason) result_ = make_real_file(io_, std::move(opened_), options_, site());
+    } catch (...) {
+      return PathJob::settle(std::current_exception());
+    }
+    PathJob::settle(reason);
   }
 
   void join_queues() override {
@@ -75,6 +111,8 @@ class OpenForReading final : public PathJob<File> {
     PathJob::leave_queues();
   }
 
+  OpenOptions options_;
+  OpenFile opened_;
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<ReaderSlots::Slot> slot_;
 };

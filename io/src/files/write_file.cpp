@@ -2,7 +2,6 @@
 
 #include <linux/magic.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -95,15 +94,27 @@ fs::path WriteFile::behind_links() const {
 // block.
 void WriteFile::write_to_descriptor(int number, const struct stat& status) {
   if (!S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) return write_to_stream();
-  const Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
-  if (S_ISSOCK(status.st_mode)) stand_aside();
-  write_all(copy.get(), S_ISSOCK(status.st_mode));
+  Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
+  if (S_ISREG(status.st_mode)) return write_all(copy.get());
+  stream_ = std::move(copy);
+  stream_kind_ = PipeKind::socket;
 }
 
 void WriteFile::write_to_stream() {
-  const Descriptor target = open_for_writing(O_APPEND | O_NONBLOCK);
-  stand_aside();
-  write_all(target.get());
+  OpenFile target = open_file(file_, O_WRONLY | O_APPEND);
+  if (!target.is_stream) return write_all(target.descriptor.get());
+  stream_ = std::move(target.descriptor);
+}
+
+void WriteFile::settle(const std::exception_ptr& reason) {
+  if (reason || !stream_.valid()) return PathJob::settle(reason);
+  const auto write_rest = [this] {
+    const Stream stream = pipe_stream(std::move(stream_), stream_kind_,
+                                      describe_file_operation("the file", path), &io_, site());
+    return stream.write(std::move(bytes_), stop_, site())
+        .finally([stream, turn = keep_writers_waiting()] { stream.reset(); }, site());
+  };
+  hand_over_to(spawn(write_rest, site()));
 }
 
 void WriteFile::write_setting() { write_all(open_for_writing(O_TRUNC).get()); }
@@ -123,7 +134,7 @@ void WriteFile::overwrite() {
         checked([&] { return write(file.get(), rest.data(), rest.size()); })));
   }
   checked([&] { return ftruncate(file.get(), size); });
-  checked([&] { return fsync(file.get()); });
+  sync(file.get());
 }
 
 void WriteFile::replace(const fs::path& target, const struct stat* old) {
@@ -143,11 +154,11 @@ void WriteFile::replace(const fs::path& target, const struct stat* old) {
 
   write_all(file.get());
   if (old != nullptr) copy_access(*old, file.get());
-  checked([&] { return fsync(file.get()); });
+  sync(file.get());
   if (cancelled()) return;
   checked([&] { return rename(temporary.c_str(), target.c_str()); });
   renamed = true;
-  sync_folder(folder, file.get());
+  if (options_.durable) sync_folder(folder, file.get());
 }
 
 void WriteFile::copy_access(const struct stat& old, int to) {
@@ -182,13 +193,14 @@ Descriptor WriteFile::open_for_writing(int flags) const {
       checked([&] { return open(file_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags); }));
 }
 
-void WriteFile::write_all(int descriptor, bool is_socket) {
+void WriteFile::sync(int descriptor) const {
+  if (options_.durable) checked([&] { return fsync(descriptor); });
+}
+
+void WriteFile::write_all(int descriptor) {
   for (std::string_view rest = bytes_; !rest.empty();) {
-    const std::size_t most = std::min(rest.size(), largest_transfer);
-    const std::size_t count = transfer(descriptor, POLLOUT, [&] {
-      return is_socket ? send(descriptor, rest.data(), most, MSG_DONTWAIT | MSG_NOSIGNAL)
-                       : write(descriptor, rest.data(), most);
-    });
+    const std::size_t count = transfer(
+        [&] { return write(descriptor, rest.data(), std::min(rest.size(), largest_transfer)); });
     if (count == 0) fail_with(ENOSPC);
     rest.remove_prefix(count);
   }

@@ -1,7 +1,8 @@
 #include "tickloop/io.hpp"
 
 #include "base/process.hpp"
-#include "files/path_jobs.hpp"
+#include "files/folder_jobs.hpp"
+#include "files/read_chunks.hpp"
 #include "files/write_file.hpp"
 #include "pool/cpu_job.hpp"
 #include "pool/io_core.hpp"
@@ -9,7 +10,6 @@
 namespace tickloop {
 
 using detail::start_on_path;
-using Path = std::filesystem::path;
 
 const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept { return io.core_; }
 
@@ -28,9 +28,10 @@ Io::~Io() {
   }
 }
 
-Promise<std::string> Io::read_file(Path path, ReadOptions options, const std::stop_token& stop,
-                                   Site site) {
-  return start_on_path<detail::ReadFile>(*core_, stop, site, std::move(path), options.max_bytes);
+Promise<std::string> Io::start_read(Path path, ReadOptions options, const std::stop_token& stop,
+                                    Site site) {
+  return start_on_path<detail::ReadFile>(*core_, stop, site, std::move(path), *core_,
+                                         options.max_bytes, stop);
 }
 
 void Io::check_usable() const { core_->check_usable(); }
@@ -38,7 +39,8 @@ void Io::check_usable() const { core_->check_usable(); }
 void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
                         ReadOptions options, Site site) {
   check_usable();
-  auto job = std::make_unique<detail::ReadFileThen>(std::move(path), options.max_bytes, callback);
+  auto job =
+      std::make_unique<detail::ReadFileThen>(std::move(path), *core_, options.max_bytes, callback);
   if (const int error = detail::path_error(job->path); error != 0) {
     auto fail = [callback = std::move(callback),
                  reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
@@ -52,25 +54,64 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
   }
 }
 
-Promise<File> Io::open(Path path, const std::stop_token& stop, Site site) {
-  return start_on_path<detail::OpenForReading>(*core_, stop, site, std::move(path), core_, nullptr);
+Promise<void> Io::start_chunks(Path path, detail::ChunkHandler on_chunk, std::size_t chunk_bytes,
+                               const std::stop_token& stop, Site site) {
+  const auto slot =
+      std::make_shared<detail::ReaderSlots::Slot>(detail::FileQueues::of_this_loop().reader_slots);
+  return detail::feed_chunks(start_on_path<detail::OpenPath>(*core_, stop, site, std::move(path),
+                                                             OpenOptions(), core_, slot),
+                             slot, std::move(on_chunk), chunk_bytes, stop, site);
 }
 
-Promise<void> Io::write_file(Path path, std::string bytes, const std::stop_token& stop, Site site) {
-  return start_on_path<detail::WriteFile>(*core_, stop, site, std::move(path), std::move(bytes));
+Promise<File> Io::start_open(Path path, OpenOptions options, const std::stop_token& stop,
+                             Site site) {
+  return start_on_path<detail::OpenPath>(*core_, stop, site, std::move(path), options, core_,
+                                         nullptr);
 }
 
-Promise<FileInfo> Io::stat(Path path, const std::stop_token& stop, Site site) {
+Promise<void> Io::start_write(Path path, std::string bytes, WriteOptions options,
+                              const std::stop_token& stop, Site site) {
+  return start_on_path<detail::WriteFile>(*core_, stop, site, std::move(path), *core_,
+                                          std::move(bytes), options, stop);
+}
+
+Promise<FileInfo> Io::start_stat(Path path, const std::stop_token& stop, Site site) {
   return start_on_path<detail::StatFile>(*core_, stop, site, std::move(path));
 }
 
-void Io::submit(std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
+AsyncGenerator<DirectoryEntry> Io::start_list(Path path, Site site) {
+  check_usable();
+  return detail::list_folder(core_, path, detail::whole_path_of(path), site);
+}
+
+Promise<void> Io::start_make_directory(Path path, DirectoryOptions options,
+                                       const std::stop_token& stop, Site site) {
+  return start_on_path<detail::ChangeFolder>(
+      *core_, stop, site, std::move(path), "make_directory",
+      options.parents ? detail::make_folders : detail::make_folder);
+}
+
+Promise<void> Io::start_rename(Path from, Path to, const std::stop_token& stop, Site site) {
+  return detail::rename_in_order(*core_, std::move(from), to, stop, site);
+}
+
+Promise<void> Io::start_remove(Path path, const std::stop_token& stop, Site site) {
+  return start_on_path<detail::ChangeFolder>(*core_, stop, site, std::move(path), "remove",
+                                             detail::remove_entry_at);
+}
+
+Promise<void> Io::start_sync_directory(Path path, const std::stop_token& stop, Site site) {
+  return start_on_path<detail::ChangeFolder>(*core_, stop, site, std::move(path), "sync_directory",
+                                             detail::sync_folder_at);
+}
+
+void Io::submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
                 const std::stop_token& stop, Site site) {
   if (stop.stop_requested()) {
-    promise.reject(detail::cancellation_of([] { return "offload"; }));
+    promise.reject(
+        detail::cancellation_of([lane] { return lane == PoolLane::cpu ? "offload" : "blocking"; }));
   } else {
-    core_->submit(std::make_unique<detail::CpuJob>(std::move(work), promise), PoolLane::cpu, stop,
-                  site);
+    core_->submit(std::make_unique<detail::CpuJob>(std::move(work), promise), lane, stop, site);
   }
 }
 

@@ -21,6 +21,8 @@ void Lingering::discard_input(OpenTransport& transport, TimePoint now) {
 
 Lingering::Verdict Lingering::look(OpenTransport& transport, std::uint64_t sent, bool more_to_send,
                                    TimePoint now) {
+  // A pipe's reader may be a pager, which waits for its user.
+  if (transport.is_pipe()) return more_to_send ? Verdict::delivering : Verdict::done;
   if (!peer_ended_) discard_input(transport, now);
   // Nothing more can come from a peer that has ended, so the system can send the rest by itself.
   if (!more_to_send && (peer_ended_ || broken_ || (sent == 0 && !more_input_)))
@@ -36,13 +38,12 @@ Lingering::Verdict Lingering::look(OpenTransport& transport, std::uint64_t sent,
 // The system goes on sending after that, so giving up loses bytes only if the peer sends more.
 void Lingering::finish_blocking(OpenTransport& transport, std::uint64_t sent,
                                 TimePoint deadline) noexcept {
-  constexpr Duration short_patience = 2s;
   constexpr Duration step = 5ms;
   TimePoint now = std::chrono::steady_clock::now();
   deadline = std::min(deadline, now + patience);
   while (look(transport, sent, false, now) == Verdict::delivering &&
          now < std::min(deadline, std::max(progressed_at_, heard_at_) + short_patience)) {
-    transport.system()->block_for_input(step);
+    transport.system()->block_for_progress(step);
     now = std::chrono::steady_clock::now();
   }
 }

@@ -15,6 +15,8 @@ class Lingering {
  public:
   /// A peer that takes nothing for this long is reset.
   static constexpr Duration patience = 30s;
+  /// The same for a loop that ends.
+  static constexpr Duration short_patience = 2s;
   /// How often to `look` when nothing happens. A peer that has got everything also has this long
   /// to end its side, since some systems drop unread bytes on a reset.
   static constexpr Duration interval = 1s;

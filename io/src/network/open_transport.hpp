@@ -25,8 +25,8 @@ class SystemTransport : public Transport {
   virtual void set_site(Site site) noexcept = 0;
   /// Makes `may_have_input` say yes until a `receive` has found none.
   virtual void assume_ready() noexcept = 0;
-  /// Blocks until there may be input, for `limit` at most.
-  virtual void block_for_input(Duration limit) noexcept = 0;
+  /// Blocks until a socket may have input, or a pipe room, for `limit` at most.
+  virtual void block_for_progress(Duration limit) noexcept = 0;
   /// In a child of `fork`, which must leave the connection to its parent.
   virtual bool inherited() const noexcept = 0;
   virtual bool is_socket() const noexcept { return false; }
@@ -47,6 +47,8 @@ class OpenTransport {
   /// Null for any other.
   SystemTransport* system() const noexcept { return system_; }
   bool inherited() const noexcept { return system_ != nullptr && system_->inherited(); }
+  /// Closing a pipe harms no byte that is on its way, and its input may be another program's.
+  bool is_pipe() const noexcept { return system_ != nullptr && !system_->is_socket(); }
   void close() noexcept {
     system_ = nullptr;
     if (const std::unique_ptr<Transport> closing = std::move(transport_)) closing->owner = nullptr;

@@ -23,7 +23,7 @@ constexpr const char* empty_read = "a read of no bytes could not be told from th
 }  // namespace
 
 std::string to_string(const Address& address) {
-  if (address.port == 0 && address.host.find_first_of("/@") != std::string::npos)
+  if (address.port == 0 && address.host.find_first_of("/@ ") != std::string::npos)
     return address.host;
   const bool is_ipv6 = address.host.find(':') != std::string::npos;
   return (is_ipv6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
@@ -39,6 +39,8 @@ Stream::Stream(std::unique_ptr<Transport> transport, Site site) {
   if (!transport) throw std::invalid_argument("tickloop: a Stream needs a Transport, not null");
   core_ = detail::user_handle(std::make_shared<detail::StreamCore>(std::move(transport), site));
 }
+
+detail::StreamCore& detail::core_of(const Stream& stream) { return stream.core(); }
 
 detail::StreamCore& Stream::core() const {
   if (!core_) detail::misuse("this Stream is empty or moved from");

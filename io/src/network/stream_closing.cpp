@@ -101,7 +101,7 @@ TimePoint StreamCore::peers_time() const noexcept {
   if (verdict == done && writes_.empty()) return shut(0);
   set_referenced(verdict != delivered || !writes_.empty());
   if (lingering_->more_input()) queue_progress();
-  if (timer_ == TimerId{}) look_again_later();
+  if (timer_ == TimerId{} && !transport_.is_pipe()) look_again_later();
 }
 
 void StreamCore::look_again_later() {
@@ -130,7 +130,28 @@ void StreamCore::tell_closers(int error) noexcept {
   }
 }
 
+// The report of a shutdown has named what this drops.
+void StreamCore::on_shutdown() noexcept { end_with_loop(); }
+
 void StreamCore::on_loop_destroyed() noexcept {
+  flush_pipe_blocking();
+  end_with_loop();
+}
+
+void StreamCore::flush_pipe_blocking() noexcept {
+  if (!transport_.is_pipe() || transport_.inherited()) return;
+  const TimePoint end = std::chrono::steady_clock::now() + Lingering::patience;
+  flush();
+  for (std::uint64_t before = ~std::uint64_t{0};
+       writes_.any_unsent() && writes_.bytes_sent() != before &&
+       std::chrono::steady_clock::now() < end;
+       flush()) {
+    before = writes_.bytes_sent();
+    transport_.system()->block_for_progress(Lingering::short_patience);
+  }
+}
+
+void StreamCore::end_with_loop() noexcept {
   if (!transport_.inherited()) flush();
   if (writes_.any_unsent() || transport_.inherited()) return shut(ECANCELED);
   // It is seen off once every other stream has ended, since its peer may be one of them.
@@ -153,6 +174,7 @@ void StreamCore::finish_closing(TimePoint deadline) noexcept {
 void StreamCore::on_process_exit() noexcept {
   if (transport_.system() == nullptr || transport_.inherited()) return;
   flush();
+  flush_pipe_blocking();
   if (sent_end_ && lingering_) lingering_->finish_blocking(transport_, writes_.bytes_sent(), never);
 }
 

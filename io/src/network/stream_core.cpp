@@ -10,6 +10,8 @@ StreamCore::StreamCore(std::unique_ptr<Transport> transport, Site site)
 }
 
 std::string StreamCore::describe() const {
+  if (writes_.queued_bytes() != 0)
+    return describe_writing() + " (" + std::to_string(writes_.queued_bytes()) + " bytes unsent)";
   return reads_.empty() ? describe_writing() : describe_wait();
 }
 
@@ -59,6 +61,7 @@ void StreamCore::after_queueing(Site site) noexcept {
   if (!flush_.linked()) {
     record_site(flush_.site = site);
     if (!referenced()) note_activity();
+    set_referenced(true);
     after_checkpoint(flush_);
   }
   if (writes_.queued_bytes() >= full_batch && !transport_.output_blocked()) flush();

@@ -39,6 +39,7 @@ class StreamCore final : public LoopResource,
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   void set_idle_timeout(Duration limit);
   bool in_transport() const noexcept { return transport_.in_call(); }
+  bool closing() const noexcept { return closing_ || writes_.ended(); }
   ReadQueue& reads() noexcept { return reads_; }
 
   // In stream_closing.cpp.
@@ -91,6 +92,9 @@ class StreamCore final : public LoopResource,
   // In stream_closing.cpp.
 
   void on_loop_destroyed() noexcept override;
+  void on_shutdown() noexcept override;
+  void end_with_loop() noexcept;
+  void flush_pipe_blocking() noexcept;
   void finish_closing(TimePoint deadline) noexcept override;
   void on_process_exit() noexcept override;
   TimePoint peers_time() const noexcept;

@@ -1,4 +1,4 @@
-// The pool job of an `offload`.
+// The pool job of an `offload` or a `blocking`.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@ class CpuJob final : public PoolJob {
   CpuJob(std::unique_ptr<CpuWork> work, PromiseState& promise) noexcept
       : work_(std::move(work)), promise_(&promise) {}
 
-  std::string describe() const override { return "offload"; }
+  std::string describe() const override { return lane() == PoolLane::cpu ? "offload" : "blocking"; }
   bool borrows() const noexcept override { return true; }
 
  private:

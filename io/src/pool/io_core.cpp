@@ -74,6 +74,7 @@ void IoCore::close() noexcept {
   Alarm::unlink();
   detach();
   while (!dependents.empty()) dependents.pop_front().on_io_closed();
+  standard_streams = {};
   if (!lanes_->forked()) lanes_->timers->forget(signal_);
   end_borrowing_work(std::nullopt);
   lanes_.reset();

@@ -2,6 +2,7 @@
 // the `Io` and say so. Loop thread only.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -67,6 +68,8 @@ class IoCore final : public LoopResource, public Alarm {
 
   List<IoDependent> dependents;
   List<PoolJob::Entry> jobs;
+  /// Each is a `Stream`, or null.
+  std::array<std::shared_ptr<void>, 3> standard_streams;
   /// Where its UDP sockets receive their batches.
   std::shared_ptr<void> datagram_room;
 

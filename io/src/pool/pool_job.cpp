@@ -65,6 +65,7 @@ void PoolJob::leave_io() noexcept {
 }
 
 void PoolJob::settle_once(const std::exception_ptr& reason) {
+  owner_at_end_ = owner();
   stop_listening();
   if (!std::exchange(settled_, true)) settle(reason);
 }
@@ -95,10 +96,8 @@ void PoolJob::cancel() noexcept {
     return;
   }
 
-  const bool has_threads = io_->has_threads();
   const bool withdrawn =
-      has_threads && lane_ != PoolLane::timers && io_->lane(lane_).withdraw(*this);
-  if (has_threads) interrupt();
+      io_->has_threads() && lane_ != PoolLane::timers && io_->lane(lane_).withdraw(*this);
   if (writes()) {
     set_referenced(false);
     settle_once(cancellation_);

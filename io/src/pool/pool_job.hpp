@@ -65,6 +65,7 @@ class PoolJob : public Operation, public CancellableWait {
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
   bool cancelled() const noexcept;
+  PoolLane lane() const noexcept { return lane_; }
 
   // Loop thread.
 
@@ -76,8 +77,8 @@ class PoolJob : public Operation, public CancellableWait {
   /// Called just before it goes to its lane.
   virtual void prepare() noexcept {}
   virtual void leave_queues() noexcept {}
-  /// Makes a `work` that is waiting return.
-  virtual void interrupt() noexcept {}
+  /// For `settle`: who owned the job, and so owns what goes on from it.
+  Owner* owner_at_end() const noexcept { return owner_at_end_; }
   /// Called once. `reason` is null after a `work` that returned.
   virtual void settle(const std::exception_ptr& reason) = 0;
   /// Destroys what the user gave to a job that was cancelled and is not running.
@@ -103,6 +104,7 @@ class PoolJob : public Operation, public CancellableWait {
   IoCore* io_ = nullptr;
   Entry io_entry_{this};
   PoolLane lane_ = PoolLane::cpu;
+  Owner* owner_at_end_ = nullptr;
   bool settled_ = false;
   int prerequisites_ = 1;
   std::exception_ptr cancellation_;
@@ -123,6 +125,11 @@ class PoolJobOf : public PoolJob {
  protected:
   void release() noexcept override { result_.reset(); }
   bool result_has_consumer() const { return Access::state(resolver_).has_consumer(); }
+
+  /// In place of `settle`: the job's promise follows `rest`.
+  void hand_over_to(const Promise<T>& rest) {
+    std::exchange(resolver_, {}).resolve(rest, this->site());
+  }
 
   void settle(const std::exception_ptr& reason) override {
     const Resolver<T> resolver = std::move(resolver_);

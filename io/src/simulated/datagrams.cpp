@@ -96,8 +96,7 @@ int SimulatedDatagrams::send(std::string_view bytes, const Address* to) {
   if (to == nullptr && !peer_) return EDESTADDRREQ;
   if (bytes.size() > longest) return EMSGSIZE;
   if (!network_->running()) return ENETDOWN;
-  const Address& target =
-      to != nullptr ? *to : *peer_;  // NOLINT(bugprone-unchecked-optional-access)
+  const Address& target = to != nullptr ? *to : *peer_;
   if (is_group(target.host)) {
     std::set<std::uint32_t> reached;
     for (auto [each, end] = network_->groups.equal_range(target.host); each != end; ++each) {

@@ -64,9 +64,7 @@ Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
 [[gnu::noinline]] Transfer StreamSocket::send_several(
     std::span<const std::string_view> pieces) noexcept {
   std::array<iovec, most_pieces> parts;
-  std::ranges::transform(pieces, parts.begin(), [](std::string_view piece) {
-    return iovec{const_cast<char*>(piece.data()), piece.size()};
-  });
+  std::ranges::transform(pieces, parts.begin(), to_iovec);
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = pieces.size()};
   return to_transfer(
       uninterrupted([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); }));
@@ -94,7 +92,7 @@ std::size_t StreamSocket::undelivered() const noexcept {
   return static_cast<std::size_t>(std::max(count - (ended_ ? 1 : 0), 0));
 }
 
-void StreamSocket::block_for_input(Duration limit) noexcept {
+void StreamSocket::block_for_progress(Duration limit) noexcept {
   pollfd watched{descriptor_.get(), POLLIN, 0};
   poll(&watched, 1, static_cast<int>(limit / 1ms));
 }

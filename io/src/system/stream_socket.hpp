@@ -4,8 +4,8 @@
 #include "base/process.hpp"
 #include "network/acceptor.hpp"
 #include "network/open_transport.hpp"
+#include "network/polled.hpp"
 #include "system/endpoint.hpp"
-#include "system/polled.hpp"
 
 namespace tickloop::detail {
 
@@ -30,7 +30,7 @@ class StreamSocket final : public Polled<SystemTransport> {
   Address local() const override { return local_endpoint(descriptor_).address(); }
 
   void assume_ready() noexcept override { readable_ = true; }
-  void block_for_input(Duration limit) noexcept override;
+  void block_for_progress(Duration limit) noexcept override;
   bool inherited() const noexcept override { return process_id() != process_; }
   bool is_socket() const noexcept override { return true; }
   Descriptor release() noexcept override;

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "network/datagram_transport.hpp"
+#include "network/polled.hpp"
 #include "system/endpoint.hpp"
-#include "system/polled.hpp"
 
 namespace tickloop::detail {
 

@@ -42,7 +42,7 @@ class AggregateError : public std::runtime_error {
 template <detail::Lendable T>
 auto* lent_part(Settled<T>& outcome) noexcept {
   using detail::lent_part;
-  return lent_part(*outcome.value);  // NOLINT(bugprone-unchecked-optional-access): it has a loan
+  return lent_part(*outcome.value);
 }
 
 namespace detail {

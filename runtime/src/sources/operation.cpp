@@ -37,10 +37,6 @@ void Operation::mark_started(Site preceded_by) noexcept {
   timing_.started.store(mailbox_->clock.stamp(), std::memory_order_relaxed);
 }
 
-void Operation::tell_loop(TaskInit task) noexcept {
-  post_persistently(mailbox_->completions, task, site());
-}
-
 void Operation::hand_back() noexcept {
   if (timing_.submitted != no_stamp) timing_.finished = mailbox_->clock.stamp();
   auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {

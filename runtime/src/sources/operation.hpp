@@ -29,10 +29,8 @@ class Operation : public LoopResource {
 
   /// The work starts now, on a thread that has just run a job from `preceded_by`.
   void mark_started(Site preceded_by) noexcept;
-  /// It waits for something that a seed cannot fix, such as the writer of a pipe.
+  /// It waits for something that a seed cannot fix, such as a name server.
   void mark_waiting_outside() noexcept { waits_outside_.store(true, std::memory_order_relaxed); }
-  /// Has the loop run `task` before it deletes this.
-  void tell_loop(TaskInit task) noexcept;
   /// Once: gives the operation to the loop, which calls `complete` unless it was given up, and then
   /// deletes it. If the loop is gone it is deleted here.
   void hand_back() noexcept;

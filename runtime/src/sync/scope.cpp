@@ -160,8 +160,7 @@ std::optional<Permit> Scope::take_place() {
 }
 
 Promise<Permit> Scope::wait_for_place(Site site) {
-  return shared_->places.value().acquire(token(),
-                                         site);  // NOLINT(bugprone-unchecked-optional-access)
+  return shared_->places.value().acquire(token(), site);
 }
 
 void Scope::throw_if_cancelled(const Shared& scope) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <sys/epoll.h>
+#include <sys/uio.h>
 
 #include "base/descriptor.hpp"
 #include "port/port.hpp"
@@ -39,6 +40,10 @@ class Polled : public Interface, public Watcher {
     this->notify_now();
   }
 };
+
+inline iovec to_iovec(std::string_view piece) noexcept {
+  return {const_cast<char*>(piece.data()), piece.size()};
+}
 
 inline Transfer to_transfer(ssize_t result) noexcept {
   return result >= 0 ? Transfer{static_cast<std::size_t>(result)} : Transfer{.error = errno};

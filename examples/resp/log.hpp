@@ -1,0 +1,46 @@
+// A file of records that survives a crash. Each has its length and a checksum before it.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <tickloop/tickloop.hpp>
+
+namespace resp {
+
+namespace tl = tickloop;
+
+class Log {
+ public:
+  Log(tl::FileSystem& files, std::filesystem::path path) : files_(files), path_(std::move(path)) {}
+  virtual ~Log() = default;
+
+  /// Gives each whole record to `replay`, and cuts off what follows. Gives the size of that.
+  tl::Promise<std::uint64_t> open(std::function<void(std::string_view)> replay);
+  void append(std::string_view record);
+  /// Fulfils when all that was appended is on the disk. After any failure it never does again.
+  virtual tl::Promise<void> sync();
+  /// Rejects when the log has failed.
+  [[nodiscard]] tl::Promise<void> watch(const std::stop_token& stop) const {
+    return failure_.receive(stop).then([] {});
+  }
+
+ protected:
+  // The simulation plants its bugs by overriding these, and `sync`.
+
+  virtual tl::Promise<void> cut_tail(std::uint64_t size) { return file_.truncate(size); }
+  virtual tl::Promise<void> sync_name() {
+    return files_.sync_directory(path_.has_parent_path() ? path_.parent_path() : ".");
+  }
+
+ private:
+  /// Gives the size of the whole records.
+  tl::Promise<std::uint64_t> read_records(std::function<void(std::string_view)> replay);
+
+  tl::FileSystem& files_;
+  std::filesystem::path path_;
+  tl::File file_;
+  /// Nothing is sent on it. It is closed with the first error.
+  tl::Channel<bool> failure_{0};
+};
+
+}  // namespace resp

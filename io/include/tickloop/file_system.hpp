@@ -1,0 +1,185 @@
+// Files and folders, the same on a real disk and on a simulated one. Loop thread only.
+//
+// Every operation keeps `run()` going, and fails by rejecting with a `std::system_error` that names
+// it and its path. Operations on one path take effect in the order of the calls. A relative path
+// starts from the working directory at the call.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tickloop/async_generator.hpp"
+#include "tickloop/file.hpp"
+
+namespace tickloop {
+
+struct ReadOptions {
+  /// A longer file rejects with `std::errc::file_too_large`.
+  std::size_t max_bytes = std::size_t{256} << 20;
+};
+
+struct ChunkOptions {
+  std::size_t chunk_bytes = 65'536;
+};
+
+/// With none of these, the file is opened for reading.
+struct OpenOptions {
+  bool write = false;
+  /// As `write`, but only at the end, also if other programs append too.
+  bool append = false;
+  bool create = false;
+  /// As `create`, but fails with `file_exists` if there is one.
+  bool exclusive = false;
+  bool truncate = false;
+
+  [[nodiscard]] bool writes() const noexcept {
+    return write || append || create || exclusive || truncate;
+  }
+};
+
+struct WriteOptions {
+  /// Without it nothing is synced. Readers still find the old content or the new, but a power
+  /// failure may leave the file empty.
+  bool durable = true;
+};
+
+struct DirectoryOptions {
+  /// Also makes the folders above it, and succeeds if it exists.
+  bool parents = false;
+};
+
+struct DirectoryEntry {
+  std::string name;
+  /// Of the entry itself: a link is not followed.
+  std::filesystem::file_type type;
+};
+
+namespace detail {
+using ChunkHandler = std::function<Promise<void>(std::shared_ptr<const std::string>)>;
+}
+
+class FileSystem {
+ public:
+  using Path = std::filesystem::path;
+
+  /// Reads a whole file, or a pipe to its end.
+  Promise<std::string> read_file(Path path, ReadOptions options = {},
+                                 const std::stop_token& stop = {}, Site site = Site::current()) {
+    return start_read(std::move(path), options, stop, site);
+  }
+  Promise<std::string> read_file(Path path, std::same_as<std::stop_token> auto stop,
+                                 Site site = Site::current()) {
+    return start_read(std::move(path), {}, stop, site);
+  }
+
+  /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
+  /// if it returns a promise, the view lasts until that has settled. The next read waits for it,
+  /// and so does a stop.
+  template <class F>
+  detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
+                                           ChunkOptions options = {},
+                                           const std::stop_token& stop = {},
+                                           Site site = Site::current()) {
+    check_usable();
+    auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
+                      std::shared_ptr<const std::string> chunk) -> Promise<void> {
+      // The promise may be another scope's, and outlive the read.
+      auto call = [shared, chunk = std::move(chunk)] {
+        return (*shared)(std::string_view(*chunk));
+      };
+      const auto handled = spawn(call, site);
+      if (!handled.settled())
+        detail::Access::state(handled).observe(
+            *new detail::CallableKeeper<decltype(call)>(site, std::move(call)));
+      return handled.then([] {}, site);
+    };
+    return start_chunks(std::move(path), std::move(handle), options.chunk_bytes, stop, site);
+  }
+
+  Promise<File> open(Path path, OpenOptions options = {}, const std::stop_token& stop = {},
+                     Site site = Site::current()) {
+    return start_open(std::move(path), options, stop, site);
+  }
+  Promise<File> open(Path path, std::same_as<std::stop_token> auto stop,
+                     Site site = Site::current()) {
+    return start_open(std::move(path), {}, stop, site);
+  }
+
+  /// Replaces the file atomically: after a failure it has its old content. It follows
+  /// symbolic links, and keeps permissions, access lists and extended attributes. A cancelled write
+  /// leaves the old content or the new. What cannot be replaced is written in place: a device, a
+  /// pipe, a kernel setting, a mount point, or an open descriptor such as /dev/stdout.
+  Promise<void> write_file(Path path, std::string bytes, WriteOptions options = {},
+                           const std::stop_token& stop = {}, Site site = Site::current()) {
+    return start_write(std::move(path), std::move(bytes), options, stop, site);
+  }
+  Promise<void> write_file(Path path, std::string bytes, std::same_as<std::stop_token> auto stop,
+                           Site site = Site::current()) {
+    return start_write(std::move(path), std::move(bytes), {}, stop, site);
+  }
+
+  /// Follows symbolic links.
+  Promise<FileInfo> stat(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
+    return start_stat(std::move(path), stop, site);
+  }
+
+  /// Gives the entries but "." and "..", in no particular order, holding a few hundred at a time.
+  /// The folder is opened by the first `next`.
+  AsyncGenerator<DirectoryEntry> list(Path path, Site site = Site::current()) {
+    return start_list(std::move(path), site);
+  }
+
+  // A change to a folder survives a power failure only after `sync_directory`. One that is
+  // cancelled may have taken effect.
+
+  Promise<void> make_directory(Path path, DirectoryOptions options = {},
+                               const std::stop_token& stop = {}, Site site = Site::current()) {
+    return start_make_directory(std::move(path), options, stop, site);
+  }
+  /// Replaces `to` atomically.
+  Promise<void> rename(Path from, Path to, const std::stop_token& stop = {},
+                       Site site = Site::current()) {
+    return start_rename(std::move(from), std::move(to), stop, site);
+  }
+  /// Removes a file, a link or an empty folder.
+  Promise<void> remove(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
+    return start_remove(std::move(path), stop, site);
+  }
+  /// Covers the changes to the folder that have fulfilled.
+  Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
+                               Site site = Site::current()) {
+    return start_sync_directory(std::move(path), stop, site);
+  }
+
+ protected:
+  ~FileSystem() = default;
+
+ private:
+  virtual Promise<std::string> start_read(Path path, ReadOptions options,
+                                          const std::stop_token& stop, Site site) = 0;
+  virtual Promise<void> start_chunks(Path path, detail::ChunkHandler on_chunk,
+                                     std::size_t chunk_bytes, const std::stop_token& stop,
+                                     Site site) = 0;
+  virtual Promise<File> start_open(Path path, OpenOptions options, const std::stop_token& stop,
+                                   Site site) = 0;
+  virtual Promise<void> start_write(Path path, std::string bytes, WriteOptions options,
+                                    const std::stop_token& stop, Site site) = 0;
+  virtual Promise<FileInfo> start_stat(Path path, const std::stop_token& stop, Site site) = 0;
+  virtual Promise<void> start_make_directory(Path path, DirectoryOptions options,
+                                             const std::stop_token& stop, Site site) = 0;
+  virtual Promise<void> start_rename(Path from, Path to, const std::stop_token& stop,
+                                     Site site) = 0;
+  virtual Promise<void> start_remove(Path path, const std::stop_token& stop, Site site) = 0;
+  virtual Promise<void> start_sync_directory(Path path, const std::stop_token& stop, Site site) = 0;
+  virtual AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) = 0;
+  virtual void check_usable() const = 0;
+};
+
+}  // namespace tickloop

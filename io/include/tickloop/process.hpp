@@ -1,0 +1,104 @@
+// Child processes. Loop thread only.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <csignal>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "tickloop/io.hpp"
+#include "tickloop/stream.hpp"
+
+namespace tickloop {
+
+namespace detail {
+class ProcessCore;
+}
+
+enum class Stdio : std::uint8_t {
+  inherit,
+  pipe,  ///< Read what comes through it, or the child stops when it is full.
+  null,
+};
+
+struct ProcessOptions {
+  Stdio input = Stdio::inherit;
+  Stdio output = Stdio::inherit;
+  Stdio errors = Stdio::inherit;
+  /// By default, this process's at the call.
+  std::filesystem::path folder;
+  /// Added to this process's variables, or with `clear_environment`, the only ones.
+  std::map<std::string, std::string> environment;
+  bool clear_environment = false;
+};
+
+struct ExitStatus {
+  /// -1 if a signal ended it.
+  int code = -1;
+  /// 0 if it exited.
+  int signal = 0;
+
+  [[nodiscard]] bool success() const noexcept { return code == 0; }
+};
+
+/// Copies share it. When the last goes, its pipes are closed and the child runs on; it leaves no
+/// zombie.
+class Process {
+ public:
+  Process() = default;
+  Process(const std::shared_ptr<detail::ProcessCore>& core,
+          std::array<std::optional<Stream>, 3> pipes);
+
+  // Each throws `std::logic_error` unless its option was `Stdio::pipe`.
+
+  [[nodiscard]] Stream input() const { return pipe(0); }
+  [[nodiscard]] Stream output() const { return pipe(1); }
+  [[nodiscard]] Stream errors() const { return pipe(2); }
+
+  /// Fulfils when the child has ended, whoever still holds its pipes. A stop ends only the wait.
+  /// Rejects with `no_child_process` if the program ignores SIGCHLD, or has reaped the child
+  /// itself.
+  Promise<ExitStatus> wait(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  /// Says false if the child has ended. It never reaches another process that has the same id.
+  bool kill(int signal = SIGTERM) const;  // NOLINT(modernize-use-nodiscard)
+  [[nodiscard]] int id() const;
+
+ private:
+  [[nodiscard]] detail::ProcessCore& core() const;
+  [[nodiscard]] Stream pipe(std::size_t number) const;
+
+  std::shared_ptr<detail::ProcessCore> core_;
+  std::array<std::optional<Stream>, 3> pipes_;
+};
+
+namespace detail {
+Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
+                               const ProcessOptions& options, const std::stop_token& stop,
+                               Site site);
+}
+
+/// Starts the program `arguments[0]` from the pool, with no shell. A name without a slash is looked
+/// for in the child's PATH, and a relative path starts from its folder. The child has no blocked or
+/// ignored signal, and no descriptor but the three. If the start is cancelled, a child that it made
+/// is killed.
+template <std::convertible_to<ProcessOptions> Options = ProcessOptions>
+detail::PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::string> arguments,
+                                                    Options&& options,
+                                                    const std::stop_token& stop = {},
+                                                    Site site = Site::current()) {
+  return detail::spawn_process(io, std::move(arguments), options, stop, site);
+}
+
+inline Promise<Process> start_process(Io& io, std::vector<std::string> arguments,
+                                      Site site = Site::current()) {
+  return detail::spawn_process(io, std::move(arguments), {}, {}, site);
+}
+
+}  // namespace tickloop

@@ -1,0 +1,222 @@
+#include "files/file_core.hpp"
+
+#include <limits>
+
+#include "files/file_job.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+constexpr const char* sync_name = "sync";
+constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
+
+}  // namespace
+
+/// A change, a sync, or the turn of a read. No scope owns it.
+class FileCore::Request final : public CancellableWait, public OnLoopHeap {
+ public:
+  Request(FileCore& file, std::optional<FileChange>&& what, const char* name,
+          StateOf<void>& promise) noexcept
+      : change(std::move(what)),
+        operation(name),
+        file_(file),
+        promise_(&promise),
+        cost_(sizeof(Request) + (change ? change->bytes.size() : 0)) {
+    place.request = this;
+    file.queued_.push_back(place);
+    file.queued_bytes_ += cost_;
+  }
+
+  using CancellableWait::listen;
+  using CancellableWait::stop_listening;
+
+  /// Ends it. `reason` is null for success.
+  void settle(const std::exception_ptr& reason) noexcept {
+    place.unlink();
+    file_.queued_bytes_ -= cost_;
+    reason ? promise_->reject(reason) : promise_->fulfil();
+    delete this;
+  }
+  void cancel() noexcept override {
+    settle(cancellation_of([this] { return describe(); }));
+  }
+
+  std::string describe() const { return describe_file_operation(operation, file_.path); }
+
+  Place place;
+  std::optional<FileChange> change;
+  const char* const operation;
+
+ private:
+  FileCore& file_;
+  Producer<StateOf<void>> promise_;
+  std::size_t cost_;
+};
+
+FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
+                   Site site)
+    : path(std::move(file_path)), info(file_info), options_(options) {
+  attach(site, false);
+}
+
+FileCore::~FileCore() = default;
+
+File file_handle(FileCore* core) {
+  return File(std::shared_ptr<FileCore>(core, [](FileCore* last) {
+    if (!last->out_of_reach("a File")) delete last;
+  }));
+}
+
+std::string FileCore::describe() const { return describe_file_operation("changes to", path); }
+
+void FileCore::on_loop_destroyed() noexcept {
+  const std::shared_ptr<FileCore> keep = std::move(self_);
+  if (next_.linked()) next_.unlink();
+  for (List<Place>* list : {&in_batch_, &in_sync_, &ready_syncs_, &queued_}) {
+    while (!list->empty()) list->front().request->cancel();
+  }
+  detach();
+}
+
+Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
+                                    std::string buffer, const std::stop_token& stop, Site site) {
+  const auto what = [&] { return describe_file_operation(offset ? "read_at" : "read", path); };
+  if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
+  const int error = length > std::size_t{1} << 30                  ? EFBIG
+                    : !offset && length == 0                       ? EINVAL
+                    : offset.value_or(0) > largest_offset - length ? EOVERFLOW
+                                                                   : 0;
+  if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
+  if ((queued_.empty() && in_batch_.empty()) || stream() != nullptr)
+    return start_read(offset, length, std::move(buffer), stop, site);
+  auto later = [=, self = shared_from_this(), buffer = std::move(buffer)]() mutable {
+    return self->start_read(offset, length, std::move(buffer), stop, site);
+  };
+  return add(std::nullopt, "read", stop, site).then(std::move(later), site);
+}
+
+Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, Site site) {
+  constexpr std::size_t most_queued = std::size_t{256} << 20;
+  constexpr std::array names{"write_at", "append", "truncate"};
+  const char* operation = names.at(static_cast<std::size_t>(change.kind));
+  const auto refuse = [&](int error, const char* why) {
+    const std::exception_ptr reason =
+        failure_of(error, [&] { return describe_file_operation(operation, path) + why; });
+    if (!change_failure_) change_failure_ = reason;
+    return fail_later<void>(reason, site);
+  };
+  if (!options_.writes()) return refuse(EBADF, ", which was opened for reading");
+  if (options_.append && change.kind == FileChange::Kind::write_at)
+    return refuse(EINVAL, ", which was opened to append");
+  if (change.offset > largest_offset - change.bytes.size()) return refuse(EFBIG, "");
+  if (queued_bytes_ != 0 && queued_bytes_ + change.bytes.size() > most_queued)
+    return refuse(ENOBUFS, ", behind 256 MiB that are queued");
+  return add(std::move(change), operation, stop, site);
+}
+
+Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
+  return add(std::nullopt, sync_name, stop, site);
+}
+
+Promise<void> FileCore::add(std::optional<FileChange> change, const char* operation,
+                            const std::stop_token& stop, Site site) {
+  if (stop.stop_requested() || !attached())
+    return cancelled_at_once<void>([&] { return describe_file_operation(operation, path); });
+  auto promise = Access::make<Promise<void>>(new StateOf<void>);
+  (new Request(*this, std::move(change), operation, Access::state(promise)))->listen(stop, site);
+  if (!self_) self_ = shared_from_this();
+  set_site(next_.site = site);
+  set_referenced(true);
+  if (!busy_) after_checkpoint(next_);
+  return promise;
+}
+
+void FileCore::start_next() noexcept {
+  const EnteredOwner no_owner(nullptr);
+  const std::shared_ptr<FileCore> keep = std::move(self_);
+  // What stands at the front follows no change.
+  while (!queued_.empty() && !queued_.front().request->change) {
+    Request& request = *queued_.front().request;
+    request.operation == sync_name ? ready_syncs_.push_back(queued_.pop_front())
+                                   : request.settle(nullptr);
+  }
+  busy_ = !ready_syncs_.empty() || !queued_.empty();
+  set_referenced(busy_);
+  if (!busy_) return;
+  self_ = keep;
+  const bool syncs = !ready_syncs_.empty();
+  try {
+    syncs ? start_syncs() : start_batch();
+  } catch (...) {
+    syncs ? finish_syncs(std::current_exception()) : finish_batch({}, std::current_exception());
+  }
+}
+
+template <class T, class F>
+void FileCore::when_settled(const Promise<T>& promise, F finish) {
+  auto step = [self = shared_from_this(), finish](StateOf<T>& outcome, StateOf<void>& done,
+                                                  Site /*site*/) {
+    done.fulfil();
+    if (!self->attached()) return;
+    finish(outcome);
+  };
+  react<Promise<void>>(Access::state(promise), site(), std::move(step));
+}
+
+// A read ends the batch, so that it sees no later change of it. A sync does not: to cover more is
+// harmless.
+void FileCore::start_batch() {
+  constexpr std::size_t most_changes = 4096;
+  std::vector<FileChange> changes;
+  while (!queued_.empty() && changes.size() < most_changes) {
+    Request& request = *queued_.front().request;
+    if (request.stop_requested()) {
+      request.cancel();
+      continue;
+    }
+    if (!request.change && request.operation != sync_name) break;
+    in_batch_.push_back(queued_.pop_front());
+    if (!request.change) continue;
+    request.stop_listening();
+    changes.push_back(std::move(*request.change));
+  }
+  when_settled(apply(std::move(changes), site()), [this](StateOf<Applied>& outcome) {
+    finish_batch(outcome.fulfilled() ? outcome.take() : Applied(), outcome.reason());
+  });
+}
+
+void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
+  std::exception_ptr failure = reason;
+  if (failure || applied.error != 0) in_batch_.splice(queued_);
+  while (!in_batch_.empty()) {
+    Request& request = *in_batch_.front().request;
+    if (!request.change) {
+      request.operation == sync_name ? ready_syncs_.push_back(in_batch_.pop_front())
+                                     : request.settle(nullptr);
+    } else if (applied.count != 0) {
+      --applied.count;
+      request.settle(nullptr);
+    } else {
+      if (!failure) failure = failure_of(applied.error, [&] { return request.describe(); });
+      request.settle(change_failure_ = failure);
+    }
+  }
+  busy_ = false;
+  after_checkpoint(next_);
+}
+
+void FileCore::start_syncs() {
+  in_sync_.splice(ready_syncs_);
+  if (sync_failure_ || change_failure_)
+    return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
+  when_settled(start_sync(site()),
+               [this](StateOf<void>& outcome) { finish_syncs(sync_failure_ = outcome.reason()); });
+}
+
+void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
+  while (!in_sync_.empty()) in_sync_.front().request->settle(reason);
+  busy_ = false;
+  after_checkpoint(next_);
+}
+
+}  // namespace tickloop::detail

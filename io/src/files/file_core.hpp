@@ -1,0 +1,94 @@
+// What every `File` shares: the order of its changes, and syncs that are shared and whose failure
+// lasts. A real file, a pipe and a simulated file each provide the operations. Loop thread only.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "port/port.hpp"
+#include "tickloop/file_system.hpp"
+
+namespace tickloop::detail {
+
+struct FileChange {
+  enum class Kind : std::uint8_t { write_at, append, truncate };
+
+  Kind kind;
+  /// Or the new size.
+  std::uint64_t offset = 0;
+  std::string bytes;
+};
+
+/// How many changes of a batch were made, and why the next was not.
+struct Applied {
+  std::size_t count = 0;
+  int error = 0;
+};
+
+class FileCore : public LoopResource, public std::enable_shared_from_this<FileCore> {
+ public:
+  FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
+           Site site);
+  virtual ~FileCore();
+
+  /// Without an offset, it reads on from the last.
+  Promise<std::string> read(std::optional<std::uint64_t> offset, std::size_t length,
+                            std::string buffer, const std::stop_token& stop, Site site);
+  Promise<void> change(FileChange change, const std::stop_token& stop, Site site);
+  Promise<void> sync(const std::stop_token& stop, Site site);
+  /// Null unless it is a pipe or a terminal.
+  virtual const Stream* stream() const noexcept { return nullptr; }
+
+  const std::filesystem::path path;
+  const FileInfo info;
+
+ protected:
+  virtual Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
+                                          std::string buffer, const std::stop_token& stop,
+                                          Site site) = 0;
+  /// Only one of these two is under way at a time.
+  virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
+  virtual Promise<void> start_sync(Site site) = 0;
+
+ private:
+  class Request;
+  struct Place : Link {
+    Request* request;
+  };
+
+  std::string describe() const override;
+  void on_loop_destroyed() noexcept override;
+  Promise<void> add(std::optional<FileChange> change, const char* operation,
+                    const std::stop_token& stop, Site site);
+  void start_next() noexcept;
+  void start_batch();
+  void finish_batch(Applied applied, const std::exception_ptr& reason) noexcept;
+  void start_syncs();
+  void finish_syncs(const std::exception_ptr& reason) noexcept;
+  template <class T, class F>
+  void when_settled(const Promise<T>& promise, F finish);
+
+  const OpenOptions options_;
+  /// The changes that have not begun, and among them the reads and syncs that must follow them.
+  List<Place> queued_;
+  List<Place> in_batch_;
+  /// Syncs whose changes have all been made.
+  List<Place> ready_syncs_;
+  List<Place> in_sync_;
+  std::size_t queued_bytes_ = 0;
+  bool busy_ = false;
+  /// What a checkpoint asks for starts together.
+  MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
+  /// Of a change since the last sync.
+  std::exception_ptr change_failure_;
+  std::exception_ptr sync_failure_;
+  /// Keeps a file alive while it has requests.
+  std::shared_ptr<FileCore> self_;
+};
+
+/// Takes over `core`.
+File file_handle(FileCore* core);
+
+}  // namespace tickloop::detail

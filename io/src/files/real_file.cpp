@@ -1,0 +1,265 @@
+#include "files/real_file.hpp"
+
+#include <sys/uio.h>
+#include <algorithm>
+#include <optional>
+
+#include "files/file_core.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// What the jobs of a file share with it. They may outlive the loop.
+struct SharedFile : OpenFile {
+  /// Where `File::read` goes on. Loop thread only.
+  std::uint64_t position = 0;
+};
+
+/// Reads at an offset, or without one, from where the last read ended. In a regular file that place
+/// moves only with a result that was delivered, so a read that is cancelled or unseen loses
+/// nothing.
+class ReadRange final : public FileJob<std::string> {
+ public:
+  ReadRange(std::shared_ptr<SharedFile> file, std::optional<std::uint64_t> offset,
+            std::size_t length, std::string buffer)
+      : FileJob(true), file_(std::move(file)), offset_(offset), length_(length) {
+    result_ = std::move(buffer);
+  }
+
+  std::string describe() const override {
+    return describe_file_operation(sequential_ ? "read" : "read_at", file_->path);
+  }
+
+  // What the page cache holds can be read without blocking.
+  bool try_quickly() noexcept override {
+    constexpr std::size_t largest_quick_read = 65'536;
+    if (!offset_ || length_ > largest_quick_read || result_->capacity() < length_) return false;
+    result_->resize(length_);
+    const iovec room{result_->data(), length_};
+    return preadv2(file_->descriptor.get(), &room, 1, static_cast<off_t>(*offset_), RWF_NOWAIT) ==
+           static_cast<ssize_t>(length_);
+  }
+
+ private:
+  void prepare() noexcept override {
+    if (sequential_ && file_->info.type == std::filesystem::file_type::regular)
+      offset_ = file_->position;
+  }
+
+  void work() override {
+    std::string& bytes = *result_;
+    const int descriptor = file_->descriptor.get();
+    std::size_t size = 0;
+    while (size < length_) {
+      // Grown in steps, so that a generous length costs no more than the file gives.
+      const std::size_t room =
+          std::min(length_ - size, std::clamp(size, std::size_t{1} << 20, largest_transfer));
+      if (bytes.size() < size + room) bytes.resize(size + room);
+      const std::size_t count = transfer([&] {
+        return offset_ ? pread(descriptor, &bytes[size], room, static_cast<off_t>(*offset_ + size))
+                       : ::read(descriptor, &bytes[size], room);
+      });
+      size += count;
+      if (count == 0 || !offset_) break;
+    }
+    bytes.resize(size);
+  }
+
+  void settle(const std::exception_ptr& reason) override {
+    if (sequential_ && offset_ && !reason && result_has_consumer())
+      file_->position = *offset_ + result_->size();
+    FileJob::settle(reason);
+  }
+
+  std::shared_ptr<SharedFile> file_;
+  std::optional<std::uint64_t> offset_;
+  bool sequential_ = !offset_;
+  std::size_t length_;
+};
+
+class ApplyChanges final : public FileJob<Applied> {
+ public:
+  ApplyChanges(std::shared_ptr<SharedFile> file, std::vector<FileChange> changes)
+      : FileJob(true), file_(std::move(file)), changes_(std::move(changes)) {}
+
+  std::string describe() const override { return describe_file_operation("write to", file_->path); }
+
+ private:
+  bool writes() const noexcept override { return true; }
+
+  void work() override {
+    Applied& applied = result_.emplace();
+    while (applied.count < changes_.size() && applied.error == 0) {
+      const FileChange& change = changes_[applied.count];
+      if (change.kind == FileChange::Kind::append) {
+        append(applied);
+        continue;
+      }
+      applied.error = change.kind == FileChange::Kind::write_at ? write_at(change) : error_of([&] {
+        return ftruncate(descriptor(), static_cast<off_t>(change.offset));
+      });
+      applied.count += applied.error == 0 ? 1 : 0;
+    }
+  }
+
+  int descriptor() const noexcept { return file_->descriptor.get(); }
+
+  template <class F>
+  static int error_of(const F& call) noexcept {
+    return uninterrupted(call) < 0 ? errno : 0;
+  }
+
+  int write_at(const FileChange& change) const noexcept {
+    for (std::size_t done = 0; done < change.bytes.size();) {
+      const ssize_t count = uninterrupted([&] {
+        return pwrite(descriptor(), &change.bytes[done], change.bytes.size() - done,
+                      static_cast<off_t>(change.offset + done));
+      });
+      if (count <= 0) return count < 0 ? errno : ENOSPC;
+      done += static_cast<std::size_t>(count);
+    }
+    return 0;
+  }
+
+  /// Writes a run of appends in one call. Each call begins and ends with a whole record, unless the
+  /// disk fills.
+  void append(Applied& applied) const {
+    constexpr std::size_t most_parts = 1024;
+    std::vector<iovec> parts;
+    for (std::size_t next = applied.count;
+         next < changes_.size() && changes_[next].kind == FileChange::Kind::append &&
+         parts.size() < most_parts;
+         ++next)
+      parts.push_back(
+          {const_cast<char*>(changes_[next].bytes.data()), changes_[next].bytes.size()});
+    const int at_end = file_->info.type == std::filesystem::file_type::regular ? RWF_APPEND : 0;
+    std::size_t torn = 0;
+    for (std::span rest(parts); !rest.empty();) {
+      const ssize_t count = uninterrupted([&] {
+        return pwritev2(descriptor(), rest.data(), static_cast<int>(rest.size()), -1, at_end);
+      });
+      if (count < 0 || (count == 0 && std::ranges::any_of(rest, &iovec::iov_len))) {
+        applied.error = count < 0 ? errno : ENOSPC;
+        return cut_off(static_cast<off_t>(torn));
+      }
+      auto left = static_cast<std::size_t>(count);
+      for (; !rest.empty() && left >= rest[0].iov_len;
+           rest = rest.subspan(1), ++applied.count, torn = 0)
+        left -= rest[0].iov_len;
+      if (left != 0)
+        rest[0] = {static_cast<char*>(rest[0].iov_base) + left, rest[0].iov_len - left};
+      torn += left;
+    }
+  }
+
+  /// Unless another program has appended since.
+  void cut_off(off_t torn) const noexcept {
+    struct stat status{};
+    const off_t end = lseek(descriptor(), 0, SEEK_CUR);
+    if (torn != 0 && fstat(descriptor(), &status) == 0 && status.st_size == end)
+      error_of([&] { return ftruncate(descriptor(), end - torn); });
+  }
+
+  std::shared_ptr<SharedFile> file_;
+  std::vector<FileChange> changes_;
+};
+
+class SyncFile final : public FileJob<void> {
+ public:
+  explicit SyncFile(std::shared_ptr<SharedFile> file) : FileJob(true), file_(std::move(file)) {}
+
+  std::string describe() const override { return describe_file_operation("sync", file_->path); }
+
+ private:
+  bool writes() const noexcept override { return true; }
+  // A device such as /dev/null has nothing to sync.
+  void work() override {
+    if (file_->info.type != std::filesystem::file_type::character)
+      checked([&] { return fdatasync(file_->descriptor.get()); });
+  }
+
+  std::shared_ptr<SharedFile> file_;
+};
+
+class RealFile final : public FileCore {
+ public:
+  RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options, Site site)
+      : FileCore(opened.path, opened.info, options, site),
+        io_(std::move(io)),
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {}
+
+ private:
+  Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
+                                  std::string buffer, const std::stop_token& stop,
+                                  Site site) override {
+    auto job = std::make_unique<ReadRange>(file_, offset, length, std::move(buffer));
+    if (!offset) {
+      if (!reads_) reads_ = std::make_shared<JobOrder>();
+      job->keep_order(reads_);
+    }
+    return io_->start_file_job(std::move(job), 0, stop, site);
+  }
+
+  Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
+    return io_->start_file_job(std::make_unique<ApplyChanges>(file_, std::move(changes)),
+                               io_->attached() ? 0 : ECANCELED, {}, site);
+  }
+
+  Promise<void> start_sync(Site site) override {
+    return io_->start_file_job(std::make_unique<SyncFile>(file_), io_->attached() ? 0 : ECANCELED,
+                               {}, site);
+  }
+
+  std::shared_ptr<IoCore> io_;
+  std::shared_ptr<SharedFile> file_;
+  /// Of the calls of `File::read`.
+  std::shared_ptr<JobOrder> reads_;
+};
+
+class PipeFile final : public FileCore {
+ public:
+  PipeFile(IoCore& io, OpenFile opened, OpenOptions options, Site site)
+      : FileCore(opened.path, opened.info, options, site),
+        stream_(stream_of(io, std::move(opened), site)) {
+    stream_.set_limits({.max_queued = unlimited});
+  }
+
+  const Stream* stream() const noexcept override { return &stream_; }
+
+ private:
+  Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
+                                  std::string /*buffer*/, const std::stop_token& stop,
+                                  Site site) override {
+    if (!offset) return stream_.read(length, stop, site);
+    return fail_later<std::string>(
+        failure_of(ESPIPE, [this] { return describe_file_operation("read_at", path); }), site);
+  }
+
+  Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
+    Applied applied;
+    for (;
+         applied.count < changes.size() && changes[applied.count].kind == FileChange::Kind::append;
+         ++applied.count)
+      stream_.send(std::move(changes[applied.count].bytes), site);
+    applied.error = applied.count < changes.size() ? ESPIPE : 0;
+    return stream_.drain({}, site).then([applied] { return applied; }, site);
+  }
+
+  Promise<void> start_sync(Site site) override { return stream_.drain({}, site); }
+
+  Stream stream_;
+};
+
+}  // namespace
+
+Stream stream_of(IoCore& io, OpenFile opened, Site site) {
+  return pipe_stream(std::move(opened.descriptor), PipeKind::own,
+                     describe_file_operation("the file", opened.path), &io, site);
+}
+
+File make_real_file(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options, Site site) {
+  if (opened.is_stream) return file_handle(new PipeFile(*io, std::move(opened), options, site));
+  return file_handle(new RealFile(std::move(io), std::move(opened), options, site));
+}
+
+}  // namespace tickloop::detail

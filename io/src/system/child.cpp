@@ -1,0 +1,171 @@
+#include "system/child.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <mutex>
+#include <ranges>
+
+#include "base/process.hpp"
+#include "base/start_thread.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+int wait_by_descriptor(int descriptor, siginfo_t& info) noexcept {
+  return uninterrupted(
+      [&] { return waitid(P_PIDFD, static_cast<id_t>(descriptor), &info, WEXITED | WNOHANG); });
+}
+
+/// The thread outlasts every loop, since such a child may.
+void reap_in_background(Descriptor child) {
+  static std::mutex mutex;
+  static int poller = -1;
+  static pid_t pollers_process = 0;
+  const std::scoped_lock lock(mutex);
+  if (pollers_process != process_id()) {
+    Descriptor made(epoll_create1(EPOLL_CLOEXEC));
+    if (!made.valid()) return;
+    pin_module();
+    start_thread("tickloop-reap", [set = made.get()] {
+      for (epoll_event event{};
+           uninterrupted([&] { return epoll_wait(set, &event, 1, -1); }) == 1;) {
+        const Descriptor ended(event.data.fd);
+        epoll_ctl(set, EPOLL_CTL_DEL, ended.get(), nullptr);
+        siginfo_t info{};
+        wait_by_descriptor(ended.get(), info);
+      }
+    }).detach();
+    poller = made.release();
+    pollers_process = process_id();
+  }
+  epoll_event event{EPOLLIN, {.fd = child.get()}};
+  if (epoll_ctl(poller, EPOLL_CTL_ADD, child.get(), &event) == 0) child.release();
+}
+
+/// As `execvp` would find it.
+std::string find_program(const Launch& plan, const std::string& what) {
+  const std::string& name = plan.arguments[0];
+  if (name.find('/') != std::string::npos) return name;
+  int error = ENOENT;
+  for (const auto part : std::views::split(plan.search_path, ':')) {
+    const fs::path candidate = fs::path(std::string(part.begin(), part.end())) / name;
+    struct stat status{};
+    if (stat((plan.folder / candidate).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (faccessat(AT_FDCWD, (plan.folder / candidate).c_str(), X_OK, AT_EACCESS) == 0)
+      return candidate;
+    error = EACCES;
+  }
+  throw os_error(error, what + ", looked for in PATH");
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// Gives the child's end, which is above the three that it is to be copied over.
+Descriptor make_pipe(bool child_reads, Descriptor& ours, const std::string& what) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error(errno, what);
+  ours = Descriptor(ends[child_reads ? 1 : 0]);
+  Descriptor theirs(ends[child_reads ? 0 : 1]);
+  if (theirs.get() <= STDERR_FILENO)
+    theirs = Descriptor(fcntl(theirs.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (!theirs.valid() || fcntl(ours.get(), F_SETFL, O_NONBLOCK) != 0) throw os_error(errno, what);
+  return theirs;
+}
+
+pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
+                  const std::string& what) {
+  const auto check = [&](int error) {
+    if (error != 0) throw os_error(error, what);
+  };
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_init(&attributes);
+  const OnExit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
+  for (int number = 0; number < 3; ++number) {
+    const auto index = static_cast<std::size_t>(number);
+    if (plan.streams[index] == Stdio::pipe)
+      check(posix_spawn_file_actions_adddup2(&actions, pipes[index].get(), number));
+    if (plan.streams[index] == Stdio::null)
+      check(posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0));
+  }
+  check(posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1));
+  if (!plan.folder.empty())
+    check(posix_spawn_file_actions_addchdir_np(&actions, plan.folder.c_str()));
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  // It shares our memory until it has loaded the program, so our size does not matter.
+  pid_t id = 0;
+  check(posix_spawn(&id, find_program(plan, what).c_str(), &actions, &attributes,
+                    pointers_to(plan.arguments).data(), pointers_to(plan.environment).data()));
+  return id;
+}
+
+}  // namespace
+
+Child::~Child() {
+  ExitStatus ignored;
+  try {
+    if (reap(ignored) == EAGAIN) reap_in_background(std::move(descriptor_));
+  } catch (const std::exception&) {
+    return;  // With no thread to be had, it is a zombie until this process ends.
+  }
+}
+
+int Child::reap(ExitStatus& status) noexcept {
+  siginfo_t info{};
+  if (!descriptor_.valid() || wait_by_descriptor(descriptor_.get(), info) != 0) return ECHILD;
+  if (info.si_pid == 0) return EAGAIN;
+  status = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
+                                      : ExitStatus{.signal = info.si_status};
+  return 0;
+}
+
+int Child::send_signal(int signal) const noexcept {
+  if (!descriptor_.valid()) return ESRCH;
+  return syscall(SYS_pidfd_send_signal, descriptor_.get(), signal, nullptr, 0) == 0 ? 0 : errno;
+}
+
+Launched launch(const Launch& plan, const std::string& what) {
+  if (!plan.folder.empty() &&
+      faccessat(AT_FDCWD, (plan.folder / ".").c_str(), X_OK, AT_EACCESS) != 0)
+    throw os_error(errno, what + " in the folder \"" + plan.folder.native() + '"');
+  std::array<Descriptor, 3> ours;
+  std::array<Descriptor, 3> theirs;
+  for (std::size_t index = 0; index < 3; ++index) {
+    if (plan.streams[index] == Stdio::pipe)
+      theirs[index] = make_pipe(index == 0, ours[index], what);
+  }
+  // At the descriptor limit it is better to fail before the program has run.
+  Descriptor spare(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
+  if (!spare.valid()) throw os_error(errno, what);
+  const pid_t id = spawn_child(plan, theirs, what);
+  spare = {};
+  Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, id, 0)));
+  if (const int error = errno; !handle.valid() && error != ESRCH) {
+    kill(id, SIGKILL);
+    uninterrupted([&] { return waitpid(id, nullptr, 0); });
+    throw os_error(error, what);
+  }
+  return {Child(id, std::move(handle)), std::move(ours)};
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,208 @@
+#include "tickloop/process.hpp"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <algorithm>
+#include <stdexcept>
+
+#include "network/user_handle.hpp"
+#include "pipes/pipe.hpp"
+#include "system/child.hpp"
+
+namespace tickloop {
+namespace detail {
+
+class ProcessCore final : public Watcher,
+                          WaitSource,
+                          public std::enable_shared_from_this<ProcessCore> {
+ public:
+  ProcessCore(Child&& started, std::string name, Site site)
+      : child_(std::move(started)), id_(child_->id()), name_(std::move(name)) {
+    if (child_->descriptor() >= 0) {
+      start_watching(child_->descriptor(), EPOLLIN, site, false);
+    } else {
+      error_ = ECHILD;
+    }
+  }
+  ~ProcessCore() { stop_watching(); }
+
+  Promise<ExitStatus> wait(const std::stop_token& stop, Site site) {
+    if (stop.stop_requested()) return cancelled_at_once<ExitStatus>([this] { return describe(); });
+    if (error_ == 0) return Promise<ExitStatus>::resolve(status_);
+    if (error_ != EAGAIN) return fail_later<ExitStatus>(failure(), site);
+    Promise<ExitStatus> promise = waits_.add_new<ExitStatus>(stop, site);
+    set_site(site);
+    on_wait_withdrawn();
+    return promise;
+  }
+
+  bool kill(int signal) const {
+    const int error = child_ ? child_->send_signal(signal) : ESRCH;
+    if (error != 0 && error != ESRCH) throw os_error(error, "kill " + name_);
+    return error == 0;
+  }
+
+  pid_t id() const noexcept { return id_; }
+  void on_last_handle_gone() noexcept {}
+
+ private:
+  std::string describe() const override { return "wait for " + name_; }
+  std::string describe_wait() const override { return describe(); }
+  std::exception_ptr failure() const noexcept {
+    return failure_of(error_, [this] { return describe(); });
+  }
+
+  /// May destroy this.
+  void on_wait_withdrawn() noexcept override {
+    set_referenced(!waits_.empty());
+    const std::shared_ptr<ProcessCore> last =
+        std::exchange(self_, waits_.empty() ? nullptr : shared_from_this());
+  }
+
+  void on_events(std::uint32_t /*events*/) override {
+    error_ = child_ ? child_->reap(status_) : ECHILD;
+    // A debugger that traces the child hears of its end first.
+    if (error_ == EAGAIN) return rearm(EPOLLIN);
+    stop_watching();
+    child_.reset();
+    finish();
+  }
+
+  void on_loop_destroyed() noexcept override {
+    error_ = ECANCELED;
+    stop_watching();
+    finish();
+  }
+
+  void finish() noexcept {
+    const std::shared_ptr<ProcessCore> keep = shared_from_this();
+    while (QueuedWait* wait = waits_.next())
+      error_ == 0 ? wait->give<ExitStatus>(status_) : wait->fail(failure());
+    on_wait_withdrawn();
+  }
+
+  std::optional<Child> child_;
+  pid_t id_;
+  std::string name_;
+  /// EAGAIN while it runs.
+  int error_ = EAGAIN;
+  ExitStatus status_;
+  WaitQueue<> waits_{*this};
+  /// A wait goes on though its `Process` is dropped.
+  std::shared_ptr<ProcessCore> self_;
+};
+
+namespace {
+
+class StartProcess final : public PoolJobOf<Process> {
+ public:
+  explicit StartProcess(Launch plan) : plan_(std::move(plan)) {}
+  ~StartProcess() override {
+    if (launched_) launched_->child.send_signal(SIGKILL);
+  }
+
+  std::string describe() const override { return "start " + name(); }
+
+ private:
+  std::string name() const { return "the program \"" + plan_.arguments[0] + '"'; }
+  void work() override { launched_.emplace(launch(plan_, describe())); }
+
+  void settle(const std::exception_ptr& reason) override {
+    try {
+      if (!reason) take_over(*launched_);
+    } catch (...) {
+      return PoolJobOf::settle(std::current_exception());
+    }
+    PoolJobOf::settle(reason);
+  }
+
+  void take_over(Launched& launched) {
+    constexpr std::array roles{"the input of ", "the output of ", "the errors of "};
+    std::array<std::optional<Stream>, 3> pipes;
+    for (std::size_t index = 0; index < pipes.size(); ++index) {
+      if (launched.pipes[index].valid())
+        pipes[index] = pipe_stream(std::move(launched.pipes[index]), PipeKind::own,
+                                   roles[index] + name(), nullptr, site());
+    }
+    result_.emplace(std::make_shared<ProcessCore>(std::move(launched.child), name(), site()),
+                    std::move(pipes));
+  }
+
+  Launch plan_;
+  std::optional<Launched> launched_;
+};
+
+void add_environment(const ProcessOptions& options, Launch& plan) {
+  for (char** each = environ; !options.clear_environment && each != nullptr && *each != nullptr;
+       ++each) {
+    const std::string_view entry = *each;
+    if (options.environment.empty() ||
+        !options.environment.contains(std::string(entry.substr(0, entry.find('=')))))
+      plan.environment.emplace_back(entry);
+  }
+  for (const auto& [name, value] : options.environment) {
+    if (name.empty() || name.find('=') != std::string::npos)
+      throw std::invalid_argument("tickloop: \"" + name +
+                                  "\" cannot be the name of an environment variable");
+    plan.environment.emplace_back(name).append("=").append(value);
+  }
+  const auto path = std::ranges::find_if(
+      plan.environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
+  plan.search_path =
+      path != plan.environment.end() ? path->substr(5) : "/usr/local/bin:/usr/bin:/bin";
+}
+
+}  // namespace
+
+Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
+                               const ProcessOptions& options, const std::stop_token& stop,
+                               Site site) {
+  core_of(io)->check_usable();
+  if (arguments.empty())
+    throw std::invalid_argument("tickloop: start_process needs the name of a program");
+  Launch plan{.arguments = std::move(arguments),
+              .folder = options.folder,
+              .streams = {options.input, options.output, options.errors}};
+  add_environment(options, plan);
+  std::error_code unknown;
+  // A process can be in a folder that it cannot reach by name.
+  if (const auto here = std::filesystem::current_path(unknown);
+      !unknown && faccessat(AT_FDCWD, here.c_str(), X_OK, AT_EACCESS) == 0)
+    plan.folder = here / plan.folder;
+  // The system would cut such a string short.
+  const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
+  const bool is_bad = std::ranges::any_of(plan.arguments, has_nul) ||
+                      std::ranges::any_of(plan.environment, has_nul) || has_nul(plan.folder);
+  return core_of(io)->start_file_job(std::make_unique<StartProcess>(std::move(plan)),
+                                     is_bad ? EINVAL : 0, stop, site);
+}
+
+}  // namespace detail
+
+Process::Process(const std::shared_ptr<detail::ProcessCore>& core,
+                 std::array<std::optional<Stream>, 3> pipes)
+    : core_(detail::user_handle(core)), pipes_(std::move(pipes)) {}
+
+detail::ProcessCore& Process::core() const {
+  if (!core_) detail::misuse("this Process is empty or moved from");
+  core_->check_thread();
+  return *core_;
+}
+
+Stream Process::pipe(std::size_t number) const {
+  const std::optional<Stream>& stream = pipes_.at(number);
+  if (!stream)
+    detail::misuse(
+        "this stream of the Process is not a pipe; ask for Stdio::pipe in ProcessOptions");
+  return *stream;
+}
+
+Promise<ExitStatus> Process::wait(const std::stop_token& stop, Site site) const {
+  return core().wait(stop, site);
+}
+
+bool Process::kill(int signal) const { return core().kill(signal); }
+
+int Process::id() const { return core().id(); }
+
+}  // namespace tickloop

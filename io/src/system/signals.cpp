@@ -1,0 +1,94 @@
+#include "tickloop/signals.hpp"
+
+#include <sys/epoll.h>
+#include <list>
+#include <set>
+
+#include "network/user_handle.hpp"
+#include "pool/io_core.hpp"
+#include "system/signal_action.hpp"
+
+namespace tickloop {
+namespace detail {
+
+class SignalsCore final : public Watcher,
+                          WaitSource,
+                          public std::enable_shared_from_this<SignalsCore> {
+ public:
+  SignalsCore(const std::vector<int>& numbers, Site site) {
+    for (const int number : std::set(numbers.begin(), numbers.end())) actions_.emplace_back(number);
+    start_watching(edges_.get(), EPOLLIN | EPOLLET, site, false);
+  }
+  ~SignalsCore() { stop_watching_open_descriptor(); }
+
+  Promise<int> next(const std::stop_token& stop, Site site) {
+    if (stop.stop_requested() || !attached())
+      return cancelled_at_once<int>([this] { return describe(); });
+    set_site(site);
+    serve_later();
+    Promise<int> promise = waits_.add_new<int>(stop, site);
+    on_wait_withdrawn();
+    return promise;
+  }
+
+  void set_wanted(bool keeps_loop) noexcept {
+    keeps_loop_ = keeps_loop;
+    on_wait_withdrawn();
+  }
+
+  void on_last_handle_gone() noexcept {
+    stop_watching_open_descriptor();
+    actions_.clear();
+    waits_.cancel_all();
+  }
+
+ private:
+  std::string describe() const override { return "wait for a signal"; }
+  std::string describe_wait() const override { return describe(); }
+  void on_wait_withdrawn() noexcept override { set_referenced(keeps_loop_ && !waits_.empty()); }
+  void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
+
+  void serve_later() {
+    enqueue(Source::io, TaskInit([self = shared_from_this()] { self->on_events(0); }), site());
+  }
+
+  void on_events(std::uint32_t /*events*/) override {
+    QueuedWait* wait = waits_.next();
+    if (wait == nullptr) return;
+    const auto arrived =
+        std::ranges::find_if(actions_, [](SignalAction& action) { return action.take_arrival(); });
+    if (arrived == actions_.end()) return;
+    actions_.splice(actions_.end(), actions_, arrived);  // A flood of one must not hide another.
+    wait->give<int>(arrived->number);
+    on_wait_withdrawn();
+    if (!waits_.empty()) serve_later();
+  }
+
+  Descriptor edges_ = SignalAction::open_edges();
+  std::list<SignalAction> actions_;
+  WaitQueue<> waits_{*this};
+  bool keeps_loop_ = true;
+};
+
+}  // namespace detail
+
+Signals::Signals(Io& io, const std::vector<int>& numbers, Site site) {
+  detail::core_of(io)->check_usable();
+  core_ = detail::user_handle(std::make_shared<detail::SignalsCore>(numbers, site));
+}
+
+detail::SignalsCore& Signals::core() const {
+  if (!core_) detail::misuse("this Signals is moved from");
+  core_->check_thread();
+  return *core_;
+}
+
+Promise<int> Signals::next(const std::stop_token& stop, Site site) const {
+  return core().next(stop, site);
+}
+
+void Signals::unref() const { core().set_wanted(false); }
+
+void Signals::ref() const { core().set_wanted(true); }
+
+}  // namespace tickloop

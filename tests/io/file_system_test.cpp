@@ -1,0 +1,203 @@
+// One suite for every file system, which keeps the simulated one like the real one.
+#include "support/failing_calls.hpp"
+#include "support/fixtures.hpp"
+
+namespace {
+
+using std::errc;
+
+class FileSystems : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "Interrupted") interruptions.emplace();
+  }
+
+  template <class P>
+  auto wait(P promise) {
+    return loop.run_until(std::move(promise));
+  }
+  template <class P>
+  std::error_code error_in(P promise) {
+    return failure_of(loop, std::move(promise)).code();
+  }
+
+  std::set<std::string> names_in(const std::filesystem::path& path) {
+    std::set<std::string> names;
+    const tl::AsyncGenerator<tl::DirectoryEntry> entries = files.list(path);
+    while (const auto entry = wait(entries.next()))
+      names.insert(entry->name + (entry->type == std::filesystem::file_type::directory ? "/" : ""));
+    return names;
+  }
+
+  void limit_size(std::size_t bytes) { size_limit.emplace(RLIMIT_FSIZE, bytes); }
+  void lift_size_limit() { size_limit.reset(); }
+  static void fail_next_sync() { failing::fail_next_sync(); }
+
+  TemporaryFolder folder;
+  std::optional<failing::Interruptions> interruptions;
+  std::optional<ResourceLimit> size_limit;
+  tl::Loop loop;
+  tl::Io io{loop};
+  tl::FileSystem& files = io.files();
+  const std::filesystem::path root = folder.path();
+  const std::filesystem::path path = root / "file";
+};
+
+INSTANTIATE_TEST_SUITE_P(, FileSystems, testing::Values("Real", "Interrupted"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(FileSystems, ChangesKeepTheirOrderAndAReadSeesThem) {
+  const tl::File file = wait(files.open(path, {.write = true, .create = true}));
+  std::string expected = "aXc";
+  file.append("abcdef");
+  file.write_at(1, "X");
+  file.truncate(3);
+  for (int count = 0; count < 3000; ++count) {
+    file.append(std::to_string(count));
+    expected += std::to_string(count);
+  }
+  file.append("");
+  file.write_at(expected.size() + 2, "!");
+  EXPECT_EQ(wait(file.read_at(0, 100'000)), expected + std::string("\0\0!", 3));
+  wait(file.sync());
+  EXPECT_EQ(wait(files.stat(path)).size, expected.size() + 3);
+  EXPECT_EQ(wait(tl::all(std::vector{file.read(2), file.read(2)})),
+            (std::vector<std::string>{"aX", "c0"}));
+}
+
+TEST_P(FileSystems, OpeningFollowsItsOptions) {
+  EXPECT_EQ(error_in(files.open(path, {.write = true})), errc::no_such_file_or_directory);
+  wait(files.open(path, {.exclusive = true})).append("one");
+  loop.run();
+  EXPECT_EQ(error_in(files.open(path, {.exclusive = true})), errc::file_exists);
+  const tl::File appending = wait(files.open(path, {.append = true}));
+  wait(appending.append("two"));
+  EXPECT_EQ(error_in(appending.write_at(0, "x")), errc::invalid_argument);
+  EXPECT_EQ(error_in(wait(files.open(path)).append("x")), errc::bad_file_descriptor);
+  EXPECT_EQ(wait(files.read_file(path)), "onetwo");
+  EXPECT_EQ(error_in(files.read_file(path, {.max_bytes = 5})), errc::file_too_large);
+  EXPECT_EQ(wait(files.open(path, {.truncate = true})).info().size, 0);
+  EXPECT_EQ(error_in(files.open(root, {.write = true})), errc::is_a_directory);
+}
+
+TEST_P(FileSystems, AStopTakesBackOnlyAChangeThatHasNotBegun) {
+  const tl::File file = wait(files.open(path, {.create = true}));
+  std::stop_source stop;
+  file.append("a");
+  const auto cancelled = file.append("b", stop.get_token());
+  file.append("c");
+  stop.request_stop();
+  EXPECT_EQ(error_in(cancelled), errc::operation_canceled);
+  EXPECT_EQ(wait(file.read_at(0, 9)), "ac");
+}
+
+TEST_P(FileSystems, OnAFullDiskAnAppendLeavesNoPartAndFailsWhatIsBehindIt) {
+  const tl::File file = wait(files.open(path, {.append = true, .create = true}));
+  limit_size(1000);
+  const auto outcomes = wait(tl::all_settled(std::vector{file.append(std::string(600, 'a')),
+                                                         file.append(std::string(600, 'b')),
+                                                         file.append("c"), file.sync()}));
+  const std::error_code beyond =
+      error_in(wait(files.open(path, {.write = true})).write_at(5000, "x"));
+  lift_size_limit();
+  EXPECT_THAT(beyond, testing::AnyOf(errc::file_too_large, errc::no_space_on_device));
+  EXPECT_EQ(std::ranges::count_if(outcomes, &tl::Settled<void>::fulfilled), 1);
+  wait(file.append("d"));
+  wait(file.sync());
+  EXPECT_EQ(wait(files.read_file(path)), std::string(600, 'a') + "d");
+}
+
+TEST_P(FileSystems, AFailedSyncIsNeverFollowedByOneThatSucceeds) {
+  const tl::File file = wait(files.open(path, {.create = true}));
+  wait(file.append("a"));
+  fail_next_sync();
+  EXPECT_EQ(error_in(file.sync()), errc::io_error);
+  file.append("b").catch_error([] {});
+  EXPECT_EQ(error_in(file.sync()), errc::io_error);
+}
+
+TEST_P(FileSystems, FoldersAreMadeListedRenamedAndRemoved) {
+  wait(files.make_directory(root / "a"));
+  EXPECT_EQ(error_in(files.make_directory(root / "a")), errc::file_exists);
+  EXPECT_EQ(error_in(files.make_directory(root / "b" / "c")), errc::no_such_file_or_directory);
+  for (int twice = 0; twice < 2; ++twice)
+    wait(files.make_directory(root / "b" / "c", {.parents = true}));
+  files.write_file(path, "old", {.durable = false});
+  files.write_file(root / "next", "new");
+  files.rename(root / "next", path);
+  EXPECT_EQ(wait(files.read_file(path)), "new");
+  wait(files.sync_directory(root));
+  EXPECT_THAT(names_in(root), ElementsAre("a/", "b/", "file"));
+  EXPECT_EQ(error_in(files.remove(root / "b")), errc::directory_not_empty);
+  EXPECT_THAT(error_of([&] { names_in(path); }), HasSubstr("Not a directory"));
+  EXPECT_THAT(failure_of(loop, files.rename(root / "none", path)).what(),
+              AllOf(HasSubstr("none\" to \""), HasSubstr("No such file")));
+  wait(files.rename(root / "b", root / "a"));
+  wait(tl::all(files.remove(root / "a" / "c"), files.remove(path)));
+  EXPECT_THAT(names_in(root / "a"), IsEmpty());
+  EXPECT_EQ(error_in(files.remove(path)), errc::no_such_file_or_directory);
+}
+
+TEST_P(FileSystems, ChunksComeInOrder) {
+  wait(files.write_file(path, "abcde"));
+  Trace trace;
+  wait(files.read_chunks(path, [&](std::string_view chunk) { trace.add(std::string(chunk)); },
+                         {.chunk_bytes = 2}));
+  EXPECT_EQ(trace.take(), "ab cd e");
+}
+
+class RealFiles : public testing::Test {
+ protected:
+  TemporaryFolder folder;
+  tl::Loop loop;
+  tl::Io io{loop};
+};
+
+TEST_F(RealFiles, SyncsThatWaitTogetherShareOneCall) {
+  const tl::File file = loop.run_until(io.open(folder.path() / "log", {.create = true}));
+  const int before = failing::syncs_so_far();
+  for (int count = 0; count < 100; ++count) file.append("record"), file.sync();
+  loop.run();
+  EXPECT_EQ(failing::syncs_so_far() - before, 1);
+}
+
+TEST_F(RealFiles, ALargeFolderIsListedInBoundedMemory) {
+  const auto first = folder.file("first", "");
+  for (int count = 0; count < 10'000; ++count)
+    create_hard_link(first, folder.path() / (std::string(100, 'x') + std::to_string(count)));
+  const std::int64_t before = counters::live_bytes();
+  const tl::AsyncGenerator<tl::DirectoryEntry> entries = io.list(folder.path());
+  std::int64_t most = 0;
+  int count = 0;
+  for (; loop.run_until(entries.next()); ++count)
+    most = std::max(most, counters::live_bytes() - before);
+  EXPECT_EQ(count, 10'001);
+  EXPECT_LT(most, 700'000);
+}
+
+TEST_F(RealFiles, AFullDeviceAndTheDescriptorLimitAreErrors) {
+  EXPECT_EQ(
+      failure_of(loop, loop.run_until(io.open("/dev/full", {.append = true})).append("x")).code(),
+      errc::no_space_on_device);
+  const tl::AsyncGenerator<tl::DirectoryEntry> entries = io.list(folder.path());
+  if (sanitized) return;  // UndefinedBehaviorSanitizer needs descriptors of its own.
+  const ResourceLimit none(RLIMIT_NOFILE, 0);
+  EXPECT_EQ(failure_of(loop, io.open(folder.path() / "new", {.create = true})).code(),
+            errc::too_many_files_open);
+  EXPECT_EQ(failure_of(loop, entries.next()).code(), errc::too_many_files_open);
+  EXPECT_EQ(failure_of(loop, io.sync_directory(folder.path())).code(), errc::too_many_files_open);
+  EXPECT_EQ(failure_of(loop, tl::start_process(io, {"/bin/true"})).code(),
+            errc::too_many_files_open);
+  EXPECT_THAT(error_of([&] { tl::Signals(io, {SIGUSR1}); }), HasSubstr("Too many open files"));
+  EXPECT_THAT(error_of([&] { tl::standard_output(io); }), HasSubstr("standard output"));
+}
+
+TEST_F(RealFiles, BlockingCallsRunTogetherAndHoldUpNoCpuJob) {
+  std::latch together(9);
+  std::vector<tl::Promise<int>> calls(8);
+  for (auto& call : calls) call = io.blocking([&] { return together.arrive_and_wait(), 1; });
+  io.offload([&] { together.count_down(); });
+  EXPECT_THAT(loop.run_until(tl::all(calls)), testing::Each(1));
+}
+
+}  // namespace
