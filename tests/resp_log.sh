@@ -32,6 +32,8 @@ for file in "$folder"/[a-d][1-3]; do
   stored=$(redis-cli -p "$port" get "${file##*/}")
   ((stored == acknowledged || stored == acknowledged + 1)) || { echo "$file: $acknowledged, but $stored is stored"; exit 1; }
 done
+[[ $(grep -ao torn "$folder/log.cut" | wc -l) == 3 ]]
+[[ $(timeout 60 "$program" 0 --log "$folder/log" 2>&1) == *"in use by another server" ]]
 kill -TERM "$server"
 [[ $(cat <&3) == Stopped ]]
 wait "$server"

@@ -87,6 +87,8 @@ int main(int argc, char** argv) {
     tl::Io io(loop);
     loop.unref(loop.every(500ms, [&] { show(" so far"); }));
     loop.run_until(hash_folder(io, argc > 1 ? argv[1] : PROJECT_FOLDER "/runtime", done));
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("the output could not be written");
     show(" in all");
   } catch (const std::exception& error) {
     show((std::string(", and then an error: ") + error.what()).c_str());

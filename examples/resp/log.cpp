@@ -7,6 +7,7 @@ namespace resp {
 namespace {
 
 constexpr std::string_view signature = "example-resp log 1\n";
+constexpr std::size_t chunk = 1 << 20;
 
 struct Header {
   std::uint32_t size;
@@ -35,7 +36,10 @@ tl::Promise<std::uint64_t> Log::open(std::function<void(std::string_view)> repla
   if (start.starts_with(signature)) {
     const std::uint64_t whole = co_await read_records(std::move(replay));
     dropped = file_.info().size - whole;
-    if (dropped != 0) co_await cut_tail(whole);
+    if (dropped != 0) {
+      co_await save_tail(whole);
+      co_await cut_tail(whole);
+    }
   } else if (is_torn_signature(start)) {
     co_await file_.truncate(0);
     co_await file_.append(std::string(signature));
@@ -49,7 +53,6 @@ tl::Promise<std::uint64_t> Log::open(std::function<void(std::string_view)> repla
 }
 
 tl::Promise<std::uint64_t> Log::read_records(std::function<void(std::string_view)> replay) {
-  constexpr std::size_t chunk = 1 << 20;
   std::uint64_t whole = signature.size();
   for (std::size_t wanted = chunk;;) {
     const std::string bytes = co_await file_.read_at(whole, wanted);
@@ -67,6 +70,19 @@ tl::Promise<std::uint64_t> Log::read_records(std::function<void(std::string_view
     if (bytes.size() < wanted) co_return whole;
     wanted = std::max(chunk, sizeof header + header.size);
   }
+}
+
+// A torn tail cannot be told from damage in the middle, behind which there are acknowledged
+// records.
+tl::Promise<void> Log::save_tail(std::uint64_t from) {
+  const tl::File saved =
+      co_await files_.open(path_.native() + ".cut", {.append = true, .create = true});
+  for (; from < file_.info().size; from += chunk) {
+    std::string bytes = co_await file_.read_at(from, chunk);
+    co_await saved.append(std::move(bytes));
+  }
+  co_await saved.sync();
+  co_await sync_name();
 }
 
 void Log::append(std::string_view record) {

@@ -14,7 +14,8 @@ class Log {
   Log(tl::FileSystem& files, std::filesystem::path path) : files_(files), path_(std::move(path)) {}
   virtual ~Log() = default;
 
-  /// Gives each whole record to `replay`, and cuts off what follows. Gives the size of that.
+  /// Gives each whole record to `replay`, and moves what follows to the end of PATH.cut. Gives the
+  /// size of that.
   tl::Promise<std::uint64_t> open(std::function<void(std::string_view)> replay);
   void append(std::string_view record);
   /// Fulfils when all that was appended is on the disk. After any failure it never does again.
@@ -35,6 +36,8 @@ class Log {
  private:
   /// Gives the size of the whole records.
   tl::Promise<std::uint64_t> read_records(std::function<void(std::string_view)> replay);
+
+  tl::Promise<void> save_tail(std::uint64_t from);
 
   tl::FileSystem& files_;
   std::filesystem::path path_;

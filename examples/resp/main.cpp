@@ -2,6 +2,9 @@
 // Usage: example-resp PORT [--loops N] [--log FILE]
 //
 // Each loop has a thread, a listener on the one port, and a share of the keys.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <future>
@@ -22,6 +25,14 @@ void warn(const std::string& message) {
 void announce(const tl::Address& address) {
   std::printf("Listening on %s\n", to_string(address).c_str());
   static_cast<void>(std::fflush(stdout));
+}
+
+/// Until the process ends. Two servers on one log would lose each other's writes.
+void lock(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
+  if (file >= 0 && flock(file, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK) throw std::runtime_error(path + " is in use by another server");
+  throw std::system_error(errno, std::generic_category(), path);
 }
 
 /// A further loop, which does what the first asks of it until this is destroyed.
@@ -97,6 +108,7 @@ int main(int argc, char** argv) {
     app.add_option("--log", log,
                    "Answers a write only once it is in this file, and reads that at the start");
     CLI11_PARSE(app, argc, argv);
+    if (!log.empty()) lock(log);
     run(port, loops, log);
   } catch (const std::exception& error) {
     warn(error.what());

@@ -87,7 +87,7 @@ tl::Promise<void> Server::run_all(tl::Address address,
         co_await log->open([this](std::string_view record) { restore(record); });
     if (dropped != 0)
       service_.warn("the log ended in " + std::to_string(dropped) +
-                    " bytes that were not whole records");
+                    " bytes that were not whole records; they are now in its .cut file");
   }
   for (const Shard& shard : shards_) {
     const auto listening = on(shard, [address, shared = shards_.size() > 1](Server& server) {

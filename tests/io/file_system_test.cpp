@@ -65,6 +65,27 @@ TEST_P(FileSystems, ChangesKeepTheirOrderAndAReadSeesThem) {
             (std::vector<std::string>{"aX", "c0"}));
 }
 
+TEST_P(FileSystems, AFilesChangesAndAListKeepTheirPlacesOnTheirPaths) {
+  const tl::File file = wait(files.open(path, {.append = true, .create = true}));
+  for (int round = 0; round < 100; ++round) {
+    file.append("old");
+    files.open(path, {.truncate = true});
+    std::stop_source stop;
+    const auto cancelled = tl::settled(file.append("never", stop.get_token()));
+    files.stat(path);
+    file.append("1"), file.append("2");
+    const auto read = files.read_file(path);
+    file.append("later");
+    stop.request_stop();
+    ASSERT_EQ(wait(read), "12");
+
+    files.make_directory(root / "folder");
+    ASSERT_THAT(names_in(root / "folder/"), testing::IsEmpty());
+    files.remove(root / "folder");
+    ASSERT_EQ(error_in(files.list(root / "folder").next()), errc::no_such_file_or_directory);
+  }
+}
+
 TEST_P(FileSystems, OpeningFollowsItsOptions) {
   EXPECT_EQ(error_in(files.open(path, {.write = true})), errc::no_such_file_or_directory);
   wait(files.open(path, {.exclusive = true})).append("one");

@@ -206,8 +206,7 @@ TEST(Shutdown, ReturnsByItsDeadlineAndNamesWhatIsStuck) {
       });
       started.wait();
       EXPECT_THAT(to_string(loop.shutdown({.deadline = 50ms})),
-                  AllOf(HasSubstr("read from the file \"" + folder.path().string()),
-                        HasSubstr("offload at")));
+                  AllOf(HasSubstr('"' + folder.path().string()), HasSubstr("offload at")));
       EXPECT_TRUE(borrowed) << "the job may still use the coroutine's variables";
       EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
       release->count_down();

@@ -119,11 +119,10 @@ TEST_F(Pool, AJobNeverWaitsBehindAnotherWhileItsLaneHasAFreeThread) {
       loop.run_until(tl::all(jobs));
     }
   }
-  const auto reads = block_reads(16);
-  for (std::size_t index = reads.size(); index-- > 0;) {
-    std::ofstream(folder.path() / std::to_string(index)) << index;
-    EXPECT_EQ(loop.run_until(reads[index]), std::to_string(index));
-  }
+  std::latch together(16);
+  std::vector<tl::Promise<void>> calls(16);
+  for (tl::Promise<void>& call : calls) call = io.blocking([&] { together.arrive_and_wait(); });
+  loop.run_until(tl::all(calls));
 }
 
 TEST_F(Pool, TheHostsParallelForKeepsItsWidth) {

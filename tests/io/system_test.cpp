@@ -114,6 +114,13 @@ TEST_F(System, StandardStreamsWorkOnFilesAndWhenClosed) {
   EXPECT_EQ(loop.run_until(io.read_file(folder.path() / "out")), "old > text");
 }
 
+TEST_F(System, AStreamAtTheLimitOfAFilesSizeIsAnErrorAndNoSignal) {
+  const Descriptor file(open(folder.file("small", "").c_str(), O_WRONLY | O_CLOEXEC));
+  const tl::Stream stream = tl::descriptor_stream(io, file.get());
+  const ResourceLimit limit(RLIMIT_FSIZE, 10);
+  EXPECT_EQ(failure_of(loop, stream.write(std::string(20, 'x'))).code(), std::errc::file_too_large);
+}
+
 TEST_F(System, APipeWhoseReaderHasGoneIsAnErrorAndNoSignal) {
   auto [from, to] = make_ends("pipe");
   const tl::Stream stream = tl::descriptor_stream(io, to.get());

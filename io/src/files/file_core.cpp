@@ -12,14 +12,32 @@ constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
 
 }  // namespace
 
-/// A change, a sync, or the turn of a read. No scope owns it.
+/// The place, among the operations on the file's path, of changes that nothing came between.
+class FileCore::Turn final : public Gated {
+ public:
+  explicit Turn(FileCore& file) noexcept : file_(file) {
+    place.enter(file.paths_order_);
+    remove_prerequisite();
+  }
+  ~Turn() { file_.look_again(); }
+
+  JobOrder::Place place{*this, true};
+
+ private:
+  void on_free_to_start() noexcept override { file_.look_again(); }
+
+  FileCore& file_;
+};
+
+/// A change, a sync, or a read that must follow a change. No scope owns it.
 class FileCore::Request final : public CancellableWait, public OnLoopHeap {
  public:
   Request(FileCore& file, std::optional<FileChange>&& what, const char* name,
-          StateOf<void>& promise) noexcept
+          StateOf<void>& promise)
       : change(std::move(what)),
         operation(name),
         file_(file),
+        turn_(change ? file.turn_for_a_change() : nullptr),
         promise_(&promise),
         cost_(sizeof(Request) + (change ? change->bytes.size() : 0)) {
     place.request = this;
@@ -41,6 +59,7 @@ class FileCore::Request final : public CancellableWait, public OnLoopHeap {
     settle(cancellation_of([this] { return describe(); }));
   }
 
+  bool waits_for_its_turn() const noexcept { return turn_ && turn_->is_held_back(); }
   std::string describe() const { return describe_file_operation(operation, file_.path); }
 
   Place place;
@@ -49,13 +68,17 @@ class FileCore::Request final : public CancellableWait, public OnLoopHeap {
 
  private:
   FileCore& file_;
+  std::shared_ptr<Turn> turn_;
   Producer<StateOf<void>> promise_;
   std::size_t cost_;
 };
 
 FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-                   Site site)
-    : path(std::move(file_path)), info(file_info), options_(options) {
+                   std::shared_ptr<JobOrder> paths_order, Site site)
+    : path(std::move(file_path)),
+      info(file_info),
+      options_(options),
+      paths_order_(std::move(paths_order)) {
   attach(site, false);
 }
 
@@ -71,10 +94,10 @@ std::string FileCore::describe() const { return describe_file_operation("changes
 
 void FileCore::on_loop_destroyed() noexcept {
   const std::shared_ptr<FileCore> keep = std::move(self_);
-  if (next_.linked()) next_.unlink();
   for (List<Place>* list : {&in_batch_, &in_sync_, &ready_syncs_, &queued_}) {
     while (!list->empty()) list->front().request->cancel();
   }
+  if (next_.linked()) next_.unlink();
   detach();
 }
 
@@ -127,8 +150,19 @@ Promise<void> FileCore::add(std::optional<FileChange> change, const char* operat
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = site);
   set_referenced(true);
-  if (!busy_) after_checkpoint(next_);
+  look_again();
   return promise;
+}
+
+std::shared_ptr<FileCore::Turn> FileCore::turn_for_a_change() {
+  std::shared_ptr<Turn> turn = last_turn_.lock();
+  if (paths_order_ && !(turn && turn->place.is_last()))
+    last_turn_ = turn = std::make_shared<Turn>(*this);
+  return turn;
+}
+
+void FileCore::look_again() noexcept {
+  if (!busy_) after_checkpoint(next_);
 }
 
 void FileCore::start_next() noexcept {
@@ -140,11 +174,12 @@ void FileCore::start_next() noexcept {
     request.operation == sync_name ? ready_syncs_.push_back(queued_.pop_front())
                                    : request.settle(nullptr);
   }
-  busy_ = !ready_syncs_.empty() || !queued_.empty();
-  set_referenced(busy_);
-  if (!busy_) return;
-  self_ = keep;
   const bool syncs = !ready_syncs_.empty();
+  set_referenced(syncs || !queued_.empty());
+  if (!syncs && queued_.empty()) return;
+  self_ = keep;
+  busy_ = syncs || !queued_.front().request->waits_for_its_turn();
+  if (!busy_) return;
   try {
     syncs ? start_syncs() : start_batch();
   } catch (...) {
@@ -174,7 +209,7 @@ void FileCore::start_batch() {
       request.cancel();
       continue;
     }
-    if (!request.change && request.operation != sync_name) break;
+    if (request.change ? request.waits_for_its_turn() : request.operation != sync_name) break;
     in_batch_.push_back(queued_.pop_front());
     if (!request.change) continue;
     request.stop_listening();

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "files/job_order.hpp"
 #include "port/port.hpp"
 #include "tickloop/file_system.hpp"
 
@@ -29,8 +30,9 @@ struct Applied {
 
 class FileCore : public LoopResource, public std::enable_shared_from_this<FileCore> {
  public:
+  /// Its changes take their places in `paths_order`, unless that is null.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-           Site site);
+           std::shared_ptr<JobOrder> paths_order, Site site);
   virtual ~FileCore();
 
   /// Without an offset, it reads on from the last.
@@ -54,6 +56,7 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
 
  private:
   class Request;
+  class Turn;
   struct Place : Link {
     Request* request;
   };
@@ -62,6 +65,8 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   void on_loop_destroyed() noexcept override;
   Promise<void> add(std::optional<FileChange> change, const char* operation,
                     const std::stop_token& stop, Site site);
+  std::shared_ptr<Turn> turn_for_a_change();
+  void look_again() noexcept;
   void start_next() noexcept;
   void start_batch();
   void finish_batch(Applied applied, const std::exception_ptr& reason) noexcept;
@@ -71,6 +76,8 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   void when_settled(const Promise<T>& promise, F finish);
 
   const OpenOptions options_;
+  const std::shared_ptr<JobOrder> paths_order_;
+  std::weak_ptr<Turn> last_turn_;
   /// The changes that have not begun, and among them the reads and syncs that must follow them.
   List<Place> queued_;
   List<Place> in_batch_;

@@ -129,7 +129,10 @@ AsyncGenerator<DirectoryEntry> list_folder(std::shared_ptr<IoCore> io, std::file
   for (const auto folder =
            std::make_shared<OpenFolder>(OpenFolder{std::move(path), std::move(whole_path)});
        ;) {
-    AwaitAt listed(io->start_file_job(std::make_unique<ListMore>(folder), error, {}, site), site);
+    auto job = std::make_unique<ListMore>(folder);
+    if (error == 0 && !folder->stream)
+      job->keep_order(FileQueues::of_this_loop().paths.of(folder->whole_path));
+    AwaitAt listed(io->start_file_job(std::move(job), error, {}, site), site);
     const std::vector<DirectoryEntry> entries = co_await listed;
     if (entries.empty()) co_return;
     for (const DirectoryEntry& entry : entries) co_yield entry;

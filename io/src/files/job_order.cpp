@@ -6,15 +6,16 @@ namespace {
 std::string key_of(const std::filesystem::path& path) {
   const std::string& text = path.native();
   if (text.starts_with('/') && text.find("//") == std::string::npos &&
-      text.find("/.") == std::string::npos)
+      text.find("/.") == std::string::npos && !text.ends_with('/'))
     return text;
-  return path.lexically_normal().native();
+  return (path / "").lexically_normal().parent_path().native();
 }
 
 }  // namespace
 
 void JobOrder::Place::enter(std::shared_ptr<JobOrder> order) noexcept {
   order_ = std::move(order);
+  number_ = ++order_->entries_;
   job_.add_prerequisite();
   order_->waiting_.push_back(*this);
   order_->admit();

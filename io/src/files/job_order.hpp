@@ -7,8 +7,10 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
-#include "pool/pool_job.hpp"
+#include "pool/gated.hpp"
+#include "tickloop/detail/base/list.hpp"
 
 namespace tickloop::detail {
 
@@ -17,12 +19,14 @@ class JobOrder {
  public:
   class Place : public Link {
    public:
-    Place(PoolJob& job, bool exclusive) noexcept : job_(job), exclusive_(exclusive) {}
+    Place(Gated& job, bool exclusive) noexcept : job_(job), exclusive_(exclusive) {}
     ~Place() { leave(); }
 
     /// Holds the job back until it is its turn.
     void enter(std::shared_ptr<JobOrder> order) noexcept;
     void leave() noexcept;
+    /// Whether it has entered, and nothing has since.
+    bool is_last() const noexcept { return order_ && number_ == order_->entries_; }
     /// For a writer whose job ends while the loop goes on writing to a pipe. Until the result is
     /// destroyed, later writers wait. Readers pass, since one of them may be the other end.
     std::shared_ptr<void> keep_writers_waiting();
@@ -30,8 +34,9 @@ class JobOrder {
    private:
     friend class JobOrder;
 
-    PoolJob& job_;
+    Gated& job_;
     bool exclusive_;
+    std::size_t number_ = 0;
     std::shared_ptr<JobOrder> order_;
   };
 
@@ -39,6 +44,7 @@ class JobOrder {
   void admit() noexcept;
 
   List<Place> waiting_;
+  std::size_t entries_ = 0;
   std::size_t readers_ = 0;
   bool writing_ = false;
   bool readers_may_pass_ = false;

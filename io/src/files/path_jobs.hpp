@@ -95,7 +95,9 @@ class OpenPath final : public PathJob<File> {
 
   void settle(const std::exception_ptr& reason) override {
     try {
-      if (!reason) result_ = make_real_file(io_, std::move(opened_), options_, site());
+      if (!reason)
+        result_ =
+            make_real_file(io_, std::move(opened_), options_, std::move(paths_order_), site());
     } catch (...) {
       return PathJob::settle(std::current_exception());
     }
@@ -103,6 +105,7 @@ class OpenPath final : public PathJob<File> {
   }
 
   void join_queues() override {
+    if (writes()) paths_order_ = FileQueues::of_this_loop().paths.of(whole_path());
     if (slot_) slot_->enter(*this);
     PathJob::join_queues();
   }
@@ -113,6 +116,7 @@ class OpenPath final : public PathJob<File> {
 
   OpenOptions options_;
   OpenFile opened_;
+  std::shared_ptr<JobOrder> paths_order_;
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<ReaderSlots::Slot> slot_;
 };

@@ -183,8 +183,9 @@ class SyncFile final : public FileJob<void> {
 
 class RealFile final : public FileCore {
  public:
-  RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options, Site site)
-      : FileCore(opened.path, opened.info, options, site),
+  RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
+           std::shared_ptr<JobOrder> paths_order, Site site)
+      : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
         file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {}
 
@@ -219,7 +220,7 @@ class RealFile final : public FileCore {
 class PipeFile final : public FileCore {
  public:
   PipeFile(IoCore& io, OpenFile opened, OpenOptions options, Site site)
-      : FileCore(opened.path, opened.info, options, site),
+      : FileCore(opened.path, opened.info, options, nullptr, site),
         stream_(stream_of(io, std::move(opened), site)) {
     stream_.set_limits({.max_queued = unlimited});
   }
@@ -257,9 +258,11 @@ Stream stream_of(IoCore& io, OpenFile opened, Site site) {
                      describe_file_operation("the file", opened.path), &io, site);
 }
 
-File make_real_file(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options, Site site) {
+File make_real_file(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
+                    std::shared_ptr<JobOrder> paths_order, Site site) {
   if (opened.is_stream) return file_handle(new PipeFile(*io, std::move(opened), options, site));
-  return file_handle(new RealFile(std::move(io), std::move(opened), options, site));
+  return file_handle(
+      new RealFile(std::move(io), std::move(opened), options, std::move(paths_order), site));
 }
 
 }  // namespace tickloop::detail

@@ -15,18 +15,23 @@
 namespace tickloop::detail {
 namespace {
 
-/// A write to a pipe has no flag against SIGPIPE.
+/// `write` has no flag against SIGPIPE, nor against SIGXFSZ at the limit of a file's size.
 template <class F>
-Transfer without_sigpipe(const F& write) noexcept {
-  sigset_t sigpipe;
+Transfer without_signals(const F& write) noexcept {
+  sigset_t signals;
   sigset_t before;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &signals, &before);
   const Transfer sent = to_transfer(uninterrupted(write));
-  if (sigismember(&before, SIGPIPE) == 1) return sent;
-  const timespec at_once{};
-  if (sent.error == EPIPE) sigtimedwait(&sigpipe, nullptr, &at_once);
+  const int raised = sent.error == EPIPE ? SIGPIPE : SIGXFSZ;
+  if ((sent.error == EPIPE || sent.error == EFBIG) && sigismember(&before, raised) != 1) {
+    const timespec at_once{};
+    sigemptyset(&signals);
+    sigaddset(&signals, raised);
+    sigtimedwait(&signals, nullptr, &at_once);
+  }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return sent;
 }
@@ -62,7 +67,7 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
     if (!descriptor_.valid()) return {.error = gone_};
     if (kind_ == PipeKind::shared) {
       if (!is_ready(POLLOUT, 0ms)) return {.error = EAGAIN};
-      return without_sigpipe([&] {
+      return without_signals([&] {
         return write(descriptor_.get(), pieces[0].data(),
                      std::min<std::size_t>(pieces[0].size(), PIPE_BUF));
       });
@@ -70,7 +75,7 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
     std::array<iovec, most_pieces> parts;
     std::ranges::transform(pieces, parts.begin(), to_iovec);
     const msghdr message{.msg_iov = parts.data(), .msg_iovlen = pieces.size()};
-    return without_sigpipe([&] {
+    return without_signals([&] {
       return kind_ == PipeKind::socket
                  ? sendmsg(descriptor_.get(), &message, MSG_DONTWAIT)
                  : writev(descriptor_.get(), parts.data(), static_cast<int>(pieces.size()));

@@ -52,8 +52,7 @@ void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, 
   join_queues();
 }
 
-void PoolJob::remove_prerequisite() noexcept {
-  if (--prerequisites_ != 0) return;
+void PoolJob::on_free_to_start() noexcept {
   prepare();
   begin(lane_, &io_->lane(lane_));
   io_->lane(lane_).submit(*this);

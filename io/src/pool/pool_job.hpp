@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "pool/gated.hpp"
 #include "port/port.hpp"
 #include "tickloop/promise.hpp"
 
@@ -19,7 +20,7 @@ class IoCore;
 /// A job that is running cannot be recalled, and its result is dropped if it was cancelled. One
 /// that `borrows` rejects only when it has ended. Any other owns all that it touches, and rejects
 /// at once.
-class PoolJob : public Operation, public CancellableWait {
+class PoolJob : public Operation, public CancellableWait, public Gated {
  public:
   /// A job's place in a list.
   struct Entry : Link {
@@ -42,11 +43,8 @@ class PoolJob : public Operation, public CancellableWait {
 
   // Loop thread.
 
-  /// From here on the job owns itself. It goes to its lane once it has no prerequisite left, and
-  /// starts with one.
+  /// From here on the job owns itself. It goes to its lane once it has no prerequisite left.
   void attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site);
-  void add_prerequisite() noexcept { ++prerequisites_; }
-  void remove_prerequisite() noexcept;
 
   void cancel() noexcept final;
   /// For a job that was cancelled: blocks while it runs, and says whether it has ended.
@@ -89,6 +87,7 @@ class PoolJob : public Operation, public CancellableWait {
   static constexpr std::uint32_t finished_bit = 2;
   static constexpr std::uint32_t cancelled_bit = 4;
 
+  void on_free_to_start() noexcept final;
   void complete() final;
   bool is_ending() const noexcept final { return borrows() && cancellation_; }
   void end_now() noexcept final;
@@ -106,7 +105,6 @@ class PoolJob : public Operation, public CancellableWait {
   PoolLane lane_ = PoolLane::cpu;
   Owner* owner_at_end_ = nullptr;
   bool settled_ = false;
-  int prerequisites_ = 1;
   std::exception_ptr cancellation_;
 };
 

@@ -99,7 +99,9 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
     const auto index = static_cast<std::size_t>(number);
     if (plan.streams[index] == Stdio::pipe)
       check(posix_spawn_file_actions_adddup2(&actions, pipes[index].get(), number));
-    if (plan.streams[index] == Stdio::null)
+    // Had it been closed, the first file that the child opens would take its place.
+    if (plan.streams[index] == Stdio::null ||
+        (plan.streams[index] == Stdio::inherit && fcntl(number, F_GETFD) != 0))
       check(posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0));
   }
   check(posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1));
