@@ -10,6 +10,8 @@ target_link_libraries(resp-server PUBLIC tickloop::tickloop)
 tickloop_own_target(resp-server)
 tickloop_program(example-resp resp/main.cpp)
 target_link_libraries(example-resp PRIVATE resp-server CLI11::CLI11)
+tickloop_program(example-resp-sim resp/sim.cpp)
+target_link_libraries(example-resp-sim PRIVATE resp-server CLI11::CLI11)
 set_source_files_properties(resp/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 find_package(TBB 2021.8 CONFIG REQUIRED)

@@ -35,7 +35,7 @@ class EachNetwork : public testing::TestWithParam<std::string> {
   tl::TcpNetwork tcp{io};
   tl::SimulatedNetwork fake{io, {.link = {.latency = tl::Latency::uniform(0us, 100us)}}};
   const std::string host = is_simulated ? "host" : GetParam() == "Ipv6" ? "::1" : "127.0.0.1";
-  tl::Network& network = is_simulated ? fake.add_host("host") : tcp;
+  tl::Network& network = is_simulated ? static_cast<tl::Network&>(fake.add_host("host")) : tcp;
   tl::Listener listener;
   tl::Stream near;
   tl::Stream far;

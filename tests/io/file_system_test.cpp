@@ -10,6 +10,7 @@ class FileSystems : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (GetParam() == "Interrupted") interruptions.emplace();
+    if (is_simulated) loop.run_until(files.make_directory(root, {.parents = true}));
   }
 
   template <class P>
@@ -29,21 +30,29 @@ class FileSystems : public testing::TestWithParam<std::string> {
     return names;
   }
 
-  void limit_size(std::size_t bytes) { size_limit.emplace(RLIMIT_FSIZE, bytes); }
-  void lift_size_limit() { size_limit.reset(); }
-  static void fail_next_sync() { failing::fail_next_sync(); }
+  void limit_size(std::size_t bytes) {
+    is_simulated ? host.set_disk({.capacity = bytes})
+                 : static_cast<void>(size_limit.emplace(RLIMIT_FSIZE, bytes));
+  }
+  void fail_next_sync() {
+    is_simulated ? host.set_disk({.error_rate = 1}) : failing::fail_next_sync();
+  }
+  void lift_faults() { size_limit.reset(), host.set_disk({}); }
 
   TemporaryFolder folder;
   std::optional<failing::Interruptions> interruptions;
   std::optional<ResourceLimit> size_limit;
-  tl::Loop loop;
+  const bool is_simulated = GetParam() == "Simulated";
+  tl::Loop loop{{.clock = is_simulated ? tl::Clock::simulated : tl::Clock::steady}};
   tl::Io io{loop};
-  tl::FileSystem& files = io.files();
+  tl::SimulatedNetwork network{io};
+  tl::Host& host = network.add_host("host");
+  tl::FileSystem& files = is_simulated ? host.files() : io.files();
   const std::filesystem::path root = folder.path();
   const std::filesystem::path path = root / "file";
 };
 
-INSTANTIATE_TEST_SUITE_P(, FileSystems, testing::Values("Real", "Interrupted"),
+INSTANTIATE_TEST_SUITE_P(, FileSystems, testing::Values("Real", "Interrupted", "Simulated"),
                          [](const auto& each) { return each.param; });
 
 TEST_P(FileSystems, ChangesKeepTheirOrderAndAReadSeesThem) {
@@ -120,7 +129,7 @@ TEST_P(FileSystems, OnAFullDiskAnAppendLeavesNoPartAndFailsWhatIsBehindIt) {
                                                          file.append("c"), file.sync()}));
   const std::error_code beyond =
       error_in(wait(files.open(path, {.write = true})).write_at(5000, "x"));
-  lift_size_limit();
+  lift_faults();
   EXPECT_THAT(beyond, testing::AnyOf(errc::file_too_large, errc::no_space_on_device));
   EXPECT_EQ(std::ranges::count_if(outcomes, &tl::Settled<void>::fulfilled), 1);
   wait(file.append("d"));
@@ -133,7 +142,8 @@ TEST_P(FileSystems, AFailedSyncIsNeverFollowedByOneThatSucceeds) {
   wait(file.append("a"));
   fail_next_sync();
   EXPECT_EQ(error_in(file.sync()), errc::io_error);
-  file.append("b").catch_error([] {});
+  lift_faults();
+  wait(file.append("b"));
   EXPECT_EQ(error_in(file.sync()), errc::io_error);
 }
 

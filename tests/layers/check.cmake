@@ -25,7 +25,7 @@ set(io_layers
   "files file file_system"
   "io io"
   "system process signals standard_streams tcp_network"
-  "simulated simulated_network"
+  "simulated faults host latency simulated_network"
   "all tickloop")
 
 set(rank 0)

@@ -12,38 +12,16 @@
 #include <string>
 #include <utility>
 
+#include "tickloop/host.hpp"
 #include "tickloop/io.hpp"
-#include "tickloop/network.hpp"
-#include "tickloop/random.hpp"
 
 namespace tickloop {
+
+struct FaultOptions;
 
 namespace detail {
 class NetworkModel;
 }
-
-/// The one-way delay of a link. Each function throws `std::invalid_argument` for a time that is
-/// negative, out of order or more than a year.
-class Latency {
- public:
-  static Latency fixed(Duration time);
-  static Latency uniform(Duration least, Duration most);
-  /// Cut off at zero and at six deviations.
-  static Latency normal(Duration mean, Duration deviation);
-  /// A Pareto tail: p99 lies 22 times as far above `least` as the median does.
-  static Latency long_tailed(Duration least, Duration median);
-
-  [[nodiscard]] Duration sample(Random& random) const noexcept;
-
- private:
-  enum class Shape : std::uint8_t { uniform, normal, long_tailed };
-
-  Latency(Shape shape, Duration base, Duration spread);
-
-  Shape shape_;
-  Duration base_;
-  Duration spread_;
-};
 
 /// One direction between two hosts.
 struct LinkOptions {
@@ -75,7 +53,8 @@ enum class Direction : std::uint8_t { both, one_way };
 /// inbox. On the simulated clock the same model runs with no waiting.
 ///
 /// A bad setting or an unknown host throws `std::invalid_argument`, except that connecting to or
-/// fetching from an unknown host rejects. Destroying the network breaks its streams.
+/// fetching from an unknown host rejects. Destroying the network crashes the hosts that were
+/// started, and breaks its streams.
 class SimulatedNetwork {
  public:
   explicit SimulatedNetwork(Io& io, const NetworkOptions& options = {});
@@ -83,10 +62,10 @@ class SimulatedNetwork {
   SimulatedNetwork& operator=(const SimulatedNetwork&) = delete;
   ~SimulatedNetwork();
 
-  /// Gives the new host's view of the network, which lives as long as this does. It listens at its
+  /// Gives the new host, which lives as long as this does. It listens at its
   /// name, "*", "0.0.0.0" or "::".
-  Network& add_host(const std::string& name);
-  [[nodiscard]] Network& host(const std::string& name);
+  Host& add_host(const std::string& name);
+  [[nodiscard]] Host& host(const std::string& name);
 
   /// `handler` turns each request to `host` into its reply. It may be a coroutine. What it throws
   /// goes back to the caller.
@@ -123,6 +102,9 @@ class SimulatedNetwork {
   void reset(const std::string& a, const std::string& b);
 
  private:
+  friend Promise<void> inject_faults(SimulatedNetwork& network, const FaultOptions& options,
+                                     Site site);
+
   void set_handler(const std::string& host,
                    std::function<Promise<std::string>(std::string)> handler);
 

@@ -1,6 +1,7 @@
 // All of tickloop: link `tickloop::tickloop`.
 #pragma once
 
+#include "tickloop/faults.hpp"
 #include "tickloop/io.hpp"
 #include "tickloop/process.hpp"
 #include "tickloop/runtime.hpp"

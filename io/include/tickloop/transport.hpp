@@ -31,6 +31,8 @@ class ReadinessListener {
   virtual void on_ready() = 0;
   /// Called anywhere.
   virtual void on_ready_later() {}
+  /// Its simulated host has crashed. It may destroy what called it.
+  virtual void on_crash() noexcept {}
 
  protected:
   ~ReadinessListener() = default;

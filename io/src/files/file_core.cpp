@@ -104,7 +104,7 @@ void FileCore::on_loop_destroyed() noexcept {
 Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
                                     std::string buffer, const std::stop_token& stop, Site site) {
   const auto what = [&] { return describe_file_operation(offset ? "read_at" : "read", path); };
-  if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
+  if (stop.stop_requested() || !attached()) return cancelled_at_once<std::string>(what);
   const int error = length > std::size_t{1} << 30                  ? EFBIG
                     : !offset && length == 0                       ? EINVAL
                     : offset.value_or(0) > largest_offset - length ? EOVERFLOW

@@ -43,6 +43,9 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   /// Null unless it is a pipe or a terminal.
   virtual const Stream* stream() const noexcept { return nullptr; }
 
+  /// Cancels all that waits, and every later call.
+  void on_loop_destroyed() noexcept override;
+
   const std::filesystem::path path;
   const FileInfo info;
 
@@ -62,7 +65,6 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   };
 
   std::string describe() const override;
-  void on_loop_destroyed() noexcept override;
   Promise<void> add(std::optional<FileChange> change, const char* operation,
                     const std::stop_token& stop, Site site);
   std::shared_ptr<Turn> turn_for_a_change();

@@ -107,7 +107,7 @@ Promise<void> Io::start_sync_directory(Path path, const std::stop_token& stop, S
 
 void Io::submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
                 const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) {
+  if (stop.stop_requested() || detail::is_muted()) {
     promise.reject(
         detail::cancellation_of([lane] { return lane == PoolLane::cpu ? "offload" : "blocking"; }));
   } else {

@@ -131,6 +131,7 @@ class DatagramCore final : public LoopResource,
   }
   void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
   void on_wait_withdrawn() noexcept override { after_change(); }
+  void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
   void on_ready_later() override { after_change(); }
 
   void wait(PromiseState& promise, std::optional<Batch> batch, const std::stop_token& stop,

@@ -58,6 +58,8 @@ class ListenerCore final : public LoopResource,
 
   void on_ready_later() override { schedule(site()); }
 
+  void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
+
   void schedule(Site site) {
     if (scheduled_ || rest_of_batch_.linked() ||
         (returned_.empty() && !acceptor_->may_have_input()))

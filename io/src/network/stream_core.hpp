@@ -75,6 +75,7 @@ class StreamCore final : public LoopResource,
 
   void on_ready() override;
   void on_ready_later() override;
+  void on_crash() noexcept override { shared_from_this()->reset(); }
   void on_wait_withdrawn() noexcept override;
   void on_write_cancelled() noexcept override { after_change(); }
   void on_bytes_returned() noexcept override { on_wait_withdrawn(); }

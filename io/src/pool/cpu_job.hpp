@@ -12,11 +12,26 @@ class CpuJob final : public PoolJob {
  public:
   CpuJob(std::unique_ptr<CpuWork> work, PromiseState& promise) noexcept
       : work_(std::move(work)), promise_(&promise) {}
+  ~CpuJob() override {
+    if (wait_for_host_ != TimerId{}) clear_timer(wait_for_host_);
+  }
 
   std::string describe() const override { return lane() == PoolLane::cpu ? "offload" : "blocking"; }
   bool borrows() const noexcept override { return true; }
 
  private:
+  // A simulated host's job takes its time first, and then runs while the clock stands still.
+  void join_queues() override {
+    const Realm* realm = current_realm();
+    if (realm == nullptr || !realm->job_time) return;
+    const auto go_on = [this] {
+      wait_for_host_ = {};
+      remove_prerequisite();
+    };
+    wait_for_host_ = run_as_io_at(later(loop_time(), realm->job_time()), TaskInit(go_on), site());
+    add_prerequisite();
+  }
+
   void work() override { work_->run(); }
   void release() noexcept override { work_.reset(); }
 
@@ -31,6 +46,7 @@ class CpuJob final : public PoolJob {
 
   std::unique_ptr<CpuWork> work_;
   Producer<PromiseState> promise_;
+  TimerId wait_for_host_;
 };
 
 }  // namespace tickloop::detail

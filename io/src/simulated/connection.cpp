@@ -44,7 +44,7 @@ class SimulatedSocket final : public Transport {
 }  // namespace
 
 std::optional<Duration> Reliable::retry() {
-  if (!wanted()) return std::nullopt;
+  if (senders_run != from.run || !wanted()) return std::nullopt;
   if (policy_.retries-- > 0)
     return std::exchange(policy_.wait, std::min(policy_.wait * 2, longest_wait));
   run_as_io_at(later(sent_at, policy_.wait),
@@ -52,7 +52,7 @@ std::optional<Duration> Reliable::retry() {
   return std::nullopt;
 }
 
-Connection::Connection(Host& client, Host& server, bool is_local, Site site)
+Connection::Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site)
     : network_(client.network.shared_from_this()),
       site_(site),
       is_local_(is_local),
@@ -67,7 +67,7 @@ std::unique_ptr<Transport> Connection::open(std::size_t side, Address local, Add
   return socket;
 }
 
-bool Connection::joins(const Host& a, const Host& b) const noexcept {
+bool Connection::joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept {
   return (ends_[0].host == &a && ends_[1].host == &b) ||
          (ends_[0].host == &b && ends_[1].host == &a);
 }
@@ -140,7 +140,7 @@ void Connection::close(std::size_t side, bool abort) noexcept {
 
 void Connection::transmit(std::size_t side, std::size_t waiter, std::string bytes,
                           std::function<void(std::string)> on_arrival) {
-  if (!network_->running()) return;
+  if (!network_->running() || !ends_[side].host->up()) return;
   auto packet =
       std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
   packet->bytes = std::move(bytes);
@@ -209,6 +209,20 @@ void Connection::wake(std::size_t side) const {
 void Connection::wake_later(std::size_t side) {
   if (ends_[side].socket != nullptr)
     enqueue(Source::io, TaskInit([self = shared_from_this(), side] { self->wake(side); }), site_);
+}
+
+void Connection::lose_ends_on(const SimulatedHost& host) {
+  for (End& end : ends_) {
+    if (end.host == &host) end.error = ECANCELED;
+  }
+  for (const std::size_t side : {0U, 1U}) probe_if_stuck(side);
+}
+
+void Connection::tell_of_crash(const SimulatedHost& host) noexcept {
+  for (const End& end : ends_) {
+    if (end.host == &host && end.socket != nullptr && end.socket->owner != nullptr)
+      end.socket->owner->on_crash();
+  }
 }
 
 void Connection::break_off(int error) {

@@ -19,7 +19,7 @@ namespace tickloop::detail {
 class Connection : public Link, public std::enable_shared_from_this<Connection> {
  public:
   struct End {
-    Host* host = nullptr;
+    SimulatedHost* host = nullptr;
     /// Null before it is accepted and after it is closed.
     Transport* socket = nullptr;
     bool closed = false;
@@ -40,11 +40,14 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
     bool peer_ended = false;
   };
 
-  Connection(Host& client, Host& server, bool is_local, Site site);
+  Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site);
   ~Connection() { unlink(); }
 
   std::unique_ptr<Transport> open(std::size_t side, Address local, Address peer);
-  bool joins(const Host& a, const Host& b) const noexcept;
+  bool touches(const SimulatedHost& host) const noexcept {
+    return ends_[0].host == &host || ends_[1].host == &host;
+  }
+  bool joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept;
 
   Transfer receive(std::size_t side, std::span<char> room);
   Transfer send(std::size_t side, std::span<const std::string_view> pieces);
@@ -54,6 +57,9 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
 
   std::size_t undelivered(std::size_t side) const noexcept { return ends_[side].undelivered; }
 
+  /// The ends on `host` are gone without a word. Their streams are told by `tell_of_crash`.
+  void lose_ends_on(const SimulatedHost& host);
+  void tell_of_crash(const SimulatedHost& host) noexcept;
   /// Breaks both ends now, and tells their streams in I/O tasks.
   void break_off(int error);
 
@@ -86,10 +92,11 @@ class Reliable final : public Packet {
     int retries;
   };
 
-  Reliable(Host& sender, Host& receiver, Site origin, Policy policy)
+  Reliable(SimulatedHost& sender, SimulatedHost& receiver, Site origin, Policy policy)
       : Packet(sender, receiver, origin), policy_(policy) {}
 
   void arrive() override { on_arrival(std::move(bytes)); }
+  bool outlasts_a_crash() const noexcept override { return true; }
   std::optional<Duration> retry() override;
 
   /// Keeps alive what the three functions refer to.
@@ -103,14 +110,14 @@ class Reliable final : public Packet {
   Policy policy_;
 };
 
-/// The key of `Host::acceptors`.
+/// The key of `SimulatedHost::acceptors`.
 inline std::string listener_key(const Address& address) {
   return address.port != 0 ? std::to_string(address.port) : '/' + address.host;
 }
 
 class SimulatedAcceptor final : public Acceptor {
  public:
-  SimulatedAcceptor(Host& host, Address place, const ListenOptions& settings);
+  SimulatedAcceptor(SimulatedHost& host, Address place, const ListenOptions& settings);
   ~SimulatedAcceptor() override;
 
   bool may_have_input() const noexcept override {
@@ -126,7 +133,7 @@ class SimulatedAcceptor final : public Acceptor {
 
  private:
   std::shared_ptr<NetworkModel> network_;
-  Host& host_;
+  SimulatedHost& host_;
   std::deque<std::unique_ptr<Transport>> waiting_;
 };
 

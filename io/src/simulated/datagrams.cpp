@@ -15,7 +15,8 @@ bool is_group(std::string_view name) noexcept {
 /// ICMP's "port unreachable".
 class Refusal final : public Packet {
  public:
-  Refusal(Host& sender, Host& receiver, Site origin, Address by, std::uint16_t port)
+  Refusal(SimulatedHost& sender, SimulatedHost& receiver, Site origin, Address by,
+          std::uint16_t port)
       : Packet(sender, receiver, origin), by_(std::move(by)), port_(port) {}
 
   void arrive() override {
@@ -30,7 +31,8 @@ class Refusal final : public Packet {
 
 class DatagramPacket final : public Packet {
  public:
-  DatagramPacket(Host& sender, Host& receiver, Site origin, Address source, Address target)
+  DatagramPacket(SimulatedHost& sender, SimulatedHost& receiver, Site origin, Address source,
+                 Address target)
       : Packet(sender, receiver, origin), source_(std::move(source)), target_(std::move(target)) {}
 
   void arrive() override {
@@ -55,11 +57,12 @@ class DatagramPacket final : public Packet {
 
 }  // namespace
 
-DatagramSocket Host::open_datagram_socket(const Address& address, const DatagramOptions& options,
-                                          Site site) {
+DatagramSocket SimulatedHost::open_datagram_socket(const Address& address,
+                                                   const DatagramOptions& options, Site site) {
   network.check_usable();
   check_options(options);
   const std::string what = "bind a datagram socket to " + to_string(address);
+  check_is_up(what);
   check_is_own(address, what);
   const std::uint16_t port = address.port != 0 ? address.port : free_port();
   const auto other = datagram_sockets.find(port);
@@ -70,10 +73,10 @@ DatagramSocket Host::open_datagram_socket(const Address& address, const Datagram
                               site);
 }
 
-SimulatedDatagrams::SimulatedDatagrams(Host& own_host, std::uint16_t port,
+SimulatedDatagrams::SimulatedDatagrams(SimulatedHost& own_host, std::uint16_t port,
                                        const DatagramOptions& settings, Site site)
     : host(own_host), options(settings), network_(host.network.shared_from_this()), site_(site) {
-  address = {host.name, port};
+  address = {host.name(), port};
   host.datagram_sockets.emplace(port, this);
 }
 
@@ -105,13 +108,14 @@ int SimulatedDatagrams::send(std::string_view bytes, const Address* to) {
     }
     return 0;
   }
-  Host* receiver = network_->find_host(target.host);
+  SimulatedHost* receiver = network_->find_host(target.host);
   if (receiver == nullptr) return EHOSTUNREACH;
   transmit(*receiver, bytes, target);
   return 0;
 }
 
-void SimulatedDatagrams::transmit(Host& receiver, std::string_view bytes, const Address& to) {
+void SimulatedDatagrams::transmit(SimulatedHost& receiver, std::string_view bytes,
+                                  const Address& to) {
   for (int copies = network_->random.chance(network_->link(host, receiver).duplication) ? 2 : 1;
        copies > 0; --copies) {
     auto packet = std::make_unique<DatagramPacket>(host, receiver, site_, address, to);

@@ -13,7 +13,7 @@ namespace tickloop::detail {
 
 class SimulatedDatagrams final : public DatagramTransport {
  public:
-  SimulatedDatagrams(Host& own_host, std::uint16_t port, const DatagramOptions& settings,
+  SimulatedDatagrams(SimulatedHost& own_host, std::uint16_t port, const DatagramOptions& settings,
                      Site site);
   ~SimulatedDatagrams() override;
 
@@ -31,11 +31,11 @@ class SimulatedDatagrams final : public DatagramTransport {
   /// `by` has nothing at its port.
   void refuse(const Address& by);
 
-  Host& host;
+  SimulatedHost& host;
   const DatagramOptions options;
 
  private:
-  void transmit(Host& receiver, std::string_view bytes, const Address& to);
+  void transmit(SimulatedHost& receiver, std::string_view bytes, const Address& to);
 
   std::shared_ptr<NetworkModel> network_;
   Site site_;

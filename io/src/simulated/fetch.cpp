@@ -15,7 +15,7 @@ struct Call {
 /// Lives in the timer of a fetch.
 class FetchTimeout final : public Attempt, public OnLoopHeap {
  public:
-  FetchTimeout(Host& server, Resolver<std::string> resolver)
+  FetchTimeout(SimulatedHost& server, Resolver<std::string> resolver)
       : network_(server.network.shared_from_this()),
         server_(server),
         resolver_(std::move(resolver)) {
@@ -27,7 +27,7 @@ class FetchTimeout final : public Attempt, public OnLoopHeap {
 
   void fail(int error) noexcept override {
     Access::state(resolver_).reject(
-        failure_of(error, [this] { return "fetch from " + server_.name; }));
+        failure_of(error, [this] { return "fetch from " + server_.name(); }));
     clear_timer(timer);
   }
 
@@ -35,13 +35,13 @@ class FetchTimeout final : public Attempt, public OnLoopHeap {
 
  private:
   std::shared_ptr<NetworkModel> network_;
-  Host& server_;
+  SimulatedHost& server_;
   Resolver<std::string> resolver_;
 };
 
 class Reply final : public Packet {
  public:
-  Reply(Host& server, Host& client, Site origin, Call call)
+  Reply(SimulatedHost& server, SimulatedHost& client, Site origin, Call call)
       : Packet(server, client, origin), call_(std::move(call)) {}
 
   void arrive() override {
@@ -61,14 +61,18 @@ class Reply final : public Packet {
 
 class Request final : public Packet {
  public:
-  Request(Host& client, Host& server, Site origin, Call call)
+  Request(SimulatedHost& client, SimulatedHost& server, Site origin, Call call)
       : Packet(client, server, origin), call_(std::move(call)) {}
 
   void arrive() override {
     auto reply = std::make_unique<Reply>(to, from, site, std::move(call_));
+    if (to.handlers_realm && to.handlers_realm->ended()) to.handler = nullptr;
+    const EnteredOwner servers(to.handler && to.handlers_realm ? &to.handlers_realm->root()
+                                                               : nullptr);
     const Promise<std::string> answer =
-        to.handler ? to.handler(std::move(bytes))
-                   : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + to.name));
+        to.handler
+            ? to.handler(std::move(bytes))
+            : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + to.name()));
     auto send = [network = to.network.shared_from_this(), reply = std::move(reply)](
                     StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
       reply->failure = source.reason();
@@ -85,10 +89,10 @@ class Request final : public Packet {
 
 }  // namespace
 
-Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Duration timeout,
-                                 const std::stop_token& stop, Site site) {
+Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::string request,
+                                 Duration timeout, const std::stop_token& stop, Site site) {
   from.network.check_usable();
-  const auto what = [name = to.name] { return "fetch from " + name; };
+  const auto what = [name = to.name()] { return "fetch from " + name; };
   if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
   Deferred<std::string> result = with_resolvers<std::string>();
   auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
@@ -100,7 +104,7 @@ Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Dura
     return true;
   };
   cancel_on(stop, Access::state(result.promise), what, undo, site);
-  if (!result.promise.settled()) {
+  if (!result.promise.settled() && !from.is_unusable()) {
     auto packet =
         std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});
     packet->bytes = std::move(request);

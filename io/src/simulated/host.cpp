@@ -11,8 +11,8 @@ class Handshake final : public LoopResource,
                         public Attempt,
                         public std::enable_shared_from_this<Handshake> {
  public:
-  Handshake(Host& client, Host& server, Address local, Address peer, Resolver<Stream> resolver,
-            Site site)
+  Handshake(SimulatedHost& client, SimulatedHost& server, Address local, Address peer,
+            Resolver<Stream> resolver, Site site)
       : network_(client.network.shared_from_this()),
         client_(client),
         server_(server),
@@ -41,7 +41,7 @@ class Handshake final : public LoopResource,
   void on_loop_destroyed() noexcept override { fail(ECANCELED); }
 
  private:
-  void transmit(Host& from, Host& to, void (Handshake::*step)()) {
+  void transmit(SimulatedHost& from, SimulatedHost& to, void (Handshake::*step)()) {
     constexpr Reliable::Policy linux_default{1s, 6};
     auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
     packet->is_local = is_unix();
@@ -64,6 +64,7 @@ class Handshake final : public LoopResource,
   void answer() {
     const SimulatedAcceptor* found = acceptor();
     refused_ = found == nullptr;
+    servers_run_ = server_.run;
     if (found != nullptr && found->is_full()) return try_again_later();
     transmit(server_, client_, &Handshake::conclude);
   }
@@ -79,6 +80,7 @@ class Handshake final : public LoopResource,
   }
 
   void conclude() {
+    if (clients_run_ != client_.run) return fail(ECANCELED);
     if (refused_) {
       fail(is_unix() && !address_.host.starts_with('@') ? ENOENT : ECONNREFUSED);
       return;
@@ -92,7 +94,7 @@ class Handshake final : public LoopResource,
 
   void admit() {
     std::unique_ptr<Transport> socket = connection_->open(1, address_, local_);
-    if (SimulatedAcceptor* found = acceptor()) {
+    if (SimulatedAcceptor* found = acceptor(); found != nullptr && servers_run_ == server_.run) {
       found->add(std::move(socket));
     } else {
       socket->abort();
@@ -100,20 +102,23 @@ class Handshake final : public LoopResource,
   }
 
   std::shared_ptr<NetworkModel> network_;
-  Host& client_;
-  Host& server_;
+  SimulatedHost& client_;
+  SimulatedHost& server_;
   Address local_;
   Address address_;
+  std::uint32_t servers_run_ = 0;
+  const std::uint32_t clients_run_ = client_.run;
   int ignored_ = 0;
   Resolver<Stream> resolver_;
   bool refused_ = false;
   std::shared_ptr<Connection> connection_;
 };
 
-Promise<Stream> start_handshake(Host& client, Host& server, Address local, const Address& peer,
-                                const std::stop_token& stop, Site site) {
+Promise<Stream> start_handshake(SimulatedHost& client, SimulatedHost& server, Address local,
+                                const Address& peer, const std::stop_token& stop, Site site) {
   const auto what = [peer] { return "connect to " + to_string(peer); };
   if (stop.stop_requested()) return cancelled_at_once<Stream>(what);
+  if (client.is_unusable()) return fail_later<Stream>(failure_of(EHOSTDOWN, what), site);
   Deferred<Stream> result = with_resolvers<Stream>();
   const auto handshake = std::make_shared<Handshake>(client, server, std::move(local), peer,
                                                      std::move(result.resolver), site);
@@ -126,9 +131,10 @@ Promise<Stream> start_handshake(Host& client, Host& server, Address local, const
   return std::move(result.promise);
 }
 
-Listener start_listener(Host& host, const Address& address, const ListenOptions& options,
+Listener start_listener(SimulatedHost& host, const Address& address, const ListenOptions& options,
                         Site site) {
   host.network.check_usable();
+  host.check_is_up("listen on " + to_string(address));
   check_options(options);
   const auto other = host.acceptors.find(listener_key(address));
   if (other != host.acceptors.end() &&
@@ -139,7 +145,7 @@ Listener start_listener(Host& host, const Address& address, const ListenOptions&
 
 }  // namespace
 
-std::uint16_t Host::free_port() noexcept {
+std::uint16_t SimulatedHost::free_port() noexcept {
   constexpr int first = 49'152;
   constexpr int count = 16'384;
   for (int tries = 0; tries < count; ++tries) {
@@ -149,28 +155,29 @@ std::uint16_t Host::free_port() noexcept {
   return 0;
 }
 
-void Host::check_is_own(const Address& address, const std::string& what) const {
-  if (address.host != name && address.host != "*" && address.host != "0.0.0.0" &&
+void SimulatedHost::check_is_own(const Address& address, const std::string& what) const {
+  if (address.host != name_ && address.host != "*" && address.host != "0.0.0.0" &&
       address.host != "::")
-    throw os_error(EADDRNOTAVAIL, what + ", which is neither \"" + name + "\" nor 0.0.0.0");
+    throw os_error(EADDRNOTAVAIL, what + ", which is neither \"" + name_ + "\" nor 0.0.0.0");
 }
 
-Listener Host::open_listener(const Address& address, const ListenOptions& options, Site site) {
+Listener SimulatedHost::open_listener(const Address& address, const ListenOptions& options,
+                                      Site site) {
   check_is_own(address, "listen on " + to_string(address));
   const std::uint16_t port = address.port != 0 ? address.port : free_port();
   if (port == 0) throw os_error(EADDRINUSE, "listen on " + to_string(address));
-  return start_listener(*this, {name, port}, options, site);
+  return start_listener(*this, {name_, port}, options, site);
 }
 
-Listener Host::open_unix_listener(const std::string& path, const ListenOptions& options,
-                                  Site site) {
+Listener SimulatedHost::open_unix_listener(const std::string& path, const ListenOptions& options,
+                                           Site site) {
   return start_listener(*this, {path}, options, site);
 }
 
-Promise<Stream> Host::open_stream(const Address& address, const ConnectOptions& options,
-                                  const std::stop_token& stop, Site site) {
+Promise<Stream> SimulatedHost::open_stream(const Address& address, const ConnectOptions& options,
+                                           const std::stop_token& stop, Site site) {
   const std::string what = "connect to " + to_string(address);
-  Host* server = network.find_host(address.host);
+  SimulatedHost* server = network.find_host(address.host);
   try {
     if (server == nullptr) throw os_error(EHOSTUNREACH, what + ": unknown host");
     if (!options.local.host.empty())
@@ -179,20 +186,21 @@ Promise<Stream> Host::open_stream(const Address& address, const ConnectOptions& 
     return fail_later<Stream>(std::current_exception(), site);
   }
   return start_handshake(*this, *server,
-                         {name, options.local.port != 0 ? options.local.port : free_port()},
+                         {name_, options.local.port != 0 ? options.local.port : free_port()},
                          address, stop, site);
 }
 
-Promise<Stream> Host::open_unix_stream(const std::string& path, const std::stop_token& stop,
-                                       Site site) {
+Promise<Stream> SimulatedHost::open_unix_stream(const std::string& path,
+                                                const std::stop_token& stop, Site site) {
   return start_handshake(*this, *this, {}, {path}, stop, site);
 }
 
-Stream Host::adopt_stream(ReleasedStream /*released*/, Site /*site*/) {
-  throw os_error(EOPNOTSUPP, "adopt a real socket on the simulated host " + name);
+Stream SimulatedHost::adopt_stream(ReleasedStream /*released*/, Site /*site*/) {
+  throw os_error(EOPNOTSUPP, "adopt a real socket on the simulated host " + name_);
 }
 
-SimulatedAcceptor::SimulatedAcceptor(Host& host, Address place, const ListenOptions& settings)
+SimulatedAcceptor::SimulatedAcceptor(SimulatedHost& host, Address place,
+                                     const ListenOptions& settings)
     : options(settings), network_(host.network.shared_from_this()), host_(host) {
   address = std::move(place);
   host.acceptors.emplace(listener_key(address), this);

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <stdexcept>
 
-#include "tickloop/simulated_network.hpp"
+#include "tickloop/latency.hpp"
 
 namespace tickloop {
 namespace {

@@ -9,7 +9,7 @@
 namespace tickloop::detail {
 namespace {
 
-std::uint64_t key_of(const Host& from, const Host& to) noexcept {
+std::uint64_t key_of(const SimulatedHost& from, const SimulatedHost& to) noexcept {
   return std::uint64_t{from.number} << 32 | to.number;
 }
 
@@ -35,7 +35,7 @@ NetworkModel::NetworkModel(std::shared_ptr<IoCore> io, const NetworkOptions& opt
   io_->dependents.push_back(*this);
 }
 
-Host& NetworkModel::add_host(const std::string& name) {
+SimulatedHost& NetworkModel::add_host(const std::string& name) {
   if (name.empty()) throw std::invalid_argument("tickloop: a host needs a name");
   const auto [place, is_new] =
       hosts_.try_emplace(name, *this, name, static_cast<std::uint32_t>(hosts_.size()));
@@ -43,35 +43,42 @@ Host& NetworkModel::add_host(const std::string& name) {
   return place->second;
 }
 
-Host* NetworkModel::find_host(const std::string& name) noexcept {
+SimulatedHost* NetworkModel::find_host(const std::string& name) noexcept {
   const auto found = hosts_.find(name);
   return found == hosts_.end() ? nullptr : &found->second;
 }
 
-Host& NetworkModel::host(const std::string& name) {
+std::vector<SimulatedHost*> NetworkModel::hosts() {
+  std::vector<SimulatedHost*> all(hosts_.size());
+  for (auto& [name, host] : hosts_) all[host.number] = &host;
+  return all;
+}
+
+SimulatedHost& NetworkModel::host(const std::string& name) {
   io_->check_thread();
-  Host* found = find_host(name);
+  SimulatedHost* found = find_host(name);
   if (found == nullptr)
     throw std::invalid_argument("tickloop: unknown host \"" + name + "\"; add_host makes one");
   return *found;
 }
 
-NetworkModel::Path& NetworkModel::path(const Host& from, const Host& to) {
+NetworkModel::Path& NetworkModel::path(const SimulatedHost& from, const SimulatedHost& to) {
   return paths_.try_emplace(key_of(from, to), Path{options_.link}).first->second;
 }
 
-NetworkModel::Path* NetworkModel::find_path(const Host& from, const Host& to) noexcept {
+NetworkModel::Path* NetworkModel::find_path(const SimulatedHost& from,
+                                            const SimulatedHost& to) noexcept {
   const auto found = paths_.find(key_of(from, to));
   return found == paths_.end() ? nullptr : &found->second;
 }
 
-const LinkOptions& NetworkModel::link(const Host& from, const Host& to) noexcept {
+const LinkOptions& NetworkModel::link(const SimulatedHost& from, const SimulatedHost& to) noexcept {
   const Path* route = find_path(from, to);
   return route != nullptr ? route->options : options_.link;
 }
 
 void NetworkModel::send(std::unique_ptr<Packet> packet) {
-  if (!running()) return;
+  if (!running() || !packet->from.up() || packet->senders_run != packet->from.run) return;
   Path* route = std::isinf(options_.link.bytes_per_second) ? find_path(packet->from, packet->to)
                                                            : &path(packet->from, packet->to);
   static const LinkOptions within_a_host{.latency = Latency::fixed(10us)};
@@ -102,7 +109,9 @@ void NetworkModel::at(TimePoint time, std::unique_ptr<Packet> packet,
 
 void NetworkModel::land(std::unique_ptr<Packet> packet) {
   Path* route = packet->is_local ? nullptr : find_path(packet->from, packet->to);
-  if (packet->lost || (route != nullptr && route->partitioned)) {
+  const bool is_unheard =
+      !packet->to.up() || (packet->receivers_run != packet->to.run && !packet->outlasts_a_crash());
+  if (packet->lost || is_unheard || (route != nullptr && route->partitioned)) {
     if (const std::optional<Duration> wait = packet->retry()) {
       const TimePoint time = std::max(later(packet->sent_at, *wait), loop_time());
       at(time, std::move(packet), &NetworkModel::send);
@@ -113,6 +122,9 @@ void NetworkModel::land(std::unique_ptr<Packet> packet) {
     Digest& digest = replay().digest;
     digest.add(key_of(packet->from, packet->to));
     digest.add(packet->bytes);
+    replay().record(packet->to.name(), [&] {
+      return std::to_string(packet->bytes.size()) + " bytes from " + packet->from.name();
+    });
     packet->arrive();
   }
 }
@@ -127,6 +139,7 @@ void NetworkModel::shut_down() noexcept {
   if (std::exchange(down_, true)) return;
   if (linked()) unlink();
   const std::shared_ptr<NetworkModel> keep = shared_from_this();
+  for (SimulatedHost* each : hosts()) each->stop_program();
   while (!attempts.empty()) attempts.pop_front().fail(ENETDOWN);
   std::exchange(paths_, {}).clear();
   connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });

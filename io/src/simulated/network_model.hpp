@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "pool/io_core.hpp"
+#include "simulated/disk.hpp"
 #include "tickloop/simulated_network.hpp"
 
 namespace tickloop::detail {
@@ -20,10 +21,28 @@ class NetworkModel;
 class SimulatedAcceptor;
 class SimulatedDatagrams;
 
-class Host final : public Network {
+class SimulatedHost final : public Host {
  public:
-  Host(NetworkModel& network, std::string host_name, std::uint32_t host_number)
-      : network(network), name(std::move(host_name)), number(host_number) {}
+  SimulatedHost(NetworkModel& network, std::string host_name, std::uint32_t host_number)
+      : network(network), number(host_number), disk(*this), name_(std::move(host_name)) {}
+
+  const std::string& name() const noexcept override { return name_; }
+  FileSystem& files() noexcept override { return disk; }
+  void set_disk(const DiskOptions& options) override { disk.set_options(options); }
+  void set_job_time(const Latency& time) override;
+  void crash() override;
+  void restart() override;
+  void pause() override;
+  void resume() override;
+  bool up() const noexcept override { return up_; }
+
+  bool has_program() const noexcept { return program_ != nullptr; }
+  /// Whether a call on it must fail: it is down, or the caller's own host has crashed.
+  bool is_unusable() const noexcept { return !up_ || is_muted(); }
+  /// Throws, about `what`, if so.
+  void check_is_up(const std::string& what) const;
+  /// For the end of the network.
+  void stop_program() noexcept;
 
   /// Throws, about `what`, unless `address` is one of this host's.
   void check_is_own(const Address& address, const std::string& what) const;
@@ -31,9 +50,13 @@ class Host final : public Network {
   std::uint16_t free_port() noexcept;
 
   NetworkModel& network;
-  const std::string name;
   const std::uint32_t number;
+  /// How often it has crashed.
+  std::uint32_t run = 0;
+  Disk disk;
   std::function<Promise<std::string>(std::string)> handler;
+  /// Whose the handler is, or null for the test's own.
+  std::shared_ptr<Realm> handlers_realm;
   /// By port, or for a Unix socket, by path. Several may share a port.
   std::multimap<std::string, SimulatedAcceptor*> acceptors;
   std::multimap<std::uint16_t, SimulatedDatagrams*> datagram_sockets;
@@ -50,21 +73,35 @@ class Host final : public Network {
                                       Site site) override;
   Stream adopt_stream(ReleasedStream released, Site site) override;
 
+  void set_program(std::function<void()> program) override;
+  void run_program();
+  void apply_job_time();
+  void record(const char* event) const noexcept;
+
+  const std::string name_;
   std::uint16_t ports_given_ = 0;
+  bool up_ = true;
+  std::function<void()> program_;
+  std::shared_ptr<Realm> realm_;
+  std::optional<Latency> job_time_;
 };
 
 class Packet : public OnLoopHeap {
  public:
-  Packet(Host& sender, Host& receiver, Site origin) noexcept
+  Packet(SimulatedHost& sender, SimulatedHost& receiver, Site origin) noexcept
       : from(sender), to(receiver), site(origin) {}
   virtual ~Packet() = default;
 
   virtual void arrive() = 0;
+  /// Whether it is for the receiver's kernel, and so may arrive in a later run than it was sent in.
+  virtual bool outlasts_a_crash() const noexcept { return false; }
   /// How long after it was last sent a lost packet is sent again, if it is.
   virtual std::optional<Duration> retry() { return std::nullopt; }
 
-  Host& from;
-  Host& to;
+  SimulatedHost& from;
+  SimulatedHost& to;
+  const std::uint32_t senders_run = from.run;
+  const std::uint32_t receivers_run = to.run;
   Site site;
   std::string bytes;
   TimePoint sent_at;
@@ -95,13 +132,15 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
 
   NetworkModel(std::shared_ptr<IoCore> io, const NetworkOptions& options);
 
-  Host& add_host(const std::string& name);
-  Host* find_host(const std::string& name) noexcept;
+  SimulatedHost& add_host(const std::string& name);
+  SimulatedHost* find_host(const std::string& name) noexcept;
+  /// In the order that they were added.
+  std::vector<SimulatedHost*> hosts();
   /// Throws if there is none.
-  Host& host(const std::string& name);
-  Path& path(const Host& from, const Host& to);
+  SimulatedHost& host(const std::string& name);
+  Path& path(const SimulatedHost& from, const SimulatedHost& to);
 
-  const LinkOptions& link(const Host& from, const Host& to) noexcept;
+  const LinkOptions& link(const SimulatedHost& from, const SimulatedHost& to) noexcept;
 
   /// Does nothing once the network, its `Io` or its loop is gone.
   void send(std::unique_ptr<Packet> packet);
@@ -122,14 +161,14 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   std::multimap<std::string, SimulatedDatagrams*> groups;
 
  private:
-  Path* find_path(const Host& from, const Host& to) noexcept;
+  Path* find_path(const SimulatedHost& from, const SimulatedHost& to) noexcept;
   void at(TimePoint time, std::unique_ptr<Packet> packet,
           void (NetworkModel::*step)(std::unique_ptr<Packet>));
   void land(std::unique_ptr<Packet> packet);
 
   std::shared_ptr<IoCore> io_;
   NetworkOptions options_;
-  std::unordered_map<std::string, Host> hosts_;
+  std::unordered_map<std::string, SimulatedHost> hosts_;
   /// Only those that differ from the default or have a queue, so that many hosts cost nothing.
   std::unordered_map<std::uint64_t, Path> paths_;
   bool down_ = false;
@@ -158,7 +197,7 @@ bool remove_entry(std::multimap<Key, T*>& all, const Key& key, const T* value) n
 /// Throws `std::invalid_argument` for a bad setting.
 LinkOptions checked_link(const LinkOptions& link);
 
-Promise<std::string> start_fetch(Host& from, Host& to, std::string request, Duration timeout,
-                                 const std::stop_token& stop, Site site);
+Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::string request,
+                                 Duration timeout, const std::stop_token& stop, Site site);
 
 }  // namespace tickloop::detail

@@ -12,8 +12,8 @@ namespace {
 template <class F>
 void change_paths(detail::NetworkModel& network, const std::string& a, const std::string& b,
                   Direction direction, const F& change) {
-  const detail::Host& first = network.host(a);
-  const detail::Host& second = network.host(b);
+  const detail::SimulatedHost& first = network.host(a);
+  const detail::SimulatedHost& second = network.host(b);
   change(network.path(first, second));
   if (direction == Direction::both) change(network.path(second, first));
 }
@@ -31,23 +31,26 @@ SimulatedNetwork::~SimulatedNetwork() {
   }
 }
 
-Network& SimulatedNetwork::add_host(const std::string& name) { return network_->add_host(name); }
+Host& SimulatedNetwork::add_host(const std::string& name) { return network_->add_host(name); }
 
-Network& SimulatedNetwork::host(const std::string& name) { return network_->host(name); }
+Host& SimulatedNetwork::host(const std::string& name) { return network_->host(name); }
 
 void SimulatedNetwork::set_handler(const std::string& host,
                                    std::function<Promise<std::string>(std::string)> handler) {
-  network_->host(host).handler = std::move(handler);
+  detail::SimulatedHost& server = network_->host(host);
+  detail::Realm* realm = detail::current_realm();
+  server.handler = std::move(handler);
+  server.handlers_realm = realm != nullptr ? realm->shared_from_this() : nullptr;
 }
 
 Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,
                                              std::string request, FetchOptions options,
                                              const std::stop_token& stop, Site site) {
-  detail::Host& client = network_->host(from);
+  detail::SimulatedHost& client = network_->host(from);
   if (options.timeout <= Duration::zero())
     throw std::invalid_argument("tickloop: a fetch's timeout must be positive");
   if (!network_->running()) detail::misuse("this network's Io, or its Loop, has been destroyed");
-  detail::Host* server = network_->find_host(to);
+  detail::SimulatedHost* server = network_->find_host(to);
   if (server == nullptr)
     return detail::fail_later<std::string>(
         std::make_exception_ptr(
@@ -85,8 +88,8 @@ void SimulatedNetwork::release(const std::string& a, const std::string& b, Direc
 }
 
 void SimulatedNetwork::reset(const std::string& a, const std::string& b) {
-  const detail::Host& first = network_->host(a);
-  const detail::Host& second = network_->host(b);
+  const detail::SimulatedHost& first = network_->host(a);
+  const detail::SimulatedHost& second = network_->host(b);
   network_->connections.for_each([&](detail::Connection& connection) {
     if (connection.joins(first, second)) connection.break_off(ECONNRESET);
   });

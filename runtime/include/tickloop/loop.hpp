@@ -322,9 +322,14 @@ class Loop {
   [[noreturn]] void refuse_caller() const;
 
   template <class F>
-  static detail::Microtask& microtask(F&& callback, Site site) {
-    return *new detail::CallableMicrotask<std::decay_t<F>>(site, std::forward<F>(callback));
+  detail::Microtask& microtask(F&& callback, Site site) {
+    detail::Microtask& made =
+        *new detail::CallableMicrotask<std::decay_t<F>>(site, std::forward<F>(callback));
+    return context_->owner == nullptr ? made : for_host(made);
   }
+
+  /// If the caller is a simulated host, makes `microtask` that host's.
+  static detail::Microtask& for_host(detail::Microtask& microtask);
 
   void run_until_settled(detail::PromiseState& state, Site site);
   TimerId start_timeout(detail::TaskInit callback, Milliseconds delay, bool repeats, Site site);

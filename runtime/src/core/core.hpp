@@ -17,10 +17,11 @@ struct Core {
   explicit Core(const LoopOptions& options)
       : rules(rules_of(options)),
         mailbox(std::make_shared<Mailbox>(options.inbox_capacity, options.clock)),
-        replay(options.seed),
+        replay(options.seed, clock),
         // On the simulated clock, results wait until the seed gives them their turn.
         agenda(promises, *mailbox, clock.simulated() ? nullptr : &mailbox->completions) {
     promises.slow_await = rules.slow_await;
+    promises.own_posts = &mailbox->posts;
   }
 
   const Rules rules;

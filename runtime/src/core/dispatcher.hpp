@@ -85,6 +85,9 @@ class Dispatcher {
     const auto time = static_cast<std::uint64_t>(clock_.now().time_since_epoch().count());
     replay_->digest.add(time * source_count + static_cast<std::uint64_t>(info.source));
     replay_->last_site = info.site;
+    replay_->record("loop", [&] {
+      return std::string(to_string(info.source)) + " task from " + to_string(info.site);
+    });
   }
 
   const Agenda& agenda_;

@@ -4,8 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <set>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "inbox/loop_clock.hpp"
 #include "tickloop/random.hpp"
 
 namespace tickloop::detail {
@@ -30,8 +35,32 @@ class Digest {
   std::uint64_t value_ = 0;
 };
 
+struct ReplayEvent {
+  TimePoint time;
+  /// A host's name, or what else the event belongs to.
+  std::string track;
+  std::string text;
+  std::uint64_t digest;
+
+  friend bool operator==(const ReplayEvent&, const ReplayEvent&) = default;
+};
+
 struct Replay {
-  explicit Replay(std::uint64_t seed) noexcept : random(seed), scheduler_random(~seed) {}
+  Replay(std::uint64_t seed, const LoopClock& loop_clock) noexcept
+      : random(seed), scheduler_random(~seed), clock(loop_clock) {}
+
+  /// `describe` is called only if events are wanted.
+  template <class F>
+  void record(std::string_view track, const F& describe) noexcept {
+    constexpr std::size_t most_events = 2'000'000;
+    if (!events || events->size() == most_events) [[likely]]
+      return;
+    try {
+      events->push_back({clock.now(), std::string(track), describe(), digest.value()});
+    } catch (const std::bad_alloc&) {
+      events.reset();
+    }
+  }
 
   /// Users and the loop draw from separate generators, so that neither shifts the other's numbers.
   Random random;
@@ -39,6 +68,12 @@ struct Replay {
   Digest digest;
   /// Where the latest callback was scheduled.
   Site last_site;
+  const LoopClock& clock;
+  std::optional<std::vector<ReplayEvent>> events;
+  /// Each that a schedule has drawn, and when it begins. Its place here is its number, less one.
+  std::vector<std::pair<TimePoint, std::string>> faults;
+  /// The numbers of those that are to happen, if not all are.
+  std::optional<std::set<std::size_t>> chosen_faults;
 };
 
 }  // namespace tickloop::detail

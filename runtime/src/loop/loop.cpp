@@ -7,6 +7,7 @@
 #include "base/process.hpp"
 #include "core/inventory.hpp"
 #include "loop/loop_parts.hpp"
+#include "promise/realm.hpp"
 
 namespace tickloop {
 
@@ -30,6 +31,23 @@ namespace {
 
 detail::Core& core_of(const Loop& loop) { return parts_of(loop).core; }
 detail::WorkSources& sources_of(const Loop& loop) { return parts_of(loop).sources; }
+
+template <class F>
+[[gnu::noinline, gnu::cold]] auto schedule_in(detail::Realm& realm, TaskInit task, bool repeats,
+                                              Site site, F add) {
+  const detail::Realm::Call call = realm.adopt(task, site, repeats);
+  const auto result = add(TaskInit(call));
+  if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.set_id(result);
+  return result;
+}
+
+/// Gives `task` to `add`. If the caller is a simulated host, the task is that host's.
+template <class F>
+[[gnu::always_inline]] inline auto schedule(TaskInit task, bool repeats, Site site, F add) {
+  if (detail::Realm* realm = detail::current_realm()) [[unlikely]]
+    return schedule_in(*realm, task, repeats, site, add);
+  return add(task);
+}
 
 /// Makes the promise of `run_until` count as handled, for as long as the call lasts.
 class Goal final : public detail::Microtask {
@@ -134,28 +152,52 @@ const LoopOptions& Loop::options() const { return parts_of(*this).options; }
 Source Loop::current_source() const { return core_of(*this).dispatcher.source; }
 
 TimerId Loop::start_timeout(TaskInit callback, Milliseconds delay, bool repeats, Site site) {
-  return sources_of(*this).timers.start_timeout(callback, delay, repeats, site);
+  auto& timers = sources_of(*this).timers;
+  return schedule(callback, repeats, site, [=, &timers](TaskInit own) {
+    return timers.start_timeout(own, delay, repeats, site);
+  });
 }
 
 CallbackId Loop::start_immediate(TaskInit callback, Site site) {
-  return sources_of(*this).immediates.add(callback, site);
+  auto& immediates = sources_of(*this).immediates;
+  return schedule(callback, false, site,
+                  [=, &immediates](TaskInit own) { return immediates.add(own, site); });
 }
 
 TimerId Loop::start_after(TaskInit callback, Duration delay, Site site) {
-  return sources_of(*this).timers.start_after(callback, delay, site);
+  auto& timers = sources_of(*this).timers;
+  return schedule(callback, false, site,
+                  [=, &timers](TaskInit own) { return timers.start_after(own, delay, site); });
 }
 
 TimerId Loop::start_at(TaskInit callback, TimePoint deadline, Site site) {
-  return sources_of(*this).timers.start_at(callback, deadline, site);
+  auto& timers = sources_of(*this).timers;
+  return schedule(callback, false, site,
+                  [=, &timers](TaskInit own) { return timers.start_at(own, deadline, site); });
 }
 
 TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Site site) {
   if (period == Duration::zero())
     throw std::invalid_argument("tickloop: the period of every() must be positive");
-  return sources_of(*this).timers.start_every(callback, period, missed, site);
+  auto& timers = sources_of(*this).timers;
+  return schedule(callback, true, site, [=, &timers](TaskInit own) {
+    return timers.start_every(own, period, missed, site);
+  });
 }
 
-bool Loop::clear(CallbackId id) { return sources_of(*this).clear(id); }
+bool Loop::clear(CallbackId id) {
+  detail::WorkSources& sources = sources_of(*this);
+  detail::Realm* realm = detail::current_realm();
+  const bool was_held = realm != nullptr && realm->clear_held(id);
+  return sources.clear(id) || was_held;
+}
+
+detail::Microtask& Loop::for_host(detail::Microtask& microtask) {
+  detail::Realm* realm = detail::current_realm();
+  if (realm == nullptr) return microtask;
+  const detail::EnteredOwner entered(&realm->root());
+  return detail::owned(microtask);
+}
 
 void Loop::unref(CallbackId id) { sources_of(*this).set_referenced(id, false); }
 
@@ -180,22 +222,28 @@ void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function)
 }
 
 PostResult Loop::post_task(TaskInit task, Site site) {
-  return core_of(*this).queues.add(Source::posted, task, site, detail::Admission::ignore_capacity);
+  auto& queues = core_of(*this).queues;
+  return schedule(task, false, site, [=, &queues](TaskInit own) {
+    return queues.add(Source::posted, own, site, detail::Admission::ignore_capacity);
+  });
 }
 
 PostResult Loop::post_to(Source source, TaskInit task, Site site) {
   detail::Core& core = core_of(*this);
   if (core.mailbox->posts.closed() && detail::draining_inbox == nullptr) return PostResult::closed;
-  core.queues.add(source, task, site);
+  enqueue(source, task, site);
   return PostResult::accepted;
 }
 
 void Loop::enqueue(Source source, TaskInit task, Site site) {
-  core_of(*this).queues.add(source, task, site);
+  auto& queues = core_of(*this).queues;
+  schedule(task, false, site, [=, &queues](TaskInit own) { return queues.add(source, own, site); });
 }
 
 CallbackId Loop::start_frame(TaskInit callback, Site site) {
-  return sources_of(*this).frames.request(callback, site);
+  auto& frames = sources_of(*this).frames;
+  return schedule(callback, false, site,
+                  [=, &frames](TaskInit own) { return frames.request(own, site); });
 }
 
 void Loop::set_render_hook(std::function<void(TimePoint)> hook, Site site) {
@@ -207,12 +255,17 @@ void Loop::request_render(Site site) { sources_of(*this).frames.request_render(s
 void Loop::set_frame_rate(double per_second) { sources_of(*this).frames.set_rate(per_second); }
 
 CallbackId Loop::start_idle(TaskInit callback, IdleOptions options, Site site) {
-  return sources_of(*this).idle.request(callback, Delay(options.timeout).length(), site);
+  auto& idle = sources_of(*this).idle;
+  return schedule(callback, false, site, [=, &idle](TaskInit own) {
+    return idle.request(own, Delay(options.timeout).length(), site);
+  });
 }
 
 CallbackId Loop::start_hook(TaskInit hook, bool idle_phase, Site site) {
-  return sources_of(*this).phase_hooks.add(
-      hook, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
+  auto& hooks = sources_of(*this).phase_hooks;
+  return schedule(hook, true, site, [=, &hooks](TaskInit own) {
+    return hooks.add(own, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
+  });
 }
 
 Random& Loop::random() { return core_of(*this).replay.random; }
@@ -223,7 +276,13 @@ std::uint64_t Loop::digest() const {
   return core.replay.digest.value();
 }
 
-void Loop::note(std::string_view text) { core_of(*this).replay.digest.add(text); }
+void Loop::note(std::string_view text) {
+  detail::Replay& replay = core_of(*this).replay;
+  replay.digest.add(text);
+  const detail::Realm* realm = detail::current_realm();
+  replay.record(realm != nullptr ? realm->name : "notes",
+                [text] { return "note: " + std::string(text); });
+}
 
 std::vector<Waiter> Loop::keeping_alive() const { return detail::keeping_alive(core_of(*this)); }
 

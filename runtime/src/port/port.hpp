@@ -12,6 +12,7 @@
 #include "core/resource.hpp"
 #include "inbox/inbox.hpp"
 #include "inbox/pool_thread.hpp"
+#include "promise/realm.hpp"
 #include "sources/alarm.hpp"
 #include "sources/operation.hpp"
 #include "sources/watcher.hpp"
@@ -37,6 +38,7 @@ void clear_timer(TimerId id) noexcept;
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.
 template <class T>
 [[gnu::noinline]] Promise<T> fail_later(std::exception_ptr error, Site site) {
+  if (is_muted()) return Promise<T>::reject(std::move(error));
   Deferred<T> failure = with_resolvers<T>();
   auto reject = [resolver = std::move(failure.resolver), error = std::move(error)] {
     resolver.reject(error);

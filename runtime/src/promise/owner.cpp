@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "promise/realm.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/detail/promise/state.hpp"
 
@@ -32,6 +33,7 @@ class OwnedMicrotask final : public Microtask, public Continuation, public OnLoo
       owner->after_borrowers(*this);
       return;
     }
+    if (owner != nullptr && owner->realm_ && !owner->realm_->admit(*this)) return;
     PromiseContext& context = *current_context;
     List<Continuation> doomed_callers;
     const Producer<PromiseState> keep(const_cast<PromiseState*>(promise_));
@@ -124,6 +126,33 @@ void OwnedWait::leave_owner() noexcept {
   if (!linked()) return;
   unlink();
   if (std::exchange(borrows_, false)) owner_->remove_borrower();
+}
+
+Owner::Owner(std::stop_token stop, OwnedWait* as_wait) noexcept
+    : stop_(std::move(stop)), as_wait_(as_wait) {
+  in_realm_.owner = this;
+  if (Realm* outer = current_realm()) move_to(outer->shared_from_this());
+}
+
+void Owner::move_to(std::shared_ptr<Realm> realm) noexcept {
+  if (in_realm_.linked()) in_realm_.unlink();
+  realm_ = std::move(realm);
+  if (realm_) realm_->owners_.push_back(in_realm_);
+}
+
+void Owner::join_current_realm() {
+  Realm* realm = current_realm();
+  if (realm == nullptr || realm == realm_.get()) return;
+  if (has_work())
+    misuse(
+        "a simulated host cannot spawn in a Scope that has work of another host, or of the test");
+  move_to(realm->shared_from_this());
+}
+
+void Owner::end_work_of_realm() noexcept {
+  const EnteredOwner in_case_a_destructor_ends_this(this);
+  destroy_work();
+  realm_ = nullptr;
 }
 
 // An inner owner counts as one borrower of the outer for as long as it has any.

@@ -6,12 +6,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <stop_token>
 #include <utility>
 
 #include "tickloop/detail/promise/owner.hpp"
 
 namespace tickloop::detail {
+
+class Realm;
 
 /// Calls a member function of the object that it is part of, which withdraws it by being destroyed.
 template <class T, void (T::*Step)() noexcept>
@@ -59,8 +62,7 @@ class Owner : public OnLoopHeap {
  public:
   /// Once `stop` is requested, the code is held back while pool jobs borrow, since it would unwind
   /// under them. `as_wait` stands for this among the waits of an outer owner, and may be null.
-  Owner(std::stop_token stop, OwnedWait* as_wait) noexcept
-      : stop_(std::move(stop)), as_wait_(as_wait) {}
+  Owner(std::stop_token stop, OwnedWait* as_wait) noexcept;
 
   /// Destroys the work without running it, after blocking until no pool job of it runs, and then
   /// deletes this. Code that is on the stack is destroyed when it has suspended.
@@ -72,12 +74,18 @@ class Owner : public OnLoopHeap {
   /// Queues `microtask` once nothing borrows any more. Something must borrow now.
   void after_borrowers(Microtask& microtask) noexcept { held_back_.push_back(microtask); }
 
+  /// The simulated host's run that this belongs to, or null.
+  Realm* realm() const noexcept { return realm_.get(); }
+  /// For one that is given work by a simulated host. Throws if it has work of anybody else.
+  void join_current_realm();
   bool has_borrowers() const noexcept { return borrowers_ != 0; }
   bool has_work() const noexcept { return !continuations_.empty() || has_borrowers(); }
   Owner* outer() const noexcept { return as_wait_ != nullptr ? as_wait_->owner() : nullptr; }
 
  protected:
-  virtual ~Owner() = default;
+  virtual ~Owner() { move_to(nullptr); }
+
+  void move_to(std::shared_ptr<Realm> realm) noexcept;
 
   /// A continuation has gone, or the last borrower.
   virtual void on_less_work() noexcept = 0;
@@ -94,8 +102,14 @@ class Owner : public OnLoopHeap {
   friend class EnteredOwner;
   friend class OwnedMicrotask;
   friend class OwnedWait;
+  friend class Realm;
   friend Microtask& owned_again(Microtask& microtask) noexcept;
 
+  struct InRealm : Link {
+    Owner* owner;
+  };
+
+  void end_work_of_realm() noexcept;
   void adopt(OwnedWait& wait, bool borrows) noexcept;
   void add_borrower() noexcept;
   void remove_borrower() noexcept;
@@ -105,6 +119,8 @@ class Owner : public OnLoopHeap {
 
   std::stop_token stop_;
   OwnedWait* as_wait_;
+  std::shared_ptr<Realm> realm_;
+  InRealm in_realm_;
   List<Continuation> continuations_;
   List<OwnedWait> waits_;
   List<Microtask> held_back_;

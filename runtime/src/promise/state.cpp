@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/process.hpp"
+#include "promise/realm.hpp"
 #include "tickloop/detail/promise/coroutine.hpp"
 
 namespace tickloop::detail {
@@ -30,7 +31,8 @@ void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
   reason_ = std::move(reason);
   settle(Status::rejected);
-  if (handled_ || current_context == nullptr || reason_ == current_context->unwanted) return;
+  if (handled_ || current_context == nullptr || reason_ == current_context->unwanted || is_muted())
+    return;
   add_handle();
   current_context->unhandled.push_back(*this);
   current_context->request_checkpoint();

@@ -146,6 +146,7 @@ detail::Owner& Scope::owner() {
   }
   if (shared_->thread != &detail::current_context || detail::current_context == nullptr)
     detail::wrong_thread("a Scope was used on a thread other than its loop's");
+  shared_->owner->join_current_realm();
   return *shared_->owner;
 }
 

@@ -107,6 +107,8 @@ struct PromiseContext {
   /// Set from the moment that there is work for a checkpoint until one has ended.
   bool needs_checkpoint = false;
   WaitingHost* waiting_host = nullptr;
+  /// The loop's inbox, to tell it from others.
+  const void* own_posts = nullptr;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

@@ -1,0 +1,69 @@
+// A simulated machine, with a network, a disk and a program. Loop thread only.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "tickloop/file_system.hpp"
+#include "tickloop/latency.hpp"
+#include "tickloop/network.hpp"
+
+namespace tickloop {
+
+struct DiskOptions {
+  /// Of each operation but a sync.
+  Latency latency = Latency::uniform(std::chrono::microseconds(20), std::chrono::microseconds(500));
+  Latency sync_latency =
+      Latency::uniform(std::chrono::milliseconds(1), std::chrono::milliseconds(10));
+  /// Of the content of all files.
+  std::uint64_t capacity = std::uint64_t{1} << 30;
+  /// The share of reads, writes and syncs that fail with `std::errc::io_error`, from 0 to 1.
+  double error_rate = 0;
+  /// A crash tears a write only at multiples of this.
+  std::size_t sector_bytes = 512;
+};
+
+/// From `SimulatedNetwork::add_host`. It is up from the start.
+class Host : public Network {
+ public:
+  [[nodiscard]] virtual const std::string& name() const noexcept = 0;
+
+  /// Its own disk, which is empty at first. A relative path starts from "/".
+  [[nodiscard]] virtual FileSystem& files() noexcept = 0;
+  /// Throws `std::invalid_argument` for a bad setting.
+  virtual void set_disk(const DiskOptions& options) = 0;
+  /// How long each `offload` and `blocking` of its program takes. By default they take no time.
+  virtual void set_job_time(const Latency& time) = 0;
+
+  /// Calls `main` now as the host's program, and again at each restart. It may be a coroutine, and
+  /// may take the `Host&`. Every coroutine, handler, task, timer and job that it starts, directly
+  /// or not, is the host's. If it rejects, that is an unhandled rejection. Throws
+  /// `std::logic_error` the second time.
+  template <class F>
+  void start(F&& main, Site site = Site::current()) {
+    auto full = detail::with_optional_arguments<Host&>(std::forward<F>(main));
+    set_program([this, site, shared = std::make_shared<decltype(full)>(std::move(full))] {
+      spawn([this, shared] { return (*shared)(*this); }, site);
+    });
+  }
+
+  /// The power fails. The program's work is destroyed without being resumed, and nothing that its
+  /// destructors send or write gets out. Peers hear nothing. The disk keeps what was synced, and
+  /// any part of the rest. If the program itself calls this, it goes on unheard until it suspends.
+  virtual void crash() = 0;
+  /// Brings it up, after a crash if it is up now, and runs its program again.
+  virtual void restart() = 0;
+  /// Until `resume`, none of the program runs. Its sockets still take connections and bytes.
+  virtual void pause() = 0;
+  virtual void resume() = 0;
+  [[nodiscard]] virtual bool up() const noexcept = 0;
+
+ private:
+  virtual void set_program(std::function<void()> program) = 0;
+};
+
+}  // namespace tickloop

@@ -1,0 +1,77 @@
+// A simulated host's `FileSystem`: a `Volume`, with delays and errors. Loop thread only.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "files/job_order.hpp"
+#include "port/port.hpp"
+#include "simulated/volume.hpp"
+#include "tickloop/host.hpp"
+
+namespace tickloop::detail {
+
+class SimulatedHost;
+
+class Disk final : public FileSystem {
+ public:
+  explicit Disk(SimulatedHost& host) : host_(host) { volume_.capacity = options_.capacity; }
+
+  const DiskOptions& options() const noexcept { return options_; }
+  void set_options(const DiskOptions& options);
+  /// Ends every operation and every open file.
+  void cancel_all() noexcept;
+  void crash();
+
+ private:
+  class Operation;
+  class OpenFile;
+  template <class T>
+  struct Place : Link {
+    T* item;
+  };
+
+  enum class Kind : std::uint8_t { reads, reads_on, changes, syncs };
+
+  using Orders = std::array<std::shared_ptr<JobOrder>, 2>;
+
+  /// Calls `work` a delay after its turn has come in each of `orders` that is not null.
+  template <class T, class F>
+  Promise<T> run(Kind kind, const char* operation, const Path& path, Orders orders,
+                 const std::stop_token& stop, Site site, F work);
+  /// The same in the order of `path`.
+  template <class T, class F>
+  Promise<T> run_on_path(Kind kind, const char* operation, const Path& path,
+                         const std::stop_token& stop, Site site, F work) {
+    return run<T>(kind, operation, path, {order_of(path)}, stop, site, std::move(work));
+  }
+  std::shared_ptr<JobOrder> order_of(const Path& path) { return paths_.of("/" / path); }
+  /// Throws if the seed says that this one fails.
+  void risk_error() const;
+
+  Promise<std::string> start_read(Path path, ReadOptions options, const std::stop_token& stop,
+                                  Site site) override;
+  Promise<void> start_chunks(Path path, detail::ChunkHandler on_chunk, std::size_t chunk_bytes,
+                             const std::stop_token& stop, Site site) override;
+  Promise<File> start_open(Path path, OpenOptions options, const std::stop_token& stop,
+                           Site site) override;
+  Promise<void> start_write(Path path, std::string bytes, WriteOptions options,
+                            const std::stop_token& stop, Site site) override;
+  Promise<FileInfo> start_stat(Path path, const std::stop_token& stop, Site site) override;
+  Promise<void> start_make_directory(Path path, DirectoryOptions options,
+                                     const std::stop_token& stop, Site site) override;
+  Promise<void> start_rename(Path from, Path to, const std::stop_token& stop, Site site) override;
+  Promise<void> start_remove(Path path, const std::stop_token& stop, Site site) override;
+  Promise<void> start_sync_directory(Path path, const std::stop_token& stop, Site site) override;
+  AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) override;
+  void check_usable() const override;
+
+  SimulatedHost& host_;
+  DiskOptions options_;
+  Volume volume_;
+  PathOrders paths_;
+  List<Place<Operation>> operations_;
+  List<Place<OpenFile>> files_;
+};
+
+}  // namespace tickloop::detail

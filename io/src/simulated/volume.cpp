@@ -1,0 +1,227 @@
+#include "simulated/volume.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+namespace tickloop::detail {
+namespace {
+
+void require(bool condition, int error) {
+  if (!condition)
+    throw VolumeError{error};  // NOLINT(hicpp-exception-baseclass): it never leaves the disk
+}
+
+std::vector<std::string> parts_of_path(const std::filesystem::path& path) {
+  std::vector<std::string> parts;
+  for (const std::filesystem::path& part : ("/" / path).lexically_normal().relative_path()) {
+    if (!part.empty()) parts.push_back(part);
+  }
+  return parts;
+}
+
+void put_bytes(std::string& content, std::uint64_t offset, std::string_view bytes) {
+  if (content.size() < offset + bytes.size()) content.resize(offset + bytes.size());
+  content.replace(offset, bytes.size(), bytes);
+}
+
+void apply_change(const Inode::Change& change, std::string& content) {
+  change.bytes.empty() ? content.resize(change.offset)
+                       : put_bytes(content, change.offset, change.bytes);
+}
+
+/// Each sector is kept or lost by itself. The file may have grown to the write's end all the same.
+void tear(const Inode::Change& change, std::string& content, Random& random,
+          std::size_t sector_bytes) {
+  if (random.chance(0.5)) put_bytes(content, change.offset + change.bytes.size(), {});
+  for (std::size_t done = 0; done < change.bytes.size();) {
+    const std::size_t size = sector_bytes - (change.offset + done) % sector_bytes;
+    if (random.chance(0.5))
+      put_bytes(content, change.offset + done, std::string_view(change.bytes).substr(done, size));
+    done += size;
+  }
+}
+
+}  // namespace
+
+Volume::Name Volume::name_of(const Path& path) const {
+  Name name;
+  for (std::string& part : parts_of_path(path)) {
+    const Node folder = name.folder ? node_at(name) : root_;
+    require(folder != nullptr, ENOENT);
+    require(folder->is_folder, ENOTDIR);
+    name = {folder, std::move(part)};
+  }
+  return name;
+}
+
+Volume::Node Volume::node_at(const Name& name) {
+  require(name.folder != nullptr, EBUSY);
+  const auto found = name.folder->entries.find(name.name);
+  return found != name.folder->entries.end() ? found->second : nullptr;
+}
+
+Volume::Node Volume::find(const Path& path) const {
+  const Name name = name_of(path);
+  Node node = name.folder ? node_at(name) : root_;
+  require(node != nullptr, ENOENT);
+  return node;
+}
+
+Volume::Node Volume::find_file(const Path& path) const {
+  Node node = find(path);
+  require(!node->is_folder, EISDIR);
+  return node;
+}
+
+Volume::Node Volume::find_folder(const Path& path) const {
+  Node node = find(path);
+  require(node->is_folder, ENOTDIR);
+  return node;
+}
+
+Volume::Node Volume::add(const Name& name, bool is_folder) {
+  auto node = std::make_shared<Inode>(is_folder, use_);
+  node->modified = now;
+  change({node, {}, name});
+  return node;
+}
+
+void Volume::change(NameChange change) {
+  apply(change, &Inode::entries);
+  unsynced_names_.push_back(std::move(change));
+}
+
+// A rename whose source never reached the disk is lost with it.
+void Volume::apply(const NameChange& change, Inode::Entries Inode::* entries) {
+  if (change.from.folder) {
+    Inode::Entries& names = *change.from.folder.*entries;
+    const auto found = names.find(change.from.name);
+    if (found == names.end() || (found->second != change.node && change.to.folder)) return;
+    names.erase(found);
+  }
+  if (change.to.folder) (*change.to.folder.*entries)[change.to.name] = change.node;
+}
+
+Volume::Node Volume::open(const Path& path, OpenOptions options) {
+  const Name name = name_of(path);
+  const bool exists = !name.folder || node_at(name);
+  require(!(exists && options.exclusive), EEXIST);
+  if (!exists && (options.create || options.exclusive)) return add(name, false);
+  Node file = find_file(path);
+  if (options.truncate) resize(*file, 0);
+  return file;
+}
+
+void Volume::replace(const Path& path, std::string bytes, bool durable) {
+  const Name name = name_of(path);
+  require(name.folder && !(node_at(name) && node_at(name)->is_folder), EISDIR);
+  const auto file = std::make_shared<Inode>(false, use_);
+  write(*file, 0, std::move(bytes));
+  change({file, {}, name});
+  if (!durable) return;
+  sync_file(*file);
+  sync_folder(*name.folder);
+}
+
+void Volume::make_folder(const Path& path, bool parents) {
+  Path above = "/";
+  for (const std::string& part : parents ? parts_of_path(path) : std::vector<std::string>()) {
+    const Name name = name_of(above /= part);
+    require((node_at(name) ? node_at(name) : add(name, true))->is_folder, ENOTDIR);
+  }
+  if (parents) return;
+  const Name name = name_of(path);
+  require(name.folder && !node_at(name), EEXIST);
+  add(name, true);
+}
+
+void Volume::rename(const Path& from, const Path& to) {
+  const Name source = name_of(from);
+  const Name target = name_of(to);
+  const Node node = find(from);
+  const Node replaced = node_at(target);
+  if (replaced == node) return;
+  const std::vector<std::string> outer = parts_of_path(from);
+  require(std::ranges::mismatch(outer, parts_of_path(to)).in1 != outer.end(), EINVAL);
+  require(!replaced || replaced->is_folder == node->is_folder, node->is_folder ? ENOTDIR : EISDIR);
+  require(!replaced || replaced->entries.empty(), ENOTEMPTY);
+  change({node, source, target});
+  // If only some such moves were kept, a folder could end up inside itself.
+  if (!node->is_folder || source.folder == target.folder) return;
+  for (const NameChange& each : std::exchange(unsynced_names_, {}))
+    apply(each, &Inode::synced_entries);
+}
+
+void Volume::remove(const Path& path) {
+  const Node node = find(path);
+  const Name name = name_of(path);
+  require(name.folder != nullptr, EBUSY);
+  require(node->entries.empty(), ENOTEMPTY);
+  change({node, name, {}});
+}
+
+void Volume::make_room(Inode& file, std::uint64_t size) {
+  require(size <= file.content.size() ||
+              size - file.content.size() <= capacity - std::min(*use_, capacity),
+          ENOSPC);
+  const std::size_t before = file.content.size();
+  file.content.resize(size);
+  *use_ += size - before;
+  file.modified = now;
+}
+
+void Volume::write(Inode& file, std::uint64_t offset, std::string bytes) {
+  if (bytes.empty()) return;
+  make_room(file, std::max<std::uint64_t>(file.content.size(), offset + bytes.size()));
+  put_bytes(file.content, offset, bytes);
+  file.unsynced.push_back({offset, std::move(bytes)});
+}
+
+void Volume::resize(Inode& file, std::uint64_t size) {
+  make_room(file, size);
+  file.unsynced.push_back({size});
+}
+
+void Volume::sync_file(Inode& file) {
+  for (const Inode::Change& change : std::exchange(file.unsynced, {}))
+    apply_change(change, file.synced_content);
+}
+
+// A name that came from another folder brings the earlier changes of that folder with it.
+void Volume::sync_folder(const Inode& folder) {
+  std::set<const Inode*> folders{&folder};
+  std::vector<NameChange> synced;
+  std::vector<NameChange> left;
+  for (; !unsynced_names_.empty(); unsynced_names_.pop_back()) {
+    NameChange& change = unsynced_names_.back();
+    const bool is_covered =
+        folders.contains(change.from.folder.get()) || folders.contains(change.to.folder.get());
+    if (is_covered && change.from.folder && change.to.folder)
+      folders.insert({change.from.folder.get(), change.to.folder.get()});
+    (is_covered ? synced : left).push_back(std::move(change));
+  }
+  unsynced_names_.assign(left.rbegin(), left.rend());
+  for (; !synced.empty(); synced.pop_back()) apply(synced.back(), &Inode::synced_entries);
+}
+
+void Volume::crash(Random& random, std::size_t sector_bytes) {
+  for (const NameChange& change : std::exchange(unsynced_names_, {})) {
+    if (random.chance(0.5)) apply(change, &Inode::synced_entries);
+  }
+  recover(*root_, random, sector_bytes);
+}
+
+void Volume::recover(Inode& node, Random& random, std::size_t sector_bytes) {
+  for (const Inode::Change& change : std::exchange(node.unsynced, {})) {
+    const std::uint64_t fate = random.below(3);
+    if (fate == 0) apply_change(change, node.synced_content);
+    if (fate == 1 && !change.bytes.empty()) tear(change, node.synced_content, random, sector_bytes);
+  }
+  *use_ += node.synced_content.size() - node.content.size();
+  node.content = node.synced_content;
+  node.entries = node.synced_entries;
+  for (const auto& [name, child] : node.entries) recover(*child, random, sector_bytes);
+}
+
+}  // namespace tickloop::detail

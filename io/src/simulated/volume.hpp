@@ -1,0 +1,99 @@
+// What a simulated disk holds: files and folders as a program sees them, and as a power failure
+// would leave them. It knows nothing of time. A call that fails throws its error number as a
+// `VolumeError`.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tickloop/file_system.hpp"
+#include "tickloop/random.hpp"
+
+namespace tickloop::detail {
+
+struct VolumeError {
+  int number;
+};
+
+struct Inode {
+  using Entries = std::map<std::string, std::shared_ptr<Inode>>;
+
+  /// A write, or with no bytes a new size.
+  struct Change {
+    std::uint64_t offset;
+    std::string bytes;
+  };
+
+  Inode(bool folder, std::shared_ptr<std::uint64_t> disks_use)
+      : is_folder(folder), use(std::move(disks_use)) {}
+  Inode(const Inode&) = delete;
+  Inode& operator=(const Inode&) = delete;
+  ~Inode() { *use -= content.size(); }
+
+  const bool is_folder;
+  const std::shared_ptr<std::uint64_t> use;
+  Duration modified{};
+  std::string content;
+  std::string synced_content;
+  std::vector<Change> unsynced;
+  Entries entries;
+  Entries synced_entries;
+};
+
+class Volume {
+ public:
+  using Path = std::filesystem::path;
+  using Node = std::shared_ptr<Inode>;
+
+  Node find(const Path& path) const;
+  Node find_file(const Path& path) const;
+  Node find_folder(const Path& path) const;
+  Node open(const Path& path, OpenOptions options);
+  /// Gives `path` a new file.
+  void replace(const Path& path, std::string bytes, bool durable);
+  void make_folder(const Path& path, bool parents);
+  void rename(const Path& from, const Path& to);
+  void remove(const Path& path);
+
+  /// All or nothing.
+  void write(Inode& file, std::uint64_t offset, std::string bytes);
+  void resize(Inode& file, std::uint64_t size);
+
+  static void sync_file(Inode& file);
+  void sync_folder(const Inode& folder);
+  void crash(Random& random, std::size_t sector_bytes);
+
+  std::uint64_t capacity = 0;
+  /// For what is changed next.
+  Duration now{};
+
+ private:
+  struct Name {
+    Node folder;
+    std::string name;
+  };
+
+  /// A name that is made, removed or both. A `Name` that is not part of it has no folder.
+  struct NameChange {
+    Node node;
+    Name from;
+    Name to;
+  };
+
+  Name name_of(const Path& path) const;
+  static Node node_at(const Name& name);
+  Node add(const Name& name, bool is_folder);
+  void change(NameChange change);
+  static void apply(const NameChange& change, Inode::Entries Inode::* entries);
+  void make_room(Inode& file, std::uint64_t size);
+  void recover(Inode& node, Random& random, std::size_t sector_bytes);
+
+  std::shared_ptr<std::uint64_t> use_ = std::make_shared<std::uint64_t>(0);
+  Node root_ = std::make_shared<Inode>(true, use_);
+  std::vector<NameChange> unsynced_names_;
+};
+
+}  // namespace tickloop::detail
