@@ -1,5 +1,6 @@
 // Simulated hosts that crash, their disks, and the search for a seed that fails.
 #include <nlohmann/json.hpp>
+#include <semaphore>
 
 #include "support/fixtures.hpp"
 
@@ -31,6 +32,7 @@ TEST_P(Hosts, ACrashEndsEveryKindOfWorkAndFreesIt) {
         loop.next_tick(never);
     tl::post_task(never), io.offload([] {}).finally(never),
         server.files().stat("none").finally(never);
+    io.read_file("/dev/null", [never](const auto&) { never(); });
     outliving.spawn([=] { return tl::sleep_for(1ms).finally(never); });
   };
   server.start([&]() -> tl::Promise<void> {
@@ -120,6 +122,60 @@ TEST_P(Hosts, APauseHoldsEverythingBackUntilTheResume) {
   server.resume();
   loop.run_for(20ms);
   EXPECT_EQ(trace.take(), "slept105 tick105 timer105 tick120");
+}
+
+TEST_P(Hosts, AHostCanBeRestartedByCodeThatItHasCalled) {
+  int runs = 0;
+  server.start([&, own = 0]() mutable -> tl::Promise<void> {
+    trace.add("run" + std::to_string(++own));
+    co_await tl::sleep_for(1ms);
+    if (++runs == 1) client.start([&] { server.restart(); });
+    co_await tl::sleep_for(1ms);
+    trace.add("end" + std::to_string(runs));
+  });
+  loop.run();
+  EXPECT_EQ(trace.take(), "run1 run1 end2");
+}
+
+TEST_P(Hosts, WhatAJobPostsIsItsHosts) {
+  std::binary_semaphore posted(0);
+  server.start([&] {
+    io.offload(
+        [&, sender = loop.weak_sender()] { sender.post(trace("posted")), posted.release(); });
+  });
+  posted.acquire();
+  server.restart();
+  posted.acquire();
+  loop.run();
+  EXPECT_EQ(trace.take(), "posted");
+}
+
+TEST_P(Hosts, ACrashHidesNoEarlierFailure) {
+  server.start([]() -> tl::Promise<void> {
+    tl::Scope scope({.fail_fast = true});
+    scope.spawn(
+        [] { return tl::sleep_for(1ms).then([] { throw std::runtime_error("planted"); }); });
+    co_await tl::sleep_for(1h);
+  });
+  loop.run_for(1s);
+  server.crash();
+  EXPECT_EQ(error_of([&] { loop.run(); }), "planted");
+}
+
+TEST_P(Hosts, AHandlerAndWhatWaitsToBeSentEndWithTheirHost) {
+  server.start([] {});
+  network.serve("server", [&](std::string request) {
+    return tl::sleep_for(100ms).then([&, request] { return trace.add(request), request; });
+  });
+  network.fetch("client", "server", "handled").then([] {}, trace("failed"));
+  network.set_link("server", "client", {.bytes_per_second = 1000}, tl::Direction::one_way);
+  const tl::DatagramSocket receiver = client.bind_datagram("*", 53);
+  receiver.receive().then(trace("received"), [] {});
+  server.bind_datagram("*", 0).send_to(std::string(1000, 'x'), {"client", 53});
+  loop.run_for(50ms);
+  server.restart();
+  loop.run_for(1min);
+  EXPECT_EQ(trace.take(), "failed");
 }
 
 TEST_P(Hosts, AScopeHasTheWorkOfOnlyOneHost) {

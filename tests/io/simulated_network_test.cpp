@@ -263,7 +263,7 @@ TEST(Replay, ASeedFixesFaultsAndTheOrderOfRealJobs) {
 }
 
 TEST(Replay, TheDigestIsTheSameWithEveryCompilerAndMachine) {
-  EXPECT_EQ(mixed_run(7, tl::Profile::browser).first, 9454364974756385269U);
+  EXPECT_EQ(mixed_run(7, tl::Profile::browser).first, 16106112782007647507U);
 }
 
 TEST(Replay, AReadOfAPipeHoldsUpNoOtherJob) {

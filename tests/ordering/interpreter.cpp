@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <tickloop/tickloop.hpp>
 
@@ -63,6 +64,13 @@ class Interpreter {
     tl::Attributes attributes;
   };
 
+  struct Handle {
+    tl::CallbackId id;
+    /// The op of a `setTimeout` that has not been cleared.
+    const Json* timeout = nullptr;
+    bool is_referenced = true;
+  };
+
   static tl::Event click() { return tl::Event("click", {.bubbles = true}); }
 
   /// Runs a body, up to its `return` if it has one.
@@ -78,8 +86,8 @@ class Interpreter {
       trace_.push_back(op.at("text").get<std::string>() + ":" + std::to_string(v));
     } else if (kind == "throw") {
       throw Thrown{op.at("value")};
-    } else if (kind == "return" || schedule(kind, op) || use_element(kind, op) ||
-               settle(kind, op)) {
+    } else if (kind == "return" || schedule(kind, op) || use_handle(kind, op) ||
+               use_element(kind, op) || settle(kind, op)) {
       return;
     } else {
       Value made = make_promise(kind, op);
@@ -97,20 +105,23 @@ class Interpreter {
     } else if (kind == "post") {
       loop_.post(body);
     } else if (kind == "setTimeout") {
-      handles_[op.at("name")] = loop_.set_timeout(body, delay());
+      start_timeout(op);
     } else if (kind == "setInterval") {
       tl::TimerId& self = intervals_.emplace_back();
       const auto repeat = [this, body, &self, left = op.at("runs").get<int>()]() mutable {
-        body();
         if (--left == 0) loop_.clear_interval(self);
+        body();
       };
-      self = handles_[op.at("name")] = loop_.set_interval(repeat, delay());
+      self = loop_.set_interval(repeat, delay());
+      handles_[op.at("name")] = {self};
     } else if (kind == "setImmediate") {
-      handles_[op.at("name")] = loop_.set_immediate(body);
-    } else if (kind == "clearTimeout") {
-      loop_.clear_timeout(handles_[op.at("name")]);
-    } else if (kind == "clearImmediate") {
-      loop_.clear_immediate(handles_[op.at("name")]);
+      handles_[op.at("name")] = {loop_.set_immediate(body)};
+    } else if (kind == "onUncaught") {
+      loop_.on_error(body);
+    } else if (kind == "beforeExit") {
+      loop_.on_before_exit([body, done = false]() mutable {
+        if (!std::exchange(done, true)) body();
+      });
     } else if (kind == "readFile") {
       io_.read_file("/proc/self/comm", [body](const auto&) { body(); });
     } else if (kind == "onUnhandled") {
@@ -118,6 +129,32 @@ class Interpreter {
           [this, &op](const std::exception_ptr& error) { run(op.at("body"), reason_of(error)); });
     } else {
       return false;
+    }
+    return true;
+  }
+
+  void start_timeout(const Json& op) {
+    handles_[op.at("name")] = {loop_.set_timeout([this, &op] { run(op.at("body"), 0); },
+                                                 tl::Milliseconds(op.at("ms").get<double>())),
+                               &op};
+  }
+
+  bool use_handle(const std::string& kind, const Json& op) {
+    if (!kind.starts_with("clear") && kind != "unref" && kind != "refresh") return false;
+    if (!handles_.contains(op.at("name"))) return true;
+    Handle& handle = handles_.at(op.at("name"));
+    if (kind == "unref") {
+      loop_.unref(handle.id);
+      handle.is_referenced = false;
+    } else if (kind != "refresh") {
+      loop_.clear(handle.id);
+      handle.timeout = nullptr;
+    } else if (refreshes_.insert(&op).second && !loop_.refresh(handle.id) &&
+               handle.timeout != nullptr) {
+      // JavaScript keeps the callback of a timeout that has run.
+      const bool was_referenced = handle.is_referenced;
+      start_timeout(*handle.timeout);
+      if (!was_referenced) loop_.unref(handle.id);
     }
     return true;
   }
@@ -182,6 +219,15 @@ class Interpreter {
         run(op.at("body"), 0);
       });
     }
+    if (kind == "postTask") {
+      const std::map<std::string, tl::Priority> priorities{
+          {"user-blocking", tl::Priority::user_blocking},
+          {"user-visible", tl::Priority::user_visible},
+          {"background", tl::Priority::background}};
+      return with_handler(op.at("body"), [&](auto handler) -> Value {
+        return tl::post_task([handler] { return handler(0); }, priorities.at(op.at("priority")));
+      });
+    }
     if (op.contains("promises")) return combine(kind, op);
     if (kind != "then" && kind != "catch" && kind != "finally")
       throw std::invalid_argument("unknown op " + kind);
@@ -233,6 +279,10 @@ class Interpreter {
   Value call_async(const Json& body) {
     int v = 0;
     for (const Json& op : body) {
+      if (op.at("op") == "yield") {
+        co_await tl::scheduler_yield();
+        continue;
+      }
       if (op.at("op") != "await") {
         step(op, v);
         continue;
@@ -264,7 +314,8 @@ class Interpreter {
   std::vector<std::string> trace_;
   std::map<std::string, Value> promises_;
   std::map<std::string, tl::Resolver<int>> resolvers_;
-  std::map<std::string, tl::CallbackId> handles_;
+  std::map<std::string, Handle> handles_;
+  std::set<const Json*> refreshes_;
   std::deque<tl::TimerId> intervals_;
   std::map<std::string, Element> elements_ = make_elements();
   std::deque<tl::MutationObserver> observers_;

@@ -255,6 +255,145 @@ TEST_P(NodeProbe, AnUnreferencedTimerFallsDueInTheLastImmediate) {
   expect_the_engines_answer();
 }
 
+TEST_P(Node20Probe, AChainOfMessages) {
+  std::function<void()> next = [&] {
+    if (++runs <= 3 || runs >= 1000) trace.add("m" + std::to_string(runs));
+    if (runs == 1) loop.set_immediate(trace("immediate"));
+    if (runs < 1001) loop.post(next);
+  };
+  loop.post(next);
+  expect_the_engines_answer();
+}
+
+TEST_P(Node20Probe, APromiseOfATimeout) {
+  loop.set_timeout(trace("first"), 5ms);
+  tl::set_timeout(5ms).then(trace("promise"));
+  loop.set_timeout(trace("last"), 5ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(Probe, AnIntervalThrows) {
+  loop.on_error(trace("uncaught"));
+  id = loop.set_interval(
+      [&] {
+        trace.add("interval");
+        ++runs == 2 ? static_cast<void>(loop.clear(id)) : fail();
+      },
+      10ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, ATickThrows) {
+  loop.on_error(trace("uncaught"));
+  const auto two_ticks = [&] { loop.next_tick([&] { fail(); }), loop.next_tick(trace("tick")); };
+  loop.set_immediate(two_ticks);
+  loop.set_immediate(trace("second"));
+  loop.set_timeout([&] { loop.set_immediate(trace("immediate")), two_ticks(); }, 30ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, Refreshing) {
+  id = loop.set_timeout(
+      [&] {
+        trace.timed(loop, "timer")();
+        if (++runs == 1) loop.refresh(id);
+      },
+      100ms);
+  loop.set_timeout(trace("second"), 100ms);
+  loop.set_timeout([&] { loop.refresh(id); }, 50ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(NodeProbe, BeforeExit) {
+  loop.on_before_exit([&] {
+    trace.add("before"), micro(trace("microtask"));
+    if (++runs == 1) loop.set_timeout(trace("timer"), 5ms);
+  });
+  loop.unref(loop.set_timeout(trace("never"), 1s));
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, APostedTaskSettlesAfterItsCheckpoint) {
+  std::function<void(std::string, int)> hops = [&](const std::string& name, int count) {
+    micro([&, name, count] {
+      trace.add(name + std::to_string(count));
+      if (count < 3) hops(name, count + 1);
+    });
+  };
+  tl::post_task([&] { hops("a", 1); }).then(trace("then"));
+  tl::post_task([&] {
+    hops("b", 1), throw std::runtime_error("planted");
+  }).catch_error(trace("caught"));
+  tl::post_task([&]() -> tl::Promise<void> { co_return hops("c", 1); }).then(trace("adopted"));
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, ReportsShareATask) {
+  loop.on_unhandled_rejection([&] {
+    trace.add("unhandled" + std::to_string(++runs)), micro(trace("microtask"));
+    loop.post(trace("urgent"), tl::Priority::user_blocking);
+  });
+  rejected("1"), rejected("2");
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, AYieldComesFirstInItsPriority) {
+  const auto post_two = [&](const char* name, tl::Priority priority) {
+    const auto yield_twice = [this, name]() -> tl::Promise<void> {
+      trace.add(name);
+      loop.post(trace("urgent"), tl::Priority::user_blocking), loop.set_timeout(trace("timer"));
+      co_await tl::scheduler_yield();
+      trace.add("resumed");
+      co_await tl::scheduler_yield();
+      trace.add("again");
+    };
+    tl::post_task(yield_twice, priority), tl::post_task(trace("next"), priority);
+  };
+  post_two("background", tl::Priority::background);
+  post_two("user-visible", tl::Priority::user_visible);
+  post_two("user-blocking", tl::Priority::user_blocking);
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, AYieldInAnIdleCallback) {
+  loop.request_idle_callback([&] {
+    loop.post(trace("background"), tl::Priority::background), loop.post(trace("visible"));
+    tl::scheduler_yield().then(trace("resumed"));
+  });
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, DelayedTasksKeepTheirPriority) {
+  tl::post_task(trace("visible"));
+  tl::post_task(trace("background"), {.priority = tl::Priority::background, .delay = 5ms});
+  tl::post_task(trace("later"), {.delay = 60ms});
+  tl::post_task(trace("blocking"), {.priority = tl::Priority::user_blocking, .delay = 10ms});
+  loop.advance(20ms);
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, AnOverdueFrameAgainstUrgentTasks) {
+  loop.request_animation_frame([&] {
+    loop.request_animation_frame(trace("frame"));
+    loop.post([&] { loop.advance(40ms), loop.post(trace("urgent"), tl::Priority::user_blocking); },
+              tl::Priority::user_blocking);
+  });
+  expect_the_engines_answer();
+}
+
+TEST_P(BrowserProbe, AFloodOfUrgentTasksLetsAFrameIn) {
+  std::function<void()> work = [&] {
+    loop.advance(2ms);
+    if (++runs < 175) loop.post(work, tl::Priority::user_blocking);
+  };
+  loop.request_animation_frame([&] {
+    loop.request_animation_frame(
+        [&] { trace.add("frame-after-" + std::to_string((runs + 25) / 50 * 100)); });
+    loop.post(work, tl::Priority::user_blocking);
+  });
+  expect_the_engines_answer();
+}
+
 TEST_P(BrowserProbe, NestedTimersAreClamped) {
   nest_timers(1, false);
   expect_the_engines_answer();

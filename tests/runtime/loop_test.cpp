@@ -82,12 +82,13 @@ TEST_P(LoopTest, AnExceptionLeavesRunAndTheOrderSurvives) {
   EXPECT_EQ(trace.take(), "microtask tick task");
 }
 
-TEST_P(LoopTest, AnIntervalSurvivesItsException) {
+TEST_P(LoopTest, AnIntervalSurvivesItsExceptionExceptInNode10) {
   int runs = 0;
   const tl::TimerId id =
       loop.set_interval([&] { throw std::runtime_error(std::to_string(++runs)); }, 1ms);
   EXPECT_EQ(error_of([&] { loop.run(); }), "1");
-  EXPECT_EQ(error_of([&] { loop.run(); }), "2");
+  EXPECT_EQ(error_of([&] { loop.run(); }),
+            GetParam() == tl::Profile::node10 ? "nothing was thrown" : "2");
   loop.clear_interval(id);
   EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
 }

@@ -73,14 +73,16 @@ TEST_P(TurnTest, APostHasOnePlaceAmongDueTimersWhetherOrNotItCameThroughASender)
 TEST_P(TurnTest, NoSourceStarvesAnother) {
   int rounds = 0;
   std::function<void()> post = [&] {
-    loop.advance(1ms), ++rounds < 1000 ? loop.post(post) : tl::PostResult::closed;
+    loop.advance(1ms), ++rounds < 5000 ? loop.post(post) : tl::PostResult::closed;
   };
   std::function<void()> input = [&] {
-    rounds < 1000 ? loop.post_input(input) : tl::PostResult::closed;
+    rounds < 5000 ? loop.post_input(input) : tl::PostResult::closed;
   };
   for (int count = 0; count < 30; ++count) post();
   input();
-  const auto seen_in_time = [&] { trace.add(rounds < 200 ? "seen" : "starved"); };
+  // Node takes 1,000 messages in a turn.
+  const int in_time = GetParam() == tl::Profile::browser ? 200 : 1200;
+  const auto seen_in_time = [&] { trace.add(rounds < in_time ? "seen" : "starved"); };
   loop.set_timeout(seen_in_time, 5ms);
   loop.request_animation_frame(seen_in_time);
   loop.queue_close(seen_in_time);

@@ -39,15 +39,19 @@ class Host : public Network {
   /// How long each `offload` and `blocking` of its program takes. By default they take no time.
   virtual void set_job_time(const Latency& time) = 0;
 
-  /// Calls `main` now as the host's program, and again at each restart. It may be a coroutine, and
-  /// may take the `Host&`. Every coroutine, handler, task, timer and job that it starts, directly
-  /// or not, is the host's. If it rejects, that is an unhandled rejection. Throws
-  /// `std::logic_error` the second time.
+  /// Calls `main` now as the host's program, and again at each restart, as a new copy if it can be
+  /// copied. It may be a coroutine, and may take the `Host&`. Every coroutine, handler, task, timer
+  /// and job that it starts, directly or not, is the host's. If it rejects, that is an unhandled
+  /// rejection. Throws `std::logic_error` the second time.
   template <class F>
   void start(F&& main, Site site = Site::current()) {
     auto full = detail::with_optional_arguments<Host&>(std::forward<F>(main));
     set_program([this, site, shared = std::make_shared<decltype(full)>(std::move(full))] {
-      spawn([this, shared] { return (*shared)(*this); }, site);
+      if constexpr (std::is_copy_constructible_v<decltype(full)>) {
+        spawn([this, fresh = *shared]() mutable { return fresh(*this); }, site);
+      } else {
+        spawn([this, shared] { return (*shared)(*this); }, site);
+      }
     });
   }
 

@@ -39,6 +39,15 @@ void Io::check_usable() const { core_->check_usable(); }
 void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
                         ReadOptions options, Site site) {
   check_usable();
+  if (detail::Realm* realm = detail::current_realm()) {
+    const auto result = std::make_shared<Settled<std::string>>();
+    auto deliver = [result, own = std::move(callback)] { own(std::move(*result)); };
+    callback = [result, call = realm->adopt(detail::TaskInit(std::move(deliver)), site, false)](
+                   Settled<std::string> outcome) {
+      *result = std::move(outcome);
+      call();
+    };
+  }
   auto job =
       std::make_unique<detail::ReadFileThen>(std::move(path), *core_, options.max_bytes, callback);
   if (const int error = detail::path_error(job->path); error != 0) {

@@ -22,7 +22,8 @@ class CpuJob final : public PoolJob {
  private:
   // A simulated host's job takes its time first, and then runs while the clock stands still.
   void join_queues() override {
-    const Realm* realm = current_realm();
+    Realm* realm = current_realm();
+    if (realm != nullptr) realm_ = realm->shared_from_this();
     if (realm == nullptr || !realm->job_time) return;
     const auto go_on = [this] {
       wait_for_host_ = {};
@@ -32,7 +33,10 @@ class CpuJob final : public PoolJob {
     add_prerequisite();
   }
 
-  void work() override { work_->run(); }
+  void work() override {
+    const OnExit leave([outer = std::exchange(jobs_realm, realm_.get())] { jobs_realm = outer; });
+    work_->run();
+  }
   void release() noexcept override { work_.reset(); }
 
   void settle(const std::exception_ptr& reason) override {
@@ -46,6 +50,7 @@ class CpuJob final : public PoolJob {
 
   std::unique_ptr<CpuWork> work_;
   Producer<PromiseState> promise_;
+  std::shared_ptr<Realm> realm_;
   TimerId wait_for_host_;
 };
 

@@ -65,15 +65,23 @@ class Request final : public Packet {
       : Packet(client, server, origin), call_(std::move(call)) {}
 
   void arrive() override {
-    auto reply = std::make_unique<Reply>(to, from, site, std::move(call_));
-    if (to.handlers_realm && to.handlers_realm->ended()) to.handler = nullptr;
-    const EnteredOwner servers(to.handler && to.handlers_realm ? &to.handlers_realm->root()
-                                                               : nullptr);
+    auto work = [reply = std::make_unique<Reply>(to, from, site, std::move(call_)),
+                 request = std::move(bytes)]() mutable {
+      handle(std::move(request), std::move(reply));
+    };
+    to.realm() != nullptr ? to.realm()->adopt(TaskInit(std::move(work)), site, false)() : work();
+  }
+
+ private:
+  static void handle(std::string bytes, std::unique_ptr<Reply> reply) {
+    SimulatedHost& server = reply->from;
+    const Site site = reply->site;
+    if (server.handlers_realm && server.handlers_realm->ended()) server.handler = nullptr;
     const Promise<std::string> answer =
-        to.handler
-            ? to.handler(std::move(bytes))
-            : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + to.name()));
-    auto send = [network = to.network.shared_from_this(), reply = std::move(reply)](
+        server.handler
+            ? server.handler(std::move(bytes))
+            : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + server.name()));
+    auto send = [network = server.network.shared_from_this(), reply = std::move(reply)](
                     StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
       reply->failure = source.reason();
       if (source.fulfilled()) reply->bytes = source.take();
@@ -83,7 +91,6 @@ class Request final : public Packet {
     react<Promise<void>>(Access::state(answer), site, std::move(send));
   }
 
- private:
   Call call_;
 };
 

@@ -60,6 +60,7 @@ void SimulatedHost::crash() {
   record("crash");
   up_ = false;
   ++run;
+  crash_times.push_back(loop_time());
   const std::shared_ptr<Realm> realm = std::move(realm_);
   if (realm) realm->mute();
   {
@@ -72,12 +73,12 @@ void SimulatedHost::crash() {
     disk.crash();
   }
   if (realm) realm->destroy_work();
-  if (realm && handlers_realm == realm && current_realm() != realm.get()) handler = nullptr;
+  if (realm && handlers_realm == realm && !realm->is_running()) handler = nullptr;
 }
 
 void SimulatedHost::restart() {
   if (!network.running() || is_muted()) return;
-  const bool by_itself = realm_ && current_realm() == realm_.get();
+  const bool by_itself = realm_ && realm_->is_running();
   crash();
   const auto bring_up = [this, keep = network.shared_from_this()] {
     if (!network.running() || std::exchange(up_, true)) return;

@@ -108,6 +108,10 @@ void NetworkModel::at(TimePoint time, std::unique_ptr<Packet> packet,
 }
 
 void NetworkModel::land(std::unique_ptr<Packet> packet) {
+  // It was still queued for a slow link when its sender lost power.
+  if (packet->senders_run != packet->from.run &&
+      packet->sent_at > packet->from.crash_times[packet->senders_run])
+    return;
   Path* route = packet->is_local ? nullptr : find_path(packet->from, packet->to);
   const bool is_unheard =
       !packet->to.up() || (packet->receivers_run != packet->to.run && !packet->outlasts_a_crash());

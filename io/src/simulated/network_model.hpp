@@ -36,6 +36,8 @@ class SimulatedHost final : public Host {
   void resume() override;
   bool up() const noexcept override { return up_; }
 
+  /// The present run of its program, or null.
+  Realm* realm() const noexcept { return realm_.get(); }
   bool has_program() const noexcept { return program_ != nullptr; }
   /// Whether a call on it must fail: it is down, or the caller's own host has crashed.
   bool is_unusable() const noexcept { return !up_ || is_muted(); }
@@ -53,6 +55,7 @@ class SimulatedHost final : public Host {
   const std::uint32_t number;
   /// How often it has crashed.
   std::uint32_t run = 0;
+  std::vector<TimePoint> crash_times;
   Disk disk;
   std::function<Promise<std::string>(std::string)> handler;
   /// Whose the handler is, or null for the test's own.

@@ -14,6 +14,11 @@ struct CallbackId {
   std::uint32_t index = std::numeric_limits<std::uint32_t>::max();
   std::uint32_t generation = 0;
 
+  /// For a script: a whole number below 2^53, which `Loop::id_of` turns back. It is 0 for an id
+  /// made by default. Throws `std::length_error` if the loop had more than 67 million callbacks at
+  /// once.
+  [[nodiscard]] double number() const;
+
   friend bool operator==(CallbackId, CallbackId) = default;
 };
 

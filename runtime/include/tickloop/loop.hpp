@@ -157,7 +157,8 @@ class Loop {
   /// The delay is rounded and clamped as the profile's engine does it.
   template <class F>
   TimerId set_timeout(F&& callback, Milliseconds delay = {}, Site site = Site::current()) {
-    return start_timeout(detail::TaskInit(std::forward<F>(callback)), delay, false, site);
+    return start_timeout(detail::TaskInit(detail::repeatable(site, std::forward<F>(callback))),
+                         delay, false, site);
   }
 
   template <class F>
@@ -193,6 +194,13 @@ class Loop {
   bool clear_timeout(TimerId id) { return clear(id); }
   bool clear_interval(TimerId id) { return clear(id); }
   bool clear_immediate(CallbackId id) { return clear(id); }
+
+  /// Starts the delay of a `set_timeout` or `set_interval` again, also from its own callback. Says
+  /// false if the timer has ended. Throws `std::invalid_argument` for any other kind of callback.
+  bool refresh(TimerId id);
+  /// The id whose `number()` this is, if its callback has yet to end. Otherwise an id that names
+  /// nothing.
+  [[nodiscard]] CallbackId id_of(double number) const;
 
   bool cancel_animation_frame(CallbackId id) { return clear(id); }
   bool cancel_idle_callback(CallbackId id) { return clear(id); }
@@ -237,6 +245,13 @@ class Loop {
     enqueue(Source::close, detail::TaskInit(std::forward<F>(callback)), site);
   }
 
+  /// Node's `beforeExit`: `run()` calls `hook` each time that nothing referenced is left, and goes
+  /// on if it adds work.
+  template <class F>
+  void on_before_exit(F&& hook, Site site = Site::current()) {
+    set_before_exit(detail::to_shared_function<>(site, std::forward<F>(hook)), site);
+  }
+
   // Native timers: exact to the nanosecond, never clamped, run in order of deadline.
 
   template <class F>
@@ -260,6 +275,8 @@ class Loop {
   /// An unreferenced callback runs if the loop does, but does not keep it running.
   void unref(CallbackId id);
   void ref(CallbackId id);
+  /// False too for a callback that has ended.
+  [[nodiscard]] bool has_ref(CallbackId id) const;
 
   // Other threads.
 
@@ -341,6 +358,7 @@ class Loop {
   PostResult post_to(Source source, detail::TaskInit task, Site site);
   void enqueue(Source source, detail::TaskInit task, Site site);
   void set_render_hook(std::function<void(TimePoint)> hook, Site site);
+  void set_before_exit(std::function<void()> hook, Site site);
   TimerId start_after(detail::TaskInit callback, Duration delay, Site site);
   TimerId start_at(detail::TaskInit callback, TimePoint deadline, Site site);
   TimerId start_every(detail::TaskInit callback, Duration period, Missed missed, Site site);

@@ -5,6 +5,7 @@
 #include "tickloop/channel.hpp"
 #include "tickloop/combinators.hpp"
 #include "tickloop/events.hpp"
+#include "tickloop/foreign_rejection.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/monitor.hpp"
 #include "tickloop/mutation_observer.hpp"

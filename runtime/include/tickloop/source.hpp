@@ -21,6 +21,10 @@ enum class Source : std::uint8_t {
   close,
   frame,
   idle,
+  // What `scheduler_yield` resumes, at each priority.
+  user_blocking_yield,
+  user_visible_yield,
+  background_yield,
   script,  ///< No callback of the loop's: the code around `run()`.
 };
 

@@ -20,10 +20,14 @@ struct ErrorHooks {
   Hook unhandled_rejection;
   Hook rejection_handled;
 
+  /// Follows each call of `error`. It may be null.
+  std::function<void()> after_error;
+
   /// Inside a catch block: gives the exception to the hook, or lets it go on.
   void report_error() const {
     if (!error) throw;
     error(std::current_exception());
+    if (after_error) after_error();
   }
 };
 
@@ -48,6 +52,13 @@ class Checkpoint {
   /// Whether the last checkpoint left work behind because its budget ran out.
   bool over_budget() const noexcept { return over_budget_; }
 
+  /// Under Node, a callback or a tick that throws into the hook puts the rest of its checkpoint off
+  /// until the next one.
+  void interrupt() noexcept {
+    interrupted_ = rules_.phases && hooks_.error && promises_.needs_checkpoint;
+  }
+  bool interrupted() const noexcept { return interrupted_; }
+
   /// Whether a rejection waits in a task to be reported.
   bool reports_queued() const noexcept { return !queued_reports_.empty(); }
   /// Makes those reports now, for a loop that may never run again.
@@ -69,7 +80,7 @@ class Checkpoint {
   bool discard() noexcept {
     const bool had_work = std::exchange(promises_.needs_checkpoint, false);
     stage_ = Stage::ticks;
-    over_budget_ = false;
+    over_budget_ = interrupted_ = false;
     std::exchange(queued_reports_, {}).clear();
     while (!continuations_.empty()) continuations_.pop_front().drop();
     while (!promises_.ticks.empty()) promises_.ticks.pop_front().drop();
@@ -93,11 +104,12 @@ class Checkpoint {
 
   [[gnu::noinline]] void drain() {
     std::size_t budget = rules_.checkpoint_budget;
-    over_budget_ = false;
+    over_budget_ = interrupted_ = false;
     while (true) {
       // After a stage has used up the budget, the other goes first next time.
       if (stage_ == Stage::ticks) {
         const bool emptied = run_all(promises_.ticks, budget);
+        if (interrupted_) return;
         stage_ = Stage::microtasks;
         if (!emptied) return;
       }
@@ -128,18 +140,23 @@ class Checkpoint {
         ++cuts_;
         return false;
       }
-      run_one(microtasks.pop_front());
+      if (!run_one(microtasks.pop_front(), stage_ == Stage::ticks) && interrupted_) [[unlikely]]
+        return false;
     }
     return true;
   }
 
-  void run_one(Microtask& microtask) {
+  /// False if it threw.
+  bool run_one(Microtask& microtask, bool is_tick = false) {
     if (agenda_.observer != nullptr) [[unlikely]]
-      agenda_.observer->on_microtask(microtask.site, stage_ == Stage::ticks);
+      agenda_.observer->on_microtask(microtask.site, is_tick);
     try {
       microtask.run();
+      return true;
     } catch (...) {
+      if (is_tick) interrupt();
       hooks_.report_error();
+      return false;
     }
   }
 
@@ -163,16 +180,28 @@ class Checkpoint {
       };
       queues_.add(Source::posted, TaskInit(std::move(task)), Site());
     }
+    if (promises_.unhandled.empty()) return;
+    const std::uint64_t batch = ++batches_;
+    queues_.add(Source::posted, TaskInit([this, batch] { report_from(batch); }), Site());
     while (!promises_.unhandled.empty()) {
-      queues_.add(Source::posted, TaskInit([this] { make_queued_report(); }), Site());
-      queued_reports_.emplace_back(&promises_.unhandled.front());
+      queued_reports_.emplace_back(batch, &promises_.unhandled.front());
       pop_rejection(promises_.unhandled);
     }
   }
 
+  /// The reports of one checkpoint share a task, with a checkpoint after each.
+  void report_from(std::uint64_t batch) {
+    if (queued_reports_.empty() || queued_reports_.front().first > batch) return;
+    if (queued_reports_.size() > 1) {
+      const auto next = [this, batch] { report_from(batch); };
+      continue_with(*new CallableMicrotask<decltype(next)>(Site(), next));
+    }
+    make_queued_report();
+  }
+
   void make_queued_report() {
     if (queued_reports_.empty()) return;
-    const Handle<PromiseState> rejected = std::move(queued_reports_.front());
+    const Handle<PromiseState> rejected = std::move(queued_reports_.front().second);
     queued_reports_.pop_front();
     if (rejected->handled()) return;
     // A handler that the hook itself attaches is not late.
@@ -211,12 +240,14 @@ class Checkpoint {
   const Rules& rules_;
   Stage stage_ = Stage::ticks;
   bool over_budget_ = false;
+  bool interrupted_ = false;
   List<Microtask> continuations_;
   /// The rejections that Node is reporting now.
   List<PromiseState> reporting_;
   List<PromiseState> reporting_late_;
-  /// A browser's rejections for which a task has been posted.
-  std::list<Handle<PromiseState>> queued_reports_;
+  /// A browser's rejections for which a task has been posted, each with the number of that task.
+  std::list<std::pair<std::uint64_t, Handle<PromiseState>>> queued_reports_;
+  std::uint64_t batches_ = 0;
   std::uint64_t cuts_ = 0;
 };
 

@@ -68,6 +68,7 @@ class Dispatcher {
       callback();
     } catch (...) {
       ++exceptions_;
+      checkpoint.interrupt();
       hooks.report_error();
     }
   }

@@ -73,12 +73,6 @@ std::string describe(std::string_view heading, const std::vector<Waiter>& waiter
 
 namespace tickloop {
 
-std::string to_string(Site site) {
-  if (site.line() == 0) return "an unknown place";
-  const std::string_view path = site.file_name();
-  return std::string(path.substr(path.rfind('/') + 1)) + ":" + std::to_string(site.line());
-}
-
 std::string_view to_string(PoolLane lane) {
   constexpr std::array names{"timers", "files", "cpu"};
   return names.at(static_cast<std::size_t>(lane));

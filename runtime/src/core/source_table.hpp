@@ -11,7 +11,8 @@
 
 namespace tickloop::detail {
 
-/// How the browser's turn picks a source's tasks.
+/// How the browser's turn picks a source's tasks. Among urgent or background sources, the earlier
+/// row wins.
 enum class BrowserRole : std::uint8_t {
   urgent,
   rotating,  ///< These take turns, in the order of the table, so that none starves another.
@@ -44,19 +45,22 @@ struct SourceRow {
 
 // clang-format off
 inline constexpr std::array<SourceRow, source_count> source_table{{
-  {Source::timer,         "timer",         "timer set",                 BrowserRole::rotating,   NodePhase::timers},
-  {Source::input,         "input",         "input queued",              BrowserRole::rotating,   NodePhase::poll, 1},
-  {Source::io,            "io",            "I/O started",               BrowserRole::rotating,   NodePhase::poll, 0},
-  {Source::pending,       "pending",       "pending callback queued",   BrowserRole::rotating,   NodePhase::pending},
-  {Source::close,         "close",         "close callback queued",     BrowserRole::rotating,   NodePhase::close},
-  {Source::posted,        "posted",        "task posted",               BrowserRole::rotating,   NodePhase::poll, 3},
-  {Source::user_blocking, "user_blocking", "user-blocking task posted", BrowserRole::urgent,     NodePhase::poll, 2},
-  {Source::background,    "background",    "background task posted",    BrowserRole::background, NodePhase::poll, 4},
-  {Source::immediate,     "immediate",     "immediate set",             BrowserRole::own_step,   NodePhase::check},
-  {Source::hook,          "hook",          "phase hook set",            BrowserRole::own_step,   NodePhase::prepare},
-  {Source::frame,         "frame",         "frame requested",           BrowserRole::own_step,   NodePhase::render},
-  {Source::idle,          "idle",          "idle callback requested",   BrowserRole::own_step,   NodePhase::wait},
-  {Source::script,        "script",        "code",                      BrowserRole::own_step,   NodePhase::none},
+  {Source::timer,               "timer",               "timer set",                 BrowserRole::rotating,   NodePhase::timers},
+  {Source::input,               "input",               "input queued",              BrowserRole::rotating,   NodePhase::poll, 1},
+  {Source::io,                  "io",                  "I/O started",               BrowserRole::rotating,   NodePhase::poll, 0},
+  {Source::pending,             "pending",             "pending callback queued",   BrowserRole::rotating,   NodePhase::pending},
+  {Source::close,               "close",               "close callback queued",     BrowserRole::rotating,   NodePhase::close},
+  {Source::posted,              "posted",              "task posted",               BrowserRole::rotating,   NodePhase::poll, 5},
+  {Source::user_blocking_yield, "user_blocking_yield", "user-blocking yield made",  BrowserRole::urgent,     NodePhase::poll, 2},
+  {Source::user_blocking,       "user_blocking",       "user-blocking task posted", BrowserRole::urgent,     NodePhase::poll, 3},
+  {Source::user_visible_yield,  "user_visible_yield",  "yield made",                BrowserRole::urgent,     NodePhase::poll, 4},
+  {Source::background_yield,    "background_yield",    "background yield made",     BrowserRole::background, NodePhase::poll, 6},
+  {Source::background,          "background",          "background task posted",    BrowserRole::background, NodePhase::poll, 7},
+  {Source::immediate,           "immediate",           "immediate set",             BrowserRole::own_step,   NodePhase::check},
+  {Source::hook,                "hook",                "phase hook set",            BrowserRole::own_step,   NodePhase::prepare},
+  {Source::frame,               "frame",               "frame requested",           BrowserRole::own_step,   NodePhase::render},
+  {Source::idle,                "idle",                "idle callback requested",   BrowserRole::own_step,   NodePhase::wait},
+  {Source::script,              "script",              "code",                      BrowserRole::own_step,   NodePhase::none},
 }};
 // clang-format on
 
@@ -78,6 +82,20 @@ constexpr SourceMask bit_of(Source source) noexcept {
 constexpr Source source_of(Priority priority) noexcept {
   if (priority == Priority::user_visible) return Source::posted;
   return priority == Priority::background ? Source::background : Source::user_blocking;
+}
+
+constexpr Source yield_source_of(Priority priority) noexcept {
+  if (priority == Priority::user_visible) return Source::user_visible_yield;
+  return priority == Priority::background ? Source::background_yield : Source::user_blocking_yield;
+}
+
+/// The priority that a yield inherits in a task of `source`.
+constexpr Priority priority_of(Source source) noexcept {
+  if (source == Source::user_blocking || source == Source::user_blocking_yield)
+    return Priority::user_blocking;
+  const bool is_low =
+      source == Source::background || source == Source::background_yield || source == Source::idle;
+  return is_low ? Priority::background : Priority::user_visible;
 }
 
 /// `mask` is not empty.

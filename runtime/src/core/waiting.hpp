@@ -17,6 +17,7 @@ struct Slice {
   TimePoint real_end = never;
   WhenIdle when_idle = WhenIdle::wait;
   bool one_turn = false;
+  bool calls_before_exit = false;
   /// A host's step also runs unreferenced work that is due.
   bool is_step = false;
   /// The promise of `run_until`.

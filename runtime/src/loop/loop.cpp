@@ -1,6 +1,7 @@
 // `Loop` checks its caller and its arguments, and passes each call on to one of its parts.
 #include "tickloop/loop.hpp"
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -28,6 +29,11 @@ Duration IdleDeadline::time_remaining() const {
 }
 
 namespace {
+
+// An id's number has 26 bits of its index, and 27 of its generation, whose lowest bit is always
+// set.
+constexpr std::uint32_t indices_in_a_number = 1U << 26;
+constexpr std::uint32_t generation_in_a_number = (1U << 28) - 1;
 
 detail::Core& core_of(const Loop& loop) { return parts_of(loop).core; }
 detail::WorkSources& sources_of(const Loop& loop) { return parts_of(loop).sources; }
@@ -82,7 +88,9 @@ void Loop::refuse_caller() const {
   detail::misuse("a Loop was called from a thread other than its own; use loop.sender()");
 }
 
-RunResult Loop::run(Site site) { return parts_of(*this).scheduler.run({.site = site}); }
+RunResult Loop::run(Site site) {
+  return parts_of(*this).scheduler.run({.site = site, .calls_before_exit = true});
+}
 
 RunResult Loop::run_once(Site site) {
   return parts_of(*this).scheduler.step(
@@ -153,7 +161,7 @@ Source Loop::current_source() const { return core_of(*this).dispatcher.source; }
 
 TimerId Loop::start_timeout(TaskInit callback, Milliseconds delay, bool repeats, Site site) {
   auto& timers = sources_of(*this).timers;
-  return schedule(callback, repeats, site, [=, &timers](TaskInit own) {
+  return schedule(callback, true, site, [=, &timers](TaskInit own) {
     return timers.start_timeout(own, delay, repeats, site);
   });
 }
@@ -202,6 +210,41 @@ detail::Microtask& Loop::for_host(detail::Microtask& microtask) {
 void Loop::unref(CallbackId id) { sources_of(*this).set_referenced(id, false); }
 
 void Loop::ref(CallbackId id) { sources_of(*this).set_referenced(id, true); }
+
+bool Loop::has_ref(CallbackId id) const {
+  const detail::CallbackTable& callbacks = core_of(*this).callbacks;
+  return callbacks.live(id) && callbacks.referenced(id);
+}
+
+bool Loop::refresh(TimerId id) {
+  const detail::CallbackTable& callbacks = core_of(*this).callbacks;
+  if (!callbacks.live(id)) return false;
+  if (!is_javascript_timer(callbacks.kind(id)))
+    throw std::invalid_argument(
+        "tickloop: refresh() is for a timer of set_timeout or set_interval");
+  sources_of(*this).timers.refresh(id);
+  return true;
+}
+
+double CallbackId::number() const {
+  if (*this == CallbackId()) return 0;
+  if (index + 1 >= indices_in_a_number)
+    throw std::length_error("tickloop: there are too many callbacks for an id to fit in a double");
+  return static_cast<double>(
+      std::uint64_t{(generation & generation_in_a_number) / 2} * indices_in_a_number + index + 1);
+}
+
+CallbackId Loop::id_of(double number) const {
+  if (!(number >= 1 && number < 0x1p53) || number != std::floor(number)) return {};
+  const auto whole = static_cast<std::uint64_t>(number) - 1;
+  return core_of(*this).callbacks.find(
+      whole % indices_in_a_number, static_cast<std::uint32_t>(whole / indices_in_a_number * 2 + 1),
+      generation_in_a_number);
+}
+
+void Loop::set_before_exit(std::function<void()> hook, Site site) {
+  parts_of(*this).scheduler.set_before_exit(std::move(hook), site);
+}
 
 Sender Loop::sender(Site site) const {
   const detail::Core& core = core_of(*this);

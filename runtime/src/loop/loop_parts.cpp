@@ -28,6 +28,9 @@ LoopOptions checked(const LoopOptions& options) {
 
 LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
+  // As Node does, so that the loop goes on to finish what the exception left.
+  if (core.rules.phases)
+    core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
   current_context = &core.promises;
   current_core = &core;
   current_sources = &sources;
@@ -54,6 +57,7 @@ LoopParts::~LoopParts() {
     core.resources.for_each([](LoopResource& each) { each.finish_closing(never); });
     core.dispatcher.hooks = {};
     sources.frames.set_hook(nullptr, Site());
+    scheduler.set_before_exit(nullptr, Site());
   } while (discard() || !core.resources.all.empty());
   core.mailbox->completions.abandon();
   if (sources.sequencer) sources.sequencer->discard();

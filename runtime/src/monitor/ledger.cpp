@@ -4,6 +4,8 @@
 #include <cmath>
 #include <span>
 
+#include "core/source_table.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -19,7 +21,8 @@ double ratio(Nanos part, Nanos whole) noexcept {
 
 bool outranks(Source work, Source victim) noexcept {
   if (victim == Source::script || work == victim) return false;
-  return work == Source::user_blocking || victim == Source::background;
+  return first_row_of(bit_of(work)).browser == BrowserRole::urgent ||
+         first_row_of(bit_of(victim)).browser == BrowserRole::background;
 }
 
 }  // namespace

@@ -42,9 +42,13 @@ class Realm final : public std::enable_shared_from_this<Realm> {
   void mute() noexcept { ended_ = true; }
   /// Follows `mute`. It destroys the work: at once, or if this is running, when that has suspended.
   void destroy_work() noexcept;
+  /// Whether any of its code is on the stack.
+  bool is_running() const noexcept;
   bool ended() const noexcept { return ended_; }
 
   const std::string name;
+  /// Its loop's inbox.
+  const void* const posts = current_context->own_posts;
   /// How long a pool job takes. It may be null.
   std::function<Duration()> job_time;
 
@@ -62,6 +66,9 @@ class Realm final : public std::enable_shared_from_this<Realm> {
   bool paused_ = false;
   bool ended_ = false;
 };
+
+/// On a thread of the pool: that of the job which is running, or null.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local Realm* jobs_realm;
 
 /// That of the running code, or null. The thread has a loop.
 inline Realm* current_realm() noexcept {

@@ -40,6 +40,13 @@ void PromiseState::reject(std::exception_ptr reason) noexcept {
 
 void PromiseState::throw_reason() const { std::rethrow_exception(reason_); }
 
+void PromiseState::mark_handled() noexcept {
+  handled_ = true;
+  if (!rejected()) return;
+  handle_rejection();
+  current_context->request_checkpoint();
+}
+
 void PromiseState::handle_rejection() noexcept {
   if (report_ == Report::made) {
     report_ = Report::certain;

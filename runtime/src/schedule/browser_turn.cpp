@@ -48,8 +48,14 @@ class BrowserTurn final : public Turn {
       posts_before_timers_ =
           posted <= std::min(most_posts_before_timers, core_.rules.phase_cap) ? posted : 0;
     }
-    sources_.frames.begin_if_due(now);
+    if (sources_.frames.due() <= now && !frame_must_wait(now)) sources_.frames.begin_if_due(now);
     sources_.watchers.poll_if_due(now);
+  }
+
+  /// As in Chromium, urgent tasks go before a frame, until it is 100 ms late.
+  bool frame_must_wait(TimePoint now) const noexcept {
+    return (core_.agenda.ready() & urgent) != 0 && urgent_streak_ < core_.rules.phase_cap &&
+           now - sources_.frames.due() < 100ms;
   }
 
   // Each step runs at most one callback, and says whether a checkpoint is to follow.

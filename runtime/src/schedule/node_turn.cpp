@@ -51,14 +51,16 @@ class NodeTurn final : public Turn {
   bool inside_batch() const noexcept override { return inside_batch_; }
 
  private:
-  /// The most tasks that one turn takes from a source that other threads can flood.
-  static constexpr std::size_t poll_batch = 256;
+  /// Other threads can flood these two sources. As a `MessagePort` does, the poll phase also takes
+  /// the posts that are made during it.
+  static constexpr std::size_t most_completions = 256;
+  static constexpr std::size_t most_messages = 1000;
 
   bool timers() {
     if (phase_ > NodePhase::timers) return true;
     Timers& timers = sources_.timers;
     if (!begun_) {
-      core_.dispatcher.checkpoint.run();  // What a budget left over.
+      if (!checkpoint().interrupted()) checkpoint().run();  // What a budget left over.
       if (core_.agenda.next_deadline() != never || sources_.watchers.any()) {
         began_at_ = core_.clock.now();
         progress_at_beginning_ = core_.dispatcher.progress();
@@ -69,6 +71,9 @@ class NodeTurn final : public Turn {
     while (left_ > 0 && timers.has_next()) {
       run_in_batch([&] { timers.run_next(); });
       if (!after_callback(timers.list_continues() && left_ > 0)) return false;
+      // Node 10 calls a list again until its checkpoint has ended without an exception.
+      while (core_.rules.batches && !inside_batch_ && checkpoint().interrupted())
+        checkpoint().run();
     }
     return finish();
   }
@@ -88,7 +93,7 @@ class NodeTurn final : public Turn {
     if (is_idle) {
       must_wait_ = core_.agenda.alive() && !sources_.idle.run_next();
       if (must_wait_) return false;
-      core_.dispatcher.checkpoint.run();
+      checkpoint().run();
     }
     if (sources_.watchers.any()) poll_descriptors();
     phase_ = NodePhase::poll;
@@ -108,7 +113,12 @@ class NodeTurn final : public Turn {
 
   bool check() {
     if (phase_ > NodePhase::check) return true;
-    if (!begun_) begin(core_.queues.size(Source::immediate));
+    if (!begun_) {
+      if (checkpoint().interrupted() &&
+          (!core_.rules.batches || !core_.queues.has_task(Source::immediate)))
+        checkpoint().run();
+      begin(core_.queues.size(Source::immediate));
+    }
     while (left_ > 0 && core_.queues.has_task(Source::immediate)) {
       const bool threw = run_in_batch([this] { core_.dispatcher.run_task(Source::immediate); });
       // If that was the last, Node 20 takes the immediates that have been set meanwhile for the
@@ -146,16 +156,27 @@ class NodeTurn final : public Turn {
   }
 
   bool tasks_of(Source source) {
-    const bool may_flood = source == Source::io || source == Source::posted;
-    if (!begun_) begin(std::min(core_.queues.size(source), may_flood ? poll_batch : unlimited));
+    if (!begun_) begin(tasks_to_take(source));
     while (left_ > 0 && core_.queues.has_task(source)) {
       --left_;
+      const std::uint64_t exceptions = core_.dispatcher.exceptions();
       core_.dispatcher.run_task(source);
-      if (!after_callback(false)) return false;
+      if (core_.dispatcher.exceptions() != exceptions) [[unlikely]] {
+        if (limits_.must_pause()) return false;
+      } else if (!after_callback(false)) {
+        return false;
+      }
     }
     begun_ = false;
     return true;
   }
+
+  std::size_t tasks_to_take(Source source) const noexcept {
+    if (source == Source::posted) return std::max(core_.queues.local(source).size(), most_messages);
+    return std::min(core_.queues.size(source), source == Source::io ? most_completions : unlimited);
+  }
+
+  Checkpoint& checkpoint() const noexcept { return core_.dispatcher.checkpoint; }
 
   /// For timers and immediates. Node 10 goes from one to the next with no checkpoint, and so does
   /// Node 20 after one has thrown. Says whether it has.
@@ -174,7 +195,7 @@ class NodeTurn final : public Turn {
   bool after_callback(bool batch_continues) {
     if (inside_batch_ && batch_continues) return true;
     inside_batch_ = false;
-    core_.dispatcher.checkpoint.run();
+    checkpoint().run();
     core_.dispatcher.deliver_reports();
     return !limits_.must_pause();
   }

@@ -2,6 +2,7 @@
 // only.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "core/memory_trimmer.hpp"
@@ -32,8 +33,12 @@ class Scheduler {
     begin_run(slice.site);
     if (slice.is_step && !core_.agenda.alive()) sources_.watchers.poll();
 
-    if (!turn_->inside_batch() && !dispatcher.checkpoint.over_budget()) dispatcher.checkpoint.run();
+    if (!turn_->inside_batch() && !dispatcher.checkpoint.over_budget() &&
+        !dispatcher.checkpoint.interrupted())
+      dispatcher.checkpoint.run();
     StopReason reason = run_turns();
+    while (reason == StopReason::finished && slice.calls_before_exit && call_before_exit())
+      reason = run_turns();
     dispatcher.set_activity(Activity::housekeeping);  // The last task may have been late or long.
     while (dispatcher.deliver_reports() && reason == StopReason::finished) reason = run_turns();
     if (reason == StopReason::stopped) dispatcher.checkpoint.make_queued_reports();
@@ -77,6 +82,11 @@ class Scheduler {
   /// All work has been discarded.
   void reset() noexcept { turn_->reset(); }
 
+  void set_before_exit(std::function<void()> hook, Site site) noexcept {
+    before_exit_.swap(hook);
+    before_exit_site_ = site;
+  }
+
   void set_waiting(Waiting& waiting) noexcept { waiting_ = &waiting; }
 
  private:
@@ -115,6 +125,14 @@ class Scheduler {
           return time_is_up() ? StopReason::budget_spent : StopReason::idle;
       }
     }
+  }
+
+  /// Says whether the loop has more to do after it.
+  bool call_before_exit() {
+    if (!before_exit_) return false;
+    core_.dispatcher.run({Source::hook, before_exit_site_}, before_exit_);
+    core_.dispatcher.checkpoint.run();
+    return core_.agenda.alive();
   }
 
   /// Says false if none was due.
@@ -158,6 +176,8 @@ class Scheduler {
   Waiting* waiting_;
   RunLimits limits_{core_};
   std::unique_ptr<Turn> turn_;
+  std::function<void()> before_exit_;
+  Site before_exit_site_;
   /// A step has been asked for during the present run.
   bool nested_ = false;
 };

@@ -43,6 +43,7 @@ TimerId Timers::start(TaskInit task, Site site, Kind kind, const F& arm) {
 }
 
 [[gnu::flatten]] TimerId Timers::start_at(TaskInit task, TimePoint deadline, Site site, Kind kind) {
+  if (kind == Kind::delayed_post) has_had_delayed_posts_ = true;
   return start(task, site, kind, [&](TimerId id) { wheel_.add(deadline, id); });
 }
 
@@ -64,9 +65,33 @@ TimerId Timers::start_every(TaskInit task, Duration period, Missed missed, Site 
       return;
     }
     const Duration clamped = nest(id, browser_delay(delay));
-    if (repeats) table_.add_schedule(id) = {.deadline = later(now, clamped), .delay = clamped};
+    table_.add_schedule(id) = {.deadline = later(now, clamped), .delay = clamped};
     arm_in_browser(id, clamped, later(now, clamped));
   });
+}
+
+// The entry in the wheel stays where it is, and is moved on when it falls due.
+void Timers::refresh(TimerId id) {
+  Schedule& timer = table_.schedule(id.index);
+  if (rules_.phases && !table_.runs_alone(id)) {
+    if (timer.next != no_index) unlink(timer);
+    append_to_list(id, clock_.now());
+  } else {
+    timer.deadline = later(clock_.now(), timer.delay);
+    if (id == ending_) arm_in_browser(id, timer.delay, timer.deadline);
+  }
+  if (id == ending_) ending_ = {};
+  update_agenda();
+}
+
+void Timers::note_unreferenced(CallbackId id) {
+  if (!rules_.batches || !is_javascript_timer(table_.kind(id))) return;
+  if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) {
+    wheel_.add(timer.deadline, id);
+    leave_list(timer);
+    update_agenda();
+  }
+  table_.set_runs_alone(id);
 }
 
 void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {
@@ -158,7 +183,7 @@ bool Timers::clear(CallbackId id) noexcept {
   table_.remove(id);
   wheel_.note_cleared(id);
   update_agenda();
-  return true;
+  return id != ending_;
 }
 
 void Timers::begin_batch(TimePoint now) {
@@ -168,6 +193,14 @@ void Timers::begin_batch(TimePoint now) {
   batch_earliest_ = wheel_.earliest();
   wheel_.collect(now, due_);
   prefetched_ = 0;
+  if (has_had_delayed_posts_) [[unlikely]]
+    queue_delayed_posts();
+}
+
+void Timers::queue_delayed_posts() {
+  due_.for_each([this](const TimerEntry& entry) {
+    if (table_.live(entry.id) && table_.kind(entry.id) == Kind::delayed_post) run(entry.id);
+  });
 }
 
 bool Timers::find_next() {
@@ -178,9 +211,14 @@ bool Timers::find_next() {
     }
     const TimerId id = due_.front().id;
     if (table_.live(id)) {
-      if (table_.kind(id) != Kind::delay_list) return true;
-      if (const TimePoint release = release_time(table_.schedule(id.index));
-          release > batch_time_) {
+      const Kind kind = table_.kind(id);
+      if (is_javascript_timer(kind) && table_.schedule(id.index).deadline > due_.front().deadline) {
+        arm_with_schedule(id, table_.schedule(id.index).deadline);  // It has been refreshed.
+        update_agenda();
+      } else if (kind != Kind::delay_list) {
+        return true;
+      } else if (const TimePoint release = release_time(table_.schedule(id.index));
+                 release > batch_time_) {
         arm_with_schedule(id, release);
         update_agenda();
       } else {
@@ -253,7 +291,7 @@ inline void Timers::set_again(TimerId id) {
     nesting_ = table_.nesting(id);
     nesting_at_ = core_.dispatcher.progress();
   }
-  if (table_.has_schedule(id)) repeat(id, table_.schedule(id.index));
+  if (kind != Kind::timeout && table_.has_schedule(id)) repeat(id, table_.schedule(id.index));
 }
 
 void Timers::repeat(TimerId id, Schedule& timer) {
@@ -279,21 +317,40 @@ void Timers::run(TimerId id) {
   } else if (kind == Kind::interval || kind == Kind::every_skipping ||
              kind == Kind::every_catching_up) {
     table_.call(id);
+  } else if (kind == Kind::timeout) {
+    run_timeout(id);
   } else {
     --count_;
     table_.run(id);
   }
 }
 
+// It stays live during its callback, which may refresh it.
+void Timers::run_timeout(TimerId id) {
+  ending_ = id;
+  const OnExit end([&] {
+    if (std::exchange(ending_, {}) != id || !table_.live(id)) return;
+    --count_;
+    table_.remove(id);
+  });
+  table_.call(id);
+}
+
 void Timers::repeat_in_node(TimerId id) {
   const TimePoint start = clock_.now();
   const auto rearm = [&] {
-    if (table_.live(id)) append_to_list(id, start);
+    if (!table_.live(id)) return;
+    if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) unlink(timer);
+    table_.runs_alone(id)
+        ? arm_with_schedule(id, later(clock_.now(), table_.schedule(id.index).delay))
+        : append_to_list(id, start);
     update_agenda();
   };
   try {
     table_.call(id);
   } catch (...) {
+    // In Node 10 an interval ends when it throws.
+    if (rules_.batches && table_.live(id) && table_.schedule(id.index).next == no_index) clear(id);
     rearm();
     throw;
   }

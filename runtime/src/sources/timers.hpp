@@ -34,6 +34,11 @@ class Timers final : CallbackTask::Runner {
   /// Says whether `id` was a timer that had yet to run.
   bool clear(CallbackId id) noexcept;
 
+  /// Starts the delay of a live JavaScript timer again.
+  void refresh(TimerId id);
+  /// Node 10 takes a timer out of its list when that is unreferenced.
+  void note_unreferenced(CallbackId id);
+
   std::size_t count() const noexcept { return count_; }
   /// The earliest deadline of a timer that waits, in the batch or in the wheel.
   TimePoint oldest_due() const noexcept {
@@ -77,6 +82,8 @@ class Timers final : CallbackTask::Runner {
   void set_again(TimerId id);
   void repeat(TimerId id, Schedule& timer);
   void repeat_in_node(TimerId id);
+  void run_timeout(TimerId id);
+  void queue_delayed_posts();
   void arm_with_schedule(TimerId id, TimePoint deadline);
   Duration nest(TimerId id, Duration delay) noexcept;
   void arm_in_browser(TimerId id, Duration delay, TimePoint deadline);
@@ -103,6 +110,9 @@ class Timers final : CallbackTask::Runner {
   /// That of the latest JavaScript timer to run, and the dispatcher's progress then.
   std::uint8_t nesting_ = 0;
   std::uint64_t nesting_at_ = 0;
+  /// The timeout whose callback is running, unless that has refreshed it.
+  TimerId ending_;
+  bool has_had_delayed_posts_ = false;
   Lists lists_;
   TimerWheel wheel_;
 };

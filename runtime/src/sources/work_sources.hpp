@@ -30,9 +30,10 @@ class WorkSources {
 
   /// Clears a callback of any kind, and says whether it had yet to run.
   bool clear(CallbackId id) noexcept { return timers.clear(id) || clear_other(id); }
-  void set_referenced(CallbackId id, bool referenced) noexcept {
+  void set_referenced(CallbackId id, bool referenced) {
     if (!core_.callbacks.set_referenced(id, referenced)) return;
     if (core_.callbacks.kind(id) == Kind::immediate) immediates.count_reference(referenced);
+    if (!referenced) timers.note_unreferenced(id);
     core_.agenda.announce_change();
   }
 

@@ -106,11 +106,15 @@ void Realm::resume() {
   }
 }
 
+bool Realm::is_running() const noexcept {
+  return owners_.any_of([](const Owner::InRealm& each) { return each.owner->entries_ != 0; });
+}
+
 void Realm::destroy_work() noexcept {
   if (root_ == nullptr) return;
   if (current_context == nullptr) return std::exchange(root_, nullptr)->end();
   // The running code may refer to any of it.
-  if (current_realm() == this) {
+  if (is_running()) {
     auto later = [self = std::shared_ptr<void>(this, [keep = shared_from_this()](void* /*same*/) {
                     keep->destroy_work();
                   })] {};

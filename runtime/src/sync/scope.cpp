@@ -21,6 +21,7 @@ struct Scope::Shared final : detail::WaitSource {
     if (!failure || failure_is_known || thread != &detail::current_context ||
         detail::current_context == nullptr)
       return;
+    const detail::EnteredOwner nobody(nullptr);  // It came before any crash of a simulated host.
     detail::until_memory_allows([this] { Promise<void>::reject(failure); });
   }
 

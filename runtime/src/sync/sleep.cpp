@@ -37,15 +37,61 @@ class OwnedTask {
   detail::List<detail::Microtask> microtask_;
 };
 
+/// `start` is given the task, and gives the id of its timer.
+template <class F>
+Promise<void> wait_for_timer(const std::stop_token& stop, Site site, const F& start) {
+  detail::Timers& timers = detail::this_sources().timers;
+  const auto describe = [site] { return "sleep at " + to_string(site); };
+  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
+  Deferred<void> slept = with_resolvers();
+  const TimerId timer =
+      start(timers, TaskInit(wake_up_task(std::move(slept.resolver), stop, describe)));
+  const auto clear = [&timers, timer] {
+    timers.clear(timer);
+    return true;
+  };
+  detail::cancel_on(stop, detail::Access::state(slept.promise), describe, clear, site);
+  return std::move(slept.promise);
+}
+
+/// `queue` is given the task.
+template <class F>
+Promise<void> wait_for_task(const std::stop_token& stop, Site site, const F& queue) {
+  detail::Core& core = detail::this_core();
+  const auto describe = [] { return "yield"; };
+  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
+  Deferred<void> turn = with_resolvers();
+  queue(core, TaskInit(wake_up_task(std::move(turn.resolver), stop, describe)));
+  detail::cancel_on(stop, detail::Access::state(turn.promise), describe, site);
+  return std::move(turn.promise);
+}
+
+/// Gives the id of the timer, if there is a delay.
+template <class F>
+TimerId queue_task(F task, TaskOptions options, Site site) {
+  detail::Core& core = detail::this_core();
+  auto queue = [&core, task = std::move(task), source = detail::source_of(options.priority),
+                site]() mutable { core.queues.add(source, TaskInit(std::move(task)), site); };
+  if (const Duration delay = Delay(options.delay).length(); delay != Duration::zero())
+    return detail::current_sources->timers.start_at(TaskInit(std::move(queue)),
+                                                    detail::later(core.clock.now(), delay), site,
+                                                    detail::Kind::delayed_post);
+  queue();
+  return {};
+}
+
 }  // namespace
 
-void detail::post_owned(Microtask& microtask, Priority priority, PromiseState& result,
+void detail::continue_after_checkpoint(Microtask& microtask) {
+  current_core->dispatcher.checkpoint.continue_with(owned(microtask));
+}
+
+void detail::post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
                         const std::stop_token& stop) {
-  TaskQueues& queues = this_core().queues;
   const Site site = microtask.site;
   OwnedTask task(owned(microtask));
-  if (!stop.stop_possible()) {
-    queues.add(source_of(priority), TaskInit(std::move(task)), site);
+  if (!stop.stop_possible() && !(options.delay > Milliseconds::zero())) {
+    queue_task(std::move(task), options, site);
     return;
   }
   const auto describe = [] { return "post_task"; };
@@ -59,8 +105,12 @@ void detail::post_owned(Microtask& microtask, Priority priority, PromiseState& r
     reject_if_stopped();
     task();
   };
-  queues.add(source_of(priority), TaskInit(std::move(checked)), site);
-  cancel_on(stop, result, describe, [&result] { return result.claim(); }, site);
+  const auto withdraw = [&result, timer = queue_task(std::move(checked), options, site)] {
+    if (!result.claim()) return false;
+    current_sources->timers.clear(timer);
+    return true;
+  };
+  cancel_on(stop, result, describe, withdraw, site);
 }
 
 Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
@@ -68,33 +118,35 @@ Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
 }
 
 Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site site) {
-  detail::Timers& timers = detail::this_sources().timers;
-  const auto describe = [site] { return "sleep at " + to_string(site); };
-  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
-  Deferred<void> slept = with_resolvers();
-  const TimerId timer = timers.start_at(
-      TaskInit(wake_up_task(std::move(slept.resolver), stop, describe)), deadline, site);
-  const auto clear = [&timers, timer] {
-    timers.clear(timer);
-    return true;
-  };
-  detail::cancel_on(stop, detail::Access::state(slept.promise), describe, clear, site);
-  return std::move(slept.promise);
+  return wait_for_timer(stop, site, [&](detail::Timers& timers, TaskInit task) {
+    return timers.start_at(task, deadline, site);
+  });
+}
+
+Promise<void> set_timeout(Milliseconds delay, const std::stop_token& stop, Site site) {
+  return wait_for_timer(stop, site, [&](detail::Timers& timers, TaskInit task) {
+    return timers.start_timeout(task, delay, false, site);
+  });
 }
 
 Promise<void> yield(const std::stop_token& stop, Site site) {
-  detail::Core& core = detail::this_core();
-  const auto describe = [] { return "yield"; };
-  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
-  Deferred<void> turn = with_resolvers();
-  auto task = wake_up_task(std::move(turn.resolver), stop, describe);
-  if (core.rules.phases) {
-    detail::current_sources->immediates.add(TaskInit(std::move(task)), site);
-  } else {
-    core.queues.add(Source::posted, TaskInit(std::move(task)), site);
-  }
-  detail::cancel_on(stop, detail::Access::state(turn.promise), describe, site);
-  return std::move(turn.promise);
+  return wait_for_task(stop, site, [&](detail::Core& core, TaskInit task) {
+    if (core.rules.phases) {
+      detail::current_sources->immediates.add(task, site);
+    } else {
+      core.queues.add(Source::posted, task, site);
+    }
+  });
+}
+
+Promise<void> scheduler_yield(const std::stop_token& stop, Site site) {
+  return scheduler_yield(detail::priority_of(detail::this_core().dispatcher.source), stop, site);
+}
+
+Promise<void> scheduler_yield(Priority priority, const std::stop_token& stop, Site site) {
+  return wait_for_task(stop, site, [&](detail::Core& core, TaskInit task) {
+    core.queues.add(detail::yield_source_of(priority), task, site);
+  });
 }
 
 }  // namespace tickloop

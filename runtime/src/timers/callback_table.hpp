@@ -31,7 +31,8 @@ using IdQueue = BlockQueue<CallbackId, 512>;
 enum class Kind : std::uint8_t {
   // Timers.
   native,
-  arrival,  ///< A message of a simulated network.
+  arrival,       ///< A message of a simulated network.
+  delayed_post,  ///< It only queues a task, and does so as soon as it is due.
   every_skipping,
   every_catching_up,
   timeout,
@@ -47,17 +48,12 @@ enum class Kind : std::uint8_t {
 
 /// What a list of the things that keep a loop alive calls it.
 constexpr const char* name_of(Kind kind) noexcept {
-  constexpr std::array names{"timer",
-                             "message in flight",
-                             "repeating timer",
-                             "repeating timer",
-                             "timeout",
-                             "interval",
-                             "",
-                             "immediate",
-                             "animation frame callback",
-                             "idle callback",
-                             "idle phase hook",
+  constexpr std::array names{"timer",           "message in flight",
+                             "delayed task",    "repeating timer",
+                             "repeating timer", "timeout",
+                             "interval",        "",
+                             "immediate",       "animation frame callback",
+                             "idle callback",   "idle phase hook",
                              "prepare hook"};
   return names[static_cast<std::size_t>(kind)];
 }
@@ -67,8 +63,8 @@ constexpr bool is_javascript_timer(Kind kind) noexcept {
   return kind == Kind::timeout || kind == Kind::interval;
 }
 
-/// What only some callbacks need: those that repeat, Node's timers, and idle callbacks that time
-/// out.
+/// What only some callbacks need: those that repeat, JavaScript's timers, and idle callbacks that
+/// time out.
 struct Schedule {
   TimePoint deadline;
   /// The period, or a JavaScript timer's delay.
@@ -155,6 +151,14 @@ class CallbackTable {
     return true;
   }
 
+  /// The live id with this index and these low bits of its generation, if there is one.
+  CallbackId find(std::uint32_t index, std::uint32_t generation,
+                  std::uint32_t mask) const noexcept {
+    const bool matches =
+        index < entries_.size() && (entries_[index].generation & mask) == generation;
+    return matches ? id_of(index) : CallbackId();
+  }
+
   bool live(CallbackId id) const noexcept {
     return id.index < entries_.size() && entries_[id.index].generation == (id.generation | 1);
   }
@@ -164,6 +168,9 @@ class CallbackTable {
   Kind kind(CallbackId id) const noexcept { return entries_[id.index].kind; }
   bool referenced(CallbackId id) const noexcept { return entries_[id.index].referenced; }
   bool has_schedule(CallbackId id) const noexcept { return entries_[id.index].has_schedule; }
+  /// Whether a timer of Node 10 has left the lists for good.
+  bool runs_alone(CallbackId id) const noexcept { return entries_[id.index].runs_alone; }
+  void set_runs_alone(CallbackId id) noexcept { entries_[id.index].runs_alone = true; }
   /// How many JavaScript timers deep this one was set.
   std::uint8_t& nesting(CallbackId id) noexcept { return entries_[id.index].nesting; }
   Task& task(CallbackId id) const noexcept {
@@ -222,6 +229,7 @@ class CallbackTable {
     bool referenced;
     bool needs_destroying : 1;
     bool has_schedule : 1;
+    bool runs_alone : 1;
   };
 
   static constexpr std::uint32_t chunk_size = 256;

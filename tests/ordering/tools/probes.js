@@ -88,7 +88,72 @@ const PROBES = {
     setImmediate(() => logTime('immediate')).unref(); setTimeout(say('timer'), 100);`],
   AnUnreferencedTimerFallsDueInTheLastImmediate: [NODES, `
     setImmediate(() => { setTimeout(say('timer'), 1).unref(); spin(5); log('immediate'); });`],
+  AChainOfMessages: [['node'], `
+    const { port1, port2 } = new MessageChannel();
+    port1.on('message', (number) => {
+      if (number <= 3 || number >= 1000) log('m' + number);
+      if (number === 1) setImmediate(say('immediate'));
+      if (number < 1001) port2.postMessage(number + 1); else port1.close();
+    });
+    port2.postMessage(1);`],
+  APromiseOfATimeout: [['node'], `
+    setTimeout(say('first'), 5); require('timers/promises').setTimeout(5).then(say('promise')); setTimeout(say('last'), 5);`],
+  AnIntervalThrows: [ALL, `
+    onUncaught(say('uncaught')); let runs = 0;
+    const id = setInterval(() => { log('interval'); if (++runs === 2) clearInterval(id); else fail(); }, 10);`],
+  ATickThrows: [NODES, `
+    onUncaught(say('uncaught'));
+    setImmediate(() => { process.nextTick(fail); process.nextTick(say('tick')); }); setImmediate(say('second'));
+    setTimeout(() => { setImmediate(say('immediate')); process.nextTick(fail); process.nextTick(say('tick')); }, 30);`],
+  Refreshing: [NODES, `
+    let runs = 0;
+    const timer = setTimeout(() => { logTime('timer'); if (++runs === 1) timer.refresh(); }, 100);
+    setTimeout(say('second'), 100); setTimeout(() => timer.refresh(), 50);`],
+  BeforeExit: [NODES, `
+    let runs = 0;
+    process.on('beforeExit', () => { log('before'); micro(say('microtask')); if (++runs === 1) setTimeout(say('timer'), 5); });
+    setTimeout(say('never'), 1000).unref();`],
 
+  APostedTaskSettlesAfterItsCheckpoint: [BROWSER, `
+    const hops = (name, count = 1) => micro(() => { log(name + count); if (count < 3) hops(name, count + 1); });
+    scheduler.postTask(() => { hops('a'); }).then(say('then'));
+    scheduler.postTask(() => { hops('b'); throw 1; }).catch(say('caught'));
+    scheduler.postTask(async () => { hops('c'); }).then(say('adopted'));`],
+  ReportsShareATask: [BROWSER, `
+    onUnhandled((reason) => { log('unhandled' + reason); micro(say('microtask')); scheduler.postTask(say('urgent'), { priority: 'user-blocking' }); });
+    Promise.reject(1); Promise.reject(2);`],
+  AYieldComesFirstInItsPriority: [BROWSER, `
+    for (const priority of ['background', 'user-visible', 'user-blocking']) {
+      scheduler.postTask(async () => {
+        log(priority);
+        scheduler.postTask(say('urgent'), { priority: 'user-blocking' }); setTimeout(say('timer'), 0);
+        await scheduler.yield(); log('resumed');
+        await scheduler.yield(); log('again');
+      }, { priority });
+      scheduler.postTask(say('next'), { priority });
+    }`],
+  AYieldInAnIdleCallback: [BROWSER, `
+    requestIdleCallback(async () => {
+      scheduler.postTask(say('background'), { priority: 'background' }); scheduler.postTask(say('visible'));
+      await scheduler.yield(); log('resumed');
+    });`],
+  DelayedTasksKeepTheirPriority: [BROWSER, `
+    scheduler.postTask(say('visible'));
+    scheduler.postTask(say('background'), { priority: 'background', delay: 5 });
+    scheduler.postTask(say('later'), { delay: 60 });
+    scheduler.postTask(say('blocking'), { priority: 'user-blocking', delay: 10 }); spin(20);`],
+  AnOverdueFrameAgainstUrgentTasks: [BROWSER, `
+    requestAnimationFrame(() => {
+      requestAnimationFrame(say('frame'));
+      scheduler.postTask(() => { spin(40); scheduler.postTask(say('urgent'), { priority: 'user-blocking' }); }, { priority: 'user-blocking' });
+    });`],
+  AFloodOfUrgentTasksLetsAFrameIn: [BROWSER, `
+    requestAnimationFrame(() => {
+      let done = false; let runs = 0;
+      requestAnimationFrame(() => { done = true; log('frame-after-' + Math.round(runs / 50) * 100); });
+      const work = () => { spin(2); if (!done && ++runs < 175) scheduler.postTask(work, { priority: 'user-blocking' }); };
+      scheduler.postTask(work, { priority: 'user-blocking' });
+    });`],
   NestedTimersAreClamped: [BROWSER, `
     const nest = (depth) => { setTimeout(() => { log('' + depth); if (depth < 8) nest(depth + 1); }, 0);
       scheduler.postTask(say('task')); };

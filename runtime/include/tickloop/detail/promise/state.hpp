@@ -77,6 +77,9 @@ class PromiseState : public Link, public OnLoopHeap {
     observe(reaction);
   }
 
+  /// As `attach`, without a reaction.
+  void mark_handled() noexcept;
+
   /// As `attach`, but a rejection stays unhandled.
   [[gnu::always_inline]] void observe(Microtask& reaction) noexcept {
     if (pending()) {

@@ -1,0 +1,79 @@
+// Runs a script on a loop. What a script can see is written in JavaScript, in `globals/`. Those
+// files share one object, `host`, whose functions are defined by the `add_` calls below and lead
+// straight to tickloop's.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tickloop/tickloop.hpp>
+#include <unordered_map>
+
+#include "engine.hpp"
+#include "story.hpp"
+
+namespace script {
+
+struct HostOptions {
+  std::string file;
+  tl::LoopOptions loop;
+  bool monitors = false;
+  bool explains = false;
+};
+
+/// A script's function that waits in one of the loop's queues.
+struct Callback {
+  void operator()(const std::vector<Value>& arguments = {}) const {
+    if (waiting) waiting->begin();
+    function(arguments);
+  }
+
+  Value function;
+  /// Null unless there is a story.
+  std::shared_ptr<Story::Waiting> waiting;
+};
+
+class Host {
+ public:
+  explicit Host(HostOptions options);
+
+  /// Runs the script until the loop is empty or the script exits, and gives the exit status.
+  int run(const std::string& source);
+
+  void define(const char* name, Engine::Native native) const;
+  /// Calls one of the functions that `globals/` has put in the shared object.
+  Value call(const char* name, const std::vector<Value>& arguments = {}) const;
+  Callback callback(Value function, Story::Item item, tl::Site site);
+
+ private:
+  // The engine comes first, so that it outlives every value.
+  HostOptions options_;
+  Engine engine_;
+
+ public:
+  Story story{[this] { halt(0); }};
+  tl::Loop loop;
+  tl::Io io{loop};
+
+ private:
+  struct Rejected {
+    std::uint64_t id;
+    Value promise;
+    ScriptError reason;
+  };
+
+  void add_process();
+  void add_error_hooks();
+  void track_rejection(const Rejected& rejected, bool handled);
+  void report(const ScriptError& error) const;
+  void halt(int status);
+
+  Value shared_;
+  std::unordered_map<std::uint64_t, tl::ForeignRejection> rejections_;
+  int status_ = 0;
+};
+
+void add_scheduling(Host& host);
+void add_files(Host& host);
+void add_dom(Host& host);
+
+}  // namespace script

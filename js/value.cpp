@@ -1,0 +1,156 @@
+#include <js/Array.h>
+#include <js/CharacterEncoding.h>
+#include <js/Conversions.h>
+#include <js/Object.h>
+#include <js/Promise.h>
+#include <js/StructuredClone.h>
+#include <js/experimental/TypedData.h>
+#include <algorithm>
+#include <stdexcept>
+
+#include "spidermonkey.hpp"
+
+namespace script {
+namespace {
+
+void finalize_holder(JS::GCContext* /*collector*/, JSObject* holder) {
+  delete JS::GetMaybePtrFromReservedSlot<std::any>(holder, 0);
+}
+
+constexpr JSClassOps holder_operations{.finalize = finalize_holder};
+constexpr JSClass holder_class{
+    "Holder", JSCLASS_HAS_RESERVED_SLOTS(1) | JSCLASS_FOREGROUND_FINALIZE, &holder_operations};
+
+JSObject* object_of(const Value& value) {
+  if (!raw(value).isObject()) throw std::invalid_argument("an object was expected");
+  return &raw(value).toObject();
+}
+
+void append_all(JS::MutableHandleValueVector list, const std::vector<Value>& values) {
+  for (const Value& value : values) checked(list.append(raw(value)));
+}
+
+}  // namespace
+
+std::list<Root*>& Root::all() {
+  static std::list<Root*> roots;
+  return roots;
+}
+
+Root::Root(const JS::Value& held) : value(held), place(all().insert(all().end(), this)) {}
+
+Root::~Root() { all().erase(place); }
+
+Value keep(const JS::Value& value) {
+  return value.isUndefined() ? Value() : Value(std::make_shared<Root>(value));
+}
+
+JS::Value raw(const Value& value) {
+  return value.root() != nullptr ? value.root()->value.get() : JS::UndefinedValue();
+}
+
+Value::Value(double number) : Value(keep(JS::NumberValue(JS::CanonicalizeNaN(number)))) {}
+
+Value::Value(const std::string& text) {
+  std::size_t length = 0;
+  JS::UniqueTwoByteChars units(
+      checked(JS::LossyUTF8CharsToNewTwoByteCharsZ(
+                  context(), JS::UTF8Chars(text.data(), text.size()), &length, js::MallocArena)
+                  .get()));
+  *this = keep(JS::StringValue(checked(JS_NewUCStringCopyN(context(), units.get(), length))));
+}
+
+Value Value::boolean(bool truth) { return keep(JS::BooleanValue(truth)); }
+
+Value Value::array(const std::vector<Value>& items) {
+  JS::RootedValueVector list(context());
+  append_all(&list, items);
+  return keep(JS::ObjectValue(*checked(JS::NewArrayObject(context(), list))));
+}
+
+Value Value::from_bytes(std::string_view bytes) {
+  JSObject* array = checked(JS_NewUint8Array(context(), bytes.size()));
+  const JS::AutoCheckCannotGC no_collection;
+  bool is_shared = false;
+  std::ranges::copy(bytes, JS_GetUint8ArrayData(array, &is_shared, no_collection));
+  return keep(JS::ObjectValue(*array));
+}
+
+Value Value::owning(std::any thing) {
+  JSObject* holder = checked(JS_NewObject(context(), &holder_class));
+  JS::SetReservedSlot(holder, 0, JS::PrivateValue(new std::any(std::move(thing))));
+  return keep(JS::ObjectValue(*holder));
+}
+
+std::any& Value::held() const {
+  JSObject* holder = object_of(*this);
+  if (JS::GetClass(holder) != &holder_class)
+    throw std::invalid_argument("an object of the host was expected");
+  return *JS::GetMaybePtrFromReservedSlot<std::any>(holder, 0);
+}
+
+double Value::number() const {
+  double result = 0;
+  checked(JS::ToNumber(context(), JS::RootedValue(context(), raw(*this)), &result));
+  return result;
+}
+
+bool Value::truthy() const { return JS::ToBoolean(JS::RootedValue(context(), raw(*this))); }
+
+std::string Value::text() const {
+  const JS::RootedString string(
+      context(), checked(JS::ToString(context(), JS::RootedValue(context(), raw(*this)))));
+  JSLinearString* linear = checked(JS_EnsureLinearString(context(), string));
+  std::string result(JS::GetDeflatedUTF8StringLength(linear), '\0');
+  JS::DeflateStringToUTF8Buffer(linear, mozilla::Span(result.data(), result.size()));
+  return result;
+}
+
+std::string Value::bytes() const {
+  std::size_t length = 0;
+  bool is_shared = false;
+  std::uint8_t* data = nullptr;
+  if (JS_GetObjectAsArrayBufferView(object_of(*this), &length, &is_shared, &data) == nullptr)
+    throw std::invalid_argument("a typed array was expected");
+  return {data, data + length};
+}
+
+Value Value::structured_clone() const {
+  JS::RootedValue copy(context());
+  checked(JS_StructuredClone(context(), JS::RootedValue(context(), raw(*this)), &copy, nullptr,
+                             nullptr));
+  return keep(copy);
+}
+
+std::vector<Value> Value::promise_outcome() const {
+  const JS::RootedObject promise(context(), object_of(*this));
+  if (!JS::IsPromiseObject(promise) || JS::GetPromiseState(promise) == JS::PromiseState::Pending)
+    return {};
+  return {boolean(JS::GetPromiseState(promise) == JS::PromiseState::Fulfilled),
+          keep(JS::GetPromiseResult(promise))};
+}
+
+Value Value::get(const char* name) const {
+  JS::RootedValue result(context());
+  checked(JS_GetProperty(context(), JS::RootedObject(context(), object_of(*this)), name, &result));
+  return keep(result);
+}
+
+void Value::set(const char* name, const Value& value) const {
+  checked(JS_SetProperty(context(), JS::RootedObject(context(), object_of(*this)), name,
+                         JS::RootedValue(context(), raw(value))));
+}
+
+Value Value::operator()(const std::vector<Value>& arguments) const {
+  if (Engine::halted()) return {};
+  JS::RootedValueVector list(context());
+  append_all(&list, arguments);
+  JS::RootedValue result(context());
+  if (!JS::Call(context(), JS::UndefinedHandleValue, JS::RootedValue(context(), raw(*this)), list,
+                &result) &&
+      !Engine::halted())
+    throw_pending();
+  return Engine::halted() ? Value() : keep(result);
+}
+
+}  // namespace script

@@ -1,0 +1,15 @@
+find_program(NODE_PROGRAM node)
+if(NODE_PROGRAM)
+  add_test(NAME Js.Scripts COMMAND ${NODE_PROGRAM} ${CMAKE_CURRENT_SOURCE_DIR}/scripts_test.js $<TARGET_FILE:tickloop-js>)
+  if(CMAKE_BUILD_TYPE STREQUAL "Release")
+    foreach(profile browser node)
+      add_test(NAME Js.RecordedPrograms/${profile}
+        COMMAND ${NODE_PROGRAM} ${CMAKE_CURRENT_SOURCE_DIR}/recorded_test.js $<TARGET_FILE:tickloop-js> ${profile})
+    endforeach()
+  endif()
+endif()
+
+# scripts/promises-aplus runs it.
+tickloop_program(promises-aplus aplus.cpp)
+target_link_libraries(promises-aplus PRIVATE js-host)
+target_compile_options(promises-aplus PRIVATE -O0)
