@@ -76,7 +76,7 @@ function load(file) {
 }
 
 async function main() {
-  new Function('require', 'document', native.read(`${native.suite}/sinon/pkg/sinon.js`)).call(globalThis);
+  new Function('require', 'document', 'window', native.read(`${native.suite}/sinon/pkg/sinon.js`)).call(globalThis);
   for (const name of '2.1.2 2.1.3 2.2.1 2.2.2 2.2.3 2.2.4 2.2.5 2.2.6 2.2.7 2.3.1 2.3.2 2.3.3 2.3.4'.split(' ')) {
     load(`${native.suite}/promises-aplus-tests/lib/tests/${name}.js`);
   }
