@@ -58,6 +58,7 @@ int run(const std::string& file, const std::string& suite) {
   script::Host host(
       {.file = file, .loop = {.profile = tl::Profile::node, .clock = tl::Clock::simulated}});
   host.loop.on_unhandled_rejection([] {});
+  host.loop.on_rejection_handled([] {});
   Promises promises;
   const Value native = Engine::evaluate("adapter", "globalThis.native = {}");
   const auto define = [&](const char* name, Engine::Native function) {

@@ -53,7 +53,7 @@ globalThis.adapter = { deferred, resolved: settledBy('resolve'), rejected: settl
 
 // The little of Mocha, of `assert` and of CommonJS that the suite uses.
 const assert = (truth) => { if (!truth) throw new Error('an assertion failed'); };
-Object.assign(assert, { ok: assert, strictEqual: (a, b) => assert(a === b), equal: (a, b) => assert(a == b) });
+Object.assign(assert, { ok: assert, notStrictEqual: (a, b) => assert(a !== b), strictEqual: (a, b) => assert(a === b), equal: (a, b) => assert(a == b) });
 const tests = [];
 let group = { name: '', before: [], after: [] };
 Object.assign(globalThis, {
