@@ -3,6 +3,8 @@ project(tickloop VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "An event loop that orders callbacks as browsers and Node.js do")
 
 option(TICKLOOP_IO "Build the worker pool, files and networks, which need oneTBB" ON)
+option(TICKLOOP_TLS "Build tickloop::tls, if OpenSSL 3 is found" ON)
+option(TICKLOOP_FETCH "Build tickloop::fetch, if libcurl 7.87 is found" ON)
 option(TICKLOOP_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TICKLOOP_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TICKLOOP_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})

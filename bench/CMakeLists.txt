@@ -18,6 +18,12 @@ file(GLOB sources CONFIGURE_DEPENDS micro/*.cpp)
 tickloop_program(tickloop-bench ${sources} lab/stress/cpus.cpp)
 target_link_libraries(tickloop-bench PRIVATE peers benchmark::benchmark_main)
 set_target_properties(tickloop-bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if(TARGET tickloop::tls)
+  find_package(OpenSSL 3 REQUIRED)
+  target_sources(tickloop-bench PRIVATE micro/tls/throughput.cpp)
+  target_link_libraries(tickloop-bench PRIVATE tickloop::tls OpenSSL::SSL)
+  tickloop_add_certificates(tickloop-bench)
+endif()
 
 # The lab is a library and a main(), so that the tests can call it. Only what measures is fully
 # optimised, which halves the time of the build.

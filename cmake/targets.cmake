@@ -37,3 +37,12 @@ function(tickloop_program target)
   target_link_libraries(${target} PRIVATE tickloop::tickloop)
   tickloop_own_target(${target})
 endfunction()
+
+# Gives a program the folder CERTIFICATES, which tests/web/make_certificates fills.
+function(tickloop_add_certificates target)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}-certificates)
+  set(script ${PROJECT_SOURCE_DIR}/tests/web/make_certificates)
+  add_custom_command(OUTPUT ${folder}/server.pem COMMAND ${script} ${folder} DEPENDS ${script})
+  target_sources(${target} PRIVATE ${folder}/server.pem)
+  target_compile_definitions(${target} PRIVATE CERTIFICATES="${folder}/")
+endfunction()

@@ -21,3 +21,9 @@ target_compile_definitions(example-frame-loop PRIVATE PROJECT_FOLDER="${PROJECT_
 tickloop_program(example-pipeline pipeline/main.cpp)
 target_link_libraries(example-pipeline PRIVATE TBB::tbb)
 target_compile_definitions(example-pipeline PRIVATE PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
+
+if(TARGET tickloop::fetch)
+  tickloop_program(example-fetch fetch/main.cpp)
+  target_link_libraries(example-fetch PRIVATE tickloop::fetch CLI11::CLI11)
+  target_compile_options(example-fetch PRIVATE -O0)
+endif()

@@ -2,7 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 set(globals "")
-foreach(name console process timers messages modules dom)
+foreach(name console process timers messages modules events dom fetch)
   file(READ globals/${name}.js text)
   string(APPEND globals "{\"${name}.js\", R\"embedded(${text})embedded\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS globals/${name}.js page.html)
@@ -21,6 +21,11 @@ set_target_properties(js-host PROPERTIES UNITY_BUILD ON)
 # a list on the stack, which GCC takes for a mistake.
 set_source_files_properties(engine.cpp value.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "-fno-rtti;-fno-sanitize=vptr;$<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer>")
+if(TARGET tickloop::fetch)
+  target_sources(js-host PRIVATE fetch.cpp)
+  target_link_libraries(js-host PRIVATE tickloop::fetch)
+  target_compile_definitions(js-host PRIVATE JS_HAS_FETCH)
+endif()
 tickloop_own_target(js-host)
 
 tickloop_program(tickloop-js main.cpp)

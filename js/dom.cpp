@@ -1,7 +1,5 @@
 // The host's functions for events and mutation observers. tickloop decides who is called and when.
 // The listeners themselves stay in JavaScript, where the collector can see them.
-#include <map>
-
 #include "host.hpp"
 
 namespace script {
@@ -14,21 +12,19 @@ struct Node {
   tl::Attributes attributes;
 };
 
-/// It lives for as long as it observes.
-struct Observer {
-  tl::MutationObserver observer;
-  std::map<const tl::Attributes*, Value> elements;
+/// How the script tells the targets of records apart.
+Value key_of(const tl::Attributes* attributes) {
+  return reinterpret_cast<std::uintptr_t>(attributes);
+}
 
-  [[nodiscard]] Value to_script(const tl::MutationRecords& records) const {
-    std::vector<Value> list;
-    list.reserve(records.size());
-    for (const tl::MutationRecord& record : records) {
-      list.push_back(Value::array({elements.at(record.target), record.name,
-                                   record.old_value ? Value(*record.old_value) : Value()}));
-    }
-    return Value::array(list);
+Value to_script(const tl::MutationRecords& records) {
+  std::vector<Value> list;
+  for (const tl::MutationRecord& record : records) {
+    list.push_back(Value::array({key_of(record.target), record.name,
+                                 record.old_value ? Value(*record.old_value) : Value()}));
   }
-};
+  return Value::array(list);
+}
 
 struct Dispatched {
   Value event;
@@ -107,28 +103,21 @@ void add_observers(Host& host) {
                 return Value();
               });
 
-  const auto observers = std::make_shared<std::map<double, std::shared_ptr<Observer>>>();
-  host.define("observe", [observers](const Arguments& arguments) {
-    const auto& [key, callback, node, element, unused] = arguments;
-    std::shared_ptr<Observer>& entry = (*observers)[key.number()];
-    if (!entry) {
-      const auto deliver = [&entry, callback = callback](const tl::MutationRecords& records) {
-        callback({entry->to_script(records)});
-      };
-      entry = std::make_shared<Observer>(Observer{tl::MutationObserver(deliver, Engine::caller())});
-    }
-    entry->observer.observe(node.owned<Node>().attributes);
-    entry->elements[&node.owned<Node>().attributes] = element;
-    return Value();
+  host.define("makeObserver", [&host](const Arguments& key) {
+    const auto deliver = [&host, key = key[0].number()](const tl::MutationRecords& records) {
+      host.call("deliverRecords", {key, to_script(records)});
+    };
+    return Value::owning(std::make_shared<tl::MutationObserver>(deliver, Engine::caller()));
   });
-  host.define("takeRecords", [observers](const Arguments& key) {
-    const auto found = observers->find(key[0].number());
-    return found != observers->end()
-               ? found->second->to_script(found->second->observer.take_records())
-               : Value::array({});
+  host.define("observe", [](const Arguments& arguments) {
+    tl::Attributes& attributes = arguments[1].owned<Node>().attributes;
+    return arguments[0].owned<tl::MutationObserver>().observe(attributes), key_of(&attributes);
   });
-  host.define("disconnect", [observers](const Arguments& key) {
-    return observers->erase(key[0].number()), Value();
+  host.define("takeRecords", [](const Arguments& observer) {
+    return to_script(observer[0].owned<tl::MutationObserver>().take_records());
+  });
+  host.define("disconnect", [](const Arguments& observer) {
+    return observer[0].owned<tl::MutationObserver>().disconnect(), Value();
   });
 }
 

@@ -20,6 +20,9 @@ Host::Host(HostOptions options)
   add_scheduling(*this);
   add_files(*this);
   add_dom(*this);
+#ifdef JS_HAS_FETCH
+  add_fetch(*this);
+#endif
   for (const auto& [name, source] : embedded::globals)
     Engine::evaluate("tickloop:" + std::string(name), source)({shared_});
 }
@@ -30,15 +33,18 @@ int Host::run(const std::string& source) {
     story.start(loop);
     Engine::trace_lines([this](std::uint32_t line) { story.add_line(line); });
   }
+  std::optional<tl::Monitor> monitor;
+  if (options_.monitors) monitor.emplace(loop);
   try {
     Engine::evaluate(options_.file, source);
   } catch (const ScriptError& error) {
     report(error);
   }
-  std::optional<tl::Monitor> monitor;
-  if (options_.monitors) monitor.emplace(loop);
   try {
+    call("loaded");
     if (!Engine::halted()) loop.run();
+    call("announceExit");
+    loop.checkpoint();
   } catch (const std::exception& error) {
     call("fail", {std::string(error.what())});
   }

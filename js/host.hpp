@@ -75,5 +75,6 @@ class Host {
 void add_scheduling(Host& host);
 void add_files(Host& host);
 void add_dom(Host& host);
+void add_fetch(Host& host);
 
 }  // namespace script

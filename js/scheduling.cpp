@@ -8,10 +8,32 @@ namespace {
 
 using Arguments = Engine::Arguments;
 
+/// A script that keeps asking at one simulated instant is waiting for the clock to move, so this
+/// moves it.
+class Patience {
+ public:
+  explicit Patience(tl::Duration step) : step_(step) {}
+
+  void use(tl::Loop& loop) {
+    constexpr int most_uses = 1000;
+    if (loop.options().clock != tl::Clock::simulated) return;
+    uses_ = loop.now() == last_ ? std::min(uses_ + 1, most_uses) : 0;
+    if (uses_ == most_uses) loop.advance(step_);
+    last_ = loop.now();
+  }
+
+ private:
+  tl::Duration step_;
+  tl::TimePoint last_;
+  int uses_ = 0;
+};
+
 /// `queue` is given the callback and its site, and gives what the script gets.
 template <class F>
 void define_queue(Host& host, const char* name, const Story::Item& item, F queue) {
-  host.define(name, [&host, item, queue](const Arguments& arguments) {
+  host.define(name, [&host, item, queue, patience = Patience(std::chrono::microseconds(1))](
+                        const Arguments& arguments) mutable {
+    if (item.queue != "microtasks" && item.queue != "ticks") patience.use(host.loop);
     const tl::Site site = Engine::caller();
     return queue(host.callback(arguments[0], item, site), site, arguments);
   });
@@ -94,7 +116,9 @@ void add_timers(Host& host) {
 }
 
 void add_scheduler(Host& host) {
-  host.define("postTask", [&](const Arguments& arguments) {
+  host.define("postTask", [&, patience = Patience(std::chrono::microseconds(1))](
+                              const Arguments& arguments) mutable {
+    patience.use(host.loop);
     const auto& [run, settle, name, delay, unused] = arguments;
     const std::map<std::string, tl::Priority> priorities{
         {"user-blocking", tl::Priority::user_blocking},
@@ -120,14 +144,10 @@ void add_clock(Host& host) {
   tl::Loop& loop = host.loop;
   const bool is_simulated = loop.options().clock == tl::Clock::simulated;
   host.define("isSimulated", [=](const Arguments&) { return Value::boolean(is_simulated); });
-  // A script that keeps reading a simulated clock is waiting for it to move.
-  host.define("now", [&, is_simulated, origin = loop.now(), last = loop.now(),
-                      readings = 0](const Arguments&) mutable {
-    constexpr int most_readings = 1000;
-    readings = loop.now() == last ? std::min(readings + 1, most_readings) : 0;
-    if (is_simulated && readings == most_readings) loop.advance(std::chrono::microseconds(10));
-    last = loop.now();
-    return Value(tl::Milliseconds(last - origin).count());
+  host.define("now", [&, origin = loop.now(), patience = Patience(std::chrono::microseconds(10))](
+                         const Arguments&) mutable {
+    patience.use(loop);
+    return Value(tl::Milliseconds(loop.now() - origin).count());
   });
 }
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Sends two pipelined requests to the given example-http, stops it, and prints all that it said.
 set -euo pipefail
-exec 3< <(exec timeout 60 "$1" 0 2>&1)
+# Without --foreground, timeout passes a signal on twice, and the second ends the server.
+exec 3< <(exec timeout --foreground 60 "$1" 0 2>&1)
 server=$!
 read -r greeting <&3
 port=${greeting##*:}

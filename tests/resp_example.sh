@@ -2,7 +2,7 @@
 # Tries the given example-resp with Redis's own clients. It exits 77 if they are not installed.
 set -euo pipefail
 command -v redis-cli >/dev/null || exit 77
-exec 3< <(exec timeout -s KILL 200 "$1" 0 --loops 3)
+exec 3< <(exec timeout --foreground -s KILL 200 "$1" 0 --loops 3)
 server=$!
 trap 'kill $server' EXIT
 read -r greeting <&3

@@ -1,119 +1,51 @@
-// Just enough of a page for events, a user's click and `MutationObserver`.
+// Just enough of a page for a user's click and `MutationObserver`.
 (host) => {
   'use strict';
-  const { Boolean, Error, Map, Object, String, TypeError, WeakMap } = globalThis;
+  const { Event, EventTarget, Map, Object, Proxy, Set, String, TypeError } = globalThis;
+  const { targetOf, dispatch, defineHandler, keysFor } = host.events;
+  // An observer is held by the elements that it observes, and from here only while it has records.
+  const awaitingDelivery = new Map();
+  // For each id, an element that was in the page with it.
+  const knownIds = new Map();
   let lastKey = 0;
-
-  // What scripts cannot see of each target and event.
-  const hidden = new WeakMap();
-  function inside(object, kind) {
-    if (hidden.get(object)?.kind !== kind) throw new TypeError(`${host.inspect(object)} is not an ${kind}`);
-    return hidden.get(object);
-  }
-  const targetOf = (object) => inside(object ?? globalThis, 'EventTarget');
-  const makeTarget = (object) =>
-    hidden.set(object, { kind: 'EventTarget', object, node: host.makeNode(), listeners: new Map(), keys: new Map(), observers: 0 });
-
-  class Event {
-    target = null;
-    currentTarget = null;
-    eventPhase = 0;
-    defaultPrevented = false;
-    isTrusted = false;
-
-    constructor(type, { bubbles = false, cancelable = false } = {}) {
-      Object.assign(this, { type: String(type), bubbles, cancelable });
-      hidden.set(this, { kind: 'Event', stopped: 0 });
-    }
-
-    stopPropagation() { inside(this, 'Event').stopped ||= 1; }
-    stopImmediatePropagation() { inside(this, 'Event').stopped = 2; }
-    preventDefault() { this.defaultPrevented ||= Boolean(this.cancelable); }
-  }
-
-  class CustomEvent extends Event {
-    constructor(type, options = {}) {
-      super(type, options);
-      this.detail = options.detail ?? null;
-    }
-  }
-
-  function pathFrom(target) {
-    const path = [];
-    for (let each = target; each; each = each.parent) path.push(each);
-    return path;
-  }
-
-  function dispatch(object, event, byUser) {
-    const state = inside(event, 'Event');
-    if (state.path) throw new Error('the event is already being dispatched');
-    event.target = object ?? globalThis;
-    event.isTrusted = byUser;
-    // A user's click finds its path when its turn comes.
-    state.path = byUser ? null : pathFrom(targetOf(object));
-    host.dispatch(targetOf(object).node, event, event.type, event.bubbles, byUser);
-    Object.assign(state, { path: null, stopped: 0 });
-    Object.assign(event, { currentTarget: null, eventPhase: 0 });
-    return !event.defaultPrevented;
-  }
-
-  function removeListener(target, key) {
-    const { id, keys, listener } = target.listeners.get(key);
-    host.unlisten(target.node, id);
-    target.listeners.delete(key);
-    keys.delete(listener);
-  }
-
-  // Each listener's key, among those of one type and phase.
-  function keysOf(target, type, options) {
-    const capture = Boolean(typeof options === 'object' ? options?.capture : options);
-    const name = `${capture} ${type}`;
-    if (!target.keys.has(name)) target.keys.set(name, new Map());
-    return { keys: target.keys.get(name), capture };
-  }
-
-  host.howStopped = (event) => hidden.get(event).stopped;
-  host.deliver = (event, key, eventPhase) => {
-    const state = hidden.get(event);
-    state.path ??= pathFrom(targetOf(event.target));
-    const target = state.path.find((each) => each.listeners.has(key));
-    const { listener, once } = target.listeners.get(key);
-    if (once) removeListener(target, key);
-    Object.assign(event, { currentTarget: target.object, eventPhase });
-    if (typeof listener === 'function') listener.call(target.object, event);
-    else listener.handleEvent(event);
-  };
-
-  class EventTarget {
-    constructor() { makeTarget(this); }
-
-    addEventListener(type, listener, options) {
-      if (options?.signal) throw host.unavailable("A listener's signal");
-      const target = targetOf(this);
-      const { keys, capture } = keysOf(target, type, options);
-      if (!listener || keys.has(listener)) return;
-      const key = ++lastKey;
-      keys.set(listener, key);
-      target.listeners.set(key, { id: host.listen(target.node, String(type), key, capture), keys, listener, once: options?.once });
-    }
-
-    removeEventListener(type, listener, options) {
-      const key = keysOf(targetOf(this), type, options).keys.get(listener);
-      if (key) removeListener(targetOf(this), key);
-    }
-
-    dispatchEvent(event) { return dispatch(this, event, false); }
-  }
 
   function adopt(parent, child) {
     host.setParent(targetOf(child).node, targetOf(parent).node);
     targetOf(child).parent = targetOf(parent);
   }
 
+  function isInPage(element) {
+    let top = targetOf(element);
+    while (top.parent) top = top.parent;
+    return top.object === globalThis;
+  }
+
+  const knownWithId = (id) => [knownIds.get(id)].find((element) => element?.id === id && isInPage(element));
+  function noteId(element) {
+    if (element.id !== '' && isInPage(element) && !knownWithId(element.id)) knownIds.set(element.id, element);
+  }
+
+  function changeAttribute(element, name, value) {
+    const { node, observers = new Set() } = targetOf(element);
+    for (const observer of observers) awaitingDelivery.set(observer.key, observer);
+    host.setAttribute(node, String(name).toLowerCase(), value, observers.size);
+    noteId(element);
+  }
+
   const click = (element, byUser) => void dispatch(element, new Event('click', { bubbles: true, cancelable: true }), byUser);
 
-  class Element extends EventTarget {
+  // The use of a property that a real element might have is an error.
+  class Node extends EventTarget {}
+  Object.setPrototypeOf(Node.prototype, new Proxy(EventTarget.prototype, {
+    get: (known, key) => host.only('element', known)[key],
+    set(known, key) { throw host.unavailable(`element.${String(key)}`); },
+  }));
+  defineHandler(Node.prototype, 'click');
+
+  class Element extends Node {
+    tagName;
     #children = [];
+    #isClicking = false;
 
     constructor(tag) {
       super();
@@ -127,10 +59,16 @@
     get parentNode() { return targetOf(this).parent?.object ?? null; }
     get children() { return [...this.#children]; }
 
-    getAttribute(name) { return host.getAttribute(targetOf(this).node, name) ?? null; }
-    setAttribute(name, value) { host.setAttribute(targetOf(this).node, name, String(value), targetOf(this).observers); }
-    removeAttribute(name) { host.setAttribute(targetOf(this).node, name, undefined, targetOf(this).observers); }
-    click() { click(this, false); }
+    getAttribute(name) { return host.getAttribute(targetOf(this).node, String(name).toLowerCase()) ?? null; }
+    setAttribute(name, value) { changeAttribute(this, name, String(value)); }
+    removeAttribute(name) { if (this.getAttribute(name) !== null) changeAttribute(this, name); }
+
+    click() {
+      if (this.#isClicking) return;
+      this.#isClicking = true;
+      click(this, false);
+      this.#isClicking = false;
+    }
 
     appendChild(child) {
       if (!(child instanceof Element)) throw new TypeError('only an element can be appended');
@@ -138,15 +76,23 @@
       adopt(this, child);
       if (former instanceof Element) former.#children.splice(former.#children.indexOf(child), 1);
       this.#children.push(child);
+      noteId(child);
       return child;
     }
 
     querySelector(selector) {
       const [, sign, name] = /^([#.]?)([\w-]+)$/.exec(selector) ?? [];
       if (!name) throw host.unavailable(`The selector '${selector}'`);
+      return this.#find({
+        '#': (element) => element.id === name,
+        '.': (element) => element.className.split(/\s+/).includes(name),
+        '': (element) => element.tagName === name.toUpperCase(),
+      }[sign]);
+    }
+
+    #find(matches) {
       for (const child of this.#children) {
-        const names = { '#': [child.id], '.': child.className.split(/\s+/), '': [child.tagName.toLowerCase()] }[sign];
-        const found = names.includes(name) ? child : child.querySelector(selector);
+        const found = matches(child) ? child : child.#find(matches);
         if (found) return found;
       }
       return null;
@@ -154,67 +100,60 @@
   }
 
   class MutationObserver {
-    #key = ++lastKey;
-    #callback;
-    #options = new Map();
+    #inner;
+    #own = { key: ++lastKey };
+    #observed = new Map();
 
     constructor(callback) {
       host.checkFunction(callback);
-      this.#callback = callback;
+      this.#inner = host.makeObserver(this.#own.key);
+      this.#own.deliver = (records) => callback.call(this, this.#take(records), this);
     }
 
     observe(element, options = {}) {
       const other = ['childList', 'subtree', 'characterData', 'attributeFilter'].find((name) => options[name]);
       if (other) throw host.unavailable(`A MutationObserver's ${other}`);
       if (!options.attributes && !options.attributeOldValue) throw new TypeError('observe needs { attributes: true }');
-      if (!this.#options.has(element)) targetOf(element).observers++;
-      this.#options.set(element, options);
-      host.observe(this.#key, (records) => this.#callback(this.#convert(records), this), targetOf(element).node, element);
+      (targetOf(element).observers ??= new Set()).add(this.#own);
+      this.#observed.set(host.observe(this.#inner, targetOf(element).node), { element, options });
     }
 
-    takeRecords() { return this.#convert(host.takeRecords(this.#key)); }
+    takeRecords() { return this.#take(host.takeRecords(this.#inner)); }
 
     disconnect() {
-      host.disconnect(this.#key);
-      for (const element of this.#options.keys()) targetOf(element).observers--;
-      this.#options.clear();
+      host.disconnect(this.#inner);
+      awaitingDelivery.delete(this.#own.key);
+      for (const { element } of this.#observed.values()) targetOf(element).observers.delete(this.#own);
+      this.#observed.clear();
     }
 
-    #convert(records) {
-      return records.map(([target, attributeName, oldValue = null]) => ({
-        type: 'attributes', target, attributeName, oldValue: this.#options.get(target).attributeOldValue ? oldValue : null,
-      }));
+    #take(records) {
+      awaitingDelivery.delete(this.#own.key);
+      return records.map(([key, attributeName, oldValue = null]) => {
+        const { element, options } = this.#observed.get(key);
+        return { type: 'attributes', target: element, attributeName, oldValue: options.attributeOldValue ? oldValue : null };
+      });
     }
   }
+  host.deliverRecords = (key, records) => awaitingDelivery.get(key).deliver(records);
 
   const root = new Element('html');
-  const page = Object.assign(new EventTarget(), {
-    body: root.appendChild(new Element('body')),
-    createElement: (tag) => new Element(tag),
-    querySelector: (selector) => root.querySelector(selector),
-    getElementById: (id) => root.querySelector(`#${id}`),
-  });
-  const document = host.only('document', page);
-  hidden.set(document, Object.assign(targetOf(page), { object: document }));
-  makeTarget(globalThis);
+  const document = new class Document extends Node {
+    body = root.appendChild(new Element('body'));
+
+    createElement(tag) { return new Element(tag); }
+    querySelector(selector) { return root.querySelector(selector); }
+    getElementById(id) { return knownWithId(id) ?? root.querySelector(`#${id}`); }
+  }();
   adopt(globalThis, document);
   adopt(document, root);
 
-  host.windowListens = (type) => keysOf(targetOf(), type, false).keys.size > 0;
-  // The listeners are called directly, so that an error in one is not reported to them again.
-  host.tellWindow = (type, fields) => {
-    const event = Object.assign(new Event(type, { cancelable: true }), fields, { target: globalThis });
-    const keys = [...keysOf(targetOf(), type, false).keys.values()];
-    for (const key of keys) {
-      if (targetOf().listeners.has(key)) host.deliver(event, key, 2);
+  host.loaded = () => {
+    for (const [target, type] of [[document, 'DOMContentLoaded'], [globalThis, 'load']]) {
+      if (keysFor(target, type).length > 0 || host.windowListens(type)) {
+        host.post(() => dispatch(target, new Event(type, { bubbles: target === document }), false));
+      }
     }
-    return keys.length > 0;
   };
-
-  const { addEventListener, removeEventListener, dispatchEvent } = EventTarget.prototype;
-  Object.assign(globalThis, {
-    Event, CustomEvent, EventTarget, MutationObserver, document, addEventListener, removeEventListener, dispatchEvent,
-    window: globalThis,
-    userClick: (element) => click(element, true),
-  });
+  Object.assign(globalThis, { MutationObserver, document, userClick: (element) => click(element, true) });
 }

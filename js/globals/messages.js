@@ -31,7 +31,8 @@
       this.#listeners = this.#listeners.filter((each) => each !== listener);
     }
 
-    postMessage(message) {
+    postMessage(message, transfer = []) {
+      if ((transfer.transfer ?? transfer).length > 0) throw host.unavailable('A transfer list');
       if (!this.#closed) this.#other.#receive(host.clone(message));
     }
 

@@ -1,7 +1,7 @@
 // `process`, and what becomes of uncaught errors and unhandled rejections, in Node's words and a browser's.
 (host) => {
   'use strict';
-  const { Error, Map, String, TypeError } = globalThis;
+  const { Error, Map, Object, String, TypeError } = globalThis;
   const EVENTS = ['beforeExit', 'exit', 'uncaughtException', 'unhandledRejection', 'rejectionHandled'];
   let exiting = false;
 
@@ -46,18 +46,21 @@
     },
     exit(code) {
       process.exitCode = code ?? process.exitCode;
-      try {
-        if (!exiting) {
-          exiting = true;
-          emit('exit', process.exitCode ?? 0);
-        }
-      } catch (error) {
-        die(error, 0);
-      }
+      announceExit();
       host.halt(process.exitCode & 255);
     },
   };
   const emit = host.makeEmitter(process, 'process', EVENTS);
+
+  function announceExit() {
+    if (exiting) return;
+    exiting = true;
+    try {
+      emit('exit', process.exitCode ?? 0);
+    } catch (error) {
+      die(error, 0);
+    }
+  }
 
   function describe(error) {
     try {
@@ -77,7 +80,9 @@
   // An error in a handler of errors ends the script.
   function offer(error, line, origin, where) {
     try {
-      if (emit('uncaughtException', error, origin) || (!where && host.tellWindow('error', { error, message: describe(error), lineno: line }))) return;
+      const wrap = () => Object.assign(new Error(`a promise was rejected with ${describe(error)}`), { code: 'ERR_UNHANDLED_REJECTION' });
+      if (emit('uncaughtException', where && !(error instanceof Error) ? wrap() : error, origin)) return;
+      if (!where && host.tellWindow('error', { error, message: describe(error), lineno: line })) return;
     } catch (second) {
       die(second, 0);
     }
@@ -96,6 +101,7 @@
     if (!emit('rejectionHandled', promise)) host.tellWindow('rejectionhandled', { reason, promise });
   };
   host.beforeExit = () => emit('beforeExit', process.exitCode ?? 0);
+  host.announceExit = announceExit;
   host.exit = () => process.exit();
   host.fail = (message) => {
     host.write(`${message}\n`, true);

@@ -46,8 +46,9 @@
   }
 
   function schedule(Kind, callback, values, start) {
+    // A browser takes what is not a function for source code.
+    if (host.profile === 'browser') return start(() => (typeof callback === 'function' ? callback(...values) : (0, eval)(`${callback}`)));
     host.checkFunction(callback);
-    if (host.profile === 'browser') return start(() => callback(...values));
     return new Kind((handle) => start(() => callback.apply(handle, values)));
   }
 
@@ -109,6 +110,7 @@
     const now = () => origin + Math.floor(host.now());
     Date.now = now;
     globalThis.Date = new Proxy(Date, {
+      apply: () => new Date(now()).toString(),
       construct: (target, values, made) => Reflect.construct(target, values.length > 0 ? values : [now()], made),
     });
   }

@@ -2,8 +2,9 @@
 // What a user of tickloop-js sees.
 // Usage: node scripts_test.js TICKLOOP_JS
 const assert = require('assert');
-const { spawnSync } = require('child_process');
+const { execFile, spawnSync } = require('child_process');
 const fs = require('fs');
+const http = require('http');
 const os = require('os');
 const path = require('path');
 const { test } = require('node:test');
@@ -83,6 +84,26 @@ test('an error names its line', () => {
   assert.strictEqual(run('process.exitCode = 3;').status, 3);
 });
 
+test("a page's handlers and elements behave as a browser's", () => {
+  expectOutput(`
+    onerror = (message, file, line) => console.log('error', line);
+    onload = () => console.log('load');
+    const button = document.body.appendChild(document.createElement('BUTTON'));
+    new MutationObserver((records) => console.log(records[0].attributeName)).observe(button, { attributes: true });
+    button.setAttribute('ID', 'b');
+    document.getElementById('b').onclick = () => { console.log('click'); button.click(); };
+    document.querySelector('Button').click();
+    setTimeout(console.log('now'));
+    button.hidden = true;`, ['click', 'now', 'error 10', 'id', 'load'], '--profile', 'browser');
+});
+
+test('the end of a script is as in Node', () => {
+  expectOutput(`
+    process.on('exit', async () => console.log(await 'bye'));
+    process.on('uncaughtException', (error) => console.log(error.code));
+    Promise.reject();`, ['ERR_UNHANDLED_REJECTION', 'bye']);
+});
+
 test('a file may be saved in any usual way', () => {
   expectOutput('\uFEFF#!/usr/bin/env node\r\nconsole.log(1)\r\n', ['1']);
   expectFailure(Buffer.from('\uFEFFconsole.log(1)', 'utf16le'), /UTF-16/);
@@ -91,12 +112,34 @@ test('a file may be saved in any usual way', () => {
 test('a busy wait ends on the simulated clock', () => {
   expectOutput('for (const end = Date.now() + 50; Date.now() < end;); setTimeout(() => console.log(Math.floor(performance.now() / 1e4)), 36e5);',
     ['360'], '--clock', 'simulated');
+  expectOutput('let done; setTimeout(() => { done = true; }, 10); (function poll() { done || setImmediate(poll); })();', [], '--clock', 'simulated');
 });
 
 test('the monitor names the line of a promise chain', () => {
+  assert.match(run('setTimeout(() => {}, 1); for (const end = Date.now() + 300; Date.now() < end;);', '--monitor').stderr, /timer set at main.js:1/);
   const chain = 'setTimeout(() => {}, 1); const end = Date.now() + 600;\n';
   assert.match(run(`${chain}const f = () => {\n  if (Date.now() < end) Promise.resolve().then(f);\n};\nf();`, '--monitor').stderr, /microtask.*main.js:3/);
   assert.match(run(`${chain}(async () => {\n  while (Date.now() < end)\n    await null;\n})();`, '--monitor').stderr, /microtask.*main.js:4/);
+});
+
+test('fetch sends and receives', async () => {
+  const server = http.createServer((request, response) => {
+    response.writeHead(201, { 'X-Seen': `${request.method} ${request.headers['x-key']}` });
+    request.pipe(response);
+  });
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  fs.writeFileSync(path.join(folder, 'fetch.js'), `(async () => {
+    const response = await fetch('${url}', { method: 'POST', headers: { 'X-Key': 'k' }, body: '{"a":"é"}' });
+    console.log(response.status, response.headers.get('x-seen'), await response.json());
+    await fetch('file:///absent').catch((error) => console.log(error.name));
+    await fetch('${url}');
+    fetch('${url}');
+    process.exit();
+  })();`);
+  const outcome = await new Promise((resolve) => execFile(program, ['fetch.js'], { cwd: folder, env: { no_proxy: '*' } }, (...all) => resolve(all)));
+  server.close();
+  assert.deepStrictEqual(outcome, [null, "201 POST k { a: 'é' }\nTypeError\n", '']);
 });
 
 test('a page has each line, each queue and the output', () => {

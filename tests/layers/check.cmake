@@ -21,11 +21,14 @@ set(runtime_layers
 set(io_layers
   "pool tbb worker_pool"
   "network bytes datagram network stream transport"
+  "http http"
+  "tls tls"
   pipes
   "files file file_system"
   "io io"
   "system process signals standard_streams tcp_network"
   "simulated faults host latency simulated_network"
+  fetch
   "all tickloop")
 
 set(rank 0)

@@ -18,9 +18,9 @@ void expect_recorded_traces(const std::string& name, int count) {
   EXPECT_EQ(seen, count);
 }
 
-TEST(RecordedCases, Chromium) { expect_recorded_traces("browser", 400); }
-TEST(RecordedCases, Node20) { expect_recorded_traces("node", 400); }
-TEST(RecordedCases, Node10) { expect_recorded_traces("node10", 400); }
+TEST(RecordedCases, Chromium) { expect_recorded_traces("browser", 500); }
+TEST(RecordedCases, Node20) { expect_recorded_traces("node", 500); }
+TEST(RecordedCases, Node10) { expect_recorded_traces("node10", 500); }
 TEST(RecordedCases, ClassicPuzzles) { expect_recorded_traces("classic", 38); }
 
 }  // namespace

@@ -1,6 +1,7 @@
-// Makes and destroys loops, each under posts, timers, reads, jobs, sockets and cancellation. Checks
-// that nothing is lost, doubled or out of order, and that memory and descriptors stay flat.
-// Usage: tickloop-soak POSTS SECONDS    (it ends when both have been reached)
+// Makes and destroys loops, each under posts and every kind of operation, which are cancelled and
+// destroyed at random. Checks that nothing is lost, doubled or out of order, and that memory and
+// descriptors stay flat. Usage: tickloop-soak POSTS SECONDS    (it ends when both have been
+// reached)
 #include <unistd.h>
 
 #include <array>
@@ -12,61 +13,32 @@
 #include <tickloop/tickloop.hpp>
 #include <vector>
 
+#include "workers.hpp"
+
 namespace {
 
-namespace tl = tickloop;
-using namespace std::chrono_literals;
+using namespace soak;
 
-void require(bool holds, const char* what) {
-  if (!holds) throw std::runtime_error(what);
-}
-
-/// Each of these works until its token is stopped.
-using Worker = tl::Promise<void>(tl::Loop&, tl::Io&, std::stop_token);
-
-tl::Promise<void> keep_timing(tl::Loop& loop, tl::Io&, std::stop_token stop) {
+/// Starts `worker` again and again, and ends each run in one of three ways.
+tl::Promise<void> keep_interrupting(Worker worker, World world, std::stop_token stop) {
   while (true) {
-    const tl::TimePoint due = loop.now() + loop.random().below(500) * 1us;
-    const tl::TimerId doomed = loop.at(due, [] { require(false, "a cleared timer ran"); });
-    require(loop.clear(doomed), "a timer was lost");
-    co_await tl::sleep_until(due, stop);
-    require(loop.now() >= due, "a timer ran early");
-  }
-}
-
-tl::Promise<void> keep_reading(tl::Loop& loop, tl::Io& io, std::stop_token stop) {
-  const tl::File program = co_await io.open("/proc/self/exe", stop);
-  for (std::uint64_t count = 0;; ++count) {
-    const std::string magic = co_await program.read_at(1, 3, {}, stop);
-    require(magic == "ELF", "a read was wrong");
-    const std::uint64_t next = co_await io.offload([count] { return count + 1; }, stop);
-    require(next == count + 1, "a job's result was wrong");
-    const auto read = [&io](const std::stop_token& inner) {
-      return io.read_file("/proc/self/comm", inner);
+    tl::Scope run(stop);
+    const auto start = [=](const std::stop_token& token) { return worker(world, token); };
+    const tl::Duration life =
+        world.loop.random().below(world.loop.random().chance(0.5) ? 500 : 30'000) * 1us;
+    const std::uint64_t ending = world.loop.random().below(3);
+    const auto start_with_limit = [=](const std::stop_token& token) {
+      return tl::with_timeout(start, life, token).catch_error(ignore_timeout);
     };
-    co_await tl::with_timeout(read, loop.random().below(100) * 1us).catch_error([] {});
-  }
-}
-
-tl::Promise<void> keep_talking(tl::Loop& loop, tl::Io& io, std::stop_token stop) {
-  tl::TcpNetwork network(io);
-  const tl::Listener listener = network.listen("127.0.0.1", 0);
-  while (true) {
-    const tl::Stream near = co_await network.connect("127.0.0.1", listener.address().port, stop);
-    const tl::Stream far = co_await listener.accept(stop);
-    for (int count = 0; count < 20; ++count) {
-      const std::string sent(1 + loop.random().below(3000), static_cast<char>(count));
-      co_await near.write(sent, stop);
-      std::string got;
-      while (got.size() < sent.size()) got += co_await far.read(sent.size(), stop);
-      require(got == sent, "a stream's bytes were wrong");
-    }
-    near.reset();  // Leaves no port in TIME_WAIT.
+    ending == 0 ? run.spawn(start_with_limit) : run.spawn(start);
+    co_await tl::sleep_for(life + (ending == 0 ? 1ms : 0ms), stop);
+    if (ending == 1) co_await run.close();
   }
 }
 
 /// Gives the number of posts that ran.
-std::uint64_t run_one_loop(std::uint64_t seed, const tl::WorkerPool& shared_pool) {
+std::uint64_t run_one_loop(std::uint64_t seed, const tl::WorkerPool& shared_pool,
+                           const std::filesystem::path& folder) {
   tl::Random random(seed);
   tl::Loop loop({.profile = static_cast<tl::Profile>(random.below(3)),
                  .wait = static_cast<tl::Wait>(random.below(3)),
@@ -77,8 +49,10 @@ std::uint64_t run_one_loop(std::uint64_t seed, const tl::WorkerPool& shared_pool
   if (random.chance(0.1))
     monitor.emplace(loop, tl::MonitorOptions{.on_report = [](const tl::Report&) {}});
   tl::Scope scope;
-  for (Worker* worker : {keep_timing, keep_reading, keep_talking})
-    scope.spawn([&](const std::stop_token& stop) { return worker(loop, io, stop); });
+  for (const Worker worker : workers())
+    scope.spawn([&, worker](const std::stop_token& stop) {
+      return keep_interrupting(worker, {loop, io, folder}, stop);
+    });
 
   struct alignas(128) Stream {
     std::uint64_t ran = 0;
@@ -125,17 +99,24 @@ struct Footprint {
   }
 };
 
-void soak(std::uint64_t wanted_posts, std::chrono::seconds wanted_time) {
+void run_loops(std::uint64_t wanted_posts, std::chrono::seconds wanted_time) {
+  std::string name = std::filesystem::temp_directory_path() / "tickloop-XXXXXX";
+  const std::filesystem::path folder = mkdtemp(name.data());
+  const tl::detail::OnExit remove([&] { remove_all(folder); });
   const tl::WorkerPool pool;
   const auto start = std::chrono::steady_clock::now();
   const Footprint before;
   std::vector<long> megabytes;
   std::uint64_t posts = 0;
   while (posts < wanted_posts || std::chrono::steady_clock::now() - start < wanted_time) {
-    posts += run_one_loop(megabytes.size(), pool);
+    posts += run_one_loop(megabytes.size(), pool, folder);
     megabytes.push_back(Footprint().megabytes);
   }
-  std::this_thread::sleep_for(200ms);  // A cancelled read may still have its file open.
+  // The timer lane, the signals and the reaper of children each keep one. A cancelled read, or a
+  // child, may still be ending.
+  const long allowed = before.descriptors + 3;
+  for (int tries = 0; tries < 1000 && Footprint().descriptors > allowed; ++tries)
+    std::this_thread::sleep_for(10ms);
   const Footprint after;
   const auto middle = megabytes.begin() + std::ssize(megabytes) / 2;
   const long first_half = *std::max_element(megabytes.begin(), middle + 1);
@@ -144,7 +125,7 @@ void soak(std::uint64_t wanted_posts, std::chrono::seconds wanted_time) {
       "%lu posts on %zu loops; at most %ld MB in the first half and %ld MB in the second; %ld "
       "descriptors before and %ld after\n",
       posts, megabytes.size(), first_half, second_half, before.descriptors, after.descriptors);
-  require(after.descriptors == before.descriptors, "descriptors leaked");
+  require(after.descriptors <= allowed, "descriptors leaked");
   // A short run is still warming up.
   require(megabytes.size() < 200 || second_half <= first_half * 5 / 4 + 32, "memory grew");
 }
@@ -154,7 +135,7 @@ void soak(std::uint64_t wanted_posts, std::chrono::seconds wanted_time) {
 int main(int argc, char** argv) {
   try {
     require(argc == 3, "usage: tickloop-soak POSTS SECONDS");
-    soak(std::max(std::stoul(argv[1]), 1UL), std::chrono::seconds(std::stol(argv[2])));
+    run_loops(std::max(std::stoul(argv[1]), 1UL), std::chrono::seconds(std::stol(argv[2])));
   } catch (const std::exception& error) {
     std::printf("FAILED: %s\n", error.what());
     return 1;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tickloop/file_system.hpp"
+#include "tickloop/http.hpp"
 #include "tickloop/latency.hpp"
 #include "tickloop/network.hpp"
 
@@ -55,6 +56,23 @@ class Host : public Network {
     });
   }
 
+  /// A client whose requests go to the handlers of `serve_http`, over this host's links. Nothing is
+  /// encrypted.
+  [[nodiscard]] virtual HttpClient http_client() = 0;
+  /// Answers such requests at `port`, until the host crashes. `handler` turns an `HttpRequest` into
+  /// an `HttpReply`, and may be a coroutine. If it throws, that is an unhandled rejection. This
+  /// does not keep `run()` going.
+  template <class F>
+  void serve_http(std::uint16_t port, F&& handler, Site site = Site::current()) {
+    const auto answer = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(
+                                   handler))](HttpRequest request) -> Promise<HttpReply> {
+      return spawn([shared, request = std::move(
+                                request)]() mutable { return (*shared)(std::move(request)); },
+                   site);
+    };
+    start_http_server(port, answer, site);
+  }
+
   /// The power fails. The program's work is destroyed without being resumed, and nothing that its
   /// destructors send or write gets out. Peers hear nothing. The disk keeps what was synced, and
   /// any part of the rest. If the program itself calls this, it goes on unheard until it suspends.
@@ -67,6 +85,8 @@ class Host : public Network {
   [[nodiscard]] virtual bool up() const noexcept = 0;
 
  private:
+  void start_http_server(std::uint16_t port, std::function<Promise<HttpReply>(HttpRequest)> handler,
+                         Site site);
   virtual void set_program(std::function<void()> program) = 0;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tickloop/faults.hpp"
+#include "tickloop/http.hpp"
 #include "tickloop/io.hpp"
 #include "tickloop/process.hpp"
 #include "tickloop/runtime.hpp"
@@ -9,4 +10,5 @@
 #include "tickloop/simulated_network.hpp"
 #include "tickloop/standard_streams.hpp"
 #include "tickloop/tcp_network.hpp"
+#include "tickloop/tls.hpp"
 #include "tickloop/worker_pool.hpp"

@@ -67,11 +67,15 @@ class Transport : public detail::Notifier {
   /// No bytes and no error is the end of the stream.
   virtual Transfer receive(std::span<char> room) = 0;
   /// Takes at least the first byte of `pieces`, none of which is empty, and says how many it took.
+  /// If it has taken some that it could not pass on yet, it gives their count together with
+  /// `EAGAIN`.
   virtual Transfer send(std::span<const std::string_view> pieces) = 0;
   /// Tells the peer that no more will come, and gives an error number or 0. After `EAGAIN` it is
   /// called again.
   virtual int end() = 0;
 
+  /// Follows such a `send`, until it no longer gives `EAGAIN`. Only then are those bytes written.
+  virtual int flush() { return 0; }
   /// Comes before the destructor if the peer must not take the stream for complete.
   virtual void abort() noexcept {}
   /// False only if `receive` would give `EAGAIN`, which saves that call.
@@ -92,6 +96,8 @@ class Transport : public detail::Notifier {
   friend class detail::OpenTransport;
 
   virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
+  /// Its bytes will differ from run to run, so a simulation must leave them out of its digest.
+  virtual void note_encrypted() noexcept {}
 };
 
 }  // namespace tickloop

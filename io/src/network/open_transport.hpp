@@ -49,9 +49,16 @@ class OpenTransport {
   bool inherited() const noexcept { return system_ != nullptr && system_->inherited(); }
   /// Closing a pipe harms no byte that is on its way, and its input may be another program's.
   bool is_pipe() const noexcept { return system_ != nullptr && !system_->is_socket(); }
-  void close() noexcept {
+  /// Whether nothing stands between the stream and its socket.
+  bool is_plain_socket() const noexcept {
+    return system_ == transport_.get() && system_->is_socket();
+  }
+  void note_encrypted() const noexcept { transport_->note_encrypted(); }
+  /// Closes it, unless the caller keeps the result.
+  std::unique_ptr<Transport> let_go() noexcept {
     system_ = nullptr;
-    if (const std::unique_ptr<Transport> closing = std::move(transport_)) closing->owner = nullptr;
+    transport_->owner = nullptr;
+    return std::move(transport_);
   }
 
   void on_notified() noexcept { input_blocked_ = output_blocked_ = false; }
@@ -82,6 +89,10 @@ class OpenTransport {
         misuse("a Transport's send took nothing, and gave no error");
       return sent;
     });
+  }
+
+  int flush() noexcept {
+    return output([&] { return Transfer{.error = transport_->flush()}; }).error;
   }
 
   /// Tells the transport once.

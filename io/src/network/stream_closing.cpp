@@ -49,10 +49,10 @@ void StreamCore::fail(int error, const char* cause) noexcept {
   shut(error);
 }
 
-ReleasedStream StreamCore::release() {
+void StreamCore::check_can_move(const char* operation) {
   if (!closing_) flush();
-  const auto refuse = [this](int error, const char* why) {
-    throw os_error(error, describe("release") + why);
+  const auto refuse = [&](int error, const char* why) {
+    throw os_error(error, describe(operation) + why);
   };
   if (const int error = closing_                 ? closed_error()
                         : transport_.broken != 0 ? transport_.broken
@@ -61,6 +61,19 @@ ReleasedStream StreamCore::release() {
     refuse(error, "");
   if (writes_.ended()) refuse(EPIPE, ", which has been ended");
   if (writes_.any_promise()) refuse(EBUSY, ", on which a write waits");
+}
+
+std::pair<std::unique_ptr<Transport>, std::string> StreamCore::hand_over() {
+  check_can_move("take over");
+  if (has_writes())
+    throw os_error(EBUSY, describe("take over") + ", which is still being written to");
+  closing_ = true;
+  std::string unread = reads_.close();
+  return {let_go_of_transport(ECANCELED), std::move(unread)};
+}
+
+ReleasedStream StreamCore::release() {
+  check_can_move("release");
   ReleasedStream released;
   released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
     const struct linger at_once{.l_onoff = 1, .l_linger = 0};
@@ -69,8 +82,8 @@ ReleasedStream StreamCore::release() {
       setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     delete parts;
   });
-  if (transport_.system() == nullptr || !transport_.system()->is_socket())
-    refuse(EOPNOTSUPP, ", which is not a real socket");
+  if (!transport_.is_plain_socket())
+    throw os_error(EOPNOTSUPP, describe("release") + ", which is not a real socket");
   released.parts_->was_connected = true;
   released.parts_->unsent = writes_.take_bytes();
   released.parts_->socket = transport_.system()->release();
@@ -178,19 +191,22 @@ void StreamCore::on_process_exit() noexcept {
   if (sent_end_ && lingering_) lingering_->finish_blocking(transport_, writes_.bytes_sent(), never);
 }
 
-[[gnu::noinline]] void StreamCore::shut(int error) noexcept {
-  if (!transport_) return;
+void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
+
+[[gnu::noinline]] std::unique_ptr<Transport> StreamCore::let_go_of_transport(int error) noexcept {
+  if (!transport_) return nullptr;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   closing_ = true;
   // The peer must not take a stream that was cut short for one that ended.
   if (writes_.any_unsent()) transport_->abort();
-  transport_.close();
+  std::unique_ptr<Transport> transport = transport_.let_go();
   if (flush_.linked()) flush_.unlink();
   reads_.close();
   writes_.fail_all(error);
   tell_closers(error);
   clear_timer(timer_);
   detach();
+  return transport;
 }
 
 }  // namespace tickloop::detail

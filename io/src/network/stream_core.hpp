@@ -37,6 +37,10 @@ class StreamCore final : public LoopResource,
   Promise<void> write(std::string&& owned, const Bytes& shared, bool ends,
                       const std::stop_token& stop, Site site);
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
+  bool has_writes() const noexcept { return !writes_.empty(); }
+  /// Null once it is closed.
+  const Transport* transport() const noexcept { return transport_.operator->(); }
+  Duration idle_timeout() const noexcept { return idle_limit_; }
   void set_idle_timeout(Duration limit);
   bool in_transport() const noexcept { return transport_.in_call(); }
   bool closing() const noexcept { return closing_ || writes_.ended(); }
@@ -47,6 +51,9 @@ class StreamCore final : public LoopResource,
   Promise<void> close(const std::stop_token& stop, Site site);
   void reset() noexcept;
   ReleasedStream release();
+  /// Closes this, and gives its transport and its unread bytes to another stream. No write may
+  /// wait.
+  std::pair<std::unique_ptr<Transport>, std::string> hand_over();
   void on_last_handle_gone() noexcept;
 
   const Address peer;
@@ -104,8 +111,11 @@ class StreamCore final : public LoopResource,
   void tell_closers(int error) noexcept;
   /// Resets the connection. Every call, now and later, fails with `error`.
   void fail(int error, const char* cause) noexcept;
-  /// Lets go of the transport. What has not been sent fails with `error`.
+  /// Closes the transport. What has not been sent fails with `error`.
   void shut(int error) noexcept;
+  std::unique_ptr<Transport> let_go_of_transport(int error) noexcept;
+  /// Throws unless it is open in both directions, and no `write` waits.
+  void check_can_move(const char* operation);
 
   OpenTransport transport_;
   ReadQueue reads_{*this};

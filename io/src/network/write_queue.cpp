@@ -108,12 +108,13 @@ void WriteQueue::flush(OpenTransport& transport) noexcept {
       first.withdraw();
     } else if (first.rest().empty()) {
       const int error = first.ends              ? transport.end()
+                        : first.sent != 0       ? transport.flush()
                         : transport.broken != 0 ? transport.broken
                                                 : lost;
       if (error == EAGAIN) return;
       finish_first(error);
     } else if (const Transfer sent = send_pieces(transport); sent.error != 0) {
-      if (sent.error == EAGAIN) return;
+      if (sent.error == EAGAIN) return note_held(sent.bytes);
       while (!unsent_.empty()) finish_first(sent.error);
     } else {
       note_sent(sent.bytes);
@@ -145,6 +146,16 @@ void WriteQueue::note_sent(std::size_t bytes) noexcept {
     bytes -= part;
     if (write.rest().empty()) finish_first(0);
   }
+}
+
+void WriteQueue::note_held(std::size_t bytes) noexcept {
+  bytes_sent_ += bytes;
+  queued_bytes_ -= bytes;
+  std::ignore = unsent_.any_of([&](const Place& place) {
+    const std::size_t part = std::min(bytes, place.write->rest().size());
+    place.write->sent += part;
+    return (bytes -= part) == 0;
+  });
 }
 
 void WriteQueue::finish_first(int error) noexcept {

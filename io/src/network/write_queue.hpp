@@ -71,6 +71,8 @@ class WriteQueue {
 
   Transfer send_pieces(OpenTransport& transport) const noexcept;
   void note_sent(std::size_t bytes) noexcept;
+  /// The transport has taken them but not passed them on, so no write is over yet.
+  void note_held(std::size_t bytes) noexcept;
   void finish_first(int error) noexcept;
 
   Writer& writer_;

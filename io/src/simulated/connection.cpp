@@ -34,6 +34,8 @@ class SimulatedSocket final : public Transport {
   std::size_t undelivered() const noexcept override { return connection_->undelivered(side_); }
 
  private:
+  void note_encrypted() noexcept override { connection_->is_encrypted = true; }
+
   std::shared_ptr<Connection> connection_;
   std::size_t side_;
   Address local_;
@@ -145,6 +147,7 @@ void Connection::transmit(std::size_t side, std::size_t waiter, std::string byte
       std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
   packet->bytes = std::move(bytes);
   packet->is_local = is_local_;
+  packet->is_encrypted = is_encrypted;
   packet->on_arrival = std::move(on_arrival);
   packet->owner = shared_from_this();
   packet->wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };

@@ -63,6 +63,8 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   /// Breaks both ends now, and tells their streams in I/O tasks.
   void break_off(int error);
 
+  bool is_encrypted = false;
+
  private:
   /// Breaks one end, and tells its stream.
   void fail(std::size_t side, int error);

@@ -125,7 +125,7 @@ void NetworkModel::land(std::unique_ptr<Packet> packet) {
   } else {
     Digest& digest = replay().digest;
     digest.add(key_of(packet->from, packet->to));
-    digest.add(packet->bytes);
+    packet->is_encrypted ? digest.add(packet->bytes.size()) : digest.add(packet->bytes);
     replay().record(packet->to.name(), [&] {
       return std::to_string(packet->bytes.size()) + " bytes from " + packet->from.name();
     });

@@ -30,6 +30,7 @@ class SimulatedHost final : public Host {
   FileSystem& files() noexcept override { return disk; }
   void set_disk(const DiskOptions& options) override { disk.set_options(options); }
   void set_job_time(const Latency& time) override;
+  HttpClient http_client() override;
   void crash() override;
   void restart() override;
   void pause() override;
@@ -107,6 +108,7 @@ class Packet : public OnLoopHeap {
   const std::uint32_t receivers_run = to.run;
   Site site;
   std::string bytes;
+  bool is_encrypted = false;
   TimePoint sent_at;
   bool lost = false;
   /// Of a Unix socket, which no link's faults touch.

@@ -5,6 +5,10 @@
 
 #include "tickloop/time.hpp"
 
+#if !defined(__x86_64__) && !defined(__aarch64__)
+#error "tickloop runs only on x86-64 and AArch64 processors"
+#endif
+
 namespace tickloop::detail {
 
 /// A counter that ticks at a constant rate, and costs less to read than a clock.

@@ -37,7 +37,7 @@ class NodeTurn final : public Turn {
   void reset() noexcept override {
     phase_ = NodePhase::timers;
     sources_done_ = 0;
-    begun_ = inside_batch_ = false;
+    begun_ = inside_batch_ = has_thrown_ = false;
     first_turn_ = true;
   }
 
@@ -120,11 +120,9 @@ class NodeTurn final : public Turn {
       begin(core_.queues.size(Source::immediate));
     }
     while (left_ > 0 && core_.queues.has_task(Source::immediate)) {
-      const bool threw = run_in_batch([this] { core_.dispatcher.run_task(Source::immediate); });
-      // If that was the last, Node 20 takes the immediates that have been set meanwhile for the
-      // rest.
-      if (threw && left_ == 0 && !core_.rules.batches && !std::exchange(check_restarted_, true))
-        begin(core_.queues.size(Source::immediate));
+      run_in_batch([this] { core_.dispatcher.run_task(Source::immediate); });
+      // If the last one threw, Node takes the immediates that have been set meanwhile for the rest.
+      if (has_thrown_ && left_ == 0) begin(core_.queues.size(Source::immediate));
       if (!after_callback(left_ > 0)) return false;
     }
     return finish();
@@ -179,22 +177,22 @@ class NodeTurn final : public Turn {
   Checkpoint& checkpoint() const noexcept { return core_.dispatcher.checkpoint; }
 
   /// For timers and immediates. Node 10 goes from one to the next with no checkpoint, and so does
-  /// Node 20 after one has thrown. Says whether it has.
+  /// Node 20 after one has thrown.
   template <class F>
-  bool run_in_batch(const F& run) {
+  void run_in_batch(const F& run) {
     const std::uint64_t exceptions = core_.dispatcher.exceptions();
     --left_;
     inside_batch_ = true;
     run();
-    const bool threw = core_.dispatcher.exceptions() != exceptions;
-    inside_batch_ = core_.rules.batches || threw;
-    return threw;
+    const bool was_cleared = core_.dispatcher.source == Source::script;
+    if (!was_cleared) has_thrown_ = core_.dispatcher.exceptions() != exceptions;
+    inside_batch_ = core_.rules.batches || has_thrown_;
   }
 
   /// False if the turn must be left.
   bool after_callback(bool batch_continues) {
     if (inside_batch_ && batch_continues) return true;
-    inside_batch_ = false;
+    inside_batch_ = has_thrown_ = false;
     checkpoint().run();
     core_.dispatcher.deliver_reports();
     return !limits_.must_pause();
@@ -211,7 +209,7 @@ class NodeTurn final : public Turn {
       if (!after_callback(false)) return false;
     }
     phase_ = static_cast<NodePhase>(static_cast<int>(phase_) + 1);
-    begun_ = check_restarted_ = false;
+    begun_ = false;
     sources_done_ = 0;
     return true;
   }
@@ -227,10 +225,10 @@ class NodeTurn final : public Turn {
   bool begun_ = false;
   std::size_t left_ = 0;
   bool inside_batch_ = false;
+  /// The last callback of the batch has.
+  bool has_thrown_ = false;
   bool first_turn_ = true;
   bool must_wait_ = false;
-  /// Node has no such limit, and so never ends a chain of immediates that throw.
-  bool check_restarted_ = false;
 };
 
 }  // namespace

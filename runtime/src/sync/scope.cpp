@@ -14,7 +14,8 @@ namespace tickloop {
 
 struct Scope::Shared final : detail::WaitSource {
   Shared(ScopeOptions settings, const std::stop_token& parent)
-      : options(settings), link(parent, [stop = source] { stop.request_stop(); }) {}
+      : options(settings),
+        link(parent, [stop = source] { std::stop_source(stop).request_stop(); }) {}
 
   // The members outlast the `Scope` until they have seen how their work ended.
   ~Shared() {

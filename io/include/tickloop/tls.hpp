@@ -1,0 +1,98 @@
+// TLS on any `Stream`. Link `tickloop::tls`. Loop thread only, but for `TlsContext`.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "tickloop/stream.hpp"
+
+namespace tickloop {
+
+namespace detail {
+class TlsSettings;
+}
+
+/// The code of a `std::system_error` that TLS itself has caused.
+enum class TlsError : std::uint8_t {
+  expired = 1,  ///< Or not yet valid.
+  wrong_name,
+  unknown_issuer,
+  bad_certificate,  ///< For any other reason.
+  truncated,        ///< The connection was cut without `close_notify`.
+  protocol,         ///< The peer has refused us, or does not speak TLS as we do.
+};
+
+std::error_code make_error_code(TlsError error) noexcept;
+
+/// Two PEM files.
+struct TlsCertificate {
+  /// The certificate, and then any intermediate ones.
+  std::filesystem::path chain;
+  /// It must not be encrypted. If this is empty, the key is in `chain`.
+  std::filesystem::path key;
+};
+
+struct TlsOptions {
+  /// A server shows the first that has the name which the client asks for, or else the first. A
+  /// client shows the first, if it is asked for one.
+  std::vector<TlsCertificate> certificates;
+  /// The issuers to trust, in PEM, in place of the system's.
+  std::filesystem::path ca_file;
+  /// For ALPN, best first. If both sides have some and none in common, the handshake fails.
+  std::vector<std::string> protocols;
+  /// For a server, which then needs `ca_file`.
+  bool require_client_certificate = false;
+  /// Without this, a client believes anybody.
+  bool verify_server = true;
+  Duration handshake_timeout = std::chrono::seconds(10);
+};
+
+/// The settings of any number of connections. Copies share them, and any thread may use one.
+class TlsContext {
+ public:
+  /// Reads its files, and so blocks. Throws `std::invalid_argument`, which names the setting or the
+  /// file.
+  explicit TlsContext(const TlsOptions& options = {});
+
+ private:
+  friend class detail::TlsSettings;
+
+  std::shared_ptr<const detail::TlsSettings> settings_;
+};
+
+// Each of these takes the connection of `stream`, once that has sent what it has queued, and closes
+// `stream`. It gives a new stream after the handshake. Nothing below TLS 1.2 is spoken.
+
+/// The server's certificate must be for `host`, which is a name or a numeric address.
+Promise<Stream> tls_connect(Stream stream, const std::string& host, const TlsContext& context,
+                            const std::stop_token& stop = {}, Site site = Site::current());
+/// The same with default options.
+Promise<Stream> tls_connect(Stream stream, const std::string& host,
+                            const std::stop_token& stop = {}, Site site = Site::current());
+/// Throws `std::invalid_argument` if `context` has no certificate.
+Promise<Stream> tls_accept(Stream stream, const TlsContext& context,
+                           const std::stop_token& stop = {}, Site site = Site::current());
+
+/// What the two sides have agreed on. What they have not is empty.
+struct TlsInfo {
+  /// Such as "TLSv1.3".
+  std::string version;
+  std::string protocol;
+  /// The name that the client asked for.
+  std::string server_name;
+  /// Of the peer's certificate, such as "CN=example.org".
+  std::string peer_subject;
+};
+
+/// Throws `std::invalid_argument` unless `stream` is an open one of `tls_connect` or `tls_accept`.
+TlsInfo tls_info(const Stream& stream);
+
+}  // namespace tickloop
+
+template <>
+struct std::is_error_code_enum<tickloop::TlsError> : std::true_type {};

@@ -1,0 +1,185 @@
+#include "fetch/download.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// Beyond this, libcurl stops reading from the connection.
+constexpr std::size_t most_unread = 256 << 10;
+constexpr std::size_t most_header_bytes = 256 << 10;
+
+std::string_view trimmed(std::string_view text) noexcept {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+}  // namespace
+
+template <class T>
+void Download::set(CURLoption option, T value) {
+  if (const CURLcode result = curl_easy_setopt(handle_.get(), option, value); result != CURLE_OK)
+    std::rethrow_exception(failure_from(result));
+}
+
+Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
+                   const HttpOptions& options, Site site)
+    : multi_(std::move(multi)), url_(std::move(url)), upload_(request.body) {
+  if (!handle_) throw std::bad_alloc();
+  set(CURLOPT_ERRORBUFFER, message_.data());
+  set(CURLOPT_URL, url_.text.c_str());
+  set(CURLOPT_PROTOCOLS_STR, "http,https");
+  set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+  // On a connection that is shared, libcurl would buffer all that comes for a download that is
+  // paused.
+  set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+  // The other encodings can turn one packet into gigabytes.
+  set(CURLOPT_ACCEPT_ENCODING, "gzip");
+  set(CURLOPT_NOSIGNAL, 1L);
+  // Without this, a cancellation waits for the thread that looks the name up.
+  set(CURLOPT_QUICK_EXIT, 1L);
+  set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  set(CURLOPT_USERAGENT, "tickloop");
+  set(CURLOPT_HEADERFUNCTION, on_header);
+  set(CURLOPT_HEADERDATA, this);
+  set(CURLOPT_WRITEFUNCTION, on_body);
+  set(CURLOPT_WRITEDATA, this);
+  if (options.proxy) set(CURLOPT_PROXY, options.proxy->c_str());
+  if (!options.ca_file.empty()) {
+    set(CURLOPT_CAINFO, options.ca_file.c_str());
+    set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
+  set_request(request);
+  multi_->add(handle_.get(), *this, site);
+}
+
+void Download::set_request(const RequestOptions& request) {
+  const auto add = [this](const std::string& line) {
+    curl_slist* longer = curl_slist_append(headers_.get(), line.c_str());
+    if (longer == nullptr) throw std::bad_alloc();
+    if (!headers_) headers_.reset(longer);
+  };
+  // To libcurl, "Name;" is an empty value, and "Name:" leaves out one that it would add.
+  for (const auto& [name, value] : request.headers)
+    add(trimmed(value).empty() ? name + ";" : name + ": " + value);
+  for (const char* name : {"Content-Type", "Expect"}) {
+    if (!header(request.headers, name)) add(name + std::string(":"));
+  }
+  set(CURLOPT_HTTPHEADER, headers_.get());
+  set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  if (request.method == "HEAD") {
+    set(CURLOPT_NOBODY, 1L);
+  } else if (!upload_.empty() || request.method == "POST" || request.method == "PUT") {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload_.size()));
+    set(CURLOPT_POSTFIELDS, upload_.data());
+  }
+}
+
+std::size_t Download::on_header(char* bytes, std::size_t /*one*/, std::size_t size,
+                                void* self) noexcept {
+  Download& download = *static_cast<Download*>(self);
+  try {
+    if ((download.header_bytes_ += size) > most_header_bytes)
+      throw os_error(EMSGSIZE,
+                     "fetch " + download.url_.text + ": the headers have more than 256 KiB");
+    if (!download.has_head_) download.add_header_line({bytes, size});
+    return size;
+  } catch (...) {
+    download.failure_ = std::current_exception();
+    return 0;
+  }
+}
+
+void Download::add_header_line(std::string_view line) {
+  Headers& headers = response->headers;
+  const std::size_t colon = line.find(':');
+  if (line == "\r\n" || line == "\n") {
+    long status = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
+    response->status = static_cast<int>(status);
+    has_head_ = status >= 200;
+    has_head_ ? notify() : headers.clear();
+  } else if (line.starts_with(' ') || line.starts_with('\t')) {
+    if (!headers.empty()) headers.back().second.append(" ").append(trimmed(line));
+  } else if (colon != std::string_view::npos && !line.starts_with("HTTP/")) {
+    headers.emplace_back(trimmed(line.substr(0, colon)), trimmed(line.substr(colon + 1)));
+  }
+}
+
+std::size_t Download::on_body(char* bytes, std::size_t /*one*/, std::size_t size,
+                              void* self) noexcept {
+  Download& download = *static_cast<Download*>(self);
+  // What libcurl has kept during a pause is taken whole, or it would copy the rest again and again.
+  if (download.body_.size() >= most_unread && !download.is_resuming_) {
+    download.is_paused_ = true;
+    return CURL_WRITEFUNC_PAUSE;
+  }
+  try {
+    download.body_.append(bytes, size);
+    download.notify();
+    return size;
+  } catch (...) {
+    download.failure_ = std::current_exception();
+    return 0;
+  }
+}
+
+std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
+  long system_error = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_OS_ERRNO, &system_error);
+  int code = EPROTO;
+  if (result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY)
+    code = EHOSTUNREACH;
+  if (result == CURLE_COULDNT_CONNECT)
+    code = system_error != 0 ? static_cast<int>(system_error) : ECONNREFUSED;
+  if (result == CURLE_PARTIAL_FILE || result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR ||
+      result == CURLE_SEND_ERROR)
+    code = ECONNRESET;
+  if (result == CURLE_OPERATION_TIMEDOUT) code = ETIMEDOUT;
+  if (result == CURLE_OUT_OF_MEMORY) code = ENOMEM;
+  return failure_of(code, [&] {
+    return "fetch " + url_.text + " (" +
+           (message_.front() != '\0' ? message_.data() : curl_easy_strerror(result)) + ")";
+  });
+}
+
+void Download::finish(CURLcode result) noexcept {
+  if (!failure_ && (result != CURLE_OK || !has_head_))
+    failure_ = failure_from(result != CURLE_OK ? result : CURLE_GOT_NOTHING);
+  is_done_ = true;
+  is_paused_ = false;
+  multi_->remove(handle_.get());
+  notify();
+}
+
+void Download::give_up() noexcept {
+  if (is_done_) return;
+  failure_ = failure_of(ECANCELED, [this] { return "fetch " + url_.text; });
+  finish(CURLE_OK);
+}
+
+Transfer Download::receive(std::span<char> room) {
+  if (has_head_ && !std::exchange(gave_head_, true)) {
+    room.front() = '\0';
+    return {1};
+  }
+  if (body_.empty() && std::exchange(is_paused_, false)) {
+    is_resuming_ = true;
+    const CURLcode result = curl_easy_pause(handle_.get(), CURLPAUSE_CONT);
+    is_resuming_ = false;
+    if (result != CURLE_OK) finish(result);
+  }
+  if (body_.empty() && is_done_ && failure_) std::rethrow_exception(failure_);
+  if (body_.empty()) return {.error = is_done_ ? 0 : EAGAIN};
+  const std::size_t count = body_.copy(room.data(), room.size(), body_taken_);
+  if ((body_taken_ += count) == body_.size()) {
+    body_.clear();
+    body_taken_ = 0;
+  }
+  return {count};
+}
+
+int Download::end() {
+  give_up();
+  return 0;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,59 @@
+// One request through libcurl. It is also the transport under the body of its response. Loop thread
+// only.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "fetch/multi.hpp"
+#include "http/backend.hpp"
+
+namespace tickloop::detail {
+
+class Download final : public Transport {
+ public:
+  Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
+           const HttpOptions& options, Site site);
+  ~Download() override { multi_->remove(handle_.get()); }
+
+  void finish(CURLcode result) noexcept;
+  void give_up() noexcept;
+
+  /// The first byte is not the body's, but says that `response` has its status and its headers.
+  Transfer receive(std::span<char> room) override;
+  Transfer send(std::span<const std::string_view> /*pieces*/) override { return {.error = EPIPE}; }
+  /// The stream is being closed.
+  int end() override;
+  Address peer() const override { return {url_.host, url_.port}; }
+
+  const std::shared_ptr<Response> response = std::make_shared<Response>();
+
+ private:
+  template <class T>
+  void set(CURLoption option, T value);
+  void set_request(const RequestOptions& request);
+  static std::size_t on_header(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
+  static std::size_t on_body(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
+  void add_header_line(std::string_view line);
+  std::exception_ptr failure_from(CURLcode result) const noexcept;
+
+  std::shared_ptr<Multi> multi_;
+  Url url_;
+  std::array<char, CURL_ERROR_SIZE> message_{};
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
+                                                                       curl_slist_free_all};
+  std::string upload_;
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
+  std::size_t header_bytes_ = 0;
+  bool has_head_ = false;
+  bool gave_head_ = false;
+  std::string body_;
+  std::size_t body_taken_ = 0;
+  bool is_paused_ = false;
+  bool is_resuming_ = false;
+  bool is_done_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace tickloop::detail

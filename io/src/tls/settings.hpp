@@ -1,0 +1,47 @@
+// What a `TlsContext` holds: OpenSSL's contexts. Any thread.
+#pragma once
+
+#include <openssl/ssl.h>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tickloop/tls.hpp"
+
+namespace tickloop::detail {
+
+using Session = std::unique_ptr<SSL, decltype(&SSL_free)>;
+
+/// The first of OpenSSL's errors on this thread, all of which this clears.
+std::string take_openssl_error();
+
+class TlsSettings {
+ public:
+  explicit TlsSettings(TlsOptions settings);
+  static const std::shared_ptr<const TlsSettings>& of(const TlsContext& context) noexcept {
+    return context.settings_;
+  }
+
+  // A session must not outlive this.
+
+  Session client_session(std::string host) const;
+  Session server_session() const;
+
+  const TlsOptions options;
+
+ private:
+  using Context = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
+
+  Context make_context(const TlsCertificate* certificate);
+  Session new_session() const;
+  static int choose_certificate(SSL* session, int* alert, void* self);
+  static int choose_protocol(SSL* session, const unsigned char** chosen, unsigned char* size,
+                             const unsigned char* offered, unsigned offered_size, void* self);
+
+  /// Each with its length before it, as ALPN has them.
+  std::vector<unsigned char> protocols_;
+  /// One for each certificate, and at least one.
+  std::vector<Context> contexts_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,98 @@
+#include "tickloop/tls.hpp"
+
+#include <array>
+
+#include "network/named_timeout.hpp"
+#include "network/stream_core.hpp"
+#include "pool/await_at.hpp"
+#include "tls/tls_transport.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
+
+class TlsCategory final : public std::error_category {
+ public:
+  const char* name() const noexcept override { return "tls"; }
+  std::string message(int code) const override {
+    constexpr std::array messages{"no error",
+                                  "the certificate has expired, or is not yet valid",
+                                  "the certificate is for the wrong name",
+                                  "the certificate has an unknown issuer",
+                                  "the certificate is not acceptable",
+                                  "the connection was cut without close_notify",
+                                  "the two sides could not agree"};
+    return code >= 0 && std::cmp_less(code, messages.size())
+               ? messages.at(static_cast<std::size_t>(code))
+               : "unknown error";
+  }
+};
+
+Promise<Stream> shake_hands(Stream plain, std::shared_ptr<const TlsSettings> settings,
+                            Session session, std::stop_token stop, Site site) {
+  if (core_of(plain).has_writes()) {
+    AwaitAt drained(plain.drain(stop, site), site);
+    co_await drained;
+  }
+  auto [lower, unread] = core_of(plain).hand_over();
+  const Stream secure(std::make_unique<TlsTransport>(std::move(settings), std::move(session),
+                                                     std::move(lower), std::move(unread)),
+                      site);
+  AwaitAt established(secure.read(1, stop, site), site);
+  co_await established;
+  secure.set_limits(core_of(plain).limits);
+  secure.set_idle_timeout(core_of(plain).idle_timeout());
+  co_return secure;
+}
+
+Promise<Stream> start_tls(Stream plain, const TlsContext& context, Session session,
+                          const std::stop_token& stop, Site site) {
+  const std::shared_ptr<const TlsSettings>& settings = TlsSettings::of(context);
+  const std::string what = "TLS handshake with " + to_string(plain.peer());
+  auto start = [plain = std::move(plain), settings, session = std::move(session),
+                site](std::stop_token limit) mutable {
+    return shake_hands(std::move(plain), settings, std::move(session), std::move(limit), site);
+  };
+  return with_named_timeout(std::move(start), settings->options.handshake_timeout, what, stop,
+                            site);
+}
+
+}  // namespace
+}  // namespace detail
+
+std::error_code make_error_code(TlsError error) noexcept {
+  static const detail::TlsCategory category;
+  return {static_cast<int>(error), category};
+}
+
+TlsContext::TlsContext(const TlsOptions& options)
+    : settings_(std::make_shared<detail::TlsSettings>(options)) {}
+
+Promise<Stream> tls_connect(Stream stream, const std::string& host, const TlsContext& context,
+                            const std::stop_token& stop, Site site) {
+  return detail::start_tls(std::move(stream), context,
+                           detail::TlsSettings::of(context)->client_session(host), stop, site);
+}
+
+Promise<Stream> tls_connect(Stream stream, const std::string& host, const std::stop_token& stop,
+                            Site site) {
+  static const TlsContext defaults;
+  return tls_connect(std::move(stream), host, defaults, stop, site);
+}
+
+Promise<Stream> tls_accept(Stream stream, const TlsContext& context, const std::stop_token& stop,
+                           Site site) {
+  return detail::start_tls(std::move(stream), context,
+                           detail::TlsSettings::of(context)->server_session(), stop, site);
+}
+
+TlsInfo tls_info(const Stream& stream) {
+  const auto* transport =
+      dynamic_cast<const detail::TlsTransport*>(detail::core_of(stream).transport());
+  if (transport == nullptr)
+    throw std::invalid_argument(
+        "tickloop: tls_info needs an open stream of tls_connect or tls_accept");
+  return transport->info();
+}
+
+}  // namespace tickloop

@@ -1,0 +1,76 @@
+// A transport that encrypts for another. Loop thread only.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "network/open_transport.hpp"
+#include "tls/settings.hpp"
+
+namespace tickloop::detail {
+
+/// The first byte that it gives is not the peer's, but says that the handshake is done. So the
+/// handshake is a read like any other, with its cancellation and its place in the loop's lists.
+class TlsTransport final : public Transport, ReadinessListener {
+ public:
+  /// `unread` has come from `lower` already.
+  TlsTransport(std::shared_ptr<const TlsSettings> settings, Session session,
+               std::unique_ptr<Transport> lower, std::string unread);
+  ~TlsTransport() override;
+
+  Transfer receive(std::span<char> room) override;
+  Transfer send(std::span<const std::string_view> pieces) override;
+  int flush() override;
+  int end() override;
+  void abort() noexcept override {
+    output_.clear();
+    output_sent_ = 0;
+    lower_->abort();
+  }
+  bool may_have_input() const noexcept override;
+  std::size_t undelivered() const noexcept override {
+    return output_.size() - output_sent_ + lower_->undelivered();
+  }
+  Address peer() const override { return lower_->peer(); }
+  Address local() const override { return lower_->local(); }
+
+  TlsInfo info() const;
+
+ private:
+  SystemTransport* as_system() noexcept override { return lower_.system(); }
+  void on_ready() override;
+  void on_ready_later() override;
+  void on_crash() noexcept override;
+
+  static const BIO_METHOD* channel();
+  /// For OpenSSL. Each gives 0 if it cannot go on.
+  std::size_t read_records(std::span<char> room) noexcept;
+  std::size_t write_records(std::string_view bytes) noexcept;
+
+  Transfer shake_hands();
+  void encrypt(std::string_view bytes);
+  /// After a call that gave `result`: notes why it did not succeed, and gives `EAGAIN`, another
+  /// error, or 0 at the end.
+  int note_failure(int result);
+  int lower_error(int error) const;
+  int repeat_failure() const;
+
+  std::shared_ptr<const TlsSettings> settings_;
+  Session session_;
+  OpenTransport lower_;
+  std::string unread_;
+  std::string output_;
+  std::size_t output_sent_ = 0;
+  /// How many more times this call may ask `lower_`, so that a peer which floods us cannot hold the
+  /// loop.
+  int receives_left_ = 0;
+  bool is_established_ = false;
+  bool lower_has_ended_ = false;
+  bool peer_has_ended_ = false;
+  bool has_ended_ = false;
+  /// It comes after the bytes that were decrypted before it.
+  int error_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace tickloop::detail

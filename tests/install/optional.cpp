@@ -1,0 +1,11 @@
+// Uses both optional libraries.
+#include <tickloop/tickloop.hpp>
+
+int main() {
+  tickloop::Loop loop;
+  tickloop::Io io(loop);
+  const tickloop::TlsContext context;
+  return loop.run_until(tickloop::settled(tickloop::HttpClient(io).fetch("no URL"))).fulfilled()
+             ? 1
+             : 0;
+}

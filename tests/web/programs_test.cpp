@@ -1,0 +1,123 @@
+// Against other people's programs: nginx and `openssl s_client`.
+#include <netinet/in.h>
+
+#include "web/web.hpp"
+
+namespace {
+
+class Programs : public testing::Test {
+ protected:
+  struct Outcome {
+    int code;
+    std::string output;
+    std::string errors;
+  };
+
+  tl::Promise<Outcome> run(const std::vector<std::string>& arguments,
+                           const std::string& input = "") {
+    const tl::ProcessOptions options{.input = tl::Stdio::pipe,
+                                     .output = tl::Stdio::pipe,
+                                     .errors = tl::Stdio::pipe,
+                                     .environment = {{"no_proxy", "*"}}};
+    return tl::start_process(io, arguments, options).then([input](const tl::Process& child) {
+      child.input().send(input), child.input().close();
+      return tl::all(child.wait(), read_all(child.output()), read_all(child.errors()))
+          .then([child](const auto& all) {
+            return Outcome{std::get<0>(all).code, std::get<1>(all), std::get<2>(all)};
+          });
+    });
+  }
+
+  tl::Loop loop;
+  tl::Io io{loop};
+  tl::TcpNetwork tcp{io};
+};
+
+TEST_F(Programs, OpenSslsClientTalksToAServerButNotBelowTls12) {
+  const tl::Listener listener = tcp.listen("127.0.0.1", 0);
+  const tl::TlsContext context(showing("server"));
+  const auto talk = [&](const std::string& version) {
+    const auto client =
+        run({"openssl", "s_client", "-quiet", "-verify_return_error", "-CAfile", pem("ca"), version,
+             "-cipher", "DEFAULT@SECLEVEL=0", "-connect", to_string(listener.address())},
+            "hello\n");
+    const std::string refusal = error_of([&] {
+      const tl::Stream stream =
+          loop.run_until(tl::tls_accept(loop.run_until(listener.accept()), context));
+      stream.send(tl::tls_info(stream).version + " " + loop.run_until(stream.read_until("\n")));
+    });
+    const Outcome outcome = loop.run_until(client);
+    return outcome.code == 0 ? outcome.output : refusal;
+  };
+  EXPECT_EQ(talk("-tls1_3"), "TLSv1.3 hello\n");
+  EXPECT_EQ(talk("-tls1_2"), "TLSv1.2 hello\n");
+  EXPECT_THAT(talk("-tls1_1"), HasSubstr("unsupported protocol"));
+}
+
+class Nginx : public Programs {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists("/usr/sbin/nginx")) GTEST_SKIP() << "nginx is not installed";
+    // This socket never listens. It only keeps the port from other tests.
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    const int on = 1;
+    setsockopt(reserved.get(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    ASSERT_EQ(bind(reserved.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+    getsockname(reserved.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    port = ntohs(address.sin_port);
+    site = "https://127.0.0.1:" + std::to_string(port) + "/";
+    const auto config =
+        folder.file("nginx.conf",
+                    "daemon off; master_process off; pid pid; events {} http { access_log off; "
+                    "gzip on; gzip_types *;"
+                    "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
+                    "uwsgi_temp_path t; scgi_temp_path t;"
+                    "server { root .; listen 127.0.0.1:" +
+                        std::to_string(port) + " ssl reuseport; ssl_certificate " + pem("server") +
+                        "; ssl_certificate_key " + pem("server") + "; } }");
+    server = loop.run_until(tl::start_process(
+        io, {"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", config}));
+    for (int tries = 0; tries < 1000 && failure_of(loop, tcp.connect("127.0.0.1", port)).code();
+         ++tries)
+      loop.run_until(tl::sleep_for(10ms));
+  }
+  void TearDown() override {
+    if (!server) return;
+    server->kill(SIGKILL);
+    loop.run_until(server->wait());
+  }
+
+  const TemporaryFolder folder;
+  const std::string large = pattern(8'000'000) + std::string(30'000'000, 'x');
+  const std::array<std::filesystem::path, 2> files{folder.file("large", large),
+                                                   folder.file("sm\xC3\xA4ll one", "small")};
+  const tl::detail::Descriptor reserved{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  std::uint16_t port = 0;
+  std::string site;
+  std::optional<tl::Process> server;
+};
+
+TEST_F(Nginx, AnswersATlsStream) {
+  const tl::Stream stream = loop.run_until(tl::tls_connect(
+      loop.run_until(tcp.connect("127.0.0.1", port)), "localhost", tl::TlsContext(trusting())));
+  stream.send("GET /large HTTP/1.0\r\n\r\n");
+  EXPECT_TRUE(loop.run_until(read_all(stream)).ends_with("\r\n\r\n" + large));
+}
+
+TEST_F(Nginx, ExampleFetchPrintsInOrderAndFailsLoudly) {
+  const std::string small = site + "sm\xC3\xA4ll one";
+  const Outcome fetched = loop.run_until(
+      run({EXAMPLE_FETCH, "--ca", pem("ca"), site + "large", small, site + "large"}));
+  EXPECT_EQ(fetched.errors, "");
+  EXPECT_TRUE(fetched.code == 0 && fetched.output == large + "small" + large);
+
+  const Outcome absent = loop.run_until(
+      run({EXAMPLE_FETCH, "--ca", pem("ca"), small, site + "absent", site + "large"}));
+  EXPECT_EQ(absent.code, 1);
+  EXPECT_EQ(absent.output, "small");
+  EXPECT_THAT(absent.errors, HasSubstr("absent: status 404"));
+  EXPECT_THAT(loop.run_until(run({EXAMPLE_FETCH, small})).errors, HasSubstr("issuer"));
+}
+
+}  // namespace
