@@ -146,6 +146,8 @@ class Interpreter {
     if (kind == "unref") {
       loop_.unref(handle.id);
       handle.is_referenced = false;
+      // Node 10 cannot bring an unreferenced timeout back once it has run.
+      if (loop_.options().profile == tl::Profile::node10) handle.timeout = nullptr;
     } else if (kind != "refresh") {
       loop_.clear(handle.id);
       handle.timeout = nullptr;

@@ -45,7 +45,8 @@ FileInfo to_info(const struct stat& status) noexcept {
                                status.st_mtim.tv_sec, -farthest_second, farthest_second)) +
                            Duration(status.st_mtim.tv_nsec);
   return {type_of(mode), static_cast<std::uint64_t>(status.st_size),
-          std::chrono::system_clock::time_point(since_epoch),
+          std::chrono::system_clock::time_point(
+              std::chrono::floor<std::chrono::system_clock::duration>(since_epoch)),
           static_cast<std::filesystem::perms>(mode & 07777)};
 }
 

@@ -118,7 +118,7 @@ void Probe::look_at_lanes(Nanos now) {
     }
     // As for a stall: again after a second, and then at each doubling.
     Nanos& last = lane_reported_at_[lane];
-    if (since < last && now - last < std::max(last - since, Duration(1s).count())) continue;
+    if (since < last && now - last < std::max<Nanos>(last - since, Duration(1s).count())) continue;
     last = now;
     report_lane_wait(*oldest[lane], now, true);
   }

@@ -87,7 +87,13 @@ void Timers::refresh(TimerId id) {
 void Timers::note_unreferenced(CallbackId id) {
   if (!rules_.batches || !is_javascript_timer(table_.kind(id))) return;
   if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) {
-    wheel_.add(timer.deadline, id);
+    // One that is due with the running batch stays in it.
+    if (core_.dispatcher.source == Source::timer && timer.deadline <= batch_time_) {
+      due_.reserve(core_.promises.heap) = {timer.deadline, id};
+      due_.commit();
+    } else {
+      wheel_.add(timer.deadline, id);
+    }
     leave_list(timer);
     update_agenda();
   }
