@@ -161,6 +161,12 @@ TEST(StandardOutput, IsSentWholeHoweverTheLoopEndsUnlessAShutdownNamesIt) {
   }
 }
 
+TEST_F(System, ASignalThatNeverCameIsNoUnhandledRejection) {
+  const auto handled = tl::Signals(io, {SIGUSR1}).next().then([] {});
+  EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
+  EXPECT_TRUE(handled.rejected());
+}
+
 TEST_F(System, EveryListenerGetsASignalWhicheverThreadsExist) {
   loop.run_until(io.offload([] {}));
   std::latch listening(1);

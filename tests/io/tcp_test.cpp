@@ -116,6 +116,28 @@ TEST(Lingering, APeerThatGoesOnReadingGetsEverythingThoughTheProcessExits) {
   waitpid(child, nullptr, 0);
 }
 
+TEST(Lingering, AnExitResetsAStreamThatItCutsShort) {
+  const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
+  tl::detail::Endpoint place = loopback(0);
+  ASSERT_EQ(bind(listener.get(), place.get(), place.size), 0);
+  ASSERT_EQ(listen(listener.get(), 1), 0);
+  getsockname(listener.get(), place.get(), &place.size);
+  const pid_t child = fork();
+  if (child == 0) {
+    tl::Loop loop;
+    tl::Io io(loop);
+    loop.run_until(tl::TcpNetwork(io).connect("127.0.0.1", place.address().port))
+        .send(std::string(32 << 20, 'x'));
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  }
+  const Descriptor peer(accept(listener.get(), nullptr, nullptr));
+  waitpid(child, nullptr, 0);
+  std::string room(1 << 20, '\0');
+  ssize_t count = 1;
+  while (count > 0) count = recv(peer.get(), room.data(), room.size(), 0);
+  EXPECT_EQ(count, -1);
+}
+
 TEST(Lingering, APeerThatTakesNothingIsResetAfterThirtySeconds) {
   const counters::VirtualSteadyClock clock(100ms);
   tl::Loop loop;

@@ -250,6 +250,17 @@ TEST_F(RealFetch, ABadAnswerIsAnErrorThatNamesItsCause) {
   EXPECT_EQ(failure_of(loop, client.fetch(serve_bytes(many))).code(), std::errc::message_size);
 }
 
+TEST_F(RealFetch, APostIsNeverSentTwice) {
+  const std::string site = serve([](tl::Stream stream) {
+    stream.send("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 5\r\n\r\nas is");
+    return stream.read_until("second").then([stream] {});
+  });
+  EXPECT_EQ(text_of(client.fetch(site, {.method = "POST", .body = "first"})), "as is");
+  EXPECT_EQ(failure_of(loop, client.fetch(site, {.method = "POST", .body = "second"})).code(),
+            std::errc::connection_reset);
+  EXPECT_THROW(tl::HttpClient(io, {.ca_file = "/"}), std::invalid_argument);
+}
+
 TEST_F(RealFetch, AStopDuringTheLookUpOfANameRejectsAtOnce) {
   std::stop_source stop;
   const auto fetched = client.fetch("http://slow.test/", stop.get_token());

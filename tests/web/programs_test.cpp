@@ -70,7 +70,7 @@ class Nginx : public Programs {
     const auto config =
         folder.file("nginx.conf",
                     "daemon off; master_process off; pid pid; events {} http { access_log off; "
-                    "gzip on; gzip_types *;"
+                    ""
                     "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
                     "uwsgi_temp_path t; scgi_temp_path t;"
                     "server { root .; listen 127.0.0.1:" +
@@ -89,7 +89,7 @@ class Nginx : public Programs {
   }
 
   const TemporaryFolder folder;
-  const std::string large = pattern(8'000'000) + std::string(30'000'000, 'x');
+  const std::string large = pattern(12'000'000);
   const std::array<std::filesystem::path, 2> files{folder.file("large", large),
                                                    folder.file("sm\xC3\xA4ll one", "small")};
   const tl::detail::Descriptor reserved{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};

@@ -155,6 +155,25 @@ TEST_P(Tls, AConnectionThatIsCutIsNoCleanEnd) {
   EXPECT_EQ(failure_of(loop, client.read()).code(), tl::TlsError::truncated);
 }
 
+TEST(SlowTls, APartOfARecordIsActivityAndTwoLayersLoseNothing) {
+  const tl::TlsContext context({.certificates = {{pem("server")}}, .ca_file = pem("server")});
+  tl::for_each_seed({.count = 5}, [&](tl::Loop& loop) {
+    tl::Io io(loop);
+    tl::SimulatedNetwork network(io, {.link = {.bytes_per_second = 2000}});
+    const tl::Listener listener = network.add_host("server").listen("*", 443);
+    auto [near, far] = loop.run_until(
+        tl::all(network.add_host("client").connect("server", 443), listener.accept()));
+    for (int layer = 0; layer < 2; ++layer)
+      std::tie(near, far) = loop.run_until(
+          tl::all(tl::tls_connect(near, "localhost", context), tl::tls_accept(far, context)));
+    far.send(pattern(40'000));
+    far = {};
+    near.set_idle_timeout(3s);
+    near.end();
+    EXPECT_TRUE(loop.run_until(read_all(near)) == pattern(40'000));
+  });
+}
+
 TEST(TlsContext, BadSettingsNameTheirCause) {
   const auto error_from = [](const tl::TlsOptions& options) {
     return error_of([&] { tl::TlsContext{options}; });

@@ -96,6 +96,8 @@ class Transport : public detail::Notifier {
   friend class detail::OpenTransport;
 
   virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
+  /// For one that stands on another transport: counts what it has sent and received there.
+  [[nodiscard]] virtual std::uint64_t bytes_below() const noexcept { return 0; }
   /// Its bytes will differ from run to run, so a simulation must leave them out of its digest.
   virtual void note_encrypted() noexcept {}
 };

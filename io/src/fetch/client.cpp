@@ -1,6 +1,7 @@
 // The `HttpClient` of the real network.
 #include <charconv>
 #include <fstream>
+#include <sstream>
 
 #include "base/process.hpp"
 #include "fetch/download.hpp"
@@ -82,8 +83,13 @@ class CurlBackend final : public HttpBackend {
 
 HttpClient::HttpClient(Io& io, const HttpOptions& options) {
   detail::core_of(io)->check_usable();
-  if (!options.ca_file.empty() && !std::ifstream(options.ca_file))
-    throw detail::os_error(errno, "open the ca_file \"" + options.ca_file.native() + '"');
+  if (!options.ca_file.empty()) {
+    std::ostringstream text;
+    text << std::ifstream(options.ca_file).rdbuf();
+    if (text.view().find("CERTIFICATE-----") == std::string_view::npos)
+      throw std::invalid_argument("tickloop: the ca_file \"" + options.ca_file.native() +
+                                  "\" cannot be read, or has no certificate in PEM");
+  }
   backend_ = std::make_shared<detail::CurlBackend>(options);
 }
 

@@ -1,5 +1,7 @@
 #include "fetch/download.hpp"
 
+#include <algorithm>
+
 namespace tickloop::detail {
 namespace {
 
@@ -31,8 +33,6 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   // On a connection that is shared, libcurl would buffer all that comes for a download that is
   // paused.
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
-  // The other encodings can turn one packet into gigabytes.
-  set(CURLOPT_ACCEPT_ENCODING, "gzip");
   set(CURLOPT_NOSIGNAL, 1L);
   // Without this, a cancellation waits for the thread that looks the name up.
   set(CURLOPT_QUICK_EXIT, 1L);
@@ -43,10 +43,13 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, this);
   if (options.proxy) set(CURLOPT_PROXY, options.proxy->c_str());
-  if (!options.ca_file.empty()) {
-    set(CURLOPT_CAINFO, options.ca_file.c_str());
+  // With a folder of issuers as well as a file, libcurl would read the file again for each
+  // connection.
+  char* systems_file = nullptr;
+  curl_easy_getinfo(handle_.get(), CURLINFO_CAINFO, &systems_file);
+  if (!options.ca_file.empty()) set(CURLOPT_CAINFO, options.ca_file.c_str());
+  if (!options.ca_file.empty() || systems_file != nullptr)
     set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-  }
   set_request(request);
   multi_->add(handle_.get(), *this, site);
 }
@@ -65,12 +68,28 @@ void Download::set_request(const RequestOptions& request) {
   }
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  // libcurl sends a request again if a reused connection closes without an answer.
+  constexpr std::array harmless{"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
+  if (std::ranges::find(harmless, request.method) == harmless.end()) {
+    set(CURLOPT_PREREQFUNCTION, before_sending);
+    set(CURLOPT_PREREQDATA, this);
+  }
   if (request.method == "HEAD") {
     set(CURLOPT_NOBODY, 1L);
   } else if (!upload_.empty() || request.method == "POST" || request.method == "PUT") {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload_.size()));
     set(CURLOPT_POSTFIELDS, upload_.data());
   }
+}
+
+int Download::before_sending(void* self, char* /*peer*/, char* /*local*/, int /*peers_port*/,
+                             int /*local_port*/) noexcept {
+  Download& download = *static_cast<Download*>(self);
+  if (!std::exchange(download.was_sent_, true)) return CURL_PREREQFUNC_OK;
+  download.failure_ = failure_of(ECONNRESET, [&] {
+    return "fetch " + download.url_.text + " (the server closed without an answer)";
+  });
+  return CURL_PREREQFUNC_ABORT;
 }
 
 std::size_t Download::on_header(char* bytes, std::size_t /*one*/, std::size_t size,
@@ -107,8 +126,7 @@ void Download::add_header_line(std::string_view line) {
 std::size_t Download::on_body(char* bytes, std::size_t /*one*/, std::size_t size,
                               void* self) noexcept {
   Download& download = *static_cast<Download*>(self);
-  // What libcurl has kept during a pause is taken whole, or it would copy the rest again and again.
-  if (download.body_.size() >= most_unread && !download.is_resuming_) {
+  if (download.body_.size() >= most_unread) {
     download.is_paused_ = true;
     return CURL_WRITEFUNC_PAUSE;
   }
@@ -162,9 +180,7 @@ Transfer Download::receive(std::span<char> room) {
     return {1};
   }
   if (body_.empty() && std::exchange(is_paused_, false)) {
-    is_resuming_ = true;
     const CURLcode result = curl_easy_pause(handle_.get(), CURLPAUSE_CONT);
-    is_resuming_ = false;
     if (result != CURLE_OK) finish(result);
   }
   if (body_.empty() && is_done_ && failure_) std::rethrow_exception(failure_);

@@ -33,6 +33,8 @@ class Download final : public Transport {
   template <class T>
   void set(CURLoption option, T value);
   void set_request(const RequestOptions& request);
+  static int before_sending(void* self, char* peer, char* local, int peers_port,
+                            int local_port) noexcept;
   static std::size_t on_header(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
   static std::size_t on_body(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
   void add_header_line(std::string_view line);
@@ -51,7 +53,7 @@ class Download final : public Transport {
   std::string body_;
   std::size_t body_taken_ = 0;
   bool is_paused_ = false;
-  bool is_resuming_ = false;
+  bool was_sent_ = false;
   bool is_done_ = false;
   std::exception_ptr failure_;
 };

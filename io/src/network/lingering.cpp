@@ -25,8 +25,10 @@ Lingering::Verdict Lingering::look(OpenTransport& transport, std::uint64_t sent,
   if (transport.is_pipe()) return more_to_send ? Verdict::delivering : Verdict::done;
   if (!peer_ended_) discard_input(transport, now);
   // Nothing more can come from a peer that has ended, so the system can send the rest by itself.
-  if (!more_to_send && (peer_ended_ || broken_ || (sent == 0 && !more_input_)))
-    return Verdict::done;
+  // Under TLS more can come on the layer below.
+  const bool is_silent =
+      peer_ended_ && (transport.bytes_below() == 0 || transport->undelivered() == 0);
+  if (!more_to_send && (is_silent || broken_ || (sent == 0 && !more_input_))) return Verdict::done;
 
   const std::uint64_t delivered = sent - std::min<std::uint64_t>(transport->undelivered(), sent);
   if (std::exchange(delivered_, delivered) != delivered) progressed_at_ = now;

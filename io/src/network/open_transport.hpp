@@ -53,6 +53,7 @@ class OpenTransport {
   bool is_plain_socket() const noexcept {
     return system_ == transport_.get() && system_->is_socket();
   }
+  std::uint64_t bytes_below() const noexcept { return transport_->bytes_below(); }
   void note_encrypted() const noexcept { transport_->note_encrypted(); }
   /// Closes it, unless the caller keeps the result.
   std::unique_ptr<Transport> let_go() noexcept {

@@ -188,6 +188,8 @@ void StreamCore::on_process_exit() noexcept {
   if (transport_.system() == nullptr || transport_.inherited()) return;
   flush();
   flush_pipe_blocking();
+  // The peer must not take the part for the whole.
+  if (writes_.any_unsent()) transport_->abort();
   if (sent_end_ && lingering_) lingering_->finish_blocking(transport_, writes_.bytes_sent(), never);
 }
 

@@ -117,7 +117,9 @@ void StreamCore::on_wait_withdrawn() noexcept {
   const std::uint64_t before = reads_.bytes_received();
   const bool settled_a_write = writes_.settle();
   const bool served = !settled_a_write && reads_.serve_first(transport_);
-  if (reads_.bytes_received() != before) note_activity();
+  if (reads_.bytes_received() != before ||
+      (idle_limit_ != Duration::zero() && transport_ && transport_.bytes_below() != bytes_below_))
+    note_activity();
   if (served) {
     is_answering_ = true;
     flush_.site = site();
@@ -153,6 +155,7 @@ void StreamCore::note_activity() noexcept {
   if (idle_limit_ == Duration::zero() || closing_) [[likely]]
     return;
   active_at_ = loop_time();
+  bytes_below_ = transport_.bytes_below();
   if (timer_ == TimerId{}) set_idle_timer();
 }
 

@@ -132,6 +132,8 @@ class StreamCore final : public LoopResource,
 
   Duration idle_limit_{};
   TimePoint active_at_;
+  /// As of then. A part of a TLS record is activity too.
+  std::uint64_t bytes_below_ = 0;
   /// For the idle timeout, or once the stream is closing, for lingering.
   TimerId timer_;
 

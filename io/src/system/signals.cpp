@@ -39,6 +39,9 @@ class SignalsCore final : public Watcher,
   void on_last_handle_gone() noexcept {
     stop_watching_open_descriptor();
     actions_.clear();
+    // A signal that never came is the usual case, and no unhandled rejection.
+    std::optional<DestroyingWork> unwanted;
+    if (current_context != nullptr) unwanted.emplace();
     waits_.cancel_all();
   }
 

@@ -61,6 +61,9 @@ TlsSettings::Context TlsSettings::make_context(const TlsCertificate* certificate
   SSL_CTX_set_tlsext_servername_arg(context, this);
   if (!protocols_.empty()) SSL_CTX_set_alpn_select_cb(context, choose_protocol, this);
 
+  // Whatever the user has listed is trusted, be it no root.
+  if (!options.ca_file.empty())
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   if (!contexts_.empty()) {
     SSL_CTX_set1_cert_store(context, SSL_CTX_get_cert_store(contexts_.front().get()));
   } else if (options.ca_file.empty()) {

@@ -89,6 +89,7 @@ std::size_t TlsTransport::read_records(std::span<char> room) noexcept {
   }
   if (!lower_.may_have_input() || receives_left_-- <= 0) return 0;
   const Transfer got = lower_.receive(room);
+  bytes_moved_ += got.bytes;
   lower_has_ended_ = got.bytes == 0 && got.error != EAGAIN;
   return got.bytes;
 }
@@ -212,6 +213,7 @@ int TlsTransport::flush() {
     const Transfer sent = lower_.send({&rest, 1});
     if (sent.error != 0 && sent.error != EAGAIN) return lower_error(sent.error);
     output_sent_ += sent.bytes;
+    bytes_moved_ += sent.bytes;
   }
   std::string().swap(output_);
   output_sent_ = 0;

@@ -38,6 +38,9 @@ class TlsTransport final : public Transport, ReadinessListener {
 
  private:
   SystemTransport* as_system() noexcept override { return lower_.system(); }
+  std::uint64_t bytes_below() const noexcept override {
+    return bytes_moved_ + lower_.bytes_below();
+  }
   void on_ready() override;
   void on_ready_later() override;
   void on_crash() noexcept override;
@@ -61,6 +64,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   std::string unread_;
   std::string output_;
   std::size_t output_sent_ = 0;
+  std::uint64_t bytes_moved_ = 0;
   /// How many more times this call may ask `lower_`, so that a peer which floods us cannot hold the
   /// loop.
   int receives_left_ = 0;

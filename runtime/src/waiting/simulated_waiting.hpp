@@ -55,28 +55,38 @@ class SimulatedWaiting final : public Waiting {
     if (sequencer_.any_out() && ++turns_with_jobs_out_ % turns_for_each_job == 0)
       sequencer_.wait_for_next();
 
-    constexpr std::uint64_t most_turns = 1'000'000;
     const bool time_is_awaited = core_.agenda.next_deadline() != never || slice.end != never;
     if (core_.clock.now() != instant_ || !time_is_awaited) {
       instant_ = core_.clock.now();
       turns_at_instant_ = 0;
+      progress_at_instant_ = core_.dispatcher.progress();
     } else if ((core_.agenda.ready() & bit_of(Source::timer)) == 0 &&
-               ++turns_at_instant_ == most_turns) {
+               is_endless(++turns_at_instant_)) {
+      progress_at_instant_ = core_.dispatcher.progress();
       turns_at_instant_ = 0;
       throw std::runtime_error(
-          "tickloop: simulated time cannot reach the next timer: a million turns ran at one "
+          "tickloop: simulated time cannot reach the next timer: a million turns or tasks ran at "
+          "one "
           "instant, the last scheduled at " +
           to_string(core_.replay.last_site) + "; call loop.advance() for the time that they take");
     }
   }
 
  private:
+  /// One of Node's turns can have a thousand tasks.
+  bool is_endless(std::uint64_t turns) const noexcept {
+    constexpr std::uint64_t most = 1'000'000;
+    return turns == most ||
+           (turns >= 1000 && core_.dispatcher.progress() - progress_at_instant_ >= most);
+  }
+
   Core& core_;
   Watchers& watchers_;
   Sequencer& sequencer_;
   Sleeper& sleeper_;
   TimePoint instant_;
   std::uint64_t turns_at_instant_ = 0;
+  std::uint64_t progress_at_instant_ = 0;
   std::uint64_t turns_with_jobs_out_ = 0;
 };
 
