@@ -17,10 +17,9 @@ target_include_directories(js-host SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(js-host PUBLIC tickloop::tickloop PRIVATE PkgConfig::mozjs nlohmann_json::nlohmann_json)
 target_compile_options(js-host PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(js-host PROPERTIES UNITY_BUILD ON)
-# SpiderMonkey has no run-time type information for a class of ours to refer to, and links its roots into
-# a list on the stack, which GCC takes for a mistake.
+# SpiderMonkey links its roots into a list on the stack, which GCC takes for a mistake.
 set_source_files_properties(engine.cpp value.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "-fno-rtti;-fno-sanitize=vptr;$<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer>")
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer>)
 if(TARGET tickloop::fetch)
   target_sources(js-host PRIVATE fetch.cpp)
   target_link_libraries(js-host PRIVATE tickloop::fetch)

@@ -70,7 +70,6 @@ class Nginx : public Programs {
     const auto config =
         folder.file("nginx.conf",
                     "daemon off; master_process off; pid pid; events {} http { access_log off; "
-                    ""
                     "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
                     "uwsgi_temp_path t; scgi_temp_path t;"
                     "server { root .; listen 127.0.0.1:" +

@@ -186,7 +186,9 @@ class NodeTurn final : public Turn {
     run();
     const bool was_cleared = core_.dispatcher.source == Source::script;
     if (!was_cleared) has_thrown_ = core_.dispatcher.exceptions() != exceptions;
-    inside_batch_ = core_.rules.batches || has_thrown_;
+    // A cleared immediate is not there at all in Node, and so brings no checkpoint.
+    inside_batch_ =
+        core_.rules.batches || has_thrown_ || (was_cleared && checkpoint().interrupted());
   }
 
   /// False if the turn must be left.
