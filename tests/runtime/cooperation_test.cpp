@@ -203,9 +203,10 @@ TEST(Call, RejectsIfTheOtherLoopEndsFirst) {
   std::optional<OtherLoop> other(std::in_place);
   const tl::Sender sender = other->sender;
   const auto begun = sender.call([] { return tl::sleep_for(1h); });
+  const std::string place = here(-1);
   other.reset();
   EXPECT_THAT(error_of([&] { loop.run_until(begun); }),
-              HasSubstr("before it answered the call at " + here(-2)));
+              HasSubstr("before it answered the call at " + place));
   EXPECT_THROW(loop.run_until(sender.call([] {})), std::future_error);
 }
 

@@ -62,7 +62,7 @@ void Download::set_request(const RequestOptions& request) {
   };
   // To libcurl, "Name;" is an empty value, and "Name:" leaves out one that it would add.
   for (const auto& [name, value] : request.headers)
-    add(trimmed(value).empty() ? name + ";" : name + ": " + value);
+    add(trimmed(value).empty() ? name + ";" : (name + ": ").append(value));
   for (const char* name : {"Content-Type", "Expect"}) {
     if (!header(request.headers, name)) add(name + std::string(":"));
   }
@@ -96,7 +96,8 @@ std::size_t Download::on_header(char* bytes, std::size_t /*one*/, std::size_t si
                                 void* self) noexcept {
   Download& download = *static_cast<Download*>(self);
   try {
-    if ((download.header_bytes_ += size) > most_header_bytes)
+    download.header_bytes_ += size;
+    if (download.header_bytes_ > most_header_bytes)
       throw os_error(EMSGSIZE,
                      "fetch " + download.url_.text + ": the headers have more than 256 KiB");
     if (!download.has_head_) download.add_header_line({bytes, size});
@@ -186,7 +187,8 @@ Transfer Download::receive(std::span<char> room) {
   if (body_.empty() && is_done_ && failure_) std::rethrow_exception(failure_);
   if (body_.empty()) return {.error = is_done_ ? 0 : EAGAIN};
   const std::size_t count = body_.copy(room.data(), room.size(), body_taken_);
-  if ((body_taken_ += count) == body_.size()) {
+  body_taken_ += count;
+  if (body_taken_ == body_.size()) {
     body_.clear();
     body_taken_ = 0;
   }

@@ -71,8 +71,8 @@ class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
       const dirent* entry = nullptr;
       checked([&] {
         errno = 0;
-        entry = readdir(
-            folder_->stream.get());  // NOLINT(concurrency-mt-unsafe): the stream is this job's
+        // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this job's
+        entry = readdir(folder_->stream.get());
         return entry == nullptr && errno != 0 ? -1 : 0;
       });
       if (entry == nullptr) break;

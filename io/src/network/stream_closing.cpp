@@ -75,6 +75,7 @@ std::pair<std::unique_ptr<Transport>, std::string> StreamCore::hand_over() {
 ReleasedStream StreamCore::release() {
   check_can_move("release");
   ReleasedStream released;
+  // NOLINTNEXTLINE(modernize-make-shared): it has a deleter
   released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
     const struct linger at_once{.l_onoff = 1, .l_linger = 0};
     // Nobody adopted it, and its peer must not take the part for the whole.
