@@ -119,8 +119,8 @@ void Realm::destroy_work() noexcept {
                     keep->destroy_work();
                   })] {};
     until_memory_allows([&] {
-      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): it is tried again
       current_context->add_microtask(
+          // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): it is tried again
           *new CallableMicrotask<decltype(later)>(Site(), std::move(later)));
     });
     return;
