@@ -94,6 +94,16 @@ TEST(Lingering, APeerThatGoesOnReadingGetsEverythingHoweverTheLoopEnds) {
   }
 }
 
+/// Listens at a free port of loopback, which it puts in `place`.
+Descriptor listen_somewhere(tl::detail::Endpoint& place) {
+  Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
+  place = loopback(0);
+  EXPECT_EQ(bind(listener.get(), place.get(), place.size), 0);
+  EXPECT_EQ(listen(listener.get(), 1), 0);
+  getsockname(listener.get(), place.get(), &place.size);
+  return listener;
+}
+
 [[noreturn]] void write_close_and_exit(std::uint16_t port) {
   tl::Loop loop;
   tl::Io io(loop);
@@ -104,11 +114,8 @@ TEST(Lingering, APeerThatGoesOnReadingGetsEverythingHoweverTheLoopEnds) {
 }
 
 TEST(Lingering, APeerThatGoesOnReadingGetsEverythingThoughTheProcessExits) {
-  const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
-  tl::detail::Endpoint place = loopback(0);
-  ASSERT_EQ(bind(listener.get(), place.get(), place.size), 0);
-  ASSERT_EQ(listen(listener.get(), 1), 0);
-  getsockname(listener.get(), place.get(), &place.size);
+  tl::detail::Endpoint place;
+  const Descriptor listener = listen_somewhere(place);
   const pid_t child = fork();
   if (child == 0) write_close_and_exit(place.address().port);
   const Descriptor peer(accept(listener.get(), nullptr, nullptr));
@@ -117,11 +124,8 @@ TEST(Lingering, APeerThatGoesOnReadingGetsEverythingThoughTheProcessExits) {
 }
 
 TEST(Lingering, AnExitResetsAStreamThatItCutsShort) {
-  const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
-  tl::detail::Endpoint place = loopback(0);
-  ASSERT_EQ(bind(listener.get(), place.get(), place.size), 0);
-  ASSERT_EQ(listen(listener.get(), 1), 0);
-  getsockname(listener.get(), place.get(), &place.size);
+  tl::detail::Endpoint place;
+  const Descriptor listener = listen_somewhere(place);
   const pid_t child = fork();
   if (child == 0) {
     tl::Loop loop;

@@ -184,6 +184,9 @@ class OtherLoop {
 
 TEST(Call, GivesTheValueOrTheErrorOfAnotherLoop) {
   tl::Loop loop;
+  // It outlives the other thread, since ThreadSanitizer cannot see how libstdc++ counts an
+  // exception's owners.
+  tl::Promise<void> failed;
   const OtherLoop other;
   EXPECT_EQ(loop.run_until(other.sender.call([] { return std::this_thread::get_id(); })),
             other.thread.get_id());
@@ -192,10 +195,8 @@ TEST(Call, GivesTheValueOrTheErrorOfAnotherLoop) {
     co_return std::make_unique<int>(*owned);
   };
   EXPECT_EQ(*loop.run_until(other.sender.call(slow)), 7);
-  EXPECT_EQ(error_of([&] {
-              loop.run_until(other.sender.call([] { throw std::runtime_error("planted"); }));
-            }),
-            "planted");
+  failed = other.sender.call([] { throw std::runtime_error("planted"); });
+  EXPECT_EQ(error_of([&] { loop.run_until(failed); }), "planted");
 }
 
 TEST(Call, RejectsIfTheOtherLoopEndsFirst) {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <bit>
 #include <mutex>
 #include <ranges>
 
@@ -19,8 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 
 int wait_by_descriptor(int descriptor, siginfo_t& info) noexcept {
-  return uninterrupted(
-      [&] { return waitid(P_PIDFD, static_cast<id_t>(descriptor), &info, WEXITED | WNOHANG); });
+  // P_PIDFD, which glibc names only from 2.36 on.
+  const auto by_descriptor = std::bit_cast<idtype_t>(3);
+  return uninterrupted([&] {
+    return waitid(by_descriptor, static_cast<id_t>(descriptor), &info, WEXITED | WNOHANG);
+  });
 }
 
 /// The thread outlasts every loop, since such a child may.

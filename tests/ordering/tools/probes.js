@@ -1,6 +1,6 @@
 'use strict';
 // Small programs that ask the engines what the generated cases do not cover. Each has a twin in
-// probes_test.cpp, which expects the answer recorded here.
+// one of the two probes_test.cpp files, which expects the answer recorded here.
 // Usage: node probes.js --browser PATH --node PATH --node10 PATH > ../cases/probes.json
 const { parseArgs } = require('util');
 const { openChromium } = require('./engine_chromium');
