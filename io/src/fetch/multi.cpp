@@ -54,6 +54,8 @@ void Multi::check_usable() const {
 void Multi::add(CURL* handle, Download& download, Site site) {
   set_site(site);
   downloads_[handle] = &download;
+  curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+  curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, this);
   if (curl_multi_add_handle(multi_, handle) != CURLM_OK) throw std::bad_alloc();
 }
 
@@ -93,6 +95,13 @@ int Multi::on_socket(CURL* /*handle*/, curl_socket_t socket, int wanted, void* s
   return 0;
 } catch (const std::exception&) {
   return -1;
+}
+
+// libcurl may say that it no longer waits for a socket only after closing it, when the number can
+// be another file's.
+int Multi::close_socket(void* self, curl_socket_t socket) noexcept {
+  on_socket(nullptr, socket, CURL_POLL_REMOVE, self, nullptr);
+  return ::close(socket);
 }
 
 int Multi::on_timer(CURLM* /*multi*/, long milliseconds, void* self) noexcept {
