@@ -1,19 +1,24 @@
 #include "fetch/multi.hpp"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 
 #include "fetch/download.hpp"
 
 namespace tickloop::detail {
 
+// libcurl 7.88 closes a socket that is still connecting before it tells us, when the number can be
+// another file's. So a socket that waits only to be writable is watched through a copy.
 class Multi::Socket final : public Watcher, public std::enable_shared_from_this<Socket> {
  public:
   Socket(Multi& multi, curl_socket_t socket, std::uint32_t events)
-      : multi_(multi), socket_(socket), events_(events) {
-    start_watching(socket, events, multi.site(), false);
+      : multi_(multi),
+        socket_(socket),
+        events_(events),
+        copy_(events == EPOLLOUT ? fcntl(socket, F_DUPFD_CLOEXEC, 0) : -1) {
+    start_watching(copy_.valid() ? copy_.get() : socket, events, multi.site(), false);
   }
 
-  void set_events(std::uint32_t events) { rearm(events_ = events); }
   /// libcurl is about to close it, or no longer waits for it.
   void stop() noexcept { stop_watching_open_descriptor(); }
 
@@ -31,6 +36,7 @@ class Multi::Socket final : public Watcher, public std::enable_shared_from_this<
   Multi& multi_;
   curl_socket_t socket_;
   std::uint32_t events_;
+  Descriptor copy_;
 };
 
 Multi::Multi() {
@@ -54,8 +60,6 @@ void Multi::check_usable() const {
 void Multi::add(CURL* handle, Download& download, Site site) {
   set_site(site);
   downloads_[handle] = &download;
-  curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-  curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, this);
   if (curl_multi_add_handle(multi_, handle) != CURLM_OK) throw std::bad_alloc();
 }
 
@@ -72,7 +76,7 @@ void Multi::close() noexcept {
   const std::shared_ptr<Multi> keep = weak_from_this().lock();
   fail_all();
   curl_multi_cleanup(std::exchange(multi_, nullptr));
-  sockets_.clear();
+  for (const auto& [number, socket] : std::exchange(sockets_, {})) socket->stop();
   clear_timer(timer_);
   detach();
 }
@@ -82,26 +86,11 @@ int Multi::on_socket(CURL* /*handle*/, curl_socket_t socket, int wanted, void* s
   Multi& multi = *static_cast<Multi*>(self);
   const std::uint32_t events = ((wanted & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
                                ((wanted & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U);
-  const auto found = multi.sockets_.find(socket);
-  if (found == multi.sockets_.end()) {
-    if (events != 0)
-      multi.sockets_.emplace(socket, std::make_shared<Socket>(multi, socket, events));
-  } else if (events != 0) {
-    found->second->set_events(events);
-  } else {
-    found->second->stop();
-    multi.sockets_.erase(found);
-  }
+  if (const auto former = multi.sockets_.extract(socket)) former.mapped()->stop();
+  if (events != 0) multi.sockets_.emplace(socket, std::make_shared<Socket>(multi, socket, events));
   return 0;
 } catch (const std::exception&) {
   return -1;
-}
-
-// libcurl may say that it no longer waits for a socket only after closing it, when the number can
-// be another file's.
-int Multi::close_socket(void* self, curl_socket_t socket) noexcept {
-  on_socket(nullptr, socket, CURL_POLL_REMOVE, self, nullptr);
-  return ::close(socket);
 }
 
 int Multi::on_timer(CURLM* /*multi*/, long milliseconds, void* self) noexcept {

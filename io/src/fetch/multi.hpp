@@ -34,7 +34,6 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
 
   static int on_socket(CURL* handle, curl_socket_t socket, int wanted, void* self,
                        void* data) noexcept;
-  static int close_socket(void* self, curl_socket_t socket) noexcept;
   static int on_timer(CURLM* multi, long milliseconds, void* self) noexcept;
   void act(curl_socket_t socket, int events);
 
