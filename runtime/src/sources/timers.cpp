@@ -185,7 +185,8 @@ void Timers::leave_list(Schedule& timer) noexcept {
 bool Timers::clear(CallbackId id) noexcept {
   if (!table_.live(id) || !is_timer(table_.kind(id))) return false;
   --count_;
-  if (table_.has_schedule(id)) leave_list(table_.schedule(id.index));
+  // Only Node has lists, and among many timers a schedule is a miss in the cache.
+  if (rules_.phases && table_.has_schedule(id)) leave_list(table_.schedule(id.index));
   table_.remove(id);
   wheel_.note_cleared(id);
   update_agenda();

@@ -83,6 +83,7 @@ ChannelCore::~ChannelCore() {
 
 void ChannelCore::on_loop_destroyed() noexcept {
   closed_ = true;
+  taken_ = {};
   if (door_) door_->close(nullptr);
   detach();
 }
@@ -101,22 +102,26 @@ bool ChannelCore::has_room() noexcept {
 
 void ChannelCore::put(ItemPointer item) noexcept {
   item->number_ = ++admitted_;
-  buffer_.push_back(*item.release());
-  ++size_;
-  if (!receives_.empty()) serve();
+  // Nobody waits while there is an item, so this one does not overtake another.
+  if (QueuedWait* receive = receives_.next()) {
+    lend(std::move(item), *receive->finish());
+    update_reference();
+  } else {
+    buffer_.push_back(*item.release());
+    ++size_;
+  }
 }
 
 Promise<void> ChannelCore::send(ItemPointer item, const std::stop_token& stop, Site site) {
   if (stop.stop_requested()) return cancelled_at_once<void>([] { return send_name; });
   if (closed()) return Promise<void>::reject(send_failure(door_ ? door_->error() : error_));
-  auto promise = Access::make<Promise<void>>(new StateOf<void>);
   if (has_room()) {
     put(std::move(item));
-    Access::state(promise).fulfil();
-  } else {
-    new PendingSend(*item, Access::state(promise), stop, site);
-    waiting_.push_back(*item.release());
+    return taken_;
   }
+  auto promise = Access::make<Promise<void>>(new StateOf<void>);
+  new PendingSend(*item, Access::state(promise), stop, site);
+  waiting_.push_back(*item.release());
   return promise;
 }
 
@@ -168,6 +173,10 @@ void ChannelCore::lend_next(PromiseState& receive) noexcept {
                                  : ItemPointer(&buffer_.pop_front());
   --size_;
   if (std::exchange(item->remote_, false)) door_->free_place();
+  lend(std::move(item), receive);
+}
+
+void ChannelCore::lend(ItemPointer item, PromiseState& receive) noexcept {
   if (!item->lend_to(receive)) return;
   item->lender_ = this;
   lent_.push_back(*item.release());

@@ -48,6 +48,7 @@ class ChannelCore final : public LoopResource,
   void serve_despite_loans() noexcept { shared_from_this()->serve(true); }
   void admit_next() noexcept;
   void lend_next(PromiseState& receive) noexcept;
+  void lend(ItemPointer item, PromiseState& receive) noexcept;
   bool has_ended() const noexcept;
   void give_end(PromiseState& receive) noexcept;
   void take_back(ItemPointer item, void* unseen) noexcept;
@@ -56,6 +57,8 @@ class ChannelCore final : public LoopResource,
   const Kind kind_;
   const std::size_t capacity_;
   const GiveEnd end_;
+  /// The result of every send that does not have to wait.
+  Promise<void> taken_ = Promise<void>::resolve();
   /// What can be received, in order. Items that came back may take it past the capacity.
   List<ChannelItem> buffer_;
   /// Those that came back and do not belong at its front, by number.
