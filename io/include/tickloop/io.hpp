@@ -43,8 +43,9 @@ concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
 }  // namespace detail
 
 struct IoOptions {
-  /// How long the destructor waits for jobs that are running. By default it waits for every CPU
-  /// job, which may refer to the caller's variables, and 2 s for file operations, which do not.
+  /// How long the destructor waits. By default it waits for every CPU job that is running, which
+  /// may refer to the caller's variables; for writes, as long as one ends every 30 s; and 2 s for
+  /// other file operations.
   Duration grace = Duration::max();
 };
 
@@ -55,8 +56,8 @@ struct IoOptions {
 /// and the result of one that has is dropped. A CPU job that is running rejects only when it has
 /// ended, so it may borrow from its caller.
 ///
-/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Operations that are still out then
-/// reject with `std::errc::operation_canceled`.
+/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Writes that are still out are then
+/// finished, and other operations reject with `std::errc::operation_canceled`.
 class Io final : public FileSystem {
  public:
   /// With a pool of its own.

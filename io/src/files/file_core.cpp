@@ -98,7 +98,33 @@ void FileCore::on_loop_destroyed() noexcept {
     while (!list->empty()) list->front().request->cancel();
   }
   if (next_.linked()) next_.unlink();
+  if (applying_.get() != nullptr) std::exchange(applying_, {})->withdraw(finish_);
+  if (syncing_.get() != nullptr) std::exchange(syncing_, {})->withdraw(finish_);
   detach();
+}
+
+void FileCore::advance_now() noexcept {
+  const std::shared_ptr<FileCore> keep = self_;
+  if ((applying_.get() != nullptr && applying_->settled()) ||
+      (syncing_.get() != nullptr && syncing_->settled())) {
+    if (finish_.linked()) finish_.unlink();
+    finish_step();
+  }
+  while (next_.linked()) {
+    next_.unlink();
+    start_next();
+  }
+}
+
+void FileCore::pass_appends_to_stream() noexcept try {
+  queued_.for_each([this](const Place& place) {
+    Request& request = *place.request;
+    if (!request.change || request.change->kind != FileChange::Kind::append ||
+        request.stop_requested())
+      return;
+    stream()->send(std::exchange(request.change->bytes, {}), site());
+  });
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the rest is cancelled
 }
 
 Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
@@ -148,7 +174,7 @@ Promise<void> FileCore::add(std::optional<FileChange> change, const char* operat
   auto promise = Access::make<Promise<void>>(new StateOf<void>);
   (new Request(*this, std::move(change), operation, Access::state(promise)))->listen(stop, site);
   if (!self_) self_ = shared_from_this();
-  set_site(next_.site = site);
+  set_site(next_.site = finish_.site = site);
   set_referenced(true);
   look_again();
   return promise;
@@ -187,15 +213,11 @@ void FileCore::start_next() noexcept {
   }
 }
 
-template <class T, class F>
-void FileCore::when_settled(const Promise<T>& promise, F finish) {
-  auto step = [self = shared_from_this(), finish](StateOf<T>& outcome, StateOf<void>& done,
-                                                  Site /*site*/) {
-    done.fulfil();
-    if (!self->attached()) return;
-    finish(outcome);
-  };
-  react<Promise<void>>(Access::state(promise), site(), std::move(step));
+void FileCore::finish_step() noexcept {
+  if (const auto sync = std::move(syncing_); sync.get() != nullptr)
+    return finish_syncs(sync_failure_ = sync->reason());
+  const auto batch = std::move(applying_);
+  finish_batch(batch->fulfilled() ? batch->take() : Applied(), batch->reason());
 }
 
 // A read ends the batch, so that it sees no later change of it. A sync does not: to cover more is
@@ -215,9 +237,8 @@ void FileCore::start_batch() {
     request.stop_listening();
     changes.push_back(std::move(*request.change));
   }
-  when_settled(apply(std::move(changes), site()), [this](StateOf<Applied>& outcome) {
-    finish_batch(outcome.fulfilled() ? outcome.take() : Applied(), outcome.reason());
-  });
+  applying_ = Handle<StateOf<Applied>>(&Access::state(apply(std::move(changes), site())));
+  applying_->attach(finish_);
 }
 
 void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
@@ -244,8 +265,8 @@ void FileCore::start_syncs() {
   in_sync_.splice(ready_syncs_);
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
-  when_settled(start_sync(site()),
-               [this](StateOf<void>& outcome) { finish_syncs(sync_failure_ = outcome.reason()); });
+  syncing_ = Handle<StateOf<void>>(&Access::state(start_sync(site())));
+  syncing_->attach(finish_);
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {

@@ -57,6 +57,11 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
 
+  /// Takes the steps now that would wait for a checkpoint.
+  void advance_now() noexcept;
+  /// Sends the queued appends to `stream()`. They keep their places, with nothing left to write.
+  void pass_appends_to_stream() noexcept;
+
  private:
   class Request;
   class Turn;
@@ -74,8 +79,7 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   void finish_batch(Applied applied, const std::exception_ptr& reason) noexcept;
   void start_syncs();
   void finish_syncs(const std::exception_ptr& reason) noexcept;
-  template <class T, class F>
-  void when_settled(const Promise<T>& promise, F finish);
+  void finish_step() noexcept;
 
   const OpenOptions options_;
   const std::shared_ptr<JobOrder> paths_order_;
@@ -90,6 +94,10 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   bool busy_ = false;
   /// What a checkpoint asks for starts together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
+  /// While it is busy, one of these two is under way, and `finish_` waits for it.
+  Handle<StateOf<Applied>> applying_;
+  Handle<StateOf<void>> syncing_;
+  MemberMicrotask<FileCore, &FileCore::finish_step> finish_{*this, Site()};
   /// Of a change since the last sync.
   std::exception_ptr change_failure_;
   std::exception_ptr sync_failure_;

@@ -70,6 +70,7 @@ void ReadFileThen::settle(const std::exception_ptr& reason) {
     return;
   }
   if (!cancelled()) {
+    leave_queues();  // The callback may write to this path, and exit.
     callback({std::move(result_), reason});
     return;
   }

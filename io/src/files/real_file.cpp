@@ -181,15 +181,22 @@ class SyncFile final : public FileJob<void> {
   std::shared_ptr<SharedFile> file_;
 };
 
-class RealFile final : public FileCore {
+class RealFile final : public FileCore, IoDependent {
  public:
   RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
            std::shared_ptr<JobOrder> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {}
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {
+    if (options.writes()) io_->dependents.push_back(*this);
+  }
+  ~RealFile() override {
+    if (IoDependent::linked()) IoDependent::unlink();
+  }
 
  private:
+  void continue_writing() noexcept override { advance_now(); }
+
   Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
                                   std::string buffer, const std::stop_token& stop,
                                   Site site) override {
@@ -228,6 +235,14 @@ class PipeFile final : public FileCore {
   const Stream* stream() const noexcept override { return &stream_; }
 
  private:
+  // The stream is told after this, and sends what it has.
+  void on_loop_destroyed() noexcept override {
+    pass_appends_to_stream();
+    FileCore::on_loop_destroyed();
+  }
+  void on_shutdown() noexcept override { FileCore::on_loop_destroyed(); }
+  void on_process_exit() noexcept override { pass_appends_to_stream(); }
+
   Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
                                   std::string /*buffer*/, const std::stop_token& stop,
                                   Site site) override {

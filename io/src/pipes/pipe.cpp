@@ -50,7 +50,8 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
   }
 
   Transfer receive(std::span<char> room) override {
-    if (!descriptor_.valid()) return {.error = gone_};
+    if (io_is_gone_) return {.error = ECANCELED};
+    if (!descriptor_.valid()) return {.error = EBADF};
     Transfer got{.error = EAGAIN};
     if (kind_ == PipeKind::socket) {
       got = to_transfer(uninterrupted(
@@ -64,7 +65,7 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
   }
 
   Transfer send(std::span<const std::string_view> pieces) override {
-    if (!descriptor_.valid()) return {.error = gone_};
+    if (!descriptor_.valid()) return {.error = EBADF};
     if (kind_ == PipeKind::shared) {
       if (!is_ready(POLLOUT, 0ms)) return {.error = EAGAIN};
       return without_signals([&] {
@@ -89,7 +90,7 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
   }
 
   bool may_have_input() const noexcept override {
-    return !descriptor_.valid() || Polled::may_have_input();
+    return io_is_gone_ || !descriptor_.valid() || Polled::may_have_input();
   }
   Address peer() const override { return {name_}; }
   void assume_ready() noexcept override { readable_ = readable_ || is_ready(POLLIN, 0ms); }
@@ -102,16 +103,15 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
     return uninterrupted([&] { return poll(&watched, 1, static_cast<int>(limit / 1ms)); }) > 0;
   }
 
+  // What is being written goes on.
   void on_io_closed() noexcept override {
-    end();
-    gone_ = ECANCELED;
+    io_is_gone_ = true;
     notify();
   }
 
   PipeKind kind_;
   std::string name_;
-  /// What every call gives once the descriptor is closed.
-  int gone_ = EBADF;
+  bool io_is_gone_ = false;
   pid_t process_ = process_id();
 };
 

@@ -16,7 +16,7 @@ enum class PipeKind : std::uint8_t {
   socket,  ///< Shared too, but each call can say that it must not block.
 };
 
-/// `name` is for errors. If `io` is not null, the stream breaks when that closes.
+/// `name` is for errors. If `io` is not null, reading is cancelled when that closes.
 Stream pipe_stream(Descriptor descriptor, PipeKind kind, std::string name, IoCore* io, Site site);
 
 /// Whether the poller can wait for a device. Any thread.

@@ -3,6 +3,12 @@
 namespace tickloop::detail {
 namespace {
 
+// A system call on a hung disk never returns, and borrows nothing.
+constexpr Duration patience_with_cancelled_files = 2s;
+constexpr Duration patience_with_writes = 30s;
+
+TimePoint real_time() noexcept { return std::chrono::steady_clock::now(); }
+
 /// A task that the timer lane holds until its time.
 class Arrival final : public PoolJob {
  public:
@@ -30,6 +36,7 @@ IoCore::IoCore(std::shared_ptr<Lanes> lanes, Duration grace)
     : lanes_(std::move(lanes)), grace_(Delay(grace).length()) {
   attach(Site(), false);
   offer_to_loop();
+  watch_for_exit();
 }
 
 void IoCore::check_usable() const {
@@ -71,12 +78,15 @@ bool IoCore::set(TimePoint deadline, TimePoint now) noexcept {
 
 void IoCore::close() noexcept {
   if (!attached()) return;
+  const TimePoint start = real_time();
+  cancel_all_but_writes();
+  finish_writes(start);
   Alarm::unlink();
   detach();
   while (!dependents.empty()) dependents.pop_front().on_io_closed();
   standard_streams = {};
   if (!lanes_->forked()) lanes_->timers->forget(signal_);
-  end_borrowing_work(std::nullopt);
+  end_jobs(start, std::nullopt);
   lanes_.reset();
 }
 
@@ -91,16 +101,60 @@ void IoCore::cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept {
   }
 }
 
+void IoCore::cancel_all_but_writes() noexcept {
+  List<PoolJob::Entry> cancelled;
+  cancel_jobs(cancelled);
+  jobs.splice(cancelled);
+}
+
+// The loop does not run, so this takes its part: it ends each write, which starts the next.
+void IoCore::finish_writes(TimePoint start) noexcept {
+  if (!has_threads()) return;
+  const auto one_is_out = [this] { return !writes.empty() && writes.front().job->begun(); };
+  List<PoolJob::Entry> stuck;
+  for (TimePoint progress = start;;) {
+    if (!one_is_out()) dependents.for_each([](IoDependent& each) { each.continue_writing(); });
+    if (!one_is_out()) break;
+    PoolJob& job = *writes.front().job;
+    const TimePoint limit =
+        grace_ != Duration::max()
+            ? later(start, grace_)
+            : progress + (job.cancelled() ? patience_with_cancelled_files : patience_with_writes);
+    if (job.wait_until(limit)) {
+      job.complete_now();
+      progress = real_time();
+    } else {
+      stuck.push_back(writes.pop_front());
+    }
+  }
+  while (!stuck.empty()) writes.push_front(stuck.pop_front());
+}
+
+// To cancel a job would destroy what the user gave it, when static objects may have gone.
+void IoCore::on_process_exit() noexcept {
+  if (!has_threads()) return;
+  jobs.for_each([](const PoolJob::Entry& entry) { entry.job->leave_queues(); });
+  finish_writes(real_time());
+}
+
 bool IoCore::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
-  // A system call on a hung disk never returns, and borrows nothing.
-  constexpr Duration default_file_grace = 2s;
-  const TimePoint now = std::chrono::steady_clock::now();
-  const TimePoint for_cpu = deadline.value_or(later(now, grace_));
-  const TimePoint for_files = for_cpu == never && !deadline ? now + default_file_grace : for_cpu;
+  const TimePoint start = real_time();
+  if (!deadline) {
+    cancel_all_but_writes();
+    finish_writes(start);
+  }
+  return end_jobs(start, deadline);
+}
+
+bool IoCore::end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept {
+  const TimePoint for_cpu = deadline.value_or(later(start, grace_));
+  const TimePoint for_files =
+      for_cpu == never && !deadline ? start + patience_with_cancelled_files : for_cpu;
 
   List<PoolJob::Entry> still_running;
   // What a job was given may start another when it is destroyed.
-  while (!jobs.empty()) {
+  while (!jobs.empty() || !writes.empty()) {
+    jobs.splice(writes);
     List<PoolJob::Entry> cancelled;
     cancel_jobs(cancelled);
     while (!cancelled.empty()) {

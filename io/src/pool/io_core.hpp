@@ -15,7 +15,9 @@ namespace tickloop::detail {
 /// Something that cannot go on without its `Io`.
 class IoDependent : public Link {
  public:
-  virtual void on_io_closed() noexcept = 0;
+  /// Starts the writes that it would start at the next checkpoint, which may never come.
+  virtual void continue_writing() noexcept {}
+  virtual void on_io_closed() noexcept {}
 
  protected:
   ~IoDependent() = default;
@@ -48,13 +50,14 @@ class IoCore final : public LoopResource, public Alarm {
   /// It does not keep the loop running.
   void deliver_at(TimePoint time, TaskInit task, Site site);
 
-  /// Cancels every job, and waits for those that are running.
+  /// Finishes the writes, cancels every other job, and waits for those that are running.
   void close() noexcept;
 
   std::string describe() const override { return "Io"; }
   void on_loop_destroyed() noexcept override { close(); }
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept override;
   void on_shutdown() noexcept override { end_borrowing_work(TimePoint()); }
+  void on_process_exit() noexcept override;
   bool set(TimePoint deadline, TimePoint now) noexcept override;
 
   /// Throws `std::logic_error` on another thread, and once the `Io` or its loop is gone.
@@ -67,6 +70,9 @@ class IoCore final : public LoopResource, public Alarm {
   bool has_threads() const noexcept { return !lanes_->forked(); }
 
   List<IoDependent> dependents;
+  /// The jobs that change something. Those that have gone to their lane come first.
+  List<PoolJob::Entry> writes;
+  /// All others, oldest first.
   List<PoolJob::Entry> jobs;
   /// Each is a `Stream`, or null.
   std::array<std::shared_ptr<void>, 3> standard_streams;
@@ -76,6 +82,10 @@ class IoCore final : public LoopResource, public Alarm {
  private:
   /// Moves those that are still there afterwards to `cancelled`.
   void cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept;
+  void cancel_all_but_writes() noexcept;
+  // For these two, the grace counts from `start`.
+  void finish_writes(TimePoint start) noexcept;
+  bool end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept;
 
   std::shared_ptr<Lanes> lanes_;
   Duration grace_;

@@ -37,7 +37,7 @@ void JobLane::add_drainer() noexcept {
     if (drainers_.fetch_sub(one_drainer + one_searching) >= 2 * one_drainer) return;
     while (PoolJob* job = pop()) {
       job->fail(std::current_exception());
-      job->hand_back();
+      job->finish();
     }
   }
 }

@@ -9,9 +9,12 @@ PoolJob::~PoolJob() { leave_io(); }
 
 bool PoolJob::start(Site preceded_by) noexcept {
   mark_started(preceded_by);
-  std::uint32_t untouched = 0;
-  return !stop_requested() &&
-         progress_.compare_exchange_strong(untouched, running_bit, std::memory_order_relaxed);
+  if (stop_requested()) return false;
+  std::uint32_t seen = 0;
+  while (!progress_.compare_exchange_weak(seen, seen | running_bit, std::memory_order_relaxed)) {
+    if ((seen & cancelled_bit) != 0) return false;
+  }
+  return true;
 }
 
 void PoolJob::execute() noexcept {
@@ -25,8 +28,8 @@ void PoolJob::execute() noexcept {
 void PoolJob::finish() noexcept {
   // A job that saw the stop may have cut its work short, before the loop has heard of it.
   const std::uint32_t after = finished_bit | (stop_requested() ? cancelled_bit : 0);
-  // Partner: `running`.
-  if ((progress_.fetch_or(after, std::memory_order_release) & cancelled_bit) != 0)
+  // Partners: `running` and `wait_until`.
+  if ((progress_.fetch_or(after, std::memory_order_release) & awaited_bit) != 0)
     futex_wake(progress_, 1);
   hand_back();
 }
@@ -45,7 +48,7 @@ void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, 
   attach(site, true);
   io_ = &io;
   lane_ = lane;
-  io.jobs.push_back(io_entry_);
+  (writes() ? io.writes : io.jobs).push_back(io_entry_);
   if (lane == PoolLane::timers) return;
   if (!writes()) join_current_owner(borrows());
   listen(stop, site);
@@ -54,6 +57,10 @@ void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, 
 
 void PoolJob::on_free_to_start() noexcept {
   prepare();
+  if (writes()) {
+    io_entry_.unlink();
+    io_->writes.push_front(io_entry_);
+  }
   begin(lane_, &io_->lane(lane_));
   io_->lane(lane_).submit(*this);
 }
@@ -113,9 +120,22 @@ void PoolJob::cancel() noexcept {
 
 bool PoolJob::wait_until(TimePoint deadline) noexcept {
   if (io_ == nullptr || !io_->has_threads()) return !running();
-  while (running() && futex_wait(progress_, running_bit | cancelled_bit, deadline)) {
+  for (bool in_time = true;;) {
+    // Partner: `finish`.
+    const std::uint32_t seen = progress_.fetch_or(awaited_bit, std::memory_order_acquire);
+    if ((seen & finished_bit) != 0 || (seen & (running_bit | cancelled_bit)) == cancelled_bit)
+      return true;
+    if (!in_time) return false;
+    in_time = futex_wait(progress_, seen | awaited_bit, deadline);
   }
-  return !running();
+}
+
+void PoolJob::complete_now() noexcept {
+  give_up();
+  try {
+    complete();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its promise is abandoned
+  }
 }
 
 void PoolJob::abandon() noexcept {

@@ -47,8 +47,13 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
   void attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site);
 
   void cancel() noexcept final;
-  /// For a job that was cancelled: blocks while it runs, and says whether it has ended.
+  bool cancelled() const noexcept;
+  /// Blocks until it has ended, or has been cancelled and is not running. Says whether that came.
   bool wait_until(TimePoint deadline) noexcept;
+  /// For a job that has ended: settles it now, and not when the loop comes to it.
+  void complete_now() noexcept;
+  /// Gives up its places among other jobs.
+  virtual void leave_queues() noexcept {}
   /// For a job that was cancelled: rejects it now, and cuts its ties to the loop.
   void abandon() noexcept;
 
@@ -62,19 +67,17 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
  protected:
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
-  bool cancelled() const noexcept;
   PoolLane lane() const noexcept { return lane_; }
 
   // Loop thread.
 
-  /// Whether it changes something. Such a job is not its owner's, and keeps its place among the
-  /// others until it has ended, even if it is cancelled.
+  /// Whether it changes something. Such a job is not its owner's, is finished when its `Io` goes,
+  /// and keeps its place among the others until it has ended, even if it is cancelled.
   virtual bool writes() const noexcept { return false; }
   /// Called once it is enlisted; the job may `add_prerequisite` here.
   virtual void join_queues() {}
   /// Called just before it goes to its lane.
   virtual void prepare() noexcept {}
-  virtual void leave_queues() noexcept {}
   /// For `settle`: who owned the job, and so owns what goes on from it.
   Owner* owner_at_end() const noexcept { return owner_at_end_; }
   /// Called once. `reason` is null after a `work` that returned.
@@ -86,6 +89,8 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
   static constexpr std::uint32_t running_bit = 1;
   static constexpr std::uint32_t finished_bit = 2;
   static constexpr std::uint32_t cancelled_bit = 4;
+  /// The loop's thread may be asleep in `wait_until`.
+  static constexpr std::uint32_t awaited_bit = 8;
 
   void on_free_to_start() noexcept final;
   void complete() final;

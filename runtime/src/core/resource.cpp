@@ -41,8 +41,15 @@ bool exiting_from_a_callback() noexcept {
 
 void LoopResource::watch_for_exit() noexcept {
   [[maybe_unused]] static const int registered = std::atexit([] {
-    if (current_core != nullptr)
-      current_core->resources.for_each([](LoopResource& each) { each.on_process_exit(); });
+    if (current_core == nullptr) return;
+    // Also those that are attached meanwhile.
+    List<LoopResource>& left = current_core->resources.all;
+    List<LoopResource> told;
+    while (!left.empty()) {
+      told.push_back(left.pop_front());
+      told.back().on_process_exit();
+    }
+    left.splice(told);
   });
 }
 
