@@ -64,6 +64,20 @@ TEST(LastWrites, AreFinishedWhicheverOfLoopAndIoGoesFirst) {
   }
 }
 
+TEST(LastWrites, OfTwoFilesOnOnePathTakeTurns) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.file("log", "");
+  {
+    tl::Loop loop;
+    tl::Io io(loop);
+    const std::array files{loop.run_until(io.open(path, {.append = true})),
+                           loop.run_until(io.open(path, {.append = true}))};
+    for (std::size_t line = 0; line < 20; ++line)
+      files.at(line % 2).append(std::to_string(line) + '\n');
+  }
+  EXPECT_EQ(content_of(path), numbered_lines(20));
+}
+
 TEST(LastWrites, SettleAsTheyEndedIfTheLoopRunsOn) {
   const TemporaryFolder folder;
   tl::Loop loop;
@@ -71,6 +85,7 @@ TEST(LastWrites, SettleAsTheyEndedIfTheLoopRunsOn) {
   const tl::File log = loop.run_until(io->open(folder.file("log", ""), {.append = true}));
   bool heard = false;
   const auto appended = log.append("line").then([&] { heard = true; });
+  const auto read = tl::settled(log.read_at(0, 4));
   const auto misplaced = io->write_file(folder.path() / "no" / "file", "text");
   io.reset();
   EXPECT_FALSE(heard);
@@ -78,6 +93,7 @@ TEST(LastWrites, SettleAsTheyEndedIfTheLoopRunsOn) {
               testing::ThrowsMessage<std::system_error>(HasSubstr("No such file")));
   loop.run_until(appended);
   EXPECT_TRUE(heard);
+  EXPECT_THAT(message_of(loop.run_until(read).reason), HasSubstr("canceled"));
 }
 
 TEST(LastWrites, AreDroppedByAStopOrADiscardingShutdown) {
@@ -110,17 +126,21 @@ TEST(LastWrites, OneThatHangsIsGivenUpAfterTheGraceAndCostsNoOther) {
   {
     tl::Loop loop;
     tl::Io io(loop, {.grace = 2s});
+    const tl::File log = loop.run_until(io.open(folder.file("log", ""), {.append = true}));
+    io.write_file(folder.path() / "other", "first", {.durable = false});
     io.write_file(folder.path() / "other", "new", {.durable = false});
     io.open(held, {.truncate = true});
     io.write_file(held, "new");
+    log.append("line");
   }
+  EXPECT_EQ(content_of(folder.path() / "log"), "line");
   EXPECT_EQ(content_of(folder.path() / "other"), "new");
   EXPECT_EQ(content_of(held), "old");
   close(lease);
   static_cast<void>(std::signal(SIGIO, old_handler));
 }
 
-TEST(LastWrites, ReachAPipe) {
+TEST(LastWritesDeathTest, ReachAPipeOnceThoughAChildExitsToo) {
   const TemporaryFolder folder;
   const std::array pipes{folder.pipe("appended"), folder.pipe("written")};
   const std::array readers{open(pipes[0].c_str(), O_RDONLY | O_NONBLOCK),
@@ -129,6 +149,9 @@ TEST(LastWrites, ReachAPipe) {
     tl::Loop loop;
     tl::Io io(loop);
     append_lines(loop.run_until(io.open(pipes[0], {.append = true})));
+#ifndef TICKLOOP_SANITIZED
+    EXPECT_EXIT(std::exit(0), testing::ExitedWithCode(0), "");  // NOLINT(concurrency-mt-unsafe)
+#endif
     io.write_file(pipes[1], numbered_lines(line_count));
   }
   for (const int reader : readers) {
@@ -153,6 +176,32 @@ void write_and_exit(const fs::path& folder, bool from_a_callback) {
   if (!from_a_callback) finish();
   io.read_file(folder / "state", [&](const tl::Settled<std::string>& /*missing*/) { finish(); });
   loop.run();
+}
+
+void exit_behind_a_backlog(const fs::path& file) {
+  static struct Logger {
+    ~Logger() { log->append("bye"); }
+    std::optional<tl::Loop> loop;
+    std::optional<tl::Io> io;
+    std::optional<tl::File> log;
+  } logger;
+  tl::Loop& loop = logger.loop.emplace();
+  tl::Io& io = logger.io.emplace(loop);
+  logger.log = loop.run_until(io.open(file, {.append = true}));
+  loop.post([&] {
+    for (int call = 0; call < 50'000; ++call)
+      io.blocking([] { std::this_thread::sleep_for(100ms); });
+    logger.log->append("hi ");
+    std::exit(7);  // NOLINT(concurrency-mt-unsafe)
+  });
+  loop.run();
+}
+
+TEST(LastWritesDeathTest, IncludeThoseOfAStaticDestructorAndWaitBehindNoQueuedCall) {
+  const TemporaryFolder folder;
+  const fs::path log = folder.file("log", "");
+  EXPECT_EXIT(exit_behind_a_backlog(log), testing::ExitedWithCode(7), "");
+  EXPECT_EQ(content_of(log), "hi bye");
 }
 
 TEST(LastWritesDeathTest, AreFinishedAtAnExit) {

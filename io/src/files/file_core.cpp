@@ -103,17 +103,16 @@ void FileCore::on_loop_destroyed() noexcept {
   detach();
 }
 
-void FileCore::advance_now() noexcept {
-  const std::shared_ptr<FileCore> keep = self_;
+bool FileCore::take_due_steps() noexcept {
   if ((applying_.get() != nullptr && applying_->settled()) ||
       (syncing_.get() != nullptr && syncing_->settled())) {
     if (finish_.linked()) finish_.unlink();
     finish_step();
   }
-  while (next_.linked()) {
-    next_.unlink();
-    start_next();
-  }
+  if (!next_.linked()) return false;
+  next_.unlink();
+  start_next();
+  return true;
 }
 
 void FileCore::pass_appends_to_stream() noexcept try {
@@ -176,6 +175,7 @@ Promise<void> FileCore::add(std::optional<FileChange> change, const char* operat
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = finish_.site = site);
   set_referenced(true);
+  on_request_added();
   look_again();
   return promise;
 }

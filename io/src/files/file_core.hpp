@@ -57,8 +57,12 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
 
-  /// Takes the steps now that would wait for a checkpoint.
-  void advance_now() noexcept;
+  virtual void on_request_added() noexcept {}
+
+  /// Takes the steps that wait for a checkpoint, and says whether there were any.
+  bool take_due_steps() noexcept;
+  /// From `on_request_added` until the step that finds nothing left to do.
+  bool is_active() const noexcept { return self_ != nullptr; }
   /// Sends the queued appends to `stream()`. They keep their places, with nothing left to write.
   void pass_appends_to_stream() noexcept;
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/process.hpp"
 #include "files/file_core.hpp"
 
 namespace tickloop::detail {
@@ -181,21 +182,30 @@ class SyncFile final : public FileJob<void> {
   std::shared_ptr<SharedFile> file_;
 };
 
-class RealFile final : public FileCore, IoDependent {
+class RealFile final : public FileCore, WriteSource {
  public:
   RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
            std::shared_ptr<JobOrder> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {
-    if (options.writes()) io_->dependents.push_back(*this);
-  }
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {}
   ~RealFile() override {
-    if (IoDependent::linked()) IoDependent::unlink();
+    if (WriteSource::linked()) WriteSource::unlink();
   }
 
  private:
-  void continue_writing() noexcept override { advance_now(); }
+  void on_request_added() noexcept override {
+    if (!WriteSource::linked()) io_->writes.sources.push_back(*this);
+  }
+
+  bool advance_now() noexcept override {
+    const std::shared_ptr<FileCore> keep = weak_from_this().lock();
+    const bool advanced = take_due_steps();
+    if (!is_active()) WriteSource::unlink();
+    return advanced;
+  }
+
+  int error_without_io() const noexcept { return io_->attached() ? 0 : ECANCELED; }
 
   Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
                                   std::string buffer, const std::stop_token& stop,
@@ -205,17 +215,16 @@ class RealFile final : public FileCore, IoDependent {
       if (!reads_) reads_ = std::make_shared<JobOrder>();
       job->keep_order(reads_);
     }
-    return io_->start_file_job(std::move(job), 0, stop, site);
+    return io_->start_file_job(std::move(job), error_without_io(), stop, site);
   }
 
   Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
     return io_->start_file_job(std::make_unique<ApplyChanges>(file_, std::move(changes)),
-                               io_->attached() ? 0 : ECANCELED, {}, site);
+                               error_without_io(), {}, site);
   }
 
   Promise<void> start_sync(Site site) override {
-    return io_->start_file_job(std::make_unique<SyncFile>(file_), io_->attached() ? 0 : ECANCELED,
-                               {}, site);
+    return io_->start_file_job(std::make_unique<SyncFile>(file_), error_without_io(), {}, site);
   }
 
   std::shared_ptr<IoCore> io_;
@@ -237,11 +246,14 @@ class PipeFile final : public FileCore {
  private:
   // The stream is told after this, and sends what it has.
   void on_loop_destroyed() noexcept override {
-    pass_appends_to_stream();
+    on_process_exit();
     FileCore::on_loop_destroyed();
   }
   void on_shutdown() noexcept override { FileCore::on_loop_destroyed(); }
-  void on_process_exit() noexcept override { pass_appends_to_stream(); }
+  void on_process_exit() noexcept override {
+    // A child of `fork` would write them a second time.
+    if (process_id() == process_) pass_appends_to_stream();
+  }
 
   Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
                                   std::string /*buffer*/, const std::stop_token& stop,
@@ -264,6 +276,7 @@ class PipeFile final : public FileCore {
   Promise<void> start_sync(Site site) override { return stream_.drain({}, site); }
 
   Stream stream_;
+  pid_t process_ = process_id();
 };
 
 }  // namespace

@@ -3,10 +3,6 @@
 namespace tickloop::detail {
 namespace {
 
-// A system call on a hung disk never returns, and borrows nothing.
-constexpr Duration patience_with_cancelled_files = 2s;
-constexpr Duration patience_with_writes = 30s;
-
 TimePoint real_time() noexcept { return std::chrono::steady_clock::now(); }
 
 /// A task that the timer lane holds until its time.
@@ -107,33 +103,14 @@ void IoCore::cancel_all_but_writes() noexcept {
   jobs.splice(cancelled);
 }
 
-// The loop does not run, so this takes its part: it ends each write, which starts the next.
 void IoCore::finish_writes(TimePoint start) noexcept {
-  if (!has_threads()) return;
-  const auto one_is_out = [this] { return !writes.empty() && writes.front().job->begun(); };
-  List<PoolJob::Entry> stuck;
-  for (TimePoint progress = start;;) {
-    if (!one_is_out()) dependents.for_each([](IoDependent& each) { each.continue_writing(); });
-    if (!one_is_out()) break;
-    PoolJob& job = *writes.front().job;
-    const TimePoint limit =
-        grace_ != Duration::max()
-            ? later(start, grace_)
-            : progress + (job.cancelled() ? patience_with_cancelled_files : patience_with_writes);
-    if (job.wait_until(limit)) {
-      job.complete_now();
-      progress = real_time();
-    } else {
-      stuck.push_back(writes.pop_front());
-    }
-  }
-  while (!stuck.empty()) writes.push_front(stuck.pop_front());
+  if (has_threads()) writes.finish(later(start, grace_));
 }
 
 // To cancel a job would destroy what the user gave it, when static objects may have gone.
 void IoCore::on_process_exit() noexcept {
-  if (!has_threads()) return;
-  jobs.for_each([](const PoolJob::Entry& entry) { entry.job->leave_queues(); });
+  if (!attached() || !has_threads()) return;
+  jobs.for_each([](const PoolJob::Entry& entry) { entry.job->step_aside(); });
   finish_writes(real_time());
 }
 
@@ -149,12 +126,12 @@ bool IoCore::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
 bool IoCore::end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept {
   const TimePoint for_cpu = deadline.value_or(later(start, grace_));
   const TimePoint for_files =
-      for_cpu == never && !deadline ? start + patience_with_cancelled_files : for_cpu;
+      for_cpu == never && !deadline ? start + cancelled_file_grace : for_cpu;
 
   List<PoolJob::Entry> still_running;
   // What a job was given may start another when it is destroyed.
-  while (!jobs.empty() || !writes.empty()) {
-    jobs.splice(writes);
+  while (!jobs.empty() || !writes.jobs.empty()) {
+    jobs.splice(writes.jobs);
     List<PoolJob::Entry> cancelled;
     cancel_jobs(cancelled);
     while (!cancelled.empty()) {

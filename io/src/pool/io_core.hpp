@@ -9,15 +9,14 @@
 #include "base/descriptor.hpp"
 #include "pool/lanes.hpp"
 #include "pool/pool_job.hpp"
+#include "pool/writes.hpp"
 
 namespace tickloop::detail {
 
 /// Something that cannot go on without its `Io`.
 class IoDependent : public Link {
  public:
-  /// Starts the writes that it would start at the next checkpoint, which may never come.
-  virtual void continue_writing() noexcept {}
-  virtual void on_io_closed() noexcept {}
+  virtual void on_io_closed() noexcept = 0;
 
  protected:
   ~IoDependent() = default;
@@ -70,8 +69,7 @@ class IoCore final : public LoopResource, public Alarm {
   bool has_threads() const noexcept { return !lanes_->forked(); }
 
   List<IoDependent> dependents;
-  /// The jobs that change something. Those that have gone to their lane come first.
-  List<PoolJob::Entry> writes;
+  Writes writes;
   /// All others, oldest first.
   List<PoolJob::Entry> jobs;
   /// Each is a `Stream`, or null.

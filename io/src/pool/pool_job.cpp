@@ -28,7 +28,7 @@ void PoolJob::execute() noexcept {
 void PoolJob::finish() noexcept {
   // A job that saw the stop may have cut its work short, before the loop has heard of it.
   const std::uint32_t after = finished_bit | (stop_requested() ? cancelled_bit : 0);
-  // Partners: `running` and `wait_until`.
+  // Partners: `running`, `has_ended` and `wait_until`.
   if ((progress_.fetch_or(after, std::memory_order_release) & awaited_bit) != 0)
     futex_wake(progress_, 1);
   hand_back();
@@ -37,6 +37,10 @@ void PoolJob::finish() noexcept {
 bool PoolJob::running() const noexcept {
   // Partner: `finish`.
   return (progress_.load(std::memory_order_acquire) & (running_bit | finished_bit)) == running_bit;
+}
+
+bool PoolJob::has_ended() const noexcept {
+  return is_over(progress_.load(std::memory_order_acquire));  // Partner: `finish`.
 }
 
 bool PoolJob::cancelled() const noexcept {
@@ -48,7 +52,7 @@ void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, 
   attach(site, true);
   io_ = &io;
   lane_ = lane;
-  (writes() ? io.writes : io.jobs).push_back(io_entry_);
+  (writes() ? io.writes.jobs : io.jobs).push_back(io_entry_);
   if (lane == PoolLane::timers) return;
   if (!writes()) join_current_owner(borrows());
   listen(stop, site);
@@ -59,7 +63,7 @@ void PoolJob::on_free_to_start() noexcept {
   prepare();
   if (writes()) {
     io_entry_.unlink();
-    io_->writes.push_front(io_entry_);
+    io_->writes.jobs.push_front(io_entry_);
   }
   begin(lane_, &io_->lane(lane_));
   io_->lane(lane_).submit(*this);
@@ -123,9 +127,7 @@ bool PoolJob::wait_until(TimePoint deadline) noexcept {
   for (bool in_time = true;;) {
     // Partner: `finish`.
     const std::uint32_t seen = progress_.fetch_or(awaited_bit, std::memory_order_acquire);
-    if ((seen & finished_bit) != 0 || (seen & (running_bit | cancelled_bit)) == cancelled_bit)
-      return true;
-    if (!in_time) return false;
+    if (is_over(seen) || !in_time) return is_over(seen);
     in_time = futex_wait(progress_, seen | awaited_bit, deadline);
   }
 }
@@ -136,6 +138,11 @@ void PoolJob::complete_now() noexcept {
     complete();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its promise is abandoned
   }
+}
+
+void PoolJob::step_aside() noexcept {
+  progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
+  leave_queues();
 }
 
 void PoolJob::abandon() noexcept {

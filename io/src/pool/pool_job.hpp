@@ -48,12 +48,14 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
 
   void cancel() noexcept final;
   bool cancelled() const noexcept;
-  /// Blocks until it has ended, or has been cancelled and is not running. Says whether that came.
+  /// Whether it has finished, or was cancelled and is not running.
+  bool has_ended() const noexcept;
+  /// Blocks until it has ended, and says whether it has.
   bool wait_until(TimePoint deadline) noexcept;
   /// For a job that has ended: settles it now, and not when the loop comes to it.
   void complete_now() noexcept;
-  /// Gives up its places among other jobs.
-  virtual void leave_queues() noexcept {}
+  /// It will not start, and holds up no other job. Unlike `cancel`, this destroys nothing.
+  void step_aside() noexcept;
   /// For a job that was cancelled: rejects it now, and cuts its ties to the loop.
   void abandon() noexcept;
 
@@ -78,6 +80,7 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
   virtual void join_queues() {}
   /// Called just before it goes to its lane.
   virtual void prepare() noexcept {}
+  virtual void leave_queues() noexcept {}
   /// For `settle`: who owned the job, and so owns what goes on from it.
   Owner* owner_at_end() const noexcept { return owner_at_end_; }
   /// Called once. `reason` is null after a `work` that returned.
@@ -91,6 +94,11 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
   static constexpr std::uint32_t cancelled_bit = 4;
   /// The loop's thread may be asleep in `wait_until`.
   static constexpr std::uint32_t awaited_bit = 8;
+
+  static constexpr bool is_over(std::uint32_t progress) noexcept {
+    return (progress & finished_bit) != 0 ||
+           (progress & (running_bit | cancelled_bit)) == cancelled_bit;
+  }
 
   void on_free_to_start() noexcept final;
   void complete() final;

@@ -1,0 +1,41 @@
+// The writes of an `Io`, which are finished even if its loop never runs again. Loop thread only.
+#pragma once
+
+#include "pool/pool_job.hpp"
+
+namespace tickloop::detail {
+
+/// How long a destructor waits for a file operation that was cancelled. A system call on a hung
+/// disk never returns, and borrows nothing.
+inline constexpr Duration cancelled_file_grace = std::chrono::seconds(2);
+
+/// Holds writes that are not jobs yet.
+class WriteSource : public Link {
+ public:
+  /// Takes the steps now that would wait for a checkpoint, and says whether there were any. It
+  /// leaves its list once it holds nothing.
+  virtual bool advance_now() noexcept = 0;
+
+ protected:
+  ~WriteSource() = default;
+};
+
+class Writes {
+ public:
+  /// Takes the loop's part: it ends each write, which starts the next. Without a `deadline`, it
+  /// gives up once none has ended for 30 s.
+  void finish(TimePoint deadline) noexcept;
+
+  /// Those that have gone to their lane come first, and the latest of them is at the front.
+  List<PoolJob::Entry> jobs;
+  List<WriteSource> sources;
+
+ private:
+  void advance_sources() const noexcept;
+  bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().job->begun(); }
+  bool any_is_wanted() const noexcept;
+  /// Says whether any had ended.
+  bool complete_those_that_ended() noexcept;
+};
+
+}  // namespace tickloop::detail
