@@ -9,12 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string content_of(const fs::path& file) {
-  std::ostringstream text;
-  text << std::ifstream(file).rdbuf();
-  return text.str();
-}
-
 std::string numbered_lines(int count) {
   std::string lines;
   for (int line = 0; line < count; ++line) lines += std::to_string(line) + '\n';

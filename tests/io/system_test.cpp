@@ -98,20 +98,23 @@ TEST_F(System, StandardStreamsWorkOnEachKindAndLeaveTheFlagsAlone) {
   }
 }
 
-TEST_F(System, StandardStreamsWorkOnFilesAndWhenClosed) {
+TEST(StandardStreams, WorkOnFilesAndWhenClosed) {
+  const TemporaryFolder folder;
   const Descriptor from(open(folder.file("in", "text").c_str(), O_RDONLY));
   const Descriptor to(open(folder.file("out", "old ").c_str(), O_WRONLY | O_APPEND));
   std::array<std::uint64_t, 2> copied{};
   for (const bool closed : {true, false}) {
     const Redirection input(STDIN_FILENO, closed ? -1 : from.get());
     const Redirection output(STDOUT_FILENO, closed ? -1 : to.get());
+    // Its own descriptors may take the closed numbers, so it ends before those are restored.
+    tl::Loop loop;
     tl::Io own(loop);
     tl::standard_output(own).send("> ");
     copied.at(closed ? 0 : 1) =
         loop.run_until(tl::copy(tl::standard_input(own), tl::standard_output(own)));
   }
   EXPECT_THAT(copied, ElementsAre(0, 4));
-  EXPECT_EQ(loop.run_until(io.read_file(folder.path() / "out")), "old > text");
+  EXPECT_EQ(content_of(folder.path() / "out"), "old > text");
 }
 
 TEST_F(System, AStreamAtTheLimitOfAFilesSizeIsAnErrorAndNoSignal) {

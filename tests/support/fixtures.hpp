@@ -11,6 +11,7 @@
 #include <fstream>
 #include <latch>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -148,6 +149,12 @@ class ResourceLimit {
   int resource_;
   rlimit before_{};
 };
+
+inline std::string content_of(const std::filesystem::path& file) {
+  std::ostringstream text;
+  text << std::ifstream(file).rdbuf();
+  return text.str();
+}
 
 class TemporaryFolder {
  public:
