@@ -233,6 +233,16 @@ TEST_P(NodeProbe, ATickThrows) {
   expect_the_engines_answer();
 }
 
+TEST_P(NodeProbe, AnUnreferencedTimerThrows) {
+  loop.on_error(trace("uncaught"));
+  loop.unref(loop.set_timeout([&] { loop.set_immediate(trace("first")), fail(); }, 10ms));
+  loop.unref(loop.set_timeout(
+      [&] { loop.set_immediate(trace("second")), loop.next_tick([&] { fail(); }); }, 50ms));
+  loop.unref(loop.set_timeout([&] { fail(); }, 90ms));
+  loop.set_timeout(trace("last"), 130ms);
+  expect_the_engines_answer();
+}
+
 TEST_P(NodeProbe, Refreshing) {
   id = loop.set_timeout(
       [&] {

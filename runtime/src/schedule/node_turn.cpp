@@ -69,10 +69,12 @@ class NodeTurn final : public Turn {
       begin(unlimited);
     }
     while (left_ > 0 && timers.has_next()) {
+      const bool alone = core_.rules.batches && timers.next_runs_alone();
       run_in_batch([&] { timers.run_next(); });
-      if (!after_callback(timers.list_continues() && left_ > 0)) return false;
+      if (!(alone ? after_lone_timer() : after_callback(timers.list_continues() && left_ > 0)))
+        return false;
       // Node 10 calls a list again until its checkpoint has ended without an exception.
-      while (core_.rules.batches && !inside_batch_ && checkpoint().interrupted())
+      while (core_.rules.batches && !alone && !inside_batch_ && checkpoint().interrupted())
         checkpoint().run();
     }
     return finish();
@@ -197,6 +199,14 @@ class NodeTurn final : public Turn {
     inside_batch_ = has_thrown_ = false;
     checkpoint().run();
     core_.dispatcher.deliver_reports();
+    return !limits_.must_pause();
+  }
+
+  /// An unreferenced timer of Node 10 has no list to be called again, so an exception skips its
+  /// checkpoint.
+  bool after_lone_timer() {
+    if (!has_thrown_) return after_callback(false);
+    inside_batch_ = has_thrown_ = false;
     return !limits_.must_pause();
   }
 

@@ -55,7 +55,10 @@ class Timers final : CallbackTask::Runner {
   bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
   /// Whether the batch has another timer.
   bool has_next() { return in_batch() && find_next(); }
-  /// Follows `has_next`.
+  // These two follow `has_next`.
+  bool next_runs_alone() const noexcept {
+    return list_ == TimerId{} && table_.runs_alone(due_.front().id);
+  }
   void run_next();
   /// Every timer has been cleared.
   void discard_batch() noexcept;

@@ -105,6 +105,11 @@ const PROBES = {
     onUncaught(say('uncaught'));
     setImmediate(() => { process.nextTick(fail); process.nextTick(say('tick')); }); setImmediate(say('second'));
     setTimeout(() => { setImmediate(say('immediate')); process.nextTick(fail); process.nextTick(say('tick')); }, 30);`],
+  AnUnreferencedTimerThrows: [NODES, `
+    onUncaught(say('uncaught'));
+    setTimeout(() => { setImmediate(say('first')); fail(); }, 10).unref();
+    setTimeout(() => { setImmediate(say('second')); process.nextTick(fail); }, 50).unref();
+    setTimeout(fail, 90).unref(); setTimeout(say('last'), 130);`],
   Refreshing: [NODES, `
     let runs = 0;
     const timer = setTimeout(() => { logTime('timer'); if (++runs === 1) timer.refresh(); }, 100);
