@@ -10,9 +10,20 @@ const { record } = require('./record');
 // A race with the engine's millisecond clock can go the same way in every run of one recording.
 const SECOND_OPINIONS = 5;
 
+// Gives nothing if the engine has no stable trace.
+async function traceOf(engine, testCase) {
+  try {
+    return (await record(engine, testCase)).trace;
+  } catch (error) {
+    if (error.code !== 'ETIMEDOUT') throw error;
+    console.log(`${testCase.id}: the engine did not end`);
+    return undefined;
+  }
+}
+
 async function engineAgrees(engine, testCase) {
   for (let count = 0; count < SECOND_OPINIONS; count++) {
-    if (!same((await record(engine, testCase)).trace, testCase.trace)) return false;
+    if (!same(await traceOf(engine, testCase), testCase.trace)) return false;
   }
   return true;
 }
@@ -25,7 +36,7 @@ async function main([command, profile, path, seed, count]) {
   try {
     for (const testCase of generate(profile, seed, 2 * wanted + 20)) {
       if (tally.passed + tally.failed === wanted) break;
-      testCase.trace = (await record(engine, testCase)).trace;
+      testCase.trace = await traceOf(engine, testCase);
       const actual = testCase.trace && askRunner(command, [testCase]).traces.get(testCase.id);
       if (actual && same(actual, testCase.trace)) {
         tally.passed++;
