@@ -243,6 +243,20 @@ TEST_P(NodeProbe, AnUnreferencedTimerThrows) {
   expect_the_engines_answer();
 }
 
+TEST_P(NodeProbe, AnIntervalUnrefsItselfAndThrows) {
+  loop.on_error(trace("uncaught"));
+  id = loop.set_interval(
+      [&] {
+        trace.add("interval");
+        loop.unref(id);
+        if (++runs < 3) throw std::runtime_error("planted");
+        loop.clear(id);
+      },
+      20ms);
+  loop.set_timeout(trace("last"), 150ms);
+  expect_the_engines_answer();
+}
+
 TEST_P(NodeProbe, Refreshing) {
   id = loop.set_timeout(
       [&] {

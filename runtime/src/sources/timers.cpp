@@ -345,6 +345,8 @@ void Timers::run_timeout(TimerId id) {
 
 void Timers::repeat_in_node(TimerId id) {
   const TimePoint start = clock_.now();
+  const TimePoint due = table_.schedule(id.index).deadline;
+  const bool was_alone = table_.runs_alone(id);
   const auto rearm = [&] {
     if (!table_.live(id)) return;
     if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) unlink(timer);
@@ -356,9 +358,17 @@ void Timers::repeat_in_node(TimerId id) {
   try {
     table_.call(id);
   } catch (...) {
-    // In Node 10 an interval ends when it throws.
-    if (rules_.batches && table_.live(id) && table_.schedule(id.index).next == no_index) clear(id);
-    rearm();
+    // Node 10 does not set an interval again when it throws. Only its callback can have done so: by
+    // a refresh, or by a first `unref`, which starts it anew with its old deadline.
+    if (!rules_.batches || !table_.live(id) || table_.schedule(id.index).next != no_index) {
+      rearm();
+    } else if (const TimePoint deadline = table_.schedule(id.index).deadline;
+               table_.runs_alone(id) && (!was_alone || deadline != due)) {
+      arm_with_schedule(id, deadline);
+      update_agenda();
+    } else {
+      clear(id);
+    }
     throw;
   }
   rearm();

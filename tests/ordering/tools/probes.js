@@ -110,6 +110,10 @@ const PROBES = {
     setTimeout(() => { setImmediate(say('first')); fail(); }, 10).unref();
     setTimeout(() => { setImmediate(say('second')); process.nextTick(fail); }, 50).unref();
     setTimeout(fail, 90).unref(); setTimeout(say('last'), 130);`],
+  AnIntervalUnrefsItselfAndThrows: [NODES, `
+    onUncaught(say('uncaught')); let runs = 0;
+    const id = setInterval(() => { log('interval'); id.unref(); if (++runs === 3) clearInterval(id); else throw 1; }, 20);
+    setTimeout(say('last'), 150);`],
   Refreshing: [NODES, `
     let runs = 0;
     const timer = setTimeout(() => { logTime('timer'); if (++runs === 1) timer.refresh(); }, 100);
