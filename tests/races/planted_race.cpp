@@ -6,14 +6,20 @@ int main() {
   tickloop::Loop loop;
   tickloop::Io io(loop);
   static volatile int shared = 0;
-  std::atomic<bool> written = false;
-  io.offload([&written] {
+  // The job lasts until both have written, or its end could order the two.
+  std::atomic<int> writes = 0;
+  const auto wait_for = [&writes](int count) {
+    while (writes.load(std::memory_order_relaxed) < count) {
+    }
+  };
+  io.offload([&] {
     shared = 1;
-    written.store(true, std::memory_order_relaxed);
+    writes.store(1, std::memory_order_relaxed);
+    wait_for(2);
   });
-  while (!written.load(std::memory_order_relaxed)) {
-  }
+  wait_for(1);
   shared = 2;
+  writes.store(2, std::memory_order_relaxed);
   loop.run();
   return shared;
 }
