@@ -118,9 +118,12 @@ TEST(Liveness, AReportHookMayClearTheNextTimerOrDestroyItsMonitor) {
 TEST(Liveness, TheWatchdogsHookMayWaitForTheLoop) {
   tl::Loop loop({.inbox_capacity = 1});
   std::latch in_hook(1);
-  std::atomic<int> reports = 0;
-  const auto forward = [&, sender = loop.weak_sender()](const tl::Report&) {
-    if (++reports != 1) return;
+  std::atomic<bool> has_waited = false;
+  std::atomic<bool> heard_of_the_victim = false;
+  // A busy machine adds stalls of its own, so the order of the reports says nothing.
+  const auto forward = [&, sender = loop.weak_sender()](const tl::Report& report) {
+    if (has_waited && report.victim) heard_of_the_victim = true;
+    if (!report.ongoing || has_waited.exchange(true)) return;
     std::promise<void> logged;
     sender.post([&] { loop.after(20ms, [&] { logged.set_value(); }); });
     in_hook.count_down();
@@ -133,8 +136,9 @@ TEST(Liveness, TheWatchdogsHookMayWaitForTheLoop) {
     in_hook.wait();
   });
   loop.run();
-  while (reports < 2) loop.run_until(tl::sleep_for(1ms));
-  EXPECT_TRUE(monitor.snapshot().reports.at(1).victim);
+  for (int waited = 0; waited < 10'000 && !heard_of_the_victim; ++waited)
+    loop.run_until(tl::sleep_for(1ms));
+  EXPECT_TRUE(heard_of_the_victim);
 }
 
 /// Every kind of object that belongs to a loop, in use and destroyed only by `exit`.
