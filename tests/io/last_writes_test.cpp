@@ -44,16 +44,14 @@ TEST(LastWrites, AreFinishedWhicheverOfLoopAndIoGoesFirst) {
   for (const tl::Clock clock : {tl::Clock::steady, tl::Clock::simulated}) {
     for (int variant = 0; variant < 8; ++variant) {
       const TemporaryFolder folder;
-      {
-        std::optional<tl::Loop> loop(std::in_place, tl::LoopOptions{.clock = clock});
-        std::optional<tl::Io> io(std::in_place, *loop);
-        start_writes(
-            *io, loop->run_until(io->open(folder.path() / "log", {.append = true, .create = true})),
-            folder.path());
-        for (int step = 0; step < variant / 2 * 3; ++step) loop->run_once();
-        variant % 2 == 0 ? io.reset() : loop.reset();
-        expect_written(folder.path());
-      }
+      std::optional<tl::Loop> loop(std::in_place, tl::LoopOptions{.clock = clock});
+      std::optional<tl::Io> io(std::in_place, *loop);
+      start_writes(
+          *io, loop->run_until(io->open(folder.path() / "log", {.append = true, .create = true})),
+          folder.path());
+      for (int step = 0; step < variant / 2 * 3; ++step) loop->run_once();
+      variant % 2 == 0 ? io.reset() : loop.reset();
+      expect_written(folder.path());
     }
   }
 }
@@ -96,12 +94,12 @@ TEST(LastWrites, AreDroppedByAStopOrADiscardingShutdown) {
     {
       tl::Loop loop;
       tl::Io io(loop);
-      const std::stop_source source;
+      std::stop_source source;
       loop.run_until(io.open(folder.file("log", "old"), {.append = true}))
           .append("new", source.get_token());
       io.write_file(folder.path() / "log", "other", source.get_token());
       if (by_stop) {
-        std::jthread([=]() mutable { std::stop_source(source).request_stop(); });
+        std::jthread([&] { source.request_stop(); });
       } else {
         loop.shutdown({.mode = tl::ShutdownMode::discard});
       }

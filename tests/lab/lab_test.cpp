@@ -17,10 +17,6 @@
 
 namespace {
 
-std::string content_of(const std::filesystem::path& path) {
-  return (std::stringstream() << std::ifstream(path).rdbuf()).str();
-}
-
 lab::StressRun run_alone(const lab::StressOptions& options, tl::Clock clock = tl::Clock::steady) {
   lab::Rig rig(options, false, clock);
   lab::Measurement measurement(options);
