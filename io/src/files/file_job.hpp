@@ -118,9 +118,7 @@ class PathJob : public FileJob<T> {
  protected:
   /// Pool thread. A process can be in a folder that it cannot reach by name.
   std::filesystem::path reachable_path() const {
-    return !folder_.empty() && faccessat(AT_FDCWD, folder_.c_str(), X_OK, AT_EACCESS) == 0
-               ? whole_path()
-               : path;
+    return !folder_.empty() && may_access(folder_.c_str(), X_OK) ? whole_path() : path;
   }
 
  private:

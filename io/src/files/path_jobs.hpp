@@ -83,11 +83,11 @@ class OpenPath final : public PathJob<File> {
     if (options_.writes()) {
       // A pipe that we could also read would never tell us that its reader has gone.
       struct stat status{};
-      const bool only_writes =
-          ::stat(file.c_str(), &status) == 0 &&
-          (S_ISFIFO(status.st_mode) || faccessat(AT_FDCWD, file.c_str(), R_OK, AT_EACCESS) != 0);
+      const bool only_writes = ::stat(file.c_str(), &status) == 0 &&
+                               (S_ISFIFO(status.st_mode) || !may_access(file.c_str(), R_OK));
       flags = (only_writes ? O_WRONLY : O_RDWR) | (options_.create ? O_CREAT : 0) |
-              (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0);
+              (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0) |
+              (options_.append ? O_APPEND : 0);
     }
     opened_ = open_file(file, flags);
     opened_.path = path;

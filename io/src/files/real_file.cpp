@@ -14,6 +14,8 @@ namespace {
 struct SharedFile : OpenFile {
   /// Where `File::read` goes on. Loop thread only.
   std::uint64_t position = 0;
+  /// Whether the descriptor has O_APPEND. For the one batch of changes that is being written.
+  bool appends = false;
 };
 
 /// Reads at an offset, or without one, from where the last read ended. In a regular file that place
@@ -31,7 +33,8 @@ class ReadRange final : public FileJob<std::string> {
     return describe_file_operation(sequential_ ? "read" : "read_at", file_->path);
   }
 
-  // What the page cache holds can be read without blocking.
+  // What the page cache holds can be read without blocking. If the flag is refused, or the read is
+  // short for any reason, `work` does the whole read.
   bool try_quickly() noexcept override {
     constexpr std::size_t largest_quick_read = 65'536;
     if (!offset_ || length_ > largest_quick_read || result_->capacity() < length_) return false;
@@ -110,7 +113,18 @@ class ApplyChanges final : public FileJob<Applied> {
     return uninterrupted(call) < 0 ? errno : 0;
   }
 
+  /// O_APPEND is the only way to append that every file system honours. It also overrides the
+  /// offset of `pwrite`, so a file that takes both kinds of change switches between them.
+  int set_appending(bool appends) const noexcept {
+    if (file_->appends == appends || file_->info.type != std::filesystem::file_type::regular)
+      return 0;
+    if (fcntl(descriptor(), F_SETFL, O_NONBLOCK | (appends ? O_APPEND : 0)) != 0) return errno;
+    file_->appends = appends;
+    return 0;
+  }
+
   int write_at(const FileChange& change) const noexcept {
+    if (const int error = set_appending(false)) return error;
     for (std::size_t done = 0; done < change.bytes.size();) {
       const ssize_t count = uninterrupted([&] {
         return pwrite(descriptor(), &change.bytes[done], change.bytes.size() - done,
@@ -133,12 +147,12 @@ class ApplyChanges final : public FileJob<Applied> {
          ++next)
       parts.push_back(
           {const_cast<char*>(changes_[next].bytes.data()), changes_[next].bytes.size()});
-    const int at_end = file_->info.type == std::filesystem::file_type::regular ? RWF_APPEND : 0;
+    applied.error = set_appending(true);
+    if (applied.error != 0) return;
     std::size_t torn = 0;
     for (std::span rest(parts); !rest.empty();) {
-      const ssize_t count = uninterrupted([&] {
-        return pwritev2(descriptor(), rest.data(), static_cast<int>(rest.size()), -1, at_end);
-      });
+      const ssize_t count = uninterrupted(
+          [&] { return writev(descriptor(), rest.data(), static_cast<int>(rest.size())); });
       if (count < 0 || (count == 0 && std::ranges::any_of(rest, &iovec::iov_len))) {
         applied.error = count < 0 ? errno : ENOSPC;
         return cut_off(static_cast<off_t>(torn));
@@ -188,7 +202,7 @@ class RealFile final : public FileCore, WriteSource {
            std::shared_ptr<JobOrder> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened)})) {}
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), 0, options.append})) {}
   ~RealFile() override {
     if (WriteSource::linked()) WriteSource::unlink();
   }

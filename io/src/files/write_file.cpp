@@ -35,6 +35,7 @@ bool holds_settings(std::uint32_t file_system) noexcept {
   return std::ranges::find(kinds, file_system) != kinds.end();
 }
 
+/// False also where the kernel cannot tell, as before Linux 5.8. `replace` then finds out.
 bool is_mount_point(const fs::path& path) noexcept {
   struct statx status{};
   return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
@@ -72,7 +73,7 @@ void WriteFile::work() {
   if (holds_settings(file_system_of(target))) return write_setting();
   if (is_mount_point(target)) return overwrite();
   // A rename needs no right to the file itself.
-  checked([&] { return faccessat(AT_FDCWD, file_.c_str(), W_OK, AT_EACCESS); });
+  if (!may_access(file_.c_str(), W_OK)) fail_with(errno);
   replace(target, &old);
 }
 
@@ -126,7 +127,7 @@ void WriteFile::overwrite() {
   const auto size = static_cast<off_t>(bytes_.size());
   if (size != 0 &&
       uninterrupted([&] { return fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size); }) != 0 &&
-      errno != EOPNOTSUPP)
+      errno != EOPNOTSUPP && errno != ENOSYS && errno != EPERM)
     fail_with(errno);
   if (cancelled()) return;
   for (std::string_view rest = bytes_; !rest.empty();) {
@@ -140,7 +141,8 @@ void WriteFile::overwrite() {
 void WriteFile::replace(const fs::path& target, const struct stat* old) {
   const fs::path folder = folder_of(target);
   std::uint64_t tag = 0;
-  checked([&] { return getrandom(&tag, sizeof tag, 0); });
+  require(uninterrupted([&] { return getrandom(&tag, sizeof tag, 0); }) >= 0,
+          "cannot name a temporary file, since getrandom failed");
   const fs::path temporary = folder / (".tickloop-" + std::to_string(tag));
   const Descriptor file(uninterrupted([&] {
     return open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -156,15 +158,19 @@ void WriteFile::replace(const fs::path& target, const struct stat* old) {
   if (old != nullptr) copy_access(*old, file.get());
   sync(file.get());
   if (cancelled()) return;
-  checked([&] { return rename(temporary.c_str(), target.c_str()); });
-  renamed = true;
+  renamed = uninterrupted([&] { return rename(temporary.c_str(), target.c_str()); }) == 0;
+  if (!renamed) return errno == EBUSY && old != nullptr ? overwrite() : fail_with(errno);
   if (options_.durable) sync_folder(folder, file.get());
 }
 
 void WriteFile::copy_access(const struct stat& old, int to) {
-  // Only root may give a file away.
-  const bool same_owner = fchown(to, old.st_uid, old.st_gid) == 0;
-  const bool same_group = same_owner || fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
+  struct stat made{};
+  checked([&] { return fstat(to, &made); });
+  // Only root may give a file away, and a hardened service is killed for a needless attempt.
+  const bool same_owner = (made.st_uid == old.st_uid && made.st_gid == old.st_gid) ||
+                          fchown(to, old.st_uid, old.st_gid) == 0;
+  const bool same_group = same_owner || made.st_gid == old.st_gid ||
+                          fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
   // After the change of group, so that the access list never applies to another.
   const AttributeCopy copied = copy_attributes(file_, to);
   if (copied.error != 0)

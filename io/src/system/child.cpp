@@ -27,6 +27,33 @@ int wait_by_descriptor(int descriptor, siginfo_t& info) noexcept {
   });
 }
 
+Descriptor open_pidfd(pid_t id) noexcept {
+  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, id, 0)));
+}
+
+int signal_by_descriptor(int descriptor, int signal) noexcept {
+  return syscall(SYS_pidfd_send_signal, descriptor, signal, nullptr, 0) == 0 ? 0 : errno;
+}
+
+/// Tries each call that a `Child` needs on this process, so that no program is started that could
+/// not be waited for or killed. The result holds a place under the descriptor limit.
+Descriptor try_pidfd_calls(const std::string& what) {
+  const auto refusal = [&](int error, const std::string& call) {
+    return os_error(error,
+                    what + ": " + call + " needs Linux 5.4, and a seccomp filter that allows it");
+  };
+  Descriptor own = open_pidfd(getpid());
+  if (const int error = errno; !own.valid())
+    throw error == ENOSYS || error == EPERM || error == EACCES ? refusal(error, "pidfd_open")
+                                                               : os_error(error, what);
+  if (const int error = signal_by_descriptor(own.get(), 0))
+    throw refusal(error, "pidfd_send_signal");
+  siginfo_t info{};
+  if (wait_by_descriptor(own.get(), info) != 0 && errno != ECHILD)
+    throw refusal(errno, "waitid on a pidfd");
+  return own;
+}
+
 /// The thread outlasts every loop, since such a child may.
 void reap_in_background(Descriptor child) {
   static std::mutex mutex;
@@ -62,8 +89,7 @@ std::string find_program(const Launch& plan, const std::string& what) {
     const fs::path candidate = fs::path(std::string(part.begin(), part.end())) / name;
     struct stat status{};
     if (stat((plan.folder / candidate).c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    if (faccessat(AT_FDCWD, (plan.folder / candidate).c_str(), X_OK, AT_EACCESS) == 0)
-      return candidate;
+    if (may_access((plan.folder / candidate).c_str(), X_OK)) return candidate;
     error = EACCES;
   }
   throw os_error(error, what + ", looked for in PATH");
@@ -147,12 +173,11 @@ int Child::reap(ExitStatus& status) noexcept {
 
 int Child::send_signal(int signal) const noexcept {
   if (!descriptor_.valid()) return ESRCH;
-  return syscall(SYS_pidfd_send_signal, descriptor_.get(), signal, nullptr, 0) == 0 ? 0 : errno;
+  return signal_by_descriptor(descriptor_.get(), signal);
 }
 
 Launched launch(const Launch& plan, const std::string& what) {
-  if (!plan.folder.empty() &&
-      faccessat(AT_FDCWD, (plan.folder / ".").c_str(), X_OK, AT_EACCESS) != 0)
+  if (!plan.folder.empty() && !may_access((plan.folder / ".").c_str(), X_OK))
     throw os_error(errno, what + " in the folder \"" + plan.folder.native() + '"');
   std::array<Descriptor, 3> ours;
   std::array<Descriptor, 3> theirs;
@@ -160,12 +185,10 @@ Launched launch(const Launch& plan, const std::string& what) {
     if (plan.streams[index] == Stdio::pipe)
       theirs[index] = make_pipe(index == 0, ours[index], what);
   }
-  // At the descriptor limit it is better to fail before the program has run.
-  Descriptor spare(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
-  if (!spare.valid()) throw os_error(errno, what);
+  Descriptor spare = try_pidfd_calls(what);
   const pid_t id = spawn_child(plan, theirs, what);
   spare = {};
-  Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, id, 0)));
+  Descriptor handle = open_pidfd(id);
   if (const int error = errno; !handle.valid() && error != ESRCH) {
     kill(id, SIGKILL);
     uninterrupted([&] { return waitpid(id, nullptr, 0); });

@@ -167,7 +167,7 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
   std::error_code unknown;
   // A process can be in a folder that it cannot reach by name.
   if (const auto here = std::filesystem::current_path(unknown);
-      !unknown && faccessat(AT_FDCWD, here.c_str(), X_OK, AT_EACCESS) == 0)
+      !unknown && may_access(here.c_str(), X_OK))
     plan.folder = here / plan.folder;
   // The system would cut such a string short.
   const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };

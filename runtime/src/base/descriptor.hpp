@@ -1,6 +1,7 @@
 // An owned file descriptor, and the conventions of system calls. Any thread.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -43,6 +44,13 @@ auto uninterrupted(const F& call) noexcept {
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
   return result;
+}
+
+/// As `access`, for the effective user. Sets `errno` if it returns false.
+inline bool may_access(const char* path, int mode) noexcept {
+  // A seccomp filter that is older than `faccessat2` (Linux 5.8) refuses that call with EPERM.
+  return faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0 ||
+         (errno == EPERM && access(path, mode) == 0);
 }
 
 inline std::system_error os_error(int code, const std::string& what) {

@@ -16,35 +16,43 @@
 namespace tickloop::detail {
 namespace {
 
-/// How the process was scheduled when the library was loaded. It reflects `taskset`, `chrt` and
-/// `nice`, but not what a loop's thread has since done for itself.
-class OriginalScheduling {
- public:
-  OriginalScheduling() noexcept {
-    knows_cpus_ = sched_getaffinity(getpid(), sizeof cpus_, cpus_.data()) == 0;
-    sched_getparam(getpid(), &parameters_);
+/// How a thread is scheduled. A new thread inherits all of it.
+struct Scheduling {
+  explicit Scheduling(pid_t thread) noexcept
+      : policy(sched_getscheduler(thread)),
+        niceness(getpriority(PRIO_PROCESS, static_cast<id_t>(thread))) {
+    knows_cpus = sched_getaffinity(thread, sizeof cpus, cpus.data()) == 0;
+    sched_getparam(thread, &parameters);
   }
 
-  // Each of these may be refused, and the thread then keeps what it inherited.
-
-  void apply_to(pthread_t thread) const noexcept {
-    pthread_setschedparam(thread, policy_, &parameters_);
-    if (knows_cpus_) pthread_setaffinity_np(thread, sizeof cpus_, cpus_.data());
-  }
-  void apply_niceness() const noexcept {
-    setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), niceness_);
-  }
-
- private:
+  int policy;
+  int niceness;
+  sched_param parameters{};
   /// Enough for the 8,192 CPUs that Linux allows.
-  std::array<cpu_set_t, 8> cpus_{};
-  bool knows_cpus_ = false;
-  int policy_ = sched_getscheduler(getpid());
-  sched_param parameters_{};
-  int niceness_ = getpriority(PRIO_PROCESS, static_cast<id_t>(getpid()));
+  std::array<cpu_set_t, 8> cpus{};
+  bool knows_cpus = false;
 };
 
-[[gnu::init_priority(101)]] const OriginalScheduling original_scheduling;
+/// As it was when the library was loaded. It reflects `taskset`, `chrt` and `nice`, but not what a
+/// loop's thread has since done for itself.
+[[gnu::init_priority(101)]] const Scheduling original(getpid());
+
+// These two change only what differs, since systemd's `SystemCallFilter=~@resources` kills a
+// process for any such call. If a change is refused, the thread keeps what it inherited.
+
+void restore_policy_and_cpus(pthread_t thread, const Scheduling& inherited) noexcept {
+  if (inherited.policy != original.policy ||
+      inherited.parameters.sched_priority != original.parameters.sched_priority)
+    pthread_setschedparam(thread, original.policy, &original.parameters);
+  if (original.knows_cpus &&
+      !CPU_EQUAL_S(sizeof original.cpus, inherited.cpus.data(), original.cpus.data()))
+    pthread_setaffinity_np(thread, sizeof original.cpus, original.cpus.data());
+}
+
+void restore_own_niceness() noexcept {
+  if (Scheduling(gettid()).niceness != original.niceness)
+    setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), original.niceness);
+}
 
 thread_local sigset_t creators_mask;
 
@@ -64,14 +72,14 @@ std::thread start_thread(const char* name, std::function<void()> body) {
     std::promise<void> scheduled;
     std::thread thread([name, before, body = std::move(body), go = scheduled.get_future()] {
       go.wait();
-      original_scheduling.apply_niceness();
+      restore_own_niceness();
       std::fesetenv(FE_DFL_ENV);
       pthread_setname_np(pthread_self(), name);
       creators_mask = before;
       body();
     });
     // The thread cannot do this itself: behind a pinned real-time caller it would never get to run.
-    original_scheduling.apply_to(thread.native_handle());
+    restore_policy_and_cpus(thread.native_handle(), Scheduling(gettid()));
     scheduled.set_value();
     return thread;
   } catch (const std::system_error& error) {

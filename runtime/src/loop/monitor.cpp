@@ -23,7 +23,7 @@ std::filesystem::path checked_publication(const std::filesystem::path& path) {
   if (error) refuse(error.value());
   if (is_directory(whole)) refuse(EISDIR);
   if (exists(whole) && !is_regular_file(whole)) refuse(EINVAL);
-  if (faccessat(AT_FDCWD, whole.parent_path().c_str(), W_OK | X_OK, AT_EACCESS) != 0) refuse(errno);
+  if (!detail::may_access(whole.parent_path().c_str(), W_OK | X_OK)) refuse(errno);
   return whole;
 }
 
