@@ -6,8 +6,8 @@ function(tickloop_own_target target)
     -Wall -Wextra -Wpedantic -Wconversion -Wno-missing-field-initializers
     # ThreadSanitizer ignores fences. Ours order only wake-ups; data goes by release and acquire.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
-    # GCC 12 sees an overlap in "text" + std::string that cannot be there.
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+    # GCC 12 sees an overlap and an overflow in "text" + std::string that cannot be there.
+    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-restrict;-Wno-stringop-overflow>"
     # In a unity build GCC takes every source file for a header.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
     $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)
@@ -21,15 +21,28 @@ function(tickloop_library target name)
     EXPORT_NAME ${name}
     POSITION_INDEPENDENT_CODE ON
     VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION}  # Inline code knows the layout of the queues, which any release may change.
+    # Inline code knows the layout of the queues, which a minor release may change.
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     INSTALL_RPATH "$ORIGIN")
   target_compile_features(${target} PUBLIC cxx_std_20)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  # Sections let a program that links with --gc-sections drop single functions.
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  if(BUILD_SHARED_LIBS)
+    set(exports ${PROJECT_BINARY_DIR}/exports.map)
+    set_target_properties(${target} PROPERTIES VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${exports})
+    target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  endif()
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE src)
   tickloop_own_target(${target})
+endfunction()
+
+# Most of the time of a small source file would go to reading the standard headers, and `header`.
+function(tickloop_precompile target header)
+  target_precompile_headers(${target} PRIVATE
+    <filesystem> <map> <mutex> <ranges> <thread> <unordered_map> ${header})
 endfunction()
 
 function(tickloop_program target)

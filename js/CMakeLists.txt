@@ -1,5 +1,7 @@
-find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
+tickloop_needs(wanted tickloop-js SpiderMonkey CLI11 nlohmann_json OPTION TICKLOOP_JS)
+if(NOT wanted)
+  return()
+endif()
 
 set(globals "")
 foreach(name console process timers messages modules events dom fetch)

@@ -95,9 +95,13 @@ std::uint32_t line_of_error(JS::HandleValue thrown) {
   if (const std::uint32_t line = line_in(JS::ExceptionStackOrNull(error)); line != 0) return line;
   // A syntax error has no stack.
   const JSErrorReport* report = JS_ErrorFromException(context(), error);
-  return report != nullptr && report->filename != nullptr && report->filename == shared().script
-             ? report->lineno
-             : 0;
+  if (report == nullptr || !report->filename) return 0;
+#if MOZJS_MAJOR_VERSION >= 128
+  const char* file = report->filename.c_str();
+#else
+  const char* file = report->filename;
+#endif
+  return file == shared().script ? report->lineno : 0;
 }
 
 tl::Site site_at(std::uint32_t line) {
@@ -183,6 +187,9 @@ class Engine::State final : public JS::JobQueue {
   }
   void runJobs(JSContext* /*context*/) override {}
   [[nodiscard]] bool empty() const override { return true; }
+#if MOZJS_MAJOR_VERSION >= 128
+  [[nodiscard]] bool isDrainingStopped() const override { return false; }
+#endif
 
  private:
   js::UniquePtr<SavedJobQueue> saveJobQueue(JSContext* /*context*/) override {

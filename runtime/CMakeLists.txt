@@ -12,8 +12,15 @@ endif()
 if(TICKLOOP_ALLOW_GCC12)
   target_compile_definitions(tickloop_runtime PUBLIC TICKLOOP_ALLOW_GCC12)
 endif()
-# One translation unit, so that a turn inlines the queues and the timers without link-time
-# optimisation, which would tie users to our compiler.
-set_target_properties(tickloop_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-# GCC's budget for inlining is a share of the unit, and cold code would use it up.
-target_compile_options(tickloop_runtime PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)
+if(TICKLOOP_ASSERTIONS)
+  target_compile_definitions(tickloop_runtime PUBLIC TICKLOOP_ASSERTIONS)
+endif()
+tickloop_precompile(tickloop_runtime src/core/core.hpp)
+
+# The hot core is one translation unit, so that a turn inlines the queues and the timers without
+# link-time optimisation, which would tie users to our compiler. Every program links all of it.
+if(NOT CMAKE_UNITY_BUILD)
+  file(GLOB hot_core src/inbox/*.cpp src/schedule/*.cpp src/loop/loop*.cpp src/sources/timers.cpp)
+  set_source_files_properties(${hot_core} PROPERTIES UNITY_GROUP hot_core)
+  set_target_properties(tickloop_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endif()

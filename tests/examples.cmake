@@ -16,20 +16,22 @@ example_test(KvPassesAThousandSeeds "^1000 seeds passed" example-kv --search 100
 example_test(KvRunsOnRealTcp "counter = 10" example-kv --tcp)
 example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*Stopped: nothing was left"
   bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
-add_test(NAME Examples.RespServesRedisClients
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)
-add_test(NAME Examples.RespKeepsEveryAcknowledgedWrite
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_log.sh $<TARGET_FILE:example-resp>)
-set_tests_properties(Examples.RespServesRedisClients Examples.RespKeepsEveryAcknowledgedWrite PROPERTIES
-  SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
-if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  example_test(RespSimPassesTenThousandSeeds "^10000 seeds passed" example-resp-sim --seeds 10000)
+if(TARGET example-resp)
+  add_test(NAME Examples.RespServesRedisClients
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)
+  add_test(NAME Examples.RespKeepsEveryAcknowledgedWrite
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_log.sh $<TARGET_FILE:example-resp>)
+  set_tests_properties(Examples.RespServesRedisClients Examples.RespKeepsEveryAcknowledgedWrite PROPERTIES
+    SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+  if(CMAKE_BUILD_TYPE STREQUAL "Release")
+    example_test(RespSimPassesTenThousandSeeds "^10000 seeds passed" example-resp-sim --seeds 10000)
+  endif()
+  example_test(RespSimRepeatsItself "^40 seeds passed" example-resp-sim --seeds 40 --check-replay --threads 2)
+  foreach(bug ack-before-sync no-folder-sync trust-torn-tail)
+    add_test(NAME Examples.RespSimFindsAndReplays/${bug}
+      COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_sim.sh $<TARGET_FILE:example-resp-sim> ${bug})
+  endforeach()
 endif()
-example_test(RespSimRepeatsItself "^40 seeds passed" example-resp-sim --seeds 40 --check-replay --threads 2)
-foreach(bug ack-before-sync no-folder-sync trust-torn-tail)
-  add_test(NAME Examples.RespSimFindsAndReplays/${bug}
-    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_sim.sh $<TARGET_FILE:example-resp-sim> ${bug})
-endforeach()
 # Their own parallel_for would give ThreadSanitizer's false reports on oneTBB.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   example_test(FrameLoop "[1-9][0-9]* assets.* 0 failed.*nothing was left" example-frame-loop)

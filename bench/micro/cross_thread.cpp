@@ -1,5 +1,5 @@
 // Posts from other threads, until they have run.
-#include <concurrentqueue/concurrentqueue.h>
+#include <concurrentqueue.h>
 
 #include <array>
 #include <barrier>

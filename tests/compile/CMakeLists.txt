@@ -5,6 +5,29 @@ add_test(NAME Compiler.GivesOneShortErrorForARaceOfTwoTypes COMMAND sh -c
   "\"$@\" 2>&1 | awk '/error.*use with_timeout/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1 && NR < 14)}'"
   sh ${check} -DMIXED ${CMAKE_CURRENT_SOURCE_DIR}/mixed_race.cpp)
 
+add_test(NAME Compiler.GivesOneErrorWithoutExceptions COMMAND sh -c
+  "\"$@\" 2>&1 | awk '/error: .*without -fno-exceptions/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1)}'"
+  sh ${check} -fno-exceptions -x c++ ${PROJECT_SOURCE_DIR}/io/include/tickloop/tickloop.hpp)
+
+# Names one field of each option struct in the public headers, as a user would, and leaves out the rest.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/tickloop/*.hpp)
+set(uses "")
+foreach(header IN LISTS headers)
+  file(READ ${header} text)
+  string(REGEX REPLACE " *//[^\n]*" "" text "${text}")
+  string(REPLACE ";" "," text "${text}")
+  string(REGEX MATCHALL "\nstruct [A-Za-z]+(Options|Limits) {[^,={]+" structs "${text}")
+  list(TRANSFORM structs REPLACE "^\nstruct ([A-Za-z]+) .*[ ]([a-z_]+) ?$" "use(\\1{.\\2 = \\1().\\2})")
+  list(APPEND uses ${structs})
+endforeach()
+list(JOIN uses ",\n" uses)
+file(CONFIGURE OUTPUT options.cpp CONTENT "#include <tickloop/tickloop.hpp>
+using namespace tickloop;
+void use(const auto&) {}
+void use_all() {\n@uses@;\n}\n" @ONLY)
+add_test(NAME Compiler.HasNoWarningForHeadersOrOptions
+  COMMAND ${check} -Wall -Wextra -Wpedantic -Werror ${CMAKE_CURRENT_BINARY_DIR}/options.cpp)
+
 # What must not compile on GCC 12, and must on every other compiler.
 set(compile ${check} ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
 

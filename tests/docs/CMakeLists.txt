@@ -32,7 +32,7 @@ foreach(page IN LISTS pages)
       file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@code@" @ONLY)
       tickloop_program(doc-${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
       set_target_properties(doc-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-      target_compile_options(doc-${name} PRIVATE -O0)
+      target_compile_options(doc-${name} PRIVATE -O0 -Wmissing-field-initializers)
       target_link_libraries(doc-${name} PRIVATE ${host})
       if(page_name STREQUAL "README")
         # It must work on GCC 12 as it stands.
@@ -50,4 +50,6 @@ include(signatures.cmake)
 add_library(doc-fragments OBJECT ${CMAKE_CURRENT_BINARY_DIR}/fragments.cpp ${CMAKE_CURRENT_BINARY_DIR}/signatures.cpp)
 target_link_libraries(doc-fragments PRIVATE tickloop::tickloop TBB::tbb)
 target_compile_definitions(doc-fragments PRIVATE TICKLOOP_ALLOW_GCC12)
-target_compile_options(doc-fragments PRIVATE -O0)
+# A fragment shows a call, and need not use its result.
+target_compile_options(doc-fragments PRIVATE -O0 -Wall -Wextra -Wno-unused -Wno-unused-parameter
+  $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)

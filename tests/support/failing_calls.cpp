@@ -39,8 +39,6 @@ INTERRUPTIBLE(int, ftruncate, -1, (int a, off_t b), (a, b))
 INTERRUPTIBLE(int, mkdir, -1, (const char* a, mode_t b), (a, b))
 INTERRUPTIBLE(DIR*, opendir, nullptr, (const char* a), (a))
 INTERRUPTIBLE(ssize_t, pwrite, -1, (int a, const void* b, size_t c, off_t d), (a, b, c, d))
-INTERRUPTIBLE(ssize_t, pwritev2, -1, (int a, const iovec* b, int c, off_t d, int e),
-              (a, b, c, d, e))
 INTERRUPTIBLE(int, remove, -1, (const char* a), (a))
 INTERRUPTIBLE(int, rename, -1, (const char* a, const char* b), (a, b))
 INTERRUPTIBLE(int, waitid, -1, (idtype_t a, id_t b, siginfo_t* c, int d), (a, b, c, d))

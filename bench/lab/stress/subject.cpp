@@ -191,7 +191,7 @@ class TbbSubject final : public Peer {
  public:
   using Peer::Peer;
 
-  void finish() override { queue_.push(std::nullopt); }
+  void finish() override { queue_.emplace(); }
   void run() override {
     std::optional<Message> message;
     for (queue_.pop(message); message; queue_.pop(message)) receive(*message);
@@ -209,7 +209,7 @@ class FloorSubject final : public Peer {
   explicit FloorSubject(const StressOptions& options)
       : Peer(options), ring_(static_cast<std::size_t>(options.capacity) + 2) {}
 
-  void finish() override { add(std::nullopt); }
+  void finish() override { add(nullptr); }
   void run() override {
     while (true) {
       while (written_.load() == read_) tl::detail::futex_wait(written_, read_, tl::detail::never);
@@ -221,10 +221,12 @@ class FloorSubject final : public Peer {
   }
 
  private:
-  void push(Message message) override { add(std::move(message)); }
-  void add(std::optional<Message> message) {
+  void push(Message message) override { add(&message); }
+  /// Null marks the end.
+  void add(Message* message) {
     const std::uint32_t place = written_.load();
-    ring_[place] = std::move(message);
+    ring_[place].reset();
+    if (message != nullptr) ring_[place] = std::move(*message);
     written_.store(after(place));
     tl::detail::futex_wake(written_, 1);
   }

@@ -19,8 +19,8 @@ class DatagramCore;
 }
 
 struct Datagram {
-  std::string bytes;
-  Address from;
+  std::string bytes{};
+  Address from{};
   /// It was longer than `DatagramOptions::max_bytes`, and the rest is gone.
   bool truncated = false;
 

@@ -16,7 +16,7 @@ struct FaultOptions {
   /// The longest that one lasts.
   Duration longest = std::chrono::seconds(2);
   /// Those that may crash, pause or have disk faults. By default, all that have been started.
-  std::vector<std::string> hosts;
+  std::vector<std::string> hosts{};
   /// How many of them may be down or paused at once.
   std::size_t most_down = 1;
 

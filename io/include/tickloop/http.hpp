@@ -30,8 +30,8 @@ std::optional<std::string> header(const Headers& headers, std::string_view name)
 
 struct RequestOptions {
   std::string method = "GET";
-  Headers headers;
-  std::string body;
+  Headers headers{};
+  std::string body{};
   /// For the response's headers, redirects included. After that, for each wait for more of its
   /// body.
   Duration timeout = std::chrono::seconds(30);
@@ -59,9 +59,9 @@ struct Response {
 
 struct HttpOptions {
   /// The issuers to trust, in PEM, in place of the system's.
-  std::filesystem::path ca_file;
+  std::filesystem::path ca_file{};
   /// A proxy's URL, or "" for none. By default the environment says, as for curl.
-  std::optional<std::string> proxy;
+  std::optional<std::string> proxy{};
 };
 
 /// Copies share their connections, which are reused. A fetch goes on if its client is destroyed.
@@ -94,18 +94,18 @@ class HttpClient {
 
 /// What the handler of a simulated host is given.
 struct HttpRequest {
-  std::string method;
+  std::string method{};
   /// The path and the query, such as "/users?page=2".
-  std::string target;
-  Headers headers;
-  std::string body;
+  std::string target{};
+  Headers headers{};
+  std::string body{};
 };
 
 /// And what it gives.
 struct HttpReply {
   int status = 200;
-  Headers headers;
-  std::string body;
+  Headers headers{};
+  std::string body{};
 };
 
 }  // namespace tickloop

@@ -30,7 +30,7 @@ struct ListenOptions {
 
 struct ConnectOptions {
   /// This end's numeric address, and its port unless that is 0. By default the system picks both.
-  Address local;
+  Address local{};
   /// As for a listener.
   Duration keepalive{};
 };

@@ -33,9 +33,9 @@ struct ProcessOptions {
   Stdio output = Stdio::inherit;
   Stdio errors = Stdio::inherit;
   /// By default, this process's at the call.
-  std::filesystem::path folder;
+  std::filesystem::path folder{};
   /// Added to this process's variables, or with `clear_environment`, the only ones.
-  std::map<std::string, std::string> environment;
+  std::map<std::string, std::string> environment{};
   bool clear_environment = false;
 };
 

@@ -35,9 +35,9 @@ struct LinkOptions {
 
 struct NetworkOptions {
   /// By default it comes from the loop's seed.
-  std::optional<std::uint64_t> seed;
+  std::optional<std::uint64_t> seed{};
   /// For every link that `set_link` has not changed.
-  LinkOptions link;
+  LinkOptions link{};
   /// How many bytes of a stream may be sent and not yet read.
   std::size_t window = 65'536;
 };

@@ -32,19 +32,19 @@ std::error_code make_error_code(TlsError error) noexcept;
 /// Two PEM files.
 struct TlsCertificate {
   /// The certificate, and then any intermediate ones.
-  std::filesystem::path chain;
+  std::filesystem::path chain{};
   /// It must not be encrypted. If this is empty, the key is in `chain`.
-  std::filesystem::path key;
+  std::filesystem::path key{};
 };
 
 struct TlsOptions {
   /// A server shows the first that has the name which the client asks for, or else the first. A
   /// client shows the first, if it is asked for one.
-  std::vector<TlsCertificate> certificates;
+  std::vector<TlsCertificate> certificates{};
   /// The issuers to trust, in PEM, in place of the system's.
-  std::filesystem::path ca_file;
+  std::filesystem::path ca_file{};
   /// For ALPN, best first. If both sides have some and none in common, the handshake fails.
-  std::vector<std::string> protocols;
+  std::vector<std::string> protocols{};
   /// For a server, which then needs `ca_file`.
   bool require_client_certificate = false;
   /// Without this, a client believes anybody.

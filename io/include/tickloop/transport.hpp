@@ -11,7 +11,7 @@ namespace tickloop {
 
 struct Address {
   /// For a Unix socket, its path.
-  std::string host;
+  std::string host{};
   std::uint16_t port = 0;
 
   friend bool operator==(const Address&, const Address&) = default;

@@ -38,7 +38,7 @@ class DatagramCore final : public LoopResource,
       give(Access::state(promise));
       return promise;
     }
-    wait(Access::state(promise), std::nullopt, stop, site);
+    wait(Access::state(promise), nullptr, stop, site);
     return promise;
   }
 
@@ -47,7 +47,7 @@ class DatagramCore final : public LoopResource,
     if (!transport_)
       return fail_later<Batch>(failure_of(EBADF, [this] { return describe_wait(); }), site);
     auto promise = Access::make<Promise<Batch>>(new StateOf<Batch>);
-    wait(Access::state(promise), std::move(spare), stop, site);
+    wait(Access::state(promise), &spare, stop, site);
     return promise;
   }
 
@@ -106,8 +106,10 @@ class DatagramCore final : public LoopResource,
  private:
   struct Receive final : QueuedWait {
     Receive(WaitSource& source, PromiseState& state, const std::stop_token& stop, Site origin,
-            std::optional<Batch>&& room) noexcept
-        : QueuedWait(source, state, stop, origin), batch(std::move(room)) {}
+            Batch* room) noexcept
+        : QueuedWait(source, state, stop, origin) {
+      if (room != nullptr) batch = std::move(*room);
+    }
 
     /// Empty for a receive of one.
     std::optional<Batch> batch;
@@ -134,9 +136,8 @@ class DatagramCore final : public LoopResource,
   void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
   void on_ready_later() override { after_change(); }
 
-  void wait(PromiseState& promise, std::optional<Batch> batch, const std::stop_token& stop,
-            Site site) {
-    receives_.add(promise, stop, site, std::move(batch));
+  void wait(PromiseState& promise, Batch* batch, const std::stop_token& stop, Site site) {
+    receives_.add(promise, stop, site, batch);
     set_site(site);
     transport_->set_site(site);
     after_change();

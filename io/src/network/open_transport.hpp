@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/descriptor.hpp"
+#include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/site.hpp"
@@ -112,6 +113,7 @@ class OpenTransport {
  private:
   template <class F>
   Transfer guarded(const F& call) noexcept {
+    TICKLOOP_ASSERT(transport_ != nullptr && !in_call_);
     const OnExit leave([this] { in_call_ = false; });
     in_call_ = true;
     try {

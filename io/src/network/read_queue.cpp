@@ -16,6 +16,7 @@ inline std::size_t ReadQueue::match(const Wanted& wanted, std::size_t searched) 
 }
 
 void ReadQueue::consume(std::size_t size) noexcept {
+  TICKLOOP_ASSERT(buffer_.empty() || size <= buffered().size());
   start_ += size;
   searcher_ = nullptr;
   returned_.clear();

@@ -100,6 +100,7 @@ TimePoint StreamCore::peers_time() const noexcept {
 
 [[gnu::noinline]] void StreamCore::linger() {
   using enum Lingering::Verdict;
+  TICKLOOP_ASSERT(closing_ && reads_.empty());
   if (transport_.inherited()) return shut(ECANCELED);
   const TimePoint now = peers_time();
   if (!lingering_) lingering_.emplace(now);

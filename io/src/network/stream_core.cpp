@@ -56,6 +56,7 @@ Promise<void> StreamCore::write(std::string&& owned, const Bytes& shared, bool e
 }
 
 void StreamCore::after_queueing(Site site) noexcept {
+  TICKLOOP_ASSERT(transport_ && !closing_);
   // To join more than this would save nothing.
   constexpr std::size_t full_batch = 65'536;
   if (!flush_.linked()) {

@@ -150,6 +150,7 @@ void WriteQueue::note_sent(std::size_t bytes) noexcept {
 
 void WriteQueue::note_held(std::size_t bytes) noexcept {
   bytes_sent_ += bytes;
+  TICKLOOP_ASSERT(bytes <= queued_bytes_);
   queued_bytes_ -= bytes;
   std::ignore = unsent_.any_of([&](const Place& place) {
     const std::size_t part = std::min(bytes, place.write->rest().size());
@@ -160,6 +161,7 @@ void WriteQueue::note_held(std::size_t bytes) noexcept {
 
 void WriteQueue::finish_first(int error) noexcept {
   Write& write = *unsent_.front().write;
+  TICKLOOP_ASSERT(queued_bytes_ >= write.rest().size());
   queued_bytes_ -= write.rest().size();
   if (write.promise.get() == nullptr) {
     if (lost == 0) lost = error;
@@ -183,6 +185,7 @@ bool WriteQueue::settle() noexcept {
 void WriteQueue::fail_all(int error) noexcept {
   while (!unsent_.empty()) finish_first(error);
   settle();
+  TICKLOOP_ASSERT(queued_bytes_ == 0 && wanted_ == 0);
 }
 
 bool WriteQueue::any_promise() const noexcept {

@@ -1,5 +1,7 @@
 #include "pool/own_threads.hpp"
 
+#include <utility>
+
 #include "base/process.hpp"
 #include "base/start_thread.hpp"
 

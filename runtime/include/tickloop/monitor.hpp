@@ -148,14 +148,14 @@ struct MonitorOptions {
   /// By default a line goes to stderr. Called on the loop's thread between two steps, or on the
   /// watchdog's during a stall, but never on both at once. After a burst of 10, there is at most
   /// one report a second, apart from any that is worse than the last 10.
-  std::function<void(const Report&)> on_report;
+  std::function<void(const Report&)> on_report{};
   /// The flight recorder keeps this many events, of 64 bytes each. 0 turns it off.
   std::size_t trace_events = 16'384;
   /// If set, the trace is written here after each report, over the one before.
-  std::filesystem::path trace_on_stall;
+  std::filesystem::path trace_on_stall{};
   /// If set, the watchdog replaces this file with a snapshot in JSON each second, and at the end.
   /// `tickloop-lab top` shows it.
-  std::filesystem::path publish;
+  std::filesystem::path publish{};
 };
 
 /// Made and destroyed on the loop's thread; a loop has at most one. It never changes the order of

@@ -18,3 +18,4 @@
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"
 #include "tickloop/timeout.hpp"
+#include "tickloop/version.hpp"

@@ -16,7 +16,7 @@ struct SeedOptions {
   std::uint64_t first = 1;
   std::uint64_t count = 1000;
   /// For each loop, but for its clock and seed.
-  LoopOptions loop;
+  LoopOptions loop{};
   /// How many seeds run at once, or 0 for one on each core. `body` must then be safe on any thread.
   /// The lowest seed that fails is still the one that is reported.
   std::size_t threads = 1;
@@ -26,7 +26,7 @@ struct SeedOptions {
   /// needs.
   bool shrink = true;
   /// If set, the run that failed is written here for Perfetto, with a track for each host.
-  std::filesystem::path trace;
+  std::filesystem::path trace{};
 };
 
 /// Its message names the seed, the failure, the faults that led to it, and the way to run that seed

@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 
 namespace tickloop::detail {
@@ -54,6 +55,12 @@ const char* const how_to_share =
     "with -rdynamic";
 
 }  // namespace
+
+void assertion_failed(const char* condition, std::source_location place) noexcept {
+  static_cast<void>(std::fprintf(stderr, "tickloop: %s:%u: assertion failed: %s\n",
+                                 place.file_name(), place.line(), condition));
+  std::abort();
+}
 
 void misuse(const char* message) { throw std::logic_error(std::string("tickloop: ") + message); }
 

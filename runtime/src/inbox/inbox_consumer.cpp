@@ -31,6 +31,8 @@ Inbox::Inbox(Mailbox& mailbox, std::size_t capacity)
 
 Inbox::~Inbox() {
   discard();
+  watched_.splice(unwatched_);
+  while (!watched_.empty()) watched_.pop_front();
   while (const ProducerQueue* queue = vacant_.pop()) delete queue;
 }
 

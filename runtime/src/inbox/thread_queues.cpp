@@ -1,6 +1,7 @@
 // Each thread's list of its queues.
 #include <pthread.h>
 
+#include <array>
 #include <bit>
 #include <mutex>
 #include <optional>
@@ -44,7 +45,7 @@ struct ThreadQueues : Link {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadQueues* own_queues = nullptr;
 
-/// Every thread that has queues. It has no destructor, because threads may post during `exit`.
+/// Every thread that has queues. It is never destroyed, because threads may post during `exit`.
 struct Registry {
   std::mutex mutex;
   List<ThreadQueues> threads;
@@ -53,8 +54,9 @@ struct Registry {
 };
 
 Registry& registry() noexcept {
-  static Registry instance;
-  return instance;
+  alignas(Registry) static std::array<std::byte, sizeof(Registry)> room;
+  static auto* const instance = ::new (room.data()) Registry;
+  return *instance;
 }
 
 ThreadQueues& register_thread() {

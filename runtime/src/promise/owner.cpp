@@ -164,6 +164,7 @@ void Owner::add_borrower() noexcept {
 }
 
 void Owner::remove_borrower() noexcept {
+  TICKLOOP_ASSERT(has_borrowers());
   for (Owner* each = this; --each->borrowers_ == 0; each = each->outer()) {
     if (!each->held_back_.empty()) current_context->add_microtasks(each->held_back_);
     each->on_less_work();
@@ -177,6 +178,7 @@ EnteredOwner::EnteredOwner(Owner* owner) noexcept
 }
 
 EnteredOwner::~EnteredOwner() {
+  TICKLOOP_ASSERT(current_context->owner == owner_ && (owner_ == nullptr || owner_->entries_ != 0));
   current_context->owner = outer_;
   if (owner_ == nullptr || --owner_->entries_ != 0) return;
   owner_->running_birth_ = 0;

@@ -83,7 +83,10 @@ class Owner : public OnLoopHeap {
   Owner* outer() const noexcept { return as_wait_ != nullptr ? as_wait_->owner() : nullptr; }
 
  protected:
-  virtual ~Owner() { move_to(nullptr); }
+  virtual ~Owner() {
+    TICKLOOP_ASSERT(entries_ == 0 && borrowers_ == 0);
+    move_to(nullptr);
+  }
 
   void move_to(std::shared_ptr<Realm> realm) noexcept;
 

@@ -29,6 +29,7 @@ std::exception_ptr broken_promise() noexcept {
 
 void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
+  TICKLOOP_ASSERT(reason != nullptr);
   reason_ = std::move(reason);
   settle(Status::rejected);
   if (handled_ || current_context == nullptr || reason_ == current_context->unwanted || is_muted())

@@ -49,6 +49,7 @@ class Heap {
     auto* bytes = static_cast<std::byte*>(memory);
     Slab& slab =
         *reinterpret_cast<Slab*>(bytes - reinterpret_cast<std::uintptr_t>(bytes) % slab_size);
+    TICKLOOP_ASSERT(slab.used != 0 && slab.size_class == (size - 1) / granule);
     const bool was_full = slab.free == nullptr;
     slab.free = ::new (memory) FreeBlock{slab.free};
     if (--slab.used == 0 || was_full) [[unlikely]]

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstddef>
 
+#include "tickloop/detail/base/assert.hpp"
+
 namespace tickloop::detail {
 
 class Link {
@@ -11,11 +13,13 @@ class Link {
   Link() = default;
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
+  ~Link() { TICKLOOP_ASSERT(!linked()); }
 
   [[nodiscard]] bool linked() const noexcept { return next_ != nullptr; }
 
   /// Leaves the list that this is in.
   void unlink() noexcept {
+    TICKLOOP_ASSERT(linked() && previous_->next_ == this && next_->previous_ == this);
     previous_->next_ = next_;
     next_->previous_ = previous_;
     next_ = nullptr;
@@ -35,21 +39,36 @@ template <class T>
 class List {
  public:
   List() noexcept { end_.next_ = end_.previous_ = &end_; }
+  ~List() {
+    TICKLOOP_ASSERT(empty());
+    end_.next_ = nullptr;
+  }
 
   [[nodiscard]] bool empty() const noexcept { return end_.next_ == &end_; }
-  [[nodiscard]] T& front() const noexcept { return static_cast<T&>(*end_.next_); }
-  [[nodiscard]] T& back() const noexcept { return static_cast<T&>(*end_.previous_); }
+  [[nodiscard]] T& front() const noexcept {
+    TICKLOOP_ASSERT(!empty());
+    return static_cast<T&>(*end_.next_);
+  }
+  [[nodiscard]] T& back() const noexcept {
+    TICKLOOP_ASSERT(!empty());
+    return static_cast<T&>(*end_.previous_);
+  }
 
-  void push_back(T& item) noexcept { append(item, item); }
+  void push_back(T& item) noexcept {
+    TICKLOOP_ASSERT(!static_cast<Link&>(item).linked());
+    append(item, item);
+  }
 
   void push_front(T& item) noexcept {
     Link& link = item;
+    TICKLOOP_ASSERT(!link.linked());
     link.next_ = end_.next_;
     link.previous_ = &end_;
     end_.next_ = end_.next_->previous_ = &link;
   }
 
   T& pop_front() noexcept {
+    TICKLOOP_ASSERT(!empty());
     Link* first = end_.next_;
     end_.next_ = first->next_;
     first->next_->previous_ = &end_;
@@ -68,6 +87,7 @@ class List {
   template <class F>
   void for_each(const F& visit) const {
     for (Link* link = end_.next_; link != &end_;) {
+      TICKLOOP_ASSERT(link != nullptr);
       T& item = static_cast<T&>(*link);
       link = link->next_;
       visit(item);

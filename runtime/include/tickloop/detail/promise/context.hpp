@@ -6,6 +6,7 @@
 #include <exception>
 #include <new>
 
+#include "tickloop/detail/base/exceptions.hpp"
 #include "tickloop/detail/base/heap.hpp"
 #include "tickloop/detail/base/list.hpp"
 #include "tickloop/detail/base/misuse.hpp"

@@ -51,7 +51,7 @@ class PromiseState : public Link, public OnLoopHeap {
   /// How far the report of an unhandled rejection has got.
   enum class Report : std::uint8_t { none, certain, made };
 
-  virtual ~PromiseState() = default;
+  virtual ~PromiseState() { TICKLOOP_ASSERT(handles_ == 0 && producers_ == 0); }
 
   [[nodiscard]] bool pending() const noexcept { return status_ == Status::pending; }
   [[nodiscard]] bool fulfilled() const noexcept { return status_ == Status::fulfilled; }
@@ -129,6 +129,7 @@ class PromiseState : public Link, public OnLoopHeap {
 
   void add_handle() noexcept { ++handles_; }
   void drop_handle() noexcept {
+    TICKLOOP_ASSERT(handles_ != 0);
     if (--handles_ != 0) return;
     if (producers_ == 0) {
       destroy();
@@ -138,6 +139,7 @@ class PromiseState : public Link, public OnLoopHeap {
   }
   void add_producer() noexcept { ++producers_; }
   void drop_producer() noexcept {
+    TICKLOOP_ASSERT(producers_ != 0);
     if (--producers_ != 0) return;
     if (pending()) [[unlikely]] {
       abandon();
@@ -158,6 +160,7 @@ class PromiseState : public Link, public OnLoopHeap {
   [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
   [[gnu::always_inline]] void settle(Status status) noexcept {
+    TICKLOOP_ASSERT(pending() && (linked() || reactions_.empty()));
     status_ = status;
     if (!linked()) return;
     unlink();
@@ -214,6 +217,7 @@ class StateOf : public PromiseState {
 
   /// The value of a fulfilled promise, for a caller that holds a handle and is done with it.
   Stored<T> take() {
+    TICKLOOP_ASSERT(fulfilled() && has_handles());
     if constexpr (Lendable<Stored<T>>) {
       if (loan_ != nullptr) std::exchange(loan_, nullptr)->drop_holder(nullptr);
     }

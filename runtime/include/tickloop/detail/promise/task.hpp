@@ -129,12 +129,8 @@ class TaskInit {
 
   template <class F>
   static void fill_from(Task& task, void* source) {
-    try {
-      task.emplace(std::forward<F>(*reinterpret_cast<std::remove_reference_t<F>*>(source)));
-    } catch (...) {
-      task.emplace(DoNothing());
-      throw;
-    }
+    task.emplace(DoNothing());
+    task.emplace(std::forward<F>(*reinterpret_cast<std::remove_reference_t<F>*>(source)));
   }
 
   void (*fill_)(Task&, void*);

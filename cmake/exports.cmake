@@ -1,0 +1,53 @@
+# Writes the linker's list of what the shared libraries export. tests/install/exports checks it.
+
+# All of namespace tickloop is exported, but of tickloop::detail only these two lists.
+
+# What the inline code of the public headers calls.
+set(for_headers
+  AnyChannel AnyGenerator AnyRemoteChannel Arena ChannelItem Combination Continuation EnteredOwner
+  GeneratorFrame Heap PromiseState RemoteCall adopt adopt_or_drop assertion_failed broken_promise
+  continue_after_checkpoint core_of current_context frame_time heap_bypassed idle_deadline
+  make_remote_promise misuse owned_again owned_if_possible parts_of post_owned release_pages run_seeds
+  second_copy settle_remotely spawn_process start_call start_timeout wrong_thread)
+
+# What one of our libraries calls in another. Its version is that of the release, so libraries of two
+# releases refuse to load together.
+set(between_libraries
+  Alarm CancellableWait DeadlineSignal DestroyingWork IoCore LoopResource Operation OwnedWait
+  PoolThread Realm StreamCore Watcher abort_unless_exiting after_checkpoint clear_timer clock_is_simulated cpu_quota
+  creators_signal_mask enqueue exiting_from_a_callback futex_wait futex_wake has_second_cpu jobs_realm
+  loop_time lower_case pin_module process_id process_is_exiting replay run_as_io_at start_thread
+  start_timer woke_a_thread)
+
+# Functions, constant member functions, type information, and the thunks of multiple inheritance.
+function(mangled_patterns result)
+  set(patterns "")
+  foreach(name IN LISTS ARGN)
+    foreach(kind _ZN _ZNK _ZT[ISV]N _ZThn*_N _ZThn*_NK)
+      string(APPEND patterns "    ${kind}8tickloop${name}*;\n")
+    endforeach()
+  endforeach()
+  set(${result} "${patterns}" PARENT_SCOPE)
+endfunction()
+
+foreach(list for_headers between_libraries)
+  set(names "")
+  foreach(name IN LISTS ${list})
+    string(LENGTH ${name} length)
+    list(APPEND names 6detail${length}${name})
+  endforeach()
+  mangled_patterns(${list} ${names})
+endforeach()
+# A mangled name begins with its length, so these match every name but "6detail".
+mangled_patterns(public [1-57-9] 6[A-Za-ce-z])
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/exports.map @ONLY CONTENT [[
+TICKLOOP {
+  global:
+@public@@for_headers@
+  local: *;
+};
+TICKLOOP_PRIVATE_@PROJECT_VERSION@ {
+  global:
+@between_libraries@};
+]])
