@@ -7,7 +7,7 @@ function(tickloop_own_target target)
     # ThreadSanitizer ignores fences. Ours order only wake-ups; data goes by release and acquire.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
     # GCC 12 sees an overlap and an overflow in "text" + std::string that cannot be there.
-    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-restrict;-Wno-stringop-overflow>"
+    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-array-bounds;-Wno-restrict;-Wno-stringop-overflow>"
     # In a unity build GCC takes every source file for a header.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
     $<$<BOOL:${TICKLOOP_WERROR}>:-Werror>)

@@ -31,11 +31,10 @@ void upload(const tl::Loop& loop) {
   }
 }
 
-tl::Promise<void> load(tl::Loop& loop, tl::Io& io, Level& level, std::filesystem::path path,
-                       std::stop_token stop) {
+tl::Promise<void> load(tl::Loop& loop, tl::Io& io, Level& level, std::filesystem::path path) {
   try {
-    std::string bytes = co_await io.read_file(path, stop);
-    level.lines += co_await io.offload(decode, std::move(bytes), stop);
+    std::string bytes = co_await io.read_file(path);
+    level.lines += co_await io.offload(decode, std::move(bytes));
     upload(loop);
     ++level.assets;
   } catch (const std::system_error& error) {
@@ -53,8 +52,7 @@ void play(const std::filesystem::path& folder) {
   tl::Scope loading;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
     if (entry.is_regular_file())
-      loading.spawn(
-          [&](const std::stop_token& stop) { return load(loop, io, level, entry.path(), stop); });
+      loading.spawn([&, path = entry.path()] { return load(loop, io, level, path); });
   }
 
   constexpr int most_frames = 600;

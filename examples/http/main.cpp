@@ -43,19 +43,18 @@ Response answer(std::string head) {
   return respond("200 OK", "Hello from tickloop\n", !last);
 }
 
-tl::Promise<void> converse(tl::Stream stream, std::stop_token stop) {
-  // The limit is on the whole head, so that a client cannot hold on by sending a byte now and then.
-  const auto read_head = [&](const std::stop_token& token) {
-    return stream.read_until("\r\n\r\n", longest_head, token);
-  };
+tl::Promise<void> converse(tl::Stream stream) {
   stream.set_idle_timeout(30s);
   try {
     for (bool keep_alive = true; keep_alive;) {
-      std::string head = co_await tl::with_timeout(read_head, 30s, stop);
+      // The limit is on the whole head, so that a client cannot hold on by sending a byte now and
+      // then.
+      std::string head =
+          co_await tl::with_timeout(stream.read_until("\r\n\r\n", longest_head), 30s);
       if (head.empty()) break;
       Response response = answer(std::move(head));
       keep_alive = response.keep_alive;
-      if (!stream.send(std::move(response.text))) co_await stream.drain(stop);
+      if (!stream.send(std::move(response.text))) co_await stream.drain();
     }
   } catch (const std::system_error& error) {
     // Otherwise the client has gone or is silent, or the server is stopping.
@@ -64,13 +63,15 @@ tl::Promise<void> converse(tl::Stream stream, std::stop_token stop) {
   }
 }
 
-tl::Promise<void> serve(tl::Listener listener, tl::Scope& scope) {
-  while (!scope.token().stop_requested()) {
-    try {
-      const tl::Stream stream = co_await listener.accept(scope.token());
-      scope.spawn([&](const std::stop_token& stop) { return converse(stream, stop); });
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::operation_canceled) std::printf("%s\n", error.what());
+tl::Promise<void> serve(tl::Scope& clients, tl::Listener listener, const tl::Signals& signals) {
+  while (true) {
+    const auto event = co_await tl::select(signals.next(), tl::settled(listener.accept()));
+    if (event.index() == 0) co_return clients.cancel();
+    if (const tl::Settled<tl::Stream>& accepted = std::get<1>(event); accepted.fulfilled()) {
+      // By value: under a limit, the scope may call this after `accepted` is gone.
+      clients.spawn([stream = *accepted.value] { return converse(stream); });
+    } else {
+      std::printf("accept: %s\n", accepted.error().message().c_str());
     }
   }
 }
@@ -84,15 +85,12 @@ void run(std::uint16_t port) {
   tl::Loop loop;
   tl::Io io(loop);
   tl::TcpNetwork network(io);
-  tl::Scope scope;
   const tl::Signals signals(io, {SIGINT, SIGTERM});
   tl::Listener listener = network.listen("127.0.0.1", port);
   std::printf("Listening on http://%s/\n", to_string(listener.address()).c_str());
   static_cast<void>(std::fflush(stdout));
-  serve(std::move(listener), scope);
-  loop.run_until(signals.next());
-
-  scope.cancel();
+  loop.run_until(tl::with_scope(
+      [&](tl::Scope& clients) { return serve(clients, std::move(listener), signals); }));
   std::printf("Stopped: %s\n", to_string(loop.shutdown({.deadline = 2s})).c_str());
 }
 

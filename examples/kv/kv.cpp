@@ -7,16 +7,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A read may stop anywhere, so a line can take several. Throws if the stream ends first.
-tl::Promise<std::string> read_line(tl::Stream stream, std::stop_token stop) {
-  constexpr std::size_t longest = 1024;
-  std::string line;
-  while (!line.ends_with('\n')) {
-    const std::string more = co_await stream.read(longest, stop);
-    line += more;
-    if (more.empty() || line.size() > longest)
-      throw std::system_error(std::make_error_code(std::errc::bad_message));
-  }
+/// Throws if the stream ends first.
+tl::Promise<std::string> read_line(tl::Stream stream) {
+  std::string line = co_await stream.read_until("\n", 1024);
+  if (line.empty()) throw std::system_error(std::make_error_code(std::errc::bad_message));
   co_return line;
 }
 
@@ -32,7 +26,7 @@ tl::Promise<void> Server::serve(tl::Listener listener) {
 
 tl::Promise<void> Server::converse(tl::Stream stream) {
   try {
-    const std::string request = co_await read_line(stream, {});
+    const std::string request = co_await read_line(stream);
     co_await stream.write(answer(request));
   } catch (const std::system_error&) {
     stream.reset();  // The client will try again.
@@ -55,7 +49,7 @@ tl::Promise<long> Client::add(std::string key, long amount) {
       std::to_string(++requests_) + ' ' + key + ' ' + std::to_string(amount) + '\n';
   for (int attempts = 1;; ++attempts) {
     try {
-      const auto once = [&](std::stop_token stop) { return attempt(request, std::move(stop)); };
+      const auto once = [&] { return attempt(request); };
       co_return co_await tl::with_timeout(once, 1s);
     } catch (const std::system_error&) {
       if (attempts == most_attempts) throw;
@@ -66,10 +60,10 @@ tl::Promise<long> Client::add(std::string key, long amount) {
   }
 }
 
-tl::Promise<long> Client::attempt(std::string request, std::stop_token stop) {
-  const tl::Stream stream = co_await network_.connect(server_.host, server_.port, stop);
-  co_await stream.write(std::move(request), stop);
-  co_return std::stol(co_await read_line(stream, stop));
+tl::Promise<long> Client::attempt(std::string request) {
+  const tl::Stream stream = co_await network_.connect(server_.host, server_.port);
+  co_await stream.write(std::move(request));
+  co_return std::stol(co_await read_line(stream));
 }
 
 }  // namespace kv

@@ -39,7 +39,7 @@ class Client {
   [[nodiscard]] int retries() const { return retries_; }
 
  private:
-  tl::Promise<long> attempt(std::string request, std::stop_token stop);
+  tl::Promise<long> attempt(std::string request);
 
   tl::Network& network_;
   tl::Address server_;

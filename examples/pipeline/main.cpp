@@ -34,33 +34,31 @@ std::uint64_t hash_blocks(const std::string& bytes) {
       {reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint64_t)});
 }
 
-tl::Promise<void> list(tl::FileSystem& files, Path root, tl::Channel<Path> paths,
-                       std::stop_token stop) {
+tl::Promise<void> list(tl::FileSystem& files, Path root, tl::Channel<Path> paths) {
   using enum std::filesystem::file_type;
   for (std::vector<Path> folders{std::move(root)}; !folders.empty();) {
     const Path folder = std::move(folders.back());
     folders.pop_back();
     const tl::AsyncGenerator<tl::DirectoryEntry> entries = files.list(folder);
-    while (const std::optional<tl::DirectoryEntry> entry = co_await entries.next(stop)) {
+    while (const std::optional<tl::DirectoryEntry> entry = co_await entries.next()) {
       const Path path = folder / entry->name;
       std::filesystem::file_type type = entry->type;
       if (type == directory) folders.push_back(path);
       if (type == symlink) {
         // A link to a folder is not followed, and a link to nothing is an error.
-        const tl::FileInfo target = co_await files.stat(path, stop);
+        const tl::FileInfo target = co_await files.stat(path);
         type = target.type;
       }
-      if (type == regular) co_await paths.send(path, stop);
+      if (type == regular) co_await paths.send(path);
     }
   }
   paths.close();
 }
 
-tl::Promise<void> hash_files(tl::Io& io, tl::Channel<Path> paths, std::size_t& done,
-                             std::stop_token stop) {
-  while (const std::optional<Path> path = co_await paths.receive(stop)) {
-    std::string bytes = co_await io.read_file(*path, stop);
-    const std::uint64_t hash = co_await io.offload(hash_blocks, std::move(bytes), stop);
+tl::Promise<void> hash_files(tl::Io& io, tl::Channel<Path> paths, std::size_t& done) {
+  while (const std::optional<Path> path = co_await paths.receive()) {
+    std::string bytes = co_await io.read_file(*path);
+    const std::uint64_t hash = co_await io.offload(hash_blocks, std::move(bytes));
     std::printf("%016" PRIx64 "  %s\n", hash, path->c_str());
     ++done;
   }
@@ -68,11 +66,12 @@ tl::Promise<void> hash_files(tl::Io& io, tl::Channel<Path> paths, std::size_t& d
 
 tl::Promise<void> hash_folder(tl::Io& io, Path folder, std::size_t& done) {
   const tl::Channel<Path> paths(files_at_once);
-  tl::Scope stages({.fail_fast = true});
-  stages.spawn([&](const std::stop_token& stop) { return list(io.files(), folder, paths, stop); });
-  for (std::size_t count = 0; count < files_at_once; ++count)
-    stages.spawn([&](const std::stop_token& stop) { return hash_files(io, paths, done, stop); });
-  co_await stages.join();
+  const auto start_stages = [&](tl::Scope& stages) {
+    stages.spawn([&] { return list(io.files(), folder, paths); });
+    for (std::size_t count = 0; count < files_at_once; ++count)
+      stages.spawn([&] { return hash_files(io, paths, done); });
+  };
+  co_await tl::with_scope(start_stages);
 }
 
 }  // namespace

@@ -21,8 +21,8 @@ class Log {
   /// Fulfils when all that was appended is on the disk. After any failure it never does again.
   virtual tl::Promise<void> sync();
   /// Rejects when the log has failed.
-  [[nodiscard]] tl::Promise<void> watch(const std::stop_token& stop) const {
-    return failure_.receive(stop).then([] {});
+  [[nodiscard]] tl::Promise<void> watch() const {
+    return failure_.receive().then([] {});
   }
 
  protected:

@@ -81,15 +81,14 @@ void run(std::uint16_t port, std::size_t loops, const std::string& log_path) {
   while (service.shards.size() < loops)
     service.shards.push_back(others.emplace_back(pool, service).shard);
 
-  std::stop_source stop;
   std::optional<tl::Signals> signals(std::in_place, io, std::vector{SIGTERM, SIGINT});
-  signals->next().then(
-      [&] {
-        signals.reset();  // A second signal ends the process at once.
-        stop.request_stop();
-      },
-      [] {});
-  loop.run_until(server.run_all({"127.0.0.1", port}, announce, stop.get_token()));
+  loop.run_until(tl::with_scope([&](tl::Scope& scope) {
+    scope.spawn([&] { return server.run_all({"127.0.0.1", port}, announce); });
+    return signals->next().then([&] {
+      signals.reset();  // A second signal ends the process at once.
+      scope.cancel();
+    });
+  }));
   loop.shutdown({.deadline = 2s});
   std::puts("Stopped");
 }

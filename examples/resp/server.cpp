@@ -79,8 +79,7 @@ Server::Server(tl::Loop& loop, tl::Network& network, const Service& service)
              })) {}
 
 tl::Promise<void> Server::run_all(tl::Address address,
-                                  std::function<void(const tl::Address&)> on_listening,
-                                  std::stop_token stop) {
+                                  std::function<void(const tl::Address&)> on_listening) {
   Log* log = service_.log;
   if (log != nullptr) {
     const std::uint64_t dropped =
@@ -98,15 +97,17 @@ tl::Promise<void> Server::run_all(tl::Address address,
   }
   on_listening(address);
 
-  tl::Scope serving({.fail_fast = true}, stop);
-  for (const Shard& shard : shards_)
-    serving.spawn([&](const std::stop_token& token) {
-      return on(shard, [token](Server& server) { return server.serve(token); });
-    });
-  if (log != nullptr)
-    serving.spawn([log](const std::stop_token& token) { return log->watch(token); });
-  co_await serving.join();
-  if (log != nullptr) co_await log->sync();
+  const auto start_serving = [&](tl::Scope& serving) {
+    for (const Shard& shard : shards_)
+      serving.spawn(
+          [this, &shard] { return on(shard, [](Server& server) { return server.serve(); }); });
+    if (log != nullptr) serving.spawn([log] { return log->watch(); });
+  };
+  const tl::Settled<void> served = co_await tl::settled(tl::with_scope(start_serving));
+  if (served.reason && served.error() != std::errc::operation_canceled)
+    std::rethrow_exception(served.reason);
+  const auto sync = [log] { return log->sync(); };
+  if (log != nullptr) co_await tl::shield(sync, std::chrono::minutes(1));
 }
 
 void Server::restore(std::string_view record) {
@@ -118,21 +119,24 @@ void Server::restore(std::string_view record) {
   });
 }
 
-tl::Promise<void> Server::serve(std::stop_token stop) {
-  tl::Scope clients(stop);
-  while (!stop.stop_requested()) {
-    try {
-      const tl::Stream stream = co_await listener_.accept(stop);
-      clients.spawn([&](const std::stop_token& token) { return converse(stream, token); });
-    } catch (const std::system_error& error) {
-      if (!stop.stop_requested()) service_.warn(error.what());
-    }
-  }
-  listener_.close();
-  co_await clients.close();
+tl::Promise<void> Server::serve() {
+  return tl::with_scope([this](tl::Scope& clients) { return accept_clients(clients); })
+      .finally([this] { listener_.close(); });
 }
 
-tl::Promise<void> Server::converse(tl::Stream stream, std::stop_token stop) {
+tl::Promise<void> Server::accept_clients(tl::Scope& clients) {
+  while (true) {
+    const tl::Settled<tl::Stream> accepted = co_await tl::settled(listener_.accept());
+    if (accepted.error() == std::errc::operation_canceled) co_return;
+    if (accepted.fulfilled()) {
+      clients.spawn([this, stream = *accepted.value] { return converse(stream); });
+    } else {
+      service_.warn("accept: " + accepted.error().message());
+    }
+  }
+}
+
+tl::Promise<void> Server::converse(tl::Stream stream) {
   Client client(*this, stream);
   // The replies from the first write on, which wait until the log has it.
   std::string held;
@@ -141,11 +145,11 @@ tl::Promise<void> Server::converse(tl::Stream stream, std::stop_token stop) {
       const std::size_t size = parse_command(stream.buffered(), command);
       if (!held.empty() && (size == 0 || held.size() > 65'536)) {
         co_await on(shards_[0], [](Server& first) { return first.service_.log->sync(); });
-        if (!stream.send(std::exchange(held, {}))) co_await stream.drain(stop);
+        if (!stream.send(std::exchange(held, {}))) co_await stream.drain();
         continue;
       }
       if (size == 0) {
-        if (const std::size_t count = co_await stream.read_more(stop); count == 0) break;
+        if (const std::size_t count = co_await stream.read_more(); count == 0) break;
         continue;
       }
       const bool is_held = service_.log != nullptr && (!held.empty() || writes(command));
@@ -158,7 +162,7 @@ tl::Promise<void> Server::converse(tl::Stream stream, std::stop_token stop) {
       if (is_held) {
         held += *reply;
       } else if (!stream.send(std::move(*reply))) {
-        co_await stream.drain(stop);
+        co_await stream.drain();
       }
     }
   } catch (const ProtocolError& error) {

@@ -33,11 +33,10 @@ class Server {
  public:
   Server(tl::Loop& loop, tl::Network& network, const Service& service);
 
-  /// For the first server: replays the log, and has every server listen and serve. On `stop` it
-  /// lets the clients go. It rejects if the log fails.
+  /// For the first server: replays the log, and has every server listen and serve. It rejects if
+  /// the log fails. When it is cancelled, it lets the clients go and syncs the log.
   tl::Promise<void> run_all(tl::Address address,
-                            std::function<void(const tl::Address&)> on_listening,
-                            std::stop_token stop);
+                            std::function<void(const tl::Address&)> on_listening);
 
  private:
   class Client;
@@ -54,8 +53,9 @@ class Server {
   }
 
   void restore(std::string_view record);
-  tl::Promise<void> serve(std::stop_token stop);
-  tl::Promise<void> converse(tl::Stream stream, std::stop_token stop);
+  tl::Promise<void> serve();
+  tl::Promise<void> accept_clients(tl::Scope& clients);
+  tl::Promise<void> converse(tl::Stream stream);
   /// Empty for a command that needs the client or other loops. Puts the name in capitals.
   std::optional<std::string> answer_at_once(Command& command);
   tl::Promise<std::string> answer(Client& client, Words command);

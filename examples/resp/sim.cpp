@@ -42,7 +42,7 @@ tl::Promise<void> run_server(tl::Loop& loop, tl::Host& host, std::string bug) {
   resp::Service service{.log = &log};
   resp::Server server(loop, host, service);
   service.shards.push_back({&server, loop.weak_sender()});
-  const auto running = server.run_all({"*", port}, [](const tl::Address& /*address*/) {}, {});
+  const auto running = server.run_all({"*", port}, [](const tl::Address& /*address*/) {});
   // It ends only if its disk fails, and the machine is then rebooted.
   co_await tl::settled(running);
   co_await tl::sleep_for(100ms);
@@ -56,10 +56,10 @@ class Client {
 
   /// Gives the reply up to `until`, or nothing if the server could not be reached in time.
   tl::Promise<std::optional<std::string>> ask(std::string request, std::string_view until) {
-    const auto attempt = [&](std::stop_token stop) -> tl::Promise<std::string> {
-      if (!stream_) stream_ = co_await network_.connect("server", port, stop);
+    const auto attempt = [&]() -> tl::Promise<std::string> {
+      if (!stream_) stream_ = co_await network_.connect("server", port);
       stream_->send(request);
-      co_return stream_->read_until(until, tl::unlimited, stop);
+      co_return stream_->read_until(until, tl::unlimited);
     };
     tl::Settled<std::string> reply = co_await tl::settled(tl::with_timeout(attempt, 400ms));
     if (reply.value && !reply.value->empty()) co_return std::move(reply.value);

@@ -16,7 +16,7 @@ if(FETCH_FROM)
     message(FATAL_ERROR "tickloop brought tests or settings into its parent")
   endif()
 else()
-  find_package(tickloop 0.2 REQUIRED COMPONENTS tls fetch)
+  find_package(tickloop 0.3 REQUIRED COMPONENTS tls fetch)
 endif()
 
 add_executable(outside main.cpp)

@@ -50,7 +50,8 @@ TEST_F(Borrowing, ClosingAScopeUnwindsNoCoroutineUnderAJobOfAnInnerTimeout) {
 
 TEST_F(Borrowing, ATimeoutWhoseWorkHasFailedWaitsForItsJob) {
   const auto work = [this](const std::stop_token& stop) {
-    return tl::all(slow_job(stop), tl::Promise<void>::reject(std::domain_error("failed")));
+    slow_job(stop);
+    throw std::domain_error("failed");
   };
   EXPECT_THROW(loop.run_until(tl::with_timeout(work, 1h)), std::domain_error);
   EXPECT_TRUE(ended);
@@ -62,6 +63,33 @@ TEST_F(Borrowing, ATimeoutWhoseWorkHasSucceededWaitsForItsJob) {
     return 7;
   };
   EXPECT_EQ(loop.run_until(tl::with_timeout(work, 1ms)), 7);
+  EXPECT_TRUE(ended);
+}
+
+TEST_F(Borrowing, AllHoldsARejectionBackUntilItsJobsHaveEndedAndARaceDoesNot) {
+  std::stop_source stop;
+  const auto job = slow_job(stop.get_token());
+  const auto failed = tl::Promise<void>::reject(std::domain_error("failed"));
+  const auto both = tl::all(tl::all(job.then([] {})), failed);
+  EXPECT_THROW(loop.run_until(tl::race(job, failed)), std::domain_error);
+  loop.run_for(1ms);
+  EXPECT_FALSE(both.settled());
+  stop.request_stop();
+  EXPECT_THROW(loop.run_until(both), std::domain_error);
+  EXPECT_TRUE(ended);
+}
+
+TEST_F(Borrowing, CancellingAJobEndsItsBlockingSend) {
+  const tl::Channel<int> rows(1);
+  tl::Scope().spawn([&] {
+    io.blocking([this, remote = rows.remote()] {
+      started.count_down();
+      while (remote.blocking_send(0)) {
+      }
+      ended = true;
+    });
+    started.wait();
+  });
   EXPECT_TRUE(ended);
 }
 

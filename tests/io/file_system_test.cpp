@@ -55,6 +55,15 @@ class FileSystems : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(, FileSystems, testing::Values("Real", "Interrupted", "Simulated"),
                          [](const auto& each) { return each.param; });
 
+TEST_P(FileSystems, AReadThatLosesAChoiceLeavesItsBytesToTheNextRead) {
+  wait(files.write_file(path, "abcdef"));
+  const tl::File file = wait(files.open(path));
+  EXPECT_EQ(wait(tl::select(tl::Promise<int>::resolve(1), file.read(2))).index(), 0U);
+  EXPECT_EQ(wait(file.read(2)), "ab");
+  EXPECT_EQ(wait(tl::race(file.read(2), file.read(2))), "cd");
+  EXPECT_EQ(wait(file.read(8)), "ef");
+}
+
 TEST_P(FileSystems, ChangesKeepTheirOrderAndAReadSeesThem) {
   const tl::File file = wait(files.open(path, {.write = true, .create = true}));
   std::string expected = "aXc";

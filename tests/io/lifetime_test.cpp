@@ -157,12 +157,13 @@ TEST_F(Cancellation, AScopeCancelsAndAwaitsAllThatWasStartedInIt) {
   scope.spawn([&](const std::stop_token& stop) { return tl::sleep_for(1h, stop); });
   scope.spawn([&](std::stop_token stop) -> tl::Promise<void> {
     co_await tl::all_settled(io.read_file(folder.pipe("pipe"), stop));
-    scope.spawn([&] { return tl::sleep_for(5ms).then(trace("cleaned")); });
+    scope.spawn(
+        [&] { return tl::shield([] { return tl::sleep_for(5ms); }, 1h).then(trace("cleaned")); });
   });
-  scope.join().then(trace("joined"));
+  scope.join().catch_error(trace("cut-short"));
   source.request_stop();
   loop.run();
-  EXPECT_EQ(trace.take(), "cleaned joined");
+  EXPECT_EQ(trace.take(), "cleaned cut-short");
 
   scope.spawn([] { throw std::runtime_error("a real failure"); });
   EXPECT_EQ(error_of([&] { loop.run_until(scope.close()); }), "a real failure");

@@ -82,16 +82,14 @@ TEST_P(Networks, AWriteThatHasBegunIsSentWholeAndOneThatHasNotIsNotSent) {
   EXPECT_TRUE(loop.run_until(read_all(far)) == std::string(size, 'x') + "!");
 }
 
-TEST_P(Networks, AReadThatNobodyCanSeeTakesNothing) {
-  const auto nothing = [] { return std::string(); };
-  const auto forwards = [&]() -> tl::Promise<std::string> { co_return far.read(); };
-  const std::array<std::function<tl::Promise<std::string>()>, 6> ways{
-      [&] { return far.read(); },
-      [&] { return tl::race(far.read(), far.read()); },
+TEST_P(Networks, AReadThatLosesAChoiceOrIsCancelledTakesNothing) {
+  const auto behind_a_handler = [&] { return far.read().finally([] {}); };
+  const auto in_a_coroutine = [&]() -> tl::Promise<std::string> { co_return far.read(); };
+  const std::array<std::function<tl::Promise<std::string>()>, 5> ways{
+      [&] { return far.read(); }, [&] { return tl::race(far.read(), far.read()); },
       [&] { return tl::with_timeout(far.read(), 1h); },
-      [&] { return far.read().catch_error(nothing); },
-      [&] { return far.read().finally([] {}); },
-      forwards};
+      [&] { return tl::with_timeout(behind_a_handler, 0ms); },
+      [&] { return tl::with_timeout(in_a_coroutine, 0ms); }};
   for (const auto& way : ways) {
     EXPECT_EQ(failure_of(loop, tl::with_timeout(way(), 1ms)).code(), std::errc::timed_out);
     loop.run_until(near.write("x").then([] { return tl::sleep_for(2ms); }));
@@ -99,6 +97,25 @@ TEST_P(Networks, AReadThatNobodyCanSeeTakesNothing) {
   }
   far.read();
   EXPECT_THAT(loop.keeping_alive(), IsEmpty());
+}
+
+TEST_P(Networks, AReadThatHasFulfilledNeverComesBack) {
+  loop.run_until(near.write("one\ntwo\nthree\nfour\n"));
+  loop.run_until(far.read_until("\n").catch_error([] {}));
+  {
+    const auto unseen = far.read_until("\n");
+    EXPECT_EQ(loop.run_until(far.read_until("\n")), "three\n");
+  }
+  EXPECT_EQ(loop.run_until(far.read_until("\n")), "four\n");
+}
+
+TEST_P(Networks, CancelledWorkStillWritesAndEndsAndACopyResetsNothing) {
+  tl::Scope scope;
+  scope.spawn([&] { return tl::copy(near, near); });
+  scope.cancel();
+  loop.run_until(scope.join());
+  scope.spawn([&] { return tl::all(near.write("last words"), near.end()); });
+  EXPECT_EQ(loop.run_until(read_all(far)), "last words");
 }
 
 TEST_P(Networks, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {

@@ -152,10 +152,7 @@ TEST_P(Datagrams, ABurstLosesNoneToRacesOrTimeouts) {
   std::set<std::string> received;
   for (int count = 0; count < 40; ++count)
     received.insert(loop.run_until(tl::race(socket.receive(), socket.receive())).bytes);
-  {
-    const auto unseen = socket.receive_batch();
-    while (!unseen.settled()) loop.run_for(1ms);
-  }
+  loop.run_until(tl::select(tl::Promise<void>::resolve(), socket.receive_batch()));
   std::vector<tl::Datagram> batch;
   for (std::size_t count = 40; count < 100; count += batch.size()) {
     batch = loop.run_until(socket.receive_batch(std::move(batch)));

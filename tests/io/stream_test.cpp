@@ -116,12 +116,12 @@ TEST_P(Streams, CopyPassesOnAResetAndSoEndsAProxy) {
   loop.run_until(proxy);
 }
 
-TEST_P(Streams, AConnectionThatNobodySawGoesToTheNextAccept) {
+TEST_P(Streams, AnAcceptThatHasLostAChoiceLeavesItsConnectionToTheNext) {
   listener.ref();
-  tl::Promise<tl::Stream> unseen = listener.accept();
+  const tl::Promise<tl::Stream> loser = listener.accept();
+  loop.run_until(tl::select(loser, tl::yield()));
   const tl::Stream client = loop.run_until(connect());
-  while (!unseen.settled()) loop.run_for(1ms);
-  unseen = {};
+  loop.run_for(5ms);
   EXPECT_EQ(loop.run_until(listener.accept()).peer(), client.local());
 }
 

@@ -103,15 +103,12 @@ TEST_P(Channels, TheEndDoesNotOvertakeAnItemThatIsLosingARace) {
   EXPECT_EQ(loop.run_until(drain(loser)), first_numbers(1));
 }
 
-TEST_P(Channels, CombinatorsThatTimeOutKeepNeitherItemsNorPlaces) {
-  const tl::Channel<int> full(1);
+TEST_P(Channels, CombinatorsThatTimeOutKeepNoPlaces) {
   const tl::Channel<int> quiet(1);
-  EXPECT_TRUE(full.try_send(0));
   const auto ahead = quiet.receive();
-  loop.run_until(tl::settled(tl::with_timeout(tl::all(full.receive(), quiet.receive()), 1ms)));
+  loop.run_until(tl::settled(tl::with_timeout(tl::all(quiet.receive(), quiet.receive()), 1ms)));
   loop.run_until(tl::settled(tl::with_timeout(tl::settled(quiet.receive()), 1ms)));
   loop.run();
-  EXPECT_EQ(full.size(), 1);
   EXPECT_EQ(loop.waiters().size(), 1);
 }
 
@@ -185,6 +182,7 @@ TEST(Channel, AgreesWithAModelUnderRandomCancellation) {
       } else {
         cancel_one(choice == 4 ? sends : receives);
       }
+      static_cast<void>(channel.size());  // Starts a new receive.
       while (true) {
         if (!buffer.empty() && !receives.empty()) {
           ASSERT_TRUE(receives.front().receive.fulfilled());

@@ -23,6 +23,7 @@ TEST_P(Generators, DestroyingOneRunsItsDestructorsWhereverItWaits) {
     tl::AsyncGenerator<int> numbers = count_slowly(alive);
     EXPECT_FALSE(alive);
     const auto next = numbers.next();
+    next.catch_error([] {});
     loop.run_for(time);
     EXPECT_TRUE(alive);
     numbers = {};
@@ -71,6 +72,19 @@ TEST_P(Generators, AnErrorThatLosesARaceComesAgain) {
   loop.run_until(tl::race(tl::Promise<std::optional<int>>::resolve(1), generator.next()));
   EXPECT_EQ(error_of([&] { loop.run_until(generator.next()); }), "planted");
   EXPECT_EQ(loop.run_until(generator.next()), std::nullopt);
+}
+
+TEST(Generator, AChainOfTwentyThousandNeedsNoDeepStack) {
+  tl::Loop loop(simulated());
+  const auto relay = [](tl::AsyncGenerator<int> source) -> tl::AsyncGenerator<int> {
+    while (const std::optional<int> item = co_await source.next()) co_yield *item;
+  };
+  bool alive = false;
+  tl::AsyncGenerator<int> chain = count_slowly(alive);
+  for (int depth = 0; depth < 20'000; ++depth) chain = relay(std::move(chain));
+  EXPECT_EQ(loop.run_until(chain.next()), 0);
+  chain = {};
+  EXPECT_FALSE(alive);
 }
 
 TEST(Generator, MayOutliveItsLoop) {
@@ -232,6 +246,27 @@ TEST(Call, AStopRevokesItOrWaitsForItsEnd) {
   stop.request_stop();
   EXPECT_EQ(loop.run_until(running), 1);
   EXPECT_EQ(loop.run_until(other.sender.call([&] { return ended.load(); })), 1);
+}
+
+TEST(Call, ATimeoutCancelsTheWorkOnTheOtherLoop) {
+  tl::Loop loop;
+  // It outlives the other thread, for ThreadSanitizer's sake.
+  tl::Promise<void> call;
+  const OtherLoop other;
+  std::atomic<bool> ended = false;
+  std::latch begun(1);
+  const auto asleep = [&]() -> tl::Promise<void> {
+    const auto local = on_destruction([&] { ended = true; });
+    co_await tl::sleep_for(1h);
+  };
+  const auto ask = [&] {
+    call = other.sender.call(asleep);
+    other.sender.post([&] { begun.count_down(); });
+    begun.wait();
+    return call;
+  };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(ask, 1ms)).code(), std::errc::timed_out);
+  EXPECT_TRUE(ended);
 }
 
 TEST(Call, AScopeThatIsDestroyedWaitsWhileItsCallRuns) {

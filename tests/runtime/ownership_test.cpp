@@ -18,7 +18,8 @@ class Ownership : public EachProfile {
 
   tl::Promise<void> cleans_up(std::stop_token stop, tl::Duration length) {
     co_await tl::all_settled(tl::sleep_for(1h, stop));
-    co_await tl::sleep_for(length);
+    const auto pause = tl::shield([length] { return tl::sleep_for(length); }, 1h);
+    co_await pause;
     trace.add("cleaned");
   }
 
@@ -51,6 +52,53 @@ TEST_P(Ownership, WorkThatDestroysItsScopeOutlivesItsSiblingsAndNotItsCallers) {
     loop.run();
     EXPECT_EQ(trace.take(), "~sibling a-text-that-is-too-long-to-be-inline ~child ~parent");
   }
+}
+
+TEST_P(Ownership, WorkThatDestroysAnOuterScopeOutlivesThoseWhoWaitByJoinOrNext) {
+  const auto ends_it = [&](const std::string& borrowed) -> tl::Promise<int> {
+    const auto local = on_destruction(trace("~child"));
+    co_await tl::yield();
+    scope.reset();
+    trace.add(borrowed);
+    co_await tl::yield();
+    co_return 0;
+  };
+  const auto generate = [&](const std::string& borrowed) -> tl::AsyncGenerator<int> {
+    co_yield ends_it(borrowed);
+  };
+  for (int way = 0; way < 3; ++way) {
+    scope = std::make_unique<tl::Scope>();
+    scope->spawn([&]() -> tl::Promise<void> {
+      const auto local = on_destruction(trace("~parent"));
+      const std::string text = "a-text-that-is-too-long-to-be-inline";
+      const auto start = [&](tl::Scope& inner) { inner.spawn([&] { return ends_it(text); }); };
+      tl::Scope inner;
+      const tl::AsyncGenerator<int> generator = generate(text);
+      if (way == 0) start(inner);
+      const tl::Promise<void> work = way == 0   ? inner.join()
+                                     : way == 1 ? tl::with_scope(start)
+                                                : generator.next().then([] {});
+      co_await work;
+    });
+    loop.run();
+    EXPECT_EQ(trace.take(), "a-text-that-is-too-long-to-be-inline ~child ~parent") << way;
+  }
+}
+
+TEST_P(Ownership, ALoopDestroysAllWorkYoungestFirst) {
+  std::jthread([&] {
+    tl::Scope outer;
+    const tl::Loop own;
+    const auto calls = [&](const std::string name) -> tl::Promise<void> {
+      const auto local = on_destruction(trace("~" + name));
+      const auto callee = tl::shield([&] { return sleeper(name + "-callee"); }, 1h);
+      co_await callee;
+    };
+    calls("a");
+    outer.spawn([&] { return calls("b"); });
+    calls("c");
+  }).join();
+  EXPECT_EQ(trace.take(), "~c-callee ~c ~b-callee ~b ~a-callee ~a");
 }
 
 TEST_P(Ownership, WorkThatFailsInTimeTakesTheRestWithIt) {
@@ -155,8 +203,8 @@ TEST_P(Ownership, CloseWaitsForWhatTheSpawnedWorkLeftBehind) {
     return tl::all(tl::sleep_for(1h, stop), cleans_up(stop, 5ms));
   });
   loop.run_until(scope->close());
-  EXPECT_EQ(trace.take(), "cleaned ~deaf");
-  EXPECT_EQ(elapsed(), 1s);
+  EXPECT_EQ(trace.take(), "caught-deaf ~deaf cleaned");
+  EXPECT_EQ(elapsed(), 5ms);
 }
 
 TEST_P(Ownership, ATimeoutSettlesOnceTheWorkHasEnded) {
@@ -165,16 +213,16 @@ TEST_P(Ownership, ATimeoutSettlesOnceTheWorkHasEnded) {
     co_await tl::all(sleeper("inner", stop), cleans_up(stop, 5ms));
   };
   EXPECT_EQ(failure_of(loop, tl::with_timeout(work, 10ms)).code(), std::errc::timed_out);
-  EXPECT_EQ(trace.take(), "caught-inner ~inner ~outer cleaned");
+  EXPECT_EQ(trace.take(), "caught-inner ~inner cleaned ~outer");
   EXPECT_EQ(elapsed(), 15ms);
 }
 
-TEST_P(Ownership, WorkThatIgnoresItsTokenIsDestroyedASecondAfterTheTimeout) {
+TEST_P(Ownership, WorkThatIgnoresItsTokenIsCancelledAtTheTimeout) {
   const auto deaf = [&](const std::stop_token&) { return sleeper("deaf"); };
   EXPECT_EQ(failure_of(loop, tl::with_timeout(deaf, 10ms)).code(), std::errc::timed_out);
-  EXPECT_EQ(trace.take(), "~deaf");
+  EXPECT_EQ(trace.take(), "caught-deaf ~deaf");
   loop.run();
-  EXPECT_EQ(elapsed(), 1010ms);
+  EXPECT_EQ(elapsed(), 10ms);
 }
 
 TEST_P(Ownership, ATimeoutLosesNeitherAValueNorAFailure) {

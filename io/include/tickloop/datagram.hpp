@@ -23,11 +23,7 @@ struct Datagram {
   Address from{};
   /// It was longer than `DatagramOptions::max_bytes`, and the rest is gone.
   bool truncated = false;
-
-  friend Datagram* lent_part(Datagram& datagram) noexcept { return &datagram; }
 };
-
-inline std::vector<Datagram>* lent_part(std::vector<Datagram>& batch) noexcept { return &batch; }
 
 struct DatagramOptions {
   /// The longest that is received whole. The default is more than UDP can carry.
@@ -57,7 +53,7 @@ class DatagramSocket {
   Promise<void> send(std::string bytes, const std::stop_token& stop = {},
                      Site site = Site::current()) const;
 
-  /// One that is cancelled, or whose datagram nobody sees, takes nothing. The socket takes up to 32
+  /// One that is cancelled, is dropped or loses a choice takes nothing. The socket takes up to 32
   /// from the system at once, and gives those without a task in between.
   Promise<Datagram> receive(const std::stop_token& stop = {}, Site site = Site::current()) const;
 

@@ -40,7 +40,8 @@ class File {
   Promise<std::string> read_at(std::uint64_t offset, std::size_t length, std::string buffer = {},
                                const std::stop_token& stop = {}, Site site = Site::current()) const;
   /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Reads
-  /// that are out together follow each other, and a cancelled one takes nothing.
+  /// that are out together follow each other, and one that is cancelled, is dropped or loses a
+  /// choice takes nothing.
   Promise<std::string> read(std::size_t length, std::string buffer = {},
                             const std::stop_token& stop = {}, Site site = Site::current()) const;
 

@@ -96,8 +96,8 @@ class FileSystem {
       };
       const auto handled = spawn(call, site);
       if (!handled.settled())
-        detail::Access::state(handled).observe(
-            *new detail::CallableKeeper<decltype(call)>(site, std::move(call)));
+        (new detail::CallableKeeper<decltype(call)>(site, std::move(call)))
+            ->keep_until_settled(detail::Access::state(handled), detail::loop_owner(), 0);
       return handled.then([] {}, site);
     };
     return start_chunks(std::move(path), std::move(handle), options.chunk_bytes, stop, site);

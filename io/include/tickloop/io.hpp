@@ -149,7 +149,7 @@ class Io final : public FileSystem {
     auto work = std::make_unique<detail::CpuCall<std::decay_t<F>, std::decay_t<Args>...>>(
         std::forward<F>(callable), std::forward<Args>(args)...);
     using Result = detail::OffloadResult<F, Args...>;
-    auto promise = detail::Access::make<Promise<Result>>(new detail::StateOf<Result>);
+    auto promise = detail::new_promise<Result>();
     submit(lane, std::move(work), detail::Access::state(promise), stop, site);
     return promise;
   }

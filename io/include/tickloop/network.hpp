@@ -41,7 +41,7 @@ class Listener {
   Listener() = default;
   explicit Listener(const std::shared_ptr<detail::ListenerCore>& core);
 
-  /// One that is cancelled, or whose promise nobody can see any more, takes no connection.
+  /// One that is cancelled, is dropped or loses a choice takes no connection.
   Promise<Stream> accept(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Cancels the accepts that wait, and resets the connections that nobody has accepted.

@@ -65,7 +65,7 @@ class Stream {
   Stream() = default;
   explicit Stream(std::unique_ptr<Transport> transport, Site site = Site::current());
 
-  // Reads are served in order. One that is cancelled, fails, or whose bytes nobody sees takes
+  // Reads are served in order. One that fails, is cancelled, is dropped or loses a choice takes
   // nothing.
 
   /// Gives from 1 to `most` bytes, or an empty string once the peer has ended its side.
@@ -148,8 +148,6 @@ class Stream {
   [[nodiscard]] const Address& peer() const;
   [[nodiscard]] const Address& local() const;
 
-  friend Stream* lent_part(Stream& stream) noexcept { return &stream; }
-
  private:
   friend detail::StreamCore& detail::core_of(const Stream& stream);
 
@@ -160,8 +158,8 @@ class Stream {
 };
 
 /// Passes on what `from` gives, no faster than `to` takes it, and then ends `to`. Gives the count.
-/// A stop loses no byte. If `from` fails, `to` is reset, so that its peer does not take the part
-/// for the whole. For a proxy, await `all(copy(a, b), copy(b, a))`.
+/// A cancellation loses no byte. If `from` fails, `to` is reset, so that its peer does not take the
+/// part for the whole. For a proxy, await `all(copy(a, b), copy(b, a))`.
 Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop = {},
                             Site site = Site::current());
 

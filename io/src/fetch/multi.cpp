@@ -93,16 +93,16 @@ int Multi::on_socket(CURL* /*handle*/, curl_socket_t socket, int wanted, void* s
   return -1;
 }
 
-int Multi::on_timer(CURLM* /*multi*/, long milliseconds, void* self) noexcept {
+int Multi::on_timer(CURLM* /*multi*/, long milliseconds, void* self) noexcept try {
   Multi& multi = *static_cast<Multi*>(self);
   clear_timer(std::exchange(multi.timer_, {}));
   if (milliseconds < 0) return 0;
-  until_memory_allows([&] {
-    multi.timer_ =
-        run_as_io_at(later(loop_time(), std::chrono::milliseconds(milliseconds)),
-                     TaskInit([&multi] { multi.act(CURL_SOCKET_TIMEOUT, 0); }), multi.site());
-  });
+  multi.timer_ =
+      run_as_io_at(later(loop_time(), std::chrono::milliseconds(milliseconds)),
+                   TaskInit([&multi] { multi.act(CURL_SOCKET_TIMEOUT, 0); }), multi.site());
   return 0;
+} catch (const std::bad_alloc&) {
+  return -1;
 }
 
 void Multi::act(curl_socket_t socket, int events) {

@@ -16,12 +16,12 @@ constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
 class FileCore::Turn final : public Gated {
  public:
   explicit Turn(FileCore& file) noexcept : file_(file) {
-    place.enter(file.paths_order_);
+    place.enter(file.paths_order_, *this);
     remove_prerequisite();
   }
   ~Turn() { file_.look_again(); }
 
-  JobOrder::Place place{*this, true};
+  Turnstile::Place place{true};
 
  private:
   void on_free_to_start() noexcept override { file_.look_again(); }
@@ -30,51 +30,48 @@ class FileCore::Turn final : public Gated {
 };
 
 /// A change, a sync, or a read that must follow a change. No scope owns it.
-class FileCore::Request final : public CancellableWait, public OnLoopHeap {
+class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, public OnLoopHeap {
  public:
-  Request(FileCore& file, std::optional<FileChange>&& what, const char* name,
-          StateOf<void>& promise)
-      : change(std::move(what)),
+  Request(FileCore& file, std::optional<FileChange>&& what, const char* name, PromiseState& result,
+          const std::stop_token& stop, Site origin)
+      : PendingWait(origin),
+        change(std::move(what)),
         operation(name),
         file_(file),
         turn_(change ? file.turn_for_a_change() : nullptr),
-        promise_(&promise),
         cost_(sizeof(Request) + (change ? change->bytes.size() : 0)) {
-    place.request = this;
-    file.queued_.push_back(place);
+    file.queued_.push_back(*this);
     file.queued_bytes_ += cost_;
+    begin_wait(&result, Role::unowned, stop);
+  }
+  ~Request() override {
+    LinkFor<FileCore>::unlink();
+    file_.queued_bytes_ -= cost_;
   }
 
-  using CancellableWait::listen;
-  using CancellableWait::stop_listening;
+  using PendingWait::stop_listening;
 
   /// Ends it. `reason` is null for success.
   void settle(const std::exception_ptr& reason) noexcept {
-    place.unlink();
-    file_.queued_bytes_ -= cost_;
-    reason ? promise_->reject(reason) : promise_->fulfil();
+    if (reason) return fail(reason);
+    static_cast<StateOf<void>*>(promise())->fulfil();
     delete this;
-  }
-  void cancel() noexcept override {
-    settle(cancellation_of([this] { return describe(); }));
   }
 
   bool waits_for_its_turn() const noexcept { return turn_ && turn_->is_held_back(); }
-  std::string describe() const { return describe_file_operation(operation, file_.path); }
+  std::string describe() const override { return describe_file_operation(operation, file_.path); }
 
-  Place place;
   std::optional<FileChange> change;
   const char* const operation;
 
  private:
   FileCore& file_;
   std::shared_ptr<Turn> turn_;
-  Producer<StateOf<void>> promise_;
   std::size_t cost_;
 };
 
 FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-                   std::shared_ptr<JobOrder> paths_order, Site site)
+                   std::shared_ptr<Turnstile> paths_order, Site site)
     : path(std::move(file_path)),
       info(file_info),
       options_(options),
@@ -94,19 +91,23 @@ std::string FileCore::describe() const { return describe_file_operation("changes
 
 void FileCore::on_loop_destroyed() noexcept {
   const std::shared_ptr<FileCore> keep = std::move(self_);
-  for (List<Place>* list : {&in_batch_, &in_sync_, &ready_syncs_, &queued_}) {
-    while (!list->empty()) list->front().request->cancel();
+  for (List<Request, FileCore>* list : {&in_batch_, &in_sync_, &ready_syncs_, &queued_}) {
+    while (!list->empty()) list->front().cancel();
   }
-  if (next_.linked()) next_.unlink();
-  if (applying_.get() != nullptr) std::exchange(applying_, {})->withdraw(finish_);
-  if (syncing_.get() != nullptr) std::exchange(syncing_, {})->withdraw(finish_);
+  const std::shared_ptr<FileCore> also_keep = std::move(self_while_reading_);
+  reads_.cancel_all();
+  for (Microtask* step : std::array<Microtask*, 3>{&next_, &finish_, &read_step_})
+    step->try_unlink();
+  applying_ = {};
+  syncing_ = {};
+  fetching_ = {};
   detach();
 }
 
 bool FileCore::take_due_steps() noexcept {
   if ((applying_.get() != nullptr && applying_->settled()) ||
       (syncing_.get() != nullptr && syncing_->settled())) {
-    if (finish_.linked()) finish_.unlink();
+    finish_.try_unlink();
     finish_step();
   }
   if (!next_.linked()) return false;
@@ -116,8 +117,7 @@ bool FileCore::take_due_steps() noexcept {
 }
 
 void FileCore::pass_appends_to_stream() noexcept try {
-  queued_.for_each([this](const Place& place) {
-    Request& request = *place.request;
+  queued_.for_each([this](Request& request) {
     if (!request.change || request.change->kind != FileChange::Kind::append ||
         request.stop_requested())
       return;
@@ -128,19 +128,80 @@ void FileCore::pass_appends_to_stream() noexcept try {
 
 Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
                                     std::string buffer, const std::stop_token& stop, Site site) {
-  const auto what = [&] { return describe_file_operation(offset ? "read_at" : "read", path); };
-  if (stop.stop_requested() || !attached()) return cancelled_at_once<std::string>(what);
+  const char* operation = offset ? "read_at" : "read";
+  const auto what = [&] { return describe_file_operation(operation, path); };
+  if (is_cancelled(stop) || !attached()) return cancelled_wait<std::string>(what);
   const int error = length > std::size_t{1} << 30                  ? EFBIG
                     : !offset && length == 0                       ? EINVAL
                     : offset.value_or(0) > largest_offset - length ? EOVERFLOW
                                                                    : 0;
   if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
-  if ((queued_.empty() && in_batch_.empty()) || stream() != nullptr)
-    return start_read(offset, length, std::move(buffer), stop, site);
+  if (stream() != nullptr)
+    return start_read(operation, offset, length, std::move(buffer), stop, site);
+  if (offset) return read_after_changes(operation, offset, length, std::move(buffer), stop, site);
+  Promise<std::string> promise = reads_.add_new<std::string>(stop, site, length, std::move(buffer));
+  if (reader_ == nullptr) advance_reads();
+  return promise;
+}
+
+Promise<std::string> FileCore::read_after_changes(const char* operation,
+                                                  std::optional<std::uint64_t> offset,
+                                                  std::size_t length, std::string buffer,
+                                                  const std::stop_token& stop, Site site) {
+  if (queued_.empty() && in_batch_.empty())
+    return start_read(operation, offset, length, std::move(buffer), stop, site);
   auto later = [=, self = shared_from_this(), buffer = std::move(buffer)]() mutable {
-    return self->start_read(offset, length, std::move(buffer), stop, site);
+    return self->start_read(operation, offset, length, std::move(buffer), stop, site);
   };
   return add(std::nullopt, "read", stop, site).then(std::move(later), site);
+}
+
+std::string FileCore::describe_wait() const { return describe_file_operation("read", path); }
+
+void FileCore::on_take_started(const QueuedWait& /*take*/) noexcept {
+  if (!read_step_.linked()) current_context->add_microtask(read_step_);
+}
+
+void FileCore::on_wait_withdrawn() noexcept {
+  if (reader_ != reads_.first()) {
+    reader_ = nullptr;
+    read_step_.try_unlink();
+  }
+  if (!read_step_.linked()) current_context->add_microtask(read_step_);
+}
+
+void FileCore::advance_reads() noexcept {
+  const std::shared_ptr<FileCore> keep = self_while_reading_ = shared_from_this();
+  if (reader_ != nullptr && fetching_->settled()) {
+    if (Read* read = reads_.next(); read != nullptr && read == std::exchange(reader_, nullptr)) {
+      const Handle<PromiseState> fetched = std::move(fetching_);
+      std::string bytes =
+          fetched->fulfilled() ? static_cast<StateOf<std::string>&>(*fetched).take() : "";
+      position_ += bytes.size();
+      fetched->fulfilled() ? read->give<std::string>(std::move(bytes))
+                           : read->fail(fetched->reason());
+    }
+  }
+  if (reader_ != nullptr) return;
+  read_step_.try_unlink();
+  if (const Handle<PromiseState> unwanted = std::move(fetching_);
+      unwanted.get() != nullptr && unwanted->maker() != nullptr)
+    unwanted->maker()->cancel();
+  Read* first = reads_.first();
+  if (first == nullptr) return self_while_reading_.reset();
+  const EnteredOwner unowned(loop_owner());
+  const bool has_offsets = info.type != std::filesystem::file_type::character;
+  try {
+    fetching_ = Handle<PromiseState>(&Access::state(
+        read_after_changes("read", has_offsets ? std::optional(position_) : std::nullopt,
+                           first->length, std::move(first->buffer), {}, first->site)));
+    reader_ = first;
+    read_step_.site = first->site;
+    fetching_->attach(read_step_);
+  } catch (...) {
+    first->fail(std::current_exception());
+    on_wait_withdrawn();
+  }
 }
 
 Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, Site site) {
@@ -169,9 +230,9 @@ Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
 Promise<void> FileCore::add(std::optional<FileChange> change, const char* operation,
                             const std::stop_token& stop, Site site) {
   if (stop.stop_requested() || !attached())
-    return cancelled_at_once<void>([&] { return describe_file_operation(operation, path); });
-  auto promise = Access::make<Promise<void>>(new StateOf<void>);
-  (new Request(*this, std::move(change), operation, Access::state(promise)))->listen(stop, site);
+    return cancelled_wait<void>([&] { return describe_file_operation(operation, path); });
+  auto promise = new_promise<void>();
+  new Request(*this, std::move(change), operation, Access::state(promise), stop, site);
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = finish_.site = site);
   set_referenced(true);
@@ -192,11 +253,11 @@ void FileCore::look_again() noexcept {
 }
 
 void FileCore::start_next() noexcept {
-  const EnteredOwner no_owner(nullptr);
+  const EnteredOwner unowned(loop_owner());
   const std::shared_ptr<FileCore> keep = std::move(self_);
   // What stands at the front follows no change.
-  while (!queued_.empty() && !queued_.front().request->change) {
-    Request& request = *queued_.front().request;
+  while (!queued_.empty() && !queued_.front().change) {
+    Request& request = queued_.front();
     request.operation == sync_name ? ready_syncs_.push_back(queued_.pop_front())
                                    : request.settle(nullptr);
   }
@@ -204,7 +265,7 @@ void FileCore::start_next() noexcept {
   set_referenced(syncs || !queued_.empty());
   if (!syncs && queued_.empty()) return;
   self_ = keep;
-  busy_ = syncs || !queued_.front().request->waits_for_its_turn();
+  busy_ = syncs || !queued_.front().waits_for_its_turn();
   if (!busy_) return;
   try {
     syncs ? start_syncs() : start_batch();
@@ -226,7 +287,7 @@ void FileCore::start_batch() {
   constexpr std::size_t most_changes = 4096;
   std::vector<FileChange> changes;
   while (!queued_.empty() && changes.size() < most_changes) {
-    Request& request = *queued_.front().request;
+    Request& request = queued_.front();
     if (request.stop_requested()) {
       request.cancel();
       continue;
@@ -245,7 +306,7 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
   std::exception_ptr failure = reason;
   if (failure || applied.error != 0) in_batch_.splice(queued_);
   while (!in_batch_.empty()) {
-    Request& request = *in_batch_.front().request;
+    Request& request = in_batch_.front();
     if (!request.change) {
       request.operation == sync_name ? ready_syncs_.push_back(in_batch_.pop_front())
                                      : request.settle(nullptr);
@@ -270,7 +331,7 @@ void FileCore::start_syncs() {
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
-  while (!in_sync_.empty()) in_sync_.front().request->settle(reason);
+  while (!in_sync_.empty()) in_sync_.front().settle(reason);
   busy_ = false;
   after_checkpoint(next_);
 }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "files/job_order.hpp"
+#include "files/turnstile.hpp"
 #include "port/port.hpp"
 #include "tickloop/file_system.hpp"
 
@@ -28,11 +28,11 @@ struct Applied {
   int error = 0;
 };
 
-class FileCore : public LoopResource, public std::enable_shared_from_this<FileCore> {
+class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
  public:
   /// Its changes take their places in `paths_order`, unless that is null.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-           std::shared_ptr<JobOrder> paths_order, Site site);
+           std::shared_ptr<Turnstile> paths_order, Site site);
   virtual ~FileCore();
 
   /// Without an offset, it reads on from the last.
@@ -50,7 +50,8 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   const FileInfo info;
 
  protected:
-  virtual Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
+  virtual Promise<std::string> start_read(const char* operation,
+                                          std::optional<std::uint64_t> offset, std::size_t length,
                                           std::string buffer, const std::stop_token& stop,
                                           Site site) = 0;
   /// Only one of these two is under way at a time.
@@ -69,13 +70,28 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
  private:
   class Request;
   class Turn;
-  struct Place : Link {
-    Request* request;
+  struct Read final : QueuedWait {
+    Read(Site origin, std::size_t most, std::string&& room) noexcept
+        : QueuedWait(origin), length(most), buffer(std::move(room)) {}
+
+    std::size_t length;
+    std::string buffer;
   };
 
   std::string describe() const override;
   Promise<void> add(std::optional<FileChange> change, const char* operation,
                     const std::stop_token& stop, Site site);
+
+  /// Reads once the changes that have been asked for are made.
+  Promise<std::string> read_after_changes(const char* operation,
+                                          std::optional<std::uint64_t> offset, std::size_t length,
+                                          std::string buffer, const std::stop_token& stop,
+                                          Site site);
+  std::string describe_wait() const override;
+  void on_take_started(const QueuedWait& take) noexcept override;
+  void on_wait_withdrawn() noexcept override;
+  void advance_reads() noexcept;
+
   std::shared_ptr<Turn> turn_for_a_change();
   void look_again() noexcept;
   void start_next() noexcept;
@@ -86,14 +102,14 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   void finish_step() noexcept;
 
   const OpenOptions options_;
-  const std::shared_ptr<JobOrder> paths_order_;
+  const std::shared_ptr<Turnstile> paths_order_;
   std::weak_ptr<Turn> last_turn_;
   /// The changes that have not begun, and among them the reads and syncs that must follow them.
-  List<Place> queued_;
-  List<Place> in_batch_;
+  List<Request, FileCore> queued_;
+  List<Request, FileCore> in_batch_;
   /// Syncs whose changes have all been made.
-  List<Place> ready_syncs_;
-  List<Place> in_sync_;
+  List<Request, FileCore> ready_syncs_;
+  List<Request, FileCore> in_sync_;
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
   /// What a checkpoint asks for starts together.
@@ -107,6 +123,15 @@ class FileCore : public LoopResource, public std::enable_shared_from_this<FileCo
   std::exception_ptr sync_failure_;
   /// Keeps a file alive while it has requests.
   std::shared_ptr<FileCore> self_;
+
+  // The calls of `File::read` are takes: the position moves only when one is served.
+  WaitQueue<Read> reads_{*this};
+  std::uint64_t position_ = 0;
+  /// The first of them, and the operation that fetches its bytes.
+  const Read* reader_ = nullptr;
+  Handle<PromiseState> fetching_;
+  MemberMicrotask<FileCore, &FileCore::advance_reads> read_step_{*this, Site()};
+  std::shared_ptr<FileCore> self_while_reading_;
 };
 
 /// Takes over `core`.

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/descriptor.hpp"
-#include "files/job_order.hpp"
+#include "files/turnstile.hpp"
 #include "pipes/pipe.hpp"
 #include "pool/pool_job.hpp"
 #include "tickloop/file_system.hpp"
@@ -41,13 +41,13 @@ template <class T>
 class FileJob : public PoolJobOf<T> {
  public:
   /// Before it is submitted. Makes it wait for its turn in `order`.
-  void keep_order(std::shared_ptr<JobOrder> order) noexcept { order_ = std::move(order); }
+  void keep_order(std::shared_ptr<Turnstile> order) noexcept { order_ = std::move(order); }
 
  protected:
-  explicit FileJob(bool exclusive) noexcept : place_(*this, exclusive) {}
+  explicit FileJob(bool exclusive) noexcept : place_(exclusive) {}
 
   void join_queues() override {
-    if (order_) place_.enter(std::move(order_));
+    if (order_) place_.enter(std::move(order_), *this);
   }
   void leave_queues() noexcept override { place_.leave(); }
   std::shared_ptr<void> keep_writers_waiting() { return place_.keep_writers_waiting(); }
@@ -94,8 +94,8 @@ class FileJob : public PoolJobOf<T> {
   }
 
  private:
-  std::shared_ptr<JobOrder> order_;
-  JobOrder::Place place_;
+  std::shared_ptr<Turnstile> order_;
+  Turnstile::Place place_;
 };
 
 /// A job on one path.

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "files/job_order.hpp"
 #include "files/reader_slots.hpp"
+#include "files/turnstile.hpp"
 
 namespace tickloop::detail {
 

@@ -16,7 +16,7 @@ class Rename final : public PathJob<void> {
   Rename(std::filesystem::path from, const std::filesystem::path& to)
       : PathJob("rename", std::move(from), true), to_(to), whole_to_(whole_path_of(to)) {
     PathOrders& orders = FileQueues::of_this_loop().paths;
-    if (std::shared_ptr<JobOrder> order = orders.of(whole_to_); order != orders.of(whole_path()))
+    if (std::shared_ptr<Turnstile> order = orders.of(whole_to_); order != orders.of(whole_path()))
       targets_order_ = std::move(order);
   }
 
@@ -32,7 +32,7 @@ class Rename final : public PathJob<void> {
 
   void join_queues() override {
     PathJob::join_queues();
-    if (targets_order_) targets_place_.enter(std::move(targets_order_));
+    if (targets_order_) targets_place_.enter(std::move(targets_order_), *this);
   }
   void leave_queues() noexcept override {
     PathJob::leave_queues();
@@ -41,8 +41,8 @@ class Rename final : public PathJob<void> {
 
   std::filesystem::path to_;
   std::filesystem::path whole_to_;
-  std::shared_ptr<JobOrder> targets_order_;
-  JobOrder::Place targets_place_{*this, true};
+  std::shared_ptr<Turnstile> targets_order_;
+  Turnstile::Place targets_place_{true};
 };
 
 struct OpenFolder {

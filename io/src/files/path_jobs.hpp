@@ -106,17 +106,17 @@ class OpenPath final : public PathJob<File> {
 
   void join_queues() override {
     if (writes()) paths_order_ = FileQueues::of_this_loop().paths.of(whole_path());
-    if (slot_) slot_->enter(*this);
+    if (slot_) slot_->hold_back(*this);
     PathJob::join_queues();
   }
   void leave_queues() noexcept override {
-    if (const auto slot = std::move(slot_)) slot->withdraw();
+    if (const auto slot = std::move(slot_); slot && slot->linked()) slot->leave();
     PathJob::leave_queues();
   }
 
   OpenOptions options_;
   OpenFile opened_;
-  std::shared_ptr<JobOrder> paths_order_;
+  std::shared_ptr<Turnstile> paths_order_;
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<ReaderSlots::Slot> slot_;
 };

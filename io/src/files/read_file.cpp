@@ -49,7 +49,6 @@ void ReadFile::work() {
 }
 
 Promise<std::string> ReadFile::read_stream() {
-  const EnteredOwner callers(owner_at_end());
   return spawn([this] { return stream_of(io_, std::move(stream_), site()); }, site())
       .then(
           [max_bytes = max_bytes_, what = describe(), stop = stop_,
@@ -60,12 +59,15 @@ Promise<std::string> ReadFile::read_stream() {
 }
 
 void ReadFile::settle(const std::exception_ptr& reason) {
-  !reason&& found_stream() ? hand_over_to(read_stream()) : PathJob::settle(reason);
+  if (reason || !found_stream()) return PathJob::settle(reason);
+  const EnteredOwner callers(*owner());
+  hand_over_to(read_stream());
 }
 
 void ReadFileThen::settle(const std::exception_ptr& reason) {
   const Callback callback = std::exchange(callback_, nullptr);
   if (!reason && found_stream()) {
+    const EnteredOwner unowned(loop_owner());
     settled(read_stream(), site()).then(callback, site());
     return;
   }

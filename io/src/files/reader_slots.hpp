@@ -8,40 +8,32 @@
 #include <cstddef>
 #include <memory>
 
+#include "files/turnstile.hpp"
 #include "pool/pool_job.hpp"
 
 namespace tickloop::detail {
 
-class ReaderSlots {
+class ReaderSlots final : public Turnstile {
  public:
-  class Slot : public Link {
+  class Slot : public Place {
    public:
-    explicit Slot(std::shared_ptr<ReaderSlots> slots) noexcept : slots_(std::move(slots)) {}
-    ~Slot() { leave(); }
+    explicit Slot(std::shared_ptr<ReaderSlots> slots) noexcept
+        : Place(false), slots_(std::move(slots)) {}
+    ~Slot() { note_progress(); }
 
     /// Holds `opening` back until there is a slot.
-    void enter(PoolJob& opening);
-    /// Gives up waiting, if it still waits.
-    void withdraw() noexcept;
-    void leave() noexcept;
-    void note_progress() noexcept;
+    void hold_back(PoolJob& opening);
+    void note_progress() noexcept { slots_->progressed_ = true; }
 
    private:
-    friend class ReaderSlots;
-
     std::shared_ptr<ReaderSlots> slots_;
-    PoolJob* opening_ = nullptr;
-    bool taken_ = false;
   };
 
  private:
-  void admit() noexcept;
+  void on_nobody_waiting() noexcept override { clear_timer(std::exchange(stall_timer_, {})); }
   void watch_for_stall(Site site);
 
-  List<Slot> waiting_;
-  std::size_t taken_ = 0;
   std::size_t step_ = 0;
-  std::size_t limit_ = 0;
   Duration patience_{};
   bool progressed_ = false;
   TimerId stall_timer_;

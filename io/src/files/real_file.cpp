@@ -12,26 +12,24 @@ namespace {
 
 /// What the jobs of a file share with it. They may outlive the loop.
 struct SharedFile : OpenFile {
-  /// Where `File::read` goes on. Loop thread only.
-  std::uint64_t position = 0;
   /// Whether the descriptor has O_APPEND. For the one batch of changes that is being written.
   bool appends = false;
 };
 
-/// Reads at an offset, or without one, from where the last read ended. In a regular file that place
-/// moves only with a result that was delivered, so a read that is cancelled or unseen loses
-/// nothing.
+/// Reads at an offset, or from a device that has none.
 class ReadRange final : public FileJob<std::string> {
  public:
-  ReadRange(std::shared_ptr<SharedFile> file, std::optional<std::uint64_t> offset,
-            std::size_t length, std::string buffer)
-      : FileJob(true), file_(std::move(file)), offset_(offset), length_(length) {
+  ReadRange(std::shared_ptr<SharedFile> file, const char* operation,
+            std::optional<std::uint64_t> offset, std::size_t length, std::string buffer)
+      : FileJob(true),
+        file_(std::move(file)),
+        operation_(operation),
+        offset_(offset),
+        length_(length) {
     result_ = std::move(buffer);
   }
 
-  std::string describe() const override {
-    return describe_file_operation(sequential_ ? "read" : "read_at", file_->path);
-  }
+  std::string describe() const override { return describe_file_operation(operation_, file_->path); }
 
   // What the page cache holds can be read without blocking. If the flag is refused, or the read is
   // short for any reason, `work` does the whole read.
@@ -45,11 +43,6 @@ class ReadRange final : public FileJob<std::string> {
   }
 
  private:
-  void prepare() noexcept override {
-    if (sequential_ && file_->info.type == std::filesystem::file_type::regular)
-      offset_ = file_->position;
-  }
-
   void work() override {
     std::string& bytes = *result_;
     const int descriptor = file_->descriptor.get();
@@ -69,15 +62,9 @@ class ReadRange final : public FileJob<std::string> {
     bytes.resize(size);
   }
 
-  void settle(const std::exception_ptr& reason) override {
-    if (sequential_ && offset_ && !reason && result_has_consumer())
-      file_->position = *offset_ + result_->size();
-    FileJob::settle(reason);
-  }
-
   std::shared_ptr<SharedFile> file_;
+  const char* operation_;
   std::optional<std::uint64_t> offset_;
-  bool sequential_ = !offset_;
   std::size_t length_;
 };
 
@@ -199,10 +186,10 @@ class SyncFile final : public FileJob<void> {
 class RealFile final : public FileCore, WriteSource {
  public:
   RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
-           std::shared_ptr<JobOrder> paths_order, Site site)
+           std::shared_ptr<Turnstile> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), 0, options.append})) {}
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), options.append})) {}
   ~RealFile() override {
     if (WriteSource::linked()) WriteSource::unlink();
   }
@@ -221,14 +208,10 @@ class RealFile final : public FileCore, WriteSource {
 
   int error_without_io() const noexcept { return io_->attached() ? 0 : ECANCELED; }
 
-  Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
-                                  std::string buffer, const std::stop_token& stop,
-                                  Site site) override {
-    auto job = std::make_unique<ReadRange>(file_, offset, length, std::move(buffer));
-    if (!offset) {
-      if (!reads_) reads_ = std::make_shared<JobOrder>();
-      job->keep_order(reads_);
-    }
+  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
+                                  std::size_t length, std::string buffer,
+                                  const std::stop_token& stop, Site site) override {
+    auto job = std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer));
     return io_->start_file_job(std::move(job), error_without_io(), stop, site);
   }
 
@@ -243,8 +226,6 @@ class RealFile final : public FileCore, WriteSource {
 
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<SharedFile> file_;
-  /// Of the calls of `File::read`.
-  std::shared_ptr<JobOrder> reads_;
 };
 
 class PipeFile final : public FileCore {
@@ -269,12 +250,12 @@ class PipeFile final : public FileCore {
     if (process_id() == process_) pass_appends_to_stream();
   }
 
-  Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
-                                  std::string /*buffer*/, const std::stop_token& stop,
-                                  Site site) override {
+  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
+                                  std::size_t length, std::string /*buffer*/,
+                                  const std::stop_token& stop, Site site) override {
     if (!offset) return stream_.read(length, stop, site);
     return fail_later<std::string>(
-        failure_of(ESPIPE, [this] { return describe_file_operation("read_at", path); }), site);
+        failure_of(ESPIPE, [&] { return describe_file_operation(operation, path); }), site);
   }
 
   Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
@@ -301,7 +282,7 @@ Stream stream_of(IoCore& io, OpenFile opened, Site site) {
 }
 
 File make_real_file(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
-                    std::shared_ptr<JobOrder> paths_order, Site site) {
+                    std::shared_ptr<Turnstile> paths_order, Site site) {
   if (opened.is_stream) return file_handle(new PipeFile(*io, std::move(opened), options, site));
   return file_handle(
       new RealFile(std::move(io), std::move(opened), options, std::move(paths_order), site));

@@ -115,6 +115,7 @@ void WriteFile::settle(const std::exception_ptr& reason) {
     return stream.write(std::move(bytes_), stop_, site())
         .finally([stream, turn = keep_writers_waiting()] { stream.reset(); }, site());
   };
+  const EnteredOwner unowned(loop_owner());
   hand_over_to(spawn(write_rest, site()));
 }
 

@@ -42,10 +42,10 @@ void Io::check_usable() const { core_->check_usable(); }
 void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
                         ReadOptions options, Site site) {
   check_usable();
-  if (detail::Realm* realm = detail::current_realm()) {
+  if (detail::HostOwner* host = detail::current_owner().host()) {
     const auto result = std::make_shared<Settled<std::string>>();
     auto deliver = [result, own = std::move(callback)] { own(std::move(*result)); };
-    callback = [result, call = realm->adopt(detail::TaskInit(std::move(deliver)), site, false)](
+    callback = [result, call = host->adopt(detail::TaskInit(std::move(deliver)), site, false)](
                    Settled<std::string> outcome) {
       *result = std::move(outcome);
       call();
@@ -61,8 +61,7 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
     detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
   } else {
     job->keep_order(detail::FileQueues::of_this_loop().paths.of(job->whole_path()));
-    const detail::EnteredOwner no_owner(nullptr);  // A callback is the loop's.
-    core_->submit(std::move(job), PoolLane::files, {}, site);
+    core_->submit(std::move(job), PoolLane::files, nullptr, {}, site);
   }
 }
 
@@ -119,12 +118,10 @@ Promise<void> Io::start_sync_directory(Path path, const std::stop_token& stop, S
 
 void Io::submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
                 const std::stop_token& stop, Site site) {
-  if (stop.stop_requested() || detail::is_muted()) {
-    promise.reject(
-        detail::cancellation_of([lane] { return lane == PoolLane::cpu ? "offload" : "blocking"; }));
-  } else {
-    core_->submit(std::make_unique<detail::CpuJob>(std::move(work), promise), lane, stop, site);
-  }
+  if (detail::is_cancelled(stop))
+    return detail::refuse_as_cancelled(
+        promise, [lane] { return lane == PoolLane::cpu ? "offload" : "blocking"; });
+  core_->submit(std::make_unique<detail::CpuJob>(std::move(work)), lane, &promise, stop, site);
 }
 
 }  // namespace tickloop

@@ -1,12 +1,10 @@
 #include "tickloop/datagram.hpp"
 
 #include <list>
-#include <map>
 #include <optional>
 #include <stdexcept>
 
 #include "network/datagram_transport.hpp"
-#include "network/lender.hpp"
 #include "network/user_handle.hpp"
 #include "port/port.hpp"
 
@@ -16,8 +14,6 @@ namespace detail {
 class DatagramCore final : public LoopResource,
                            ReadinessListener,
                            WaitSource,
-                           Lender<Datagram>,
-                           Lender<std::vector<Datagram>>,
                            public std::enable_shared_from_this<DatagramCore> {
  public:
   using Batch = std::vector<Datagram>;
@@ -28,33 +24,23 @@ class DatagramCore final : public LoopResource,
     transport_->owner = this;
   }
 
-  Promise<Datagram> receive(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested())
-      return cancelled_at_once<Datagram>([this] { return describe_wait(); });
+  /// `spare` is null for a receive of one.
+  template <class T>
+  Promise<T> receive(Batch* spare, const std::stop_token& stop, Site site) {
+    if (is_cancelled(stop)) return cancelled_wait<T>([this] { return describe_wait(); });
     if (!transport_)
-      return fail_later<Datagram>(failure_of(EBADF, [this] { return describe_wait(); }), site);
-    auto promise = Access::make<Promise<Datagram>>(new StateOf<Datagram>);
-    if (receives_.next() == nullptr && has_buffered()) {
-      give(Access::state(promise));
-      return promise;
-    }
-    wait(Access::state(promise), nullptr, stop, site);
-    return promise;
-  }
-
-  Promise<Batch> receive_batch(Batch spare, const std::stop_token& stop, Site site) {
-    if (stop.stop_requested()) return cancelled_at_once<Batch>([this] { return describe_wait(); });
-    if (!transport_)
-      return fail_later<Batch>(failure_of(EBADF, [this] { return describe_wait(); }), site);
-    auto promise = Access::make<Promise<Batch>>(new StateOf<Batch>);
-    wait(Access::state(promise), &spare, stop, site);
+      return fail_later<T>(failure_of(EBADF, [this] { return describe_wait(); }), site);
+    set_site(site);
+    transport_->set_site(site);
+    Promise<T> promise = receives_.add_new<T>(stop, site, spare);
+    if (!has_buffered()) set_referenced(true);
     return promise;
   }
 
   Promise<void> send(std::string bytes, const Address* to, const std::stop_token& stop, Site site) {
     constexpr std::size_t most_queued = std::size_t{4} << 20;
     const auto what = [to] { return describe_sending(to); };
-    if (stop.stop_requested()) return cancelled_at_once<void>(what);
+    if (stop.stop_requested()) return cancelled_wait<void>(what);
     const int error = !transport_                    ? EBADF
                       : unsent_.empty()              ? transport_->send(bytes, to)
                       : queued_bytes_ >= most_queued ? ENOBUFS
@@ -78,9 +64,9 @@ class DatagramCore final : public LoopResource,
       after_change();
       return true;
     };
-    cancel_on(
-        stop, Access::state(result.promise), [] { return describe_sending(nullptr); }, withdraw,
-        site);
+    undo_on_cancel(
+        Access::state(result.promise), PendingWait::Role::unowned, stop,
+        [] { return describe_sending(nullptr); }, withdraw, site);
     return std::move(result.promise);
   }
 
@@ -93,9 +79,9 @@ class DatagramCore final : public LoopResource,
 
   void on_last_handle_gone() noexcept {
     if (!transport_) return;
+    receives_.start_all();
     transport_.reset();
-    Lender<Datagram>::forgive_loans();
-    Lender<Batch>::forgive_loans();
+    task_.try_unlink();
     receives_.cancel_all();
     while (!unsent_.empty()) finish_first_send(ECANCELED);
     detach();
@@ -105,9 +91,7 @@ class DatagramCore final : public LoopResource,
 
  private:
   struct Receive final : QueuedWait {
-    Receive(WaitSource& source, PromiseState& state, const std::stop_token& stop, Site origin,
-            Batch* room) noexcept
-        : QueuedWait(source, state, stop, origin) {
+    Receive(Site origin, Batch* room) noexcept : QueuedWait(origin) {
       if (room != nullptr) batch = std::move(*room);
     }
 
@@ -136,42 +120,29 @@ class DatagramCore final : public LoopResource,
   void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
   void on_ready_later() override { after_change(); }
 
-  void wait(PromiseState& promise, Batch* batch, const std::stop_token& stop, Site site) {
-    receives_.add(promise, stop, site, batch);
-    set_site(site);
-    transport_->set_site(site);
+  bool has_buffered() const noexcept { return next_ < batch_.size(); }
+
+  void on_take_started(const QueuedWait& started) noexcept override {
+    if (Receive* first = has_buffered() ? receives_.next() : nullptr;
+        first == &started && !first->batch)
+      first->give<Datagram>(std::move(batch_[next_++]));
     after_change();
   }
 
-  bool has_buffered() const noexcept { return !returned_.empty() || next_ < batch_.size(); }
-
-  void give(StateOf<Datagram>& promise) {
-    Lender<Datagram>::lend(promise, returned_.empty() ? ++given_ : returned_.begin()->first,
-                           [this] { return take_buffered(); });
-  }
-
-  Datagram take_buffered() noexcept {
-    return returned_.empty() ? std::move(batch_[next_++])
-                             : std::move(returned_.extract(returned_.begin()).mapped());
-  }
-
-  void take_back(Datagram& datagram, std::uint64_t number) noexcept override {
-    until_memory_allows([&] { returned_.try_emplace(number, std::move(datagram)); });
-    after_change();
-  }
-
-  void take_back(Batch& batch, std::uint64_t number) noexcept override {
-    for (Datagram& datagram : batch) take_back(datagram, number++);
-  }
-
-  void on_ready() override {
+  void on_ready() noexcept override {
     if (!transport_) return;
     while (!unsent_.empty()) {
       const int error = transport_->send(unsent_.front().bytes, unsent_.front().address());
       if (error == EAGAIN) break;
       finish_first_send(error);
     }
-    if (Receive* receive = receives_.next()) serve(*receive);
+    if (Receive* receive = receives_.next()) {
+      try {
+        serve(*receive);
+      } catch (const std::bad_alloc&) {
+        receive->fail(std::current_exception());
+      }
+    }
     after_change();
   }
 
@@ -186,14 +157,10 @@ class DatagramCore final : public LoopResource,
     } else if (receive.batch) {
       room.reserve(DatagramTransport::batch);
       for (room.clear(); has_buffered() && room.size() < DatagramTransport::batch;)
-        room.push_back(take_buffered());
+        room.push_back(std::move(batch_[next_++]));
     }
-    receive.settle_with([&](PromiseState& promise) {
-      if (!receive.batch) return give(static_cast<StateOf<Datagram>&>(promise));
-      const std::uint64_t first = std::exchange(given_, given_ + room.size()) + 1;
-      Lender<Batch>::lend(static_cast<StateOf<Batch>&>(promise), first,
-                          [&] { return std::move(room); });
-    });
+    receive.batch ? receive.give<Batch>(Batch(std::move(room)))
+                  : receive.give<Datagram>(std::move(batch_[next_++]));
   }
 
   void finish_first_send(int error) noexcept {
@@ -209,14 +176,9 @@ class DatagramCore final : public LoopResource,
   void after_change() noexcept {
     if (!transport_) return;
     set_referenced(!receives_.empty() || !unsent_.empty());
-    if (task_queued_ || receives_.empty() || !(has_buffered() || transport_->may_have_input()))
-      return;
-    auto task = [self = shared_from_this()] {
-      self->task_queued_ = false;
-      self->on_ready();
-    };
-    until_memory_allows([&] { enqueue(Source::io, TaskInit(std::move(task)), site()); });
-    task_queued_ = true;
+    task_.site = site();
+    if (!receives_.empty() && (has_buffered() || transport_->may_have_input()))
+      run_in_task(task_, Source::io);
   }
 
   std::unique_ptr<DatagramTransport> transport_;
@@ -224,11 +186,9 @@ class DatagramCore final : public LoopResource,
   /// The last that the transport gave, of which those from `next_` on are still to be received.
   std::vector<Datagram> batch_;
   std::size_t next_ = 0;
-  std::uint64_t given_ = 0;
-  std::map<std::uint64_t, Datagram> returned_;
   std::list<Send> unsent_;
   std::size_t queued_bytes_ = 0;
-  bool task_queued_ = false;
+  MemberMicrotask<DatagramCore, &DatagramCore::on_ready> task_{*this, Site()};
 };
 
 void check_options(const DatagramOptions& options) {
@@ -264,13 +224,13 @@ Promise<void> DatagramSocket::send(std::string bytes, const std::stop_token& sto
 }
 
 Promise<Datagram> DatagramSocket::receive(const std::stop_token& stop, Site site) const {
-  return core().receive(stop, site);
+  return core().receive<Datagram>(nullptr, stop, site);
 }
 
 Promise<std::vector<Datagram>> DatagramSocket::receive_batch(std::vector<Datagram> spare,
                                                              const std::stop_token& stop,
                                                              Site site) const {
-  return core().receive_batch(std::move(spare), stop, site);
+  return core().receive<std::vector<Datagram>>(&spare, stop, site);
 }
 
 void DatagramSocket::connect(const std::string& host, std::uint16_t port) const {

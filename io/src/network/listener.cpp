@@ -1,8 +1,6 @@
-#include <list>
 #include <stdexcept>
 
 #include "network/acceptor.hpp"
-#include "network/lender.hpp"
 #include "network/user_handle.hpp"
 #include "port/port.hpp"
 
@@ -12,7 +10,6 @@ namespace detail {
 class ListenerCore final : public LoopResource,
                            ReadinessListener,
                            WaitSource,
-                           Lender<Stream>,
                            public std::enable_shared_from_this<ListenerCore> {
  public:
   ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)
@@ -22,12 +19,9 @@ class ListenerCore final : public LoopResource,
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested()) return cancelled_at_once<Stream>([this] { return describe_wait(); });
+    if (is_cancelled(stop)) return cancelled_wait<Stream>([this] { return describe_wait(); });
     if (!acceptor_)
       return fail_later<Stream>(failure_of(EBADF, [this] { return describe_wait(); }), site);
-    accepts_.next();  // Clears away those that were given up on.
-    acceptor_->set_site(site);
-    schedule(site);
     return accepts_.add_new<Stream>(stop, site);
   }
 
@@ -35,10 +29,9 @@ class ListenerCore final : public LoopResource,
     if (!acceptor_) return;
     acceptor_.reset();
     clear_timer(retry_timer_);
-    if (rest_of_batch_.linked()) rest_of_batch_.unlink();
+    rest_of_batch_.try_unlink();
+    task_.try_unlink();
     accepts_.cancel_all();
-    forgive_loans();
-    for (const Stream& stream : std::exchange(returned_, {})) stream.reset();
     detach();
   }
 
@@ -50,7 +43,7 @@ class ListenerCore final : public LoopResource,
  private:
   std::string describe_wait() const override { return "accept on " + to_string(address); }
 
-  void on_ready() override {
+  void on_ready() noexcept override {
     constexpr int batch = 256;
     left_in_batch_ = batch;
     accept_next();
@@ -60,55 +53,35 @@ class ListenerCore final : public LoopResource,
 
   void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
 
-  void schedule(Site site) {
-    if (scheduled_ || rest_of_batch_.linked() ||
-        (returned_.empty() && !acceptor_->may_have_input()))
-      return;
-    auto task = [self = shared_from_this()] {
-      self->scheduled_ = false;
-      self->on_ready();
-    };
-    enqueue(Source::io, TaskInit(std::move(task)), site);
-    scheduled_ = true;
+  void on_take_started(const QueuedWait& accept) noexcept override {
+    acceptor_->set_site(accept.site);
+    schedule(accept.site);
   }
 
-  // Each accept has a checkpoint of its own, so that one which has lost a race takes nothing.
+  void schedule(Site site) noexcept {
+    if (rest_of_batch_.linked() || !acceptor_->may_have_input()) return;
+    task_.site = site;
+    run_in_task(task_, Source::io);
+  }
+
+  // Each accept has a checkpoint of its own, in which its caller can ask for the next.
   void accept_next() noexcept {
-    const std::shared_ptr<ListenerCore> keep = shared_from_this();
-    until_memory_allows([this] { left_in_batch_-- > 0 ? accept_one() : schedule(site()); });
-  }
-
-  void accept_one() {
-    QueuedWait* pending = acceptor_ && retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
+    if (left_in_batch_-- <= 0) return schedule(site());
+    QueuedWait* pending = retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
     if (pending == nullptr) return;
-    std::unique_ptr<Transport> socket;
-    const int error = returned_.empty() ? acceptor_->accept(socket) : 0;
-    if (error == EAGAIN) return;
-    if (error != 0) {
-      retry_later();
-      pending->fail(failure_of(error, [this] { return describe_wait(); }));
-      return;
-    }
     try {
-      pending->settle_with([&](PromiseState& promise) {
-        lend(static_cast<StateOf<Stream>&>(promise), 0,
-             [&] { return socket ? Stream(std::move(socket), site()) : take_returned(); });
-      });
-    } catch (const std::bad_alloc&) {
+      std::unique_ptr<Transport> socket;
+      const int error = acceptor_->accept(socket);
+      if (error == EAGAIN) return;
+      if (error != 0) {
+        retry_later();
+        return pending->fail(failure_of(error, [this] { return describe_wait(); }));
+      }
+      after_checkpoint(rest_of_batch_);
+      pending->give<Stream>(Stream(std::move(socket), site()));
+    } catch (...) {
       pending->fail(std::current_exception());
     }
-    after_checkpoint(rest_of_batch_);
-  }
-
-  Stream take_returned() noexcept {
-    Stream stream = std::move(returned_.front());
-    returned_.pop_front();
-    return stream;
-  }
-
-  void take_back(Stream& stream, std::uint64_t /*number*/) noexcept override {
-    until_memory_allows([&] { returned_.push_back(std::move(stream)); });
-    until_memory_allows([&] { schedule(site()); });
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
@@ -124,10 +97,8 @@ class ListenerCore final : public LoopResource,
   std::unique_ptr<Acceptor> acceptor_;
   WaitQueue<> accepts_{*this};
   MemberMicrotask<ListenerCore, &ListenerCore::accept_next> rest_of_batch_{*this, Site()};
-  /// Accepted, but seen by nobody.
-  std::list<Stream> returned_;
+  MemberMicrotask<ListenerCore, &ListenerCore::on_ready> task_{*this, Site()};
   int left_in_batch_ = 0;
-  bool scheduled_ = false;
   TimerId retry_timer_;
 };
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <system_error>
 
-#include "base/descriptor.hpp"
+#include "promise/errors.hpp"
 #include "tickloop/timeout.hpp"
 
 namespace tickloop::detail {
@@ -15,11 +15,8 @@ auto with_named_timeout(F&& start, Duration limit, std::string what, const std::
   auto limited = with_timeout(std::forward<F>(start), limit, stop, site);
   using T = typename decltype(limited)::value_type;
   auto step = [what = std::move(what)](StateOf<T>& source, StateOf<T>& result, Site /*site*/) {
-    try {
-      if (source.rejected()) std::rethrow_exception(source.reason());
-    } catch (const std::system_error& error) {
-      if (error.code() == std::errc::timed_out) throw os_error(ETIMEDOUT, what);
-    }
+    if (code_of(source.reason()) == std::errc::timed_out)
+      return result.reject(failure_of(ETIMEDOUT, [&] { return what; }));
     pass_on(source, result);
   };
   return react<Promise<T>>(Access::state(limited), site, std::move(step));

@@ -19,34 +19,23 @@ void ReadQueue::consume(std::size_t size) noexcept {
   TICKLOOP_ASSERT(buffer_.empty() || size <= buffered().size());
   start_ += size;
   searcher_ = nullptr;
-  returned_.clear();
   if (start_ < buffer_.size()) return;
   std::string().swap(buffer_);
   start_ = 0;
 }
 
-inline void ReadQueue::give(PromiseState& promise, std::size_t size) {
-  lend(static_cast<StateOf<std::string>&>(promise), ++loans_made_, [&] {
-    return size == buffer_.size() ? std::exchange(buffer_, {})
-                                  : std::string(buffered().substr(0, size));
-  });
-  consume(size);
-}
-
-// A count cannot come back from a promise that loses a race, so `read_into` always waits for a
-// task.
-bool ReadQueue::serve_at_once(const Wanted& wanted, PromiseState& promise) {
-  if (reads_.next() != nullptr || buffer_.empty() || wanted.gives_count() || lost_bytes_)
-    return false;
-  const std::size_t size = match(wanted, 0);
-  if (size != 0) give(promise, size);
-  return size != 0;
+// A read that returns a count always waits for a task.
+bool ReadQueue::serve_at_once(const QueuedWait& started) noexcept try {
+  Read* read = buffer_.empty() || lost_bytes_ ? nullptr : reads_.next();
+  if (read != &started || read->wanted.gives_count()) return false;
+  return serve_from_buffer(*read);
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 void ReadQueue::add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop,
                     Site site) {
-  if (reads_.empty()) searcher_ = nullptr;
-  reads_.add(promise, stop, site, wanted, std::string(wanted.delimiter));
+  reads_.add(promise, stop, site, wanted);
 }
 
 bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
@@ -81,7 +70,10 @@ bool ReadQueue::serve_from_buffer(Read& read) {
     consume(size);
     read.give<std::size_t>(size);
   } else {
-    read.settle_with([&](PromiseState& promise) { give(promise, size); });
+    std::string bytes = size == buffer_.size() ? std::exchange(buffer_, {})
+                                               : std::string(buffered().substr(0, size));
+    consume(size);
+    read.give<std::string>(std::move(bytes));
   }
   return true;
 }
@@ -127,31 +119,13 @@ void ReadQueue::end(Read& read, int error) {
   }
 }
 
-void ReadQueue::take_back(std::string& bytes, std::uint64_t number) noexcept {
-  auto next = returned_.begin();
-  std::size_t place = start_;
-  for (; next != returned_.end() && next->number < number; ++next) place += next->size;
-  try {
-    returned_.insert(next, {number, bytes.size()});
-    // Its old place is usually still free, and then the rest need not move.
-    if (place == start_ && bytes.size() <= start_) {
-      bytes.copy(&buffer_[start_ -= bytes.size()], bytes.size());
-    } else {
-      buffer_.insert(place, bytes);
-    }
-  } catch (const std::bad_alloc&) {
-    lost_bytes_ = true;
-  }
-  searcher_ = nullptr;
-  reader_.on_bytes_returned();
-}
-
 void ReadQueue::fail_all(const std::exception_ptr& reason) noexcept {
+  reads_.start_all();
   while (Read* read = reads_.next()) read->fail(reason);
 }
 
 std::string ReadQueue::close() noexcept {
-  forgive_loans();
+  reads_.start_all();
   reads_.cancel_all();
   buffer_.erase(0, std::exchange(start_, 0));
   return std::exchange(buffer_, {});

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "network/lender.hpp"
 #include "network/open_transport.hpp"
 #include "port/port.hpp"
 
@@ -25,14 +24,13 @@ struct Wanted {
   bool gives_count() const noexcept { return kind == Kind::into || kind == Kind::more; }
 };
 
-class ReadQueue final : Lender<std::string> {
+class ReadQueue final {
  public:
   class Reader : public WaitSource {
    public:
     virtual std::exception_ptr read_failure(int error) noexcept = 0;
     /// An error to give in place of a clean end, or 0.
     virtual int error_at_end() noexcept = 0;
-    virtual void on_bytes_returned() noexcept = 0;
 
    protected:
     ~Reader() = default;
@@ -40,15 +38,21 @@ class ReadQueue final : Lender<std::string> {
 
   explicit ReadQueue(Reader& reader) noexcept : reader_(reader), reads_(reader) {}
 
-  /// Says whether the buffer had what `promise` wants. Otherwise `add` follows.
-  bool serve_at_once(const Wanted& wanted, PromiseState& promise);
+  /// Serves a read that has just started, if it is first and the buffer has what it wants.
+  bool serve_at_once(const QueuedWait& started) noexcept;
   void add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop, Site site);
   /// Asks the transport at most once. Says whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
 
   bool empty() const noexcept { return reads_.empty(); }
+  void start_all() noexcept { reads_.start_all(); }
   std::string_view buffered() const noexcept { return std::string_view(buffer_).substr(start_); }
   void consume(std::size_t size) noexcept;
+  /// A read has left, or has begun to rest.
+  void forget_search() noexcept { searcher_ = nullptr; }
+  bool may_serve_from_buffer() const noexcept {
+    return has_bytes() && !empty() && reads_.first()->wanted.kind != Wanted::Kind::more;
+  }
   bool has_bytes() const noexcept { return !buffer_.empty(); }
   void fail_all(const std::exception_ptr& reason) noexcept;
   /// Cancels the reads, and gives what is buffered.
@@ -59,9 +63,8 @@ class ReadQueue final : Lender<std::string> {
 
  private:
   struct Read final : QueuedWait {
-    Read(WaitSource& source, PromiseState& state, const std::stop_token& stop, Site origin,
-         const Wanted& asked, std::string&& own) noexcept
-        : QueuedWait(source, state, stop, origin), delimiter(std::move(own)), wanted(asked) {
+    Read(Site origin, const Wanted& asked)
+        : QueuedWait(origin), delimiter(asked.delimiter), wanted(asked) {
       wanted.delimiter = delimiter;
     }
 
@@ -69,18 +72,11 @@ class ReadQueue final : Lender<std::string> {
     Wanted wanted;
   };
 
-  struct Returned {
-    std::uint64_t number;
-    std::size_t size;
-  };
-
   /// How many of the buffered bytes make the result, or 0. The first `searched` hold no delimiter.
   std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
-  void give(PromiseState& promise, std::size_t size);
   bool serve_from_buffer(Read& read);
   bool serve_from(OpenTransport& transport, Read& read);
   void end(Read& read, int error);
-  void take_back(std::string& bytes, std::uint64_t number) noexcept override;
 
   Reader& reader_;
   WaitQueue<Read> reads_;
@@ -90,9 +86,6 @@ class ReadQueue final : Lender<std::string> {
   /// How much of the buffer `searcher_` has looked through.
   std::size_t searched_ = 0;
   const Read* searcher_ = nullptr;
-  std::uint64_t loans_made_ = 0;
-  /// The parts at the front of the buffer that have come back since the last read.
-  std::vector<Returned> returned_;
   std::uint64_t bytes_received_ = 0;
   /// There was no memory for bytes, so the stream must not go on as if there were no gap.
   bool lost_bytes_ = false;

@@ -63,7 +63,7 @@ Promise<std::size_t> Stream::read_into(std::span<char> room, const std::stop_tok
 
 Promise<std::string> Stream::read_exactly(std::size_t size, const std::stop_token& stop,
                                           Site site) const {
-  if (size == 0 && !stop.stop_requested()) return Promise<std::string>::resolve("");
+  if (size == 0 && !detail::is_cancelled(stop)) return Promise<std::string>::resolve("");
   return core().read<std::string>({Wanted::Kind::exactly, size}, stop, site);
 }
 
@@ -139,7 +139,7 @@ Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop, Site s
       detail::AwaitAt read(from.read(stop, site), site);
       bytes = co_await read;
     } catch (...) {
-      if (!stop.stop_requested()) to.reset();
+      if (!detail::is_cancelled(stop)) to.reset();
       throw;
     }
     if (bytes.empty()) {

@@ -8,12 +8,15 @@ namespace tickloop::detail {
 
 Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   const auto what = [address = peer] { return "close " + to_string(address); };
-  if (stop.stop_requested()) return cancelled_at_once<void>(what);
+  if (stop.stop_requested()) return cancelled_wait<void>(what);
   if (!attached() && (current_context == nullptr || error_at_end() == 0))
     return Promise<void>::resolve();
   Deferred<void> result = with_resolvers();
   closers_.push_back(std::move(result.resolver));
-  cancel_on(stop, Access::state(result.promise), what, site);
+  if (stop.stop_possible())
+    undo_on_cancel(
+        Access::state(result.promise), PendingWait::Role::unowned, stop, what, [] { return true; },
+        site);
   record_site(site);
   if (!transport_ || (sent_end_ && writes_.empty())) {
     tell_closers(0);
@@ -135,7 +138,7 @@ void StreamCore::tell_closers(int error) noexcept {
   const std::exception_ptr reason = error != 0 ? failure(error, "close") : nullptr;
   for (const Resolver<void>& closer : std::exchange(closers_, {})) {
     const auto tell = [closer, reason] {
-      reason&& Access::state(closer).has_consumer() ? closer.reject(reason) : closer.resolve();
+      reason&& Access::state(closer).has_handles() ? closer.reject(reason) : closer.resolve();
     };
     try {
       enqueue(Source::close, TaskInit(tell), site());
@@ -204,7 +207,8 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   // The peer must not take a stream that was cut short for one that ended.
   if (writes_.any_unsent()) transport_->abort();
   std::unique_ptr<Transport> transport = transport_.let_go();
-  if (flush_.linked()) flush_.unlink();
+  flush_.try_unlink();
+  progress_.try_unlink();
   reads_.close();
   writes_.fail_all(error);
   tell_closers(error);

@@ -47,7 +47,7 @@ int StreamCore::make_room(std::size_t size) noexcept {
 
 Promise<void> StreamCore::write(std::string&& owned, const Bytes& shared, bool ends,
                                 const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) return cancelled_at_once<void>([this] { return describe_writing(); });
+  if (stop.stop_requested()) return cancelled_wait<void>([this] { return describe_writing(); });
   if (const int error = make_room(owned.size() + shared.size()); error != 0)
     return fail_later<void>(write_failure(error), site);
   Promise<void> result = writes_.add_write(std::move(owned), shared, ends, stop, site);
@@ -84,13 +84,9 @@ void StreamCore::flush() noexcept {
 }
 
 void StreamCore::queue_progress() noexcept {
-  if (progress_queued_ || !transport_) return;
-  auto task = [self = shared_from_this()] {
-    self->progress_queued_ = false;
-    self->make_progress();
-  };
-  until_memory_allows([&] { enqueue(Source::io, TaskInit(std::move(task)), site()); });
-  progress_queued_ = true;
+  if (!transport_) return;
+  progress_.site = site();
+  run_in_task(progress_, Source::io);
 }
 
 void StreamCore::on_ready() {
@@ -103,15 +99,28 @@ void StreamCore::on_ready_later() {
   queue_progress();
 }
 
+// The transport is never asked within this call: a busy peer could keep a checkpoint going for
+// ever.
+[[gnu::flatten]] void StreamCore::on_take_started(const QueuedWait& read) noexcept {
+  const Site site = read.site;
+  const bool is_served = reads_.serve_at_once(read);
+  if (closing_) return;
+  set_referenced(!reads_.empty() || writes_.any_wanted());
+  if (is_served) return;
+  record_site(site);
+  if (reads_.may_serve_from_buffer() || transport_.may_have_input()) queue_progress();
+  note_activity();
+}
+
 void StreamCore::on_wait_withdrawn() noexcept {
+  reads_.forget_search();
   if (closing_) return;
   // The next read may want less than is buffered.
   if (!reads_.empty() && reads_.has_bytes()) queue_progress();
   after_change();
 }
 
-// A read is served in a task of its own, so that one which has lost a `race` is withdrawn, in the
-// checkpoint before, and takes no bytes.
+// Each read is served in a task of its own, so that a busy peer cannot starve the loop.
 [[gnu::flatten]] void StreamCore::make_progress() noexcept {
   if (!transport_) return;
   if (writes_.any_unsent() && !transport_.output_blocked()) flush();
@@ -160,11 +169,12 @@ void StreamCore::note_activity() noexcept {
   if (timer_ == TimerId{}) set_idle_timer();
 }
 
-[[gnu::noinline]] void StreamCore::set_idle_timer() noexcept {
-  until_memory_allows([this] {
-    timer_ =
-        run_as_io_at(later(active_at_, idle_limit_), TaskInit([this] { on_idle_timer(); }), site());
-  });
+[[gnu::noinline]] void StreamCore::set_idle_timer() noexcept try {
+  timer_ =
+      run_as_io_at(later(active_at_, idle_limit_), TaskInit([this] { on_idle_timer(); }), site());
+} catch (const std::bad_alloc&) {
+  transport_.broken = ENOMEM;  // A timeout that could never come would hang its reader.
+  queue_progress();
 }
 
 void StreamCore::on_idle_timer() noexcept {

@@ -44,7 +44,10 @@ class StreamCore final : public LoopResource,
   void set_idle_timeout(Duration limit);
   bool in_transport() const noexcept { return transport_.in_call(); }
   bool closing() const noexcept { return closing_ || writes_.ended(); }
-  ReadQueue& reads() noexcept { return reads_; }
+  ReadQueue& reads() noexcept {
+    reads_.start_all();
+    return reads_;
+  }
 
   // In stream_closing.cpp.
 
@@ -83,9 +86,9 @@ class StreamCore final : public LoopResource,
   void on_ready() override;
   void on_ready_later() override;
   void on_crash() noexcept override { shared_from_this()->reset(); }
+  void on_take_started(const QueuedWait& read) noexcept override;
   void on_wait_withdrawn() noexcept override;
   void on_write_cancelled() noexcept override { after_change(); }
-  void on_bytes_returned() noexcept override { on_wait_withdrawn(); }
   void queue_progress() noexcept;
   void make_progress() noexcept;
   void flush() noexcept;
@@ -121,7 +124,7 @@ class StreamCore final : public LoopResource,
   ReadQueue reads_{*this};
   WriteQueue writes_{*this};
   MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> flush_{*this, Site()};
-  bool progress_queued_ = false;
+  MemberMicrotask<StreamCore, &StreamCore::make_progress> progress_{*this, Site()};
   /// A read has been served in this task. The reply's promise then needs no task of its own.
   bool is_answering_ = false;
   bool closing_ = false;
@@ -145,18 +148,14 @@ class StreamCore final : public LoopResource,
 
 template <class T>
 Promise<T> StreamCore::read(const Wanted& wanted, const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) return cancelled_at_once<T>([this] { return describe_wait(); });
+  if (is_cancelled(stop)) return cancelled_wait<T>([this] { return describe_wait(); });
   if (closing_) return fail_later<T>(read_failure(closed_error()), site);
-  auto promise = Access::make<Promise<T>>(new StateOf<T>);
-  if (reads_.serve_at_once(wanted, Access::state(promise))) return promise;
-  // The transport is never asked within this call: a busy peer could keep a checkpoint going for
-  // ever.
+  auto promise = new_promise<T>();
   reads_.add(wanted, Access::state(promise), stop, site);
-  record_site(site);
-  note_activity();
-  if ((reads_.has_bytes() && wanted.kind != Wanted::Kind::more) || transport_.may_have_input())
-    queue_progress();
-  set_referenced(true);
+  if (!reads_.has_bytes()) {
+    set_site(site);
+    set_referenced(true);
+  }
   return promise;
 }
 

@@ -5,24 +5,26 @@
 
 namespace tickloop::detail {
 
-class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
+class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, public OnLoopHeap {
  public:
-  Write(WriteQueue& queue, std::string&& text, const Bytes& bytes, StateOf<void>* state = nullptr,
-        bool is_end = false) noexcept
-      : owned(std::move(text)), shared(bytes), promise(state), ends(is_end), queue_(queue) {
-    place.write = this;
-    queue.unsent_.push_back(place);
+  Write(WriteQueue& queue, std::string&& text, const Bytes& bytes, bool is_end = false) noexcept
+      : owned(std::move(text)), shared(bytes), ends(is_end), queue_(queue) {
+    queue.unsent_.push_back(*this);
     queue.queued_bytes_ += rest().size();
     ++queue.wanted_;
     queue.ends_ += ends ? 1 : 0;
   }
-  ~Write() {
-    place.unlink();
+  ~Write() override {
+    LinkFor<WriteQueue>::unlink();
     queue_.wanted_ -= wanted_ ? 1 : 0;
   }
 
-  using CancellableWait::listen;
-  using CancellableWait::stop_listening;
+  /// A `send` has no promise.
+  void promise_to(PromiseState& result, const std::stop_token& stop, Site origin) noexcept {
+    site = origin;
+    begin_wait(&result, Role::unowned, stop);
+  }
+  using PendingWait::stop_listening;
 
   std::string_view rest() const noexcept {
     return (shared.empty() ? std::string_view(owned) : shared.view()).substr(sent);
@@ -33,11 +35,11 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
     if (!std::exchange(wanted_, false)) return;
     --queue_.wanted_;
     if (outcome == 0) {
-      promise->fulfil();
+      static_cast<StateOf<void>*>(promise())->fulfil();
     } else if (outcome == ECANCELED) {
-      promise->reject(cancellation_of([this] { return queue_.writer_.describe_writing(); }));
+      promise()->reject(cancellation());
     } else {
-      promise->reject(queue_.writer_.write_failure(outcome));
+      promise()->reject(queue_.writer_.write_failure(outcome));
     }
   }
 
@@ -50,16 +52,14 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
     delete this;
   }
 
-  Place place;
   std::string owned;
   const Bytes shared;
-  /// Null for a `send`.
-  const Producer<StateOf<void>> promise;
   const bool ends;
   std::size_t sent = 0;
   int error = 0;
 
  private:
+  std::string describe() const override { return queue_.writer_.describe_writing(); }
   void cancel() noexcept override {
     Writer& writer = queue_.writer_;
     withdraw();
@@ -73,8 +73,8 @@ class WriteQueue::Write final : public CancellableWait, public OnLoopHeap {
 void WriteQueue::append(std::string_view bytes) {
   constexpr std::size_t first_room = 1024;
   constexpr std::size_t most_joined = 16'384;
-  Write* last = unsent_.empty() ? nullptr : unsent_.back().write;
-  if (last == nullptr || last->promise.get() != nullptr || !last->shared.empty() ||
+  Write* last = unsent_.empty() ? nullptr : &unsent_.back();
+  if (last == nullptr || last->promise() != nullptr || !last->shared.empty() ||
       last->owned.size() + bytes.size() > most_joined) {
     new Write(*this, std::string(bytes), {});
     return;
@@ -96,14 +96,15 @@ void WriteQueue::add(const Bytes& bytes) {
 
 Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, bool ends,
                                     const std::stop_token& stop, Site site) {
-  auto promise = Access::make<Promise<void>>(new StateOf<void>);
-  (new Write(*this, std::move(owned), shared, &Access::state(promise), ends))->listen(stop, site);
+  auto promise = new_promise<void>();
+  (new Write(*this, std::move(owned), shared, ends))
+      ->promise_to(Access::state(promise), stop, site);
   return promise;
 }
 
 void WriteQueue::flush(OpenTransport& transport) noexcept {
   while (!unsent_.empty()) {
-    Write& first = *unsent_.front().write;
+    Write& first = unsent_.front();
     if (first.sent == 0 && first.stop_requested()) {
       first.withdraw();
     } else if (first.rest().empty()) {
@@ -123,12 +124,11 @@ void WriteQueue::flush(OpenTransport& transport) noexcept {
 }
 
 Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
-  const std::string_view first = unsent_.front().write->rest();
+  const std::string_view first = unsent_.front().rest();
   if (&unsent_.front() == &unsent_.back()) return transport.send({&first, 1});
   std::array<std::string_view, most_pieces> pieces;
   std::size_t count = 0;
-  std::ignore = unsent_.any_of([&](const Place& place) {
-    const Write& write = *place.write;
+  std::ignore = unsent_.any_of([&](const Write& write) {
     if (count != 0 && (write.ends || write.stop_requested())) return true;
     if (!write.rest().empty()) pieces[count++] = write.rest();
     return count == pieces.size();
@@ -139,7 +139,7 @@ Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
 void WriteQueue::note_sent(std::size_t bytes) noexcept {
   bytes_sent_ += bytes;
   while (bytes != 0 && !unsent_.empty()) {
-    Write& write = *unsent_.front().write;
+    Write& write = unsent_.front();
     const std::size_t part = std::min(bytes, write.rest().size());
     write.sent += part;
     queued_bytes_ -= part;
@@ -152,18 +152,18 @@ void WriteQueue::note_held(std::size_t bytes) noexcept {
   bytes_sent_ += bytes;
   TICKLOOP_ASSERT(bytes <= queued_bytes_);
   queued_bytes_ -= bytes;
-  std::ignore = unsent_.any_of([&](const Place& place) {
-    const std::size_t part = std::min(bytes, place.write->rest().size());
-    place.write->sent += part;
+  std::ignore = unsent_.any_of([&](Write& write) {
+    const std::size_t part = std::min(bytes, write.rest().size());
+    write.sent += part;
     return (bytes -= part) == 0;
   });
 }
 
 void WriteQueue::finish_first(int error) noexcept {
-  Write& write = *unsent_.front().write;
+  Write& write = unsent_.front();
   TICKLOOP_ASSERT(queued_bytes_ >= write.rest().size());
   queued_bytes_ -= write.rest().size();
-  if (write.promise.get() == nullptr) {
+  if (write.promise() == nullptr) {
     if (lost == 0) lost = error;
     delete &write;
     return;
@@ -176,7 +176,7 @@ void WriteQueue::finish_first(int error) noexcept {
 bool WriteQueue::settle() noexcept {
   const bool any = !over_.empty();
   while (!over_.empty()) {
-    const std::unique_ptr<Write> write(over_.front().write);
+    const std::unique_ptr<Write> write(&over_.front());
     write->settle(write->error);
   }
   return any;
@@ -189,14 +189,13 @@ void WriteQueue::fail_all(int error) noexcept {
 }
 
 bool WriteQueue::any_promise() const noexcept {
-  return unsent_.any_of([](const Place& place) {
-    return place.write->promise.get() != nullptr && place.write->promise->pending();
-  });
+  return unsent_.any_of(
+      [](Write& write) { return write.promise() != nullptr && write.promise()->pending(); });
 }
 
 std::string WriteQueue::take_bytes() {
   std::string bytes;
-  unsent_.for_each([&](const Place& place) { bytes += place.write->rest(); });
+  unsent_.for_each([&](Write& write) { bytes += write.rest(); });
   fail_all(0);
   return bytes;
 }

@@ -62,9 +62,6 @@ class WriteQueue {
 
  private:
   class Write;
-  struct Place : Link {
-    Write* write;
-  };
 
   /// Below this, a copy costs less than a piece of its own.
   static constexpr std::size_t shortest_piece = 256;
@@ -76,8 +73,8 @@ class WriteQueue {
   void finish_first(int error) noexcept;
 
   Writer& writer_;
-  List<Place> unsent_;
-  List<Place> over_;
+  List<Write, WriteQueue> unsent_;
+  List<Write, WriteQueue> over_;
   std::size_t wanted_ = 0;
   std::size_t ends_ = 0;
   std::size_t queued_bytes_ = 0;

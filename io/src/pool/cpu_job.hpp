@@ -10,8 +10,7 @@ namespace tickloop::detail {
 
 class CpuJob final : public PoolJob {
  public:
-  CpuJob(std::unique_ptr<CpuWork> work, PromiseState& promise) noexcept
-      : work_(std::move(work)), promise_(&promise) {}
+  explicit CpuJob(std::unique_ptr<CpuWork> work) noexcept : work_(std::move(work)) {}
   ~CpuJob() override {
     if (wait_for_host_ != TimerId{}) clear_timer(wait_for_host_);
   }
@@ -22,35 +21,35 @@ class CpuJob final : public PoolJob {
  private:
   // A simulated host's job takes its time first, and then runs while the clock stands still.
   void join_queues() override {
-    Realm* realm = current_realm();
-    if (realm != nullptr) realm_ = realm->shared_from_this();
-    if (realm == nullptr || !realm->job_time) return;
+    HostOwner* host = current_owner().host();
+    if (host == nullptr) return;
+    context_.host = host->shared_from_this();
+    const std::optional<Duration> time = host->job_time();
+    if (!time) return;
     const auto go_on = [this] {
       wait_for_host_ = {};
       remove_prerequisite();
     };
-    wait_for_host_ = run_as_io_at(later(loop_time(), realm->job_time()), TaskInit(go_on), site());
+    wait_for_host_ = run_as_io_at(later(loop_time(), *time), TaskInit(go_on), site());
     add_prerequisite();
   }
 
   void work() override {
-    const OnExit leave([outer = std::exchange(jobs_realm, realm_.get())] { jobs_realm = outer; });
+    const OnExit leave([outer = std::exchange(running_job, &context_)] { running_job = outer; });
     work_->run();
   }
+  PromiseState* find_job(int /*hops*/) const noexcept override {
+    return lane() == PoolLane::cpu ? promise() : nullptr;
+  }
+  void interrupt() noexcept override { context_.interrupt(); }
   void release() noexcept override { work_.reset(); }
 
   void settle(const std::exception_ptr& reason) override {
-    const Producer<PromiseState> promise = std::move(promise_);
-    if (reason) {
-      promise->reject(reason);
-    } else {
-      work_->fulfil(*promise);
-    }
+    reason ? promise()->reject(reason) : work_->fulfil(*promise());
   }
 
   std::unique_ptr<CpuWork> work_;
-  Producer<PromiseState> promise_;
-  std::shared_ptr<Realm> realm_;
+  JobContext context_;
   TimerId wait_for_host_;
 };
 

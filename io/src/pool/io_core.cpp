@@ -40,9 +40,9 @@ void IoCore::check_usable() const {
   check_thread();
 }
 
-void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop,
-                    Site site) {
-  job->attach_to(*this, lane, stop, site);
+void IoCore::submit(std::unique_ptr<PoolJob> job, PoolLane lane, PromiseState* result,
+                    const std::stop_token& stop, Site site) {
+  job->attach_to(*this, lane, result, stop, site);
   job.release()->remove_prerequisite();
 }
 
@@ -53,7 +53,7 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
     return;
   }
   auto arrival = std::make_unique<Arrival>(task, site);
-  arrival->attach_to(*this, PoolLane::timers, {}, site);
+  arrival->attach_to(*this, PoolLane::timers, nullptr, {}, site);
   arrival->begin(PoolLane::timers, nullptr);
   arrival->set_referenced(false);
   lanes_->timers->hand_back_at(*arrival, time);
@@ -87,18 +87,18 @@ void IoCore::close() noexcept {
 }
 
 // The youngest first, so that no job goes to its lane only to be cancelled.
-void IoCore::cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept {
-  List<PoolJob::Entry> left;
+void IoCore::cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept {
+  List<PoolJob, IoCore> left;
   while (!jobs.empty()) left.push_front(jobs.pop_front());
   while (!left.empty()) {
-    PoolJob::Entry& entry = left.pop_front();
-    cancelled.push_front(entry);
-    entry.job->cancel();
+    PoolJob& job = left.pop_front();
+    cancelled.push_front(job);
+    job.cancel();
   }
 }
 
 void IoCore::cancel_all_but_writes() noexcept {
-  List<PoolJob::Entry> cancelled;
+  List<PoolJob, IoCore> cancelled;
   cancel_jobs(cancelled);
   jobs.splice(cancelled);
 }
@@ -110,7 +110,7 @@ void IoCore::finish_writes(TimePoint start) noexcept {
 // To cancel a job would destroy what the user gave it, when static objects may have gone.
 void IoCore::on_process_exit() noexcept {
   if (!attached() || !has_threads()) return;
-  jobs.for_each([](const PoolJob::Entry& entry) { entry.job->step_aside(); });
+  jobs.for_each([](PoolJob& job) { job.step_aside(); });
   finish_writes(real_time());
 }
 
@@ -128,14 +128,14 @@ bool IoCore::end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexce
   const TimePoint for_files =
       for_cpu == never && !deadline ? start + cancelled_file_grace : for_cpu;
 
-  List<PoolJob::Entry> still_running;
+  List<PoolJob, IoCore> still_running;
   // What a job was given may start another when it is destroyed.
   while (!jobs.empty() || !writes.jobs.empty()) {
     jobs.splice(writes.jobs);
-    List<PoolJob::Entry> cancelled;
+    List<PoolJob, IoCore> cancelled;
     cancel_jobs(cancelled);
     while (!cancelled.empty()) {
-      PoolJob& job = *cancelled.front().job;
+      PoolJob& job = cancelled.front();
       if (job.wait_until(job.borrows() ? for_cpu : for_files) || !job.borrows() || !deadline) {
         job.abandon();
       } else {

@@ -27,21 +27,22 @@ class IoCore final : public LoopResource, public Alarm {
   IoCore(std::shared_ptr<Lanes> lanes, Duration grace);
   ~IoCore() { close(); }
 
-  /// `stop` has not been requested.
-  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, const std::stop_token& stop, Site site);
+  /// The caller has asked `is_cancelled`. `result` is null for a job that calls a callback.
+  void submit(std::unique_ptr<PoolJob> job, PoolLane lane, PromiseState* result,
+              const std::stop_token& stop, Site site);
 
   /// Starts a job on the file lane, unless `known_error` says why it would fail.
   template <class Job>
   Promise<typename Job::Result> start_file_job(std::unique_ptr<Job> job, int known_error,
                                                const std::stop_token& stop, Site site) {
     check_thread();
-    if (stop.stop_requested())
-      return cancelled_at_once<typename Job::Result>([&] { return job->describe(); });
+    if (static_cast<PoolJob&>(*job).writes() ? stop.stop_requested() : is_cancelled(stop))
+      return cancelled_wait<typename Job::Result>([&] { return job->describe(); });
     if (known_error != 0)
       return fail_later<typename Job::Result>(
           std::make_exception_ptr(os_error(known_error, job->describe())), site);
-    auto promise = job->make_promise();
-    submit(std::move(job), PoolLane::files, stop, site);
+    auto promise = new_promise<typename Job::Result>();
+    submit(std::move(job), PoolLane::files, &Access::state(promise), stop, site);
     return promise;
   }
 
@@ -71,7 +72,7 @@ class IoCore final : public LoopResource, public Alarm {
   List<IoDependent> dependents;
   Writes writes;
   /// All others, oldest first.
-  List<PoolJob::Entry> jobs;
+  List<PoolJob, IoCore> jobs;
   /// Each is a `Stream`, or null.
   std::array<std::shared_ptr<void>, 3> standard_streams;
   /// Where its UDP sockets receive their batches.
@@ -79,7 +80,7 @@ class IoCore final : public LoopResource, public Alarm {
 
  private:
   /// Moves those that are still there afterwards to `cancelled`.
-  void cancel_jobs(List<PoolJob::Entry>& cancelled) noexcept;
+  void cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept;
   void cancel_all_but_writes() noexcept;
   // For these two, the grace counts from `start`.
   void finish_writes(TimePoint start) noexcept;

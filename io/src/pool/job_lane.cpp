@@ -95,10 +95,10 @@ void JobLane::take_incoming() noexcept {
   if (incoming_.load(std::memory_order_relaxed) == nullptr) return;
   // First, so that `has_jobs` sees the jobs while they are in neither list.
   has_ready_.store(true);
-  List<PoolJob::Entry> newer;
+  List<PoolJob, JobLane> newer;
   for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr; job = job->next_in_lane) {
     job->prefetch();
-    newer.push_front(job->lane_entry);
+    newer.push_front(*job);
   }
   ready_.splice(newer);
 }
@@ -107,7 +107,7 @@ PoolJob* JobLane::pop() noexcept {
   const std::scoped_lock lock(ready_mutex_);
   if (ready_.empty()) take_incoming();
   if (ready_.empty()) return nullptr;
-  PoolJob* job = ready_.pop_front().job;
+  PoolJob* job = &ready_.pop_front();
   if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
   return job;
 }
@@ -115,8 +115,8 @@ PoolJob* JobLane::pop() noexcept {
 bool JobLane::withdraw(PoolJob& job) noexcept {
   const std::scoped_lock lock(ready_mutex_);
   take_incoming();
-  if (!job.lane_entry.linked()) return false;
-  job.lane_entry.unlink();
+  if (!job.LinkFor<JobLane>::linked()) return false;
+  job.LinkFor<JobLane>::unlink();
   if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
   return true;
 }

@@ -64,7 +64,7 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   /// False only if `ready_` is empty.
   alignas(cache_line) std::atomic<bool> has_ready_{false};
   /// Older jobs, oldest first.
-  List<PoolJob::Entry> ready_;
+  List<PoolJob, JobLane> ready_;
   /// The drainers that have begun, under the same mutex.
   List<Drainer> at_work_;
   mutable std::mutex ready_mutex_;

@@ -47,37 +47,42 @@ bool PoolJob::cancelled() const noexcept {
   return (progress_.load(std::memory_order_relaxed) & cancelled_bit) != 0 || stop_requested();
 }
 
-void PoolJob::attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site) {
+void PoolJob::attach_to(IoCore& io, PoolLane lane, PromiseState* result,
+                        const std::stop_token& stop, Site origin) {
   io.check_usable();
-  attach(site, true);
+  attach(origin, true);
   io_ = &io;
   lane_ = lane;
-  (writes() ? io.writes.jobs : io.jobs).push_back(io_entry_);
+  (writes() ? io.writes.jobs : io.jobs).push_back(*this);
   if (lane == PoolLane::timers) return;
-  if (!writes()) join_current_owner(borrows());
-  listen(stop, site);
+  Microtask::site = origin;
+  begin_wait(result,
+             writes() || result == nullptr ? Role::unowned
+             : borrows()                   ? Role::job
+                                           : Role::active,
+             stop);
   join_queues();
 }
 
 void PoolJob::on_free_to_start() noexcept {
-  prepare();
   if (writes()) {
-    io_entry_.unlink();
-    io_->writes.jobs.push_front(io_entry_);
+    LinkFor<IoCore>::unlink();
+    io_->writes.jobs.push_front(*this);
   }
   begin(lane_, &io_->lane(lane_));
   io_->lane(lane_).submit(*this);
 }
 
 void PoolJob::leave_io() noexcept {
-  if (io_entry_.linked()) io_entry_.unlink();
+  LinkFor<IoCore>::try_unlink();
   io_ = nullptr;
 }
 
 void PoolJob::settle_once(const std::exception_ptr& reason) {
-  owner_at_end_ = owner();
+  if (std::exchange(settled_, true)) return;
   stop_listening();
-  if (!std::exchange(settled_, true)) settle(reason);
+  const OnExit end([this] { end_wait(); });
+  settle(reason);
 }
 
 void PoolJob::complete() {
@@ -86,7 +91,7 @@ void PoolJob::complete() {
   if ((progress_.load(std::memory_order_relaxed) & cancelled_bit) == 0) {
     settle_once(error_);
   } else {
-    settle_once(cancellation_ ? cancellation_ : cancellation_of([this] { return describe(); }));
+    settle_once(cancellation_ ? cancellation_ : cancellation());
   }
 }
 
@@ -95,11 +100,12 @@ void PoolJob::cancel() noexcept {
   // Whether a job has got anywhere is a matter of chance, which must not show on the simulated
   // clock.
   const bool replayed = clock_is_simulated();
-  if (current_context->timing_out && !replayed &&
+  if (owner() != nullptr && owner()->ending().is_timeout && !replayed &&
       (progress_.load(std::memory_order_relaxed) & finished_bit) != 0)
     return;
-  cancellation_ = cancellation_of([this] { return describe(); });
+  cancellation_ = cancellation();
   progress_.fetch_or(cancelled_bit, std::memory_order_relaxed);
+  interrupt();
   if (!begun()) {
     abandon();
     delete this;
@@ -146,7 +152,7 @@ void PoolJob::step_aside() noexcept {
 }
 
 void PoolJob::abandon() noexcept {
-  if (!cancellation_) cancellation_ = cancellation_of([this] { return describe(); });
+  if (!cancellation_) cancellation_ = cancellation();
   leave_io();
   give_up();
   settle_once(cancellation_);
@@ -154,9 +160,10 @@ void PoolJob::abandon() noexcept {
   if (!running()) release();
 }
 
-void PoolJob::end_now() noexcept {
-  if (!borrows()) return;
-  wait_until(never);
+void PoolJob::tear_down() noexcept {
+  // `Owner` has cancelled the jobs that borrow. Any other is given up by that.
+  if (!borrows() && !cancellation_) return cancel();
+  if (borrows()) wait_until(never);
   abandon();
 }
 

@@ -16,19 +16,22 @@
 namespace tickloop::detail {
 
 class IoCore;
+class JobLane;
 
 /// A job that is running cannot be recalled, and its result is dropped if it was cancelled. One
 /// that `borrows` rejects only when it has ended. Any other owns all that it touches, and rejects
 /// at once.
-class PoolJob : public Operation, public CancellableWait, public Gated {
+class PoolJob : public Operation,
+                public PendingWait,
+                public Gated,
+                public LinkFor<IoCore>,
+                public LinkFor<JobLane> {
  public:
-  /// A job's place in a list.
-  struct Entry : Link {
-    explicit Entry(PoolJob* owner) noexcept : job(owner) {}
-    PoolJob* job;
-  };
+  using Operation::site;
 
   ~PoolJob() override;
+
+  std::string describe() const override = 0;
 
   // Pool thread.
 
@@ -44,7 +47,8 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
   // Loop thread.
 
   /// From here on the job owns itself. It goes to its lane once it has no prerequisite left.
-  void attach_to(IoCore& io, PoolLane lane, const std::stop_token& stop, Site site);
+  void attach_to(IoCore& io, PoolLane lane, PromiseState* result, const std::stop_token& stop,
+                 Site origin);
 
   void cancel() noexcept final;
   bool cancelled() const noexcept;
@@ -61,9 +65,12 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
 
   /// Whether it may use memory that it does not own.
   virtual bool borrows() const noexcept { return false; }
+  /// Whether it changes something. Such a job is not its owner's, is finished when its `Io` goes,
+  /// and keeps its place among the others until it has ended, even if it is cancelled.
+  virtual bool writes() const noexcept { return false; }
+
   void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
 
-  Entry lane_entry{this};
   PoolJob* next_in_lane = nullptr;
 
  protected:
@@ -73,18 +80,13 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
 
   // Loop thread.
 
-  /// Whether it changes something. Such a job is not its owner's, is finished when its `Io` goes,
-  /// and keeps its place among the others until it has ended, even if it is cancelled.
-  virtual bool writes() const noexcept { return false; }
   /// Called once it is enlisted; the job may `add_prerequisite` here.
   virtual void join_queues() {}
-  /// Called just before it goes to its lane.
-  virtual void prepare() noexcept {}
   virtual void leave_queues() noexcept {}
-  /// For `settle`: who owned the job, and so owns what goes on from it.
-  Owner* owner_at_end() const noexcept { return owner_at_end_; }
   /// Called once. `reason` is null after a `work` that returned.
   virtual void settle(const std::exception_ptr& reason) = 0;
+  /// It has been cancelled, and may be running.
+  virtual void interrupt() noexcept {}
   /// Destroys what the user gave to a job that was cancelled and is not running.
   virtual void release() noexcept {}
 
@@ -102,8 +104,7 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
 
   void on_free_to_start() noexcept final;
   void complete() final;
-  bool is_ending() const noexcept final { return borrows() && cancellation_; }
-  void end_now() noexcept final;
+  void tear_down() noexcept final;
   bool running() const noexcept;
   void settle_once(const std::exception_ptr& reason);
   void leave_io() noexcept;
@@ -114,9 +115,7 @@ class PoolJob : public Operation, public CancellableWait, public Gated {
 
   // Loop thread.
   IoCore* io_ = nullptr;
-  Entry io_entry_{this};
   PoolLane lane_ = PoolLane::cpu;
-  Owner* owner_at_end_ = nullptr;
   bool settled_ = false;
   std::exception_ptr cancellation_;
 };
@@ -127,24 +126,16 @@ class PoolJobOf : public PoolJob {
  public:
   using Result = T;
 
-  Promise<T> make_promise() {
-    Deferred<T> deferred = with_resolvers<T>();
-    resolver_ = std::move(deferred.resolver);
-    return std::move(deferred.promise);
-  }
-
  protected:
   void release() noexcept override { result_.reset(); }
-  bool result_has_consumer() const { return Access::state(resolver_).has_consumer(); }
 
   /// In place of `settle`: the job's promise follows `rest`.
   void hand_over_to(const Promise<T>& rest) {
-    std::exchange(resolver_, {}).resolve(rest, this->site());
+    resolve_with(static_cast<StateOf<T>&>(*promise()), rest, this->site());
   }
 
   void settle(const std::exception_ptr& reason) override {
-    const Resolver<T> resolver = std::move(resolver_);
-    StateOf<T>& state = Access::state(resolver);
+    auto& state = static_cast<StateOf<T>&>(*promise());
     if (reason) {
       state.reject(reason);
     } else if constexpr (std::is_void_v<T>) {
@@ -155,9 +146,6 @@ class PoolJobOf : public PoolJob {
   }
 
   std::optional<Stored<T>> result_;
-
- private:
-  Resolver<T> resolver_;
 };
 
 }  // namespace tickloop::detail

@@ -15,7 +15,7 @@ void Writes::finish(TimePoint deadline) noexcept {
                                 ? deadline
                                 : last_end + (any_is_wanted() ? patience : cancelled_file_grace);
     if (now >= limit) return;
-    jobs.front().job->wait_until(std::min(limit, now + between_looks));
+    jobs.front().wait_until(std::min(limit, now + between_looks));
     now = std::chrono::steady_clock::now();
     if (complete_those_that_ended()) last_end = now;
   }
@@ -28,20 +28,19 @@ void Writes::advance_sources() const noexcept {
 }
 
 bool Writes::any_is_wanted() const noexcept {
-  return !sources.empty() ||
-         jobs.any_of([](const PoolJob::Entry& entry) { return !entry.job->cancelled(); });
+  return !sources.empty() || jobs.any_of([](PoolJob& job) { return !job.cancelled(); });
 }
 
 bool Writes::complete_those_that_ended() noexcept {
-  List<PoolJob::Entry> ended;
-  List<PoolJob::Entry> still_out;
+  List<PoolJob, IoCore> ended;
+  List<PoolJob, IoCore> still_out;
   while (one_is_out()) {
-    PoolJob::Entry& entry = jobs.pop_front();
-    (entry.job->has_ended() ? ended : still_out).push_front(entry);
+    PoolJob& job = jobs.pop_front();
+    (job.has_ended() ? ended : still_out).push_front(job);
   }
   while (!still_out.empty()) jobs.push_front(still_out.pop_front());
   const bool any = !ended.empty();
-  while (!ended.empty()) ended.front().job->complete_now();
+  while (!ended.empty()) ended.front().complete_now();
   return any;
 }
 

@@ -27,12 +27,12 @@ class Writes {
   void finish(TimePoint deadline) noexcept;
 
   /// Those that have gone to their lane come first, and the latest of them is at the front.
-  List<PoolJob::Entry> jobs;
+  List<PoolJob, IoCore> jobs;
   List<WriteSource> sources;
 
  private:
   void advance_sources() const noexcept;
-  bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().job->begun(); }
+  bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().begun(); }
   bool any_is_wanted() const noexcept;
   /// Says whether any had ended.
   bool complete_those_that_ended() noexcept;

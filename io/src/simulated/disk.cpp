@@ -21,69 +21,54 @@ FileInfo info_of(const Inode& node) {
 
 }  // namespace
 
-/// It owns itself until it has settled its promise.
-class Disk::Operation final : LoopResource, public Gated, public CancellableWait {
+class Disk::Operation final : public PendingWait, public Gated, public LinkFor<Disk> {
  public:
-  Operation(Disk& disk, Kind kind, std::string what, PromiseState& promise,
-            std::function<void()> work, Site site)
-      : what_(std::move(what)),
-        promise_(&promise),
+  Operation(Disk& disk, Kind kind, std::string what, PromiseState& result,
+            std::function<void()> work, const std::stop_token& stop, Site origin)
+      : PendingWait(origin),
+        what_(std::move(what)),
         work_(std::move(work)),
         delay_((kind == Kind::syncs ? disk.options_.sync_latency : disk.options_.latency)
                    .sample(disk.host_.network.random)),
-        site_(site),
-        turns_{JobOrder::Place(*this, kind != Kind::reads), JobOrder::Place(*this, true)} {
-    attach(site, true);
-    place_.item = this;
-    disk.operations_.push_back(place_);
-    if (kind <= Kind::reads_on) join_current_owner(false);
+        turns_{Turnstile::Place(kind != Kind::reads), Turnstile::Place(true)} {
+    disk.operations_.push_back(*this);
+    begin_wait(&result, kind == Kind::reads ? Role::active : Role::unowned, stop);
+    keep_loop_alive();
   }
-  ~Operation() {
-    place_.unlink();
+  ~Operation() override {
+    LinkFor<Disk>::unlink();
     clear_timer(timer_);
   }
 
-  void start(Orders orders, const std::stop_token& stop) {
-    if (orders[0]) turns_[0].enter(orders[0]);
-    if (orders[1] && orders[1] != orders[0]) turns_[1].enter(orders[1]);
+  void start(Orders orders) noexcept {
+    if (orders[0]) turns_[0].enter(orders[0], *this);
+    if (orders[1] && orders[1] != orders[0]) turns_[1].enter(orders[1], *this);
     remove_prerequisite();
-    listen(stop, site_);
-  }
-
-  void cancel() noexcept override {
-    promise_->reject(cancellation_of([this] { return what_; }));
-    delete this;
   }
 
  private:
   std::string describe() const override { return what_; }
-  void on_loop_destroyed() noexcept override { cancel(); }
 
   void on_free_to_start() noexcept override {
-    until_memory_allows([this] {
-      timer_ = run_as_io_at(later(loop_time(), delay_), TaskInit([this] { finish(); }), site_);
-    });
+    timer_ = run_as_io_at(later(loop_time(), delay_), TaskInit([this] { finish(); }), site);
   }
 
   void finish() noexcept {
     try {
       work_();
     } catch (const VolumeError& error) {
-      promise_->reject(failure_of(error.number, [this] { return what_; }));
+      promise()->reject(failure_of(error.number, [this] { return what_; }));
     } catch (...) {
-      promise_->reject(std::current_exception());
+      promise()->reject(std::current_exception());
     }
     delete this;
   }
 
   std::string what_;
-  Producer<PromiseState> promise_;
   std::function<void()> work_;
   Duration delay_;
-  Site site_;
   TimerId timer_;
-  std::array<JobOrder::Place, 2> turns_;
-  Place<Operation> place_;
+  std::array<Turnstile::Place, 2> turns_;
 };
 
 template <class T, class F>
@@ -93,40 +78,36 @@ Promise<T> Disk::run(Kind kind, const char* operation, const Path& path, Orders 
   const auto what = [&] {
     return describe_file_operation(operation, path) + " on " + host_.name();
   };
-  if (stop.stop_requested()) return cancelled_at_once<T>(what);
+  if (kind == Kind::reads ? is_cancelled(stop) : stop.stop_requested())
+    return cancelled_wait<T>(what);
   if (const int error =
           host_.is_unusable() || !host_.network.running() ? EHOSTDOWN : path_error(path);
       error != 0)
     return fail_later<T>(failure_of(error, what), site);
-  auto promise = Access::make<Promise<T>>(new StateOf<T>);
+  auto promise = new_promise<T>();
   auto complete = [this, &state = Access::state(promise), work = std::move(work)]() mutable {
     volume_.now = loop_time().time_since_epoch();
     if constexpr (std::is_void_v<T>) {
       work();
       state.fulfil();
-    } else if constexpr (std::is_invocable_v<F&, bool>) {
-      state.fulfil(work(state.has_consumer()));
     } else {
       state.fulfil(work());
     }
   };
-  (new Operation(*this, kind, what(), Access::state(promise), std::move(complete), site))
-      ->start(std::move(orders), stop);
+  (new Operation(*this, kind, what(), Access::state(promise), std::move(complete), stop, site))
+      ->start(std::move(orders));
   return promise;
 }
 
-class Disk::OpenFile final : public FileCore {
+class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
  public:
   OpenFile(Disk& disk, const Path& name, Volume::Node node, OpenOptions options, Site site)
       : FileCore(name, info_of(*node), options, disk.order_of(name), site),
         disk_(disk),
         node_(std::move(node)) {
-    place.item = this;
-    disk.files_.push_back(place);
+    disk.files_.push_back(*this);
   }
-  ~OpenFile() override {
-    if (place.linked()) place.unlink();
-  }
+  ~OpenFile() override { LinkFor<Disk>::try_unlink(); }
 
   /// It no longer counts towards what the disk holds.
   void close() noexcept {
@@ -135,24 +116,17 @@ class Disk::OpenFile final : public FileCore {
     on_loop_destroyed();
   }
 
-  Disk::Place<OpenFile> place;
-
  private:
-  Promise<std::string> start_read(std::optional<std::uint64_t> offset, std::size_t length,
-                                  std::string /*buffer*/, const std::stop_token& stop,
-                                  Site site) override {
+  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
+                                  std::size_t length, std::string /*buffer*/,
+                                  const std::stop_token& stop, Site site) override {
     if (!node_)
-      return cancelled_at_once<std::string>(
-          [this] { return describe_file_operation("read", path); });
+      return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
     return disk_.run<std::string>(
-        offset ? Kind::reads : Kind::reads_on, offset ? "read_at" : "read", path,
-        {offset ? nullptr : reads_}, stop, site,
-        [=, this, keep = shared_from_this()](bool is_seen) {
+        Kind::reads, operation, path, {}, stop, site, [=, this, keep = shared_from_this()] {
           disk_.risk_error();
-          std::string bytes = node_->content.substr(
-              std::min<std::uint64_t>(offset.value_or(position_), node_->content.size()), length);
-          if (!offset && is_seen) position_ += bytes.size();
-          return bytes;
+          return node_->content.substr(
+              std::min<std::uint64_t>(offset.value(), node_->content.size()), length);
         });
   }
 
@@ -193,8 +167,6 @@ class Disk::OpenFile final : public FileCore {
 
   Disk& disk_;
   Volume::Node node_;
-  std::shared_ptr<JobOrder> reads_ = std::make_shared<JobOrder>();
-  std::uint64_t position_ = 0;
 };
 
 void Disk::set_options(const DiskOptions& options) {
@@ -211,8 +183,8 @@ void Disk::risk_error() const {
 }
 
 void Disk::cancel_all() noexcept {
-  while (!operations_.empty()) operations_.front().item->cancel();
-  while (!files_.empty()) files_.pop_front().item->close();
+  while (!operations_.empty()) operations_.front().cancel();
+  while (!files_.empty()) files_.pop_front().close();
 }
 
 void Disk::crash() {

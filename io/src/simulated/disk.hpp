@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "files/job_order.hpp"
+#include "files/turnstile.hpp"
 #include "port/port.hpp"
 #include "simulated/volume.hpp"
 #include "tickloop/host.hpp"
@@ -26,14 +26,10 @@ class Disk final : public FileSystem {
  private:
   class Operation;
   class OpenFile;
-  template <class T>
-  struct Place : Link {
-    T* item;
-  };
 
-  enum class Kind : std::uint8_t { reads, reads_on, changes, syncs };
+  enum class Kind : std::uint8_t { reads, changes, syncs };
 
-  using Orders = std::array<std::shared_ptr<JobOrder>, 2>;
+  using Orders = std::array<std::shared_ptr<Turnstile>, 2>;
 
   /// Calls `work` a delay after its turn has come in each of `orders` that is not null.
   template <class T, class F>
@@ -45,7 +41,7 @@ class Disk final : public FileSystem {
                          const std::stop_token& stop, Site site, F work) {
     return run<T>(kind, operation, path, {order_of(path)}, stop, site, std::move(work));
   }
-  std::shared_ptr<JobOrder> order_of(const Path& path) { return paths_.of("/" / path); }
+  std::shared_ptr<Turnstile> order_of(const Path& path) { return paths_.of("/" / path); }
   /// Throws if the seed says that this one fails.
   void risk_error() const;
 
@@ -70,8 +66,8 @@ class Disk final : public FileSystem {
   DiskOptions options_;
   Volume volume_;
   PathOrders paths_;
-  List<Place<Operation>> operations_;
-  List<Place<OpenFile>> files_;
+  List<Operation, Disk> operations_;
+  List<OpenFile, Disk> files_;
 };
 
 }  // namespace tickloop::detail

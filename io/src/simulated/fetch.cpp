@@ -69,14 +69,15 @@ class Request final : public Packet {
                  request = std::move(bytes)]() mutable {
       handle(std::move(request), std::move(reply));
     };
-    to.realm() != nullptr ? to.realm()->adopt(TaskInit(std::move(work)), site, false)() : work();
+    to.program_run() != nullptr ? to.program_run()->adopt(TaskInit(std::move(work)), site, false)()
+                                : work();
   }
 
  private:
   static void handle(std::string bytes, std::unique_ptr<Reply> reply) {
     SimulatedHost& server = reply->from;
     const Site site = reply->site;
-    if (server.handlers_realm && server.handlers_realm->ended()) server.handler = nullptr;
+    if (server.handlers_run && server.handlers_run->dead()) server.handler = nullptr;
     const Promise<std::string> answer =
         server.handler
             ? server.handler(std::move(bytes))
@@ -100,7 +101,7 @@ Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::st
                                  Duration timeout, const std::stop_token& stop, Site site) {
   from.network.check_usable();
   const auto what = [name = to.name()] { return "fetch from " + name; };
-  if (stop.stop_requested()) return cancelled_at_once<std::string>(what);
+  if (is_cancelled(stop)) return cancelled_wait<std::string>(what);
   Deferred<std::string> result = with_resolvers<std::string>();
   auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
   TimerId& timer = limit->timer;
@@ -110,8 +111,8 @@ Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::st
     clear_timer(timer);
     return true;
   };
-  cancel_on(stop, Access::state(result.promise), what, undo, site);
-  if (!result.promise.settled() && !from.is_unusable()) {
+  undo_on_cancel(Access::state(result.promise), PendingWait::Role::active, stop, what, undo, site);
+  if (Access::state(result.promise).pending() && !from.is_unusable()) {
     auto packet =
         std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});
     packet->bytes = std::move(request);

@@ -24,7 +24,9 @@ class Handshake final : public LoopResource,
     network_->attempts.push_back(*this);
   }
   ~Handshake() {
-    if (Attempt::linked()) Attempt::unlink();
+    // A crash has taken its last packet.
+    fail(network_->running() ? ECONNRESET : ECANCELED);
+    Attempt::try_unlink();
   }
 
   void start() { transmit(client_, server_, &Handshake::answer); }
@@ -117,7 +119,7 @@ class Handshake final : public LoopResource,
 Promise<Stream> start_handshake(SimulatedHost& client, SimulatedHost& server, Address local,
                                 const Address& peer, const std::stop_token& stop, Site site) {
   const auto what = [peer] { return "connect to " + to_string(peer); };
-  if (stop.stop_requested()) return cancelled_at_once<Stream>(what);
+  if (is_cancelled(stop)) return cancelled_wait<Stream>(what);
   if (client.is_unusable()) return fail_later<Stream>(failure_of(EHOSTDOWN, what), site);
   Deferred<Stream> result = with_resolvers<Stream>();
   const auto handshake = std::make_shared<Handshake>(client, server, std::move(local), peer,
@@ -127,7 +129,7 @@ Promise<Stream> start_handshake(SimulatedHost& client, SimulatedHost& server, Ad
     raw->give_up();
     return true;
   };
-  cancel_on(stop, Access::state(result.promise), what, undo, site);
+  undo_on_cancel(Access::state(result.promise), PendingWait::Role::active, stop, what, undo, site);
   return std::move(result.promise);
 }
 

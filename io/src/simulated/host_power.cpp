@@ -26,18 +26,6 @@ void SimulatedHost::record(const char* event) const noexcept {
   replay().record(name_, [event] { return event; });
 }
 
-void SimulatedHost::set_job_time(const Latency& time) {
-  job_time_ = time;
-  apply_job_time();
-}
-
-void SimulatedHost::apply_job_time() {
-  if (realm_ && job_time_)
-    realm_->job_time = [time = *job_time_, &random = network.random] {
-      return time.sample(random);
-    };
-}
-
 void SimulatedHost::set_program(std::function<void()> program) {
   network.check_usable();
   if (program_) misuse("this Host has been started already; use restart()");
@@ -48,10 +36,25 @@ void SimulatedHost::set_program(std::function<void()> program) {
 
 void SimulatedHost::run_program() {
   if (!program_) return;
-  realm_ = Realm::make(name_);
-  apply_job_time();
-  const EnteredOwner entered(&realm_->root());
+  program_run_ = std::make_shared<ProgramRun>(name_, [this] {
+    return job_time_ ? std::optional(job_time_->sample(network.random)) : std::nullopt;
+  });
+  const EnteredOwner entered(*program_run_);
   program_();
+}
+
+// The program is muted before its sockets and files are closed, and destroyed only after that, so
+// that no destructor is heard.
+void SimulatedHost::end_program(const char* cause,
+                                const std::function<void()>& cut_power) noexcept {
+  const std::shared_ptr<ProgramRun> ended = std::move(program_run_);
+  if (ended) ended->doom({cause});
+  const bool was_stopping = std::exchange(current_context->owners->is_stopping, true);
+  cut_power();
+  current_context->owners->is_stopping = was_stopping;
+  if (!ended) return;
+  ended->destroy({cause});
+  if (handlers_run == ended && !ended->is_entered()) handler = nullptr;
 }
 
 void SimulatedHost::crash() {
@@ -61,29 +64,24 @@ void SimulatedHost::crash() {
   up_ = false;
   ++run;
   crash_times.push_back(loop_time());
-  const std::shared_ptr<Realm> realm = std::move(realm_);
-  if (realm) realm->mute();
-  {
-    const DestroyingWork unheard;
+  end_program("a crash of its host", [this] {
     const auto own = connections_of(*this);
     for (const auto& each : own) each->lose_ends_on(*this);
     for (const auto& each : own) each->tell_of_crash(*this);
     while (!acceptors.empty()) acceptors.begin()->second->owner->on_crash();
     while (!datagram_sockets.empty()) datagram_sockets.begin()->second->owner->on_crash();
     disk.crash();
-  }
-  if (realm) realm->destroy_work();
-  if (realm && handlers_realm == realm && !realm->is_running()) handler = nullptr;
+  });
 }
 
 void SimulatedHost::restart() {
   if (!network.running() || is_muted()) return;
-  const bool by_itself = realm_ && realm_->is_running();
+  const bool by_itself = program_run_ && program_run_->is_entered();
   crash();
   const auto bring_up = [this, keep = network.shared_from_this()] {
     if (!network.running() || std::exchange(up_, true)) return;
     record("restart");
-    const EnteredOwner nobody(nullptr);
+    const EnteredOwner unowned(loop_owner());
     run_program();
   };
   // The old run must be gone before the new one starts.
@@ -91,27 +89,24 @@ void SimulatedHost::restart() {
 }
 
 void SimulatedHost::pause() {
-  if (!realm_) return;
+  if (!program_run_) return;
   record("pause");
-  realm_->pause();
+  program_run_->pause();
 }
 
 void SimulatedHost::resume() {
-  if (!realm_) return;
+  if (!program_run_) return;
   record("resume");
-  realm_->resume();
+  program_run_->resume();
 }
 
 void SimulatedHost::stop_program() noexcept {
   if (current_context == nullptr) return;
-  const DestroyingWork unheard;
-  const std::shared_ptr<Realm> realm = std::move(realm_);
-  if (realm) {
-    realm->mute();
-    for (const auto& each : connections_of(*this)) each->tell_of_crash(*this);
-  }
-  disk.cancel_all();
-  if (realm) realm->destroy_work();
+  end_program("the end of its SimulatedNetwork", [this, had_program = program_run_ != nullptr] {
+    if (had_program)
+      for (const auto& each : connections_of(*this)) each->tell_of_crash(*this);
+    disk.cancel_all();
+  });
   program_ = nullptr;
 }
 

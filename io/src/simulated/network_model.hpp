@@ -12,6 +12,7 @@
 
 #include "pool/io_core.hpp"
 #include "simulated/disk.hpp"
+#include "simulated/program_run.hpp"
 #include "tickloop/simulated_network.hpp"
 
 namespace tickloop::detail {
@@ -29,7 +30,7 @@ class SimulatedHost final : public Host {
   const std::string& name() const noexcept override { return name_; }
   FileSystem& files() noexcept override { return disk; }
   void set_disk(const DiskOptions& options) override { disk.set_options(options); }
-  void set_job_time(const Latency& time) override;
+  void set_job_time(const Latency& time) override { job_time_ = time; }
   HttpClient http_client() override;
   void crash() override;
   void restart() override;
@@ -38,7 +39,7 @@ class SimulatedHost final : public Host {
   bool up() const noexcept override { return up_; }
 
   /// The present run of its program, or null.
-  Realm* realm() const noexcept { return realm_.get(); }
+  HostOwner* program_run() const noexcept { return program_run_.get(); }
   bool has_program() const noexcept { return program_ != nullptr; }
   /// Whether a call on it must fail: it is down, or the caller's own host has crashed.
   bool is_unusable() const noexcept { return !up_ || is_muted(); }
@@ -60,7 +61,7 @@ class SimulatedHost final : public Host {
   Disk disk;
   std::function<Promise<std::string>(std::string)> handler;
   /// Whose the handler is, or null for the test's own.
-  std::shared_ptr<Realm> handlers_realm;
+  std::shared_ptr<HostOwner> handlers_run;
   /// By port, or for a Unix socket, by path. Several may share a port.
   std::multimap<std::string, SimulatedAcceptor*> acceptors;
   std::multimap<std::uint16_t, SimulatedDatagrams*> datagram_sockets;
@@ -79,14 +80,14 @@ class SimulatedHost final : public Host {
 
   void set_program(std::function<void()> program) override;
   void run_program();
-  void apply_job_time();
+  void end_program(const char* cause, const std::function<void()>& cut_power) noexcept;
   void record(const char* event) const noexcept;
 
   const std::string name_;
   std::uint16_t ports_given_ = 0;
   bool up_ = true;
   std::function<void()> program_;
-  std::shared_ptr<Realm> realm_;
+  std::shared_ptr<ProgramRun> program_run_;
   std::optional<Latency> job_time_;
 };
 

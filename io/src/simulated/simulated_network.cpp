@@ -38,9 +38,9 @@ Host& SimulatedNetwork::host(const std::string& name) { return network_->host(na
 void SimulatedNetwork::set_handler(const std::string& host,
                                    std::function<Promise<std::string>(std::string)> handler) {
   detail::SimulatedHost& server = network_->host(host);
-  detail::Realm* realm = detail::current_realm();
+  detail::HostOwner* run = detail::current_owner().host();
   server.handler = std::move(handler);
-  server.handlers_realm = realm != nullptr ? realm->shared_from_this() : nullptr;
+  server.handlers_run = run != nullptr ? run->shared_from_this() : nullptr;
 }
 
 Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,

@@ -27,20 +27,18 @@ bool says_little(int error) noexcept {
   return error == 0 || error == ENETUNREACH || error == EAFNOSUPPORT || error == EADDRNOTAVAIL;
 }
 
-/// It owns itself until it has settled its promise.
-class Connector final : public LoopResource, CancellableWait {
+class Connector final : public PendingWait {
  public:
   Connector(Address address, std::vector<Endpoint> endpoints, ConnectOptions options,
-            Resolver<Stream> resolver, const std::stop_token& stop, Site site)
-      : address_(std::move(address)),
+            PromiseState& result, const std::stop_token& stop, Site origin)
+      : PendingWait(origin),
+        address_(std::move(address)),
         endpoints_(std::move(endpoints)),
-        options_(std::move(options)),
-        resolver_(std::move(resolver)) {
-    attach(site, true);
-    join_current_owner(false);
-    listen(stop, site);
+        options_(std::move(options)) {
+    begin_wait(&result, Role::active, stop);
+    keep_loop_alive();
   }
-  ~Connector() { clear_timer(timer_); }
+  ~Connector() override { clear_timer(timer_); }
 
   /// Throws the reason if nothing is left to try or to wait for.
   void try_next() {
@@ -51,16 +49,15 @@ class Connector final : public LoopResource, CancellableWait {
       tried_ = 0;
       error_ = 0;
       backlog_wait_ = std::clamp<Duration>(2 * backlog_wait_, 1ms, 50ms);
-      timer_ = start_timer(backlog_wait_, TaskInit([this] { go_on(); }), site());
+      timer_ = start_timer(backlog_wait_, TaskInit([this] { go_on(); }), site);
       return;
     }
     if (attempts_.empty()) throw os_error(error_, describe());
     if (tried_ < endpoints_.size())
-      timer_ = start_timer(attempt_delay, TaskInit([this] { go_on(); }), site());
+      timer_ = start_timer(attempt_delay, TaskInit([this] { go_on(); }), site);
   }
 
   std::string describe() const override { return connecting_to(address_); }
-  void on_loop_destroyed() noexcept override { cancel(); }
 
  private:
   struct Dialling final : ReadinessListener {
@@ -70,18 +67,12 @@ class Connector final : public LoopResource, CancellableWait {
     std::unique_ptr<StreamSocket> socket;
   };
 
-  void cancel() noexcept override {
-    Access::state(resolver_).reject(cancellation_of([this] { return describe(); }));
-    delete this;
-  }
-
   void go_on() noexcept {
-    if (stop_requested()) return cancel();
+    if (is_cancelled()) return cancel();
     try {
       try_next();
     } catch (...) {
-      resolver_.reject(std::current_exception());
-      delete this;
+      fail(std::current_exception());
     }
   }
 
@@ -115,13 +106,13 @@ class Connector final : public LoopResource, CancellableWait {
     }
     Dialling& attempt = attempts_.emplace_back();
     attempt.connector = this;
-    attempt.socket = std::make_unique<StreamSocket>(std::move(socket), endpoint, site());
+    attempt.socket = std::make_unique<StreamSocket>(std::move(socket), endpoint, site);
     attempt.socket->owner = &attempt;
     return true;
   }
 
   void on_ready(Dialling& attempt) {
-    if (stop_requested()) return cancel();
+    if (is_cancelled()) return cancel();
     int error = attempt.socket->pending_error();
     if (error == 0 && endpoints_[0].storage.ss_family != AF_UNIX &&
         attempt.socket->connected_to_itself()) {
@@ -134,14 +125,13 @@ class Connector final : public LoopResource, CancellableWait {
       return go_on();
     }
     const std::unique_ptr<Connector> self(this);
-    resolver_.resolve(Stream(std::move(attempt.socket), site()));
+    static_cast<StateOf<Stream>*>(promise())->fulfil(Stream(std::move(attempt.socket), site));
   }
 
   Address address_;
   std::vector<Endpoint> endpoints_;
   ConnectOptions options_;
   Duration backlog_wait_{};
-  Resolver<Stream> resolver_;
   std::size_t tried_ = 0;
   std::list<Dialling> attempts_;
   TimerId timer_;
@@ -154,19 +144,19 @@ std::string connecting_to(const Address& address) { return "connect to " + to_st
 
 Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
                            const ConnectOptions& options, const std::stop_token& stop, Site site) {
-  if (stop.stop_requested())
-    return cancelled_at_once<Stream>([&] { return connecting_to(address); });
+  if (is_cancelled(stop)) return cancelled_wait<Stream>([&] { return connecting_to(address); });
   alternate_families(endpoints);
-  Deferred<Stream> result = with_resolvers<Stream>();
+  Promise<Stream> result = new_promise<Stream>();
   auto connector = std::make_unique<Connector>(address, std::move(endpoints), options,
-                                               std::move(result.resolver), stop, site);
+                                               Access::state(result), stop, site);
   try {
     connector->try_next();
   } catch (const std::system_error&) {
+    result = {};
     return fail_later<Stream>(std::current_exception(), site);
   }
   static_cast<void>(connector.release());  // NOLINT(bugprone-unused-return-value): it owns itself
-  return std::move(result.promise);
+  return result;
 }
 
 }  // namespace tickloop::detail

@@ -27,7 +27,7 @@ class ProcessCore final : public Watcher,
   ~ProcessCore() { stop_watching(); }
 
   Promise<ExitStatus> wait(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested()) return cancelled_at_once<ExitStatus>([this] { return describe(); });
+    if (is_cancelled(stop)) return cancelled_wait<ExitStatus>([this] { return describe(); });
     if (error_ == 0) return Promise<ExitStatus>::resolve(status_);
     if (error_ != EAGAIN) return fail_later<ExitStatus>(failure(), site);
     Promise<ExitStatus> promise = waits_.add_new<ExitStatus>(stop, site);
@@ -87,7 +87,7 @@ class ProcessCore final : public Watcher,
   /// EAGAIN while it runs.
   int error_ = EAGAIN;
   ExitStatus status_;
-  WaitQueue<> waits_{*this};
+  WaitQueue<> waits_{*this, AnyWaitQueue::Kind::plain};
   /// A wait goes on though its `Process` is dropped.
   std::shared_ptr<ProcessCore> self_;
 };

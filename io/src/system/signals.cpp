@@ -22,10 +22,9 @@ class SignalsCore final : public Watcher,
   ~SignalsCore() { stop_watching_open_descriptor(); }
 
   Promise<int> next(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested() || !attached())
-      return cancelled_at_once<int>([this] { return describe(); });
+    if (is_cancelled(stop) || !attached())
+      return cancelled_wait<int>([this] { return describe(); });
     set_site(site);
-    serve_later();
     Promise<int> promise = waits_.add_new<int>(stop, site);
     on_wait_withdrawn();
     return promise;
@@ -40,9 +39,11 @@ class SignalsCore final : public Watcher,
     stop_watching_open_descriptor();
     actions_.clear();
     // A signal that never came is the usual case, and no unhandled rejection.
-    std::optional<DestroyingWork> unwanted;
-    if (current_context != nullptr) unwanted.emplace();
+    waits_.start_all();
+    while (QueuedWait* wait = waits_.next())
+      wait->fail(std::make_exception_ptr(ExpectedCancellation(describe())));
     waits_.cancel_all();
+    task_.try_unlink();
   }
 
  private:
@@ -51,11 +52,15 @@ class SignalsCore final : public Watcher,
   void on_wait_withdrawn() noexcept override { set_referenced(keeps_loop_ && !waits_.empty()); }
   void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
 
-  void serve_later() {
-    enqueue(Source::io, TaskInit([self = shared_from_this()] { self->on_events(0); }), site());
+  void on_take_started(const QueuedWait& wait) noexcept override {
+    task_.site = wait.site;
+    run_in_task(task_, Source::io);
+    on_wait_withdrawn();
   }
 
-  void on_events(std::uint32_t /*events*/) override {
+  void on_events(std::uint32_t /*events*/) override { serve(); }
+
+  void serve() noexcept {
     QueuedWait* wait = waits_.next();
     if (wait == nullptr) return;
     const auto arrived =
@@ -64,12 +69,13 @@ class SignalsCore final : public Watcher,
     actions_.splice(actions_.end(), actions_, arrived);  // A flood of one must not hide another.
     wait->give<int>(arrived->number);
     on_wait_withdrawn();
-    if (!waits_.empty()) serve_later();
+    if (!waits_.empty()) run_in_task(task_, Source::io);
   }
 
   Descriptor edges_ = SignalAction::open_edges();
   std::list<SignalAction> actions_;
   WaitQueue<> waits_{*this};
+  MemberMicrotask<SignalsCore, &SignalsCore::serve> task_{*this, Site()};
   bool keeps_loop_ = true;
 };
 

@@ -35,7 +35,7 @@ class [[nodiscard]] AsyncGenerator {
                     "a named value, or a named promise: `auto item = "
                     "tl::Promise<T>::resolve(std::move(value)); co_yield item;`");
       const Promise<T> operand = Promise<T>::resolve(std::forward<V>(value));
-      return {*this, detail::Access::state(operand), detail::IsPromise<V>};
+      return {detail::Access::state(operand), detail::IsPromise<V>};
     }
   };
 
@@ -43,11 +43,10 @@ class [[nodiscard]] AsyncGenerator {
   AsyncGenerator() = default;
 
   /// Gives the next value, or rejects with what the coroutine throws. After its end, this gives an
-  /// empty optional. If the wait is cancelled or loses a `race`, the value is kept for the next.
+  /// empty optional. If the wait is cancelled or loses a choice, the value is kept for the next.
   [[nodiscard]] Promise<std::optional<T>> next(const std::stop_token& stop = {},
                                                Site site = Site::current()) const {
-    auto promise =
-        detail::Access::make<Promise<std::optional<T>>>(new detail::StateOf<std::optional<T>>);
+    auto promise = detail::new_promise<std::optional<T>>();
     generator_.next(detail::Access::state(promise), stop, site);
     return promise;
   }

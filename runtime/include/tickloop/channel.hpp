@@ -30,7 +30,7 @@ class RemoteChannel {
   }
 
   /// For a thread without a loop: blocks until there is room. Says false, and drops `value`, if the
-  /// channel is closed or `stop` is requested first.
+  /// channel is closed, `stop` is requested, or the calling pool job is cancelled first.
   template <std::convertible_to<T> V = T>
   [[nodiscard]] bool blocking_send(V&& value, const std::stop_token& stop = {},
                                    Site site = Site::current()) const {
@@ -97,12 +97,11 @@ class Channel {
   }
 
   /// Gives the next item. Once the channel is closed and drained, it gives an empty optional, or
-  /// rejects with the error of `close`. An item that no coroutine or handler takes from the
-  /// promise, as when it loses a `race`, goes back to the front of the channel.
+  /// rejects with the error of `close`. A receive that is cancelled, is dropped or loses a
+  /// choice takes nothing.
   [[nodiscard]] Promise<std::optional<T>> receive(const std::stop_token& stop = {},
                                                   Site site = Site::current()) const {
-    auto promise =
-        detail::Access::make<Promise<std::optional<T>>>(new detail::StateOf<std::optional<T>>);
+    auto promise = detail::new_promise<std::optional<T>>();
     channel_.receive(detail::Access::state(promise), stop, site);
     return promise;
   }

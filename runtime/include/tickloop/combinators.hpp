@@ -1,5 +1,5 @@
-// `all`, `all_settled`, `race` and `any`, over a range of promises or over arguments. Loop thread
-// only. Results keep the order of the inputs, and every input counts as handled.
+// `all`, `all_settled`, `race`, `any` and `select`, over a range of promises or over arguments.
+// Loop thread only. Results keep the order of the inputs, and every input counts as handled.
 #pragma once
 
 #include <array>
@@ -8,15 +8,21 @@
 #include <optional>
 #include <ranges>
 #include <stdexcept>
+#include <system_error>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "tickloop/detail/promise/combination.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
+
+namespace detail {
+std::error_code code_of(const std::exception_ptr& reason) noexcept;
+}
 
 /// An outcome: a value or a reason.
 template <class T>
@@ -25,6 +31,9 @@ struct Settled {
   std::exception_ptr reason;
 
   [[nodiscard]] bool fulfilled() const noexcept { return reason == nullptr; }
+  /// Returns the code of a `std::system_error` or a `std::future_error`, without throwing. It is
+  /// false only if this is fulfilled: any other exception has a code of the category "tickloop".
+  [[nodiscard]] std::error_code error() const noexcept { return detail::code_of(reason); }
 };
 
 template <class T>
@@ -38,12 +47,6 @@ class AggregateError : public std::runtime_error {
 
   std::vector<std::exception_ptr> errors;
 };
-
-template <detail::Lendable T>
-auto* lent_part(Settled<T>& outcome) noexcept {
-  using detail::lent_part;
-  return lent_part(*outcome.value);
-}
 
 namespace detail {
 
@@ -90,21 +93,6 @@ struct Outcome {
   static Settled<T> of(StateOf<T>& state) {
     if (state.rejected()) return {std::nullopt, state.reason()};
     return {state.take(), nullptr};
-  }
-};
-
-/// The step of `settled`.
-struct ToOutcome {
-  static constexpr bool keeps_value = true;
-
-  template <class T>
-  void operator()(StateOf<T>& source, StateOf<Settled<T>>& target, Site /*site*/) const {
-    if (source.rejected()) {
-      target.fulfil(Settled<T>{std::nullopt, source.reason()});
-    } else {
-      source.pass_value_to(target,
-                           [](Stored<T>&& value) { return Settled<T>{std::move(value), nullptr}; });
-    }
   }
 };
 
@@ -175,10 +163,21 @@ Promise<Unwrapped<P>> first_argument(Decider rule, P&& first, Rest&&... rest) {
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 detail::PromiseFrom<Settled<T>, P> settled(P&& promise, Site site = Site::current()) {
   const Promise<T> own = std::forward<P>(promise);
-  return detail::react<Promise<Settled<T>>>(detail::Access::state(own), site, detail::ToOutcome());
+  detail::StateOf<T>& state = detail::Access::state(own);
+  const auto step = [](detail::StateOf<T>& source, detail::StateOf<Settled<T>>& result,
+                       Site /*site*/) { result.fulfil(detail::Outcome::of(source)); };
+  if (state.demand() == detail::PromiseState::Demand::plain)
+    return detail::react<Promise<Settled<T>>>(state, site, step);
+  // A take stays part of any choice that the result is given to.
+  return detail::combine<Settled<T>>(
+      detail::Decider::outcome, std::array<detail::PromiseState*, 1>{&state}, site,
+      [step](detail::Inputs inputs, const auto* /*decider*/, auto& result) {
+        step(inputs[0].as<T>(), result, Site());
+      });
 }
 
 /// Fulfils with every value, or rejects with the first reason. Void promises give a void promise.
+/// A rejection waits until the `offload` jobs among the inputs have ended, since they may borrow.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
 detail::PromiseFrom<detail::AllOf<T>, R> all(R&& promises, Site site = Site::current()) {
   return detail::gather_vector<detail::Value, T, detail::AllOf<T>>(
@@ -214,6 +213,9 @@ detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_sett
   return detail::over_arguments(gather, std::forward<P>(promises)...);
 }
 
+// The next three are choices: of the reads, receives, accepts, acquires and `next`s that are given
+// to one directly, or through `settled` and other choices, only the winner takes a value.
+
 /// Settles as the first input does. With no inputs it never settles.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
 detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
@@ -223,9 +225,31 @@ detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
 template <detail::IsPromise P, detail::IsPromise... Rest>
 detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first, Rest&&... rest) {
   constexpr bool same = detail::SamePromises<P, Rest...>;
-  static_assert(same, "race needs promises of one type; to limit a wait, use with_timeout");
+  static_assert(
+      same, "race needs promises of one type; use select, or to limit a wait, use with_timeout");
   return detail::first_argument(detail::Decider::either, std::forward<P>(first),
                                 std::forward<Rest>(rest)...);
+}
+
+/// A `race` of promises of any types. The index of the variant is that of the winner, and a void
+/// promise is a `std::monostate`. Of inputs that are ready together, the first wins.
+template <detail::IsPromise... P, class R = std::variant<detail::Stored<detail::Unwrapped<P>>...>>
+  requires(sizeof...(P) != 0)
+detail::PromiseFrom<R, P...> select(P&&... promises) {
+  const auto finish = [](detail::Inputs inputs, const auto* winner, detail::StateOf<R>& result) {
+    if (winner->source->rejected()) return result.reject(winner->source->reason());
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      ((winner == &inputs[I] ? result.fulfil(std::in_place_index<I>,
+                                             inputs[I].template as<detail::Unwrapped<P>>().take())
+                             : void()),
+       ...);
+    }(std::index_sequence_for<P...>{});
+  };
+  return detail::over_arguments(
+      [&](auto sources) {
+        return detail::combine<R>(detail::Decider::either, sources, Site(), finish);
+      },
+      std::forward<P>(promises)...);
 }
 
 /// Fulfils with the first value, or rejects with an `AggregateError` once every input has.

@@ -342,10 +342,10 @@ class Loop {
   detail::Microtask& microtask(F&& callback, Site site) {
     detail::Microtask& made =
         *new detail::CallableMicrotask<std::decay_t<F>>(site, std::forward<F>(callback));
-    return context_->owner == nullptr ? made : for_host(made);
+    return context_->running->owner->host() == nullptr ? made : for_host(made);
   }
 
-  /// If the caller is a simulated host, makes `microtask` that host's.
+  /// Makes `microtask` work of the simulated host that is running.
   static detail::Microtask& for_host(detail::Microtask& microtask);
 
   void run_until_settled(detail::PromiseState& state, Site site);

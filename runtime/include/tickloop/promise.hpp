@@ -3,6 +3,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -25,7 +26,12 @@ class Resolver {
     requires detail::IsPromise<V> || std::is_convertible_v<V, detail::Stored<T>>
   void resolve(V&& value, Site site = Site::current()) const {
     auto& state = state_.checked();
-    if (state.claim()) detail::resolve_with(state, std::forward<V>(value), site);
+    if (!state.claim()) return;
+    // Those who wait for a resolver are not affected by the end of the code that called it.
+    std::optional<detail::EnteredOwner> unowned;
+    if (detail::IsPromise<V> && detail::current_context != nullptr)
+      unowned.emplace(detail::top_owner());
+    detail::resolve_with(state, std::forward<V>(value), site);
   }
 
   void resolve() const
@@ -138,9 +144,9 @@ class Promise : public detail::PromiseTag {
     return chain<T, F>(site, detail::Finally<Promise, std::decay_t<F>>{std::forward<F>(handler)});
   }
 
-  [[nodiscard]] bool settled() const { return state_.checked().settled(); }
-  [[nodiscard]] bool fulfilled() const { return state_.checked().fulfilled(); }
-  [[nodiscard]] bool rejected() const { return state_.checked().rejected(); }
+  [[nodiscard]] bool settled() const { return started().settled(); }
+  [[nodiscard]] bool fulfilled() const { return started().fulfilled(); }
+  [[nodiscard]] bool rejected() const { return started().rejected(); }
 
   detail::Awaiter<T> operator co_await() const& {
     return detail::Awaiter<T>(Handle(&state_.checked()));
@@ -160,6 +166,11 @@ class Promise : public detail::PromiseTag {
       std::conditional_t<std::is_void_v<detail::HandlerValue<std::exception_ptr, G>>, void, U>;
 
   Promise(detail::Access /*key*/, detail::StateOf<T>* state) noexcept : state_(state) {}
+  [[nodiscard]] detail::PromiseState& started() const {
+    state_.checked().start_early();
+    return *state_;
+  }
+
   static Promise make() { return Promise(detail::Access{}, new detail::StateOf<T>); }
 
   template <class F>
@@ -182,6 +193,23 @@ class Promise : public detail::PromiseTag {
 
   Handle state_;
 };
+
+namespace detail {
+
+/// A pending promise, for the library to settle.
+template <class T>
+Promise<T> new_promise() {
+  return Access::make<Promise<T>>(new StateOf<T>);
+}
+
+/// The value of a callable that may take a stop token, and may be a coroutine.
+template <class F>
+using ValueWithToken =
+    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&>>::type>;
+
+}  // namespace detail
 
 template <class T>
 struct Deferred {

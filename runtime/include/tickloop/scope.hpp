@@ -13,6 +13,8 @@
 
 namespace tickloop {
 
+class Scope;
+
 /// With either of these set, a scope that is cancelled starts nothing more.
 struct ScopeOptions {
   /// How many of the spawned callables may be under way at once. The others start in their order.
@@ -22,11 +24,28 @@ struct ScopeOptions {
   bool fail_fast = false;
 };
 
-/// A scope owns the coroutines, promise handlers and waits that its work starts, directly or not.
-/// Callbacks that are given to the loop, and writes, are not the scope's.
+namespace detail {
+
+class ScopeCore;
+class ScopedCall;
+
+/// The function of a `with_scope`, which lives as long as the scope's work.
+struct ScopeBody : OnLoopHeap {
+  virtual ~ScopeBody() = default;
+  virtual Handle<PromiseState> start(Scope& scope, Site site) = 0;
+};
+
+void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseState& result,
+                 PassOutcome pass, bool is_void, Site site);
+
+}  // namespace detail
+
+/// A scope owns the coroutines, promise handlers, waits and jobs that its work starts, directly or
+/// not. Callbacks that are given to the loop, and writes, are not the scope's. It stands alone: the
+/// cancellation of the code that made it does not reach it, as it does with `with_scope`.
 ///
-/// Work that the scope has cancelled may reject with `operation_canceled` without that counting as
-/// unhandled. Any other rejection is for the holder of its promise to handle, as ever.
+/// A cancellation never counts as unhandled in the cancelled work. Any other rejection is for the
+/// holder of its promise to handle, as ever.
 class Scope {
  public:
   /// A stop of `parent` cancels the scope.
@@ -36,61 +55,83 @@ class Scope {
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
   /// it, youngest first. Those outside who wait for it get `operation_canceled`. If the work itself
-  /// destroys the scope, that coroutine and those that await it go when it has suspended.
+  /// destroys the scope, that coroutine and those that wait for it go when it has suspended.
   ~Scope();
 
-  /// As `tickloop::spawn`. `callable` may take the scope's token, to pass to each of its waits.
-  template <class F>
-  auto spawn(F&& callable, Site site = Site::current()) {
-    auto call = [full = detail::with_optional_arguments<std::stop_token>(std::forward<F>(callable)),
-                 stop = token()]() mutable { return full(std::move(stop)); };
-    using T = detail::Unwrapped<decltype(call())>;
-    // The work may destroy the scope before it first waits.
-    const std::shared_ptr<Shared> scope = shared_;
-    const detail::EnteredOwner entered(&owner());
-    if (std::optional<Permit> place = take_place())
-      return detail::PromiseFrom<T, F>(
-          start<T>(scope, std::move(call), std::move(*place), false, site));
-    auto start_later = [scope, call = std::move(call), site](Permit place) mutable {
-      throw_if_cancelled(*scope);
-      return start<T>(scope, std::move(call), std::move(place), true, site);
+  /// As `tickloop::spawn`. `callable` may take the scope's token. Under a `limit` it may be called
+  /// later, so it should capture by value whatever does not outlive the scope. If its work can
+  /// never settle, because a resolver is gone, the promise rejects with `broken_promise`.
+  template <class F, class T = detail::ValueWithToken<F>>
+  detail::PromiseFrom<T, F> spawn(F&& callable, Site site = Site::current()) {
+    // The work may destroy this object, but its core lasts while it is entered.
+    detail::ScopeCore& core = *core_;
+    const detail::EnteredOwner entered(owner());
+    auto call = detail::with_token_of(*entered.owner, std::forward<F>(callable));
+    if (std::optional<Permit> place = take_place(core))
+      return track(core, tickloop::spawn(std::move(call), site), std::move(*place), false, site);
+    auto start_later = [&core, call = std::move(call), site](Permit place) mutable -> Promise<T> {
+      if (detail::current_owner().cancelled()) return Promise<T>::reject(not_begun());
+      return track(core, tickloop::spawn(std::move(call), site), std::move(place), true, site);
     };
-    Promise<T> promise = wait_for_place(site).then(std::move(start_later), site);
-    track(scope, detail::Access::state(promise), Permit(), false, site);
-    return detail::PromiseFrom<T, F>(std::move(promise));
+    return track(core, wait_for_place(core, site).then(std::move(start_later), site), Permit(),
+                 false, site);
   }
 
   [[nodiscard]] std::stop_token token() const noexcept;
+  /// Stops the token, and rejects every wait of the scope's work with `operation_canceled`.
   void cancel();
-  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile. Once the
-  /// scope is cancelled it also waits for all else that the scope owns, and destroys the coroutines
-  /// and handlers of that which are left after a second. A stop ends only the wait.
+
+  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile. Once the scope
+  /// is cancelled it also waits for all else that the scope owns. It rejects with
+  /// `operation_canceled` if the work was cut short by anything but the scope's own `cancel`. A
+  /// stop ends only the wait.
   [[nodiscard]] Promise<void> join(const std::stop_token& stop = {}, Site site = Site::current());
-  /// `cancel`, then `join`.
+  /// `cancel`, then `join`, but no cancellation of the scope makes it reject.
   [[nodiscard]] Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current());
 
  private:
-  struct Shared;
-  class Member;
+  friend class detail::ScopedCall;
 
   detail::Owner& owner();
   /// Empty if new work must wait.
-  std::optional<Permit> take_place();
-  Promise<Permit> wait_for_place(Site site);
-  static void throw_if_cancelled(const Shared& scope);
+  static std::optional<Permit> take_place(detail::ScopeCore& core);
+  static Promise<Permit> wait_for_place(detail::ScopeCore& core, Site site);
+  static std::exception_ptr not_begun() noexcept;
   /// Work that was `queued` has a second promise, which is the one that its user holds.
-  static void track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Permit place,
-                    bool queued, Site site);
+  static void add_member(detail::ScopeCore& core, detail::PromiseState& work, Permit place,
+                         bool queued, Site site);
 
-  template <class T, class F>
-  static Promise<T> start(const std::shared_ptr<Shared>& scope, F call, Permit place, bool queued,
-                          Site site) {
-    Promise<T> promise = tickloop::spawn(std::move(call), site);
-    track(scope, detail::Access::state(promise), std::move(place), queued, site);
-    return promise;
+  template <class P>
+  static Promise<typename P::value_type> track(detail::ScopeCore& core, P work, Permit place,
+                                               bool queued, Site site) {
+    add_member(core, detail::Access::state(work), std::move(place), queued, site);
+    return work;
   }
 
-  std::shared_ptr<Shared> shared_;
+  /// It deletes itself once its work has been destroyed.
+  detail::ScopeCore* core_;
 };
+
+/// Calls `body` with a fail-fast `Scope&` that is cancelled with the caller, and settles when
+/// `body` and all that runs in the scope have ended, also if `body` throws. It rejects with the
+/// first failure, or with `operation_canceled` if the caller was cancelled, and otherwise has the
+/// value of `body`. The captures of `body` last until then, but its local variables do not.
+template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&, Scope&>>>
+detail::PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
+                                     Site site = Site::current()) {
+  struct Body final : detail::ScopeBody {
+    explicit Body(F&& given) : callable(std::forward<F>(given)) {}
+    detail::Handle<detail::PromiseState> start(Scope& scope, Site origin) override {
+      const Promise<T> work = spawn([&] { return callable(scope); }, origin);
+      return detail::Handle<detail::PromiseState>(&detail::Access::state(work));
+    }
+    std::decay_t<F> callable;
+  };
+  Promise<T> result = detail::new_promise<T>();
+  detail::start_scope(std::make_unique<Body>(std::forward<F>(body)), options,
+                      detail::Access::state(result), detail::pass_outcome<T>, std::is_void_v<T>,
+                      site);
+  return result;
+}
 
 }  // namespace tickloop

@@ -43,8 +43,13 @@ class [[nodiscard]] Permit {
 class Semaphore {
  public:
   explicit Semaphore(std::size_t permits);
+  Semaphore(const Semaphore&) = default;
+  Semaphore& operator=(const Semaphore&) = default;
+  Semaphore(Semaphore&&) noexcept = default;
+  Semaphore& operator=(Semaphore&&) noexcept = default;
+  ~Semaphore();
 
-  /// One that is cancelled, or whose promise nobody can see any more, takes no permit.
+  /// One that is cancelled, is dropped or loses a choice takes no permit.
   [[nodiscard]] Promise<Permit> acquire(const std::stop_token& stop = {},
                                         Site site = Site::current()) const;
   /// Empty if none is free.

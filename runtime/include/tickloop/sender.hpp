@@ -17,12 +17,6 @@ namespace tickloop {
 namespace detail {
 class Inbox;
 
-/// The value of a callable that may take a stop token, and may be a coroutine.
-template <class F>
-using ValueWithToken =
-    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
-                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
-                                          std::invoke_result<std::decay_t<F>&>>::type>;
 }  // namespace detail
 
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
@@ -52,8 +46,8 @@ class Sender {
   /// on the caller's. `task` may be a coroutine, and may take a stop token. If that loop is closed,
   /// or ends before it has answered, this rejects with a `std::future_error` of `broken_promise`.
   ///
-  /// A stop rejects at once if `task` has not begun. Otherwise it stops the task's token, and the
-  /// promise settles when the task has ended. `tickloop/loop.hpp` has the definition.
+  /// A cancellation rejects at once if `task` has not begun. Otherwise it cancels the task's work,
+  /// and the promise settles when the task has ended. `tickloop/loop.hpp` has the definition.
   template <class F>
   detail::PromiseFrom<detail::ValueWithToken<F>, F> call(F&& task, const std::stop_token& stop = {},
                                                          Site site = Site::current()) const;

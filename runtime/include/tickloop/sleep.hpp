@@ -18,43 +18,39 @@ struct TaskOptions {
 
 namespace detail {
 
-/// Runs `microtask` in a task, unless its owner ends first. Until then a stop claims `result`, and
-/// rejects it.
+/// Runs `microtask` in a task. If it is cancelled before that, `result` rejects.
 void post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
                 const std::stop_token& stop);
 
-/// Runs `microtask` once the checkpoint of the running task is over, and before any other task.
-void continue_after_checkpoint(Microtask& microtask);
-
-template <class F>
-void after_checkpoint(Site site, F step) {
-  continue_after_checkpoint(*new CallableMicrotask<F>(site, std::move(step)));
-}
+/// Runs `microtask`, which settles `result`, once the checkpoint of the running task is over, and
+/// before any other task.
+void settle_after_checkpoint(Microtask& microtask, PromiseState& result);
 
 /// As in Chromium, the microtasks of `task` run before its promise is settled.
 template <class T, class F>
-void run_posted(F& task, const Resolver<T>& resolver, Site site) {
-  StateOf<T>& result = Access::state(resolver);
+void run_posted(F& task, StateOf<T>& result, Site site) {
+  const auto then = [&](auto step) {
+    settle_after_checkpoint(*new CallableMicrotask<decltype(step)>(site, std::move(step)), result);
+  };
   try {
     if constexpr (std::is_void_v<std::invoke_result_t<F&>>) {
       task();
-      after_checkpoint(site, [resolver, &result] { result.fulfil(); });
+      then([&result] { result.fulfil(); });
     } else {
       auto value = call_once(site, task);
       if constexpr (IsPromise<decltype(value)>) Access::state(value).mark_handled();
-      after_checkpoint(site, [resolver, &result, site, value = std::move(value)]() mutable {
+      then([&result, site, value = std::move(value)]() mutable {
         resolve_with(result, std::move(value), site);
       });
     }
   } catch (...) {
-    after_checkpoint(
-        site, [resolver, &result, reason = std::current_exception()] { result.reject(reason); });
+    then([&result, reason = std::current_exception()] { result.reject(reason); });
   }
 }
 
 }  // namespace detail
 
-// On a stop, each of these rejects with `std::errc::operation_canceled`.
+// When it is cancelled, each of these rejects with `std::errc::operation_canceled`.
 
 /// These two use native timers, so nothing is rounded or clamped.
 [[nodiscard]] Promise<void> sleep_for(Delay delay, const std::stop_token& stop = {},
@@ -82,13 +78,14 @@ void run_posted(F& task, const Resolver<T>& resolver, Site site) {
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
 detail::PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {},
                                     const std::stop_token& stop = {}, Site site = Site::current()) {
-  Deferred<T> result = with_resolvers<T>();
-  auto run = [resolver = std::move(result.resolver), task = std::forward<F>(task), site]() mutable {
-    if (detail::Access::state(resolver).claim()) detail::run_posted(task, resolver, site);
+  Promise<T> promise = detail::new_promise<T>();
+  detail::StateOf<T>& result = detail::Access::state(promise);
+  auto run = [&result, task = std::forward<F>(task), site]() mutable {
+    detail::run_posted(task, result, site);
   };
   detail::post_owned(*new detail::CallableMicrotask<decltype(run)>(site, std::move(run)), options,
-                     detail::Access::state(result.promise), stop);
-  return std::move(result.promise);
+                     result, stop);
+  return promise;
 }
 
 template <class F>

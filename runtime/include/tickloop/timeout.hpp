@@ -1,7 +1,6 @@
 // Limits on how long work may take. Loop thread only.
 #pragma once
 
-#include <concepts>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
@@ -10,70 +9,74 @@
 #include "tickloop/time.hpp"
 
 namespace tickloop {
-
 namespace detail {
 
-/// Settles the result as the work has settled. Both have the same type.
-using PassOutcome = void (*)(PromiseState& work, PromiseState& result) noexcept;
+enum class ChildKind : std::uint8_t { timeout, shield, remote_call };
 
-template <class T>
-void pass_outcome(PromiseState& work, PromiseState& result) noexcept {
-  pass_on(static_cast<StateOf<T>&>(work), static_cast<StateOf<T>&>(result));
-}
-
-/// The work of one `with_timeout`: a promise, or a function that starts it.
-struct TimedWork {
-  Handle<PromiseState> promise;
-  Handle<PromiseState> (*start)(void* callable, std::stop_token token, Site site) = nullptr;
-  void* callable = nullptr;
+/// A function that runs under an owner of its own.
+struct ChildCall {
+  ChildKind kind;
+  Handle<PromiseState> (*start)(void* callable, Owner& owner, Site site);
+  void* callable;
+  PassOutcome pass;
+  Duration limit;
 };
 
-void start_timeout(TimedWork work, PromiseState& result, PassOutcome pass, Duration limit,
-                   const std::stop_token& stop, Site site);
+void start_child(const ChildCall& call, PromiseState& result, const std::stop_token& stop,
+                 Site site);
+void limit_wait(PromiseState& promise, PromiseState& result, PassOutcome pass, Duration limit,
+                const std::stop_token& stop, Site site);
 
-template <class T>
-Promise<T> limit_time(TimedWork work, Delay limit, const std::stop_token& stop, Site site) {
-  auto result = Access::make<Promise<T>>(new StateOf<T>);
-  start_timeout(std::move(work), Access::state(result), pass_outcome<T>, limit.length(), stop,
-                site);
+template <class F, class T = ValueWithToken<F>>
+Promise<T> call_as_child(ChildKind kind, F&& callable, Duration limit, const std::stop_token& stop,
+                         Site site) {
+  using Callable = std::decay_t<F>;
+  Callable own(std::forward<F>(callable));
+  const auto start = [](void* kept, Owner& owner, Site origin) {
+    const Promise<T> work =
+        spawn(with_token_of(owner, std::move(*static_cast<Callable*>(kept))), origin);
+    return Handle<PromiseState>(&Access::state(work));
+  };
+  Promise<T> result = new_promise<T>();
+  start_child({kind, start, &own, pass_outcome<T>, limit}, Access::state(result), stop, site);
   return result;
 }
 
 }  // namespace detail
 
 /// Settles as `promise` does, or rejects with `std::errc::timed_out` after `limit`. The work behind
-/// `promise` goes on, unless it is a read or an accept that nobody else waits for.
+/// `promise` goes on. It is a choice, so a read or a receive that times out takes nothing.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, const std::stop_token& stop = {},
                                        Site site = Site::current()) {
   const Promise<T> own = std::forward<P>(promise);
-  return detail::limit_time<T>({detail::Handle<detail::PromiseState>(&detail::Access::state(own))},
-                               limit, stop, site);
+  Promise<T> result = detail::new_promise<T>();
+  detail::limit_wait(detail::Access::state(own), detail::Access::state(result),
+                     detail::pass_outcome<T>, limit.length(), stop, site);
+  return result;
 }
 
-/// Calls `start` with a token, which is stopped after `limit` or on `stop`. It then waits for the
-/// work to end, and rejects with `std::errc::timed_out` or `operation_canceled`; but a value that
-/// the work still gives is delivered, and a failure of its own is nested in the error.
+/// Calls `work`, which may take a stop token, and owns all that it starts. After `limit`, or on
+/// `stop`, this cancels the work, waits for it to end, and rejects with `std::errc::timed_out` or
+/// `operation_canceled`. A value that the work still returns is delivered, and a failure of its own
+/// is nested in the error. A CPU job that is running is waited for however long it takes.
 ///
-/// Coroutines and handlers that are left a second after the stop are destroyed. A CPU job that is
-/// running is waited for however long it takes, because it may borrow from the caller.
-///
-/// If the work fails in time, the rest of it is stopped in the same way. If it succeeds, its CPU
-/// jobs are waited for, and anything else goes on as the caller's own. Calls nested more than 4,096
-/// deep throw `std::length_error`.
-template <std::invocable<std::stop_token> F,
-          class T = detail::Unwrapped<std::invoke_result_t<F, std::stop_token>>>
-detail::PromiseFrom<T, F> with_timeout(F&& start, Delay limit, const std::stop_token& stop = {},
+/// If the work fails in time, the rest of it is cancelled. If it succeeds, its CPU jobs are waited
+/// for, and anything else goes on as the caller's own. Calls nested more than 4,096 deep throw
+/// `std::length_error`.
+template <class F, class T = detail::ValueWithToken<F>>
+detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit, const std::stop_token& stop = {},
                                        Site site = Site::current()) {
-  using Callable = std::decay_t<F>;
-  Callable own(std::forward<F>(start));
-  const auto call = [](void* callable, std::stop_token token, Site origin) {
-    const Promise<T> work = spawn([kept = std::move(*static_cast<Callable*>(callable)),
-                                   token = std::move(token)]() mutable { return kept(token); },
-                                  origin);
-    return detail::Handle<detail::PromiseState>(&detail::Access::state(work));
-  };
-  return detail::limit_time<T>({.start = call, .callable = &own}, limit, stop, site);
+  return detail::call_as_child(detail::ChildKind::timeout, std::forward<F>(work), limit.length(),
+                               stop, site);
+}
+
+/// A `with_timeout` that the caller's cancellation does not reach, and that also starts in
+/// cancelled work. Use it for clean-up, and for steps that must not be cut in the middle.
+template <class F, class T = detail::ValueWithToken<F>>
+detail::PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
+  return detail::call_as_child(detail::ChildKind::shield, std::forward<F>(work), limit.length(), {},
+                               site);
 }
 
 }  // namespace tickloop

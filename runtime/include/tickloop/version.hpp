@@ -2,7 +2,7 @@
 #pragma once
 
 #define TICKLOOP_VERSION_MAJOR 0
-#define TICKLOOP_VERSION_MINOR 2
+#define TICKLOOP_VERSION_MINOR 3
 #define TICKLOOP_VERSION_PATCH 0
 
 /// For comparisons in `#if`: version 1.2.3 is 10203.

@@ -128,6 +128,7 @@ class Checkpoint {
         run_one(continuations_.pop_front());
       } else {
         promises_.needs_checkpoint = false;
+        promises_.cancellations_left = cancellations_per_task;
         return;
       }
     }

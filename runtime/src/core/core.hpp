@@ -10,6 +10,7 @@
 #include "core/resource.hpp"
 #include "core/rules.hpp"
 #include "core/task_queues.hpp"
+#include "promise/owner_tree.hpp"
 
 namespace tickloop::detail {
 
@@ -21,7 +22,6 @@ struct Core {
         // On the simulated clock, results wait until the seed gives them their turn.
         agenda(promises, *mailbox, clock.simulated() ? nullptr : &mailbox->completions) {
     promises.slow_await = rules.slow_await;
-    promises.own_posts = &mailbox->posts;
   }
 
   const Rules rules;
@@ -29,6 +29,7 @@ struct Core {
   LoopClock& clock = mailbox->clock;
   Replay replay;
   PromiseContext promises;
+  OwnerTree owners{promises};
   Agenda agenda;
   TaskQueues queues{promises, agenda, mailbox->posts};
   CallbackTable callbacks{agenda.alive_count};

@@ -14,10 +14,9 @@ namespace tickloop::detail {
 
 std::vector<Waiter> waiters_of(const Core& core) {
   std::vector<Waiter> waiters;
-  core.promises.awaited.for_each([&](const PromiseState& state) {
-    state.reactions().for_each([&](const Microtask& microtask) {
-      if (const char* what = microtask.describe()) waiters.push_back({what, microtask.site});
-    });
+  core.owners.root.for_each_work([&](const Work& work) {
+    if (work.listed_as() != nullptr && work.is_waiting())
+      waiters.push_back({work.listed_as(), work.site});
   });
   return waiters;
 }
@@ -40,9 +39,15 @@ std::vector<Waiter> keeping_alive(const Core& core) {
   core.promises.ticks.for_each([&](const Microtask& microtask) {
     things.push_back({"next_tick callback", microtask.site});
   });
-  core.promises.microtasks.for_each([&](const Microtask& microtask) {
-    if (microtask.describe() != nullptr) things.push_back({"microtask", microtask.site});
+  core.promises.microtasks.for_each([&](Microtask& microtask) {
+    if (microtask.listed_as() != nullptr) things.push_back({"microtask", microtask.site});
   });
+  for (const Owner* owner : {&core.owners.root, &core.owners.nobody}) {
+    owner->for_each_work([&](const Work& work) {
+      if (std::string what = work.keeps_loop_alive_as(); !what.empty())
+        things.push_back({std::move(what), work.site});
+    });
+  }
   const CallbackTable& callbacks = core.callbacks;
   callbacks.for_each([&](CallbackId id) {
     if (callbacks.referenced(id))

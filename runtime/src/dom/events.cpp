@@ -231,7 +231,7 @@ bool EventTarget::dispatch_event(const Event& event) {
   detail::Dispatch dispatch(event, node_);
   // What a listener starts does not belong to whoever dispatches.
   std::optional<detail::EnteredOwner> no_owner;
-  if (detail::current_context != nullptr) no_owner.emplace(nullptr);
+  if (detail::current_context != nullptr) no_owner.emplace(detail::loop_owner());
   for (auto listener = dispatch.next(); listener.callback; listener = dispatch.next()) {
     try {
       listener.callback(dispatch.event());

@@ -210,24 +210,18 @@ class Inbox {
   List<ProducerQueue> unwatched_;
 };
 
-template <class F>
-void until_memory_allows(const F& action) noexcept {
-  while (true) {
-    try {
-      action();
-      return;
-    } catch (const std::bad_alloc&) {
-      std::this_thread::sleep_for(1ms);
-    }
-  }
-}
-
-/// Goes past the capacity and past `close`, and if there is no memory, waits for some.
+/// Goes past the capacity and past `close`. If there is no memory, another thread waits for some. A
+/// loop's thread cannot, since only it might free any, and so the program terminates.
 template <class F>
 void post_persistently(Inbox& inbox, F task, Site site) noexcept {
-  // A post that throws has not taken the task.
-  until_memory_allows(
-      [&] { inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close); });
+  for (;; std::this_thread::sleep_for(1ms)) {
+    try {
+      inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
+      return;
+    } catch (const std::bad_alloc&) {  // A post that throws has not taken the task.
+      if (current_context != nullptr) std::terminate();
+    }
+  }
 }
 
 // The calling thread's queues, one for each inbox that it has posted to. It leaves them when it

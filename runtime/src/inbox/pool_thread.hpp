@@ -1,7 +1,43 @@
-// Which threads may wait for room in an inbox. Any thread.
+// What the runtime knows of the pool's threads. Any thread.
 #pragma once
 
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+
 namespace tickloop::detail {
+
+class HostOwner;
+
+/// An `offload` or a `blocking`, as the library's calls inside it see it.
+class JobContext {
+ public:
+  /// Ends the job's blocking calls into the library, now and later.
+  void interrupt() noexcept {
+    const std::scoped_lock lock(mutex_);
+    interrupted_.store(true, std::memory_order_relaxed);
+    source_.request_stop();
+  }
+  bool is_interrupted() const noexcept { return interrupted_.load(std::memory_order_relaxed); }
+  /// Few jobs ever block here, so the token is made on demand.
+  std::stop_token interruption() {
+    const std::scoped_lock lock(mutex_);
+    if (!source_.stop_possible()) source_ = std::stop_source();
+    if (is_interrupted()) source_.request_stop();
+    return source_.get_token();
+  }
+
+  /// The simulated host that started it, or null.
+  std::shared_ptr<HostOwner> host;
+
+ private:
+  std::mutex mutex_;
+  std::stop_source source_{std::nostopstate};
+  std::atomic<bool> interrupted_{false};
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local JobContext* running_job;
 
 /// While it lives, the calling thread is one of the pool's, whose posts never wait for room.
 class PoolThread {

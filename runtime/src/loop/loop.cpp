@@ -8,10 +8,11 @@
 #include "base/process.hpp"
 #include "core/inventory.hpp"
 #include "loop/loop_parts.hpp"
-#include "promise/realm.hpp"
+#include "promise/host_owner.hpp"
 
 namespace tickloop {
 
+using detail::add_callback;
 using detail::parts_of;
 using detail::TaskInit;
 
@@ -38,36 +39,16 @@ constexpr std::uint32_t generation_in_a_number = (1U << 28) - 1;
 detail::Core& core_of(const Loop& loop) { return parts_of(loop).core; }
 detail::WorkSources& sources_of(const Loop& loop) { return parts_of(loop).sources; }
 
-template <class F>
-[[gnu::noinline, gnu::cold]] auto schedule_in(detail::Realm& realm, TaskInit task, bool repeats,
-                                              Site site, F add) {
-  const detail::Realm::Call call = realm.adopt(task, site, repeats);
-  const auto result = add(TaskInit(call));
-  if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.set_id(result);
-  return result;
-}
-
-/// Gives `task` to `add`. If the caller is a simulated host, the task is that host's.
-template <class F>
-[[gnu::always_inline]] inline auto schedule(TaskInit task, bool repeats, Site site, F add) {
-  if (detail::Realm* realm = detail::current_realm()) [[unlikely]]
-    return schedule_in(*realm, task, repeats, site, add);
-  return add(task);
-}
-
-/// Makes the promise of `run_until` count as handled, for as long as the call lasts.
+/// Makes the promise of `run_until` count as handled and wanted, for as long as the call lasts.
 class Goal final : public detail::Microtask {
  public:
-  Goal(detail::PromiseState& state, Site origin) noexcept : Microtask(origin), state_(state) {
+  Goal(detail::PromiseState& state, Site origin) noexcept : Microtask(origin) {
     state.attach(*this);
   }
-  ~Goal() { state_.withdraw(*this); }
+  ~Goal() { try_unlink(); }
 
   void run() override {}
   void drop() noexcept override {}
-
- private:
-  detail::PromiseState& state_;
 };
 
 }  // namespace
@@ -161,50 +142,47 @@ Source Loop::current_source() const { return core_of(*this).dispatcher.source; }
 
 TimerId Loop::start_timeout(TaskInit callback, Milliseconds delay, bool repeats, Site site) {
   auto& timers = sources_of(*this).timers;
-  return schedule(callback, true, site, [=, &timers](TaskInit own) {
+  return add_callback(callback, true, site, [=, &timers](TaskInit own) {
     return timers.start_timeout(own, delay, repeats, site);
   });
 }
 
 CallbackId Loop::start_immediate(TaskInit callback, Site site) {
   auto& immediates = sources_of(*this).immediates;
-  return schedule(callback, false, site,
-                  [=, &immediates](TaskInit own) { return immediates.add(own, site); });
+  return add_callback(callback, false, site,
+                      [=, &immediates](TaskInit own) { return immediates.add(own, site); });
 }
 
 TimerId Loop::start_after(TaskInit callback, Duration delay, Site site) {
   auto& timers = sources_of(*this).timers;
-  return schedule(callback, false, site,
-                  [=, &timers](TaskInit own) { return timers.start_after(own, delay, site); });
+  return add_callback(callback, false, site,
+                      [=, &timers](TaskInit own) { return timers.start_after(own, delay, site); });
 }
 
 TimerId Loop::start_at(TaskInit callback, TimePoint deadline, Site site) {
   auto& timers = sources_of(*this).timers;
-  return schedule(callback, false, site,
-                  [=, &timers](TaskInit own) { return timers.start_at(own, deadline, site); });
+  return add_callback(callback, false, site,
+                      [=, &timers](TaskInit own) { return timers.start_at(own, deadline, site); });
 }
 
 TimerId Loop::start_every(TaskInit callback, Duration period, Missed missed, Site site) {
   if (period == Duration::zero())
     throw std::invalid_argument("tickloop: the period of every() must be positive");
   auto& timers = sources_of(*this).timers;
-  return schedule(callback, true, site, [=, &timers](TaskInit own) {
+  return add_callback(callback, true, site, [=, &timers](TaskInit own) {
     return timers.start_every(own, period, missed, site);
   });
 }
 
 bool Loop::clear(CallbackId id) {
   detail::WorkSources& sources = sources_of(*this);
-  detail::Realm* realm = detail::current_realm();
-  const bool was_held = realm != nullptr && realm->clear_held(id);
+  detail::HostOwner* host = detail::current_owner().host();
+  const bool was_held = host != nullptr && host->clear_held(id);
   return sources.clear(id) || was_held;
 }
 
 detail::Microtask& Loop::for_host(detail::Microtask& microtask) {
-  detail::Realm* realm = detail::current_realm();
-  if (realm == nullptr) return microtask;
-  const detail::EnteredOwner entered(&realm->root());
-  return detail::owned(microtask);
+  return detail::owned_step(microtask, detail::top_owner(), nullptr);
 }
 
 void Loop::unref(CallbackId id) { sources_of(*this).set_referenced(id, false); }
@@ -266,7 +244,7 @@ void Loop::set_hook(Hook hook, std::function<void(std::exception_ptr)> function)
 
 PostResult Loop::post_task(TaskInit task, Site site) {
   auto& queues = core_of(*this).queues;
-  return schedule(task, false, site, [=, &queues](TaskInit own) {
+  return add_callback(task, false, site, [=, &queues](TaskInit own) {
     return queues.add(Source::posted, own, site, detail::Admission::ignore_capacity);
   });
 }
@@ -280,13 +258,14 @@ PostResult Loop::post_to(Source source, TaskInit task, Site site) {
 
 void Loop::enqueue(Source source, TaskInit task, Site site) {
   auto& queues = core_of(*this).queues;
-  schedule(task, false, site, [=, &queues](TaskInit own) { return queues.add(source, own, site); });
+  add_callback(task, false, site,
+               [=, &queues](TaskInit own) { return queues.add(source, own, site); });
 }
 
 CallbackId Loop::start_frame(TaskInit callback, Site site) {
   auto& frames = sources_of(*this).frames;
-  return schedule(callback, false, site,
-                  [=, &frames](TaskInit own) { return frames.request(own, site); });
+  return add_callback(callback, false, site,
+                      [=, &frames](TaskInit own) { return frames.request(own, site); });
 }
 
 void Loop::set_render_hook(std::function<void(TimePoint)> hook, Site site) {
@@ -299,14 +278,14 @@ void Loop::set_frame_rate(double per_second) { sources_of(*this).frames.set_rate
 
 CallbackId Loop::start_idle(TaskInit callback, IdleOptions options, Site site) {
   auto& idle = sources_of(*this).idle;
-  return schedule(callback, false, site, [=, &idle](TaskInit own) {
+  return add_callback(callback, false, site, [=, &idle](TaskInit own) {
     return idle.request(own, Delay(options.timeout).length(), site);
   });
 }
 
 CallbackId Loop::start_hook(TaskInit hook, bool idle_phase, Site site) {
   auto& hooks = sources_of(*this).phase_hooks;
-  return schedule(hook, true, site, [=, &hooks](TaskInit own) {
+  return add_callback(hook, true, site, [=, &hooks](TaskInit own) {
     return hooks.add(own, idle_phase ? detail::Kind::idle_hook : detail::Kind::prepare_hook, site);
   });
 }
@@ -322,8 +301,8 @@ std::uint64_t Loop::digest() const {
 void Loop::note(std::string_view text) {
   detail::Replay& replay = core_of(*this).replay;
   replay.digest.add(text);
-  const detail::Realm* realm = detail::current_realm();
-  replay.record(realm != nullptr ? realm->name : "notes",
+  const detail::HostOwner* host = detail::current_owner().host();
+  replay.record(host != nullptr ? host->name() : "notes",
                 [text] { return "note: " + std::string(text); });
 }
 

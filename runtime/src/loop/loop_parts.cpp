@@ -4,6 +4,7 @@
 
 #include "core/inventory.hpp"
 #include "inbox/inbox.hpp"
+#include "sources/microtask_task.hpp"
 #include "waiting/simulated_waiting.hpp"
 #include "waiting/steady_waiting.hpp"
 
@@ -31,6 +32,7 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   // As Node does, so that the loop goes on to finish what the exception left.
   if (core.rules.phases)
     core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
+  core.owners.run_later = [](Microtask& step) noexcept { run_in_task(step, Source::immediate); };
   current_context = &core.promises;
   current_core = &core;
   current_sources = &sources;
@@ -49,9 +51,11 @@ int LoopParts::export_descriptor() {
 LoopParts::~LoopParts() {
   scheduler.set_waiting(*waiting_);
   hosted_.reset();
+  core.owners.root.doom({"the end of its Loop"});
   end_borrowing_work(std::nullopt);
   core.mailbox->posts.abandon();
-  while (!spared_.empty()) spared_.pop_front().drop();
+  if (spared_.dead()) spared_.destroy_work();
+  core.promises.microtasks.splice(spared_microtasks_);
   do {
     core.resources.for_each([](LoopResource& each) { each.on_loop_destroyed(); });
     core.resources.for_each([](LoopResource& each) { each.finish_closing(never); });
@@ -62,7 +66,8 @@ LoopParts::~LoopParts() {
   core.mailbox->completions.abandon();
   if (sources.sequencer) sources.sequencer->discard();
   core.mailbox->wake_ups.abandon();
-  while (discard()) {
+  core.owners.nobody.doom({"the end of its Loop"});
+  while (core.owners.nobody.destroy_work(), discard()) {
   }
   current_context = nullptr;
   current_core = nullptr;
@@ -87,15 +92,19 @@ ShutdownReport LoopParts::shut_down(const ShutdownOptions& settings, Site site) 
 
   ShutdownReport report{keeping_alive(core)};
   for (Waiter& waiter : waiters_of(core)) report.left.push_back(std::move(waiter));
+  Owner& root = core.owners.root;
+  const Ending ending{"the shutdown", site};
+  root.doom(ending);
   if (!end_borrowing_work(real_end)) {
-    take_waiters(spared_);
-    spared_.splice(core.promises.microtasks);
+    spared_.doom(ending);
+    root.hand_work_to(spared_);
   }
   do {
     core.resources.for_each([](LoopResource& each) { each.on_shutdown(); });
     core.resources.for_each([=](LoopResource& each) { each.finish_closing(real_end); });
   } while (posts.discard() + (discard() ? 1 : 0) != 0);
   if (sources.sequencer) sources.sequencer->take_arrivals();
+  root.revive();
   scheduler.reset();
   return report;
 }
@@ -111,27 +120,12 @@ bool LoopParts::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
 bool LoopParts::discard() noexcept {
   bool found = sources.discard();
   found = core.queues.discard() || found;
-  found = core.dispatcher.checkpoint.discard() || found;
-  List<Microtask> waiters;
-  take_waiters(waiters);
-  found = found || !waiters.empty();
-  while (!waiters.empty()) waiters.pop_front().drop();
-  if (found) return true;
-  // Only now, since what is left may keep alive the captures of a coroutine that was waiting.
-  List<PromiseState>& awaited = core.promises.awaited;
-  if (awaited.empty() || !spared_.empty()) return false;
-  while (!awaited.empty()) awaited.front().abandon();
-  return true;
-}
-
-void LoopParts::take_waiters(List<Microtask>& waiters) noexcept {
-  List<PromiseState> states;
-  states.splice(core.promises.awaited);
-  while (!states.empty()) {
-    PromiseState& state = states.pop_front();
-    state.move_waiters_to(waiters);
-    if (!state.reactions().empty()) core.promises.awaited.push_back(state);
-  }
+  Owner& root = core.owners.root;
+  const bool had_work = root.has_work();
+  found = (root.destroy_work() && had_work) || found;
+  destroy_dying_owners();
+  if (spared_.has_work()) spared_microtasks_.splice(core.promises.microtasks);
+  return core.dispatcher.checkpoint.discard() || found;
 }
 
 }  // namespace tickloop::detail

@@ -29,15 +29,15 @@ class LoopParts {
   std::unique_ptr<Waiting> make_waiting();
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept;
   bool discard() noexcept;
-  void take_waiters(List<Microtask>& waiters) noexcept;
 
   MemoryTrimmer trimmer_{core};
   Sleeper sleeper_{core, sources, trimmer_, options.wait};
   std::unique_ptr<Waiting> waiting_ = make_waiting();
   std::optional<HostedWaiting> hosted_;
-  /// Coroutines and handlers that a shutdown could not destroy, because a pool job that may borrow
-  /// from them was still running.
-  List<Microtask> spared_;
+  /// The work that a shutdown could not destroy, because a pool job that may borrow from it was
+  /// still running, and the microtasks that would have resumed it.
+  Owner spared_;
+  List<Microtask> spared_microtasks_;
 
  public:
   Scheduler scheduler{core, sources, trimmer_, *waiting_};

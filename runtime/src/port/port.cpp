@@ -28,6 +28,10 @@ TimerId run_as_io_at(TimePoint time, TaskInit task, Site site) {
   return id;
 }
 
+void clear_callback(CallbackId id) noexcept { current_sources->clear(id); }
+
+const Inbox& own_inbox() noexcept { return current_core->mailbox->posts; }
+
 void clear_timer(TimerId id) noexcept {
   if (current_sources != nullptr) current_sources->timers.clear(id);
 }

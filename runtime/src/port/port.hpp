@@ -2,7 +2,7 @@
 //
 // It offers five kinds of object: a `LoopResource` belongs to a loop, an `Operation` is out on
 // another thread, a `Watcher` has a descriptor polled, an `Alarm` waits for the loop's deadline,
-// and a `CancellableWait` ends on a stop. The functions act on the loop of the calling thread.
+// and a `PendingWait` can be cancelled. The functions act on the loop of the calling thread.
 #pragma once
 
 #include <exception>
@@ -12,11 +12,12 @@
 #include "core/resource.hpp"
 #include "inbox/inbox.hpp"
 #include "inbox/pool_thread.hpp"
-#include "promise/realm.hpp"
+#include "promise/host_owner.hpp"
+#include "promise/owner_tree.hpp"
 #include "sources/alarm.hpp"
+#include "sources/microtask_task.hpp"
 #include "sources/operation.hpp"
 #include "sources/watcher.hpp"
-#include "sync/cancellation.hpp"
 #include "sync/wait_queue.hpp"
 #include "tickloop/callbacks.hpp"
 
@@ -34,6 +35,9 @@ TimerId start_timer(Duration delay, TaskInit task, Site site);
 TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);
 /// Does nothing once the loop is gone.
 void clear_timer(TimerId id) noexcept;
+/// Clears a callback of any kind.
+void clear_callback(CallbackId id) noexcept;
+const Inbox& own_inbox() noexcept;
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.
 template <class T>

@@ -1,40 +1,166 @@
 #include "tickloop/detail/promise/combination.hpp"
 
-#include "promise/owner.hpp"
+#include <algorithm>
+#include <stdexcept>
 
 namespace tickloop::detail {
 
-Combination::Combination(Decider decider, std::span<PromiseState* const> sources, Site site)
-    : inputs_(sources.size()), waiting_(sources.size() + 1), decider_(decider) {
+using Demand = PromiseState::Demand;
+
+Combination::Combination(Decider decider, std::span<PromiseState* const> sources,
+                         PromiseState& result, Site origin)
+    : Work(origin),
+      inputs_(sources.size()),
+      waiting_(sources.size() + 1),
+      result_(&result),
+      decider_(decider) {
   for (std::size_t index = 0; index < sources.size(); ++index) {
-    inputs_[index].source = Handle<PromiseState>(sources[index]);
-    sources[index]->note_passed_on();
+    PromiseState& source = *sources[index];
+    inputs_[index].source = Handle<PromiseState>(&source);
     inputs_[index].combination = this;
-    inputs_[index].site = site;
+    inputs_[index].site = origin;
+    if (source.demand() == Demand::plain || decider < Decider::fulfilment) continue;
+    const Combination* inner = source.maker()->choice();
+    depth_ = std::max(depth_, static_cast<std::uint16_t>(inner != nullptr ? inner->depth_ + 1 : 1));
   }
+  // A chain of choices is walked on the stack.
+  if (depth_ > 4096)
+    throw std::length_error("tickloop: choices among takes are nested more than 4,096 deep");
 }
 
-Combination::~Combination() = default;
-
-void Combination::on_consumer_gone(bool is_unheld) noexcept {
-  if (is_unheld) {
-    if (!ending_.linked() && current_context != nullptr) current_context->add_microtask(ending_);
-    return;
-  }
-  for (const Input& input : inputs_) {
-    if (input.source->pending() && !input.source->has_consumer()) input.source->on_consumer_gone();
-  }
+Combination::~Combination() {
+  try_unlink();
+  if (owner() != nullptr) leave();
+  for (Input& input : inputs_) input.try_unlink();
+  result_->set_maker(nullptr);
 }
 
-void Combination::withdraw() noexcept {
-  if (ending_.linked()) ending_.unlink();
-  for (Input& input : inputs_) input.source->withdraw(input);
-}
-
-void Combination::start() noexcept {
-  if (Owner* current = current_context->owner) current->adopt(*this, ++current_context->births);
-  for (Input& input : inputs_) input.source->attach(input);
+void Combination::begin() noexcept {
+  join(current_owner());
+  result_->set_maker(this);
+  result_->watch_handles();
+  const bool starts_later = depth_ != 0 && std::ranges::any_of(inputs_, [](const Input& input) {
+                              return input.source->needs_start();
+                            });
+  if (depth_ != 0) result_->set_demand(starts_later ? Demand::unstarted : Demand::started);
+  for (Input& input : inputs_) {
+    PromiseState& source = *input.source;
+    note_wait(*this, source);
+    if (!starts_later || source.abandoned()) {
+      source.attach(input);
+      continue;
+    }
+    source.mark_handled();
+    input.deferred = source.settled();
+    if (!input.deferred) source.reactions_.push_back(input);
+  }
+  if (starts_later) current_context->add_microtask(*this);
   count_down();
+}
+
+void PromiseState::start_with_its_choice() noexcept {
+  PromiseState* above = nullptr;
+  const auto is_unstarted_choice = [&](Microtask& reaction) {
+    above = reaction.choice() != nullptr ? reaction.choice()->promise() : nullptr;
+    return above != nullptr && above->demand_ == Demand::unstarted;
+  };
+  if (reactions_.any_of(is_unstarted_choice)) above->start_with_its_choice();
+  if (demand_ == Demand::unstarted) start();
+}
+
+void Combination::on_wanted() noexcept {
+  if (decided_) return;
+  try_unlink();
+  for (Input& input : inputs_) {
+    if (std::exchange(input.deferred, false)) {
+      current_context->add_microtask(input);
+      if (is_decided_by(input.source->fulfilled())) close();
+    } else if (!closed_ && result_->demand() == Demand::started && input.source->needs_start()) {
+      input.source->start();
+    }
+  }
+}
+
+void Combination::on_unwanted() noexcept {
+  if (decided_) return;
+  on_wanted();  // It starts no take now, but still hears its other inputs.
+  for (const Input& input : inputs_) rest_unless_wanted(*input.source);
+}
+
+void Combination::rest_unless_wanted(PromiseState& source) noexcept {
+  const auto wants_it = [](Microtask& reaction) {
+    const Combination* choice = reaction.choice();
+    return choice == nullptr || (!choice->closed_ && choice->result_->demand() != Demand::resting);
+  };
+  if (source.demand() == Demand::plain || source.demand() == Demand::resting ||
+      source.reactions().any_of(wants_it))
+    return;
+  source.set_demand(Demand::resting);
+  source.maker()->on_unwanted();
+}
+
+// A plain one that nobody has handled goes on, since it may still be reported as rejected. Any
+// other ends from the queue, so that a deep nest of combinations does not end recursively.
+void Combination::on_unheld() noexcept {
+  if (!result_->handled() && depth_ == 0) return;
+  is_unheld_ = decided_ = closed_ = true;
+  for (Input& input : inputs_) {
+    input.try_unlink();
+    if (choice() != nullptr || input.source->has_one_handle()) rest_unless_wanted(*input.source);
+  }
+  try_unlink();
+  current_context->add_microtask(*this);
+}
+
+void Combination::review(const PromiseState& take) noexcept {
+  if (current_context->microtasks.empty()) return;
+  take.reactions().for_each([](Microtask& reaction) {
+    Combination* choice = reaction.choice();
+    if (choice == nullptr || choice->closed_) return;
+    choice->has_queued_decider() ? choice->close() : review(*choice->result_);
+  });
+}
+
+void Combination::commit(const PromiseState& take, bool fulfils) noexcept {
+  take.reactions().for_each([&](Microtask& reaction) {
+    Combination* choice = reaction.choice();
+    if (choice == nullptr || choice->closed_ || !choice->is_decided_by(fulfils)) return;
+    choice->winner_ = static_cast<const Input*>(&reaction);
+    choice->close();
+    commit(*choice->result_, fulfils || choice->decider_ == Decider::outcome);
+  });
+}
+
+bool Combination::is_decided_by(bool fulfilment) const noexcept {
+  return decider_ >= Decider::either ||
+         decider_ == (fulfilment ? Decider::fulfilment : Decider::rejection);
+}
+
+bool Combination::has_queued_decider() const noexcept {
+  return std::ranges::any_of(inputs_, [this](const Input& input) {
+    return input.linked() && input.source->settled() && is_decided_by(input.source->fulfilled());
+  });
+}
+
+void Combination::close() noexcept {
+  if (std::exchange(closed_, true) || depth_ == 0) return;
+  for (const Input& input : inputs_) {
+    if (winner_ == nullptr || input.source.get() != winner_->source.get())
+      rest_unless_wanted(*input.source);
+  }
+}
+
+void Combination::Input::run() {
+  if (combination->winner_ != nullptr && combination->winner_ != this) return;
+  if (combination->winner_ == nullptr && !combination->is_decided_by(source->fulfilled()))
+    return combination->count_down();
+  combination->winner_ = this;
+  combination->decide();
+}
+
+void Combination::Input::drop() noexcept {
+  combination->lost_an_input_ = true;
+  combination->count_down();
 }
 
 void Combination::count_down() noexcept {
@@ -43,22 +169,65 @@ void Combination::count_down() noexcept {
   delete this;
 }
 
-void Combination::Input::run() {
-  const Decider outcome = source->rejected() ? Decider::rejection : Decider::fulfilment;
-  if (combination->decider_ == outcome || combination->decider_ == Decider::either) {
-    for (const Input& other : combination->inputs_) {
-      if (&other != this) other.source->note_passed_over();
-    }
-    combination->finish(combination->inputs_, this);
-    delete combination;
-  } else {
-    combination->count_down();
-  }
+void Combination::give_up() noexcept {
+  if (result_->demand() == Demand::unstarted) on_unwanted();
+  if (!decided_ && winner_ == nullptr && !has_queued_decider()) decide();
 }
 
-void Combination::Input::drop() noexcept {
-  combination->lost_an_input_ = true;
-  combination->count_down();
+void Combination::decide() noexcept {
+  close();
+  decided_ = true;
+  for (Input& input : inputs_) input.try_unlink();
+  finish_when_free();
+}
+
+// Its waiter is about to unwind, and what it passed to the inputs with it.
+void Combination::finish_when_free() noexcept {
+  constexpr int most_hops = 16;
+  try_unlink();
+  const bool waits_for_jobs = decider_ == Decider::rejection;
+  const bool is_cancelled = owner()->cancelled();
+  for (; (waits_for_jobs || is_cancelled) && next_to_outlast_ < inputs_.size();
+       ++next_to_outlast_) {
+    PromiseState& source = *inputs_[next_to_outlast_].source;
+    PromiseState* busy = is_cancelled && source.is_winding_down() ? &source
+                         : waits_for_jobs && source.maker() != nullptr
+                             ? source.maker()->find_job(most_hops)
+                             : nullptr;
+    if (busy != nullptr) return busy->reactions_.push_back(*this);
+  }
+  finish(inputs_, winner_);
+  delete this;
+}
+
+PromiseState* Combination::find_job(int hops) const noexcept {
+  // The last is likely to end last, so that one search is enough.
+  for (auto input = inputs_.rbegin();
+       decider_ < Decider::fulfilment && hops != 0 && input != inputs_.rend(); ++input) {
+    const Work* maker = input->source->maker();
+    if (PromiseState* job = maker != nullptr ? maker->find_job(hops - 1) : nullptr) return job;
+  }
+  return nullptr;
+}
+
+void Combination::run() {
+  if (is_unheld_) return tear_down();
+  decided_ ? finish_when_free() : result_->start_early();
+}
+
+// What it waited for after the decision has been abandoned.
+void Combination::drop() noexcept {
+  if (decided_) current_context->add_microtask(*this);
+}
+
+void Combination::cancel() noexcept {
+  next_to_outlast_ = 0;
+  if (decided_) return;
+  for (Input& input : inputs_) {
+    const Handle<PromiseState> before = input.source;
+    if (winner_ == nullptr) interrupt(*this, input, input.source);
+    if (depth_ != 0 && input.source.get() != before.get()) rest_unless_wanted(*before);
+  }
 }
 
 }  // namespace tickloop::detail

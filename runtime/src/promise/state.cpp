@@ -1,10 +1,9 @@
 #include "tickloop/detail/promise/state.hpp"
 
-#include <future>
-
 #include "base/process.hpp"
-#include "promise/realm.hpp"
-#include "tickloop/detail/promise/coroutine.hpp"
+#include "promise/errors.hpp"
+#include "promise/host_owner.hpp"
+#include "promise/owner_tree.hpp"
 
 namespace tickloop::detail {
 
@@ -17,23 +16,26 @@ namespace {
 constinit thread_local List<Microtask>* dropping = nullptr;
 constinit thread_local List<PromiseState>* destroying = nullptr;
 
-}  // namespace
-
-std::exception_ptr broken_promise() noexcept {
-  try {
-    return std::make_exception_ptr(std::future_error(std::future_errc::broken_promise));
-  } catch (const std::bad_alloc&) {
-    return std::current_exception();
-  }
+/// `owner` is that of the promise's maker, or null.
+bool goes_unreported(const std::exception_ptr& reason, const Owner* owner) noexcept {
+  const OwnerTree& tree = *current_context->owners;
+  const bool is_unowned = owner == nullptr || owner == &tree.nobody;
+  if (is_unowned) owner = &current_owner();
+  // A stop from another thread reaches the token before the owner.
+  const bool is_cancelled =
+      owner->cancelled() || owner->token().stop_requested() || (is_unowned && tree.is_stopping);
+  return is_muted() || (is_cancelled ? is_cancellation(reason) : is_expected(reason));
 }
+
+}  // namespace
 
 void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
   TICKLOOP_ASSERT(reason != nullptr);
   reason_ = std::move(reason);
+  const Owner* owner = maker_ != nullptr ? maker_->owner() : nullptr;
   settle(Status::rejected);
-  if (handled_ || current_context == nullptr || reason_ == current_context->unwanted || is_muted())
-    return;
+  if (handled_ || current_context == nullptr || goes_unreported(reason_, owner)) return;
   add_handle();
   current_context->unhandled.push_back(*this);
   current_context->request_checkpoint();
@@ -59,32 +61,28 @@ void PromiseState::handle_rejection() noexcept {
   }
 }
 
-void PromiseState::on_consumer_gone() noexcept {
-  if (!reactions_.empty()) reactions_.front().on_unwanted();
-}
-
-// A combinator, for one, holds a handle but shows the value to nobody unless its own result is
-// seen.
-bool PromiseState::has_consumer_within(int hops) const noexcept {
-  std::uint32_t blind_handles = 0;
-  const bool seen_further_on = reactions_.any_of([&](const Microtask& reaction) {
-    const PromiseState* next = reaction.passes_value_to();
-    blind_handles += next != nullptr ? 1 : 0;
-    return next != nullptr && (hops == 0 || next->has_consumer_within(hops - 1));
-  });
-  return seen_further_on || handles_ > blind_handles;
+void PromiseState::reject_if_abandoned() noexcept {
+  rejects_if_abandoned_ = true;
+  if (!abandoned()) return;
+  status_ = Status::pending;
+  reject(broken_promise());
 }
 
 void PromiseState::abandon() noexcept {
   if (!is_on_its_thread() && process_is_exiting()) return;
-  if (current_context != nullptr && current_context->destroying_work) {
-    add_handle();
-    reject(current_context->unwanted);
-    drop_handle();
-    return;
+  if (current_context != nullptr && handles_ != 0) {
+    // What cancelled work leaves behind rejects, so that its waiters hear and unwind.
+    const Owner& owner = is_winding_down() ? *maker_->owner() : current_owner();
+    if (owner.cancelled())
+      return reject(
+          maker_ != nullptr
+              ? failure_at(ECANCELED, "the work that waited", maker_->site, &owner)
+              : failure_at(ECANCELED, "the work that was to settle a promise", Site(), &owner));
+    if (rejects_if_abandoned_) return reject(broken_promise());
   }
   status_ = Status::abandoned;
-  if (linked()) unlink();
+  demand_ = Demand::plain;
+  maker_ = nullptr;
   List<Microtask> reactions;
   reactions.splice(reactions_);
   if (handles_ == 0 && producers_ == 0) destroy();
@@ -95,15 +93,6 @@ void PromiseState::abandon() noexcept {
   dropping = &reactions;
   while (!reactions.empty()) reactions.pop_front().drop();
   dropping = nullptr;
-}
-
-void PromiseState::move_waiters_to(List<Microtask>& waiters) noexcept {
-  List<Microtask> all;
-  all.splice(reactions_);
-  while (!all.empty()) {
-    Microtask& reaction = all.pop_front();
-    (reaction.describe() != nullptr ? waiters : reactions_).push_back(reaction);
-  }
 }
 
 void PromiseState::destroy_without_recursion() noexcept {

@@ -27,7 +27,7 @@ class Scheduler {
       limits_.set_stopping(false);
       end_run();
     });
-    const EnteredOwner no_owner(nullptr);
+    const EnteredOwner entered(core_.owners.root);
     limits_.begin(slice, waiting_->counts_turns());
     core_.mailbox->posts.set_stopped(limits_.stopping());
     begin_run(slice.site);
@@ -59,7 +59,7 @@ class Scheduler {
     Dispatcher& dispatcher = core_.dispatcher;
     if (dispatcher.running || turn_->inside_batch()) return;
     const OnExit end([this] { end_run(); });
-    const EnteredOwner no_owner(nullptr);
+    const EnteredOwner entered(core_.owners.root);
     begin_run(site);
     do {
       dispatcher.checkpoint.run();

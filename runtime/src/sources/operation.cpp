@@ -6,8 +6,7 @@
 namespace tickloop::detail {
 
 void Operation::begin(PoolLane lane, const LaneView* view) noexcept {
-  if (auto& sequencer = current_sources->sequencer)
-    until_memory_allows([&] { sequencer->add(*this); });
+  if (auto& sequencer = current_sources->sequencer) sequencer->add(*this);
   expect_outside_event();
   mailbox_ = current_core->mailbox.get();
   if (Observer* observer = current_core->agenda.observer; observer != nullptr && view != nullptr) {

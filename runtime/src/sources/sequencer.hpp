@@ -67,9 +67,8 @@ class Sequencer {
     Operation& operation = *next->first;
     core_.replay.digest.add(operation.place_in_sequencer_);
     auto finish = [owned = std::move(next->second)] { owned->finish_on_loop(); };
-    until_memory_allows(
-        [&] { core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site()); });
     arrived_.erase(next);
+    core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site());
     remove(operation);
     return true;
   }

@@ -1,47 +1,34 @@
 #include "tickloop/detail/sync/call.hpp"
 
-#include "sync/cancellation.hpp"
+#include "sync/pending_wait.hpp"
 
 namespace tickloop::detail {
 namespace {
 
 /// The caller's side. Like a CPU job, a call that has begun may borrow from its caller.
-class CallWait final : public Microtask, CancellableWait, public OnLoopHeap {
+class CallWait final : public PendingWait, public OnLoopHeap {
  public:
   CallWait(std::shared_ptr<RemoteCall> call, PromiseState& answer, const std::stop_token& stop,
            Site origin) noexcept
-      : Microtask(origin), call_(std::move(call)), answer_(&answer) {
+      : PendingWait(origin), call_(std::move(call)) {
+    begin_wait(&answer, Role::job, stop);
     answer.observe(*this);
-    join_current_owner(true);
-    listen(stop, origin);
   }
 
-  static std::exception_ptr cancellation() noexcept {
-    return cancellation_of([] { return "call to another loop"; });
-  }
+  static constexpr const char* name = "call to another loop";
 
  private:
-  const char* describe() const noexcept override { return nullptr; }
-  void run() override { delete this; }
-  void drop() noexcept override {
-    if (!call_->revoke()) call_->block_while_on_stack();
-    delete this;
-  }
-
+  std::string describe() const override { return name; }
   void cancel() noexcept override {
-    cancelled_ = true;
-    if (call_->revoke()) answer_->reject(cancellation());
+    if (promise()->pending() && call_->revoke()) fail(cancellation());
   }
-  bool is_ending() const noexcept override { return cancelled_ && answer_->pending(); }
   // To wait for a coroutine here could deadlock two loops.
-  void end_now() noexcept override {
+  void tear_down() noexcept override {
     call_->block_while_on_stack();
-    answer_->reject(cancellation());
+    fail(cancellation());
   }
 
   std::shared_ptr<RemoteCall> call_;
-  Handle<PromiseState> answer_;
-  bool cancelled_ = false;
 };
 
 }  // namespace
@@ -71,8 +58,8 @@ void RemoteCall::block_while_on_stack() const noexcept {
 
 std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_token& stop,
                                        Site site) {
-  if (stop.stop_requested()) {
-    answer.reject(CallWait::cancellation());
+  if (is_cancelled(stop)) {
+    refuse_as_cancelled(answer, [] { return CallWait::name; });
     return nullptr;
   }
   auto call = std::make_shared<RemoteCall>();

@@ -6,53 +6,34 @@
 namespace tickloop::detail {
 
 /// A send that waits for room. Unlike a receive it goes on if its promise is dropped.
-class PendingSend final : public Microtask, CancellableWait, public OnLoopHeap {
+class PendingSend final : public PendingWait, public OnLoopHeap {
  public:
-  PendingSend(ChannelItem& item, StateOf<void>& promise, const std::stop_token& stop,
+  PendingSend(ChannelItem& item, PromiseState& result, const std::stop_token& stop,
               Site origin) noexcept
-      : Microtask(origin), item_(item), promise_(&promise) {
+      : PendingWait(origin), item_(item) {
     item.send_ = this;
-    promise.observe(*this);
-    join_current_owner(false);
-    listen(stop, origin);
+    begin_wait(&result, Role::active, stop);
   }
-
-  using CancellableWait::stop_requested;
 
   // Each of these ends it.
-
-  void accept() noexcept { finish()->fulfil(); }
+  void accept() noexcept {
+    item_.send_ = nullptr;
+    static_cast<StateOf<void>*>(promise())->fulfil();
+    delete this;
+  }
   void refuse(std::exception_ptr reason) noexcept {
-    const ItemPointer item = take_item_out();
-    finish()->reject(std::move(reason));
+    item_.unlink();
+    const ItemPointer item(&item_);
+    fail(std::move(reason));
   }
-  void cancel() noexcept override {
-    refuse(cancellation_of([] { return send_name; }));
-  }
+  void cancel() noexcept override { refuse(cancellation()); }
 
  private:
-  ItemPointer take_item_out() noexcept {
-    item_.unlink();
-    return ItemPointer(&item_);
-  }
-
-  Producer<StateOf<void>> finish() noexcept {
-    item_.send_ = nullptr;
-    Producer<StateOf<void>> promise = std::move(promise_);
-    promise->withdraw(*this);
-    delete this;
-    return promise;
-  }
-
-  const char* describe() const noexcept override { return send_name; }
-  void run() override { drop(); }
-  void drop() noexcept override {
-    const ItemPointer item = take_item_out();
-    finish();
-  }
+  std::string describe() const override { return send_name; }
+  const char* listed_as() const noexcept override { return send_name; }
+  bool is_waiting() const noexcept override { return true; }
 
   ChannelItem& item_;
-  Producer<StateOf<void>> promise_;
 };
 
 std::exception_ptr send_failure(const std::exception_ptr& error) noexcept {
@@ -65,12 +46,13 @@ ChannelCore::ChannelCore(Kind kind, std::size_t capacity, GiveEnd end, Site site
 }
 
 ChannelCore::~ChannelCore() {
+  parked_producer = nullptr;
+  receives_.start_all();
   if (door_) {
     door_->channel = nullptr;
     door_->close(nullptr);
   }
   receives_.cancel_all();
-  while (!lent_.empty()) lent_.pop_front().lender_ = nullptr;
   buffer_.splice(waiting_);
   while (!buffer_.empty()) {
     if (PendingSend* send = buffer_.front().send_) {
@@ -97,14 +79,14 @@ std::string ChannelCore::describe_wait() const { return wait_name(); }
 bool ChannelCore::closed() const noexcept { return closed_ || (door_ && door_->closed()); }
 
 bool ChannelCore::has_room() noexcept {
-  return !closed() && waiting_.empty() && (size_ < capacity_ || has_receiver());
+  if (size_ >= capacity_ || !waiting_.empty()) receives_.start_all();
+  return !closed() && waiting_.empty() && (size_ < capacity_ || receives_.next() != nullptr);
 }
 
 void ChannelCore::put(ItemPointer item) noexcept {
-  item->number_ = ++admitted_;
-  // Nobody waits while there is an item, so this one does not overtake another.
+  // No take that has started waits while there is an item, so this one does not overtake another.
   if (QueuedWait* receive = receives_.next()) {
-    lend(std::move(item), *receive->finish());
+    item->give_to(*receive->finish());
     update_reference();
   } else {
     buffer_.push_back(*item.release());
@@ -113,73 +95,57 @@ void ChannelCore::put(ItemPointer item) noexcept {
 }
 
 Promise<void> ChannelCore::send(ItemPointer item, const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) return cancelled_at_once<void>([] { return send_name; });
+  if (is_cancelled(stop)) return cancelled_wait<void>([] { return send_name; });
   if (closed()) return Promise<void>::reject(send_failure(door_ ? door_->error() : error_));
   if (has_room()) {
     put(std::move(item));
     return taken_;
   }
-  auto promise = Access::make<Promise<void>>(new StateOf<void>);
+  auto promise = new_promise<void>();
   new PendingSend(*item, Access::state(promise), stop, site);
   waiting_.push_back(*item.release());
   return promise;
 }
 
 void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) return promise.reject(cancellation_of([this] { return wait_name(); }));
-  // Nobody waits while there is an item.
-  if (size_ != 0) {
-    lend_next(promise);
-    if (waiting_.empty()) return;
-  } else {
-    set_site(site);
-    receives_.add(promise, stop, site);
-    if (waiting_.empty() && !closed_) return update_reference();
-  }
-  serve();
+  if (is_cancelled(stop)) return refuse_as_cancelled(promise, [this] { return wait_name(); });
+  set_site(site);
+  receives_.add(promise, stop, site);
+  if (size_ == 0) update_reference();
 }
 
-void ChannelCore::serve(bool despite_loans) noexcept {
+void ChannelCore::on_take_started(const QueuedWait& /*take*/) noexcept {
+  serve();
+  if (parked_producer != nullptr && wants_more())
+    current_context->add_microtask(*std::exchange(parked_producer, nullptr));
+}
+
+void ChannelCore::serve() noexcept {
   while (true) {
-    if (!waiting_.empty() && (size_ < capacity_ || (size_ == 0 && has_receiver()))) {
+    QueuedWait* receive = receives_.next();
+    if (!waiting_.empty() && (size_ < capacity_ || (size_ == 0 && receive != nullptr))) {
       admit_next();
-    } else if (QueuedWait* receive = receives_.next(); receive != nullptr && size_ != 0) {
-      lend_next(*receive->finish());
+    } else if (receive != nullptr && size_ != 0) {
+      const ItemPointer item(&buffer_.pop_front());
+      --size_;
+      item->give_to(*receive->finish());
+      if (item->remote_) door_->free_place();
     } else if (receive == nullptr || !has_ended()) {
-      break;
-    } else if (lent_.empty() || despite_loans || kind_ == Kind::generator) {
-      give_end(*receive->finish());
+      return update_reference();
+    } else if (error_) {
+      receive->fail(gives_error_once ? std::exchange(error_, nullptr) : error_);
     } else {
-      if (!after_races_.linked()) current_core->dispatcher.checkpoint.continue_with(after_races_);
-      break;
+      end_(*receive->finish());
     }
   }
-  update_reference();
 }
 
 void ChannelCore::admit_next() noexcept {
   ChannelItem& item = waiting_.front();
-  if (item.send_ != nullptr && item.send_->stop_requested()) return item.send_->cancel();
-  item.number_ = ++admitted_;
+  if (item.send_ != nullptr && item.send_->is_cancelled()) return item.send_->cancel();
   buffer_.push_back(waiting_.pop_front());
   ++size_;
   if (item.send_ != nullptr) item.send_->accept();
-}
-
-void ChannelCore::lend_next(PromiseState& receive) noexcept {
-  const bool is_returned =
-      !returned_.empty() && (buffer_.empty() || returned_.begin()->first < buffer_.front().number_);
-  ItemPointer item = is_returned ? std::move(returned_.extract(returned_.begin()).mapped())
-                                 : ItemPointer(&buffer_.pop_front());
-  --size_;
-  if (std::exchange(item->remote_, false)) door_->free_place();
-  lend(std::move(item), receive);
-}
-
-void ChannelCore::lend(ItemPointer item, PromiseState& receive) noexcept {
-  if (!item->lend_to(receive)) return;
-  item->lender_ = this;
-  lent_.push_back(*item.release());
 }
 
 // An item that another thread sent before the close may still be in the inbox.
@@ -187,39 +153,9 @@ bool ChannelCore::has_ended() const noexcept {
   return closed_ && waiting_.empty() && (!door_ || !attached() || door_->is_empty());
 }
 
-void ChannelCore::give_end(PromiseState& receive) noexcept {
-  if (!error_ || (failed_next_.get() != nullptr && !failed_next_->passed_over()))
-    return end_(receive);
-  if (kind_ == Kind::generator) failed_next_ = Handle<PromiseState>(&receive);
-  receive.reject(error_);
-}
-
-void ChannelItem::end_loan(void* unseen) noexcept {
-  ItemPointer self(this);
-  if (lender_ == nullptr) return;
-  unlink();
-  if (unseen != nullptr) std::exchange(lender_, nullptr)->take_back(std::move(self), unseen);
-}
-
-void ChannelCore::take_back(ItemPointer item, void* unseen) noexcept {
-  const std::shared_ptr<ChannelCore> keep = weak_from_this().lock();
-  try {
-    item->take_back(unseen);
-  } catch (...) {
-    return close(std::current_exception());  // Receivers must not go on as if there were no gap.
-  }
-  if (const std::uint64_t number = item->number_;
-      buffer_.empty() || number < buffer_.front().number_) {
-    buffer_.push_front(*item.release());
-  } else {
-    until_memory_allows([&] { returned_.try_emplace(number, std::move(item)); });
-  }
-  ++size_;
-  serve();
-}
-
 void ChannelCore::close(std::exception_ptr error) noexcept {
   if (std::exchange(closed_, true)) return;
+  if (!waiting_.empty()) receives_.start_all();
   const std::shared_ptr<ChannelCore> keep = weak_from_this().lock();
   if (door_) door_->close(error);
   error_ = door_ ? door_->error() : std::move(error);

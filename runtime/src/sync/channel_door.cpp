@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 
-#include "sync/cancellation.hpp"
+#include "inbox/pool_thread.hpp"
 #include "sync/channel_core.hpp"
 #include "tickloop/remote_resolver.hpp"
 
@@ -84,7 +84,7 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
                                      Site site) const {
   struct FromLoop final : ChannelDoor::Waiter {
     void finish(std::exception_ptr failure) noexcept override {
-      until_memory_allows([&] { failure ? resolver.reject(failure) : resolver.resolve(); });
+      failure ? resolver.reject(failure) : resolver.resolve();
     }
 
     RemoteResolver<void> resolver;
@@ -93,8 +93,8 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
   const auto describe = [] { return send_name; };
   if (current_context == nullptr)
     wrong_thread("send() needs a Loop on its thread; use blocking_send()");
-  if (stop.stop_requested()) return cancelled_at_once<void>(describe);
-  auto promise = Access::make<Promise<void>>(new StateOf<void>);
+  if (is_cancelled(stop)) return cancelled_wait<void>(describe);
+  auto promise = new_promise<void>();
   if (take_place()) {
     fill_place(std::move(item), site);
     Access::state(promise).fulfil();
@@ -108,7 +108,7 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
   const auto withdraw = [door = door_->shared_from_this(), waiter] {
     return door->withdraw(*waiter);
   };
-  cancel_on(stop, Access::state(promise), describe, withdraw, site);
+  undo_on_cancel(Access::state(promise), PendingWait::Role::active, stop, describe, withdraw, site);
   return promise;
 }
 
@@ -128,7 +128,8 @@ bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& st
 
   if (current_context != nullptr)
     misuse("blocking_send() would block a loop; use send() or try_send()");
-  if (stop.stop_requested()) return false;
+  if (stop.stop_requested() || (running_job != nullptr && running_job->is_interrupted()))
+    return false;
   if (take_place()) {
     fill_place(std::move(item), site);
     return true;
@@ -136,10 +137,15 @@ bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& st
   const auto waiter = std::make_shared<FromThread>();
   waiter->item = std::move(item);
   waiter->site = site;
+  std::stop_source either;
+  const auto give_up = [&either] { either.request_stop(); };
+  const std::stop_callback on_stop(stop, give_up);
+  const std::stop_callback on_interrupt(
+      running_job != nullptr ? running_job->interruption() : std::stop_token(), give_up);
   door_->wait_for_place(waiter);
   {
     std::unique_lock lock(waiter->mutex);
-    if (waiter->finished.wait(lock, stop, [&] { return waiter->sent.has_value(); }))
+    if (waiter->finished.wait(lock, either.get_token(), [&] { return waiter->sent.has_value(); }))
       return waiter->sent == true;
   }
   return !door_->withdraw(*waiter) && waiter->sent == true;

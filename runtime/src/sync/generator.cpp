@@ -1,31 +1,30 @@
 // A generator is a coroutine that feeds a channel, and is resumed only while a receiver waits.
-
 #include "base/process.hpp"
+#include "promise/owner_tree.hpp"
 #include "sync/channel_core.hpp"
-#include "sync/graceful_owner.hpp"
 #include "tickloop/detail/sync/generator_frame.hpp"
 
 namespace tickloop::detail {
 
-class GeneratorCore {
+class GeneratorCore final : public Owner {
  public:
   explicit GeneratorCore(GiveEnd end)
       : items(std::make_shared<ChannelCore>(ChannelCore::Kind::generator, unlimited, end, Site())) {
+    attach_to(top_owner(), Bond::standalone);
   }
 
-  void close(std::exception_ptr error) const noexcept {
-    if (items) items->close(std::move(error));
-  }
-
-  void finish() noexcept { close(nullptr); }
+  void finish() noexcept { items->close(nullptr); }
 
   MemberMicrotask<GeneratorCore, &GeneratorCore::finish> finish_later{*this, Site()};
-  /// Null once the `AsyncGenerator` is gone.
-  std::shared_ptr<ChannelCore> items;
-  GracefulOwner::Pointer owner{new GracefulOwner({}, nullptr)};
-  std::coroutine_handle<> coroutine;
-  /// It waits for a `next`. At any other point of suspension it is its owner's.
-  bool parked = true;
+  const std::shared_ptr<ChannelCore> items;
+  /// From the end of the `AsyncGenerator` until its work has been destroyed.
+  std::shared_ptr<GeneratorCore> self;
+
+ private:
+  void on_ended() noexcept override { std::exchange(self, nullptr); }
+  void for_each_waiter(const std::function<void(Work*)>& visit) override {
+    items->for_each_receive(visit);
+  }
 };
 
 AnyGenerator::~AnyGenerator() {
@@ -34,37 +33,51 @@ AnyGenerator::~AnyGenerator() {
     leak(core_);
     return;
   }
-  {
-    std::optional<DestroyingWork> unwanted;
-    if (current_context != nullptr) unwanted.emplace();
-    core_->items.reset();
-  }
-  core_->owner.reset();
-  if (std::exchange(core_->parked, false)) core_->coroutine.destroy();
+  if (core_->parent() == nullptr) return;
+  GeneratorCore& core = *core_;
+  core.items->parked_producer = nullptr;
+  core.self = std::move(core_);
+  core.end({"the end of its AsyncGenerator"});
 }
 
 void AnyGenerator::next(PromiseState& promise, const std::stop_token& stop, Site site) const {
+  // Each generator of a chain resumes the next, and the stack must not grow with the chain.
+  constexpr int deepest = 64;
+  static thread_local int depth = 0;
   if (!core_) misuse("this AsyncGenerator is empty or moved from");
   ChannelCore& items = *core_->items;
   if (!items.attached() || !items.is_on_this_thread())
     wrong_thread(
         "an AsyncGenerator was used on a thread other than its loop's, or after that loop's end");
   items.receive(promise, stop, site);
-  if (!promise.pending() || !std::exchange(core_->parked, false)) return;
-  const EnteredOwner entered(core_->owner.get());
-  core_->coroutine.resume();
+  if (items.parked_producer == nullptr || !items.wants_more()) return;
+  Microtask& frame = *std::exchange(items.parked_producer, nullptr);
+  if (depth == deepest) return current_context->add_microtask(frame);
+  ++depth;
+  frame.run();
+  --depth;
 }
 
-GeneratorFrame::GeneratorFrame(GiveEnd end) : core_(std::make_shared<GeneratorCore>(end)) {}
+GeneratorFrame::GeneratorFrame(GiveEnd end)
+    : GeneratorFrame(std::make_shared<GeneratorCore>(end)) {}
+
+GeneratorFrame::GeneratorFrame(std::shared_ptr<GeneratorCore> core) noexcept
+    : Frame(*core), core_(std::move(core)) {}
 
 GeneratorFrame::~GeneratorFrame() {
-  if (core_->items && !core_->items->closed() && !core_->finish_later.linked())
-    core_->close(cancellation_of(
-        [] { return "an AsyncGenerator whose coroutine waited for what can never come"; }));
+  ChannelCore& items = *core_->items;
+  items.parked_producer = nullptr;
+  if (!items.closed() && !core_->finish_later.linked())
+    items.close(failure_at(ECANCELED,
+                           core_->dead() ? "an AsyncGenerator that waited"
+                                         : "an AsyncGenerator that waited for what can never come",
+                           site, core_.get()));
+  leave();
 }
 
 AnyGenerator GeneratorFrame::start(std::coroutine_handle<> coroutine) noexcept {
-  core_->coroutine = coroutine;
+  suspend(coroutine, Site());
+  core_->items->parked_producer = this;
   return AnyGenerator(core_);
 }
 
@@ -74,12 +87,37 @@ void GeneratorFrame::return_void() noexcept {
                               : core_->finish();
 }
 
-void GeneratorFrame::unhandled_exception() noexcept { core_->close(std::current_exception()); }
+void GeneratorFrame::unhandled_exception() noexcept {
+  core_->items->gives_error_once = true;
+  core_->items->close(std::current_exception());
+}
 
-void GeneratorFrame::deliver(ItemPointer item) {
-  core_->items->put(std::move(item));
-  core_->parked = !core_->items->has_receiver();
-  if (!core_->parked) core_->coroutine.resume();
+void GeneratorFrame::yield_when_settled(Handle<PromiseState>&& operand, bool is_promise,
+                                        MakeItem make) noexcept {
+  make_item_ = make;
+  extra_hops_ = is_promise && current_context->slow_await ? 2 : 0;
+  wait_for(std::move(operand), false);
+}
+
+void GeneratorFrame::after_yield() {
+  if (yield_failure_) std::rethrow_exception(std::exchange(yield_failure_, nullptr));
+}
+
+void GeneratorFrame::run() {
+  if (!is_due()) return;
+  if (const MakeItem make = std::exchange(make_item_, nullptr)) {
+    ChannelCore& items = *core_->items;
+    try {
+      items.put(make(*this));
+    } catch (...) {
+      yield_failure_ = std::current_exception();
+    }
+    if (!yield_failure_ && !items.wants_more()) {
+      items.parked_producer = this;
+      return;
+    }
+  }
+  resume();
 }
 
 }  // namespace tickloop::detail

@@ -47,7 +47,7 @@ class LoopEnd final : public LoopResource {
     if (promise_.get() == nullptr) return;
     if (outcome != nullptr) {
       outcome->settle(*promise_);
-    } else if (use_ == RemoteUse::call || promise_->has_consumer()) {
+    } else if (use_ == RemoteUse::call || promise_->has_handles()) {
       promise_->reject(std::make_exception_ptr(BrokenPromise(use_, site())));
     }
   }

@@ -1,194 +1,142 @@
 #include "tickloop/scope.hpp"
 
-#include <functional>
-#include <stdexcept>
-
 #include "base/process.hpp"
-#include "core/core.hpp"
-#include "inbox/inbox.hpp"
-#include "sync/cancellation.hpp"
-#include "sync/graceful_owner.hpp"
-#include "sync/wait_queue.hpp"
+#include "core/resource.hpp"
+#include "sync/scope_core.hpp"
 
 namespace tickloop {
+namespace detail {
 
-struct Scope::Shared final : detail::WaitSource {
-  Shared(ScopeOptions settings, const std::stop_token& parent)
-      : options(settings),
-        link(parent, [stop = source] { std::stop_source(stop).request_stop(); }) {}
-
-  // The members outlast the `Scope` until they have seen how their work ended.
-  ~Shared() {
-    if (!failure || failure_is_known || thread != &detail::current_context ||
-        detail::current_context == nullptr)
-      return;
-    const detail::EnteredOwner nobody(nullptr);  // It came before any crash of a simulated host.
-    detail::until_memory_allows([this] { Promise<void>::reject(failure); });
+/// One `with_scope`.
+class ScopedCall final : public Work, public OnLoopHeap {
+ public:
+  ScopedCall(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseState& result,
+             PassOutcome pass, bool is_void, Site origin)
+      : Work(origin),
+        result_(&result),
+        body_(std::move(body)),
+        scope_({.limit = options.limit, .fail_fast = true}),
+        pass_(pass),
+        is_void_(is_void) {
+    join(current_owner());
+    result.set_maker(this);
+    core().call = this;
+  }
+  ~ScopedCall() {
+    try_unlink();
+    leave();
+    if (scope_.core_ != nullptr) core().call = nullptr;
   }
 
-  bool has_stopped_work() const noexcept {
-    return source.stop_requested() && owner && owner->has_work();
-  }
-
-  void release_joiners_when_done() noexcept {
-    if (unsettled != 0 || !is_joined || on_work_ended.linked()) return;
-    if (has_stopped_work()) {
-      owner->wait_for_end(on_work_ended);
-    } else {
-      is_joined = false;
-      while (detail::QueuedWait* joiner = joiners.next()) {
-        failure_is_known = failure != nullptr;
-        failure ? joiner->fail(failure) : joiner->give<void>();
-      }
+  /// Takes over `self`, unless the scope cannot be made.
+  static void start(std::unique_ptr<ScopedCall> self) {
+    const EnteredOwner entered(self->scope_.owner(), self.get());
+    ScopedCall& call = *self.release();
+    try {
+      call.work_ = call.body_->start(call.scope_, call.site);
+      call.core().add_member(*call.work_, Permit(), false, false, call.site);
+    } catch (...) {
+      call.result_->reject(std::current_exception());
+      call.core().cancel({"with_scope", call.site});
     }
   }
 
-  std::string describe_wait() const override { return "join a Scope"; }
-
-  /// Says whether the scope answers for this rejection.
-  bool take_rejection(const detail::PromiseState& work, bool user_handles_it) noexcept {
-    if (source.stop_requested() && detail::is_cancellation(work.reason())) return true;
-    if (!options.fail_fast) return false;
-    if (!failure) failure = work.reason();
-    failure_is_known = failure_is_known || (user_handles_it && failure == work.reason());
-    std::stop_source(source).request_stop();
-    return true;
-  }
-
-  const ScopeOptions options;
-  detail::MemberMicrotask<Shared, &Shared::release_joiners_when_done> on_work_ended{*this, Site()};
-  std::stop_source source;
-  std::stop_callback<std::function<void()>> link;
-  /// Made by the first `spawn`, on this thread.
-  detail::GracefulOwner::Pointer owner;
-  const void* thread = nullptr;
-  std::size_t unsettled = 0;
-  detail::WaitQueue<> joiners{*this};
-  /// A `close` that nobody waits for still ends the work.
-  bool is_joined = false;
-  /// Only with one of the options.
-  std::optional<Semaphore> places;
-  std::exception_ptr failure;
-  bool failure_is_known = false;
-};
-
-class Scope::Member final : public detail::Microtask, public detail::OnLoopHeap {
- public:
-  Member(std::shared_ptr<Shared> scope, detail::PromiseState& work, Permit place, bool queued,
-         Site origin)
-      : Microtask(origin),
-        scope_(std::move(scope)),
-        work_(&work),
-        place_(std::move(place)),
-        queued_(queued) {
-    ++scope_->unsettled;
-  }
+ private:
+  ScopeCore& core() const noexcept { return *scope_.core_; }
+  PromiseState* promise() const noexcept override { return result_.get(); }
+  bool is_waiting() const noexcept override { return true; }
+  const char* listed_as() const noexcept override { return "with_scope"; }
+  void drop() noexcept override { delete this; }
 
   void run() override {
-    // This runs in the checkpoint of the rejection, so before that could be reported.
-    if (work_->rejected() && !std::exchange(judged_, true) &&
-        scope_->take_rejection(*work_, work_->handled() && !queued_) && !work_->handled()) {
-      work_->attach(*this);
+    if (core().is_entered() || (core().cancelled() ? core().has_work() : core().is_busy())) return;
+    if (const std::exception_ptr failure = core().take_failure(true, "with_scope", site);
+        failure || !result_->pending()) {
+      if (failure) result_->reject(failure);
+    } else if (work_->fulfilled()) {
+      pass_(*work_, *result_);
+    } else if (is_void_) {
+      static_cast<StateOf<void>&>(*result_).fulfil();  // It has cancelled itself.
     } else {
-      drop();
+      result_->reject(failure_at(ECANCELED, "with_scope", site, &core()));
     }
-  }
-
-  void drop() noexcept override {
-    --scope_->unsettled;
-    scope_->release_joiners_when_done();
+    // Only passive waits can be left, such as the loser of a race. Its token stays as it is.
+    core().call = nullptr;
+    core().hand_work_to(*owner());
+    delete std::exchange(scope_.core_, nullptr);
     delete this;
   }
 
-  const char* describe() const noexcept override { return nullptr; }
-
- private:
-  std::shared_ptr<Shared> scope_;
-  detail::Handle<detail::PromiseState> work_;
-  Permit place_;
-  bool queued_;
-  bool judged_ = false;
+  Producer<PromiseState> result_;
+  std::unique_ptr<ScopeBody> body_;
+  Scope scope_;
+  Handle<PromiseState> work_;
+  PassOutcome pass_;
+  bool is_void_;
 };
+
+void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseState& result,
+                 PassOutcome pass, bool is_void, Site site) {
+  if (current_owner().cancelled())
+    return refuse_wait(result, failure_at(ECANCELED, "with_scope", site, &current_owner()));
+  ScopedCall::start(
+      std::make_unique<ScopedCall>(std::move(body), options, result, pass, is_void, site));
+}
+
+}  // namespace detail
+
+using detail::ScopeCore;
 
 Scope::Scope(const std::stop_token& parent) : Scope(ScopeOptions(), parent) {}
 
 Scope::Scope(ScopeOptions options, const std::stop_token& parent)
-    : shared_(std::make_shared<Shared>(options, parent)) {
-  if (options.limit == 0)
-    throw std::invalid_argument("tickloop: a Scope's limit must be at least 1");
-}
+    : core_(new ScopeCore(options, parent)) {}
 
 Scope::~Scope() {
-  const bool on_other_thread = shared_->owner && shared_->thread != &detail::current_context;
-  if (on_other_thread) detail::abort_unless_exiting("a Scope", "on a thread other than its loop's");
-  if (on_other_thread ||
-      (shared_->owner && shared_->owner->has_borrowers() && detail::exiting_from_a_callback())) {
-    detail::leak(shared_);
-    return;
+  if (core_ == nullptr) return;
+  if (core_->parent() != nullptr && !core_->is_on_its_thread()) {
+    detail::abort_unless_exiting("a Scope", "on a thread other than its loop's");
+  } else if (!core_->has_jobs() || !detail::exiting_from_a_callback()) {
+    core_->release();
   }
-  if (!shared_->owner || detail::current_context == nullptr) {
-    cancel();
-    shared_->owner.reset();
-    return;
-  }
-  {
-    const detail::DestroyingWork destroying;
-    cancel();
-  }
-  while (shared_->owner) shared_->owner.reset();  // A destructor may spawn more.
-  shared_->release_joiners_when_done();
 }
 
 detail::Owner& Scope::owner() {
-  if (!shared_->owner) {
-    if (shared_->options.fail_fast || shared_->options.limit != unlimited)
-      shared_->places.emplace(shared_->options.limit);
-    shared_->owner.reset(new detail::GracefulOwner(token(), nullptr));
-    shared_->thread = &detail::current_context;
-  }
-  if (shared_->thread != &detail::current_context || detail::current_context == nullptr)
-    detail::wrong_thread("a Scope was used on a thread other than its loop's");
-  shared_->owner->join_current_realm();
-  return *shared_->owner;
+  core_->attach();
+  return *core_;
 }
 
-std::stop_token Scope::token() const noexcept { return shared_->source.get_token(); }
+std::stop_token Scope::token() const noexcept { return core_->token(); }
 
-// A stop callback may destroy the scope, so the source is a copy.
-void Scope::cancel() { std::stop_source(shared_->source).request_stop(); }
+void Scope::cancel() { core_->cancel_own_work(); }
 
-std::optional<Permit> Scope::take_place() {
-  if (!shared_->places) return Permit();
-  return shared_->source.stop_requested() ? std::nullopt : shared_->places->try_acquire();
+std::optional<Permit> Scope::take_place(ScopeCore& core) {
+  if (core.token().stop_requested() && (core.places || core.options.fail_fast)) return std::nullopt;
+  return core.places ? core.places->try_acquire() : Permit();
 }
 
-Promise<Permit> Scope::wait_for_place(Site site) {
-  return shared_->places.value().acquire(token(), site);
+Promise<Permit> Scope::wait_for_place(ScopeCore& core, Site site) {
+  return core.token().stop_requested() ? Promise<Permit>::reject(not_begun())
+                                       : core.places.value().acquire(core.token(), site);
 }
 
-void Scope::throw_if_cancelled(const Shared& scope) {
-  if (scope.source.stop_requested())
-    throw detail::os_error(ECANCELED, "work in a Scope that had not begun");
+std::exception_ptr Scope::not_begun() noexcept {
+  return detail::failure_at(ECANCELED, "work in a Scope that had not begun", Site(),
+                            &detail::current_owner());
 }
 
-void Scope::track(std::shared_ptr<Shared> scope, detail::PromiseState& work, Permit place,
-                  bool queued, Site site) {
-  scope->on_work_ended.site = site;
-  work.observe(*new Member(std::move(scope), work, std::move(place), queued, site));
+void Scope::add_member(ScopeCore& core, detail::PromiseState& work, Permit place, bool queued,
+                       Site site) {
+  core.add_member(work, std::move(place), queued, true, site);
 }
 
 Promise<void> Scope::join(const std::stop_token& stop, Site site) {
-  if (stop.stop_requested())
-    return detail::cancelled_at_once<void>([this] { return shared_->describe_wait(); });
-  Promise<void> joined = shared_->joiners.add_new<void>(stop, site);
-  shared_->is_joined = true;
-  shared_->release_joiners_when_done();
-  return joined;
+  return core_->join(false, stop, site);
 }
 
 Promise<void> Scope::close(const std::stop_token& stop, Site site) {
   cancel();
-  return join(stop, site);
+  return core_->join(true, stop, site);
 }
 
 }  // namespace tickloop

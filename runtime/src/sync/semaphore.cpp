@@ -7,27 +7,30 @@
 namespace tickloop {
 namespace detail {
 
-/// Nobody waits while a permit is free.
+/// No take that has started waits while a permit is free.
 class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<SemaphoreCore> {
  public:
-  explicit SemaphoreCore(std::size_t permits) : free(permits) {}
+  explicit SemaphoreCore(std::size_t permits) : free_(permits) {}
 
   Promise<Permit> acquire(const std::stop_token& stop, Site site) {
-    if (stop.stop_requested()) return cancelled_at_once<Permit>([this] { return describe_wait(); });
-    if (free != 0) return Promise<Permit>::resolve(take_permit());
-    waits_.next();  // Clears away those that were given up on.
+    if (is_cancelled(stop)) return cancelled_wait<Permit>([this] { return describe_wait(); });
     return waits_.add_new<Permit>(stop, site);
   }
 
+  std::size_t available() noexcept {
+    waits_.start_all();
+    return free_;
+  }
+
   Permit take_permit() noexcept {
-    --free;
+    --free_;
     return Permit(shared_from_this());
   }
 
   void release() noexcept {
-    QueuedWait* wait = waits_.next();
-    ++free;
-    if (wait != nullptr) wait->give<Permit>(take_permit());
+    waits_.start_all();
+    ++free_;
+    serve();
   }
 
   bool is_on_its_loop() const noexcept {
@@ -35,12 +38,17 @@ class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<Sema
   }
 
   const std::shared_ptr<Mailbox> mailbox = this_core().mailbox;
-  std::size_t free;
 
  private:
   std::string describe_wait() const override { return wait_name(); }
   const char* wait_name() const noexcept override { return "acquire from a Semaphore"; }
 
+  void on_take_started(const QueuedWait& /*take*/) noexcept override { serve(); }
+  void serve() noexcept {
+    if (QueuedWait* wait = free_ != 0 ? waits_.next() : nullptr) wait->give<Permit>(take_permit());
+  }
+
+  std::size_t free_;
   WaitQueue<> waits_{*this};
 };
 
@@ -57,6 +65,11 @@ void Permit::release() noexcept {
 Semaphore::Semaphore(std::size_t permits)
     : core_(std::make_shared<detail::SemaphoreCore>(permits)) {}
 
+// An acquire that has yet to start could not hold on to the last copy.
+Semaphore::~Semaphore() {
+  if (core_ && core_.use_count() == 1 && core_->is_on_its_loop()) core_->available();
+}
+
 detail::SemaphoreCore& Semaphore::core() const {
   if (!core_) detail::misuse("this Semaphore is moved from");
   if (!core_->is_on_its_loop())
@@ -72,6 +85,6 @@ std::optional<Permit> Semaphore::try_acquire() const {
   return available() != 0 ? std::optional(core_->take_permit()) : std::nullopt;
 }
 
-std::size_t Semaphore::available() const { return core().free; }
+std::size_t Semaphore::available() const { return core().available(); }
 
 }  // namespace tickloop

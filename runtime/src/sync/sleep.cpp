@@ -1,142 +1,145 @@
 #include "tickloop/sleep.hpp"
 
+#include "sources/microtask_task.hpp"
 #include "sources/work_sources.hpp"
-#include "sync/cancellation.hpp"
+#include "sync/pending_wait.hpp"
 
 namespace tickloop {
+namespace detail {
 namespace {
 
-using detail::TaskInit;
-
-/// The task that ends a wait for time. A stop from another thread may still be on its way.
-template <class Describe>
-auto wake_up_task(Resolver<void> resolver, std::stop_token stop, Describe describe) {
-  return [resolver = std::move(resolver), stop = std::move(stop), describe] {
-    if (stop.stop_requested()) {
-      resolver.reject(detail::cancellation_of(describe));
-    } else {
-      resolver.resolve();
-    }
-  };
-}
-
-/// A task that runs a microtask, unless the microtask's owner has taken it out.
-class OwnedTask {
+/// A wait for a timer or for a task.
+class Sleep : public PendingWait, public OnLoopHeap {
  public:
-  explicit OwnedTask(detail::Microtask& microtask) noexcept { microtask_.push_back(microtask); }
-  OwnedTask(OwnedTask&& other) noexcept { microtask_.splice(other.microtask_); }
-  ~OwnedTask() {
-    if (!microtask_.empty()) microtask_.pop_front().drop();
+  Sleep(const char* name, PromiseState& result, Role role, const std::stop_token& stop,
+        Site origin) noexcept
+      : PendingWait(origin), name_(name) {
+    begin_wait(&result, role, stop);
+  }
+  ~Sleep() override {
+    if (timer != TimerId()) current_sources->timers.clear(timer);
   }
 
-  void operator()() {
-    if (!microtask_.empty()) microtask_.pop_front().run();
+  void run() override {
+    if (is_cancelled()) return cancel();
+    static_cast<StateOf<void>*>(promise())->fulfil();
+    delete this;
   }
+
+  TimerId timer;
 
  private:
-  detail::List<detail::Microtask> microtask_;
+  std::string describe() const override { return name_; }
+  std::exception_ptr cancellation() const noexcept override {
+    return failure_at(ECANCELED, name_, site, owner());
+  }
+
+  const char* name_;
 };
 
-/// `start` is given the task, and gives the id of its timer.
+/// `start` is given the wait, and has it run later.
 template <class F>
-Promise<void> wait_for_timer(const std::stop_token& stop, Site site, const F& start) {
-  detail::Timers& timers = detail::this_sources().timers;
-  const auto describe = [site] { return "sleep at " + to_string(site); };
-  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
-  Deferred<void> slept = with_resolvers();
-  const TimerId timer =
-      start(timers, TaskInit(wake_up_task(std::move(slept.resolver), stop, describe)));
-  const auto clear = [&timers, timer] {
-    timers.clear(timer);
-    return true;
-  };
-  detail::cancel_on(stop, detail::Access::state(slept.promise), describe, clear, site);
-  return std::move(slept.promise);
+Promise<void> start_sleep(const char* name, const std::stop_token& stop, Site site,
+                          const F& start) {
+  Promise<void> promise = new_promise<void>();
+  PromiseState& result = Access::state(promise);
+  if (is_cancelled(stop)) {
+    refuse_wait(result, failure_at(ECANCELED, name, site, &current_owner()));
+    return promise;
+  }
+  start(*new Sleep(name, result, PendingWait::Role::passive, stop, site));
+  return promise;
 }
 
-/// `queue` is given the task.
+/// `start` is given a task, and returns the id of its timer.
 template <class F>
-Promise<void> wait_for_task(const std::stop_token& stop, Site site, const F& queue) {
-  detail::Core& core = detail::this_core();
-  const auto describe = [] { return "yield"; };
-  if (stop.stop_requested()) return detail::cancelled_at_once<void>(describe);
-  Deferred<void> turn = with_resolvers();
-  queue(core, TaskInit(wake_up_task(std::move(turn.resolver), stop, describe)));
-  detail::cancel_on(stop, detail::Access::state(turn.promise), describe, site);
-  return std::move(turn.promise);
+void set_timer(Sleep& sleep, const F& start) {
+  std::unique_ptr<Sleep> unless_set(&sleep);
+  sleep.timer = start(current_sources->timers, TaskInit([&sleep] { sleep.run(); }));
+  static_cast<void>(unless_set.release());  // NOLINT(bugprone-unused-return-value): it owns itself
 }
 
-/// Gives the id of the timer, if there is a delay.
-template <class F>
-TimerId queue_task(F task, TaskOptions options, Site site) {
-  detail::Core& core = detail::this_core();
-  auto queue = [&core, task = std::move(task), source = detail::source_of(options.priority),
-                site]() mutable { core.queues.add(source, TaskInit(std::move(task)), site); };
-  if (const Duration delay = Delay(options.delay).length(); delay != Duration::zero())
-    return detail::current_sources->timers.start_at(TaskInit(std::move(queue)),
-                                                    detail::later(core.clock.now(), delay), site,
-                                                    detail::Kind::delayed_post);
-  queue();
-  return {};
-}
+class PostedTask final : public Sleep {
+ public:
+  PostedTask(Microtask& body, Source source, PromiseState& result,
+             const std::stop_token& stop) noexcept
+      : Sleep("post_task", result, Role::active, stop, body.site), body_(&body), source_(source) {}
+  ~PostedTask() override {
+    if (body_ != nullptr) body_->drop();
+  }
+
+  void queue() noexcept { run_in_task(*this, source_); }
+
+ private:
+  void run() override {
+    if (is_cancelled()) return cancel();
+    if (!owner()->admit(*this)) return;
+    const EnteredOwner entered(*owner(), this);
+    const std::unique_ptr<PostedTask> self(this);
+    std::exchange(body_, nullptr)->run();
+  }
+  void cancel() noexcept override {
+    if (body_ != nullptr) Sleep::cancel();
+  }
+
+  /// Null once it has begun.
+  Microtask* body_;
+  Source source_;
+};
 
 }  // namespace
 
-void detail::continue_after_checkpoint(Microtask& microtask) {
-  current_core->dispatcher.checkpoint.continue_with(owned(microtask));
+void settle_after_checkpoint(Microtask& microtask, PromiseState& result) {
+  current_core->dispatcher.checkpoint.continue_with(
+      owned_step(microtask, current_owner(), &result));
 }
 
-void detail::post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
-                        const std::stop_token& stop) {
+void post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
+                const std::stop_token& stop) {
+  const auto drop = [](Microtask* body) { body->drop(); };
+  std::unique_ptr<Microtask, decltype(drop)> body(&microtask, drop);
   const Site site = microtask.site;
-  OwnedTask task(owned(microtask));
-  if (!stop.stop_possible() && !(options.delay > Milliseconds::zero())) {
-    queue_task(std::move(task), options, site);
-    return;
-  }
-  const auto describe = [] { return "post_task"; };
-  const auto reject_if_stopped = [stop, describe, state = Handle<PromiseState>(&result)] {
-    if (stop.stop_requested() && state->claim()) state->reject(cancellation_of(describe));
-  };
-  reject_if_stopped();
-  if (!result.pending()) return;
-  // A stop from another thread may still be on its way when the task comes.
-  auto checked = [reject_if_stopped, task = std::move(task)]() mutable {
-    reject_if_stopped();
-    task();
-  };
-  const auto withdraw = [&result, timer = queue_task(std::move(checked), options, site)] {
-    if (!result.claim()) return false;
-    current_sources->timers.clear(timer);
-    return true;
-  };
-  cancel_on(stop, result, describe, withdraw, site);
+  if (is_cancelled(stop))
+    return refuse_wait(result, failure_at(ECANCELED, "post_task", site, &current_owner()));
+  // NOLINTNEXTLINE(bugprone-unused-return-value): it is given up only once there is memory
+  std::unique_ptr<PostedTask> task(
+      new PostedTask(*body.release(), source_of(options.priority), result, stop));
+  const Duration delay = Delay(options.delay).length();
+  if (delay == Duration::zero()) return task.release()->queue();
+  task->timer = current_sources->timers.start_at(TaskInit([raw = task.get()] { raw->queue(); }),
+                                                 later(current_core->clock.now(), delay), site,
+                                                 Kind::delayed_post);
+  static_cast<void>(task.release());  // NOLINT(bugprone-unused-return-value): it owns itself
 }
+
+}  // namespace detail
+
+using detail::Sleep;
+using detail::start_sleep;
 
 Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
   return sleep_until(detail::later(detail::this_core().clock.now(), delay.length()), stop, site);
 }
 
 Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site site) {
-  return wait_for_timer(stop, site, [&](detail::Timers& timers, TaskInit task) {
-    return timers.start_at(task, deadline, site);
+  return start_sleep("sleep", stop, site, [&](Sleep& sleep) {
+    set_timer(sleep, [&](detail::Timers& timers, detail::TaskInit task) {
+      return timers.start_at(task, deadline, site);
+    });
   });
 }
 
 Promise<void> set_timeout(Milliseconds delay, const std::stop_token& stop, Site site) {
-  return wait_for_timer(stop, site, [&](detail::Timers& timers, TaskInit task) {
-    return timers.start_timeout(task, delay, false, site);
+  return start_sleep("sleep", stop, site, [&](Sleep& sleep) {
+    set_timer(sleep, [&](detail::Timers& timers, detail::TaskInit task) {
+      return timers.start_timeout(task, delay, false, site);
+    });
   });
 }
 
 Promise<void> yield(const std::stop_token& stop, Site site) {
-  return wait_for_task(stop, site, [&](detail::Core& core, TaskInit task) {
-    if (core.rules.phases) {
-      detail::current_sources->immediates.add(task, site);
-    } else {
-      core.queues.add(Source::posted, task, site);
-    }
-  });
+  return start_sleep("yield", stop, site,
+                     [](Sleep& sleep) { run_in_task(sleep, Source::immediate); });
 }
 
 Promise<void> scheduler_yield(const std::stop_token& stop, Site site) {
@@ -144,9 +147,8 @@ Promise<void> scheduler_yield(const std::stop_token& stop, Site site) {
 }
 
 Promise<void> scheduler_yield(Priority priority, const std::stop_token& stop, Site site) {
-  return wait_for_task(stop, site, [&](detail::Core& core, TaskInit task) {
-    core.queues.add(detail::yield_source_of(priority), task, site);
-  });
+  return start_sleep("yield", stop, site,
+                     [&](Sleep& sleep) { run_in_task(sleep, detail::yield_source_of(priority)); });
 }
 
 }  // namespace tickloop

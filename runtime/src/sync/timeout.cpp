@@ -1,145 +1,153 @@
 #include "tickloop/timeout.hpp"
 
-#include <stdexcept>
-
 #include "sources/work_sources.hpp"
-#include "sync/cancellation.hpp"
-#include "sync/graceful_owner.hpp"
+#include "sync/pending_wait.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-/// A stop goes down through nested calls on the stack.
-void check_nesting() {
-  constexpr int deepest = 4096;
-  int depth = 0;
-  for (const Owner* owner = current_context->owner; owner != nullptr; owner = owner->outer())
-    ++depth;
-  if (depth >= deepest)
-    throw std::length_error("tickloop: with_timeout is nested more than 4,096 deep");
-}
+constexpr std::array<const char*, 3> child_names{"with_timeout", "shield",
+                                                 "the caller of Sender::call"};
 
-/// One `with_timeout`. It waits among the reactions of the work, and deletes itself at the end.
-class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
+/// `with_timeout` of a promise: a choice between that and a timer.
+class LimitedWait final : public Combination, StopListener {
  public:
-  Timeout(PromiseState& result, PassOutcome pass, Duration limit, Site origin)
-      : Microtask(origin), result_(&result), pass_(pass), limit_(limit) {}
-  ~Timeout() {
-    Owner* successor = owner();
-    stop_listening();
-    if (work_.get() != nullptr) work_->withdraw(*this);
-    current_sources->timers.clear(timer_);
-    if (work_owner_) work_owner_->hand_work_to(successor);
+  LimitedWait(PromiseState& source, PromiseState& result, PassOutcome pass, Duration limit,
+              const std::stop_token& stop, Site origin)
+      : Combination(Decider::either, std::array{&source}, result, origin),
+        pass_(pass),
+        limit_(limit),
+        timer_(current_sources->timers.start_after(TaskInit([this] { stop_waiting(ETIMEDOUT); }),
+                                                   limit, origin)) {
+    ++waiting_;  // If the promise is abandoned, the time runs out.
+    listen(stop, {}, origin);
   }
+  ~LimitedWait() override { current_sources->timers.clear(timer_); }
 
-  void start(TimedWork work, const std::stop_token& stop) {
-    join_current_owner(false);
-    if (work.start != nullptr) {
-      check_nesting();
-      stop_work_ = std::stop_source();
-      work_owner_.reset(new GracefulOwner(stop_work_.get_token(), this));
-      const EnteredOwner entered(work_owner_.get());
-      work.promise = work.start(work.callable, stop_work_.get_token(), site);
-    }
-    work_ = std::move(work.promise);
-    if (owner() == nullptr) join_current_owner(false);
-    timer_ =
-        current_sources->timers.start_after(TaskInit([this] { give_up(ETIMEDOUT); }), limit_, site);
-    listen(stop, site);
-    work_->note_passed_on();
-    work_->attach(*this);
-    if (stop.stop_requested()) give_up(ECANCELED);
-  }
-
-  void run() override {
-    if (error_ != 0) return;
-    if (work_owner_ && work_->rejected() && work_owner_->has_work()) {
-      work_owner_->wait_for_end(work_ended_);
-      stop_what_is_left();
-    } else if (work_owner_ && work_owner_->has_borrowers()) {
-      work_owner_->after_borrowers(*this);
-    } else {
-      finish();
-    }
-  }
-  /// The work will never settle, so the time will run out.
-  void drop() noexcept override {}
-  const PromiseState* settles() const noexcept override { return result_.get(); }
-  const PromiseState* passes_value_to() const noexcept override {
-    return work_owner_ ? nullptr : result_.get();
+  void stop_waiting(int error) noexcept {
+    if (error_ == 0) error_ = error;
+    give_up();
   }
 
  private:
-  class LoopTie final : public LoopResource {
-   public:
-    explicit LoopTie(Timeout& timeout) : timeout_(timeout) { attach(timeout.site, false); }
-    std::string describe() const override { return "with_timeout"; }
-    void on_loop_destroyed() noexcept override { delete &timeout_; }
-
-   private:
-    Timeout& timeout_;
-  };
-
-  void on_stop() noexcept override { give_up(ECANCELED); }
-
-  /// The owner of the caller ends, and the work with it.
+  void on_stop() noexcept override {
+    if (!owner()->cancelled()) stop_waiting(ECANCELED);
+  }
   void cancel() noexcept override {
-    stop_listening();
-    if (work_.get() == nullptr) return;  // The work is on the stack, and `start` joins again.
-    work_->withdraw(*this);
-    stop_work_.request_stop();
-    work_owner_.reset();
-    delete this;
+    inputs_[0].source->abandoned() || stop_requested() ? stop_waiting(ECANCELED)
+                                                       : Combination::cancel();
+  }
+  void finish(Inputs inputs, const Input* decider) noexcept override {
+    if (decider != nullptr || inputs[0].source->fulfilled())
+      return pass_(*inputs[0].source, *promise());
+    promise()->reject(
+        failure_at(error_, child_names[0], site, error_ == ECANCELED ? owner() : nullptr, limit_));
   }
 
-  void give_up(int error) noexcept {
-    if (error_ != 0) return;
-    if (work_->settled()) {
-      if (work_owner_ && work_owner_->has_borrowers()) stop_what_is_left();
-      return;
+  PassOutcome pass_;
+  Duration limit_;
+  TimerId timer_;
+  int error_ = 0;
+};
+
+/// One `with_timeout(f)`, `shield` or called task: work of its caller, and the owner of what `f`
+/// starts. It waits first for the promise of `f`, and then for that other work.
+class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
+ public:
+  Child(const ChildCall& call, PromiseState& result, Site origin)
+      : Work(origin), result_(&result), pass_(call.pass), limit_(call.limit), kind_(call.kind) {
+    attach_to(current_owner(), kind_ == ChildKind::shield ? Bond::shield : Bond::child);
+    join(current_owner());
+    result.set_maker(this);
+  }
+  ~Child() override {
+    current_sources->timers.clear(timer_);
+    hand_work_to(*owner());
+    Work::try_unlink();
+    leave();
+  }
+
+  void start(const ChildCall& call, const std::stop_token& stop) noexcept {
+    // Until this ends, nothing that `f` does can destroy this.
+    const EnteredOwner entered(*this, this);
+    listen(stop, owner()->token(), site);
+    try {
+      work_ = call.start(call.callable, *this, site);
+      if (limit_ != Duration::max() && (!work_->settled() || has_jobs()))
+        timer_ = current_sources->timers.start_after(
+            TaskInit([this] { Owner::cancel({name(), site, true}); }), limit_, site);
+    } catch (...) {
+      result_->reject(std::current_exception());
+      Owner::cancel({name(), site});
     }
-    error_ = error;
-    if (!work_owner_) {
-      finish();
-      return;
+    has_started_ = true;
+    if (!cancelled()) return work_->attach(*this);
+    if (work_.get() != nullptr) work_->mark_handled();
+    on_cancelled();
+  }
+
+ private:
+  const char* name() const noexcept { return child_names.at(static_cast<std::size_t>(kind_)); }
+  PromiseState* promise() const noexcept override { return result_.get(); }
+  bool is_waiting() const noexcept override {
+    return has_started_ && !cancelled() && work_->pending();
+  }
+  void for_each_waiter(const std::function<void(Work*)>& visit) override { visit(this); }
+  void tear_down() noexcept override { delete this; }
+  void on_stop() noexcept override { Owner::cancel({"the token of with_timeout", site}); }
+  /// The work will never settle, so the time will run out. A remote caller has no limit, and is
+  /// told.
+  void drop() noexcept override {
+    if (kind_ == ChildKind::remote_call) on_idle();
+  }
+
+  void on_cancelled() noexcept override {
+    if (work_.get() != nullptr && !work_->settled()) {
+      gave_up_ = true;
+      Work::try_unlink();
     }
-    work_owner_->wait_for_end(work_ended_);
-    const bool was_timing_out = std::exchange(current_context->timing_out, error == ETIMEDOUT);
-    std::stop_source(stop_work_).request_stop();
-    current_context->timing_out = was_timing_out;
+    on_idle();
+  }
+  void on_idle() noexcept override {
+    if (!Work::linked() && !dead() && can_finish()) current_context->add_microtask(*this);
+  }
+  bool can_finish() const noexcept {
+    if (!has_started_ || cancelled()) return has_started_ && !has_work();
+    return kind_ == ChildKind::remote_call ? !work_->pending() : work_->settled() && !has_jobs();
   }
 
-  /// The outcome is known, so nobody needs to hear how the rest of the work ends.
-  void stop_what_is_left() noexcept {
-    const DestroyingWork unwanted;
-    std::stop_source(stop_work_).request_stop();
-  }
-
-  void finish() noexcept {
-    if (error_ == 0 || work_->fulfilled()) {
+  void run() override {
+    // What is left of work that has failed, or of a shield in cancelled work, has nobody to go to.
+    if (has_work() && !cancelled() && kind_ != ChildKind::remote_call &&
+        (work_->rejected() || owner()->cancelled()))
+      return Owner::cancel({name(), site});
+    if (!can_finish()) return;
+    if (result_->pending() && (work_->fulfilled() || (work_->rejected() && !gave_up_))) {
       pass_(*work_, *result_);
-    } else {
+    } else if (result_->pending() && cancelled()) {
       result_->reject(reason_for_giving_up());
     }
+    result_->set_maker(nullptr);
     delete this;
   }
 
   std::exception_ptr reason_for_giving_up() const noexcept {
-    const auto what = [this] {
-      std::string call = "with_timeout at " + to_string(site);
-      if (error_ == ECANCELED) return call;
-      return call + " gave up after " + std::to_string(limit_ / 1us) + " us";
-    };
-    if (!work_->rejected() || is_cancellation(work_->reason()))
-      return error_ == ECANCELED ? cancellation_of(what) : failure_of(error_, what);
+    const bool timed_out = ending().is_timeout && !cancelled_from_above_;
+    const bool failed = work_->rejected() && !is_cancellation(work_->reason());
+    if (kind_ == ChildKind::remote_call && failed) return work_->reason();
+    const int error = timed_out ? ETIMEDOUT : ECANCELED;
+    if (!failed) return failure_at(error, name(), site, timed_out ? nullptr : owner(), limit_);
     try {
+      const std::string what =
+          name() + (" at " + to_string(site)) +
+          (timed_out ? " gave up after " + std::to_string(limit_ / 1us) + " us" : "");
       try {
         std::rethrow_exception(work_->reason());
       } catch (const std::exception& failure) {
         std::throw_with_nested(
-            os_error(error_, what() + "; its work then failed with \"" + failure.what() + '"'));
+            os_error(error, what + "; its work then failed with \"" + failure.what() + '"'));
       } catch (...) {
-        std::throw_with_nested(os_error(error_, what() + "; its work then failed"));
+        std::throw_with_nested(os_error(error, what + "; its work then failed"));
       }
     } catch (...) {
       return std::current_exception();
@@ -151,25 +159,28 @@ class Timeout final : public Microtask, CancellableWait, public OnLoopHeap {
   PassOutcome pass_;
   Duration limit_;
   TimerId timer_;
-  /// Why the work was given up on, or 0.
-  int error_ = 0;
-  std::stop_source stop_work_{std::nostopstate};
-  GracefulOwner::Pointer work_owner_;
-  MemberMicrotask<Timeout, &Timeout::finish> work_ended_{*this, site};
-  LoopTie loop_tie_{*this};
+  ChildKind kind_;
+  bool has_started_ = false;
+  /// It was cancelled before the work had settled.
+  bool gave_up_ = false;
 };
 
 }  // namespace
 
-void start_timeout(TimedWork work, PromiseState& result, PassOutcome pass, Duration limit,
-                   const std::stop_token& stop, Site site) {
-  if (work.start != nullptr && stop.stop_requested()) {
-    result.reject(cancellation_of([] { return "with_timeout"; }));
-    return;
-  }
-  auto timeout = std::make_unique<Timeout>(result, pass, limit, site);
-  timeout->start(std::move(work), stop);
-  static_cast<void>(timeout.release());  // NOLINT(bugprone-unused-return-value): it owns itself
+void limit_wait(PromiseState& promise, PromiseState& result, PassOutcome pass, Duration limit,
+                const std::stop_token& stop, Site site) {
+  auto* wait = new LimitedWait(promise, result, pass, limit, stop, site);
+  wait->begin();
+  if (stop.stop_requested() && !current_owner().cancelled()) wait->stop_waiting(ECANCELED);
+}
+
+void start_child(const ChildCall& call, PromiseState& result, const std::stop_token& stop,
+                 Site site) {
+  if (call.kind == ChildKind::shield ? current_owner().dead() : is_cancelled(stop))
+    return refuse_wait(
+        result, failure_at(ECANCELED, child_names.at(static_cast<std::size_t>(call.kind)), site,
+                           &current_owner()));
+  (new Child(call, result, site))->start(call, stop);
 }
 
 }  // namespace tickloop::detail

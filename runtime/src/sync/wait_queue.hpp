@@ -1,14 +1,16 @@
-// Waits that are served in order: reads, accepts, receives and acquires. Loop thread only.
+// Waits that are served in order. Loop thread only.
 //
-// One that is cancelled, or whose promise nobody can see any more, leaves in constant time and
-// takes nothing.
+// Most are takes: reads, receives, accepts, acquires and `next`s. A take joins its queue at the
+// call, but is served only once it has started, and not while it rests; see `PromiseState::Demand`.
+// One that is cancelled or dropped leaves in constant time, and takes nothing.
 #pragma once
 
-#include <string>
-
-#include "sync/cancellation.hpp"
+#include "sync/pending_wait.hpp"
 
 namespace tickloop::detail {
+
+class AnyWaitQueue;
+class QueuedWait;
 
 /// What the waits of a queue wait for.
 class WaitSource {
@@ -17,139 +19,111 @@ class WaitSource {
   virtual std::string describe_wait() const = 0;
   /// What a list of waiters calls them, unless they keep the loop alive and are listed there.
   virtual const char* wait_name() const noexcept { return nullptr; }
-  /// One has left without being served.
+  /// A take may be served from now on, within this call if it is first and its value is at hand.
+  virtual void on_take_started(const QueuedWait& /*take*/) noexcept {}
+  /// One has left, or has begun to rest, without being served.
   virtual void on_wait_withdrawn() noexcept {}
 
  protected:
   ~WaitSource() = default;
 };
 
-/// It is the first reaction of its promise, and owns itself.
-class QueuedWait : public Microtask, CancellableWait, public OnLoopHeap {
+class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLoopHeap {
  public:
-  QueuedWait(WaitSource& source, PromiseState& promise, const std::stop_token& stop,
-             Site origin) noexcept
-      : Microtask(origin), source_(source), promise_(&promise) {
-    place_.wait = this;
-    promise.observe(*this);
-    promise.watch_handles(true);
-    join_current_owner(false);
-    listen(stop, origin);
-  }
-  virtual ~QueuedWait() {
-    place_.unlink();
-    if (promise_.get() != nullptr) let_go_of_promise();
-  }
+  using PendingWait::PendingWait;
+  ~QueuedWait() override;
 
   // Each of these ends it.
-
-  /// Gives the promise, for the caller to settle.
-  Producer<PromiseState> finish() noexcept {
-    Producer<PromiseState> promise = let_go_of_promise();
-    delete this;
-    return promise;
-  }
-
+  /// Returns the promise, for the caller to fulfil at once.
+  Producer<PromiseState> finish() noexcept;
   template <class T, class... Args>
   void give(Args&&... args) noexcept {
     static_cast<StateOf<T>&>(*finish()).fulfil(std::forward<Args>(args)...);
   }
-
-  /// If `settle` throws, it must have left the promise pending, and this goes on waiting.
-  template <class F>
-  void settle_with(const F& settle) {
-    settle(*promise_);
-    finish();
-  }
-
-  void fail(std::exception_ptr reason) noexcept { finish()->reject(std::move(reason)); }
+  void fail(std::exception_ptr reason) noexcept;
 
  private:
-  template <class Wait>
-  friend class WaitQueue;
+  friend class AnyWaitQueue;
 
-  struct Place : Link {
-    QueuedWait* wait;
-  };
+  enum class Stage : std::uint8_t { unstarted, waiting, resting };
 
-  Producer<PromiseState> let_go_of_promise() noexcept {
-    promise_->withdraw(*this);
-    promise_->watch_handles(false);
-    return std::move(promise_);
+  std::string describe() const final;
+  const char* listed_as() const noexcept final;
+  bool is_waiting() const noexcept final { return stage_ != Stage::resting; }
+  void run() final { promise()->start_early(); }
+  void cancel() noexcept final;
+  void on_wanted() noexcept final;
+  void on_unwanted() noexcept final;
+  void on_unheld() noexcept final;
+
+  Stage stage_ = Stage::waiting;
+  AnyWaitQueue* queue_ = nullptr;
+};
+
+class AnyWaitQueue {
+ public:
+  enum class Kind : std::uint8_t { takes, plain };
+
+  explicit AnyWaitQueue(WaitSource& source, Kind kind = Kind::takes) noexcept
+      : source_(source), kind_(kind) {}
+  ~AnyWaitQueue() { cancel_all(); }
+
+  /// These two do not count takes that rest.
+  std::size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  /// Comes before the source is inspected or closed, so that each take seems to start at its call.
+  void start_all() noexcept {
+    while (!unstarted_.empty()) start_first();
+  }
+  void cancel_all() noexcept;
+  void for_each(const std::function<void(Work*)>& visit) const {
+    for (const auto* waits : {&waiting_, &unstarted_})
+      waits->for_each([&](Work& wait) { visit(&wait); });
   }
 
-  void fail_as_cancelled() noexcept {
-    fail(cancellation_of([this] { return source_.describe_wait(); }));
+ protected:
+  void add(QueuedWait& wait, PromiseState& promise, const std::stop_token& stop) noexcept;
+  QueuedWait* first() const noexcept {
+    return !waiting_.empty() ? &waiting_.front() : empty() ? nullptr : &unstarted_.front();
   }
+  QueuedWait* next() noexcept { return waiting_.empty() ? nullptr : find_next(); }
 
-  void cancel() noexcept override {
-    WaitSource& source = source_;
-    fail_as_cancelled();
-    source.on_wait_withdrawn();
-  }
+ private:
+  friend class QueuedWait;
 
-  void on_unwanted() noexcept override {
-    const DestroyingWork unwanted;
-    cancel();
-  }
-
-  const char* describe() const noexcept override { return source_.wait_name(); }
-  void run() override { drop(); }
-  void drop() noexcept override {
-    WaitSource& source = source_;
-    const Producer<PromiseState> promise = finish();
-    source.on_wait_withdrawn();
-  }
+  QueuedWait* find_next() noexcept;
+  void start_first() noexcept;
 
   WaitSource& source_;
-  Producer<PromiseState> promise_;
-  Place place_;
+  const Kind kind_;
+  std::uint32_t size_ = 0;
+  /// Those that have started came before all that have not.
+  List<QueuedWait, AnyWaitQueue> waiting_;
+  List<QueuedWait, AnyWaitQueue> unstarted_;
+  List<QueuedWait, AnyWaitQueue> resting_;
 };
 
 template <class Wait = QueuedWait>
-class WaitQueue {
+class WaitQueue : public AnyWaitQueue {
  public:
-  explicit WaitQueue(WaitSource& source) noexcept : source_(source) {}
-  ~WaitQueue() { cancel_all(); }
+  using AnyWaitQueue::AnyWaitQueue;
 
-  /// `stop` has not been requested. `details` go to the constructor of a derived `Wait`.
+  /// The caller has asked `is_cancelled`. `details` go to the constructor of a derived `Wait`.
   template <class... Details>
   void add(PromiseState& promise, const std::stop_token& stop, Site site, Details&&... details) {
-    queue_.push_back(
-        (new Wait(source_, promise, stop, site, std::forward<Details>(details)...))->place_);
+    AnyWaitQueue::add(*new Wait(site, std::forward<Details>(details)...), promise, stop);
   }
-
   template <class T, class... Details>
   Promise<T> add_new(const std::stop_token& stop, Site site, Details&&... details) {
-    auto promise = Access::make<Promise<T>>(new StateOf<T>);
+    Promise<T> promise = new_promise<T>();
     add(Access::state(promise), stop, site, std::forward<Details>(details)...);
     return promise;
   }
 
-  /// The first that still wants something, or null.
-  Wait* next() noexcept {
-    while (!queue_.empty()) {
-      QueuedWait& wait = *queue_.front().wait;
-      if (wait.stop_requested()) {
-        wait.cancel();
-      } else if (wait.promise_->has_consumer()) {
-        return static_cast<Wait*>(&wait);
-      } else {
-        wait.on_unwanted();
-      }
-    }
-    return nullptr;
-  }
-
-  bool empty() const noexcept { return queue_.empty(); }
-
-  void cancel_all() noexcept {
-    while (!queue_.empty()) queue_.front().wait->fail_as_cancelled();
-  }
-
- private:
-  WaitSource& source_;
-  List<QueuedWait::Place> queue_;
+  /// The first that does not rest, or null.
+  Wait* first() const noexcept { return static_cast<Wait*>(AnyWaitQueue::first()); }
+  /// The first that may be served now, or null.
+  Wait* next() noexcept { return static_cast<Wait*>(AnyWaitQueue::next()); }
 };
 
 }  // namespace tickloop::detail

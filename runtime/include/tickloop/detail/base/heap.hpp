@@ -63,7 +63,7 @@ class Heap {
   void trim() noexcept;
 
  private:
-  static constexpr std::size_t granule = 32;
+  static constexpr std::size_t granule = 16;
   static constexpr std::size_t slab_size = 32768;
   static constexpr std::size_t class_count = largest_block / granule;
 

@@ -8,12 +8,14 @@
 
 namespace tickloop::detail {
 
-class Link {
+/// An object that is in several lists at once has a link with a different `Tag` for each.
+template <class Tag>
+class LinkFor {
  public:
-  Link() = default;
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link() { TICKLOOP_ASSERT(!linked()); }
+  LinkFor() = default;
+  LinkFor(const LinkFor&) = delete;
+  LinkFor& operator=(const LinkFor&) = delete;
+  ~LinkFor() { TICKLOOP_ASSERT(!linked()); }
 
   [[nodiscard]] bool linked() const noexcept { return next_ != nullptr; }
 
@@ -24,19 +26,26 @@ class Link {
     next_->previous_ = previous_;
     next_ = nullptr;
   }
+  void try_unlink() noexcept {
+    if (linked()) unlink();
+  }
 
  private:
-  template <class T>
+  template <class T, class ListTag>
   friend class List;
 
-  Link* next_ = nullptr;
+  LinkFor* next_ = nullptr;
   /// Meaningful only while linked.
-  Link* previous_;
+  LinkFor* previous_;
 };
 
-/// `T` derives from `Link`. The list owns nothing.
-template <class T>
+using Link = LinkFor<void>;
+
+/// `T` derives from `LinkFor<Tag>`. The list owns nothing.
+template <class T, class Tag = void>
 class List {
+  using Link = LinkFor<Tag>;
+
  public:
   List() noexcept { end_.next_ = end_.previous_ = &end_; }
   ~List() {
@@ -56,6 +65,12 @@ class List {
 
   void push_back(T& item) noexcept {
     TICKLOOP_ASSERT(!static_cast<Link&>(item).linked());
+    append(item, item);
+  }
+
+  /// Takes `item` out of the list that it is in, if any, and appends it to this one.
+  void move_to_back(T& item) noexcept {
+    static_cast<Link&>(item).try_unlink();
     append(item, item);
   }
 

@@ -1,4 +1,8 @@
-// The one mechanism behind `all`, `all_settled`, `race` and `any`. Loop thread only.
+// The one mechanism behind `all`, `all_settled` and the choices: `race`, `any`, `select` and
+// `with_timeout` of a promise. Loop thread only.
+//
+// Of the takes that are given to a choice, only the winner takes. A choice starts its takes in
+// order. Before a source serves one, it calls `review`, and then `commit`.
 #pragma once
 
 #include <cstddef>
@@ -13,20 +17,27 @@
 namespace tickloop::detail {
 
 /// Which outcome of a single input decides a combination, before the others have settled.
-enum class Decider : std::uint8_t { rejection, fulfilment, either, none };
+enum class Decider : std::uint8_t {
+  none,
+  rejection,
+  // The rest make choices.
+  fulfilment,
+  either,
+  outcome,  ///< As `either`, but the result always fulfils.
+};
 
 /// Attaches a reaction to each input. Once decided, it takes the rest off again, so a promise
-/// that never settles gathers nothing. It owns itself from `start` on.
-class Combination : public Continuation, public OnLoopHeap {
+/// that never settles gathers nothing. It owns itself from `begin` on.
+class Combination : public Work, public OnLoopHeap {
  public:
   class Input final : public Microtask {
    public:
     Input() noexcept : Microtask(Site()) {}
+
     void run() override;
     void drop() noexcept override;
-    [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
-      return &combination->result();
-    }
+    [[nodiscard]] Work* as_work() noexcept override { return combination; }
+    [[nodiscard]] Combination* choice() noexcept override { return combination->choice(); }
 
     template <class T>
     [[nodiscard]] StateOf<T>& as() const noexcept {
@@ -35,96 +46,98 @@ class Combination : public Continuation, public OnLoopHeap {
 
     Handle<PromiseState> source;
     Combination* combination = nullptr;
+    /// It had settled before the choice started, and waits for its place in the order.
+    bool deferred = false;
   };
 
   using Sources = std::vector<PromiseState*, HeapAllocator<PromiseState*>>;
 
-  Combination(Decider decider, std::span<PromiseState* const> sources, Site site);
-  Combination(const Combination&) = delete;
-  Combination& operator=(const Combination&) = delete;
+  Combination(Decider decider, std::span<PromiseState* const> sources, PromiseState& result,
+              Site origin);
   virtual ~Combination();
 
-  void start() noexcept;
-  /// Nobody can get its result. `is_unheld` says that nothing refers to that either.
-  void on_consumer_gone(bool is_unheld) noexcept;
-  void withdraw() noexcept override;
-  void destroy() noexcept override { delete this; }
+  void begin() noexcept;
+
+  /// Lets the takes rest that lose to an input which has settled and is still to be heard.
+  static void review(const PromiseState& take) noexcept;
+  /// `take` is about to settle, and so wins each open choice that it decides.
+  static void commit(const PromiseState& take, bool fulfils) noexcept;
+
+  [[nodiscard]] Combination* choice() noexcept final {
+    return decider_ >= Decider::fulfilment ? this : nullptr;
+  }
+  [[nodiscard]] PromiseState* promise() const noexcept final { return result_.get(); }
+  [[nodiscard]] bool is_waiting() const noexcept final { return !is_unheld_; }
+  [[nodiscard]] PromiseState* find_job(int hops) const noexcept final;
+  void cancel() noexcept override;
 
  protected:
-  [[nodiscard]] virtual const PromiseState& result() const noexcept = 0;
-  /// `decider` is null when every input has settled and none decided.
+  /// `decider` is null when every input has settled and none decided, and after `give_up`.
   virtual void finish(std::span<const Input> inputs, const Input* decider) noexcept = 0;
-
- private:
-  /// Ends it from the queue, so that a deep nest of combinations does not end recursively.
-  struct Ending final : Microtask {
-    explicit Ending(Combination& ended) noexcept : Microtask(Site()), combination(ended) {}
-    void run() override { delete &combination; }
-    void drop() noexcept override {}
-    [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
-
-    Combination& combination;
-  };
-
-  void count_down() noexcept;
+  /// Finishes without a winner, unless there is one already.
+  void give_up() noexcept;
 
   std::vector<Input, HeapAllocator<Input>> inputs_;
-  Ending ending_{*this};
+  /// The inputs that have yet to settle, and one more until it has begun.
   std::size_t waiting_;
+
+ private:
+  void run() final;
+  void drop() noexcept final;
+  void tear_down() noexcept final { delete this; }
+  void on_wanted() noexcept final;
+  void on_unwanted() noexcept final;
+  void on_unheld() noexcept final;
+
+  [[nodiscard]] bool is_decided_by(bool fulfilment) const noexcept;
+  [[nodiscard]] bool has_queued_decider() const noexcept;
+  static void rest_unless_wanted(PromiseState& source) noexcept;
+  void close() noexcept;
+  void decide() noexcept;
+  void count_down() noexcept;
+  void finish_when_free() noexcept;
+
+  Producer<PromiseState> result_;
+  const Input* winner_ = nullptr;
+  /// Once it is decided: the first input that it may still have to wait for.
+  std::size_t next_to_outlast_ = 0;
+  /// How many choices lie between this and its farthest take.
+  std::uint16_t depth_ = 0;
   Decider decider_;
+  /// No further take may be served for it.
+  bool closed_ = false;
+  bool decided_ = false;
+  bool is_unheld_ = false;
   bool lost_an_input_ = false;
 };
 
 using Inputs = std::span<const Combination::Input>;
 
-template <class R>
-class CombinedState final : public StateOf<R> {
- public:
-  CombinedState() noexcept { this->watch_handles(true); }
-
-  // One that nobody has handled may still be reported as rejected.
-  void on_consumer_gone() noexcept override {
-    if (combination != nullptr && this->handled())
-      combination->on_consumer_gone(!this->has_handles());
-  }
-
-  Combination* combination = nullptr;
-};
-
 template <class R, class Finish>
 class CombinationOf final : public Combination {
  public:
-  CombinationOf(Decider decider, std::span<PromiseState* const> sources, Site site,
-                CombinedState<R>& result, Finish&& finish)
-      : Combination(decider, sources, site), result_(&result), finish_(std::move(finish)) {
-    result.combination = this;
-  }
-  ~CombinationOf() override {
-    result_->combination = nullptr;
-    withdraw();  // While the inputs can still ask for the result.
-  }
+  CombinationOf(Decider decider, std::span<PromiseState* const> sources, StateOf<R>& result,
+                Site origin, Finish&& finish)
+      : Combination(decider, sources, result, origin), finish_(std::move(finish)) {}
 
  private:
-  [[nodiscard]] const PromiseState& result() const noexcept override { return *result_; }
-
   void finish(Inputs inputs, const Input* decider) noexcept override {
     try {
-      finish_(inputs, decider, *result_);
+      finish_(inputs, decider, static_cast<StateOf<R>&>(*promise()));
     } catch (...) {
-      result_->reject(std::current_exception());
+      promise()->reject(std::current_exception());
     }
   }
 
-  Producer<CombinedState<R>> result_;
   Finish finish_;
 };
 
 template <class R, class Finish>
 Promise<R> combine(Decider decider, std::span<PromiseState* const> sources, Site site,
                    Finish finish) {
-  auto* state = new CombinedState<R>;
-  auto result = Access::make<Promise<R>>(state);
-  (new CombinationOf<R, Finish>(decider, sources, site, *state, std::move(finish)))->start();
+  auto result = new_promise<R>();
+  (new CombinationOf<R, Finish>(decider, sources, Access::state(result), site, std::move(finish)))
+      ->begin();
   return result;
 }
 

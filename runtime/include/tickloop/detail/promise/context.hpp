@@ -14,9 +14,11 @@
 
 namespace tickloop::detail {
 
-class Continuation;
+class Combination;
 class Owner;
+class OwnerTree;
 class PromiseState;
+class Work;
 
 /// An entry of the microtask or `next_tick` queue, or a reaction that waits on a promise. A
 /// microtask owns itself: exactly one of `run` and `drop` ends it.
@@ -28,16 +30,11 @@ class Microtask : public Link {
   /// The microtask will never run.
   virtual void drop() noexcept = 0;
   /// What a list of waiters calls this, or null if users did not ask for it.
-  [[nodiscard]] virtual const char* describe() const noexcept { return "a promise handler"; }
-  /// For a reaction that only passes a value on: the promise that gets it.
-  [[nodiscard]] virtual const PromiseState* passes_value_to() const noexcept { return nullptr; }
-
-  /// The promise that its code goes on to settle, if that is known.
-  [[nodiscard]] virtual const PromiseState* settles() const noexcept { return passes_value_to(); }
-  /// For the first reaction of a pending promise: nobody can get its value any more.
-  virtual void on_unwanted() noexcept {}
-  /// Null unless it stands in for a microtask that has an owner.
-  [[nodiscard]] virtual Continuation* as_continuation() noexcept { return nullptr; }
+  [[nodiscard]] virtual const char* listed_as() const noexcept { return "a promise handler"; }
+  /// The owned work that this is, or is part of.
+  [[nodiscard]] virtual Work* as_work() noexcept { return nullptr; }
+  /// For a reaction: the choice that it passes the outcome to, if that is all that it does.
+  [[nodiscard]] virtual Combination* choice() noexcept { return nullptr; }
 
   Site site;
 
@@ -54,6 +51,17 @@ class WaitingHost {
  protected:
   ~WaitingHost() = default;
 };
+
+/// One level of the stack of running code.
+struct RunningCode {
+  Owner* owner;
+  /// Null for a callback, and once the work has ended.
+  Work* work;
+  RunningCode* outer;
+};
+
+/// How many pieces of cancelled work are told in one task, so that timers get in between.
+inline constexpr std::size_t cancellations_per_task = 256;
 
 struct PromiseContext {
   void add_microtask(Microtask& microtask) noexcept {
@@ -84,32 +92,22 @@ struct PromiseContext {
   Heap heap;
   List<Microtask> microtasks;
   List<Microtask> ticks;
-  /// Pending promises that have reactions.
-  List<PromiseState> awaited;
   /// Rejected promises that have no handler yet, oldest first.
   List<PromiseState> unhandled;
   /// Those that got one after they were reported.
   List<PromiseState> handled_late;
-  /// The owner of the code that is running, if it has one.
-  Owner* owner = nullptr;
-  /// The promise of the owned code that is running, and the code that waits for it and is to be
-  /// destroyed once it has returned.
-  const PromiseState* running_promise = nullptr;
-  List<Continuation>* doomed_callers = nullptr;
-  /// Numbers coroutines and handlers in the order of their creation.
+  /// Never null: the outermost level is the loop's own.
+  RunningCode* running = nullptr;
+  OwnerTree* owners = nullptr;
+  /// Numbers work in the order of its creation.
   std::uint64_t births = 0;
-  /// The reason for a wait that ends because nobody wants it any more. It is never reported as
-  /// unhandled.
-  std::exception_ptr unwanted;
-  /// An owner's work is being destroyed, so every wait that ends now is `unwanted`.
-  bool destroying_work = false;
-  /// The stop that is being requested is a timeout's, which spares work that has already finished.
-  bool timing_out = false;
+  /// Refilled at the end of each checkpoint.
+  std::size_t cancellations_left = cancellations_per_task;
+  /// Work is to be destroyed once the code that it waits for has left the stack.
+  bool has_dying_owners = false;
   /// Set from the moment that there is work for a checkpoint until one has ended.
   bool needs_checkpoint = false;
   WaitingHost* waiting_host = nullptr;
-  /// The loop's inbox, to tell it from others.
-  const void* own_posts = nullptr;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

@@ -13,138 +13,154 @@
 
 namespace tickloop::detail {
 
-struct Frame {
+/// A coroutine, as its owner and the queues see it. It lives in the coroutine's frame, so an await
+/// allocates nothing.
+class Frame : public Continuation {
+ public:
   // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
   static void* operator new(std::size_t size) { return this_context().heap.allocate(size); }
   static void operator delete(void* memory, std::size_t size) noexcept {
     Heap::deallocate(memory, size);
   }
 
-  std::uint64_t birth = ++current_context->births;
+  void run() override {
+    if (is_due()) [[likely]]
+      resume();
+  }
+  void drop() noexcept override {
+    suspended_ = false;
+    coroutine_.destroy();
+  }
+  [[nodiscard]] const char* listed_as() const noexcept final { return "co_await"; }
+  [[nodiscard]] bool is_running() const noexcept final { return !suspended_; }
+
+  void suspend(std::coroutine_handle<> coroutine, Site origin) noexcept {
+    coroutine_ = coroutine;
+    site = origin;
+    suspended_ = true;
+  }
+  /// Follows `suspend`. Node 10 wraps an awaited promise in another, which takes a microtask
+  /// before it is attached and one after it has settled.
+  [[gnu::always_inline]] void wait_for(Handle<PromiseState>&& source, bool wrapped) noexcept {
+    source_ = std::move(source);
+    if (!wrapped) [[likely]]
+      return attach_to_source();
+    attaches_first_ = true;
+    extra_hops_ = 2;
+    current_context->add_microtask(*this);
+  }
+  /// The outcome of what it waited for.
+  template <class T>
+  [[gnu::always_inline]] T take_result() {
+    const Handle<PromiseState> source = std::move(source_);
+    return static_cast<StateOf<T>&>(*source).result();
+  }
+
+ protected:
+  explicit Frame(Owner& owner) noexcept : Continuation(Site()) { join(owner); }
+  ~Frame() {
+    if (owner() != nullptr) leave();
+  }
+
+  /// Returns false if it has queued itself again, or is held back.
+  [[gnu::always_inline]] bool is_due() noexcept {
+    if (extra_hops_ == 0) [[likely]]
+      return owner()->admit(*this);
+    --extra_hops_;
+    std::exchange(attaches_first_, false) ? attach_to_source()
+                                          : current_context->add_microtask(*this);
+    return false;
+  }
+  [[gnu::always_inline]] void resume() {
+    const EnteredOwner entered(*owner(), this);
+    suspended_ = false;
+    coroutine_.resume();
+  }
+
+  std::coroutine_handle<> coroutine_;
+  std::uint8_t extra_hops_ = 0;
+
+ private:
+  bool attaches_first_ = false;
+  bool suspended_ = false;
 };
 
-/// A suspended coroutine, as the entry of a queue. It lives in the frame, so an await allocates
-/// nothing. A coroutine of a user's own type belongs to the user: it has no `Owner`, and is never
+/// Stands for one await in a coroutine of a user's own type, which belongs to the user and is never
 /// destroyed from here.
-class Resumption : public Microtask {
+class ForeignFrame final : public Frame {
  public:
-  Resumption() noexcept : Microtask(Site()) {}
+  ForeignFrame() noexcept : Frame(loop_owner()) {}
+  ~ForeignFrame() { try_unlink(); }
+
+ private:
+  void run() override;
+  void drop() noexcept override;
+};
+
+/// What all awaiters share.
+class Suspension {
+ public:
+  Suspension() = default;
+  Suspension(const Suspension&) = delete;
+  Suspension& operator=(const Suspension&) = delete;
 
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): called on an object
   [[nodiscard]] bool await_ready() const noexcept { return false; }
-  void run() override { coroutine_.resume(); }
-  void drop() noexcept override {
-    if (!foreign_) coroutine_.destroy();
-  }
-  [[nodiscard]] const char* describe() const noexcept override { return "co_await"; }
 
  protected:
-  ~Resumption() = default;
+  [[gnu::always_inline]] ~Suspension() {
+    if (is_foreign_) [[unlikely]]
+      delete static_cast<ForeignFrame*>(frame_);
+  }
 
-  /// Gives the microtask to queue or attach.
   template <class P>
-  [[gnu::always_inline]] Microtask& suspend(PromiseContext& context,
-                                            std::coroutine_handle<P> coroutine, Site origin) {
+  [[gnu::always_inline]] Frame& suspend(std::coroutine_handle<P> coroutine, Site origin) {
     static_assert(may_await<P>,
                   "GCC 12 can corrupt memory in a co_await expression. Use GCC 13 or Clang 19; or "
                   "define TICKLOOP_ALLOW_GCC12 (also a CMake option), and name the promise first "
                   "wherever the expression has a ?: or makes a lambda or an aggregate");
-    coroutine_ = coroutine;
-    site = origin;
     if constexpr (std::is_base_of_v<Frame, P>) {
-      return owned(context, *this, coroutine.promise().birth, coroutine.promise().state());
+      frame_ = &coroutine.promise();
     } else {
-      foreign_ = true;
-      return *this;
+      frame_ = new ForeignFrame;
+      is_foreign_ = true;
     }
+    frame_->suspend(coroutine, origin);
+    return *frame_;
   }
 
-  [[nodiscard]] bool foreign() const noexcept { return foreign_; }
+  Frame* frame_ = nullptr;
 
  private:
-  std::coroutine_handle<> coroutine_;
-  bool foreign_ = false;
+  bool is_foreign_ = false;
 };
 
-/// Why a coroutine that cannot be destroyed is resumed, when its promise will never settle.
-std::exception_ptr broken_promise() noexcept;
-
 template <class T>
-class Awaiter final : public Resumption {
+class Awaiter final : public Suspension {
  public:
   explicit Awaiter(Handle<StateOf<T>> source) noexcept : source_(std::move(source)) {}
-  [[gnu::always_inline]] ~Awaiter() {
-    if (linked()) [[unlikely]]
-      source_->withdraw(*this);
-  }
 
   template <class P>
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
                                             Site origin = Site::current()) {
-    PromiseContext& context = this_context();
-    Microtask& resumption = suspend(context, coroutine, origin);
-    if (context.slow_await) [[unlikely]] {
-      step_ = Step::adopt;
-      context.add_microtask(resumption);
-    } else {
-      source_->attach(resumption);
-    }
+    const bool wrapped = this_context().slow_await;
+    suspend(coroutine, origin).wait_for(std::move(source_), wrapped);
   }
-
-  T await_resume() { return source_->result(); }
-
-  void run() override {
-    if (step_ == Step::resume) [[likely]] {
-      Resumption::run();
-    } else {
-      hop();
-    }
-  }
-
-  void drop() noexcept override {
-    if (!foreign() || !source_->abandoned()) return Resumption::drop();
-    try {
-      source_ = Handle<StateOf<T>>(new StateOf<T>);
-      source_->attach(*this);
-      source_->reject(broken_promise());
-    } catch (const std::bad_alloc&) {
-      return;  // It stays suspended.
-    }
-  }
+  T await_resume() { return frame_->template take_result<T>(); }
 
  private:
-  /// The first two are the hops of the wrapper promise that Node 10 makes.
-  enum class Step : std::uint8_t { adopt, settle_wrapper, resume };
-
-  [[gnu::noinline]] void hop() noexcept {
-    Microtask& again = foreign() ? *this : owned_again(*this);
-    if (step_ == Step::adopt) {
-      step_ = Step::settle_wrapper;
-      source_->attach(again);
-    } else {
-      step_ = Step::resume;
-      current_context->add_microtask(again);
-    }
-  }
-
-  Handle<StateOf<T>> source_;
-  Step step_ = Step::resume;
+  Handle<PromiseState> source_;
 };
 
 template <class T>
-class ReadyAwaiter final : public Resumption {
+class ReadyAwaiter final : public Suspension {
  public:
   explicit ReadyAwaiter(T value) : value_(std::move(value)) {}
-  ~ReadyAwaiter() {
-    if (linked()) unlink();
-  }
 
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {
-    PromiseContext& context = this_context();
-    context.add_microtask(suspend(context, coroutine, origin));
+    this_context().add_microtask(suspend(coroutine, origin));
   }
-
   T await_resume() { return std::move(value_); }
 
  private:
@@ -154,11 +170,13 @@ class ReadyAwaiter final : public Resumption {
 template <class T>
 class FrameOf : public Frame {
  public:
+  FrameOf() : Frame(current_owner()) { state_->set_maker(this); }
+
   Promise<T> get_return_object() noexcept { return Access::make<Promise<T>>(state_.get()); }
   std::suspend_never initial_suspend() noexcept { return {}; }
   std::suspend_never final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { state_->reject(std::current_exception()); }
-  [[nodiscard]] const PromiseState* state() const noexcept { return state_.get(); }
+  [[nodiscard]] PromiseState* promise() const noexcept final { return state_.get(); }
 
  protected:
   Producer<StateOf<T>> state_{new StateOf<T>};

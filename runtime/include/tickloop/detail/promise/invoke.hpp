@@ -7,23 +7,37 @@
 #include <type_traits>
 #include <utility>
 
-#include "tickloop/detail/promise/owner.hpp"
-#include "tickloop/detail/promise/state.hpp"
+#include "tickloop/detail/promise/continuation.hpp"
 
 namespace tickloop::detail {
 
 /// Owns a callable and its arguments until the promise that it returned has settled.
 template <class F, class... Args>
-class CallableKeeper final : public Microtask, public OnLoopHeap {
+class CallableKeeper final : public Continuation, public OnLoopHeap {
  public:
   template <class G, class... A>
   CallableKeeper(Site origin, G&& callable, A&&... args)
-      : Microtask(origin), callable_(std::forward<G>(callable)), args_(std::forward<A>(args)...) {}
+      : Continuation(origin),
+        callable_(std::forward<G>(callable)),
+        args_(std::forward<A>(args)...) {}
 
   auto call() { return std::apply(callable_, std::move(args_)); }
-  [[nodiscard]] const char* describe() const noexcept override { return nullptr; }
-  void run() override { delete this; }
-  void drop() noexcept override { delete this; }
+  /// `birth` is from before the call, so that the coroutine is destroyed first.
+  void keep_until_settled(PromiseState& promise, Owner& owner, std::uint64_t birth) noexcept {
+    source_ = Handle<PromiseState>(&promise);
+    join(owner, birth);
+    observe_source();
+  }
+
+  [[nodiscard]] const char* listed_as() const noexcept override { return nullptr; }
+  void run() override {
+    source_.reset();  // The next reaction may get the value by move.
+    if (!owner()->cancelled() || owner()->admit(*this)) drop();
+  }
+  void drop() noexcept override {
+    leave();
+    delete this;
+  }
 
  private:
   F callable_;
@@ -33,13 +47,14 @@ class CallableKeeper final : public Microtask, public OnLoopHeap {
 /// Calls `callable`, which the caller will not use again. An lvalue argument stays a reference.
 template <class F, class... Args>
 auto call_once(Site site, F& callable, Args&&... args) {
-  if constexpr (IsPromise<std::invoke_result_t<F&, Args...>>) {
+  constexpr bool has_state = sizeof...(Args) != 0 || !(std::is_empty_v<F> || std::is_pointer_v<F>);
+  if constexpr (IsPromise<std::invoke_result_t<F&, Args...>> && has_state) {
     auto keeper = std::make_unique<CallableKeeper<F, Args...>>(site, std::move(callable),
                                                                std::forward<Args>(args)...);
     const std::uint64_t birth = ++current_context->births;
     auto promise = keeper->call();
     if (PromiseState& state = Access::state(promise); !state.settled())
-      state.observe(owned_if_possible(*keeper.release(), birth));
+      keeper.release()->keep_until_settled(state, current_owner(), birth);
     return promise;
   } else {
     return std::invoke(callable, std::forward<Args>(args)...);
@@ -57,6 +72,20 @@ auto with_optional_arguments(F&& callable) {
                   "errors is given a std::exception_ptr");
     return
         [callable = std::forward<F>(callable)](Args... /*unused*/) mutable { return callable(); };
+  }
+}
+
+/// Makes `callable` one without arguments. If it takes a stop token, it gets that of `owner`.
+template <class F>
+auto with_token_of(Owner& owner, F&& callable) {
+  if constexpr (std::is_invocable_v<std::decay_t<F>&, std::stop_token>) {
+    return [kept = std::forward<F>(callable), token = owner.make_token()]() mutable {
+      return kept(std::move(token));
+    };
+  } else {
+    static_assert(std::is_invocable_v<std::decay_t<F>&>,
+                  "this callable must take a std::stop_token, or nothing");
+    return std::decay_t<F>(std::forward<F>(callable));
   }
 }
 

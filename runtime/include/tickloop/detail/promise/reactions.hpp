@@ -34,37 +34,48 @@ void pass_on(StateOf<T>& source, StateOf<U>& target) noexcept {
     target.fulfil();
   } else {
     try {
-      source.pass_value_to(target, std::identity());
+      target.fulfil(source.take());
     } catch (...) {
       target.reject(std::current_exception());
     }
   }
 }
 
+/// `pass_on` for code that does not know the type.
+using PassOutcome = void (*)(PromiseState& source, PromiseState& target) noexcept;
+
+template <class T>
+void pass_outcome(PromiseState& source, PromiseState& target) noexcept {
+  pass_on(static_cast<StateOf<T>&>(source), static_cast<StateOf<T>&>(target));
+}
+
 /// Resolving one promise with another: a microtask attaches a reaction, which settles the first.
 template <class T, class U>
-class Adoption final : public Microtask, public OnLoopHeap {
+class Adoption final : public Continuation, public OnLoopHeap {
  public:
-  Adoption(StateOf<T>& source, StateOf<U>& target, Site origin)
-      : Microtask(origin), source_(&source), target_(&target) {
-    source.note_passed_on();
+  Adoption(StateOf<T>& source, StateOf<U>& target, Site origin) noexcept
+      : Continuation(origin), target_(&target) {
+    source_ = Handle<PromiseState>(&source);
+    target.set_maker(this);
+    join(current_owner());
   }
 
   void run() override {
-    if (!std::exchange(attached_, true)) {
-      source_->attach(owned_again(*this));
-      return;
-    }
-    pass_on(*source_, *target_);
+    if (!std::exchange(attached_, true)) return attach_to_source();
+    pass_on(source_as<T>(), *target_);
+    drop();
+  }
+  void drop() noexcept override {
+    leave();
+    target_->set_maker(nullptr);
     delete this;
   }
-  void drop() noexcept override { delete this; }
-  [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
-    return target_.get();
+  [[nodiscard]] PromiseState* promise() const noexcept override { return target_.get(); }
+  [[nodiscard]] PromiseState* find_job(int hops) const noexcept override {
+    return job_of_source(hops);
   }
 
  private:
-  Handle<StateOf<T>> source_;
   Producer<StateOf<U>> target_;
   bool attached_ = false;
 };
@@ -77,7 +88,7 @@ void resolve_with(StateOf<U>& target, V&& value, Site site) noexcept {
       auto& source = Access::state(value);
       if (static_cast<PromiseState*>(&source) == &target)
         misuse("a promise was resolved with itself");
-      this_context().add_microtask(owned(*new Adoption<Unwrapped<V>, U>(source, target, site)));
+      this_context().add_microtask(*new Adoption<Unwrapped<V>, U>(source, target, site));
     } catch (...) {
       target.reject(std::current_exception());
     }
@@ -102,50 +113,47 @@ void resolve_with_call(StateOf<U>& target, Site site, F& handler, Args&&... args
 /// A derived promise and the reaction that settles it, in one allocation. `Step` is called with
 /// the settled source, the derived promise and the site.
 template <class T, class U, class Step>
-class Reaction final : public StateOf<U>, public Microtask {
+class Reaction final : public StateOf<U>, public Continuation {
  public:
-  Reaction(Handle<StateOf<T>> source, Site origin, Step&& step)
-      : Microtask(origin), source_(std::move(source)), step_(std::move(step)) {
-    this->add_producer();
-    if constexpr (keeps_value) {
-      source_->note_passed_on();
-      this->watch_handles(true);
-    }
-  }
+  Reaction(Site origin, Step&& step) : Continuation(origin), step_(std::move(step)) {}
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   ~Reaction() noexcept override {}
 
+  void wait_for(StateOf<T>& source) noexcept {
+    source_ = Handle<PromiseState>(&source);
+    this->add_producer();
+    this->set_maker(this);
+    join(current_owner());
+    attach_to_source();
+  }
+
   void run() override {
+    if (!owner()->admit(*this)) [[unlikely]]
+      return;
+    const EnteredOwner entered(*owner(), this);
     try {
-      step_(*source_, static_cast<StateOf<U>&>(*this), site);
+      step_(source_as<T>(), static_cast<StateOf<U>&>(*this), site);
     } catch (...) {
       this->reject(std::current_exception());
     }
     drop();
   }
-
   void drop() noexcept override {
+    leave();
     std::destroy_at(std::addressof(step_));
     source_.reset();
     this->drop_producer();
   }
-
-  [[nodiscard]] const PromiseState* settles() const noexcept override { return this; }
-  // A handler of errors that was attached for its own sake still waits for one.
-  [[nodiscard]] const PromiseState* passes_value_to() const noexcept override {
-    return keeps_value && this->handled() ? this : nullptr;
+  [[nodiscard]] PromiseState* promise() const noexcept override {
+    return const_cast<Reaction*>(this);
   }
-  void on_consumer_gone() noexcept override {
-    if (keeps_value && source_.get() != nullptr && source_->pending() && !source_->has_consumer())
-      source_->on_consumer_gone();
+  [[nodiscard]] PromiseState* find_job(int hops) const noexcept override {
+    return job_of_source(hops);
   }
 
  private:
-  static constexpr bool keeps_value = requires { requires Step::keeps_value; };
-
   void destroy() noexcept override { this->destroy_as(this); }
 
-  Handle<StateOf<T>> source_;
   union {
     /// Until `drop`, which always comes before the destructor.
     Step step_;
@@ -155,10 +163,9 @@ class Reaction final : public StateOf<U>, public Microtask {
 /// Attaches `step` to `source`, and gives the derived promise as a `P`.
 template <class P, class T, class Step>
 P react(StateOf<T>& source, Site site, Step step) {
-  auto* reaction = new Reaction<T, typename P::value_type, Step>(Handle<StateOf<T>>(&source), site,
-                                                                 std::move(step));
+  auto* reaction = new Reaction<T, typename P::value_type, Step>(site, std::move(step));
   P derived = Access::make<P>(reaction);
-  source.attach(owned(*reaction));
+  reaction->wait_for(source);
   return derived;
 }
 
@@ -182,8 +189,6 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
 
 template <class OnValue, class OnError>
 struct Then {
-  static constexpr bool keeps_value = std::is_same_v<OnValue, PassOn>;
-
   OnValue on_value;
   OnError on_error;
 
@@ -212,8 +217,6 @@ Then(OnValue, OnError) -> Then<OnValue, OnError>;
 /// `P` is the type of the promise that `finally` was called on.
 template <class P, class F>
 struct Finally {
-  static constexpr bool keeps_value = true;
-
   F handler;
 
   template <class T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -11,8 +12,7 @@
 #include <utility>
 #include <variant>
 
-#include "tickloop/detail/promise/context.hpp"
-#include "tickloop/detail/promise/loan.hpp"
+#include "tickloop/detail/promise/owner.hpp"
 
 namespace tickloop {
 
@@ -43,13 +43,20 @@ namespace detail {
 /// Two counts keep a state alive: handles, which may read it, and producers, which may settle it.
 /// A pending state that loses its last producer is abandoned, and its reactions are dropped.
 ///
-/// Its link is in `PromiseContext::awaited` while it is pending, and in a list of rejections after.
+/// Its link is for the lists of rejections.
 class PromiseState : public Link, public OnLoopHeap {
  public:
   enum class Status : std::uint8_t { pending, fulfilled, rejected, abandoned };
 
   /// How far the report of an unhandled rejection has got.
   enum class Report : std::uint8_t { none, certain, made };
+  /// Whether a take, or a choice among takes, may take a value now.
+  enum class Demand : std::uint8_t {
+    plain,      ///< The promise is neither.
+    started,    ///< Yes.
+    unstarted,  ///< Not yet, since it may still be given to a choice. A microtask will start it.
+    resting,    ///< No: it has lost a choice, and nothing has waited for it since.
+  };
 
   virtual ~PromiseState() { TICKLOOP_ASSERT(handles_ == 0 && producers_ == 0); }
 
@@ -83,8 +90,9 @@ class PromiseState : public Link, public OnLoopHeap {
   /// As `attach`, but a rejection stays unhandled.
   [[gnu::always_inline]] void observe(Microtask& reaction) noexcept {
     if (pending()) {
-      if (!linked()) current_context->awaited.push_back(*this);
       reactions_.push_back(reaction);
+      if (needs_start()) [[unlikely]]
+        start();
     } else if (status_ != Status::abandoned) [[likely]] {
       current_context->add_microtask(reaction);
     } else {
@@ -92,40 +100,46 @@ class PromiseState : public Link, public OnLoopHeap {
     }
   }
 
-  /// Takes back a reaction that may have been attached, whether or not it is queued by now.
-  void withdraw(Microtask& reaction) noexcept {
-    if (reaction.linked()) reaction.unlink();
-    if (pending() && linked() && reactions_.empty()) unlink();
-  }
-
   /// Does nothing unless this is pending.
   void reject(std::exception_ptr reason) noexcept;
   /// Gives up a pending promise for good.
   void abandon() noexcept;
 
-  /// Takes out the reactions that are a user's coroutines and handlers.
-  void move_waiters_to(List<Microtask>& waiters) noexcept;
+  /// From now on it rejects with `broken_promise` in place of being abandoned.
+  void reject_if_abandoned() noexcept;
 
-  /// Whether anybody could still get the value of this pending promise.
-  [[nodiscard]] bool has_consumer() const noexcept {
-    return passed_on_ ? has_consumer_within(32) : handles_ != 0;
+  /// The work that is to settle this pending promise, or null if that is left to a resolver.
+  [[nodiscard]] Work* maker() const noexcept { return maker_; }
+  void set_maker(Work* maker) noexcept { maker_ = maker; }
+  /// Whether it is a cancelled owner's work, which other cancelled work goes on waiting for.
+  [[nodiscard]] bool is_winding_down() const noexcept {
+    return maker_ != nullptr && maker_->owner() != nullptr && maker_->owner()->cancelled();
   }
-  /// A reaction that only passes the value on, and so is no consumer by itself, is being attached.
-  void note_passed_on() noexcept { passed_on_ = true; }
+  /// A new pending promise with the same type of value.
+  [[nodiscard]] virtual PromiseState* make_alike() const = 0;
+
+  [[nodiscard]] Demand demand() const noexcept { return demand_; }
+  void set_demand(Demand demand) noexcept { demand_ = demand; }
+  [[nodiscard]] bool needs_start() const noexcept { return demand_ > Demand::started; }
+  void start() noexcept {
+    demand_ = Demand::started;
+    maker_->on_wanted();
+  }
+  /// Starts one that is unstarted, together with the choice that it was given to.
+  void start_early() noexcept {
+    if (demand_ == Demand::unstarted) [[unlikely]]
+      start_with_its_choice();
+  }
 
   /// True for the first caller: of all `resolve` and `reject` calls, the first wins.
   bool claim() noexcept { return !std::exchange(claimed_, true) && pending(); }
   [[nodiscard]] bool handled() const noexcept { return handled_; }
-  /// Whether it lost a `race` or an `any`, or came too late for an `all`.
-  [[nodiscard]] bool passed_over() const noexcept { return passed_over_; }
-  void note_passed_over() noexcept { passed_over_ = true; }
   void set_report(Report report) noexcept { report_ = report; }
 
-  /// Nobody can get the value any more. A wait in a queue, which is the first reaction, then leaves
-  /// it. A promise that only passes on another's value tells that one.
-  virtual void on_consumer_gone() noexcept;
-  /// While this is set, `on_consumer_gone` is called when the last handle goes.
-  void watch_handles(bool watches) noexcept { watches_handles_ = watches; }
+  /// Has its maker told when the last handle goes.
+  void watch_handles() noexcept { watches_handles_ = true; }
+  [[nodiscard]] bool has_handles() const noexcept { return handles_ != 0; }
+  [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
   void add_handle() noexcept { ++handles_; }
   void drop_handle() noexcept {
@@ -134,7 +148,7 @@ class PromiseState : public Link, public OnLoopHeap {
     if (producers_ == 0) {
       destroy();
     } else if (watches_handles_) [[unlikely]] {
-      if (is_on_its_thread()) on_consumer_gone();
+      if (maker_ != nullptr && is_on_its_thread()) maker_->on_unheld();
     }
   }
   void add_producer() noexcept { ++producers_; }
@@ -156,32 +170,32 @@ class PromiseState : public Link, public OnLoopHeap {
   /// For a state whose value, when destroyed, may destroy another promise.
   void destroy_without_recursion() noexcept;
 
-  [[nodiscard]] bool has_handles() const noexcept { return handles_ != 0; }
-  [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
-
   [[gnu::always_inline]] void settle(Status status) noexcept {
-    TICKLOOP_ASSERT(pending() && (linked() || reactions_.empty()));
+    TICKLOOP_ASSERT(pending());
     status_ = status;
-    if (!linked()) return;
-    unlink();
-    current_context->add_microtasks(reactions_);
+    demand_ = Demand::plain;
+    maker_ = nullptr;
+    if (!reactions_.empty()) current_context->add_microtasks(reactions_);
   }
 
  private:
+  friend class Combination;
+
   void handle_rejection() noexcept;
-  [[nodiscard]] bool has_consumer_within(int hops) const noexcept;
+  void start_with_its_choice() noexcept;
 
   List<Microtask> reactions_;
   std::exception_ptr reason_;
+  Work* maker_ = nullptr;
   const void* thread_ = &current_context;
   std::uint32_t handles_ = 0;
   std::uint32_t producers_ = 0;
   Status status_ = Status::pending;
+  Demand demand_ = Demand::plain;
   bool handled_ = false;
   bool claimed_ = false;
   bool watches_handles_ = false;
-  bool passed_on_ = false;
-  bool passed_over_ = false;
+  bool rejects_if_abandoned_ = false;
   Report report_ = Report::none;
 };
 
@@ -195,9 +209,6 @@ class StateOf : public PromiseState {
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   StateOf() noexcept {}
   ~StateOf() noexcept override {
-    if constexpr (Lendable<Stored<T>>) {
-      if (loan_ != nullptr) loan_->drop_holder(lent_part(value_));
-    }
     if (has_value_) std::destroy_at(std::addressof(value_));
   }
 
@@ -218,9 +229,6 @@ class StateOf : public PromiseState {
   /// The value of a fulfilled promise, for a caller that holds a handle and is done with it.
   Stored<T> take() {
     TICKLOOP_ASSERT(fulfilled() && has_handles());
-    if constexpr (Lendable<Stored<T>>) {
-      if (loan_ != nullptr) std::exchange(loan_, nullptr)->drop_holder(nullptr);
-    }
     if constexpr (copyable_value<Stored<T>>) {
       if (std::is_trivially_copyable_v<Stored<T>> || !has_one_handle()) return value_;
       return std::move(value_);
@@ -233,20 +241,7 @@ class StateOf : public PromiseState {
     }
   }
 
-  /// Fulfils `target` with `convert(take())`. That does not count as seeing a value on loan.
-  template <class U, class F>
-  void pass_value_to(StateOf<U>& target, const F& convert) {
-    if constexpr (LendsTo<Stored<T>, Stored<U>>) {
-      if (loan_ != nullptr) return pass_loan_to(target, convert);
-    }
-    target.fulfil(convert(take()));
-  }
-
-  /// For one that has just been fulfilled with the value of `loan`.
-  void hold(Loan& loan) noexcept {
-    loan.add_holder();
-    loan_ = &loan;
-  }
+  [[nodiscard]] PromiseState* make_alike() const final { return new StateOf; }
 
   /// `take`, or throws the reason.
   [[gnu::always_inline]] T result() {
@@ -267,29 +262,10 @@ class StateOf : public PromiseState {
   }
 
  private:
-  template <class U>
-  friend class StateOf;
-
   void destroy() noexcept override { destroy_as(this); }
-
-  template <class U, class F>
-  void pass_loan_to(StateOf<U>& target, const F& convert) {
-    if (!target.pending()) return;
-    const bool keeps_a_copy = copyable_value<T> && !has_one_handle();
-    Loan& loan = *std::exchange(loan_, nullptr);
-    try {
-      target.fulfil(convert(take()));
-    } catch (...) {
-      target.reject(std::current_exception());
-    }
-    if (!target.fulfilled()) return loan.drop_holder(nullptr);
-    if (keeps_a_copy) hold(loan);
-    target.loan_ = &loan;
-  }
 
   /// Unlike the flag of a `std::optional`, this fits in the base's padding.
   bool has_value_ = false;
-  [[no_unique_address]] std::conditional_t<Lendable<Stored<T>>, Loan*, NoLoan> loan_{};
   union {
     Stored<T> value_;
   };
@@ -310,6 +286,9 @@ class StateRef {
   }
   StateRef(const StateRef& other) noexcept : StateRef(other.state_) {}
   StateRef(StateRef&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  template <std::derived_from<S> Derived>
+  explicit StateRef(StateRef<Derived, Produces>&& other) noexcept
+      : state_(std::exchange(other.state_, nullptr)) {}
   StateRef& operator=(StateRef other) noexcept {
     std::swap(state_, other.state_);
     return *this;
@@ -339,6 +318,9 @@ class StateRef {
   }
 
  private:
+  template <class Other, bool OtherProduces>
+  friend class StateRef;
+
   S* state_ = nullptr;
 };
 

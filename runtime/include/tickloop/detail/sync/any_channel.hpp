@@ -17,25 +17,16 @@ class ChannelCore;
 class ChannelDoor;
 class PendingSend;
 
-/// It stays with its channel after it has been received, as the loan of its value.
-class ChannelItem : public Link, public Loan {
+class ChannelItem : public Link {
  public:
   virtual ~ChannelItem() = default;
-
-  /// Says whether `receive` was fulfilled, and now holds the loan.
-  virtual bool lend_to(PromiseState& receive) noexcept = 0;
-  virtual void take_back(void* unseen) = 0;
+  virtual void give_to(PromiseState& receive) noexcept = 0;
 
  private:
   friend class ChannelCore;
   friend class PendingSend;
 
-  void end_loan(void* unseen) noexcept final;
-
-  /// Null unless it is on loan from a channel that still exists.
-  ChannelCore* lender_ = nullptr;
   PendingSend* send_ = nullptr;
-  std::uint64_t number_ = 0;
   bool remote_ = false;
 };
 
@@ -47,22 +38,14 @@ template <class T, class Memory = OnLoopHeap>
 class ItemOf final : public ChannelItem, public Memory {
  public:
   template <class V>
-  ItemOf(std::in_place_t /*tag*/, V&& value) : value_(std::in_place, std::forward<V>(value)) {}
+  ItemOf(std::in_place_t /*tag*/, V&& value) : value_(std::forward<V>(value)) {}
 
-  bool lend_to(PromiseState& receive) noexcept override {
-    auto& state = static_cast<StateOf<std::optional<T>>&>(receive);
-    state.fulfil(std::move(value_));
-    value_.reset();
-    if (state.fulfilled()) state.hold(*this);
-    return state.fulfilled();
-  }
-
-  void take_back(void* unseen) override {
-    value_.emplace(std::move(**static_cast<std::optional<T>*>(unseen)));
+  void give_to(PromiseState& receive) noexcept override {
+    static_cast<StateOf<std::optional<T>>&>(receive).fulfil(std::in_place, std::move(value_));
   }
 
  private:
-  std::optional<T> value_;
+  T value_;
 };
 
 template <class T, class Memory = OnLoopHeap, class V>

@@ -10,6 +10,7 @@
 #include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/remote_resolver.hpp"
 #include "tickloop/sender.hpp"
+#include "tickloop/timeout.hpp"
 
 namespace tickloop {
 namespace detail {
@@ -36,7 +37,7 @@ class RemoteCall {
   std::stop_source stop_;
 };
 
-/// Lets `stop` and the current owner cancel the call. Gives null if `stop` has already.
+/// Lets `stop` and the current owner cancel the call. Returns null if either has already.
 std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_token& stop,
                                        Site site);
 
@@ -58,8 +59,10 @@ detail::PromiseFrom<detail::ValueWithToken<F>, F> Sender::call(F&& task,
                   detail::remote_resolver_of(state, detail::RemoteUse::call, site)]() mutable {
     if (!call->begin()) return;
     const detail::OnExit leave([&] { call->leave_stack(); });
-    const Promise<T> work = spawn(
-        [kept = std::move(full), token = call->token()]() mutable { return kept(token); }, site);
+    const Promise<T> work = detail::call_as_child(
+        detail::ChildKind::remote_call,
+        [kept = std::move(full), token = call->token()]() mutable { return kept(token); },
+        Duration::max(), call->token(), site);
     const auto send_back = [resolver](detail::StateOf<T>& outcome, detail::StateOf<void>& done,
                                       Site /*site*/) {
       outcome.rejected() ? resolver.reject(outcome.reason()) : resolver.resolve(outcome.take());

@@ -32,63 +32,55 @@ class AnyGenerator {
 
 class GeneratorFrame : public Frame {
  public:
+  /// Takes the value that `co_yield` has awaited.
+  using MakeItem = ItemPointer (*)(GeneratorFrame& frame);
+
   explicit GeneratorFrame(GiveEnd end);
-  GeneratorFrame(const GeneratorFrame&) = delete;
-  GeneratorFrame& operator=(const GeneratorFrame&) = delete;
   ~GeneratorFrame();
 
   // NOLINTBEGIN(readability-convert-member-functions-to-static): called on an object
   std::suspend_always initial_suspend() noexcept { return {}; }
   std::suspend_never final_suspend() noexcept { return {}; }
-  [[nodiscard]] const PromiseState* state() const noexcept { return nullptr; }
   // NOLINTEND(readability-convert-member-functions-to-static)
   void return_void() noexcept;
   void unhandled_exception() noexcept;
 
-  /// Resumes the coroutine if another `next` waits, and otherwise leaves it suspended.
-  void deliver(ItemPointer item);
+  /// Follows `suspend`. As in JavaScript, `co_yield` first awaits its operand.
+  void yield_when_settled(Handle<PromiseState>&& operand, bool is_promise, MakeItem make) noexcept;
+  /// Throws if the operand has rejected.
+  void after_yield();
 
  protected:
   AnyGenerator start(std::coroutine_handle<> coroutine) noexcept;
 
  private:
+  explicit GeneratorFrame(std::shared_ptr<GeneratorCore> core) noexcept;
+  void run() final;
+
   std::shared_ptr<GeneratorCore> core_;
+  /// Null except while `co_yield` awaits its operand.
+  MakeItem make_item_ = nullptr;
+  std::exception_ptr yield_failure_;
 };
 
-/// As in JavaScript, `co_yield` first awaits its operand.
 template <class T>
-class YieldAwaiter final : public Resumption {
+class YieldAwaiter final : public Suspension {
  public:
-  YieldAwaiter(GeneratorFrame& frame, StateOf<T>& operand, bool is_promise) noexcept
-      : frame_(frame),
-        operand_(&operand),
-        extra_hops_(is_promise && current_context->slow_await ? 2 : 0) {}
+  YieldAwaiter(StateOf<T>& operand, bool is_promise) noexcept
+      : operand_(&operand), is_promise_(is_promise) {}
 
   template <class P>
   void await_suspend(std::coroutine_handle<P> coroutine, Site origin = Site::current()) {
-    operand_->attach(suspend(this_context(), coroutine, origin));
+    static_cast<GeneratorFrame&>(suspend(coroutine, origin))
+        .yield_when_settled(std::move(operand_), is_promise_, [](GeneratorFrame& frame) {
+          return make_item<T>(frame.take_result<T>());
+        });
   }
-
-  void await_resume() const {
-    if (failure_) std::rethrow_exception(failure_);
-  }
-
-  void run() override {
-    if (extra_hops_-- > 0) return current_context->add_microtask(owned_again(*this));
-    ItemPointer item;
-    try {
-      item = make_item<T>(operand_->result());
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
-    item ? frame_.deliver(std::move(item)) : Resumption::run();
-  }
+  void await_resume() const { static_cast<GeneratorFrame*>(frame_)->after_yield(); }
 
  private:
-  GeneratorFrame& frame_;
-  Handle<StateOf<T>> operand_;
-  int extra_hops_;
-  std::exception_ptr failure_;
+  Handle<PromiseState> operand_;
+  bool is_promise_;
 };
 
 }  // namespace tickloop::detail

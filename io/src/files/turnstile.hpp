@@ -1,5 +1,5 @@
-// Makes the jobs on one path, or on one `File`, take effect in the order of the calls. Loop thread
-// only.
+// Lets jobs start in the order of the calls, a limited number at once: those on one path, and those
+// that hold descriptors. Loop thread only.
 #pragma once
 
 #include <cstddef>
@@ -14,50 +14,55 @@
 
 namespace tickloop::detail {
 
-/// Jobs that only read run side by side. An exclusive one runs alone.
-class JobOrder {
+/// An exclusive job runs alone. Up to `limit` of the others run side by side.
+class Turnstile {
  public:
   class Place : public Link {
    public:
-    Place(Gated& job, bool exclusive) noexcept : job_(job), exclusive_(exclusive) {}
+    explicit Place(bool exclusive) noexcept : exclusive_(exclusive) {}
     ~Place() { leave(); }
 
-    /// Holds the job back until it is its turn.
-    void enter(std::shared_ptr<JobOrder> order) noexcept;
+    /// Holds `job` back until it is its turn.
+    void enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept;
     void leave() noexcept;
     /// Whether it has entered, and nothing has since.
-    bool is_last() const noexcept { return order_ && number_ == order_->entries_; }
+    bool is_last() const noexcept { return turnstile_ && number_ == turnstile_->entries_; }
     /// For a writer whose job ends while the loop goes on writing to a pipe. Until the result is
     /// destroyed, later writers wait. Readers pass, since one of them may be the other end.
     std::shared_ptr<void> keep_writers_waiting();
 
    private:
-    friend class JobOrder;
+    friend class Turnstile;
 
-    Gated& job_;
+    Gated* job_ = nullptr;
     bool exclusive_;
     std::size_t number_ = 0;
-    std::shared_ptr<JobOrder> order_;
+    std::shared_ptr<Turnstile> turnstile_;
   };
 
- private:
+  virtual ~Turnstile() = default;
+
+ protected:
   void admit() noexcept;
+  virtual void on_nobody_waiting() noexcept {}
 
   List<Place> waiting_;
+  std::size_t limit_ = ~std::size_t{0};
+  std::size_t inside_ = 0;
+
+ private:
   std::size_t entries_ = 0;
-  std::size_t readers_ = 0;
-  bool writing_ = false;
-  bool readers_may_pass_ = false;
+  bool is_taken_whole_ = false;
 };
 
 /// The order of each path that has a job out. Paths are compared by their absolute, normal form,
 /// without following links.
 class PathOrders {
  public:
-  std::shared_ptr<JobOrder> of(const std::filesystem::path& path);
+  std::shared_ptr<Turnstile> of(const std::filesystem::path& path);
 
  private:
-  std::unordered_map<std::string, std::weak_ptr<JobOrder>> orders_;
+  std::unordered_map<std::string, std::weak_ptr<Turnstile>> orders_;
   std::size_t size_after_sweep_ = 0;
 };
 

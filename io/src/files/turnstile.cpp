@@ -1,0 +1,66 @@
+#include "files/turnstile.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+std::string key_of(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  if (text.starts_with('/') && text.find("//") == std::string::npos &&
+      text.find("/.") == std::string::npos && !text.ends_with('/'))
+    return text;
+  return (path / "").lexically_normal().parent_path().native();
+}
+
+}  // namespace
+
+void Turnstile::Place::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept {
+  turnstile_ = std::move(turnstile);
+  job_ = &job;
+  number_ = ++turnstile_->entries_;
+  job.add_prerequisite();
+  turnstile_->waiting_.push_back(*this);
+  turnstile_->admit();
+}
+
+void Turnstile::Place::leave() noexcept {
+  const std::shared_ptr<Turnstile> turnstile = std::move(turnstile_);
+  if (!turnstile) return;
+  if (!linked()) {
+    --turnstile->inside_;
+    turnstile->is_taken_whole_ = false;
+  }
+  try_unlink();
+  turnstile->admit();
+}
+
+std::shared_ptr<void> Turnstile::Place::keep_writers_waiting() {
+  auto successor = std::make_shared<Place>(false);
+  successor->turnstile_ = std::move(turnstile_);
+  successor->turnstile_->is_taken_whole_ = false;
+  successor->turnstile_->admit();
+  return successor;
+}
+
+void Turnstile::admit() noexcept {
+  while (!waiting_.empty()) {
+    if (is_taken_whole_ || inside_ >= (waiting_.front().exclusive_ ? 1 : limit_)) return;
+    ++inside_;
+    is_taken_whole_ = waiting_.front().exclusive_;
+    waiting_.pop_front().job_->remove_prerequisite();
+  }
+  on_nobody_waiting();
+}
+
+std::shared_ptr<Turnstile> PathOrders::of(const std::filesystem::path& path) {
+  constexpr std::size_t fewest_to_sweep = 64;
+  if (orders_.size() > 2 * size_after_sweep_ + fewest_to_sweep) {
+    std::erase_if(orders_, [](const auto& entry) { return entry.second.expired(); });
+    size_after_sweep_ = orders_.size();
+  }
+  std::weak_ptr<Turnstile>& known = orders_[key_of(path)];
+  std::shared_ptr<Turnstile> order = known.lock();
+  if (!order) known = order = std::make_shared<Turnstile>();
+  return order;
+}
+
+}  // namespace tickloop::detail

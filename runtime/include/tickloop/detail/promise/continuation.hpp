@@ -1,0 +1,57 @@
+// Work that waits for one promise: a coroutine or a handler. Loop thread only.
+#pragma once
+
+#include "tickloop/detail/promise/state.hpp"
+
+namespace tickloop::detail {
+
+/// For `work` that is cancelled. Unless `source` has settled or is winding down, this leaves it
+/// alone, puts a rejected promise in its place, and queues `reaction`.
+void interrupt(Work& work, Microtask& reaction, Handle<PromiseState>& source) noexcept;
+
+/// For `work` that is about to wait for `source`.
+[[gnu::always_inline]] inline void note_wait(Work& work, const PromiseState& source) noexcept {
+  if (work.owner()->cancelled()) [[unlikely]] {
+    if (source.pending() && !source.is_winding_down()) work.owner()->cancel_later(work);
+  }
+}
+
+class Continuation : public Work {
+ public:
+  using Work::Work;
+
+  [[nodiscard]] bool is_waiting() const noexcept final {
+    return source_.get() != nullptr && source_->pending();
+  }
+  void cancel() noexcept final {
+    if (source_.get() != nullptr) interrupt(*this, *this, source_);
+  }
+
+ protected:
+  ~Continuation() = default;
+
+  // Either may drop this at once.
+  [[gnu::always_inline]] void attach_to_source() noexcept {
+    note_wait(*this, *source_);
+    source_->attach(*this);
+  }
+  /// A rejection stays unhandled.
+  void observe_source() noexcept {
+    note_wait(*this, *source_);
+    source_->observe(*this);
+  }
+
+  template <class T>
+  [[nodiscard]] StateOf<T>& source_as() const noexcept {
+    return static_cast<StateOf<T>&>(*source_);
+  }
+  [[nodiscard]] PromiseState* job_of_source(int hops) const noexcept {
+    return hops != 0 && source_.get() != nullptr && source_->maker() != nullptr
+               ? source_->maker()->find_job(hops - 1)
+               : nullptr;
+  }
+
+  Handle<PromiseState> source_;
+};
+
+}  // namespace tickloop::detail

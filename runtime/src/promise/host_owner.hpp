@@ -1,0 +1,66 @@
+// What the runtime asks of the owner of a simulated host's program. Unlike other owners, it also
+// has the callbacks that its code gives to the loop, and it can be paused. Loop thread only.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tickloop/callbacks.hpp"
+#include "tickloop/detail/promise/task.hpp"
+#include "tickloop/source.hpp"
+
+namespace tickloop::detail {
+
+class Inbox;
+enum class Admission : std::uint8_t;
+
+class HostOwner : public Owner, public std::enable_shared_from_this<HostOwner> {
+ public:
+  struct Callback {
+    virtual void call() = 0;
+    CallbackId id;
+
+   protected:
+    ~Callback() = default;
+  };
+  /// Stands in a queue or a timer for a callback of the host's.
+  struct Call {
+    void operator()() const { std::shared_ptr(callback)->call(); }
+    std::shared_ptr<Callback> callback;
+  };
+
+  virtual Call adopt(TaskInit task, Site site, bool repeats) = 0;
+  /// Also for the thread of one of its jobs.
+  virtual PostResult post(Inbox& inbox, TaskInit task, Site site, Admission admission) = 0;
+  /// For a callback that fell due in a pause. Returns whether it was still to run.
+  virtual bool clear_held(CallbackId id) noexcept = 0;
+  /// As `Owner::admit`.
+  virtual bool admit_code(Work& code) noexcept = 0;
+  /// Draws the time that a pool job takes, if one was set.
+  virtual std::optional<Duration> job_time() = 0;
+  virtual const std::string& name() const noexcept = 0;
+};
+
+/// Gives a callback to `add`. If the running code is a simulated host's, so is the callback.
+template <class F>
+[[gnu::always_inline]] inline auto add_callback(TaskInit task, bool repeats, Site site, F add) {
+  HostOwner* host = current_owner().host();
+  if (host == nullptr) [[likely]]
+    return add(task);
+  return [=]() __attribute__((noinline, cold)) {
+    const HostOwner::Call call = host->adopt(task, site, repeats);
+    const auto result = add(TaskInit(call));
+    if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.callback->id = result;
+    return result;
+  }();
+}
+
+/// Whether the running code is a destructor of a host that has crashed, or has just crashed its
+/// own.
+inline bool is_muted() noexcept {
+  return current_context != nullptr && current_owner().host() != nullptr &&
+         current_owner().host()->dead();
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,79 @@
+// A loop's owners, and the cancellations and destructions that are under way. Loop thread only.
+#pragma once
+
+#include <array>
+#include <exception>
+
+#include "tickloop/detail/promise/owner.hpp"
+
+namespace tickloop::detail {
+
+class OwnerTree final : Microtask {
+ public:
+  struct RecentError {
+    using Key = std::array<std::uint64_t, 6>;
+    Key key{};
+    std::exception_ptr reason;
+  };
+
+  explicit OwnerTree(PromiseContext& context) noexcept : Microtask(Site()) {
+    context.owners = this;
+    context.running = &outermost_;
+  }
+
+  Owner root;
+  /// Has the writes and other waits that nothing cancels but their own token. It is outside the
+  /// tree.
+  Owner nobody;
+  /// Runs a microtask in a later task, after timers have had their turn.
+  void (*run_later)(Microtask&) noexcept = nullptr;
+  /// Tokens are being stopped for an owner, so the writes that they end belong to cancelled work.
+  bool is_stopping = false;
+  std::array<RecentError, 16> recent_errors;
+
+ private:
+  friend class Owner;
+  friend void destroy_dying_owners() noexcept;
+
+  /// The work that one `destroy_work` has yet to destroy. A destructor may start another.
+  struct Batch {
+    Owner::WorkList work;
+    Batch* outer;
+    int depth;
+  };
+
+  void run() override;
+  void drop() noexcept override {}
+  void tell(List<Owner, OwnerTree>& owners, bool in_later_task) noexcept;
+  void tell_later(Owner& owner) noexcept;
+  void destroy_dying() noexcept;
+
+  RunningCode outermost_{&root, nullptr, nullptr};
+  /// Cancelled owners whose work is to be told now, and in a later task.
+  List<Owner, OwnerTree> fresh_;
+  List<Owner, OwnerTree> later_;
+  /// Owners that have ended, but for work that could not be destroyed yet.
+  List<Owner, OwnerTree> dying_;
+  Batch* batch_ = nullptr;
+};
+
+/// Makes `microtask` work of `owner`, which settles `promise` unless that is null. Returns what to
+/// queue in its place. If this throws, `microtask` is dropped.
+Microtask& owned_step(Microtask& microtask, Owner& owner, PromiseState* promise);
+
+/// Calls a member function of the object that it is part of, which withdraws it by being destroyed.
+template <class T, void (T::*Step)() noexcept>
+class MemberMicrotask final : public Microtask {
+ public:
+  MemberMicrotask(T& object, Site origin) noexcept : Microtask(origin), object_(object) {}
+  ~MemberMicrotask() { try_unlink(); }
+
+  void run() override { (object_.*Step)(); }
+  void drop() noexcept override {}
+  const char* listed_as() const noexcept override { return nullptr; }
+
+ private:
+  T& object_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,129 @@
+// The base of every sleep, read, write, connect, file request and job. Loop thread only.
+//
+// A wait ends in one of two ways: it settles its promise, or `cancel` rejects that, because its
+// token was stopped or its owner was cancelled or destroyed.
+#pragma once
+
+#include "promise/errors.hpp"
+#include "sync/stop_listener.hpp"
+#include "tickloop/promise.hpp"
+
+namespace tickloop::detail {
+
+/// Unless a derived class says otherwise, it owns itself.
+class PendingWait : public Work, public StopListener {
+ public:
+  enum class Role : std::uint8_t {
+    passive,  ///< It has no effect unless somebody awaits it.
+    active,
+    job,      ///< It runs on another thread, and may borrow from its owner's coroutines.
+    unowned,  ///< Only its token cancels it.
+  };
+
+  explicit PendingWait(Site origin = {}) noexcept : Work(origin) {}
+  virtual ~PendingWait() {
+    try_unlink();
+    end_wait();
+  }
+
+  /// As "read from host:80". Errors and lists of waiters begin with this.
+  virtual std::string describe() const = 0;
+
+  /// A cancelled owner tells its work in slices, so this may be true before `cancel` is called.
+  bool is_cancelled() const noexcept { return stop_requested() || owner()->cancelled(); }
+  void cancel() noexcept override { fail(cancellation()); }
+  void tear_down() noexcept override { cancel(); }
+  void drop() noexcept override { cancel(); }
+  void run() override { delete this; }
+
+  PromiseState* promise() const noexcept final { return promise_.get(); }
+  const char* listed_as() const noexcept override { return nullptr; }
+  std::string keeps_loop_alive_as() const final { return keeps_loop_alive_ ? describe() : ""; }
+
+ protected:
+  /// `result` may be null.
+  void begin_wait(PromiseState* result, Role role, const std::stop_token& stop) noexcept;
+  /// Leaves its owner, and returns the promise. Nothing cancels it afterwards.
+  Producer<PromiseState> end_wait() noexcept;
+  /// Until it ends.
+  void keep_loop_alive() noexcept;
+
+  virtual std::exception_ptr cancellation() const noexcept {
+    return cancellation_of([this] { return describe(); }, owner());
+  }
+  /// Rejects the promise, and deletes this.
+  void fail(std::exception_ptr reason) noexcept {
+    promise_->reject(std::move(reason));
+    delete this;
+  }
+  void on_stop() noexcept override {
+    if (!owner()->cancelled()) cancel();
+  }
+
+ private:
+  Producer<PromiseState> promise_;
+  Role role_ = Role::passive;
+  bool keeps_loop_alive_ = false;
+};
+
+/// Whether a wait that has an owner must not start. The thread has a loop.
+inline bool is_cancelled(const std::stop_token& stop) noexcept {
+  return stop.stop_requested() || (current_context != nullptr && current_owner().cancelled());
+}
+
+/// Rejects a wait that did not start. In cancelled work that happens in a later task, so that code
+/// which tries again and again cannot starve the loop.
+void refuse_wait(PromiseState& promise, std::exception_ptr reason);
+
+template <class Describe>
+[[gnu::noinline]] void refuse_as_cancelled(PromiseState& promise, const Describe& describe) {
+  refuse_wait(promise, cancellation_of(describe, &current_owner()));
+}
+
+template <class T, class Describe>
+[[gnu::noinline]] Promise<T> cancelled_wait(const Describe& describe) {
+  Promise<T> promise = new_promise<T>();
+  refuse_as_cancelled(Access::state(promise), describe);
+  return promise;
+}
+
+/// A wait whose promise somebody else settles. It lives until then.
+template <class Describe, class Undo>
+class UndoableWait final : public PendingWait, public OnLoopHeap {
+ public:
+  UndoableWait(PromiseState& result, Role role, const std::stop_token& stop, Describe what,
+               Undo undo, Site origin)
+      : PendingWait(origin), what_(std::move(what)), undo_(std::move(undo)) {
+    begin_wait(&result, role, stop);
+    result.observe(*this);
+  }
+
+ private:
+  std::string describe() const override { return what_(); }
+  void cancel() noexcept override {
+    if (promise()->pending() && undo_()) fail(cancellation());
+  }
+  void tear_down() noexcept override {
+    if (promise()->pending()) undo_();
+    fail(cancellation());
+  }
+
+  Describe what_;
+  Undo undo_;
+};
+
+/// If `result` is cancelled while it is pending, calls `undo`, and rejects it unless that returns
+/// false because it is too late. Without memory for this, does the same at once with
+/// `std::bad_alloc`.
+template <class Describe, class Undo>
+void undo_on_cancel(PromiseState& result, PendingWait::Role role, const std::stop_token& stop,
+                    Describe describe, const Undo& undo, Site site) {
+  try {
+    new UndoableWait(result, role, stop, std::move(describe), undo, site);
+  } catch (const std::bad_alloc&) {
+    const Producer<PromiseState> keep(&result);
+    if (undo()) result.reject(std::current_exception());
+  }
+}
+
+}  // namespace tickloop::detail

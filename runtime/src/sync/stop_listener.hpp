@@ -1,0 +1,54 @@
+// Brings the stop of a `std::stop_token`, which may come from any thread, to the loop's thread.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "tickloop/site.hpp"
+
+namespace tickloop::detail {
+
+struct Core;
+
+/// `on_stop` is called at once for a stop on the loop's thread, and in a task for one on any other.
+/// So before it takes or starts anything, a listener asks `stop_requested`.
+class StopListener {
+ public:
+  /// Any thread.
+  bool stop_requested() const noexcept { return stop_.stop_requested(); }
+
+ protected:
+  ~StopListener() { stop_listening(); }
+
+  /// Never calls `on_stop` itself. A stop of `heard_anyway` needs no call.
+  void listen(const std::stop_token& token, const std::stop_token& heard_anyway,
+              Site site) noexcept {
+    if (!token.stop_possible()) return;
+    stop_ = token;
+    if (token != heard_anyway) add_callback(site);
+  }
+  void stop_listening() noexcept {
+    callback_.reset();  // Waits for a call that is under way on another thread.
+    if (self_for_task_) *std::exchange(self_for_task_, nullptr) = nullptr;
+  }
+  virtual void on_stop() noexcept = 0;
+
+ private:
+  struct OnStop {
+    StopListener* listener;
+    Core* loop;
+    Site site;
+    void operator()() const noexcept;
+  };
+
+  void add_callback(Site site) noexcept;
+
+  std::stop_token stop_;
+  std::optional<std::stop_callback<OnStop>> callback_;
+  /// Lets the task from another thread find out that this is gone.
+  std::shared_ptr<StopListener*> self_for_task_;
+  bool listening_ = false;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,216 @@
+// How a cancellation goes through work that was given no token.
+#include <future>
+
+#include "support/fixtures.hpp"
+
+namespace {
+
+class Cancelling : public EachProfile {
+ protected:
+  /// Traces how its wait ends, and its own end.
+  tl::Promise<void> waits(std::string name, std::function<tl::Promise<void>()> start) {
+    const auto local = on_destruction(trace("~" + name));
+    const tl::Settled<void> outcome = co_await tl::settled(start());
+    if (outcome.fulfilled()) co_return;
+    trace.add(name + (outcome.error() == std::errc::operation_canceled ? ":cancelled" : ":failed"));
+    std::rethrow_exception(outcome.reason);
+  }
+  tl::Promise<void> sleeps(std::string name, tl::Duration length = 1h) {
+    return waits(std::move(name), [length] { return tl::sleep_for(length); });
+  }
+
+  [[nodiscard]] tl::Duration elapsed() const { return loop.now().time_since_epoch(); }
+
+  tl::Scope scope;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Cancelling, testing::ValuesIn(all_profiles), profile_name);
+
+TEST_P(Cancelling, EveryKindOfWaitRejectsAndTakesNothing) {
+  const tl::Channel<int> empty(0);
+  const tl::Channel<int> full(0);
+  const tl::Semaphore none(0);
+  const tl::Deferred<void> outside = tl::with_resolvers();
+  tl::Scope other;
+  other.spawn([&] { return outside.promise.then(trace("other")); });
+  std::vector<tl::Promise<void>> all;
+  scope.spawn([&] {
+    all = {tl::sleep_for(1h),
+           tl::set_timeout(1h),
+           tl::yield(),
+           tl::post_task(trace("ran"), {.delay = 1h}),
+           empty.receive().then([] {}),
+           full.send(1),
+           none.acquire().then([] {}),
+           other.join(),
+           outside.promise.then(trace("handler")),
+           tl::race(outside.promise),
+           tl::with_timeout(outside.promise, 1h),
+           tl::with_timeout([&] { return outside.promise; }, 1h),
+           tl::with_scope([&](tl::Scope&) { return outside.promise; })};
+  });
+  loop.run_until(scope.close());
+  for (const tl::Promise<void>& each : all)
+    EXPECT_EQ(failure_of(loop, each).code(), std::errc::operation_canceled) << &each - all.data();
+  EXPECT_FALSE(empty.try_send(1));
+  outside.resolver.resolve();
+  loop.run();
+  EXPECT_EQ(trace.take(), "other");
+  EXPECT_EQ(elapsed(), 0s);
+}
+
+TEST_P(Cancelling, ALaterWaitTakesNothingAndRejectsInALaterTask) {
+  const tl::Channel<int> channel(1);
+  EXPECT_TRUE(channel.try_send(1));
+  scope.cancel();
+  const auto late = scope.spawn([&] { return channel.receive(); });
+  loop.checkpoint();
+  EXPECT_FALSE(late.settled());
+  EXPECT_EQ(failure_of(loop, late).code(), std::errc::operation_canceled);
+  EXPECT_EQ(channel.size(), 1);
+}
+
+TEST_P(Cancelling, CalleesEndFirstThoughACombinatorIsDecidedEarlier) {
+  const tl::Deferred<void> outside = tl::with_resolvers();
+  const auto slow = [&] { return tl::shield([&] { return sleeps("callee", 5ms); }, 1h); };
+  scope.spawn(
+      [&] { return waits("all", [&] { return tl::all(outside.promise, slow()).then([] {}); }); });
+  scope.spawn([&] { return waits("race", [&] { return tl::race(outside.promise, slow()); }); });
+  loop.run_until(scope.close());
+  EXPECT_EQ(trace.take(), "~callee all:cancelled ~all ~callee race:cancelled ~race");
+}
+
+TEST_P(Cancelling, WorkThatCatchesEverythingIsDestroyedAfterItsShield) {
+  int caught = 0;
+  scope.spawn([&]() -> tl::Promise<void> {
+    const auto local = on_destruction(trace("~stubborn"));
+    for (;; ++caught) co_await tl::settled(tl::sleep_for(1h));
+  });
+  scope.spawn([&] {
+    return tl::shield(
+        [&]() -> tl::Promise<void> {
+          while (caught < 2000) co_await tl::yield();
+          trace.add("shielded");
+        },
+        1h);
+  });
+  loop.run_until(scope.close());
+  EXPECT_EQ(trace.take(), "shielded ~stubborn");
+}
+
+TEST_P(Cancelling, AShieldHasALimitAndCanBeRepeated) {
+  scope.spawn([&]() -> tl::Promise<void> {
+    co_await tl::settled(tl::sleep_for(1h));
+    for (int count = 0; count < 2000; ++count)
+      co_await tl::shield([] { return tl::sleep_for(1ms); }, 1s);
+    const auto slow = tl::settled(tl::shield([&] { return sleeps("slow"); }, 1s));
+    EXPECT_EQ((co_await slow).error(), std::errc::timed_out);
+  });
+  loop.run_until(scope.close());
+  EXPECT_EQ(trace.take(), "slow:cancelled ~slow");
+  EXPECT_EQ(elapsed(), 3s);
+}
+
+TEST_P(Cancelling, WithScopeWaitsForAllItsWorkAndThenHasTheValue) {
+  const auto body = [&](tl::Scope& inner) {
+    inner.spawn([&] { return sleeps("spawned", 1ms); });
+    sleeps("stray", 2ms);
+    tl::race(tl::yield(), tl::sleep_for(1h));
+    return 7;
+  };
+  EXPECT_EQ(loop.run_until(tl::with_scope(body)), 7);
+  EXPECT_EQ(trace.take(), "~spawned ~stray");
+  EXPECT_EQ(elapsed(), 2ms);
+}
+
+TEST_P(Cancelling, WithScopeFailsFastAlsoIfItsBodyThrows) {
+  for (const bool body_throws : {false, true}) {
+    const auto body = [&](tl::Scope& inner) -> tl::Promise<void> {
+      const auto local = on_destruction(trace("~body"));
+      inner.spawn([&] { return sleeps("child"); });
+      if (body_throws) throw std::domain_error("planted");
+      inner.spawn([] { throw std::domain_error("planted"); });
+      co_await inner.join();
+    };
+    EXPECT_THROW(loop.run_until(tl::with_scope(body)), std::domain_error);
+    EXPECT_EQ(trace.take(),
+              body_throws ? "~body child:cancelled ~child" : "child:cancelled ~child ~body");
+  }
+  loop.run();
+}
+
+TEST_P(Cancelling, WorkThatIsCutShortIsNoSuccessUnlessItCancelledItself) {
+  const auto parts = [&](tl::Scope& inner) { inner.spawn([] { return tl::sleep_for(1h); }); };
+  const auto joined = [&](std::stop_token stop) -> tl::Promise<void> {
+    tl::Scope inner(stop);
+    parts(inner);
+    co_await inner.join();
+  };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(joined, 1ms)).code(), std::errc::timed_out);
+  EXPECT_EQ(failure_of(loop, tl::with_timeout([&] { return tl::with_scope(parts); }, 1ms)).code(),
+            std::errc::timed_out);
+  loop.run_until(tl::with_scope([&](tl::Scope& inner) {
+    parts(inner);
+    inner.cancel();
+    return tl::sleep_for(1h);
+  }));
+  parts(scope);
+  scope.cancel();
+  loop.run_until(scope.join());
+  EXPECT_EQ(elapsed(), 2ms);
+}
+
+TEST_P(Cancelling, SpawnedWorkThatLosesItsResolverRejects) {
+  tl::Deferred<void> reply = tl::with_resolvers();
+  const auto work = scope.spawn([&] { return reply.promise.then([] {}); });
+  reply.resolver = {};
+  EXPECT_THROW(loop.run_until(work), std::future_error);
+  EXPECT_THROW(loop.run_until(scope.spawn([&] { return reply.promise; })), std::future_error);
+}
+
+TEST_P(Cancelling, OnlyAnOutsiderIsReportedAndIsToldWhatEndedTheWork) {
+  std::vector<std::string> reports;
+  loop.on_unhandled_rejection(
+      [&](const std::exception_ptr& reason) { reports.push_back(message_of(reason)); });
+  tl::Promise<void> shared;
+  const auto work = [&] {
+    sleeps("stray");
+    return shared = tl::sleep_for(1h);
+  };
+  tl::settled(tl::with_timeout(work, 1ms));
+  const std::string text = "sleep at " + here(-3) + ", cancelled by with_timeout at " + here(-1);
+  shared.then([] {});
+  loop.run();
+  EXPECT_THAT(reports, ElementsAre(HasSubstr(text)));
+}
+
+TEST_P(Cancelling, ALargeCancellationLetsATimerIn) {
+  int ended = 0;
+  int ended_at_the_timer = -1;
+  for (int count = 0; count < 10'000; ++count) {
+    scope.spawn([&](const std::stop_token& stop) {
+      return tl::sleep_for(1h, count % 2 == 0 ? stop : std::stop_token()).finally([&] {
+        if (++ended == 1) loop.after(0ms, [&] { ended_at_the_timer = ended; });
+      });
+    });
+  }
+  loop.run_until(scope.close());
+  EXPECT_EQ(ended, 10'000);
+  EXPECT_THAT(ended_at_the_timer, AllOf(testing::Gt(0), testing::Lt(500)));
+}
+
+TEST(Settled, HasACodeForEveryFailure) {
+  const auto code_of = [](auto error) {
+    return tl::Settled<int>{{}, std::make_exception_ptr(error)}.error();
+  };
+  const std::error_code full = make_error_code(std::errc::no_space_on_device);
+  EXPECT_FALSE((tl::Settled<int>{1, nullptr}.error()));
+  EXPECT_EQ(code_of(std::filesystem::filesystem_error("write", full)), full);
+  EXPECT_EQ(code_of(std::future_error(std::future_errc::broken_promise)),
+            std::future_errc::broken_promise);
+  EXPECT_EQ(code_of(std::bad_alloc()), std::errc::not_enough_memory);
+  for (const std::error_code other : {code_of(std::runtime_error("")), code_of(7), code_of("text")})
+    EXPECT_STREQ(other ? other.category().name() : "", "tickloop");
+}
+
+}  // namespace
