@@ -19,7 +19,9 @@ Combination::Combination(Decider decider, std::span<PromiseState* const> sources
     inputs_[index].source = Handle<PromiseState>(&source);
     inputs_[index].combination = this;
     inputs_[index].site = origin;
-    if (source.demand() == Demand::plain || decider < Decider::fulfilment) continue;
+    if (decider < Decider::fulfilment) continue;
+    source.was_given_to_a_choice_ = true;
+    if (source.demand() == Demand::plain) continue;
     const Combination* inner = source.maker()->choice();
     depth_ = std::max(depth_, static_cast<std::uint16_t>(inner != nullptr ? inner->depth_ + 1 : 1));
   }
@@ -112,7 +114,7 @@ void Combination::on_unheld() noexcept {
   current_context->add_microtask(*this);
 }
 
-void Combination::review(const PromiseState& take) noexcept {
+void Combination::review_choices(const PromiseState& take) noexcept {
   if (current_context->microtasks.empty()) return;
   take.reactions().for_each([](Microtask& reaction) {
     Combination* choice = reaction.choice();
@@ -121,7 +123,7 @@ void Combination::review(const PromiseState& take) noexcept {
   });
 }
 
-void Combination::commit(const PromiseState& take, bool fulfils) noexcept {
+void Combination::commit_choices(const PromiseState& take, bool fulfils) noexcept {
   take.reactions().for_each([&](Microtask& reaction) {
     Combination* choice = reaction.choice();
     if (choice == nullptr || choice->closed_ || !choice->is_decided_by(fulfils)) return;

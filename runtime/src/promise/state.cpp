@@ -41,8 +41,6 @@ void PromiseState::reject(std::exception_ptr reason) noexcept {
   current_context->request_checkpoint();
 }
 
-void PromiseState::throw_reason() const { std::rethrow_exception(reason_); }
-
 void PromiseState::mark_handled() noexcept {
   handled_ = true;
   if (!rejected()) return;

@@ -22,38 +22,9 @@ class RefusedWait final : public PendingWait, public OnLoopHeap {
 
 }  // namespace
 
-void PendingWait::begin_wait(PromiseState* result, Role role,
-                             const std::stop_token& stop) noexcept {
-  Owner& owner = role == Role::unowned ? current_context->owners->nobody : current_owner();
-  role_ = role;
-  role == Role::job ? join(owner, birth_of_a_job) : join(owner);
-  if (role == Role::job) owner.add_jobs(1);
-  if (role == Role::passive) ++owner.passive_count_;
-  promise_ = Producer<PromiseState>(result);
-  if (result != nullptr) result->set_maker(this);
-  listen(stop, owner.token(), site);
-}
-
-Producer<PromiseState> PendingWait::end_wait() noexcept {
-  Owner* const former = owner();
-  if (former == nullptr) return {};
-  stop_listening();
-  if (std::exchange(keeps_loop_alive_, false)) {
-    --current_core->agenda.alive_count;
-    current_context->tell_host();
-  }
-  if (role_ == Role::passive) --former->passive_count_;
-  if (role_ == Role::job) former->remove_jobs(1);
-  leave();
-  if (promise_.get() != nullptr && promise_->maker() == this) {
-    promise_->set_maker(nullptr);
-    promise_->set_demand(PromiseState::Demand::plain);
-  }
-  return std::move(promise_);
-}
-
-void PendingWait::keep_loop_alive() noexcept {
-  if (!std::exchange(keeps_loop_alive_, true)) ++current_core->agenda.alive_count;
+void PendingWait::keep_loop_alive(bool keeps) noexcept {
+  if (std::exchange(keeps_loop_alive_, keeps) == keeps) return;
+  keeps ? ++current_core->agenda.alive_count : --current_core->agenda.alive_count;
   current_context->tell_host();
 }
 

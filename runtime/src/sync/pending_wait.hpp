@@ -5,6 +5,7 @@
 #pragma once
 
 #include "promise/errors.hpp"
+#include "promise/owner_tree.hpp"
 #include "sync/stop_listener.hpp"
 #include "tickloop/promise.hpp"
 
@@ -23,7 +24,7 @@ class PendingWait : public Work, public StopListener {
   explicit PendingWait(Site origin = {}) noexcept : Work(origin) {}
   virtual ~PendingWait() {
     try_unlink();
-    end_wait();
+    if (owner() != nullptr) end_wait();
   }
 
   /// As "read from host:80". Errors and lists of waiters begin with this.
@@ -46,7 +47,7 @@ class PendingWait : public Work, public StopListener {
   /// Leaves its owner, and returns the promise. Nothing cancels it afterwards.
   Producer<PromiseState> end_wait() noexcept;
   /// Until it ends.
-  void keep_loop_alive() noexcept;
+  void keep_loop_alive(bool keeps = true) noexcept;
 
   virtual std::exception_ptr cancellation() const noexcept {
     return cancellation_of([this] { return describe(); }, owner());
@@ -65,6 +66,33 @@ class PendingWait : public Work, public StopListener {
   Role role_ = Role::passive;
   bool keeps_loop_alive_ = false;
 };
+
+[[gnu::always_inline]] inline void PendingWait::begin_wait(PromiseState* result, Role role,
+                             const std::stop_token& stop) noexcept {
+  Owner& owner = role == Role::unowned ? current_context->owners->nobody : current_owner();
+  role_ = role;
+  role == Role::job ? join(owner, birth_of_a_job) : join(owner);
+  if (role == Role::job) owner.add_jobs(1);
+  if (role == Role::passive) ++owner.passive_count_;
+  promise_ = Producer<PromiseState>(result);
+  if (result != nullptr) result->set_maker(this);
+  listen(stop, owner.token(), site);
+}
+
+[[gnu::always_inline]] inline Producer<PromiseState> PendingWait::end_wait() noexcept {
+  Owner* const former = owner();
+  if (former == nullptr) return {};
+  stop_listening();
+  if (keeps_loop_alive_) keep_loop_alive(false);
+  if (role_ == Role::passive) --former->passive_count_;
+  if (role_ == Role::job) former->remove_jobs(1);
+  leave();
+  if (promise_.get() != nullptr && promise_->maker() == this) {
+    promise_->set_maker(nullptr);
+    promise_->set_demand(PromiseState::Demand::plain);
+  }
+  return std::move(promise_);
+}
 
 /// Whether a wait that has an owner must not start. The thread has a loop.
 inline bool is_cancelled(const std::stop_token& stop) noexcept {

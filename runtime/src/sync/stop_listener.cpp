@@ -11,6 +11,11 @@ void StopListener::add_callback(Site site) noexcept {
   listening_ = true;
 }
 
+void StopListener::remove_callback() noexcept {
+  callback_.reset();  // Waits for a call that is under way on another thread.
+  if (self_for_task_) *std::exchange(self_for_task_, nullptr) = nullptr;
+}
+
 void StopListener::OnStop::operator()() const noexcept {
   if (current_core == loop && listener->listening_) return listener->on_stop();
   listener->self_for_task_ = std::make_shared<StopListener*>(listener);

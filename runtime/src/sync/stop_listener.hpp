@@ -19,6 +19,7 @@ class StopListener {
   bool stop_requested() const noexcept { return stop_.stop_requested(); }
 
  protected:
+  StopListener() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero `callback_`
   ~StopListener() { stop_listening(); }
 
   /// Never calls `on_stop` itself. A stop of `heard_anyway` needs no call.
@@ -29,8 +30,7 @@ class StopListener {
     if (token != heard_anyway) add_callback(site);
   }
   void stop_listening() noexcept {
-    callback_.reset();  // Waits for a call that is under way on another thread.
-    if (self_for_task_) *std::exchange(self_for_task_, nullptr) = nullptr;
+    if (callback_) remove_callback();
   }
   virtual void on_stop() noexcept = 0;
 
@@ -43,6 +43,7 @@ class StopListener {
   };
 
   void add_callback(Site site) noexcept;
+  void remove_callback() noexcept;
 
   std::stop_token stop_;
   std::optional<std::stop_callback<OnStop>> callback_;

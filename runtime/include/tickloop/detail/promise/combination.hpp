@@ -59,9 +59,13 @@ class Combination : public Work, public OnLoopHeap {
   void begin() noexcept;
 
   /// Lets the takes rest that lose to an input which has settled and is still to be heard.
-  static void review(const PromiseState& take) noexcept;
+  static void review(const PromiseState& take) noexcept {
+    if (take.was_given_to_a_choice_) review_choices(take);
+  }
   /// `take` is about to settle, and so wins each open choice that it decides.
-  static void commit(const PromiseState& take, bool fulfils) noexcept;
+  static void commit(const PromiseState& take, bool fulfils) noexcept {
+    if (take.was_given_to_a_choice_) commit_choices(take, fulfils);
+  }
 
   [[nodiscard]] Combination* choice() noexcept final {
     return decider_ >= Decider::fulfilment ? this : nullptr;
@@ -89,6 +93,8 @@ class Combination : public Work, public OnLoopHeap {
   void on_unwanted() noexcept final;
   void on_unheld() noexcept final;
 
+  static void review_choices(const PromiseState& take) noexcept;
+  static void commit_choices(const PromiseState& take, bool fulfils) noexcept;
   [[nodiscard]] bool is_decided_by(bool fulfilment) const noexcept;
   [[nodiscard]] bool has_queued_decider() const noexcept;
   static void rest_unless_wanted(PromiseState& source) noexcept;

@@ -139,6 +139,7 @@ template <class T>
 class Awaiter final : public Suspension {
  public:
   explicit Awaiter(Handle<StateOf<T>> source) noexcept : source_(std::move(source)) {}
+  [[gnu::always_inline]] ~Awaiter() = default;
 
   template <class P>
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
@@ -146,7 +147,7 @@ class Awaiter final : public Suspension {
     const bool wrapped = this_context().slow_await;
     suspend(coroutine, origin).wait_for(std::move(source_), wrapped);
   }
-  T await_resume() { return frame_->template take_result<T>(); }
+  [[gnu::always_inline]] T await_resume() { return frame_->template take_result<T>(); }
 
  private:
   Handle<PromiseState> source_;

@@ -106,8 +106,6 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   /// Whether code that belongs here or below is on the stack.
   [[nodiscard]] bool is_entered() const noexcept;
 
-  /// False for an owner that is neither cancelled nor a host's, which needs no further check.
-  [[nodiscard]] bool hindered() const noexcept { return hindered_; }
   /// Returns whether `code` may run now. If not, this queues it again when it may.
   [[nodiscard]] bool admit(Work& code) noexcept { return !hindered_ || admit_hindered(code); }
   /// For work that begins to wait after the cancellation: it is told in a later task.
@@ -165,6 +163,7 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   void stop_tokens(bool only_of_jobs) noexcept;
   void gather_work(WorkList& batch) noexcept;
 
+  /// False for an owner that is neither cancelled nor a host's, whose code needs no further check.
   bool hindered_ = false;
   bool cancelled_ = false;
   bool dead_ = false;

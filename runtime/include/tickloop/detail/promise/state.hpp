@@ -163,8 +163,6 @@ class PromiseState : public Link, public OnLoopHeap {
   }
 
  protected:
-  [[noreturn]] void throw_reason() const;
-
   /// Nothing refers to this any more.
   virtual void destroy() noexcept = 0;
   /// For a state whose value, when destroyed, may destroy another promise.
@@ -195,7 +193,8 @@ class PromiseState : public Link, public OnLoopHeap {
   bool handled_ = false;
   bool claimed_ = false;
   bool watches_handles_ = false;
-  bool rejects_if_abandoned_ = false;
+  bool rejects_if_abandoned_ : 1 = false;
+  bool was_given_to_a_choice_ : 1 = false;
   Report report_ = Report::none;
 };
 
@@ -243,10 +242,10 @@ class StateOf : public PromiseState {
 
   [[nodiscard]] PromiseState* make_alike() const final { return new StateOf; }
 
-  /// `take`, or throws the reason.
+  /// `take`, or throws the reason. Each frame between a throw and its catch costs 0.3 us.
   [[gnu::always_inline]] T result() {
     if (rejected()) [[unlikely]]
-      throw_reason();
+      std::rethrow_exception(reason());
     if constexpr (!std::is_void_v<T>) return take();
   }
 
@@ -310,7 +309,7 @@ class StateRef {
   S& operator*() const noexcept { return *state_; }
 
   /// The state, for a call that a user made.
-  [[nodiscard]] S& checked() const {
+  [[nodiscard, gnu::always_inline]] S& checked() const {
     if (state_ == nullptr) [[unlikely]]
       misuse("this promise or resolver is empty or moved from");
     state_->check_thread();
