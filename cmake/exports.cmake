@@ -4,19 +4,20 @@
 
 # What the inline code of the public headers calls.
 set(for_headers
-  AnyChannel AnyGenerator AnyRemoteChannel Arena ChannelItem Combination Continuation EnteredOwner
-  GeneratorFrame Heap PromiseState RemoteCall adopt adopt_or_drop assertion_failed broken_promise
-  continue_after_checkpoint core_of current_context frame_time heap_bypassed idle_deadline
-  make_remote_promise misuse owned_again owned_if_possible parts_of post_owned release_pages run_seeds
-  second_copy settle_remotely spawn_process start_call start_timeout wrong_thread)
+  AnyChannel AnyGenerator AnyRemoteChannel Arena Combination ForeignFrame GeneratorFrame Heap Owner
+  PromiseState RemoteCall assertion_failed code_of core_of current_context destroy_dying_owners
+  frame_time heap_bypassed idle_deadline interrupt limit_wait loop_owner make_remote_promise misuse
+  parts_of post_owned release_pages run_seeds second_copy settle_after_checkpoint settle_remotely
+  spawn_process start_call start_child start_scope top_owner wrong_thread)
 
 # What one of our libraries calls in another. Its version is that of the release, so libraries of two
 # releases refuse to load together.
 set(between_libraries
-  Alarm CancellableWait DeadlineSignal DestroyingWork IoCore LoopResource Operation OwnedWait
-  PoolThread Realm StreamCore Watcher abort_unless_exiting after_checkpoint clear_timer clock_is_simulated cpu_quota
-  creators_signal_mask enqueue exiting_from_a_callback futex_wait futex_wake has_second_cpu jobs_realm
-  loop_time lower_case pin_module process_id process_is_exiting replay run_as_io_at start_thread
+  Alarm AnyWaitQueue DeadlineSignal Inbox IoCore LoopResource Operation PendingWait PoolThread
+  QueuedWait StopListener StreamCore Watcher after_checkpoint clear_callback clear_timer
+  clock_is_simulated cpu_quota creators_signal_mask describe_ending enqueue exiting_from_a_callback
+  futex_wait futex_wake has_second_cpu loop_time lower_case own_inbox pin_module process_id
+  process_is_exiting refuse_wait replay run_as_io_at run_in_task running_job start_thread
   start_timer woke_a_thread)
 
 # Functions, constant member functions, type information, and the thunks of multiple inheritance.

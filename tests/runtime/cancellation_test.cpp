@@ -164,8 +164,26 @@ TEST_P(Cancelling, SpawnedWorkThatLosesItsResolverRejects) {
   tl::Deferred<void> reply = tl::with_resolvers();
   const auto work = scope.spawn([&] { return reply.promise.then([] {}); });
   reply.resolver = {};
-  EXPECT_THROW(loop.run_until(work), std::future_error);
-  EXPECT_THROW(loop.run_until(scope.spawn([&] { return reply.promise; })), std::future_error);
+  EXPECT_EQ(failure_of(loop, work).code(), std::future_errc::broken_promise);
+  EXPECT_EQ(failure_of(loop, scope.spawn([&] { return reply.promise; })).code(),
+            std::future_errc::broken_promise);
+}
+
+TEST_P(Cancelling, WorkThatCatchesEveryCancellationIsDestroyed) {
+  const auto stubborn = [this]() -> tl::Promise<void> {
+    const auto local = on_destruction(trace("destroyed"));
+    while (true) co_await tl::settled(tl::sleep_for(1ms));
+  };
+  const auto in_a_scope = [&] {
+    return tl::with_scope([&](tl::Scope& inner) { inner.spawn(stubborn); });
+  };
+  const auto in_a_timeout = [&] { return tl::with_timeout(stubborn, 1h); };
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(stubborn, 5ms)).code(), std::errc::timed_out);
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(in_a_scope, 5ms)).code(), std::errc::timed_out);
+  EXPECT_EQ(failure_of(loop, tl::with_timeout(in_a_timeout, 5ms)).code(), std::errc::timed_out);
+  scope.spawn(stubborn);
+  loop.run_until(scope.close());
+  EXPECT_EQ(trace.take(), "destroyed destroyed destroyed destroyed");
 }
 
 TEST_P(Cancelling, OnlyAnOutsiderIsReportedAndIsToldWhatEndedTheWork) {

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "promise/errors.hpp"
 #include "promise/owner_tree.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
@@ -73,7 +75,9 @@ void ForeignFrame::run() {
 void ForeignFrame::drop() noexcept {
   try {
     if (source_.get() != nullptr && source_->abandoned())
-      return reject_in_its_place(*this, source_, broken_promise());
+      return reject_in_its_place(
+          *this, source_,
+          std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it stays suspended
   }
   leave();

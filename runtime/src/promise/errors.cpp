@@ -60,9 +60,12 @@ bool is_expected(const std::exception_ptr& reason) noexcept {
   return exception_as<ExpectedCancellation>(reason) != nullptr;
 }
 
-std::exception_ptr broken_promise() noexcept {
+std::exception_ptr broken_promise(const Work* maker) noexcept {
   try {
-    return std::make_exception_ptr(std::future_error(std::future_errc::broken_promise));
+    return std::make_exception_ptr(
+        std::system_error(std::future_errc::broken_promise,
+                          "the last resolver is gone of a promise that spawned work waited for" +
+                              (maker != nullptr ? at(maker->site) : "")));
   } catch (const std::bad_alloc&) {
     return std::current_exception();
   }

@@ -15,7 +15,8 @@ struct ExpectedCancellation : std::system_error {
 
 bool is_cancellation(const std::exception_ptr& reason) noexcept;
 bool is_expected(const std::exception_ptr& reason) noexcept;
-std::exception_ptr broken_promise() noexcept;
+/// For spawned work that can never go on. `maker` is that of its promise, or null.
+std::exception_ptr broken_promise(const Work* maker) noexcept;
 
 /// ", cancelled by with_timeout at main.cpp:7", or nothing if `owner` is null or not cancelled.
 std::string describe_ending(const Owner* owner);

@@ -161,7 +161,7 @@ void Owner::tell_next(bool in_later_task) noexcept {
       dead_ = false;
       ending_ = before;
       rounds_ = 0;
-      return;
+      return on_idle();
     }
     telling_.splice(work_);
   }

@@ -63,7 +63,7 @@ void PromiseState::reject_if_abandoned() noexcept {
   rejects_if_abandoned_ = true;
   if (!abandoned()) return;
   status_ = Status::pending;
-  reject(broken_promise());
+  reject(broken_promise(maker_));
 }
 
 void PromiseState::abandon() noexcept {
@@ -76,7 +76,7 @@ void PromiseState::abandon() noexcept {
           maker_ != nullptr
               ? failure_at(ECANCELED, "the work that waited", maker_->site, &owner)
               : failure_at(ECANCELED, "the work that was to settle a promise", Site(), &owner));
-    if (rejects_if_abandoned_) return reject(broken_promise());
+    if (rejects_if_abandoned_) return reject(broken_promise(maker_));
   }
   status_ = Status::abandoned;
   demand_ = Demand::plain;

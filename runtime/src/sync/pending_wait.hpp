@@ -68,7 +68,7 @@ class PendingWait : public Work, public StopListener {
 };
 
 [[gnu::always_inline]] inline void PendingWait::begin_wait(PromiseState* result, Role role,
-                             const std::stop_token& stop) noexcept {
+                                                           const std::stop_token& stop) noexcept {
   Owner& owner = role == Role::unowned ? current_context->owners->nobody : current_owner();
   role_ = role;
   role == Role::job ? join(owner, birth_of_a_job) : join(owner);
