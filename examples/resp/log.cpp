@@ -85,16 +85,22 @@ tl::Promise<void> Log::save_tail(std::uint64_t from) {
   co_await sync_name();
 }
 
+tl::Promise<void> Log::note_failure_of(const tl::Promise<void>& change) {
+  const auto note = [this](const std::exception_ptr& error) { failure_.close(error); };
+  return watchers_.spawn([&] { return change.catch_error(note); });
+}
+
 void Log::append(std::string_view record) {
   if (failure_.closed()) return;
   const Header header{static_cast<std::uint32_t>(record.size()), checksum_of(record)};
-  file_.append(std::string(reinterpret_cast<const char*>(&header), sizeof header).append(record))
-      .catch_error([failure = failure_](const std::exception_ptr& error) { failure.close(error); });
+  const tl::Promise<void> appended = file_.append(
+      std::string(reinterpret_cast<const char*>(&header), sizeof header).append(record));
+  note_failure_of(appended);
 }
 
 tl::Promise<void> Log::sync() {
-  const tl::Settled<void> synced = co_await tl::settled(file_.sync());
-  if (!synced.fulfilled()) failure_.close(synced.reason);
+  const tl::Promise<void> synced = note_failure_of(file_.sync());
+  co_await synced;
   if (failure_.closed()) co_await failure_.receive();
 }
 

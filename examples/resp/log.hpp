@@ -38,12 +38,16 @@ class Log {
   tl::Promise<std::uint64_t> read_records(std::function<void(std::string_view)> replay);
 
   tl::Promise<void> save_tail(std::uint64_t from);
+  /// Fulfils when `change` has settled.
+  tl::Promise<void> note_failure_of(const tl::Promise<void>& change);
 
   tl::FileSystem& files_;
   std::filesystem::path path_;
   tl::File file_;
   /// Nothing is sent on it. It is closed with the first error.
   tl::Channel<bool> failure_{0};
+  /// The cancellation of a client is no failure of the log, and must not hide one.
+  tl::Scope watchers_;
 };
 
 }  // namespace resp

@@ -64,6 +64,20 @@ TEST_P(FileSystems, AReadThatLosesAChoiceLeavesItsBytesToTheNextRead) {
   EXPECT_EQ(wait(file.read(8)), "ef");
 }
 
+TEST_P(FileSystems, AReadThatKeepsLosingStillGetsItsBytesAndSeesALaterChange) {
+  wait(files.write_file(path, "abcdef"));
+  const tl::File file = wait(files.open(path, {.write = true}));
+  const auto poll = [&] {
+    return wait(tl::race(file.read(2), tl::Promise<std::string>::resolve("")));
+  };
+  std::string got;
+  for (int round = 0; round < 5000 && (got = poll()).empty(); ++round) wait(tl::sleep_for(1ms));
+  EXPECT_EQ(got, "ab");
+  EXPECT_EQ(poll(), "");
+  file.write_at(2, "CD");
+  EXPECT_EQ(wait(file.read(2)), "CD");
+}
+
 TEST_P(FileSystems, ChangesKeepTheirOrderAndAReadSeesThem) {
   const tl::File file = wait(files.open(path, {.write = true, .create = true}));
   std::string expected = "aXc";

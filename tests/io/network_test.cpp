@@ -114,8 +114,50 @@ TEST_P(Networks, CancelledWorkStillWritesAndEndsAndACopyResetsNothing) {
   scope.spawn([&] { return tl::copy(near, near); });
   scope.cancel();
   loop.run_until(scope.join());
-  scope.spawn([&] { return tl::all(near.write("last words"), near.end()); });
+  scope.spawn([&] {
+    const tl::Promise<void> written = near.write("last words");
+    return tl::all(written, near.end());
+  });
   EXPECT_EQ(loop.run_until(read_all(far)), "last words");
+}
+
+TEST_P(Networks, AWriteThatItsScopesParentTokenStopsIsNotReported) {
+  std::stop_source parent;
+  tl::Scope scope(parent.get_token());
+  tl::Promise<void> written;
+  scope.spawn(
+      [&](const std::stop_token& stop) { written = near.write(std::string(30 << 20, 'x'), stop); });
+  parent.request_stop();
+  loop.run_until(tl::sleep_for(1ms));
+  EXPECT_TRUE(written.rejected());
+}
+
+TEST_P(Networks, ATakeIsNotStarvedByAnArgumentThatIsAlwaysReady) {
+  const auto wins = [&](const auto& take) {
+    for (int round = 0; round < 2000; ++round) {
+      if (loop.run_until(tl::select(take(), tl::Promise<void>::resolve())).index() == 0)
+        return true;
+      loop.run_until(tl::sleep_for(1ms));
+    }
+    return false;
+  };
+  near.send("line\n");
+  near.end();
+  EXPECT_TRUE(wins([&] { return far.read_until("\n"); }));
+  EXPECT_TRUE(wins([&] { return far.read(); })) << "the end";
+  const tl::Stream client = loop.run_until(connect());
+  EXPECT_TRUE(wins([&] { return listener.accept(); }));
+}
+
+TEST_P(Networks, TheIdleTimeoutCountsAcrossReadsThatLoseAChoice) {
+  far.set_idle_timeout(50ms);
+  const auto heartbeat = [&]() -> tl::Promise<void> {
+    for (int beat = 0; beat < 1000; ++beat) {
+      const auto event = tl::select(far.read(), tl::sleep_for(5ms));
+      co_await event;
+    }
+  };
+  EXPECT_EQ(failure_of(loop, heartbeat()).code(), std::errc::timed_out);
 }
 
 TEST_P(Networks, TheLoserOfARaceTakesNothingThoughBothCouldBeServed) {

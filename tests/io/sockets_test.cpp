@@ -128,6 +128,19 @@ TEST_F(RealSockets, AnIdleConnectionTakesUnderTwoKibibytes) {
   EXPECT_LT((counters::live_bytes() - before) / (2 * pairs), 2048);
 }
 
+TEST_P(Datagrams, AreNotStarvedByAnArgumentThatIsAlwaysReady) {
+  const tl::DatagramSocket socket = network.bind_datagram(host, 0);
+  loop.run_until(socket.send_to("hello", socket.local()));
+  std::string got;
+  for (int round = 0; round < 2000 && got.empty(); ++round) {
+    loop.run_until(tl::sleep_for(1ms));
+    got = loop.run_until(
+                  tl::race(socket.receive(), tl::Promise<tl::Datagram>::resolve(tl::Datagram())))
+              .bytes;
+  }
+  EXPECT_EQ(got, "hello");
+}
+
 TEST_P(Datagrams, ArriveWholeWithTheirSenderOrSayThatTheyWereCut) {
   const tl::DatagramSocket sender = network.bind_datagram(host, 0);
   const tl::DatagramSocket receiver = network.bind_datagram(host, 0, {.max_bytes = 4});

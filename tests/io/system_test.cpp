@@ -164,6 +164,12 @@ TEST(StandardOutput, IsSentWholeHoweverTheLoopEndsUnlessAShutdownNamesIt) {
   }
 }
 
+TEST_F(System, ASignalThatHasComeWinsAChoiceAgainstWhatIsReady) {
+  const tl::Signals signals(io, {SIGUSR1});
+  ASSERT_EQ(raise(SIGUSR1), 0);
+  EXPECT_EQ(loop.run_until(tl::race(signals.next(), tl::Promise<int>::resolve(0))), SIGUSR1);
+}
+
 TEST_F(System, ASignalThatNeverCameIsNoUnhandledRejection) {
   const auto handled = tl::Signals(io, {SIGUSR1}).next().then([] {});
   EXPECT_EQ(loop.run().reason, tl::StopReason::finished);

@@ -186,6 +186,83 @@ TEST_P(Cancelling, WorkThatCatchesEveryCancellationIsDestroyed) {
   EXPECT_EQ(trace.take(), "destroyed destroyed destroyed destroyed");
 }
 
+TEST_P(Cancelling, ARetriedSpawnOrJoinLetsTheLoopGoOn) {
+  for (const bool joins : {false, true}) {
+    int tries = 0;
+    const auto retry = [&](tl::Scope& inner) -> tl::Promise<void> {
+      co_await tl::settled(tl::sleep_for(1h));
+      for (; tries < 5000; ++tries) {
+        const tl::Promise<void> attempt = joins ? inner.join() : inner.spawn([] {});
+        co_await tl::settled(attempt);
+      }
+    };
+    const auto work = tl::with_timeout([&] { return tl::with_scope(retry); }, 1ms);
+    EXPECT_EQ(failure_of(loop, work).code(), std::errc::timed_out);
+    EXPECT_EQ(tries, 1000);
+  }
+}
+
+TEST_P(Cancelling, SpawnedWorkThatClosesItsScopeDoesNotWaitForItself) {
+  tl::Promise<void> not_awaited;
+  scope.spawn([&] { return tl::shield([&] { return sleeps("clean-up", 5ms); }, 1h); });
+  scope.spawn([&] {
+    not_awaited = scope.close();
+    return waits("closer", [&] { return scope.close(); });
+  });
+  loop.run_until(tl::all(scope.close(), not_awaited));
+  EXPECT_EQ(trace.take(), "closer:cancelled ~closer ~clean-up");
+}
+
+TEST_P(Cancelling, TheBodyOfAScopeStillWaitsForWhatItSpawned) {
+  loop.run_until(tl::with_scope([&](tl::Scope& inner) {
+    inner.spawn([&] { return tl::shield([&] { return sleeps("clean-up", 5ms); }, 1h); });
+    return waits("body", [&] { return inner.close(); });
+  }));
+  EXPECT_EQ(trace.take(), "~clean-up ~body");
+}
+
+TEST_P(Cancelling, IsNotMistakenForAFailureOfAnyOrForATimeout) {
+  const auto slow = [&] {
+    return sleeps("slow").finally([] { return tl::shield([] { return tl::sleep_for(1s); }, 1h); });
+  };
+  scope.spawn(
+      [&] { return waits("any", [] { return tl::any(tl::sleep_for(1h), tl::sleep_for(1h)); }); });
+  scope.spawn([&] { return waits("limit", [&] { return tl::with_timeout(slow(), 5ms); }); });
+  loop.run_until(scope.close());
+  EXPECT_THAT(trace.take(), AllOf(HasSubstr("any:cancelled"), HasSubstr("limit:cancelled")));
+}
+
+TEST_P(Cancelling, DoesNotHideAFailureBelowATimeout) {
+  const auto fails = [] {
+    return tl::sleep_for(1h).catch_error([] { throw std::runtime_error("planted"); });
+  };
+  const auto work = tl::with_scope([&](tl::Scope& inner) {
+    inner.spawn([&] { return tl::with_timeout(fails, 1h); });
+    inner.cancel();
+  });
+  EXPECT_EQ(error_of([&] { loop.run_until(work); }), "planted");
+}
+
+TEST_P(Cancelling, WorkThatEndsItsScopeSparesACallerWhoseWaitIsStillBeingSetUp) {
+  std::optional<tl::Scope> doomed;
+  const auto callee = [&]() -> tl::Promise<void> {
+    co_await tl::ready();
+    doomed.reset();
+    trace.add("callee");
+  };
+  const auto through_a_handler = [&] { return tl::sleep_for(1ms).then(callee); };
+  for (const std::function<tl::Promise<void>()>& call :
+       std::vector<std::function<tl::Promise<void>()>>{[&] { return callee(); },
+                                                       through_a_handler}) {
+    doomed.emplace().spawn([&]() -> tl::Promise<void> {
+      const auto local = on_destruction(trace("~caller"));
+      co_await call();
+    });
+    loop.run();
+    EXPECT_EQ(trace.take(), "callee ~caller");
+  }
+}
+
 TEST_P(Cancelling, OnlyAnOutsiderIsReportedAndIsToldWhatEndedTheWork) {
   std::vector<std::string> reports;
   loop.on_unhandled_rejection(

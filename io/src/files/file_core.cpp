@@ -139,7 +139,8 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
   if (stream() != nullptr)
     return start_read(operation, offset, length, std::move(buffer), stop, site);
   if (offset) return read_after_changes(operation, offset, length, std::move(buffer), stop, site);
-  Promise<std::string> promise = reads_.add_new<std::string>(stop, site, length, std::move(buffer));
+  Promise<std::string> promise =
+      reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
   if (reader_ == nullptr) advance_reads();
   return promise;
 }
@@ -159,31 +160,47 @@ Promise<std::string> FileCore::read_after_changes(const char* operation,
 std::string FileCore::describe_wait() const { return describe_file_operation("read", path); }
 
 void FileCore::on_take_started(const QueuedWait& /*take*/) noexcept {
-  if (!read_step_.linked()) current_context->add_microtask(read_step_);
+  serve_read();
+  on_wait_withdrawn();
 }
 
 void FileCore::on_wait_withdrawn() noexcept {
-  if (reader_ != reads_.first()) {
-    reader_ = nullptr;
-    read_step_.try_unlink();
-  }
-  if (!read_step_.linked()) current_context->add_microtask(read_step_);
+  if (reader_ != reads_.first()) reader_ = nullptr;
+  self_while_reading_ = weak_from_this().lock();
+  read_step_.try_unlink();
+  current_context->add_microtask(read_step_);
+}
+
+bool FileCore::fetch_suits(const Read* read) const noexcept {
+  if (fetching_.get() == nullptr) return false;
+  if (read != nullptr)
+    return read == reader_ || (!fetch_is_stale_ && read->length == fetch_length_);
+  // The end of the file, or an error, may not hold by the time of the next read.
+  return !fetch_is_stale_ &&
+         (fetching_->pending() || (fetching_->fulfilled() &&
+                                   !static_cast<StateOf<std::string>&>(*fetching_).peek().empty()));
+}
+
+void FileCore::serve_read() noexcept {
+  Read* read = fetching_.get() != nullptr && fetching_->settled() ? reads_.next() : nullptr;
+  if (read == nullptr || !fetch_suits(read)) return;
+  reader_ = nullptr;
+  const Handle<PromiseState> fetched = std::move(fetching_);
+  if (fetched->rejected()) return read->fail(fetched->reason());
+  std::string bytes = static_cast<StateOf<std::string>&>(*fetched).take();
+  position_ += bytes.size();
+  read->give<std::string>(std::move(bytes));
 }
 
 void FileCore::advance_reads() noexcept {
   const std::shared_ptr<FileCore> keep = self_while_reading_ = shared_from_this();
-  if (reader_ != nullptr && fetching_->settled()) {
-    if (Read* read = reads_.next(); read != nullptr && read == std::exchange(reader_, nullptr)) {
-      const Handle<PromiseState> fetched = std::move(fetching_);
-      std::string bytes =
-          fetched->fulfilled() ? static_cast<StateOf<std::string>&>(*fetched).take() : "";
-      position_ += bytes.size();
-      fetched->fulfilled() ? read->give<std::string>(std::move(bytes))
-                           : read->fail(fetched->reason());
-    }
-  }
-  if (reader_ != nullptr) return;
+  serve_read();
   read_step_.try_unlink();
+  if (fetch_suits(reads_.first())) {
+    if (fetching_->pending()) return fetching_->attach(read_step_);
+    if (reads_.empty()) self_while_reading_.reset();
+    return;
+  }
   if (const Handle<PromiseState> unwanted = std::move(fetching_);
       unwanted.get() != nullptr && unwanted->maker() != nullptr)
     unwanted->maker()->cancel();
@@ -196,6 +213,8 @@ void FileCore::advance_reads() noexcept {
         read_after_changes("read", has_offsets ? std::optional(position_) : std::nullopt,
                            first->length, std::move(first->buffer), {}, first->site)));
     reader_ = first;
+    fetch_length_ = first->length;
+    fetch_is_stale_ = false;
     read_step_.site = first->site;
     fetching_->attach(read_step_);
   } catch (...) {
@@ -220,6 +239,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
   if (change.offset > largest_offset - change.bytes.size()) return refuse(EFBIG, "");
   if (queued_bytes_ != 0 && queued_bytes_ + change.bytes.size() > most_queued)
     return refuse(ENOBUFS, ", behind 256 MiB that are queued");
+  fetch_is_stale_ = true;
   return add(std::move(change), operation, stop, site);
 }
 

@@ -71,9 +71,13 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   class Request;
   class Turn;
   struct Read final : QueuedWait {
-    Read(Site origin, std::size_t most, std::string&& room) noexcept
-        : QueuedWait(origin), length(most), buffer(std::move(room)) {}
+    Read(Site origin, FileCore& source, std::size_t most, std::string&& room) noexcept
+        : QueuedWait(origin), file(source), length(most), buffer(std::move(room)) {}
+    ~Read() override {
+      if (owner() != nullptr && is_cancelled()) file.fetch_is_stale_ = true;
+    }
 
+    FileCore& file;
     std::size_t length;
     std::string buffer;
   };
@@ -90,6 +94,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::string describe_wait() const override;
   void on_take_started(const QueuedWait& take) noexcept override;
   void on_wait_withdrawn() noexcept override;
+  bool fetch_suits(const Read* read) const noexcept;
+  void serve_read() noexcept;
   void advance_reads() noexcept;
 
   std::shared_ptr<Turn> turn_for_a_change();
@@ -124,11 +130,14 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// Keeps a file alive while it has requests.
   std::shared_ptr<FileCore> self_;
 
-  // The calls of `File::read` are takes: the position moves only when one is served.
+  // The calls of `File::read` are takes: the position moves only when one is served. The fetch of
+  // one that loses a choice goes on for the next, unless a change or a cancellation comes between.
+  bool fetch_is_stale_ = false;
   WaitQueue<Read> reads_{*this};
   std::uint64_t position_ = 0;
-  /// The first of them, and the operation that fetches its bytes.
+  /// The read that the fetch was started for, until it is served or withdrawn.
   const Read* reader_ = nullptr;
+  std::size_t fetch_length_ = 0;
   Handle<PromiseState> fetching_;
   MemberMicrotask<FileCore, &FileCore::advance_reads> read_step_{*this, Site()};
   std::shared_ptr<FileCore> self_while_reading_;

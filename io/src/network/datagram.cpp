@@ -126,6 +126,8 @@ class DatagramCore final : public LoopResource,
     if (Receive* first = has_buffered() ? receives_.next() : nullptr;
         first == &started && !first->batch)
       first->give<Datagram>(std::move(batch_[next_++]));
+    else
+      receives_ahead_ = transport_->may_have_input();
     after_change();
   }
 
@@ -136,12 +138,18 @@ class DatagramCore final : public LoopResource,
       if (error == EAGAIN) break;
       finish_first_send(error);
     }
-    if (Receive* receive = receives_.next()) {
-      try {
+    Receive* receive = receives_.next();
+    const bool receives_ahead = std::exchange(receives_ahead_, false) && !has_buffered();
+    try {
+      if (receive != nullptr) {
         serve(*receive);
-      } catch (const std::bad_alloc&) {
-        receive->fail(std::current_exception());
+      } else if (receives_ahead && error_ahead_ == 0) {
+        const int error = transport_->receive(batch_);
+        next_ = 0;
+        error_ahead_ = error == EAGAIN ? 0 : error;
       }
+    } catch (const std::bad_alloc&) {
+      if (receive != nullptr) receive->fail(std::current_exception());
     }
     after_change();
   }
@@ -149,9 +157,9 @@ class DatagramCore final : public LoopResource,
   void serve(Receive& receive) {
     Batch& room = receive.batch ? *receive.batch : batch_;
     if (!has_buffered()) {
-      if (!transport_->may_have_input()) return;
-      const int error = transport_->receive(room);
-      if (!receive.batch) next_ = 0;
+      if (error_ahead_ == 0 && !transport_->may_have_input()) return;
+      const int error = error_ahead_ != 0 ? error_ahead_ : transport_->receive(room);
+      if (std::exchange(error_ahead_, 0) == 0 && !receive.batch) next_ = 0;
       if (error == EAGAIN) return;
       if (error != 0) return receive.fail(failure_of(error, [this] { return describe_wait(); }));
     } else if (receive.batch) {
@@ -177,7 +185,7 @@ class DatagramCore final : public LoopResource,
     if (!transport_) return;
     set_referenced(!receives_.empty() || !unsent_.empty());
     task_.site = site();
-    if (!receives_.empty() && (has_buffered() || transport_->may_have_input()))
+    if (!receives_.empty() && (has_buffered() || error_ahead_ != 0 || transport_->may_have_input()))
       run_in_task(task_, Source::io);
   }
 
@@ -186,6 +194,10 @@ class DatagramCore final : public LoopResource,
   /// The last that the transport gave, of which those from `next_` on are still to be received.
   std::vector<Datagram> batch_;
   std::size_t next_ = 0;
+  /// If a receive loses a choice before its task, the task fills `batch_` for the next one.
+  /// Otherwise an argument that is always ready would beat it for ever.
+  bool receives_ahead_ = false;
+  int error_ahead_ = 0;
   std::list<Send> unsent_;
   std::size_t queued_bytes_ = 0;
   MemberMicrotask<DatagramCore, &DatagramCore::on_ready> task_{*this, Site()};

@@ -1,3 +1,4 @@
+#include <optional>
 #include <stdexcept>
 
 #include "network/acceptor.hpp"
@@ -28,6 +29,7 @@ class ListenerCore final : public LoopResource,
   void on_last_handle_gone() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
+    spare_.reset();
     clear_timer(retry_timer_);
     rest_of_batch_.try_unlink();
     task_.try_unlink();
@@ -54,8 +56,12 @@ class ListenerCore final : public LoopResource,
   void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
 
   void on_take_started(const QueuedWait& accept) noexcept override {
-    acceptor_->set_site(accept.site);
-    schedule(accept.site);
+    const Site origin = accept.site;
+    if (QueuedWait* first = spare_ ? accepts_.next() : nullptr)
+      return first->give<Stream>(*std::exchange(spare_, std::nullopt));
+    acceptor_->set_site(origin);
+    accepts_ahead_ = acceptor_->may_have_input() && !spare_;
+    schedule(origin);
   }
 
   void schedule(Site site) noexcept {
@@ -68,11 +74,13 @@ class ListenerCore final : public LoopResource,
   void accept_next() noexcept {
     if (left_in_batch_-- <= 0) return schedule(site());
     QueuedWait* pending = retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
-    if (pending == nullptr) return;
+    const bool accepts_ahead = std::exchange(accepts_ahead_, false) && retry_timer_ == TimerId{};
+    if (pending == nullptr && !accepts_ahead) return;
     try {
       std::unique_ptr<Transport> socket;
       const int error = acceptor_->accept(socket);
-      if (error == EAGAIN) return;
+      if (error == 0 && pending == nullptr) spare_.emplace(std::move(socket), site());
+      if (error == EAGAIN || pending == nullptr) return;
       if (error != 0) {
         retry_later();
         return pending->fail(failure_of(error, [this] { return describe_wait(); }));
@@ -80,7 +88,7 @@ class ListenerCore final : public LoopResource,
       after_checkpoint(rest_of_batch_);
       pending->give<Stream>(Stream(std::move(socket), site()));
     } catch (...) {
-      pending->fail(std::current_exception());
+      if (pending != nullptr) pending->fail(std::current_exception());
     }
   }
 
@@ -98,6 +106,10 @@ class ListenerCore final : public LoopResource,
   WaitQueue<> accepts_{*this};
   MemberMicrotask<ListenerCore, &ListenerCore::accept_next> rest_of_batch_{*this, Site()};
   MemberMicrotask<ListenerCore, &ListenerCore::on_ready> task_{*this, Site()};
+  /// If an accept loses a choice before its task, the task accepts for the next one. Otherwise an
+  /// argument that is always ready would beat it for ever.
+  bool accepts_ahead_ = false;
+  std::optional<Stream> spare_;
   int left_in_batch_ = 0;
   TimerId retry_timer_;
 };

@@ -26,9 +26,9 @@ void ReadQueue::consume(std::size_t size) noexcept {
 
 // A read that returns a count always waits for a task.
 bool ReadQueue::serve_at_once(const QueuedWait& started) noexcept try {
-  Read* read = buffer_.empty() || lost_bytes_ ? nullptr : reads_.next();
+  Read* read = (buffer_.empty() && !end_ahead_) || lost_bytes_ ? nullptr : reads_.next();
   if (read != &started || read->wanted.gives_count()) return false;
-  return serve_from_buffer(*read);
+  return serve_from_buffer(*read) || serve_end_ahead(*read);
 } catch (const std::bad_alloc&) {
   return false;
 }
@@ -40,16 +40,34 @@ void ReadQueue::add(const Wanted& wanted, PromiseState& promise, const std::stop
 
 bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   Read* read = reads_.next();
-  if (read == nullptr) return false;
+  const std::size_t ahead = std::exchange(ahead_, 0);
   try {
-    if (!lost_bytes_)
-      return serve_from_buffer(*read) ||
+    if (read == nullptr) {
+      if (ahead != 0 && !lost_bytes_ && !end_ahead_) read_ahead(transport, ahead);
+    } else if (!lost_bytes_) {
+      return serve_from_buffer(*read) || serve_end_ahead(*read) ||
              (transport.may_have_input() && serve_from(transport, *read));
+    }
   } catch (const std::bad_alloc&) {
     lost_bytes_ = true;
   }
-  read->fail(reader_.read_failure(ENOMEM));
-  return true;
+  if (read != nullptr) read->fail(reader_.read_failure(ENOMEM));
+  return read != nullptr;
+}
+
+[[gnu::noinline]] void ReadQueue::read_ahead(OpenTransport& transport, std::size_t most) {
+  std::array<char, 65'536> scratch;
+  const Transfer got = transport.receive({scratch.data(), std::min(most, scratch.size())});
+  bytes_received_ += got.bytes;
+  buffer_.erase(0, std::exchange(start_, 0));
+  buffer_.append(scratch.data(), got.bytes);
+  if (got.bytes == 0 && got.error != EAGAIN) end_ahead_ = got.error;
+}
+
+bool ReadQueue::serve_end_ahead(Read& read) {
+  const std::optional<int> error = std::exchange(end_ahead_, std::nullopt);
+  if (error) end(read, *error != 0 ? *error : reader_.error_at_end());
+  return error.has_value();
 }
 
 bool ReadQueue::serve_from_buffer(Read& read) {
@@ -127,6 +145,7 @@ void ReadQueue::fail_all(const std::exception_ptr& reason) noexcept {
 std::string ReadQueue::close() noexcept {
   reads_.start_all();
   reads_.cancel_all();
+  ahead_ = 0;
   buffer_.erase(0, std::exchange(start_, 0));
   return std::exchange(buffer_, {});
 }

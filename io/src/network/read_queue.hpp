@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,17 +42,27 @@ class ReadQueue final {
   /// Serves a read that has just started, if it is first and the buffer has what it wants.
   bool serve_at_once(const QueuedWait& started) noexcept;
   void add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop, Site site);
+  /// The first read waits for a task, and the transport has input. If it has lost a choice by then,
+  /// the task reads ahead, or an argument that is always ready would beat it for ever.
+  void plan_to_read_ahead() noexcept {
+    const Wanted& wanted = reads_.first()->wanted;
+    ahead_ = wanted.gives_count() ? 0 : wanted.kind == Wanted::Kind::some ? wanted.size : 65'536;
+  }
   /// Asks the transport at most once. Says whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
 
   bool empty() const noexcept { return reads_.empty(); }
+  bool is_only(const QueuedWait& read) const noexcept {
+    return reads_.size() == 1 && reads_.first() == &read;
+  }
   void start_all() noexcept { reads_.start_all(); }
   std::string_view buffered() const noexcept { return std::string_view(buffer_).substr(start_); }
   void consume(std::size_t size) noexcept;
   /// A read has left, or has begun to rest.
   void forget_search() noexcept { searcher_ = nullptr; }
   bool may_serve_from_buffer() const noexcept {
-    return has_bytes() && !empty() && reads_.first()->wanted.kind != Wanted::Kind::more;
+    return !empty() &&
+           (end_ahead_ || (has_bytes() && reads_.first()->wanted.kind != Wanted::Kind::more));
   }
   bool has_bytes() const noexcept { return !buffer_.empty(); }
   void fail_all(const std::exception_ptr& reason) noexcept;
@@ -76,6 +87,8 @@ class ReadQueue final {
   std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
   bool serve_from_buffer(Read& read);
   bool serve_from(OpenTransport& transport, Read& read);
+  void read_ahead(OpenTransport& transport, std::size_t most);
+  bool serve_end_ahead(Read& read);
   void end(Read& read, int error);
 
   Reader& reader_;
@@ -87,6 +100,9 @@ class ReadQueue final {
   std::size_t searched_ = 0;
   const Read* searcher_ = nullptr;
   std::uint64_t bytes_received_ = 0;
+  std::size_t ahead_ = 0;
+  /// Reading ahead has met the end, or this error.
+  std::optional<int> end_ahead_;
   /// There was no memory for bytes, so the stream must not go on as if there were no gap.
   bool lost_bytes_ = false;
 };

@@ -109,12 +109,16 @@ void StreamCore::on_ready_later() {
   if (is_served) return;
   record_site(site);
   if (reads_.may_serve_from_buffer() || transport_.may_have_input()) queue_progress();
-  note_activity();
+  if (transport_.may_have_input() && reads_.is_only(read)) reads_.plan_to_read_ahead();
+  // A read that goes on from one that lost a choice does not make the peer any less silent.
+  if (!read_was_withdrawn_) return note_activity();
+  if (idle_limit_ != Duration::zero() && timer_ == TimerId{}) set_idle_timer();
 }
 
 void StreamCore::on_wait_withdrawn() noexcept {
   reads_.forget_search();
   if (closing_) return;
+  read_was_withdrawn_ = true;
   // The next read may want less than is buffered.
   if (!reads_.empty() && reads_.has_bytes()) queue_progress();
   after_change();
@@ -164,6 +168,7 @@ void StreamCore::set_idle_timeout(Duration limit) {
 void StreamCore::note_activity() noexcept {
   if (idle_limit_ == Duration::zero() || closing_) [[likely]]
     return;
+  read_was_withdrawn_ = false;
   active_at_ = loop_time();
   bytes_below_ = transport_.bytes_below();
   if (timer_ == TimerId{}) set_idle_timer();
@@ -192,6 +197,7 @@ void StreamCore::on_idle_timer() noexcept {
   } else if (writes_.any_unsent()) {
     fail(ETIMEDOUT, "the peer took nothing within the idle timeout");
   } else if (!reads_.empty()) {
+    read_was_withdrawn_ = false;
     reads_.fail_all(
         failure_of(ETIMEDOUT, [this] { return describe_wait() + ": the idle timeout passed"; }));
     after_change();

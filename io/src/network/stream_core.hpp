@@ -132,6 +132,8 @@ class StreamCore final : public LoopResource,
   /// Somebody has been given the error that lost the bytes of a `send`.
   bool loss_is_known_ = false;
   bool sent_end_ = false;
+  /// Since the last activity.
+  bool read_was_withdrawn_ = false;
 
   Duration idle_limit_{};
   TimePoint active_at_;

@@ -54,7 +54,7 @@ class SignalsCore final : public Watcher,
 
   void on_take_started(const QueuedWait& wait) noexcept override {
     task_.site = wait.site;
-    run_in_task(task_, Source::io);
+    serve();
     on_wait_withdrawn();
   }
 

@@ -54,7 +54,7 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
-  /// it, youngest first. Those outside who wait for it get `operation_canceled`. If the work itself
+  /// it, youngest first. Its promises reject with `operation_canceled`. If the work itself
   /// destroys the scope, that coroutine and those that wait for it go when it has suspended.
   ~Scope();
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "promise/errors.hpp"
+
 namespace tickloop::detail {
 
 using Demand = PromiseState::Demand;
@@ -73,6 +75,7 @@ void PromiseState::start_with_its_choice() noexcept {
 void Combination::on_wanted() noexcept {
   if (decided_) return;
   try_unlink();
+  is_starting_ = !has_queued_decider();
   for (Input& input : inputs_) {
     if (std::exchange(input.deferred, false)) {
       current_context->add_microtask(input);
@@ -81,6 +84,7 @@ void Combination::on_wanted() noexcept {
       input.source->start();
     }
   }
+  is_starting_ = false;
 }
 
 void Combination::on_unwanted() noexcept {
@@ -94,9 +98,10 @@ void Combination::rest_unless_wanted(PromiseState& source) noexcept {
     const Combination* choice = reaction.choice();
     return choice == nullptr || (!choice->closed_ && choice->result_->demand() != Demand::resting);
   };
-  if (source.demand() == Demand::plain || source.demand() == Demand::resting ||
-      source.reactions().any_of(wants_it))
-    return;
+  if (source.demand() == Demand::plain || source.demand() == Demand::resting) return;
+  // Many choices that share a take tend to close oldest first.
+  const List<Microtask>& reactions = source.reactions();
+  if (!reactions.empty() && (wants_it(reactions.back()) || reactions.any_of(wants_it))) return;
   source.set_demand(Demand::resting);
   source.maker()->on_unwanted();
 }
@@ -119,7 +124,8 @@ void Combination::review_choices(const PromiseState& take) noexcept {
   take.reactions().for_each([](Microtask& reaction) {
     Combination* choice = reaction.choice();
     if (choice == nullptr || choice->closed_) return;
-    choice->has_queued_decider() ? choice->close() : review(*choice->result_);
+    !choice->is_starting_ && choice->has_queued_decider() ? choice->close()
+                                                          : review(*choice->result_);
   });
 }
 
@@ -167,7 +173,12 @@ void Combination::Input::drop() noexcept {
 
 void Combination::count_down() noexcept {
   if (--waiting_ != 0) return;
-  if (!lost_an_input_) finish(inputs_, nullptr);
+  // An `any` that was cut short has not seen all its inputs fail.
+  for (const Input& input : inputs_) {
+    if (decider_ != Decider::fulfilment || !owner()->cancelled()) break;
+    if (is_cancellation(input.source->reason())) result_->reject(input.source->reason());
+  }
+  if (!lost_an_input_ && result_->pending()) finish(inputs_, nullptr);
   delete this;
 }
 

@@ -1,5 +1,7 @@
 // How an owner's work is destroyed: jobs first, and then the rest, youngest first.
-#include <unordered_set>
+#include <algorithm>
+#include <queue>
+#include <unordered_map>
 
 #include "promise/host_owner.hpp"
 #include "promise/owner_tree.hpp"
@@ -7,35 +9,63 @@
 namespace tickloop::detail {
 namespace {
 
-using WorkSet = std::unordered_set<const Work*>;
+/// Some work, and all that waits for it through promises, `join` or `next`.
+struct Waiters {
+  void add(const Work* work) {
+    if (work != nullptr && found.insert(work).second) left.push_back(work);
+  }
+  void add_waiters_of(Owner* owner) {
+    if (owner != nullptr && owner->parent() != nullptr && owners.insert(owner).second)
+      owner->for_each_waiter([this](const Work* work) { add(work); });
+  }
+  void search() {
+    while (!left.empty()) {
+      const Work& work = *left.back();
+      left.pop_back();
+      add_waiters_of(work.owner());
+      const PromiseState* promise = work.promise();
+      if (promise == nullptr) continue;
+      promise->reactions().for_each([this](Microtask& reaction) { add(reaction.as_work()); });
+      for (auto [each, end] = by_source.equal_range(promise); each != end; ++each)
+        add(each->second);
+    }
+  }
 
-/// The running work may refer to the variables of whatever waits for it, directly or not.
-WorkSet running_work_and_its_waiters() {
-  WorkSet found;
+  std::unordered_set<const Work*> found;
   std::unordered_set<const Owner*> owners;
   std::vector<const Work*> left;
-  const std::function<void(Work*)> add = [&](const Work* work) {
-    if (work != nullptr && found.insert(work).second) left.push_back(work);
-  };
-  const auto add_waiters_of = [&](Owner* owner) {
-    if (owner != nullptr && owner->parent() != nullptr && owners.insert(owner).second)
-      owner->for_each_waiter(add);
-  };
+  /// For waiters that are not among the reactions of what they wait for.
+  std::unordered_multimap<const PromiseState*, const Work*> by_source;
+};
+
+/// The running work may refer to the variables of whatever waits for it, directly or not.
+std::unordered_set<const Work*> work_to_spare(const Owner& doomed) {
+  Waiters waiters;
   for (const RunningCode* code = current_context->running; code != nullptr; code = code->outer) {
-    add(code->work);
-    add_waiters_of(code->owner);
+    waiters.add(code->work);
+    waiters.add_waiters_of(code->owner);
   }
-  while (!left.empty()) {
-    const Work& work = *left.back();
-    left.pop_back();
-    add_waiters_of(work.owner());
-    if (const PromiseState* promise = work.promise())
-      promise->reactions().for_each([&](Microtask& reaction) { add(reaction.as_work()); });
-  }
-  return found;
+  if (waiters.found.empty()) return {};
+  bool any_waits = false;
+  doomed.for_each_work([&](const Work& work) {
+    any_waits = any_waits || work.is_waiting();
+    work.for_each_source([&](const PromiseState* source) {
+      if (source != nullptr && source->maker() != nullptr) waiters.by_source.emplace(source, &work);
+    });
+  });
+  if (any_waits || doomed.is_entered()) waiters.search();
+  return std::move(waiters.found);
 }
 
 }  // namespace
+
+bool holds_up_a_member(const Work& work, const Owner& scope) {
+  Waiters waiters{.owners = {&scope}};
+  waiters.add(&work);
+  waiters.search();
+  return std::ranges::any_of(waiters.found,
+                             [&](const Work* each) { return each->is_member_of(scope); });
+}
 
 /// Children come before their parent. `visit` may detach the owner that it is given.
 template <class F>
@@ -73,26 +103,32 @@ void Owner::stop_tokens(bool only_of_jobs) noexcept {
   for (std::stop_source& source : sources) source.request_stop();
 }
 
-void Owner::gather_work(WorkList& batch) noexcept {
-  std::size_t missing = 0;
+// Each piece stays with its owner, where a destruction that `visit` starts can find it.
+template <class F>
+void Owner::for_youngest_first(std::uint64_t oldest, const F& visit) noexcept {
+  using Entry = std::pair<std::uint64_t, Owner*>;
+  std::priority_queue<Entry, std::vector<Entry, HeapAllocator<Entry>>> next;
+  const auto offer = [&](Owner& each) {
+    if (!each.telling_.empty() && each.telling_.front().birth_ >= oldest)
+      next.emplace(each.telling_.front().birth_, &each);
+  };
+  std::unordered_set<const Owner*>& deleted = current_context->owners->batch_->deleted;
+  deleted.clear();
   for_each_owner([&](Owner& each) {
-    missing += each.work_count_;
-    for (WorkList* list : {&each.told_, &each.telling_, &each.work_}) batch.splice(*list);
+    each.telling_.splice(each.told_);
+    each.telling_.splice(each.work_);
+    each.telling_.sort([](const Work& a, const Work& b) { return a.birth_ > b.birth_; });
+    offer(each);
   });
-  OwnerTree::Batch* outer = current_context->owners->batch_->outer;
-  if (outer == nullptr) return;
-  // A destructor has ended this owner in the middle of a larger destruction, which has some of it.
-  batch.for_each([&](const Work& /*work*/) { --missing; });
-  for (; outer != nullptr && missing != 0; outer = outer->outer) {
-    WorkList others;
-    while (!outer->work.empty() && missing != 0) {
-      Work& work = outer->work.pop_front();
-      const bool is_ours = work.owner_->is_within(*this);
-      (is_ours ? batch : others).push_back(work);
-      missing -= is_ours ? 1 : 0;
-    }
-    others.splice(outer->work);
-    outer->work.splice(others);
+  while (!next.empty()) {
+    const auto [birth, each] = next.top();
+    next.pop();
+    if (deleted.contains(each) || !each->dead_ || each->telling_.empty()) continue;
+    Work& work = each->telling_.front();
+    const bool is_next = work.birth_ == birth;
+    if (is_next) each->told_.move_to_back(work);
+    offer(*each);
+    if (is_next) visit(work);
   }
 }
 
@@ -101,8 +137,8 @@ bool Owner::destroy_work() noexcept {
   // Any code of a host, its callbacks too, may refer to the variables of its `main`.
   if (host_ == this && is_entered()) return false;
   OwnerTree& tree = *current_context->owners;
-  const WorkSet spared =
-      has_work() || !children_.empty() ? running_work_and_its_waiters() : WorkSet();
+  const auto spared =
+      has_work() || !children_.empty() ? work_to_spare(*this) : std::unordered_set<const Work*>();
   OwnerTree::Batch batch{{}, tree.batch_, tree.batch_ != nullptr ? tree.batch_->depth + 1 : 0};
   tree.batch_ = &batch;
   stop_tokens(false);
@@ -110,21 +146,10 @@ bool Owner::destroy_work() noexcept {
   // What the destructors start belongs to this too, and is destroyed in the next round.
   for (bool found = true; std::exchange(found, false);) {
     EnteredOwner entered(*this);
-    gather_work(batch.work);
-    batch.work.sort([](const Work& a, const Work& b) { return a.birth_ > b.birth_; });
     // Every job is cancelled before any is waited for, since one may wait for another.
-    WorkList jobs;
-    while (!batch.work.empty() && batch.work.front().birth_ == Work::birth_of_a_job) {
-      jobs.push_back(batch.work.pop_front());
-      jobs.back().cancel();
-      found = true;
-    }
-    jobs.splice(batch.work);
-    batch.work.splice(jobs);
+    if (has_jobs()) for_youngest_first(Work::birth_of_a_job, [](Work& job) { job.cancel(); });
     is_complete = true;
-    while (!batch.work.empty()) {
-      Work& work = batch.work.pop_front();
-      work.owner_->told_.push_back(work);
+    for_youngest_first(0, [&](Work& work) {
       if (work.is_running() || spared.contains(&work)) {
         is_complete = false;
       } else {
@@ -132,7 +157,7 @@ bool Owner::destroy_work() noexcept {
         entered.work = &work;
         work.tear_down();
       }
-    }
+    });
   }
   tree.batch_ = batch.outer;
   if (!is_complete) return false;

@@ -17,6 +17,10 @@ Owner::~Owner() {
   TICKLOOP_ASSERT(!has_work() && !has_jobs());
   LinkFor<Owner>::try_unlink();
   LinkFor<OwnerTree>::try_unlink();
+  if (!dead_ || current_context == nullptr) return;
+  for (OwnerTree::Batch* each = current_context->owners->batch_; each != nullptr;
+       each = each->outer)
+    each->deleted.insert(this);
 }
 
 void Owner::attach_to(Owner& parent, Bond bond) {
@@ -71,6 +75,7 @@ void Owner::for_each_work(const std::function<void(const Work&)>& visit) const {
 void Owner::hand_work_to(Owner& successor) noexcept {
   TICKLOOP_ASSERT(!has_work() || successor.dead_ || (!cancelled_ && !successor.cancelled_));
   work_.splice(told_);
+  work_.splice(telling_);
   successor.held_.splice(held_);
   work_.for_each([&](Work& work) { work.owner_ = &successor; });
   successor.work_.splice(work_);

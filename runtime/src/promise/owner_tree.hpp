@@ -3,6 +3,7 @@
 
 #include <array>
 #include <exception>
+#include <unordered_set>
 
 #include "tickloop/detail/promise/owner.hpp"
 
@@ -35,9 +36,9 @@ class OwnerTree final : Microtask {
   friend class Owner;
   friend void destroy_dying_owners() noexcept;
 
-  /// The work that one `destroy_work` has yet to destroy. A destructor may start another.
+  /// One `destroy_work`. A destructor may start another.
   struct Batch {
-    Owner::WorkList work;
+    std::unordered_set<const Owner*> deleted;
     Batch* outer;
     int depth;
   };
@@ -56,6 +57,9 @@ class OwnerTree final : Microtask {
   List<Owner, OwnerTree> dying_;
   Batch* batch_ = nullptr;
 };
+
+/// Whether work that was spawned in `scope` waits for `work`, directly or not.
+bool holds_up_a_member(const Work& work, const Owner& scope);
 
 /// Makes `microtask` work of `owner`, which settles `promise` unless that is null. Returns what to
 /// queue in its place. If this throws, `microtask` is dropped.

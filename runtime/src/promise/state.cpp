@@ -16,14 +16,16 @@ namespace {
 constinit thread_local List<Microtask>* dropping = nullptr;
 constinit thread_local List<PromiseState>* destroying = nullptr;
 
-/// `owner` is that of the promise's maker, or null.
-bool goes_unreported(const std::exception_ptr& reason, const Owner* owner) noexcept {
+/// `maker` is that of the promise, or null.
+bool goes_unreported(const std::exception_ptr& reason, const Work* maker) noexcept {
   const OwnerTree& tree = *current_context->owners;
+  const Owner* owner = maker != nullptr ? maker->owner() : nullptr;
   const bool is_unowned = owner == nullptr || owner == &tree.nobody;
   if (is_unowned) owner = &current_owner();
   // A stop from another thread reaches the token before the owner.
-  const bool is_cancelled =
-      owner->cancelled() || owner->token().stop_requested() || (is_unowned && tree.is_stopping);
+  const bool is_cancelled = owner->cancelled() || owner->token().stop_requested() ||
+                            (is_unowned && tree.is_stopping) ||
+                            (maker != nullptr && maker->was_stopped_by_an_owner());
   return is_muted() || (is_cancelled ? is_cancellation(reason) : is_expected(reason));
 }
 
@@ -33,9 +35,9 @@ void PromiseState::reject(std::exception_ptr reason) noexcept {
   if (!pending()) return;
   TICKLOOP_ASSERT(reason != nullptr);
   reason_ = std::move(reason);
-  const Owner* owner = maker_ != nullptr ? maker_->owner() : nullptr;
+  const Work* maker = maker_;
   settle(Status::rejected);
-  if (handled_ || current_context == nullptr || goes_unreported(reason_, owner)) return;
+  if (handled_ || current_context == nullptr || goes_unreported(reason_, maker)) return;
   add_handle();
   current_context->unhandled.push_back(*this);
   current_context->request_checkpoint();

@@ -40,6 +40,9 @@ class PendingWait : public Work, public StopListener {
   PromiseState* promise() const noexcept final { return promise_.get(); }
   const char* listed_as() const noexcept override { return nullptr; }
   std::string keeps_loop_alive_as() const final { return keeps_loop_alive_ ? describe() : ""; }
+  bool was_stopped_by_an_owner() const noexcept final {
+    return has_owners_token_ && stop_requested();
+  }
 
  protected:
   /// `result` may be null.
@@ -65,6 +68,7 @@ class PendingWait : public Work, public StopListener {
   Producer<PromiseState> promise_;
   Role role_ = Role::passive;
   bool keeps_loop_alive_ = false;
+  bool has_owners_token_ = false;
 };
 
 [[gnu::always_inline]] inline void PendingWait::begin_wait(PromiseState* result, Role role,
@@ -77,6 +81,10 @@ class PendingWait : public Work, public StopListener {
   promise_ = Producer<PromiseState>(result);
   if (result != nullptr) result->set_maker(this);
   listen(stop, owner.token(), site);
+  if (!stop.stop_possible()) return;
+  for (const Owner* each = &current_owner(); each != nullptr && !has_owners_token_;
+       each = each->parent())
+    has_owners_token_ = each->token() == stop;
 }
 
 [[gnu::always_inline]] inline Producer<PromiseState> PendingWait::end_wait() noexcept {

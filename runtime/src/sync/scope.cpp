@@ -116,8 +116,10 @@ std::optional<Permit> Scope::take_place(ScopeCore& core) {
 }
 
 Promise<Permit> Scope::wait_for_place(ScopeCore& core, Site site) {
-  return core.token().stop_requested() ? Promise<Permit>::reject(not_begun())
-                                       : core.places.value().acquire(core.token(), site);
+  if (!core.token().stop_requested()) return core.places.value().acquire(core.token(), site);
+  Promise<Permit> refused = detail::new_promise<Permit>();
+  refuse_wait(detail::Access::state(refused), not_begun());
+  return refused;
 }
 
 std::exception_ptr Scope::not_begun() noexcept {

@@ -26,6 +26,9 @@ class ScopeCore::Member final : public Continuation, public OnLoopHeap {
 
  private:
   const char* listed_as() const noexcept override { return nullptr; }
+  bool is_member_of(const Owner& scope) const noexcept override {
+    return spawned_ && &scope == &scope_;
+  }
 
   // This runs in the checkpoint of a rejection, so before that could be reported.
   void run() override {
@@ -73,6 +76,7 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
     listen(stop, {}, origin);
     result.watch_handles();
     scope.joiners_.push_back(*this);
+    if (scope.unsettled_ != 0 && owner()->cancelled() && is_inside()) owner()->cancel_later(*this);
   }
   ~Join() override { LinkFor<ScopeCore>::unlink(); }
 
@@ -91,8 +95,10 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
  private:
   std::string describe() const override { return "join a Scope"; }
   /// Work that has been cancelled is waited for, since it may refer to the joiner's variables.
+  /// Spawned work cannot wait for itself, though.
   void cancel() noexcept override {
-    if (!scope_.token().stop_requested()) fail(cancellation());
+    if (!scope_.token().stop_requested() || (is_inside() && holds_up_a_member(*this, scope_)))
+      fail(cancellation());
   }
   void tear_down() noexcept override { fail(cancellation()); }
   void on_stop() noexcept override { fail(cancellation()); }
@@ -152,7 +158,10 @@ void ScopeCore::add_member(PromiseState& work, Permit place, bool queued, bool s
 }
 
 Promise<void> ScopeCore::join(bool closes, const std::stop_token& stop, Site site) {
-  const bool winds_down = token().stop_requested() && has_work();
+  const bool would_reject_at_once =
+      unsettled_ == 0 && current_context != nullptr && current_owner().is_within(*this) &&
+      (failure_ || cancelled_from_above_ || parent_token_.stop_requested());
+  const bool winds_down = token().stop_requested() && has_work() && !would_reject_at_once;
   if (stop.stop_requested() || (is_cancelled(stop) && !winds_down && !closes))
     return cancelled_wait<void>([] { return std::string("join a Scope"); });
   Promise<void> joined = new_promise<void>();
@@ -177,10 +186,14 @@ void ScopeCore::on_idle() noexcept {
 
 void ScopeCore::release_joiners() noexcept {
   if (unsettled_ != 0) return;
-  const bool has_ended = !has_work() || !token().stop_requested();
-  joiners_.for_each([&](Join& join) {
-    if (has_ended || join.is_inside()) join.finish();
-  });
+  // The end of one that is inside may be the end of the scope's work, and so calls this again.
+  List<Join, ScopeCore> left;
+  left.splice(joiners_);
+  while (!left.empty()) {
+    Join& join = left.pop_front();
+    joiners_.push_back(join);
+    if (!has_work() || !token().stop_requested() || join.is_inside()) join.finish();
+  }
 }
 
 void ScopeCore::for_each_waiter(const std::function<void(Work*)>& visit) {

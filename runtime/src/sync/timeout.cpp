@@ -40,6 +40,7 @@ class LimitedWait final : public Combination, StopListener {
   void finish(Inputs inputs, const Input* decider) noexcept override {
     if (decider != nullptr || inputs[0].source->fulfilled())
       return pass_(*inputs[0].source, *promise());
+    if (owner()->cancelled()) error_ = ECANCELED;
     promise()->reject(
         failure_at(error_, child_names[0], site, error_ == ECANCELED ? owner() : nullptr, limit_));
   }
@@ -134,7 +135,9 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   std::exception_ptr reason_for_giving_up() const noexcept {
     const bool timed_out = ending().is_timeout && !cancelled_from_above_;
     const bool failed = work_->rejected() && !is_cancellation(work_->reason());
-    if (kind_ == ChildKind::remote_call && failed) return work_->reason();
+    // Inside a cancellation, the failure would go unreported.
+    if (failed && (kind_ == ChildKind::remote_call || cancelled_from_above_))
+      return work_->reason();
     const int error = timed_out ? ETIMEDOUT : ECANCELED;
     if (!failed) return failure_at(error, name(), site, timed_out ? nullptr : owner(), limit_);
     try {

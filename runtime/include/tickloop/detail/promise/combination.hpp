@@ -73,6 +73,9 @@ class Combination : public Work, public OnLoopHeap {
   [[nodiscard]] PromiseState* promise() const noexcept final { return result_.get(); }
   [[nodiscard]] bool is_waiting() const noexcept final { return !is_unheld_; }
   [[nodiscard]] PromiseState* find_job(int hops) const noexcept final;
+  void for_each_source(const std::function<void(const PromiseState*)>& visit) const final {
+    for (const Input& input : inputs_) visit(input.source.get());
+  }
   void cancel() noexcept override;
 
  protected:
@@ -112,6 +115,8 @@ class Combination : public Work, public OnLoopHeap {
   Decider decider_;
   /// No further take may be served for it.
   bool closed_ = false;
+  /// It is starting its takes, and had no input to hear when it began to.
+  bool is_starting_ = false;
   bool decided_ = false;
   bool is_unheld_ = false;
   bool lost_an_input_ = false;

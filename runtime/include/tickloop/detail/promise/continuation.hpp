@@ -23,6 +23,9 @@ class Continuation : public Work {
   [[nodiscard]] bool is_waiting() const noexcept final {
     return source_.get() != nullptr && source_->pending();
   }
+  void for_each_source(const std::function<void(const PromiseState*)>& visit) const final {
+    visit(source_.get());
+  }
   void cancel() noexcept final {
     if (source_.get() != nullptr) interrupt(*this, *this, source_);
   }

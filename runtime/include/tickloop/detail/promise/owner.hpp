@@ -34,6 +34,13 @@ class Work : public Microtask, public LinkFor<Work> {
   /// The promise of a CPU job that this is, or whose outcome it only passes on.
   [[nodiscard]] virtual PromiseState* find_job(int /*hops*/) const noexcept { return nullptr; }
 
+  /// The promises that it waits for, whether or not it is attached to them yet.
+  virtual void for_each_source(const std::function<void(const PromiseState*)>& /*visit*/) const {}
+  /// Whether a `join` of `scope` waits for this.
+  [[nodiscard]] virtual bool is_member_of(const Owner& /*scope*/) const noexcept { return false; }
+  /// Whether it was given the token of one of its caller's owners, and that has been stopped.
+  [[nodiscard]] virtual bool was_stopped_by_an_owner() const noexcept { return false; }
+
   /// Its owner has been cancelled. This may end it, and may be called again.
   virtual void cancel() noexcept {}
   /// Ends it at once, without running it. A job blocks here until it has ended.
@@ -161,7 +168,8 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   void tell_next(bool in_later_task) noexcept;
   [[nodiscard]] bool has_shield() const noexcept;
   void stop_tokens(bool only_of_jobs) noexcept;
-  void gather_work(WorkList& batch) noexcept;
+  template <class F>
+  void for_youngest_first(std::uint64_t oldest, const F& visit) noexcept;
 
   /// False for an owner that is neither cancelled nor a host's, whose code needs no further check.
   bool hindered_ = false;

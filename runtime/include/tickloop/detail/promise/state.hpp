@@ -240,6 +240,7 @@ class StateOf : public PromiseState {
     }
   }
 
+  [[nodiscard]] const Stored<T>& peek() const noexcept { return value_; }
   [[nodiscard]] PromiseState* make_alike() const final { return new StateOf; }
 
   /// `take`, or throws the reason. Each frame between a throw and its catch costs 0.3 us.
