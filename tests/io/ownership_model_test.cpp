@@ -50,8 +50,15 @@ class Model {
       --model.frames_;
     }
 
+    /// Running work is spared a destruction only together with callers that still wait for it.
+    [[nodiscard]] bool is_awaited() const {
+      return !(wait_is_over && wait_is_over()) && (caller == nullptr || caller->is_awaited());
+    }
+
     Model& model;
     Locals* caller;
+    /// For a `join` or a `next`, which a cancellation ends while the callee goes on.
+    std::function<bool()> wait_is_over;
     int callees = 0;
     std::atomic<int> jobs = 0;
     std::array<int, source_count> last_seen{};
@@ -199,14 +206,21 @@ class Model {
     tl::Scope scope({.fail_fast = true});
     const auto before_its_end = on_destruction([this] { last_destruction_ = loop_.now(); });
     for (int count = 0; count < 2; ++count) scope.spawn([&] { return node(locals, depth); });
-    co_await scope.join();
+    const tl::Promise<void> joined = scope.join();
+    locals.wait_is_over = [&joined] { return joined.settled(); };
+    co_await joined;
   }
 
   tl::Promise<void> from_generator(Locals& caller, int depth) {
     Locals locals(*this, &caller);
     const tl::AsyncGenerator<int> generator = relay(*this, locals, depth);
     const auto before_its_end = on_destruction([this] { last_destruction_ = loop_.now(); });
-    for (bool more = true; more && below(4) != 0;) more = (co_await generator.next()).has_value();
+    for (bool more = true; more && below(4) != 0;) {
+      const tl::Promise<std::optional<int>> next = generator.next();
+      locals.wait_is_over = [&next] { return next.settled(); };
+      more = (co_await next).has_value();
+      locals.wait_is_over = nullptr;
+    }
   }
 
   tl::Promise<void> node(Locals& caller, int depth) {
@@ -218,7 +232,7 @@ class Model {
       } catch (const std::runtime_error&) {
         if (!swallows_errors) throw;
       }
-      if (below(40) == 0) end_a_session();
+      if (below(40) == 0 && locals.is_awaited()) end_a_session();
       ++locals.caller->last_seen[0];  // Under AddressSanitizer, this shows that the caller lives.
     }
   }

@@ -76,7 +76,13 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
     listen(stop, {}, origin);
     result.watch_handles();
     scope.joiners_.push_back(*this);
-    if (scope.unsettled_ != 0 && owner()->cancelled() && is_inside()) owner()->cancel_later(*this);
+    if (!owner()->cancelled()) return;
+    const bool would_reject_at_once =
+        scope.unsettled_ == 0 && is_inside() &&
+        (scope.failure_ || scope.cancelled_from_above_ || scope.parent_token_.stop_requested());
+    is_refused_ =
+        !closes && (would_reject_at_once || !scope.has_work() || !scope.token().stop_requested());
+    if (is_refused_ || (scope.unsettled_ != 0 && is_inside())) owner()->cancel_later(*this);
   }
   ~Join() override { LinkFor<ScopeCore>::unlink(); }
 
@@ -85,27 +91,31 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
   bool is_inside() const noexcept { return owner()->is_within(scope_); }
 
   void finish() noexcept {
+    if (is_refused_) return;
     if (std::exception_ptr failure = scope_.take_failure(!closes_, "join a Scope", site))
       return fail(std::move(failure));
     if (!closes_ && owner()->cancelled() && !is_inside()) return fail(cancellation());
     static_cast<StateOf<void>*>(promise())->fulfil();
     delete this;
   }
+  void tear_down() noexcept override { fail(cancellation()); }
 
  private:
   std::string describe() const override { return "join a Scope"; }
   /// Work that has been cancelled is waited for, since it may refer to the joiner's variables.
   /// Spawned work cannot wait for itself, though.
   void cancel() noexcept override {
-    if (!scope_.token().stop_requested() || (is_inside() && holds_up_a_member(*this, scope_)))
+    if (is_refused_ || !scope_.token().stop_requested() ||
+        (is_inside() && holds_up_a_member(*this, scope_)))
       fail(cancellation());
   }
-  void tear_down() noexcept override { fail(cancellation()); }
   void on_stop() noexcept override { fail(cancellation()); }
   void on_unheld() noexcept override { delete this; }
 
   ScopeCore& scope_;
   bool closes_;
+  /// It began in cancelled work, and rejects in a later task. Until then its caller is a waiter.
+  bool is_refused_ = false;
 };
 
 ScopeCore::ScopeCore(ScopeOptions settings, const std::stop_token& parent)
@@ -119,6 +129,7 @@ ScopeCore::ScopeCore(ScopeOptions settings, const std::stop_token& parent)
 
 ScopeCore::~ScopeCore() {
   release_joiners();
+  while (!joiners_.empty()) joiners_.front().tear_down();
   if (!failure_ || failure_is_known_ || !is_on_its_thread() || current_context == nullptr) return;
   const EnteredOwner unmuted(loop_owner());  // It came before any crash of a simulated host.
   Promise<void>::reject(failure_);
@@ -158,12 +169,7 @@ void ScopeCore::add_member(PromiseState& work, Permit place, bool queued, bool s
 }
 
 Promise<void> ScopeCore::join(bool closes, const std::stop_token& stop, Site site) {
-  const bool would_reject_at_once =
-      unsettled_ == 0 && current_context != nullptr && current_owner().is_within(*this) &&
-      (failure_ || cancelled_from_above_ || parent_token_.stop_requested());
-  const bool winds_down = token().stop_requested() && has_work() && !would_reject_at_once;
-  if (stop.stop_requested() || (is_cancelled(stop) && !winds_down && !closes))
-    return cancelled_wait<void>([] { return std::string("join a Scope"); });
+  if (stop.stop_requested()) return cancelled_wait<void>([] { return "join a Scope"; });
   Promise<void> joined = new_promise<void>();
   new Join(*this, Access::state(joined), closes, stop, site);
   release_joiners();
