@@ -187,12 +187,15 @@ TEST_P(Cancelling, WorkThatCatchesEveryCancellationIsDestroyed) {
 }
 
 TEST_P(Cancelling, ARetriedSpawnOrJoinLetsTheLoopGoOn) {
-  for (const bool joins : {false, true}) {
+  for (const auto& [spawns, joins] : {std::pair(true, false), {false, true}, {true, true}}) {
     int tries = 0;
-    const auto retry = [&](tl::Scope& inner) -> tl::Promise<void> {
+    const auto retry = [&tries, spawns = spawns,
+                        joins = joins](tl::Scope& inner) -> tl::Promise<void> {
       co_await tl::settled(tl::sleep_for(1h));
       for (; tries < 5000; ++tries) {
-        const tl::Promise<void> attempt = joins ? inner.join() : inner.spawn([] {});
+        tl::Promise<void> attempt;
+        if (spawns) attempt = inner.spawn([] {});
+        if (joins) attempt = inner.join();
         co_await tl::settled(attempt);
       }
     };

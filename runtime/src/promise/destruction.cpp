@@ -43,7 +43,7 @@ std::unordered_set<const Work*> work_to_spare(const Owner& doomed) {
   Waiters waiters;
   for (const RunningCode* code = current_context->running; code != nullptr; code = code->outer) {
     waiters.add(code->work);
-    waiters.add_waiters_of(code->owner);
+    if (code->owner != &doomed) waiters.add_waiters_of(code->owner);
   }
   if (waiters.found.empty()) return {};
   bool any_waits = false;
