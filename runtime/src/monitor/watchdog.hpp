@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <thread>
 
 #include "base/start_thread.hpp"
@@ -18,9 +19,9 @@ class Watchdog {
   explicit Watchdog(PublishedStats& stats)
       : stats_(stats), thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
   ~Watchdog() {
-    // A child of `fork` has no such thread.
+    // A child of `fork` has no such thread, so not even `detach` may use its handle.
     if (getpid() != process_) {
-      thread_.detach();
+      std::construct_at(&thread_);
       return;
     }
     stopping_.store(true, std::memory_order_relaxed);
