@@ -68,6 +68,7 @@ else()
   add_subdirectory(size)
   # Two scripts build these outside the project. Here they get the warnings and clang-tidy.
   add_library(outside-programs OBJECT install/main.cpp install/optional.cpp portable/main.cpp)
+  set_target_properties(outside-programs PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(outside-programs PRIVATE tickloop::tickloop)
   target_compile_options(outside-programs PRIVATE -O0)
   tickloop_own_target(outside-programs)

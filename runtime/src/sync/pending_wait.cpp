@@ -8,6 +8,7 @@ namespace {
 class RefusedWait final : public PendingWait, public OnLoopHeap {
  public:
   RefusedWait(PromiseState& result, std::exception_ptr reason) noexcept
+      // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it is a member
       : reason_(std::move(reason)) {
     begin_wait(&result, Role::passive, {});
     owner()->cancel_later(*this);

@@ -12,8 +12,10 @@ namespace tickloop::detail {
 template <class Tag>
 class LinkFor {
  public:
+  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): `Tag` is only a name
   LinkFor() = default;
   LinkFor(const LinkFor&) = delete;
+  // NOLINTEND(bugprone-crtp-constructor-accessibility)
   LinkFor& operator=(const LinkFor&) = delete;
   ~LinkFor() { TICKLOOP_ASSERT(!linked()); }
 
