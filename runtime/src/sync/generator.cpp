@@ -3,6 +3,7 @@
 #include "promise/owner_tree.hpp"
 #include "sync/channel_core.hpp"
 #include "tickloop/detail/sync/generator_frame.hpp"
+#include "tickloop/options.hpp"
 
 namespace tickloop::detail {
 
