@@ -135,7 +135,7 @@ const bool scopes_added =
                     return tl::with_timeout([](const std::stop_token& /*stop*/) { return quick(); },
                                             10s);
                   })) &&
-    add("timeout_met/tickloop_no_token",
+    add("timeout_met/tickloop_tokenless",
         our_steps(100, [](tl::Scope& /*scope*/) { return tl::with_timeout(quick, 10s); })) &&
     add("timeout_met/asio", asio_steps(100, asio_in_time)) &&
     add("timeout_as_value/tickloop",
@@ -144,7 +144,7 @@ const bool scopes_added =
                     return tl::settled(tl::with_timeout(
                         [](const std::stop_token& stop) { return tl::sleep_for(1h, stop); }, 1us));
                   })) &&
-    add("timeout_as_value/tickloop_no_token",
+    add("timeout_as_value/tickloop_tokenless",
         our_steps(1000,
                   [](tl::Scope& /*scope*/) {
                     return tl::settled(tl::with_timeout([] { return tl::sleep_for(1h); }, 1us));
