@@ -93,9 +93,8 @@ tl::Promise<void> Log::note_failure_of(const tl::Promise<void>& change) {
 void Log::append(std::string_view record) {
   if (failure_.closed()) return;
   const Header header{static_cast<std::uint32_t>(record.size()), checksum_of(record)};
-  const tl::Promise<void> appended = file_.append(
-      std::string(reinterpret_cast<const char*>(&header), sizeof header).append(record));
-  note_failure_of(appended);
+  note_failure_of(file_.append(
+      std::string(reinterpret_cast<const char*>(&header), sizeof header).append(record)));
 }
 
 tl::Promise<void> Log::sync() {

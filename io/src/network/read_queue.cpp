@@ -15,6 +15,11 @@ inline std::size_t ReadQueue::match(const Wanted& wanted, std::size_t searched) 
   return place == std::string_view::npos ? 0 : place + wanted.delimiter.size();
 }
 
+inline void ReadQueue::keep(std::string_view bytes) {
+  buffer_.erase(0, std::exchange(start_, 0));
+  buffer_.append(bytes);
+}
+
 void ReadQueue::consume(std::size_t size) noexcept {
   TICKLOOP_ASSERT(buffer_.empty() || size <= buffered().size());
   start_ += size;
@@ -59,8 +64,7 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   std::array<char, 65'536> scratch;
   const Transfer got = transport.receive({scratch.data(), std::min(most, scratch.size())});
   bytes_received_ += got.bytes;
-  buffer_.erase(0, std::exchange(start_, 0));
-  buffer_.append(scratch.data(), got.bytes);
+  keep({scratch.data(), got.bytes});
   if (got.bytes == 0 && got.error != EAGAIN) end_ahead_ = got.error;
 }
 
@@ -110,8 +114,7 @@ bool ReadQueue::serve_from(OpenTransport& transport, Read& read) {
   } else if (wanted.kind == Wanted::Kind::into) {
     read.give<std::size_t>(got.bytes);
   } else {
-    buffer_.erase(0, std::exchange(start_, 0));
-    buffer_.append(room.data(), got.bytes);
+    keep({room.data(), got.bytes});
     if (wanted.kind != Wanted::Kind::more) return serve_from_buffer(read);
     read.give<std::size_t>(got.bytes);
   }

@@ -42,9 +42,10 @@ class ReadQueue final {
   /// Serves a read that has just started, if it is first and the buffer has what it wants.
   bool serve_at_once(const QueuedWait& started) noexcept;
   void add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop, Site site);
-  /// The first read waits for a task, and the transport has input. If it has lost a choice by then,
+  /// `read` waits for a task, and the transport has input. If it has lost a choice by then,
   /// the task reads ahead, or an argument that is always ready would beat it for ever.
-  void plan_to_read_ahead() noexcept {
+  void plan_to_read_ahead(const QueuedWait& read) noexcept {
+    if (reads_.size() != 1 || reads_.first() != &read) return;
     const Wanted& wanted = reads_.first()->wanted;
     ahead_ = wanted.gives_count() ? 0 : wanted.kind == Wanted::Kind::some ? wanted.size : 65'536;
   }
@@ -52,9 +53,6 @@ class ReadQueue final {
   bool serve_first(OpenTransport& transport) noexcept;
 
   bool empty() const noexcept { return reads_.empty(); }
-  bool is_only(const QueuedWait& read) const noexcept {
-    return reads_.size() == 1 && reads_.first() == &read;
-  }
   void start_all() noexcept { reads_.start_all(); }
   std::string_view buffered() const noexcept { return std::string_view(buffer_).substr(start_); }
   void consume(std::size_t size) noexcept;
@@ -85,6 +83,7 @@ class ReadQueue final {
 
   /// How many of the buffered bytes make the result, or 0. The first `searched` hold no delimiter.
   std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
+  void keep(std::string_view bytes);
   bool serve_from_buffer(Read& read);
   bool serve_from(OpenTransport& transport, Read& read);
   void read_ahead(OpenTransport& transport, std::size_t most);

@@ -109,7 +109,7 @@ void StreamCore::on_ready_later() {
   if (is_served) return;
   record_site(site);
   if (reads_.may_serve_from_buffer() || transport_.may_have_input()) queue_progress();
-  if (transport_.may_have_input() && reads_.is_only(read)) reads_.plan_to_read_ahead();
+  if (transport_.may_have_input()) reads_.plan_to_read_ahead(read);
   // A read that goes on from one that lost a choice does not make the peer any less silent.
   if (!read_was_withdrawn_) return note_activity();
   if (idle_limit_ != Duration::zero() && timer_ == TimerId{}) set_idle_timer();

@@ -77,6 +77,12 @@ std::string describe_ending(const Owner* owner) {
          (owner->ending().by + at(owner->ending().site));
 }
 
+std::string describe_failure(int error, const char* what, Site site, const Owner* owner,
+                             Duration limit) {
+  return what + at(site) + describe_ending(owner) +
+         (error == ETIMEDOUT ? " gave up after " + std::to_string(limit / 1us) + " us" : "");
+}
+
 std::exception_ptr failure_at(int error, const char* what, Site site, const Owner* owner,
                               Duration limit) noexcept {
   const Ending ending = owner != nullptr && owner->cancelled() ? owner->ending() : Ending();
@@ -91,10 +97,7 @@ std::exception_ptr failure_at(int error, const char* what, Site site, const Owne
   auto& recent = current_context->owners->recent_errors;
   auto& [known, reason] = recent[((key[1] ^ key[2]) * 0x9E37'79B9'7F4A'7C15 >> 32) % recent.size()];
   if (known == key) return reason;
-  reason = failure_of(error, [&] {
-    return what + at(site) + describe_ending(owner) +
-           (error == ETIMEDOUT ? " gave up after " + std::to_string(limit / 1us) + " us" : "");
-  });
+  reason = failure_of(error, [&] { return describe_failure(error, what, site, owner, limit); });
   known = code_of(reason).value() == error ? key : OwnerTree::RecentError::Key();
   return reason;
 }

@@ -28,6 +28,10 @@ std::exception_ptr cancellation_of(const Describe& describe,
   return failure_of(ECANCELED, [&] { return describe() + describe_ending(owner); });
 }
 
+/// The text of `failure_at`.
+std::string describe_failure(int error, const char* what, Site site, const Owner* owner,
+                             Duration limit);
+
 /// An error about "`what` at `site`", where `what` is a literal. It names the `limit` of a timeout,
 /// and the ending of an `owner`. An error that is asked for again and again is made only once.
 std::exception_ptr failure_at(int error, const char* what, Site site, const Owner* owner,

@@ -141,9 +141,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
     const int error = timed_out ? ETIMEDOUT : ECANCELED;
     if (!failed) return failure_at(error, name(), site, timed_out ? nullptr : owner(), limit_);
     try {
-      const std::string what =
-          name() + (" at " + to_string(site)) +
-          (timed_out ? " gave up after " + std::to_string(limit_ / 1us) + " us" : "");
+      const std::string what = describe_failure(error, name(), site, nullptr, limit_);
       try {
         std::rethrow_exception(work_->reason());
       } catch (const std::exception& failure) {
