@@ -141,7 +141,14 @@ TEST_P(Networks, ATakeIsNotStarvedByAnArgumentThatIsAlwaysReady) {
     }
     return false;
   };
-  near.send("line\n");
+  std::array<char, 8> room{};
+  near.send("a");
+  EXPECT_TRUE(wins([&] { return far.read_into(room); }));
+  EXPECT_EQ(room[0], 'a');
+  near.send("li");
+  EXPECT_TRUE(wins([&] { return far.read_more(); }));
+  EXPECT_EQ(far.buffered(), "li");
+  near.send("ne\n");
   near.end();
   EXPECT_TRUE(wins([&] { return far.read_until("\n"); }));
   EXPECT_TRUE(wins([&] { return far.read(); })) << "the end";

@@ -139,6 +139,15 @@ TEST_P(Datagrams, AreNotStarvedByAnArgumentThatIsAlwaysReady) {
               .bytes;
   }
   EXPECT_EQ(got, "hello");
+
+  using Batch = std::vector<tl::Datagram>;
+  loop.run_until(socket.send_to("again", socket.local()));
+  Batch batch;
+  for (int round = 0; round < 2000 && batch.empty(); ++round) {
+    loop.run_until(tl::sleep_for(1ms));
+    batch = loop.run_until(tl::race(socket.receive_batch(), tl::Promise<Batch>::resolve(Batch())));
+  }
+  EXPECT_EQ(batch.at(0).bytes, "again");
 }
 
 TEST_P(Datagrams, ArriveWholeWithTheirSenderOrSayThatTheyWereCut) {

@@ -57,7 +57,7 @@ class DatagramSocket {
   /// from the system at once, and gives those without a task in between.
   Promise<Datagram> receive(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
-  /// Gives from 1 to 32, in a task. Pass the last result in again, and its memory is reused.
+  /// Gives from 1 to 32. Pass the last result in again, and its memory is reused.
   Promise<std::vector<Datagram>> receive_batch(std::vector<Datagram> spare = {},
                                                const std::stop_token& stop = {},
                                                Site site = Site::current()) const;

@@ -123,11 +123,13 @@ class DatagramCore final : public LoopResource,
   bool has_buffered() const noexcept { return next_ < batch_.size(); }
 
   void on_take_started(const QueuedWait& started) noexcept override {
-    if (Receive* first = has_buffered() ? receives_.next() : nullptr;
-        first == &started && !first->batch)
-      first->give<Datagram>(std::move(batch_[next_++]));
-    else
-      receives_ahead_ = transport_->may_have_input();
+    Receive* first = has_buffered() || error_ahead_ != 0 ? receives_.next() : nullptr;
+    receives_ahead_ = first != &started && transport_->may_have_input();
+    try {
+      if (first == &started) serve(*first);
+    } catch (const std::bad_alloc&) {
+      first->fail(std::current_exception());
+    }
     after_change();
   }
 

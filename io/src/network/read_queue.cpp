@@ -24,15 +24,15 @@ void ReadQueue::consume(std::size_t size) noexcept {
   TICKLOOP_ASSERT(buffer_.empty() || size <= buffered().size());
   start_ += size;
   searcher_ = nullptr;
+  unreported_ = std::min(unreported_, buffer_.size() - std::min(start_, buffer_.size()));
   if (start_ < buffer_.size()) return;
   std::string().swap(buffer_);
   start_ = 0;
 }
 
-// A read that returns a count always waits for a task.
 bool ReadQueue::serve_at_once(const QueuedWait& started) noexcept try {
   Read* read = (buffer_.empty() && !end_ahead_) || lost_bytes_ ? nullptr : reads_.next();
-  if (read != &started || read->wanted.gives_count()) return false;
+  if (read != &started) return false;
   return serve_from_buffer(*read) || serve_end_ahead(*read);
 } catch (const std::bad_alloc&) {
   return false;
@@ -65,6 +65,7 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   const Transfer got = transport.receive({scratch.data(), std::min(most, scratch.size())});
   bytes_received_ += got.bytes;
   keep({scratch.data(), got.bytes});
+  unreported_ += got.bytes;
   if (got.bytes == 0 && got.error != EAGAIN) end_ahead_ = got.error;
 }
 
@@ -76,7 +77,12 @@ bool ReadQueue::serve_end_ahead(Read& read) {
 
 bool ReadQueue::serve_from_buffer(Read& read) {
   const Wanted& wanted = read.wanted;
-  if (buffer_.empty() || wanted.kind == Wanted::Kind::more) return false;
+  if (buffer_.empty()) return false;
+  if (wanted.kind == Wanted::Kind::more) {
+    if (unreported_ == 0) return false;
+    read.give<std::size_t>(std::exchange(unreported_, 0));
+    return true;
+  }
   const std::size_t size = match(wanted, searcher_ == &read ? searched_ : 0);
   if (size == 0) {
     searcher_ = &read;
@@ -148,7 +154,7 @@ void ReadQueue::fail_all(const std::exception_ptr& reason) noexcept {
 std::string ReadQueue::close() noexcept {
   reads_.start_all();
   reads_.cancel_all();
-  ahead_ = 0;
+  ahead_ = unreported_ = 0;
   buffer_.erase(0, std::exchange(start_, 0));
   return std::exchange(buffer_, {});
 }

@@ -47,7 +47,8 @@ class ReadQueue final {
   void plan_to_read_ahead(const QueuedWait& read) noexcept {
     if (reads_.size() != 1 || reads_.first() != &read) return;
     const Wanted& wanted = reads_.first()->wanted;
-    ahead_ = wanted.gives_count() ? 0 : wanted.kind == Wanted::Kind::some ? wanted.size : 65'536;
+    ahead_ = wanted.kind == Wanted::Kind::some || wanted.kind == Wanted::Kind::into ? wanted.size
+                                                                                    : 65'536;
   }
   /// Asks the transport at most once. Says whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
@@ -59,8 +60,8 @@ class ReadQueue final {
   /// A read has left, or has begun to rest.
   void forget_search() noexcept { searcher_ = nullptr; }
   bool may_serve_from_buffer() const noexcept {
-    return !empty() &&
-           (end_ahead_ || (has_bytes() && reads_.first()->wanted.kind != Wanted::Kind::more));
+    return !empty() && (end_ahead_ || unreported_ != 0 ||
+                        (has_bytes() && reads_.first()->wanted.kind != Wanted::Kind::more));
   }
   bool has_bytes() const noexcept { return !buffer_.empty(); }
   void fail_all(const std::exception_ptr& reason) noexcept;
@@ -100,6 +101,8 @@ class ReadQueue final {
   const Read* searcher_ = nullptr;
   std::uint64_t bytes_received_ = 0;
   std::size_t ahead_ = 0;
+  /// How many of the buffered bytes were read ahead, which the next `read_more` reports.
+  std::size_t unreported_ = 0;
   /// Reading ahead has met the end, or this error.
   std::optional<int> end_ahead_;
   /// There was no memory for bytes, so the stream must not go on as if there were no gap.
