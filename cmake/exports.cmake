@@ -14,7 +14,7 @@ set(for_headers
 # releases refuse to load together.
 set(between_libraries
   Alarm AnyWaitQueue DeadlineSignal Inbox IoCore LoopResource Operation PendingWait PoolThread
-  QueuedWait StopListener StreamCore Watcher after_checkpoint clear_callback clear_timer
+  QueuedWait StopListener StreamCore Watcher after_checkpoint clear_timer
   clock_is_simulated cpu_quota creators_signal_mask describe_ending enqueue exiting_from_a_callback
   futex_wait futex_wake has_second_cpu loop_time lower_case own_inbox pin_module process_id
   process_is_exiting refuse_wait replay run_as_io_at run_in_task running_job start_thread

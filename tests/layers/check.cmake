@@ -11,8 +11,8 @@ set(runtime_layers
   polling
   core
   "sources watch"
-  schedule
   waiting
+  schedule
   "monitor histogram monitor"
   "dom events mutation_observer"
   "sync async_generator channel remote_resolver scope semaphore sleep timeout"

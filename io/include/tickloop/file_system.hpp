@@ -63,7 +63,9 @@ struct DirectoryEntry {
 
 namespace detail {
 using ChunkHandler = std::function<Promise<void>(std::shared_ptr<const std::string>)>;
-}
+
+enum class FolderChange : std::uint8_t { make_directory, make_directories, rename, remove, sync };
+}  // namespace detail
 
 class FileSystem {
  public:
@@ -141,24 +143,27 @@ class FileSystem {
 
   Promise<void> make_directory(Path path, DirectoryOptions options = {},
                                const std::stop_token& stop = {}, Site site = Site::current()) {
-    return start_make_directory(std::move(path), options, stop, site);
+    return start_change(options.parents ? Change::make_directories : Change::make_directory,
+                        std::move(path), {}, stop, site);
   }
   /// Replaces `to` atomically.
   Promise<void> rename(Path from, Path to, const std::stop_token& stop = {},
                        Site site = Site::current()) {
-    return start_rename(std::move(from), std::move(to), stop, site);
+    return start_change(Change::rename, std::move(from), std::move(to), stop, site);
   }
   /// Removes a file, a link or an empty folder.
   Promise<void> remove(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
-    return start_remove(std::move(path), stop, site);
+    return start_change(Change::remove, std::move(path), {}, stop, site);
   }
   /// Covers the changes to the folder that have fulfilled.
   Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
                                Site site = Site::current()) {
-    return start_sync_directory(std::move(path), stop, site);
+    return start_change(Change::sync, std::move(path), {}, stop, site);
   }
 
  protected:
+  using Change = detail::FolderChange;
+
   ~FileSystem() = default;
 
  private:
@@ -172,12 +177,9 @@ class FileSystem {
   virtual Promise<void> start_write(Path path, std::string bytes, WriteOptions options,
                                     const std::stop_token& stop, Site site) = 0;
   virtual Promise<FileInfo> start_stat(Path path, const std::stop_token& stop, Site site) = 0;
-  virtual Promise<void> start_make_directory(Path path, DirectoryOptions options,
-                                             const std::stop_token& stop, Site site) = 0;
-  virtual Promise<void> start_rename(Path from, Path to, const std::stop_token& stop,
+  /// `to` is only for a rename.
+  virtual Promise<void> start_change(Change change, Path path, Path to, const std::stop_token& stop,
                                      Site site) = 0;
-  virtual Promise<void> start_remove(Path path, const std::stop_token& stop, Site site) = 0;
-  virtual Promise<void> start_sync_directory(Path path, const std::stop_token& stop, Site site) = 0;
   virtual AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) = 0;
   virtual void check_usable() const = 0;
 };

@@ -1,21 +1,19 @@
 #include "tickloop/file.hpp"
 
 #include "files/file_core.hpp"
+#include "network/user_handle.hpp"
 
 namespace tickloop {
 
 detail::FileCore& File::core() const {
-  if (!core_) detail::misuse("this File is empty or moved from");
-  core_->check_thread();
-  return *core_;
+  return detail::checked_core(core_, "this File is empty or moved from");
 }
 
 const FileInfo& File::info() const { return core().info; }
 
 Stream File::stream() const {
-  const Stream* stream = core().stream();
-  if (stream == nullptr) detail::misuse("this File is not a pipe or a terminal, and has no Stream");
-  return *stream;
+  if (!core().stream) detail::misuse("this File is not a pipe or a terminal, and has no Stream");
+  return *core_->stream;
 }
 
 Promise<std::string> File::read_at(std::uint64_t offset, std::size_t length, std::string buffer,

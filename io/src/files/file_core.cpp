@@ -2,17 +2,22 @@
 
 #include <limits>
 
-#include "files/file_job.hpp"
+#include "files/paths.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-constexpr const char* sync_name = "sync";
 constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
+
+const char* name_of(const std::optional<FileChange>& change) {
+  constexpr std::array names{"write_at", "append", "truncate"};
+  return change ? names.at(static_cast<std::size_t>(change->kind)) : "sync";
+}
 
 }  // namespace
 
-/// The place, among the operations on the file's path, of changes that nothing came between.
+/// The place, among the operations on the file's path, of changes and syncs that nothing came
+/// between.
 class FileCore::Turn final : public Gated {
  public:
   explicit Turn(FileCore& file) noexcept : file_(file) {
@@ -29,16 +34,15 @@ class FileCore::Turn final : public Gated {
   FileCore& file_;
 };
 
-/// A change, a sync, or a read that must follow a change. No scope owns it.
+/// A change or a sync. No scope owns it.
 class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, public OnLoopHeap {
  public:
-  Request(FileCore& file, std::optional<FileChange>&& what, const char* name, PromiseState& result,
+  Request(FileCore& file, std::optional<FileChange>&& what, PromiseState& result,
           const std::stop_token& stop, Site origin)
       : PendingWait(origin),
         change(std::move(what)),
-        operation(name),
+        turn(file.latest_turn()),
         file_(file),
-        turn_(change ? file.turn_for_a_change() : nullptr),
         cost_(sizeof(Request) + (change ? change->bytes.size() : 0)) {
     file.queued_.push_back(*this);
     file.queued_bytes_ += cost_;
@@ -58,15 +62,15 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
     delete this;
   }
 
-  bool waits_for_its_turn() const noexcept { return turn_ && turn_->is_held_back(); }
-  std::string describe() const override { return describe_file_operation(operation, file_.path); }
+  std::string describe() const override {
+    return describe_file_operation(name_of(change), file_.path);
+  }
 
   std::optional<FileChange> change;
-  const char* const operation;
+  const std::shared_ptr<Turn> turn;
 
  private:
   FileCore& file_;
-  std::shared_ptr<Turn> turn_;
   std::size_t cost_;
 };
 
@@ -74,8 +78,8 @@ FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, O
                    std::shared_ptr<Turnstile> paths_order, Site site)
     : path(std::move(file_path)),
       info(file_info),
-      options_(options),
-      paths_order_(std::move(paths_order)) {
+      paths_order_(std::move(paths_order)),
+      options_(options) {
   attach(site, false);
 }
 
@@ -91,7 +95,7 @@ std::string FileCore::describe() const { return describe_file_operation("changes
 
 void FileCore::on_loop_destroyed() noexcept {
   const std::shared_ptr<FileCore> keep = std::move(self_);
-  for (List<Request, FileCore>* list : {&in_batch_, &in_sync_, &ready_syncs_, &queued_}) {
+  for (List<Request, FileCore>* list : {&in_batch_, &queued_}) {
     while (!list->empty()) list->front().cancel();
   }
   const std::shared_ptr<FileCore> also_keep = std::move(self_while_reading_);
@@ -116,16 +120,6 @@ bool FileCore::take_due_steps() noexcept {
   return true;
 }
 
-void FileCore::pass_appends_to_stream() noexcept try {
-  queued_.for_each([this](Request& request) {
-    if (!request.change || request.change->kind != FileChange::Kind::append ||
-        request.stop_requested())
-      return;
-    stream()->send(std::exchange(request.change->bytes, {}), site());
-  });
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the rest is cancelled
-}
-
 Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
                                     std::string buffer, const std::stop_token& stop, Site site) {
   const char* operation = offset ? "read_at" : "read";
@@ -133,28 +127,16 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
   if (is_cancelled(stop) || !attached()) return cancelled_wait<std::string>(what);
   const int error = length > std::size_t{1} << 30                  ? EFBIG
                     : !offset && length == 0                       ? EINVAL
+                    : offset && stream                             ? ESPIPE
                     : offset.value_or(0) > largest_offset - length ? EOVERFLOW
                                                                    : 0;
   if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
-  if (stream() != nullptr)
-    return start_read(operation, offset, length, std::move(buffer), stop, site);
-  if (offset) return read_after_changes(operation, offset, length, std::move(buffer), stop, site);
+  if (stream) return stream->read(length, stop, site);
+  if (offset) return start_read(operation, offset, length, std::move(buffer), stop, site);
   Promise<std::string> promise =
       reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
   if (reader_ == nullptr) advance_reads();
   return promise;
-}
-
-Promise<std::string> FileCore::read_after_changes(const char* operation,
-                                                  std::optional<std::uint64_t> offset,
-                                                  std::size_t length, std::string buffer,
-                                                  const std::stop_token& stop, Site site) {
-  if (queued_.empty() && in_batch_.empty())
-    return start_read(operation, offset, length, std::move(buffer), stop, site);
-  auto later = [=, self = shared_from_this(), buffer = std::move(buffer)]() mutable {
-    return self->start_read(operation, offset, length, std::move(buffer), stop, site);
-  };
-  return add(std::nullopt, "read", stop, site).then(std::move(later), site);
 }
 
 std::string FileCore::describe_wait() const { return describe_file_operation("read", path); }
@@ -209,9 +191,9 @@ void FileCore::advance_reads() noexcept {
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
-    fetching_ = Handle<PromiseState>(&Access::state(
-        read_after_changes("read", has_offsets ? std::optional(position_) : std::nullopt,
-                           first->length, std::move(first->buffer), {}, first->site)));
+    fetching_ = Handle<PromiseState>(
+        &Access::state(start_read("read", has_offsets ? std::optional(position_) : std::nullopt,
+                                  first->length, std::move(first->buffer), {}, first->site)));
     reader_ = first;
     fetch_length_ = first->length;
     fetch_is_stale_ = false;
@@ -225,11 +207,9 @@ void FileCore::advance_reads() noexcept {
 
 Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, Site site) {
   constexpr std::size_t most_queued = std::size_t{256} << 20;
-  constexpr std::array names{"write_at", "append", "truncate"};
-  const char* operation = names.at(static_cast<std::size_t>(change.kind));
   const auto refuse = [&](int error, const char* why) {
     const std::exception_ptr reason =
-        failure_of(error, [&] { return describe_file_operation(operation, path) + why; });
+        failure_of(error, [&] { return describe_file_operation(name_of(change), path) + why; });
     if (!change_failure_) change_failure_ = reason;
     return fail_later<void>(reason, site);
   };
@@ -237,22 +217,25 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
   if (options_.append && change.kind == FileChange::Kind::write_at)
     return refuse(EINVAL, ", which was opened to append");
   if (change.offset > largest_offset - change.bytes.size()) return refuse(EFBIG, "");
-  if (queued_bytes_ != 0 && queued_bytes_ + change.bytes.size() > most_queued)
+  if (stream && change.kind != FileChange::Kind::append) return refuse(ESPIPE, "");
+  if (const std::size_t queued = stream ? stream->queued_bytes() : queued_bytes_;
+      queued != 0 && queued + change.bytes.size() > most_queued)
     return refuse(ENOBUFS, ", behind 256 MiB that are queued");
+  if (stream) return stream->write(std::move(change.bytes), stop, site);
   fetch_is_stale_ = true;
-  return add(std::move(change), operation, stop, site);
+  return add(std::move(change), stop, site);
 }
 
 Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
-  return add(std::nullopt, sync_name, stop, site);
+  return stream ? stream->drain(stop, site) : add(std::nullopt, stop, site);
 }
 
-Promise<void> FileCore::add(std::optional<FileChange> change, const char* operation,
-                            const std::stop_token& stop, Site site) {
+Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_token& stop,
+                            Site site) {
   if (stop.stop_requested() || !attached())
-    return cancelled_wait<void>([&] { return describe_file_operation(operation, path); });
+    return cancelled_wait<void>([&] { return describe_file_operation(name_of(change), path); });
   auto promise = new_promise<void>();
-  new Request(*this, std::move(change), operation, Access::state(promise), stop, site);
+  new Request(*this, std::move(change), Access::state(promise), stop, site);
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = finish_.site = site);
   set_referenced(true);
@@ -261,10 +244,9 @@ Promise<void> FileCore::add(std::optional<FileChange> change, const char* operat
   return promise;
 }
 
-std::shared_ptr<FileCore::Turn> FileCore::turn_for_a_change() {
+std::shared_ptr<FileCore::Turn> FileCore::latest_turn() {
   std::shared_ptr<Turn> turn = last_turn_.lock();
-  if (paths_order_ && !(turn && turn->place.is_last()))
-    last_turn_ = turn = std::make_shared<Turn>(*this);
+  if (!turn || !turn->place.is_last()) last_turn_ = turn = std::make_shared<Turn>(*this);
   return turn;
 }
 
@@ -275,20 +257,15 @@ void FileCore::look_again() noexcept {
 void FileCore::start_next() noexcept {
   const EnteredOwner unowned(loop_owner());
   const std::shared_ptr<FileCore> keep = std::move(self_);
-  // What stands at the front follows no change.
-  while (!queued_.empty() && !queued_.front().change) {
-    Request& request = queued_.front();
-    request.operation == sync_name ? ready_syncs_.push_back(queued_.pop_front())
-                                   : request.settle(nullptr);
-  }
-  const bool syncs = !ready_syncs_.empty();
+  while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
+  const bool syncs = !in_batch_.empty();
   set_referenced(syncs || !queued_.empty());
-  if (!syncs && queued_.empty()) return;
+  if (!referenced()) return;
   self_ = keep;
-  busy_ = syncs || !queued_.front().waits_for_its_turn();
-  if (!busy_) return;
+  busy_ = syncs || !queued_.front().turn->is_held_back();
   try {
-    syncs ? start_syncs() : start_batch();
+    if (busy_ && !syncs) start_batch();
+    if (busy_ && applying_.get() == nullptr) start_syncs();
   } catch (...) {
     syncs ? finish_syncs(std::current_exception()) : finish_batch({}, std::current_exception());
   }
@@ -301,23 +278,23 @@ void FileCore::finish_step() noexcept {
   finish_batch(batch->fulfilled() ? batch->take() : Applied(), batch->reason());
 }
 
-// A read ends the batch, so that it sees no later change of it. A sync does not: to cover more is
-// harmless.
+// A sync does not end the batch: to cover more is harmless.
 void FileCore::start_batch() {
   constexpr std::size_t most_changes = 4096;
   std::vector<FileChange> changes;
-  while (!queued_.empty() && changes.size() < most_changes) {
+  while (!queued_.empty() && !queued_.front().turn->is_held_back() &&
+         changes.size() < most_changes) {
     Request& request = queued_.front();
     if (request.stop_requested()) {
       request.cancel();
       continue;
     }
-    if (request.change ? request.waits_for_its_turn() : request.operation != sync_name) break;
     in_batch_.push_back(queued_.pop_front());
     if (!request.change) continue;
     request.stop_listening();
     changes.push_back(std::move(*request.change));
   }
+  if (changes.empty()) return;
   applying_ = Handle<StateOf<Applied>>(&Access::state(apply(std::move(changes), site())));
   applying_->attach(finish_);
 }
@@ -325,33 +302,31 @@ void FileCore::start_batch() {
 void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
   std::exception_ptr failure = reason;
   if (failure || applied.error != 0) in_batch_.splice(queued_);
-  while (!in_batch_.empty()) {
-    Request& request = in_batch_.front();
-    if (!request.change) {
-      request.operation == sync_name ? ready_syncs_.push_back(in_batch_.pop_front())
-                                     : request.settle(nullptr);
-    } else if (applied.count != 0) {
+  in_batch_.for_each([&](Request& request) {
+    if (!request.change) return;
+    if (applied.count != 0) {
       --applied.count;
-      request.settle(nullptr);
-    } else {
-      if (!failure) failure = failure_of(applied.error, [&] { return request.describe(); });
-      request.settle(change_failure_ = failure);
+      return request.settle(nullptr);
     }
-  }
+    if (!failure) failure = failure_of(applied.error, [&] { return request.describe(); });
+    request.settle(change_failure_ = failure);
+  });
   busy_ = false;
   after_checkpoint(next_);
 }
 
 void FileCore::start_syncs() {
-  in_sync_.splice(ready_syncs_);
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
+  // Reads need not wait for the disk, unless they follow further changes of this turn.
+  Turn& turn = *in_batch_.front().turn;
+  if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
   syncing_ = Handle<StateOf<void>>(&Access::state(start_sync(site())));
   syncing_->attach(finish_);
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
-  while (!in_sync_.empty()) in_sync_.front().settle(reason);
+  while (!in_batch_.empty()) in_batch_.front().settle(reason);
   busy_ = false;
   after_checkpoint(next_);
 }

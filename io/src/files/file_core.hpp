@@ -1,5 +1,5 @@
 // What every `File` shares: the order of its changes, and syncs that are shared and whose failure
-// lasts. A real file, a pipe and a simulated file each provide the operations. Loop thread only.
+// lasts. A real file and a simulated one each provide the operations. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,7 @@ struct Applied {
 
 class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
  public:
-  /// Its changes take their places in `paths_order`, unless that is null.
+  /// Its operations take their places in `paths_order`.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
            std::shared_ptr<Turnstile> paths_order, Site site);
   virtual ~FileCore();
@@ -40,14 +40,14 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
                             std::string buffer, const std::stop_token& stop, Site site);
   Promise<void> change(FileChange change, const std::stop_token& stop, Site site);
   Promise<void> sync(const std::stop_token& stop, Site site);
-  /// Null unless it is a pipe or a terminal.
-  virtual const Stream* stream() const noexcept { return nullptr; }
 
   /// Cancels all that waits, and every later call.
   void on_loop_destroyed() noexcept override;
 
   const std::filesystem::path path;
   const FileInfo info;
+  /// For a pipe or a terminal, which keeps its own order.
+  std::optional<Stream> stream;
 
  protected:
   virtual Promise<std::string> start_read(const char* operation,
@@ -64,8 +64,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   bool take_due_steps() noexcept;
   /// From `on_request_added` until the step that finds nothing left to do.
   bool is_active() const noexcept { return self_ != nullptr; }
-  /// Sends the queued appends to `stream()`. They keep their places, with nothing left to write.
-  void pass_appends_to_stream() noexcept;
+
+  const std::shared_ptr<Turnstile> paths_order_;
 
  private:
   class Request;
@@ -83,14 +83,9 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   };
 
   std::string describe() const override;
-  Promise<void> add(std::optional<FileChange> change, const char* operation,
-                    const std::stop_token& stop, Site site);
+  /// With no `change`, a sync.
+  Promise<void> add(std::optional<FileChange> change, const std::stop_token& stop, Site site);
 
-  /// Reads once the changes that have been asked for are made.
-  Promise<std::string> read_after_changes(const char* operation,
-                                          std::optional<std::uint64_t> offset, std::size_t length,
-                                          std::string buffer, const std::stop_token& stop,
-                                          Site site);
   std::string describe_wait() const override;
   void on_take_started(const QueuedWait& take) noexcept override;
   void on_wait_withdrawn() noexcept override;
@@ -98,7 +93,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void serve_read() noexcept;
   void advance_reads() noexcept;
 
-  std::shared_ptr<Turn> turn_for_a_change();
+  std::shared_ptr<Turn> latest_turn();
   void look_again() noexcept;
   void start_next() noexcept;
   void start_batch();
@@ -108,14 +103,11 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void finish_step() noexcept;
 
   const OpenOptions options_;
-  const std::shared_ptr<Turnstile> paths_order_;
   std::weak_ptr<Turn> last_turn_;
-  /// The changes that have not begun, and among them the reads and syncs that must follow them.
+  /// The changes and syncs that have not begun.
   List<Request, FileCore> queued_;
+  /// Those of one turn, whose changes are being made. Afterwards only its syncs are left.
   List<Request, FileCore> in_batch_;
-  /// Syncs whose changes have all been made.
-  List<Request, FileCore> ready_syncs_;
-  List<Request, FileCore> in_sync_;
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
   /// What a checkpoint asks for starts together.

@@ -5,8 +5,9 @@
 // one that has none, as in a merge, so the limit rises while none of them gets anywhere.
 #pragma once
 
-#include <cstddef>
-#include <memory>
+#include <sys/resource.h>
+
+#include <algorithm>
 
 #include "files/turnstile.hpp"
 #include "pool/pool_job.hpp"
@@ -22,7 +23,17 @@ class ReaderSlots final : public Turnstile {
     ~Slot() { note_progress(); }
 
     /// Holds `opening` back until there is a slot.
-    void hold_back(PoolJob& opening);
+    void hold_back(PoolJob& opening) {
+      ReaderSlots& slots = *slots_;
+      if (slots.waiting_.empty()) {
+        rlimit descriptors{};
+        getrlimit(RLIMIT_NOFILE, &descriptors);
+        slots.limit_ = slots.step_ = std::clamp<rlim_t>(descriptors.rlim_cur / 4, 1, 4096);
+        slots.patience_ = 1s;
+        if (slots.inside_ >= slots.limit_) slots.watch_for_stall(opening.site());
+      }
+      enter(slots_, opening);
+    }
     void note_progress() noexcept { slots_->progressed_ = true; }
 
    private:
@@ -31,7 +42,17 @@ class ReaderSlots final : public Turnstile {
 
  private:
   void on_nobody_waiting() noexcept override { clear_timer(std::exchange(stall_timer_, {})); }
-  void watch_for_stall(Site site);
+  void watch_for_stall(Site site) {
+    const auto look = [this, site] {
+      if (!std::exchange(progressed_, false)) {
+        limit_ += step_;
+        patience_ = std::min<Duration>(patience_ * 4, 1min);
+      }
+      watch_for_stall(site);
+      admit();
+    };
+    stall_timer_ = start_timer(patience_, TaskInit(look), site);
+  }
 
   std::size_t step_ = 0;
   Duration patience_{};

@@ -33,11 +33,15 @@ void Turnstile::Place::leave() noexcept {
   turnstile->admit();
 }
 
-std::shared_ptr<void> Turnstile::Place::keep_writers_waiting() {
-  auto successor = std::make_shared<Place>(false);
+void Turnstile::Place::let_readers_pass() noexcept {
+  if (!std::exchange(exclusive_, false)) return;
+  turnstile_->is_taken_whole_ = false;
+  turnstile_->admit();
+}
+
+std::shared_ptr<Turnstile::Place> Turnstile::Place::hand_on() {
+  auto successor = std::make_shared<Place>(exclusive_);
   successor->turnstile_ = std::move(turnstile_);
-  successor->turnstile_->is_taken_whole_ = false;
-  successor->turnstile_->admit();
   return successor;
 }
 

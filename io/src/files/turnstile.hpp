@@ -26,10 +26,13 @@ class Turnstile {
     void enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept;
     void leave() noexcept;
     /// Whether it has entered, and nothing has since.
-    bool is_last() const noexcept { return turnstile_ && number_ == turnstile_->entries_; }
-    /// For a writer whose job ends while the loop goes on writing to a pipe. Until the result is
-    /// destroyed, later writers wait. Readers pass, since one of them may be the other end.
-    std::shared_ptr<void> keep_writers_waiting();
+    bool is_last() const noexcept {
+      return turnstile_ && exclusive_ && number_ == turnstile_->entries_;
+    }
+    /// For an exclusive one that has had its turn. From now on only later writers wait for it.
+    void let_readers_pass() noexcept;
+    /// For one that has had its turn: the result keeps the place, though this leaves.
+    std::shared_ptr<Place> hand_on();
 
    private:
     friend class Turnstile;

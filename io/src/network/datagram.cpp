@@ -1,6 +1,5 @@
 #include "tickloop/datagram.hpp"
 
-#include <list>
 #include <optional>
 #include <stdexcept>
 
@@ -33,7 +32,7 @@ class DatagramCore final : public LoopResource,
     set_site(site);
     transport_->set_site(site);
     Promise<T> promise = receives_.add_new<T>(stop, site, spare);
-    if (!has_buffered()) set_referenced(true);
+    if (!has_result()) set_referenced(true);
     return promise;
   }
 
@@ -46,27 +45,14 @@ class DatagramCore final : public LoopResource,
                       : queued_bytes_ >= most_queued ? ENOBUFS
                                                      : EAGAIN;
     if (error != 0 && error != EAGAIN) return fail_later<void>(failure_of(error, what), site);
-    Deferred<void> result = with_resolvers();
-    if (error == 0) {
-      // In a task, so that a loop of sends cannot starve the loop.
-      enqueue(Source::io, TaskInit([resolver = std::move(result.resolver)] { resolver.resolve(); }),
-              site);
-      return std::move(result.promise);
+    if (error == EAGAIN) {
+      set_referenced(true);
+      return unsent_.add_new<void>(stop, site, std::move(bytes), to, queued_bytes_);
     }
-    const auto send = unsent_.insert(
-        unsent_.end(), {std::move(bytes), to != nullptr ? std::optional(*to) : std::nullopt,
-                        std::move(result.resolver)});
-    queued_bytes_ += send->cost();
-    after_change();
-    const auto withdraw = [this, send] {
-      queued_bytes_ -= send->cost();
-      unsent_.erase(send);
-      after_change();
-      return true;
-    };
-    undo_on_cancel(
-        Access::state(result.promise), PendingWait::Role::unowned, stop,
-        [] { return describe_sending(nullptr); }, withdraw, site);
+    // In a task, so that a loop of sends cannot starve the loop.
+    Deferred<void> result = with_resolvers();
+    enqueue(Source::io, TaskInit([resolver = std::move(result.resolver)] { resolver.resolve(); }),
+            site);
     return std::move(result.promise);
   }
 
@@ -83,7 +69,7 @@ class DatagramCore final : public LoopResource,
     transport_.reset();
     task_.try_unlink();
     receives_.cancel_all();
-    while (!unsent_.empty()) finish_first_send(ECANCELED);
+    unsent_.cancel_all();
     detach();
   }
 
@@ -99,13 +85,22 @@ class DatagramCore final : public LoopResource,
     std::optional<Batch> batch;
   };
 
-  struct Send {
-    std::string bytes;
-    std::optional<Address> to;
-    Resolver<void> resolver;
+  struct Send final : QueuedWait {
+    Send(Site origin, std::string&& text, const Address* address, std::size_t& total)
+        : QueuedWait(origin),
+          bytes(std::move(text)),
+          to(address != nullptr ? std::optional(*address) : std::nullopt),
+          queued_bytes(total) {
+      queued_bytes += sizeof(Send) + bytes.size();
+    }
+    ~Send() override { queued_bytes -= sizeof(Send) + bytes.size(); }
 
-    std::size_t cost() const noexcept { return sizeof(Send) + bytes.size(); }
     const Address* address() const noexcept { return to ? &*to : nullptr; }
+    std::string describe() const override { return describe_sending(address()); }
+
+    const std::string bytes;
+    const std::optional<Address> to;
+    std::size_t& queued_bytes;
   };
 
   static std::string describe_sending(const Address* to) {
@@ -120,74 +115,54 @@ class DatagramCore final : public LoopResource,
   void on_crash() noexcept override { shared_from_this()->on_last_handle_gone(); }
   void on_ready_later() override { after_change(); }
 
-  bool has_buffered() const noexcept { return next_ < batch_.size(); }
+  bool has_result() const noexcept { return next_ < batch_.size() || error_ != 0; }
 
   void on_take_started(const QueuedWait& started) noexcept override {
-    Receive* first = has_buffered() || error_ahead_ != 0 ? receives_.next() : nullptr;
-    receives_ahead_ = first != &started && transport_->may_have_input();
-    try {
-      if (first == &started) serve(*first);
-    } catch (const std::bad_alloc&) {
-      first->fail(std::current_exception());
-    }
+    const bool is_served = has_result() && receives_.next() == &started;
+    receives_ahead_ = !is_served && transport_->may_have_input();
+    if (is_served) serve(*receives_.first());
     after_change();
   }
 
   void on_ready() noexcept override {
     if (!transport_) return;
-    while (!unsent_.empty()) {
-      const int error = transport_->send(unsent_.front().bytes, unsent_.front().address());
+    while (Send* send = unsent_.next()) {
+      const int error = transport_->send(send->bytes, send->address());
       if (error == EAGAIN) break;
-      finish_first_send(error);
+      error == 0 ? send->give<void>()
+                 : send->fail(failure_of(error, [&] { return send->describe(); }));
     }
     Receive* receive = receives_.next();
-    const bool receives_ahead = std::exchange(receives_ahead_, false) && !has_buffered();
-    try {
-      if (receive != nullptr) {
-        serve(*receive);
-      } else if (receives_ahead && error_ahead_ == 0) {
-        const int error = transport_->receive(batch_);
-        next_ = 0;
-        error_ahead_ = error == EAGAIN ? 0 : error;
-      }
-    } catch (const std::bad_alloc&) {
-      if (receive != nullptr) receive->fail(std::current_exception());
-    }
+    if ((std::exchange(receives_ahead_, false) || receive != nullptr) && !has_result()) fetch();
+    if (receive != nullptr && has_result()) serve(*receive);
     after_change();
   }
 
-  void serve(Receive& receive) {
-    Batch& room = receive.batch ? *receive.batch : batch_;
-    if (!has_buffered()) {
-      if (error_ahead_ == 0 && !transport_->may_have_input()) return;
-      const int error = error_ahead_ != 0 ? error_ahead_ : transport_->receive(room);
-      if (std::exchange(error_ahead_, 0) == 0 && !receive.batch) next_ = 0;
-      if (error == EAGAIN) return;
-      if (error != 0) return receive.fail(failure_of(error, [this] { return describe_wait(); }));
-    } else if (receive.batch) {
-      room.reserve(DatagramTransport::batch);
-      for (room.clear(); has_buffered() && room.size() < DatagramTransport::batch;)
-        room.push_back(std::move(batch_[next_++]));
-    }
-    receive.batch ? receive.give<Batch>(Batch(std::move(room)))
-                  : receive.give<Datagram>(std::move(batch_[next_++]));
+  void fetch() noexcept try {
+    if (!transport_->may_have_input()) return;
+    const int error = transport_->receive(batch_);
+    error_ = error == EAGAIN ? 0 : error;
+    next_ = 0;
+  } catch (const std::bad_alloc&) {
+    batch_.clear();
+    error_ = ENOMEM;
   }
 
-  void finish_first_send(int error) noexcept {
-    const Send send = std::move(unsent_.front());
-    unsent_.pop_front();
-    queued_bytes_ -= send.cost();
-    if (error == 0) return Access::state(send.resolver).fulfil();
-    Access::state(send.resolver).reject(failure_of(error, [&] {
-      return describe_sending(send.address());
-    }));
+  void serve(Receive& receive) noexcept {
+    if (next_ >= batch_.size())
+      return receive.fail(failure_of(std::exchange(error_, 0), [this] { return describe_wait(); }));
+    if (!receive.batch) return receive.give<Datagram>(Datagram(std::move(batch_[next_++])));
+    // The next datagrams are received into the memory that the caller has passed in.
+    batch_.erase(batch_.begin(), batch_.begin() + static_cast<std::ptrdiff_t>(next_));
+    next_ = receive.batch->size();
+    receive.give<Batch>(std::exchange(batch_, std::move(*receive.batch)));
   }
 
   void after_change() noexcept {
     if (!transport_) return;
     set_referenced(!receives_.empty() || !unsent_.empty());
     task_.site = site();
-    if (!receives_.empty() && (has_buffered() || error_ahead_ != 0 || transport_->may_have_input()))
+    if (!receives_.empty() && (has_result() || transport_->may_have_input()))
       run_in_task(task_, Source::io);
   }
 
@@ -199,9 +174,9 @@ class DatagramCore final : public LoopResource,
   /// If a receive loses a choice before its task, the task fills `batch_` for the next one.
   /// Otherwise an argument that is always ready would beat it for ever.
   bool receives_ahead_ = false;
-  int error_ahead_ = 0;
-  std::list<Send> unsent_;
+  int error_ = 0;
   std::size_t queued_bytes_ = 0;
+  WaitQueue<Send> unsent_{*this, AnyWaitQueue::Kind::writes};
   MemberMicrotask<DatagramCore, &DatagramCore::on_ready> task_{*this, Site()};
 };
 
@@ -222,9 +197,7 @@ DatagramSocket::DatagramSocket(const std::shared_ptr<detail::DatagramCore>& core
     : core_(detail::user_handle(core)) {}
 
 detail::DatagramCore& DatagramSocket::core() const {
-  if (!core_) detail::misuse("this DatagramSocket is empty or moved from");
-  core_->check_thread();
-  return *core_;
+  return detail::checked_core(core_, "this DatagramSocket is empty or moved from");
 }
 
 Promise<void> DatagramSocket::send_to_address(std::string bytes, const Address& to,

@@ -20,8 +20,7 @@ class ListenerCore final : public LoopResource,
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
-    if (is_cancelled(stop)) return cancelled_wait<Stream>([this] { return describe_wait(); });
-    if (!acceptor_)
+    if (!acceptor_ && !is_cancelled(stop))
       return fail_later<Stream>(failure_of(EBADF, [this] { return describe_wait(); }), site);
     return accepts_.add_new<Stream>(stop, site);
   }
@@ -129,9 +128,7 @@ Listener::Listener(const std::shared_ptr<detail::ListenerCore>& core)
     : core_(detail::user_handle(core)) {}
 
 detail::ListenerCore& Listener::core() const {
-  if (!core_) detail::misuse("this Listener is empty or moved from");
-  core_->check_thread();
-  return *core_;
+  return detail::checked_core(core_, "this Listener is empty or moved from");
 }
 
 Promise<Stream> Listener::accept(const std::stop_token& stop, Site site) const {

@@ -31,9 +31,8 @@ void ReadQueue::consume(std::size_t size) noexcept {
 }
 
 bool ReadQueue::serve_at_once(const QueuedWait& started) noexcept try {
-  Read* read = (buffer_.empty() && !end_ahead_) || lost_bytes_ ? nullptr : reads_.next();
-  if (read != &started) return false;
-  return serve_from_buffer(*read) || serve_end_ahead(*read);
+  Read* read = (buffer_.empty() && !end_) || lost_bytes_ ? nullptr : reads_.next();
+  return read == &started && serve(*read);
 } catch (const std::bad_alloc&) {
   return false;
 }
@@ -47,11 +46,10 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   Read* read = reads_.next();
   const std::size_t ahead = std::exchange(ahead_, 0);
   try {
-    if (read == nullptr) {
-      if (ahead != 0 && !lost_bytes_ && !end_ahead_) read_ahead(transport, ahead);
-    } else if (!lost_bytes_) {
-      return serve_from_buffer(*read) || serve_end_ahead(*read) ||
-             (transport.may_have_input() && serve_from(transport, *read));
+    if (!lost_bytes_) {
+      if (read != nullptr && serve(*read)) return true;
+      if (end_ || !transport.may_have_input() || (read == nullptr && ahead == 0)) return false;
+      return fetch(transport, read, read != nullptr ? read->wanted.most_at_once() : ahead);
     }
   } catch (const std::bad_alloc&) {
     lost_bytes_ = true;
@@ -60,17 +58,28 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   return read != nullptr;
 }
 
-[[gnu::noinline]] void ReadQueue::read_ahead(OpenTransport& transport, std::size_t most) {
+bool ReadQueue::fetch(OpenTransport& transport, Read* read, std::size_t most) {
   std::array<char, 65'536> scratch;
-  const Transfer got = transport.receive({scratch.data(), std::min(most, scratch.size())});
+  const bool is_direct = read != nullptr && read->wanted.kind == Wanted::Kind::into;
+  const Transfer got =
+      transport.receive(is_direct ? std::span(read->wanted.room, most)
+                                  : std::span(scratch.data(), std::min(most, scratch.size())));
   bytes_received_ += got.bytes;
+  if (got.error == EAGAIN) return false;
+  if (got.bytes == 0) {
+    end_ = got.error;
+  } else if (is_direct) {
+    read->give<std::size_t>(got.bytes);
+    return true;
+  }
   keep({scratch.data(), got.bytes});
-  unreported_ += got.bytes;
-  if (got.bytes == 0 && got.error != EAGAIN) end_ahead_ = got.error;
+  if (read == nullptr || read->wanted.kind == Wanted::Kind::more) unreported_ += got.bytes;
+  return read != nullptr && serve(*read);
 }
 
-bool ReadQueue::serve_end_ahead(Read& read) {
-  const std::optional<int> error = std::exchange(end_ahead_, std::nullopt);
+bool ReadQueue::serve(Read& read) {
+  if (serve_from_buffer(read)) return true;
+  const std::optional<int> error = std::exchange(end_, std::nullopt);
   if (error) end(read, *error != 0 ? *error : reader_.error_at_end());
   return error.has_value();
 }
@@ -102,27 +111,6 @@ bool ReadQueue::serve_from_buffer(Read& read) {
                                                : std::string(buffered().substr(0, size));
     consume(size);
     read.give<std::string>(std::move(bytes));
-  }
-  return true;
-}
-
-bool ReadQueue::serve_from(OpenTransport& transport, Read& read) {
-  const Wanted& wanted = read.wanted;
-  std::array<char, 65'536> scratch;
-  std::span<char> room(scratch);
-  if (wanted.kind == Wanted::Kind::into) room = {wanted.room, wanted.size};
-  if (wanted.kind == Wanted::Kind::some) room = room.first(std::min(wanted.size, room.size()));
-  const Transfer got = transport.receive(room);
-  bytes_received_ += got.bytes;
-  if (got.error == EAGAIN) return false;
-  if (got.bytes == 0) {
-    end(read, got.error != 0 ? got.error : reader_.error_at_end());
-  } else if (wanted.kind == Wanted::Kind::into) {
-    read.give<std::size_t>(got.bytes);
-  } else {
-    keep({room.data(), got.bytes});
-    if (wanted.kind != Wanted::Kind::more) return serve_from_buffer(read);
-    read.give<std::size_t>(got.bytes);
   }
   return true;
 }

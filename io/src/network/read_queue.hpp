@@ -23,6 +23,7 @@ struct Wanted {
   char* room = nullptr;
 
   bool gives_count() const noexcept { return kind == Kind::into || kind == Kind::more; }
+  std::size_t most_at_once() const noexcept { return kind <= Kind::into ? size : 65'536; }
 };
 
 class ReadQueue final {
@@ -45,10 +46,8 @@ class ReadQueue final {
   /// `read` waits for a task, and the transport has input. If it has lost a choice by then,
   /// the task reads ahead, or an argument that is always ready would beat it for ever.
   void plan_to_read_ahead(const QueuedWait& read) noexcept {
-    if (reads_.size() != 1 || reads_.first() != &read) return;
-    const Wanted& wanted = reads_.first()->wanted;
-    ahead_ = wanted.kind == Wanted::Kind::some || wanted.kind == Wanted::Kind::into ? wanted.size
-                                                                                    : 65'536;
+    if (reads_.size() == 1 && reads_.first() == &read)
+      ahead_ = reads_.first()->wanted.most_at_once();
   }
   /// Asks the transport at most once. Says whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
@@ -60,7 +59,7 @@ class ReadQueue final {
   /// A read has left, or has begun to rest.
   void forget_search() noexcept { searcher_ = nullptr; }
   bool may_serve_from_buffer() const noexcept {
-    return !empty() && (end_ahead_ || unreported_ != 0 ||
+    return !empty() && (end_ || unreported_ != 0 ||
                         (has_bytes() && reads_.first()->wanted.kind != Wanted::Kind::more));
   }
   bool has_bytes() const noexcept { return !buffer_.empty(); }
@@ -85,10 +84,11 @@ class ReadQueue final {
   /// How many of the buffered bytes make the result, or 0. The first `searched` hold no delimiter.
   std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
   void keep(std::string_view bytes);
+  // Each returns whether `read` is over.
+  bool serve(Read& read);
   bool serve_from_buffer(Read& read);
-  bool serve_from(OpenTransport& transport, Read& read);
-  void read_ahead(OpenTransport& transport, std::size_t most);
-  bool serve_end_ahead(Read& read);
+  /// With no `read`, it reads ahead.
+  bool fetch(OpenTransport& transport, Read* read, std::size_t most);
   void end(Read& read, int error);
 
   Reader& reader_;
@@ -103,8 +103,8 @@ class ReadQueue final {
   std::size_t ahead_ = 0;
   /// How many of the buffered bytes were read ahead, which the next `read_more` reports.
   std::size_t unreported_ = 0;
-  /// Reading ahead has met the end, or this error.
-  std::optional<int> end_ahead_;
+  /// The last fetch has met the end, or this error.
+  std::optional<int> end_;
   /// There was no memory for bytes, so the stream must not go on as if there were no gap.
   bool lost_bytes_ = false;
 };

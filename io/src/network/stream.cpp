@@ -43,9 +43,7 @@ Stream::Stream(std::unique_ptr<Transport> transport, Site site) {
 detail::StreamCore& detail::core_of(const Stream& stream) { return stream.core(); }
 
 detail::StreamCore& Stream::core() const {
-  if (!core_) detail::misuse("this Stream is empty or moved from");
-  core_->check_thread();
-  if (core_->in_transport())
+  if (detail::checked_core(core_, "this Stream is empty or moved from").in_transport())
     detail::misuse("a Transport must not call its own Stream; throw, or give an error");
   return *core_;
 }

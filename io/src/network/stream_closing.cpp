@@ -7,23 +7,13 @@
 namespace tickloop::detail {
 
 Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
-  const auto what = [address = peer] { return "close " + to_string(address); };
-  if (stop.stop_requested()) return cancelled_wait<void>(what);
+  if (stop.stop_requested()) return cancelled_wait<void>([this] { return describe("close"); });
   if (!attached() && (current_context == nullptr || error_at_end() == 0))
     return Promise<void>::resolve();
-  Deferred<void> result = with_resolvers();
-  closers_.push_back(std::move(result.resolver));
-  if (stop.stop_possible())
-    undo_on_cancel(
-        Access::state(result.promise), PendingWait::Role::unowned, stop, what, [] { return true; },
-        site);
+  Promise<void> closed = closers_.add_new<void>(stop, site, *this);
   record_site(site);
-  if (!transport_ || (sent_end_ && writes_.empty())) {
-    tell_closers(0);
-  } else {
-    on_last_handle_gone();
-  }
-  return std::move(result.promise);
+  !transport_ || (sent_end_ && writes_.empty()) ? tell_closers(0) : on_last_handle_gone();
+  return closed;
 }
 
 void StreamCore::on_last_handle_gone() noexcept {
@@ -136,9 +126,10 @@ void StreamCore::tell_closers(int error) noexcept {
   if (closers_.empty()) return;
   if (error != ETIMEDOUT) error = error_at_end() == ECANCELED ? 0 : error_at_end();
   const std::exception_ptr reason = error != 0 ? failure(error, "close") : nullptr;
-  for (const Resolver<void>& closer : std::exchange(closers_, {})) {
-    const auto tell = [closer, reason] {
-      reason&& Access::state(closer).has_handles() ? closer.reject(reason) : closer.resolve();
+  while (Close* next = closers_.next()) {
+    const auto tell = [closed = next->finish(), reason] {
+      reason && closed->has_handles() ? closed->reject(reason)
+                                      : static_cast<StateOf<void>&>(*closed).fulfil();
     };
     try {
       enqueue(Source::close, TaskInit(tell), site());

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "network/lingering.hpp"
 #include "network/read_queue.hpp"
@@ -64,6 +63,13 @@ class StreamCore final : public LoopResource,
   StreamLimits limits;
 
  private:
+  struct Close final : QueuedWait {
+    Close(Site origin, const StreamCore& closed) noexcept : QueuedWait(origin), stream(closed) {}
+    std::string describe() const override { return stream.describe("close"); }
+
+    const StreamCore& stream;
+  };
+
   std::string describe() const override;
   std::string describe(const char* operation) const;
   std::string describe_wait() const override { return describe("read from"); }
@@ -142,7 +148,7 @@ class StreamCore final : public LoopResource,
   /// For the idle timeout, or once the stream is closing, for lingering.
   TimerId timer_;
 
-  std::vector<Resolver<void>> closers_;
+  WaitQueue<Close> closers_{*this, AnyWaitQueue::Kind::writes};
   std::optional<Lingering> lingering_;
   /// Keeps a closing stream alive.
   std::shared_ptr<StreamCore> self_;

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "files/file_core.hpp"
-#include "files/file_job.hpp"
+#include "files/paths.hpp"
 #include "files/read_chunks.hpp"
 #include "pool/await_at.hpp"
 #include "simulated/network_model.hpp"
@@ -123,7 +123,8 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
     return disk_.run<std::string>(
-        Kind::reads, operation, path, {}, stop, site, [=, this, keep = shared_from_this()] {
+        Kind::reads, operation, path, {paths_order_}, stop, site,
+        [=, this, keep = shared_from_this()] {
           disk_.risk_error();
           return node_->content.substr(
               std::min<std::uint64_t>(offset.value(), node_->content.size()), length);
@@ -252,25 +253,17 @@ AsyncGenerator<DirectoryEntry> Disk::start_list(Path path, Site site) {
   for (const DirectoryEntry& entry : entries) co_yield entry;
 }
 
-Promise<void> Disk::start_make_directory(Path path, DirectoryOptions options,
-                                         const std::stop_token& stop, Site site) {
-  return run_on_path<void>(Kind::changes, "make_directory", path, stop, site,
-                           [=, this] { volume_.make_folder(path, options.parents); });
-}
-
-Promise<void> Disk::start_rename(Path from, Path to, const std::stop_token& stop, Site site) {
-  return run<void>(Kind::changes, "rename", from.native() + "\" to \"" + to.native(),
-                   {order_of(from), order_of(to)}, stop, site,
-                   [=, this] { volume_.rename(from, to); });
-}
-
-Promise<void> Disk::start_remove(Path path, const std::stop_token& stop, Site site) {
-  return run_on_path<void>(Kind::changes, "remove", path, stop, site,
-                           [=, this] { volume_.remove(path); });
-}
-
-Promise<void> Disk::start_sync_directory(Path path, const std::stop_token& stop, Site site) {
-  return run_on_path<void>(Kind::syncs, "sync_directory", path, stop, site, [=, this] {
+Promise<void> Disk::start_change(Change change, Path path, Path to, const std::stop_token& stop,
+                                 Site site) {
+  if (change == Change::rename)
+    return run<void>(Kind::changes, "rename", path.native() + "\" to \"" + to.native(),
+                     {order_of(path), order_of(to)}, stop, site,
+                     [=, this] { volume_.rename(path, to); });
+  const Kind kind = change == Change::sync ? Kind::syncs : Kind::changes;
+  return run_on_path<void>(kind, name_of(change), path, stop, site, [=, this] {
+    if (change == Change::remove) return volume_.remove(path);
+    if (change != Change::sync)
+      return volume_.make_folder(path, change == Change::make_directories);
     const Volume::Node folder = volume_.find_folder(path);
     risk_error();
     volume_.sync_folder(*folder);

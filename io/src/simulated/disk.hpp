@@ -54,11 +54,8 @@ class Disk final : public FileSystem {
   Promise<void> start_write(Path path, std::string bytes, WriteOptions options,
                             const std::stop_token& stop, Site site) override;
   Promise<FileInfo> start_stat(Path path, const std::stop_token& stop, Site site) override;
-  Promise<void> start_make_directory(Path path, DirectoryOptions options,
-                                     const std::stop_token& stop, Site site) override;
-  Promise<void> start_rename(Path from, Path to, const std::stop_token& stop, Site site) override;
-  Promise<void> start_remove(Path path, const std::stop_token& stop, Site site) override;
-  Promise<void> start_sync_directory(Path path, const std::stop_token& stop, Site site) override;
+  Promise<void> start_change(Change change, Path path, Path to, const std::stop_token& stop,
+                             Site site) override;
   AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) override;
   void check_usable() const override;
 

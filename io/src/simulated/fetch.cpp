@@ -1,43 +1,10 @@
 // A request and its reply, each one packet.
-#include "base/descriptor.hpp"
-#include "port/port.hpp"
 #include "simulated/network_model.hpp"
 
 namespace tickloop::detail {
 namespace {
 
-/// The caller's side. Its timer keeps the loop running.
-struct Call {
-  Resolver<std::string> resolver;
-  TimerId timeout;
-};
-
-/// Lives in the timer of a fetch.
-class FetchTimeout final : public Attempt, public OnLoopHeap {
- public:
-  FetchTimeout(SimulatedHost& server, Resolver<std::string> resolver)
-      : network_(server.network.shared_from_this()),
-        server_(server),
-        resolver_(std::move(resolver)) {
-    network_->attempts.push_back(*this);
-  }
-  ~FetchTimeout() {
-    if (linked()) unlink();
-  }
-
-  void fail(int error) noexcept override {
-    Access::state(resolver_).reject(
-        failure_of(error, [this] { return "fetch from " + server_.name(); }));
-    clear_timer(timer);
-  }
-
-  TimerId timer;
-
- private:
-  std::shared_ptr<NetworkModel> network_;
-  SimulatedHost& server_;
-  Resolver<std::string> resolver_;
-};
+using Call = std::shared_ptr<Attempt>;
 
 class Reply final : public Packet {
  public:
@@ -45,12 +12,9 @@ class Reply final : public Packet {
       : Packet(server, client, origin), call_(std::move(call)) {}
 
   void arrive() override {
-    if (failure) {
-      call_.resolver.reject(failure);
-    } else {
-      call_.resolver.resolve(std::move(bytes));
-    }
-    clear_timer(call_.timeout);
+    if (call_->is_pending() && !failure)
+      static_cast<StateOf<std::string>*>(call_->promise())->fulfil(std::move(bytes));
+    call_->end(failure);
   }
 
   std::exception_ptr failure;
@@ -102,23 +66,15 @@ Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::st
   from.network.check_usable();
   const auto what = [name = to.name()] { return "fetch from " + name; };
   if (is_cancelled(stop)) return cancelled_wait<std::string>(what);
-  Deferred<std::string> result = with_resolvers<std::string>();
-  auto limit = std::make_unique<FetchTimeout>(to, result.resolver);
-  TimerId& timer = limit->timer;
-  timer =
-      start_timer(timeout, TaskInit([limit = std::move(limit)] { limit->fail(ETIMEDOUT); }), site);
-  const auto undo = [timer] {
-    clear_timer(timer);
-    return true;
-  };
-  undo_on_cancel(Access::state(result.promise), PendingWait::Role::active, stop, what, undo, site);
-  if (Access::state(result.promise).pending() && !from.is_unusable()) {
-    auto packet =
-        std::make_unique<Request>(from, to, site, Call{std::move(result.resolver), timer});
-    packet->bytes = std::move(request);
-    from.network.send(std::move(packet));
-  }
-  return std::move(result.promise);
+  Promise<std::string> result = new_promise<std::string>();
+  const auto call =
+      std::make_shared<Attempt>(from.network, what(), Access::state(result), stop, site);
+  call->timer = start_timer(timeout, TaskInit([call] { call->give_up(ETIMEDOUT); }), site);
+  if (from.is_unusable()) return result;
+  auto packet = std::make_unique<Request>(from, to, site, call);
+  packet->bytes = std::move(request);
+  from.network.send(std::move(packet));
+  return result;
 }
 
 }  // namespace tickloop::detail

@@ -1,57 +1,36 @@
 // A simulated host's `listen` and `connect`.
-#include "base/descriptor.hpp"
-#include "port/port.hpp"
 #include "simulated/connection.hpp"
 
 namespace tickloop::detail {
 namespace {
 
 /// A connect that is under way. It keeps the loop running, as the packets do not.
-class Handshake final : public LoopResource,
-                        public Attempt,
-                        public std::enable_shared_from_this<Handshake> {
+class Handshake final : public Attempt, public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(SimulatedHost& client, SimulatedHost& server, Address local, Address peer,
-            Resolver<Stream> resolver, Site site)
-      : network_(client.network.shared_from_this()),
+            PromiseState& result, const std::stop_token& stop, Site origin)
+      : Attempt(client.network, "connect to " + to_string(peer), result, stop, origin),
         client_(client),
         server_(server),
         local_(std::move(local)),
-        address_(std::move(peer)),
-        resolver_(std::move(resolver)) {
-    network_->check_usable();
-    attach(site, true);
-    network_->attempts.push_back(*this);
+        address_(std::move(peer)) {
+    keep_loop_alive();
   }
-  ~Handshake() {
-    // A crash has taken its last packet.
-    fail(network_->running() ? ECONNRESET : ECANCELED);
-    Attempt::try_unlink();
-  }
+  // A crash has taken its last packet.
+  ~Handshake() override { give_up(network_->running() ? ECONNRESET : ECANCELED); }
 
   void start() { transmit(client_, server_, &Handshake::answer); }
-
-  void fail(int error) noexcept override {
-    if (!attached()) return;
-    detach();
-    Access::state(resolver_).reject(failure_of(error, [this] { return describe(); }));
-  }
-
-  void give_up() noexcept { detach(); }
-
-  std::string describe() const override { return "connect to " + to_string(address_); }
-  void on_loop_destroyed() noexcept override { fail(ECANCELED); }
 
  private:
   void transmit(SimulatedHost& from, SimulatedHost& to, void (Handshake::*step)()) {
     constexpr Reliable::Policy linux_default{1s, 6};
-    auto packet = std::make_unique<Reliable>(from, to, site(), linux_default);
+    auto packet = std::make_unique<Reliable>(from, to, site, linux_default);
     packet->is_local = is_unix();
     packet->owner = shared_from_this();
-    packet->wanted = [this] { return attached() || connection_; };
-    packet->on_timeout = [this] { fail(ETIMEDOUT); };
+    packet->wanted = [this] { return is_pending() || connection_; };
+    packet->on_timeout = [this] { give_up(ETIMEDOUT); };
     packet->on_arrival = [this, step](const std::string& /*none*/) {
-      if (attached() || connection_) (this->*step)();
+      if (is_pending() || connection_) (this->*step)();
     };
     network_->send(std::move(packet));
   }
@@ -76,21 +55,20 @@ class Handshake final : public LoopResource,
     constexpr int most_tries = 7;
     const Duration wait = is_unix() ? 10ms : 1s * (1 << ignored_++);
     const auto again = [self = shared_from_this()] {
-      if (self->attached()) self->ignored_ == most_tries ? self->fail(ETIMEDOUT) : self->start();
+      if (self->is_pending())
+        self->ignored_ == most_tries ? self->give_up(ETIMEDOUT) : self->start();
     };
-    run_as_io_at(later(loop_time(), wait), TaskInit(again), site());
+    run_as_io_at(later(loop_time(), wait), TaskInit(again), site);
   }
 
   void conclude() {
-    if (clients_run_ != client_.run) return fail(ECANCELED);
-    if (refused_) {
-      fail(is_unix() && !address_.host.starts_with('@') ? ENOENT : ECONNREFUSED);
-      return;
-    }
-    connection_ = std::make_shared<Connection>(client_, server_, is_unix(), site());
-    resolver_.resolve(Stream(connection_->open(0, local_, address_), site()));
-    resolver_ = {};  // It would keep the promise, and so the stream, alive.
-    detach();
+    if (clients_run_ != client_.run) return give_up(ECANCELED);
+    if (refused_)
+      return give_up(is_unix() && !address_.host.starts_with('@') ? ENOENT : ECONNREFUSED);
+    connection_ = std::make_shared<Connection>(client_, server_, is_unix(), site);
+    static_cast<StateOf<Stream>*>(promise())->fulfil(
+        Stream(connection_->open(0, local_, address_), site));
+    end(nullptr);
     transmit(client_, server_, &Handshake::admit);
   }
 
@@ -103,7 +81,6 @@ class Handshake final : public LoopResource,
     }
   }
 
-  std::shared_ptr<NetworkModel> network_;
   SimulatedHost& client_;
   SimulatedHost& server_;
   Address local_;
@@ -111,7 +88,6 @@ class Handshake final : public LoopResource,
   std::uint32_t servers_run_ = 0;
   const std::uint32_t clients_run_ = client_.run;
   int ignored_ = 0;
-  Resolver<Stream> resolver_;
   bool refused_ = false;
   std::shared_ptr<Connection> connection_;
 };
@@ -121,16 +97,11 @@ Promise<Stream> start_handshake(SimulatedHost& client, SimulatedHost& server, Ad
   const auto what = [peer] { return "connect to " + to_string(peer); };
   if (is_cancelled(stop)) return cancelled_wait<Stream>(what);
   if (client.is_unusable()) return fail_later<Stream>(failure_of(EHOSTDOWN, what), site);
-  Deferred<Stream> result = with_resolvers<Stream>();
-  const auto handshake = std::make_shared<Handshake>(client, server, std::move(local), peer,
-                                                     std::move(result.resolver), site);
-  handshake->start();
-  const auto undo = [raw = handshake.get()] {
-    raw->give_up();
-    return true;
-  };
-  undo_on_cancel(Access::state(result.promise), PendingWait::Role::active, stop, what, undo, site);
-  return std::move(result.promise);
+  Promise<Stream> result = new_promise<Stream>();
+  std::make_shared<Handshake>(client, server, std::move(local), peer, Access::state(result), stop,
+                              site)
+      ->start();
+  return result;
 }
 
 Listener start_listener(SimulatedHost& host, const Address& address, const ListenOptions& options,

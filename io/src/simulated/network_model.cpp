@@ -25,6 +25,22 @@ LinkOptions checked_link(const LinkOptions& link) {
   return link;
 }
 
+Attempt::Attempt(NetworkModel& network, std::string what, PromiseState& result,
+                 const std::stop_token& stop, Site origin)
+    : PendingWait(origin), network_(network.shared_from_this()), what_(std::move(what)) {
+  network.check_usable();
+  network.attempts.push_back(*this);
+  begin_wait(&result, Role::active, stop);
+}
+
+void Attempt::end(std::exception_ptr reason) noexcept {
+  if (!is_pending()) return;
+  if (reason) promise()->reject(std::move(reason));
+  LinkFor<NetworkModel>::unlink();
+  const Producer<PromiseState> last = end_wait();
+  clear_timer(timer);
+}
+
 NetworkModel::NetworkModel(std::shared_ptr<IoCore> io, const NetworkOptions& options)
     : random(0), io_(std::move(io)), options_(options) {
   checked_link(options.link);
@@ -144,7 +160,7 @@ void NetworkModel::shut_down() noexcept {
   if (linked()) unlink();
   const std::shared_ptr<NetworkModel> keep = shared_from_this();
   for (SimulatedHost* each : hosts()) each->stop_program();
-  while (!attempts.empty()) attempts.pop_front().fail(ENETDOWN);
+  while (!attempts.empty()) attempts.front().give_up(ENETDOWN);
   std::exchange(paths_, {}).clear();
   connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
   for (auto& [name, host] : hosts_) {

@@ -116,13 +116,31 @@ class Packet : public OnLoopHeap {
   bool is_local = false;
 };
 
-/// A fetch or a connect that is under way.
-class Attempt : public Link {
+/// A fetch or a connect that is under way. Its packets share it, and may outlast the wait.
+class Attempt : public PendingWait, public LinkFor<NetworkModel> {
  public:
-  virtual void fail(int error) noexcept = 0;
+  Attempt(NetworkModel& network, std::string what, PromiseState& result,
+          const std::stop_token& stop, Site origin);
+  ~Attempt() override { end(nullptr); }
+
+  bool is_pending() const noexcept { return owner() != nullptr; }
+  /// Rejects the promise with `reason`, unless that is null. Only the first call counts.
+  void end(std::exception_ptr reason) noexcept;
+  void give_up(int error) noexcept {
+    end(failure_of(error, [this] { return what_; }));
+  }
+
+  /// It is cleared at the end, and may have the last share of this.
+  TimerId timer;
 
  protected:
-  ~Attempt() = default;
+  const std::shared_ptr<NetworkModel> network_;
+
+ private:
+  std::string describe() const final { return what_; }
+  void cancel() noexcept final { end(cancellation()); }
+
+  std::string what_;
 };
 
 class NetworkModel final : public IoDependent, public std::enable_shared_from_this<NetworkModel> {
@@ -162,7 +180,7 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
 
   Random random;
   List<Connection> connections;
-  List<Attempt> attempts;
+  List<Attempt, NetworkModel> attempts;
   /// The members of each multicast group, in the order that they joined.
   std::multimap<std::string, SimulatedDatagrams*> groups;
 

@@ -85,7 +85,7 @@ class ProgramRun::OwnCallback final : public Work,
   void tear_down() noexcept override {
     const CallbackId own = id;
     drop();
-    clear_callback(own);
+    clear_timer(own);
   }
 
   const bool repeats_;

@@ -87,4 +87,19 @@ Endpoint local_endpoint(const Descriptor& socket) noexcept {
   return endpoint;
 }
 
+Descriptor bound_socket(Address address, bool reuse_port, const std::string& what,
+                        const std::function<Descriptor(int)>& open) {
+  if (address.host == "*") address.host = open(AF_INET6).valid() ? "::" : "0.0.0.0";
+  const Lookup found = look_up_numeric(address);
+  if (found.error != 0) throw os_error(EADDRNOTAVAIL, what + ", which is not a numeric address");
+  const Endpoint& endpoint = found.endpoints.front();
+  Descriptor socket = open(endpoint.storage.ss_family);
+  if (!socket.valid() || (reuse_port && !set_option(socket, SOL_SOCKET, SO_REUSEPORT, 1)) ||
+      (endpoint.storage.ss_family == AF_INET6 &&
+       !set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
+      bind(socket.get(), endpoint.get(), endpoint.size) != 0)
+    throw os_error(errno, what);
+  return socket;
+}
+
 }  // namespace tickloop::detail

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <functional>
 #include <vector>
 
 #include "base/descriptor.hpp"
@@ -34,6 +35,10 @@ Lookup look_up_numeric(const Address& address);
 Endpoint unix_endpoint(const std::string& path, const std::string& what);
 
 Endpoint local_endpoint(const Descriptor& socket) noexcept;
+/// `open` makes a socket of the family that it is given, with its options set. Throws, about
+/// `what`.
+Descriptor bound_socket(Address address, bool reuse_port, const std::string& what,
+                        const std::function<Descriptor(int)>& open);
 
 inline bool set_option(const Descriptor& socket, int level, int name, int value) noexcept {
   return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;

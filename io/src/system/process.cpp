@@ -184,9 +184,7 @@ Process::Process(const std::shared_ptr<detail::ProcessCore>& core,
     : core_(detail::user_handle(core)), pipes_(std::move(pipes)) {}
 
 detail::ProcessCore& Process::core() const {
-  if (!core_) detail::misuse("this Process is empty or moved from");
-  core_->check_thread();
-  return *core_;
+  return detail::checked_core(core_, "this Process is empty or moved from");
 }
 
 Stream Process::pipe(std::size_t number) const {

@@ -22,8 +22,7 @@ class SignalsCore final : public Watcher,
   ~SignalsCore() { stop_watching_open_descriptor(); }
 
   Promise<int> next(const std::stop_token& stop, Site site) {
-    if (is_cancelled(stop) || !attached())
-      return cancelled_wait<int>([this] { return describe(); });
+    if (!attached()) return cancelled_wait<int>([this] { return describe(); });
     set_site(site);
     Promise<int> promise = waits_.add_new<int>(stop, site);
     on_wait_withdrawn();
@@ -87,9 +86,7 @@ Signals::Signals(Io& io, const std::vector<int>& numbers, Site site) {
 }
 
 detail::SignalsCore& Signals::core() const {
-  if (!core_) detail::misuse("this Signals is moved from");
-  core_->check_thread();
-  return *core_;
+  return detail::checked_core(core_, "this Signals is moved from");
 }
 
 Promise<int> Signals::next(const std::stop_token& stop, Site site) const {

@@ -9,8 +9,6 @@
 #include "system/connector.hpp"
 #include "system/endpoint.hpp"
 #include "system/stream_socket.hpp"
-#include "system/udp_socket.hpp"
-#include "system/unix_listener.hpp"
 
 namespace tickloop {
 namespace detail {
@@ -35,23 +33,6 @@ void require(bool succeeded, const std::string& what) {
   if (!succeeded) throw os_error(errno, what);
 }
 
-/// `open` makes a socket of the family that it is given, with its options set.
-template <class F>
-Descriptor bound_socket(Address address, bool reuse_port, const std::string& what, const F& open) {
-  if (address.host == "*") address.host = open(AF_INET6).valid() ? "::" : "0.0.0.0";
-  const Lookup found = look_up_numeric(address);
-  if (found.error != 0) throw os_error(EADDRNOTAVAIL, what + ", which is not a numeric address");
-  const Endpoint& endpoint = found.endpoints.front();
-  Descriptor socket = open(endpoint.storage.ss_family);
-  require(socket.valid(), what);
-  require(!reuse_port || set_option(socket, SOL_SOCKET, SO_REUSEPORT, 1), what);
-  require(
-      endpoint.storage.ss_family != AF_INET6 || set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0),
-      what);
-  require(bind(socket.get(), endpoint.get(), endpoint.size) == 0, what);
-  return socket;
-}
-
 }  // namespace
 }  // namespace detail
 
@@ -73,13 +54,6 @@ Listener TcpNetwork::open_listener(const Address& address, const ListenOptions& 
                                site);
 }
 
-Listener TcpNetwork::open_unix_listener(const std::string& path, const ListenOptions& options,
-                                        Site site) {
-  io_->check_usable();
-  detail::check_options(options);
-  return detail::make_listener(detail::listen_on_path(path, options.backlog, site), site);
-}
-
 Promise<Stream> TcpNetwork::open_unix_stream(const std::string& path, const std::stop_token& stop,
                                              Site site) {
   io_->check_usable();
@@ -89,27 +63,6 @@ Promise<Stream> TcpNetwork::open_unix_stream(const std::string& path, const std:
   } catch (const std::system_error&) {
     return detail::fail_later<Stream>(std::current_exception(), site);
   }
-}
-
-DatagramSocket TcpNetwork::open_datagram_socket(const Address& address,
-                                                const DatagramOptions& options, Site site) {
-  io_->check_usable();
-  detail::check_options(options);
-  Descriptor bound = detail::bound_socket(
-      address, options.reuse_port, "bind a datagram socket to " + to_string(address),
-      [&](int family) {
-        Descriptor made(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-        if (!made.valid()) return made;
-        set_option(made, SOL_SOCKET, SO_BROADCAST, options.broadcast ? 1 : 0);
-        // Otherwise it would get the datagrams of every group that any socket has joined.
-        set_option(made, IPPROTO_IP, IP_MULTICAST_ALL, 0);
-        if (family == AF_INET6) set_option(made, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
-        return made;
-      });
-  return detail::make_datagram_socket(
-      std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes, io_->datagram_room,
-                                          site),
-      site);
 }
 
 Stream TcpNetwork::adopt_stream(ReleasedStream released, Site site) {

@@ -1,15 +1,23 @@
-#include "system/udp_socket.hpp"
-
+// The kernel's UDP sockets. Loop thread only.
 #include <net/if.h>
 #include <netinet/in.h>
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-namespace tickloop::detail {
+#include "network/datagram_transport.hpp"
+#include "network/polled.hpp"
+#include "pool/io_core.hpp"
+#include "system/endpoint.hpp"
+#include "tickloop/tcp_network.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
 
 /// Only the pages that datagrams have touched take memory.
-struct UdpSocket::Room {
+struct Room {
+  static constexpr std::size_t batch = DatagramTransport::batch;
   /// Not a power of two, or every datagram would begin in the same set of the cache.
   static constexpr std::size_t stride = 65'536 + 128;
 
@@ -27,89 +35,136 @@ struct UdpSocket::Room {
   std::array<char, batch * stride> bytes;
 };
 
-UdpSocket::UdpSocket(Descriptor socket, std::size_t max_bytes, std::shared_ptr<void>& room,
-                     Site site)
-    : Polled(std::move(socket), site), max_bytes_(std::min(max_bytes, Room::stride)) {
-  address = local_endpoint(descriptor_).address();
-  if (!room) room = std::make_shared<Room>();
-  room_ = std::static_pointer_cast<Room>(room);
-}
+class UdpSocket final : public Polled<DatagramTransport> {
+ public:
+  /// `room` is shared by the sockets of an `Io`, and made here if it is null.
+  UdpSocket(Descriptor socket, std::size_t max_bytes, std::shared_ptr<void>& room, Site site)
+      : Polled(std::move(socket), site), max_bytes_(std::min(max_bytes, Room::stride)) {
+    address = local_endpoint(descriptor_).address();
+    if (!room) room = std::make_shared<Room>();
+    room_ = std::static_pointer_cast<Room>(room);
+  }
 
-int UdpSocket::receive(std::vector<Datagram>& datagrams) {
-  if (refusal_ != 0) {
-    datagrams.clear();
-    return std::exchange(refusal_, 0);
+  int receive(std::vector<Datagram>& datagrams) override {
+    if (refusal_ != 0) {
+      datagrams.clear();
+      return std::exchange(refusal_, 0);
+    }
+    Room& room = *room_;
+    datagrams.reserve(batch);
+    for (std::size_t index = 0; index < batch; ++index) {
+      room.parts[index].iov_len = max_bytes_;
+      room.headers[index].msg_hdr.msg_namelen = sizeof(sockaddr_storage);
+    }
+    const Transfer got = to_transfer(uninterrupted(
+        [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); }));
+    // A short batch may have ended at an error or a bad checksum, so only this says that it is
+    // empty.
+    if (got.error == EAGAIN) readable_ = false;
+    datagrams.resize(got.bytes);
+    for (std::size_t index = 0; index < got.bytes; ++index) {
+      const mmsghdr& header = room.headers[index];
+      Endpoint& from = room.senders[index];
+      from.size = header.msg_hdr.msg_namelen;
+      if (from.size != sender_.endpoint.size ||
+          std::memcmp(from.get(), sender_.endpoint.get(), from.size) != 0)
+        sender_ = {from, from.address()};
+      Datagram& datagram = datagrams[index];
+      datagram.bytes.assign(&room.bytes[index * Room::stride], header.msg_len);
+      if (datagram.from != sender_.address) datagram.from = sender_.address;
+      datagram.truncated = (header.msg_hdr.msg_flags & MSG_TRUNC) != 0;
+    }
+    return got.error;
   }
-  Room& room = *room_;
-  datagrams.reserve(batch);
-  for (std::size_t index = 0; index < batch; ++index) {
-    room.parts[index].iov_len = max_bytes_;
-    room.headers[index].msg_hdr.msg_namelen = sizeof(sockaddr_storage);
-  }
-  const Transfer got = to_transfer(uninterrupted(
-      [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); }));
-  // A short batch may have ended at an error or a bad checksum, so only this says that it is empty.
-  if (got.error == EAGAIN) readable_ = false;
-  datagrams.resize(got.bytes);
-  for (std::size_t index = 0; index < got.bytes; ++index) {
-    const mmsghdr& header = room.headers[index];
-    Endpoint& from = room.senders[index];
-    from.size = header.msg_hdr.msg_namelen;
-    if (from.size != sender_.endpoint.size ||
-        std::memcmp(from.get(), sender_.endpoint.get(), from.size) != 0)
-      sender_ = {from, from.address()};
-    Datagram& datagram = datagrams[index];
-    datagram.bytes.assign(&room.bytes[index * Room::stride], header.msg_len);
-    if (datagram.from != sender_.address) datagram.from = sender_.address;
-    datagram.truncated = (header.msg_hdr.msg_flags & MSG_TRUNC) != 0;
-  }
-  return got.error;
-}
 
-int UdpSocket::send(std::string_view bytes, const Address* to) {
-  if (to != nullptr && (receiver_.endpoint.size == 0 || *to != receiver_.address)) {
-    const Lookup found = look_up_numeric(*to);
+  bool may_have_input() const noexcept override { return readable_ || refusal_ != 0; }
+
+  int send(std::string_view bytes, const Address* to) override {
+    if (to != nullptr && (receiver_.endpoint.size == 0 || *to != receiver_.address)) {
+      const Lookup found = look_up_numeric(*to);
+      if (found.error != 0) return found.error;
+      receiver_ = {found.endpoints[0], *to};
+    }
+    while (true) {
+      const int error = to_transfer(uninterrupted([&] {
+                          return sendto(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL,
+                                        to != nullptr ? receiver_.endpoint.get() : nullptr,
+                                        to != nullptr ? receiver_.endpoint.size : 0);
+                        })).error;
+      if (error != ECONNREFUSED) return error;
+      refusal_ = error;
+      if (owner != nullptr) owner->on_ready_later();
+    }
+  }
+
+  int connect(const Address& peer) override {
+    const Lookup found = look_up_numeric(peer);
     if (found.error != 0) return found.error;
-    receiver_ = {found.endpoints[0], *to};
+    return ::connect(descriptor_.get(), found.endpoints[0].get(), found.endpoints[0].size) == 0
+               ? 0
+               : errno;
   }
-  while (true) {
-    const int error = to_transfer(uninterrupted([&] {
-                        return sendto(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL,
-                                      to != nullptr ? receiver_.endpoint.get() : nullptr,
-                                      to != nullptr ? receiver_.endpoint.size : 0);
-                      })).error;
-    if (error != ECONNREFUSED) return error;
-    refusal_ = error;
-    if (owner != nullptr) owner->on_ready_later();
+
+  int set_membership(const std::string& group, const std::string& interface, bool joins) override {
+    const Lookup found = look_up_numeric({group});
+    if (found.error != 0) return EINVAL;
+    const unsigned index = interface.empty() ? 0 : if_nametoindex(interface.c_str());
+    if (index == 0 && !interface.empty()) return ENODEV;
+    const group_req request{index, found.endpoints[0].storage};
+    const bool is_ipv6 = request.gr_group.ss_family == AF_INET6;
+    const int level = is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
+    if (setsockopt(descriptor_.get(), level, joins ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
+                   sizeof request) != 0)
+      return errno;
+    if (!joins || index == 0) return 0;
+    const ip_mreqn outgoing{.imr_ifindex = static_cast<int>(index)};
+    const bool is_set =
+        is_ipv6 ? set_option(descriptor_, level, IPV6_MULTICAST_IF, outgoing.imr_ifindex)
+                : setsockopt(descriptor_.get(), level, IP_MULTICAST_IF, &outgoing,
+                             sizeof outgoing) == 0;
+    return is_set ? 0 : errno;
   }
+
+ private:
+  /// Most traffic is with the peer of a moment ago, and to convert an address costs as much as to
+  /// receive a datagram.
+  struct KnownPeer {
+    Endpoint endpoint{.size = 0};
+    Address address;
+  };
+
+  std::size_t max_bytes_;
+  std::shared_ptr<Room> room_;
+  KnownPeer sender_;
+  KnownPeer receiver_;
+  /// What a send learned of an earlier datagram, for the next receive.
+  int refusal_ = 0;
+};
+
+}  // namespace
+}  // namespace detail
+
+using detail::Descriptor;
+
+DatagramSocket TcpNetwork::open_datagram_socket(const Address& address,
+                                                const DatagramOptions& options, Site site) {
+  io_->check_usable();
+  detail::check_options(options);
+  Descriptor bound = detail::bound_socket(
+      address, options.reuse_port, "bind a datagram socket to " + to_string(address),
+      [&](int family) {
+        Descriptor made(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+        if (!made.valid()) return made;
+        set_option(made, SOL_SOCKET, SO_BROADCAST, options.broadcast ? 1 : 0);
+        // Otherwise it would get the datagrams of every group that any socket has joined.
+        set_option(made, IPPROTO_IP, IP_MULTICAST_ALL, 0);
+        if (family == AF_INET6) set_option(made, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
+        return made;
+      });
+  return detail::make_datagram_socket(
+      std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes, io_->datagram_room,
+                                          site),
+      site);
 }
 
-int UdpSocket::connect(const Address& peer) {
-  const Lookup found = look_up_numeric(peer);
-  if (found.error != 0) return found.error;
-  return ::connect(descriptor_.get(), found.endpoints[0].get(), found.endpoints[0].size) == 0
-             ? 0
-             : errno;
-}
-
-int UdpSocket::set_membership(const std::string& group, const std::string& interface, bool joins) {
-  const Lookup found = look_up_numeric({group});
-  if (found.error != 0) return EINVAL;
-  const unsigned index = interface.empty() ? 0 : if_nametoindex(interface.c_str());
-  if (index == 0 && !interface.empty()) return ENODEV;
-  const group_req request{index, found.endpoints[0].storage};
-  const bool is_ipv6 = request.gr_group.ss_family == AF_INET6;
-  const int level = is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
-  if (setsockopt(descriptor_.get(), level, joins ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
-                 sizeof request) != 0)
-    return errno;
-  if (!joins || index == 0) return 0;
-  const ip_mreqn outgoing{.imr_ifindex = static_cast<int>(index)};
-  const bool is_set =
-      is_ipv6
-          ? set_option(descriptor_, level, IPV6_MULTICAST_IF, outgoing.imr_ifindex)
-          : setsockopt(descriptor_.get(), level, IP_MULTICAST_IF, &outgoing, sizeof outgoing) == 0;
-  return is_set ? 0 : errno;
-}
-
-}  // namespace tickloop::detail
+}  // namespace tickloop

@@ -1,11 +1,13 @@
-#include "system/unix_listener.hpp"
-
+// A listening Unix socket and its file. Loop thread only.
 #include <sys/stat.h>
 #include <filesystem>
 
+#include "pool/io_core.hpp"
 #include "system/stream_socket.hpp"
+#include "tickloop/tcp_network.hpp"
 
-namespace tickloop::detail {
+namespace tickloop {
+namespace detail {
 namespace {
 
 class UnixAcceptor final : public SocketAcceptor {
@@ -38,8 +40,6 @@ bool is_stale(const std::string& path, const Endpoint& endpoint) noexcept {
   return connect(probe.get(), endpoint.get(), endpoint.size) != 0 && errno == ECONNREFUSED;
 }
 
-}  // namespace
-
 std::unique_ptr<Acceptor> listen_on_path(const std::string& path, int backlog, Site site) {
   const std::string what = "listen on " + path;
   const Endpoint endpoint = unix_endpoint(path, what);
@@ -56,4 +56,14 @@ std::unique_ptr<Acceptor> listen_on_path(const std::string& path, int backlog, S
   return std::make_unique<UnixAcceptor>(std::move(socket), std::filesystem::absolute(path), site);
 }
 
-}  // namespace tickloop::detail
+}  // namespace
+}  // namespace detail
+
+Listener TcpNetwork::open_unix_listener(const std::string& path, const ListenOptions& options,
+                                        Site site) {
+  io_->check_usable();
+  detail::check_options(options);
+  return detail::make_listener(detail::listen_on_path(path, options.backlog, site), site);
+}
+
+}  // namespace tickloop

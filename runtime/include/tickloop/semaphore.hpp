@@ -44,9 +44,11 @@ class Semaphore {
  public:
   explicit Semaphore(std::size_t permits);
   Semaphore(const Semaphore&) = default;
-  Semaphore& operator=(const Semaphore&) = default;
   Semaphore(Semaphore&&) noexcept = default;
-  Semaphore& operator=(Semaphore&&) noexcept = default;
+  Semaphore& operator=(Semaphore other) noexcept {
+    core_.swap(other.core_);
+    return *this;
+  }
   ~Semaphore();
 
   /// One that is cancelled, is dropped or loses a choice takes no permit.

@@ -28,10 +28,13 @@ struct Readiness {
 /// descriptor stays the caller's, to close after that.
 class [[nodiscard]] Watch {
  public:
-  Watch() noexcept;
-  Watch(Watch&& other) noexcept;
-  Watch& operator=(Watch&& other) noexcept;
-  ~Watch();
+  Watch() noexcept = default;
+  Watch(Watch&& other) noexcept = default;
+  Watch& operator=(Watch other) noexcept {
+    watcher_.swap(other.watcher_);
+    return *this;
+  }
+  ~Watch() { stop(); }
 
   void set_interest(Interest interest);
   void stop() noexcept;

@@ -16,7 +16,7 @@ namespace tickloop::detail {
 
 struct Core {
   explicit Core(const LoopOptions& options)
-      : rules(rules_of(options)),
+      : rules{options},
         mailbox(std::make_shared<Mailbox>(options.inbox_capacity, options.clock)),
         replay(options.seed, clock),
         // On the simulated clock, results wait until the seed gives them their turn.

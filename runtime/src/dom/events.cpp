@@ -33,48 +33,29 @@ struct EventNode {
     Site site;
   };
 
-  /// Ids rise, so this is the order in which they were added.
-  using Listeners = std::map<ListenerId, Listener>;
-  /// An event's type, and whether these listeners capture.
-  using Key = std::pair<std::string, bool>;
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const noexcept {
-      return std::hash<std::string>()(key.first) + (key.second ? 1 : 0);
-    }
-  };
-
-  Listeners* find(const Key& key) {
-    const auto found = listeners.find(key);
-    return found != listeners.end() ? &found->second : nullptr;
-  }
-
-  void add(Key key, ListenerId id, Listener listener) {
-    auto& [kept_key, group] = *listeners.try_emplace(std::move(key)).first;
-    key_of.emplace(id, &kept_key);
-    group.emplace(id, std::move(listener));
-  }
+  /// An event's type, whether the listener captures, and its id. Ids rise, so the listeners of one
+  /// stop are in the order in which they were added.
+  using Key = std::tuple<std::string, bool, ListenerId>;
+  using Listeners = std::map<Key, Listener>;
 
   /// Gives one without a callback if there is none.
   Listener remove(ListenerId id) {
-    const auto entry = key_of.extract(id);
-    if (entry.empty()) return {};
-    const auto group = listeners.find(*entry.mapped());
-    Listener removed = std::move(group->second.extract(id).mapped());
-    if (group->second.empty()) listeners.erase(group);
-    return removed;
+    const auto entry = by_id.extract(id);
+    return entry.empty() ? Listener() : std::move(listeners.extract(entry.mapped()).mapped());
   }
 
+  static inline std::atomic<std::uint64_t> last_id{0};
   EventTarget* owner = nullptr;
   std::weak_ptr<EventNode> parent;
-  std::unordered_map<Key, Listeners, KeyHash> listeners;
-  std::unordered_map<ListenerId, const Key*> key_of;
+  Listeners listeners;
+  std::unordered_map<ListenerId, Listeners::iterator> by_id;
 };
 
 /// One event's way down to its target and up again, a listener at a time.
 class Dispatch {
  public:
   Dispatch(Event event, const std::shared_ptr<EventNode>& target)
-      : event_(std::move(event)), data_(*event_.data_), key_(data_.type, false) {
+      : event_(std::move(event)), data_(*event_.data_), last_(data_.type, false, {}) {
     if (data_.dispatching) misuse("this event is already being dispatched");
     for (auto node = target; node; node = node->parent.lock()) path_.push_back(node);
     data_.dispatching = true;
@@ -91,12 +72,11 @@ class Dispatch {
   /// The next listener to call, or one without a callback at the end.
   EventNode::Listener next() {
     while (!data_.stopped_immediately && (node_ != nullptr || enter_next_stop())) {
-      if (EventNode::Listeners* listeners = node_->find(key_)) {
-        const auto found = listeners->upper_bound(last_);
-        if (found != listeners->end() && found->first <= newest_) {
-          last_ = found->first;
-          return found->second.options.once ? node_->remove(last_) : found->second;
-        }
+      auto& [type, captures, id] = last_;
+      const auto found = node_->listeners.upper_bound(last_);
+      if (found != node_->listeners.end() && found->first <= std::tie(type, captures, newest_)) {
+        id = std::get<ListenerId>(found->first);
+        return found->second.options.once ? node_->remove(id) : found->second;
       }
       node_ = nullptr;
     }
@@ -109,7 +89,7 @@ class Dispatch {
   bool enter_next_stop() {
     const std::size_t depth = path_.size();
     if (data_.stopped || stop_ == (data_.options.bubbles ? 2 * depth : depth + 1)) return false;
-    const bool capturing = key_.second = stop_ < depth;
+    const bool capturing = std::get<bool>(last_) = stop_ < depth;
     const std::size_t height = capturing ? depth - 1 - stop_ : stop_ - depth;
     ++stop_;
     node_ = path_[height].get();
@@ -118,20 +98,17 @@ class Dispatch {
                   : capturing ? EventPhase::capturing
                               : EventPhase::bubbling;
     // A listener that is added to this node from now on misses this stop.
-    last_ = {};
-    const EventNode::Listeners* listeners = node_->find(key_);
-    newest_ =
-        listeners == nullptr || listeners->empty() ? ListenerId{} : listeners->rbegin()->first;
+    std::get<ListenerId>(last_) = {};
+    newest_ = ListenerId{EventNode::last_id.load(std::memory_order_relaxed)};
     return true;
   }
 
   Event event_;
   Event::Data& data_;
-  EventNode::Key key_;
+  EventNode::Key last_;
   std::vector<std::shared_ptr<EventNode>> path_;
   std::size_t stop_ = 0;
   EventNode* node_ = nullptr;
-  ListenerId last_{};
   ListenerId newest_{};
 };
 
@@ -201,7 +178,7 @@ EventTarget::EventTarget(EventTarget* parent) : node_(std::make_shared<detail::E
 EventTarget::~EventTarget() {
   node_->owner = nullptr;
   node_->parent.reset();
-  node_->key_of.clear();
+  node_->by_id.clear();
   std::exchange(node_->listeners, {}).clear();
 }
 
@@ -217,9 +194,11 @@ EventTarget* EventTarget::parent() const noexcept { return detail::owner_of(node
 
 ListenerId EventTarget::add(std::string type, std::function<void(Event)> listener,
                             ListenerOptions options, Site site) {
-  static std::atomic<std::uint64_t> last_id{0};
-  const ListenerId id{last_id.fetch_add(1, std::memory_order_relaxed) + 1};
-  node_->add({std::move(type), options.capture}, id, {std::move(listener), options, site});
+  const ListenerId id{detail::EventNode::last_id.fetch_add(1, std::memory_order_relaxed) + 1};
+  const auto added =
+      node_->listeners.try_emplace({std::move(type), options.capture, id},
+                                   detail::EventNode::Listener{std::move(listener), options, site});
+  node_->by_id.emplace(id, added.first);
   return id;
 }
 

@@ -116,7 +116,7 @@ std::optional<TimePoint> Loop::next_deadline() const {
   return std::max(time, now());
 }
 
-int Loop::descriptor() { return parts_of(*this).export_descriptor(); }
+int Loop::descriptor() { return parts_of(*this).scheduler.export_descriptor(); }
 
 void Loop::checkpoint(Site site) {
   if (context().needs_checkpoint) parts_of(*this).scheduler.run_for_host(site, false);

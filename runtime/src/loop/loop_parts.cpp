@@ -5,8 +5,6 @@
 #include "core/inventory.hpp"
 #include "inbox/inbox.hpp"
 #include "sources/microtask_task.hpp"
-#include "waiting/simulated_waiting.hpp"
-#include "waiting/steady_waiting.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -38,19 +36,8 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   current_sources = &sources;
 }
 
-std::unique_ptr<Waiting> LoopParts::make_waiting() {
-  if (!sources.sequencer) return std::make_unique<SteadyWaiting>(core, sources.watchers, sleeper_);
-  return std::make_unique<SimulatedWaiting>(core, sources.watchers, *sources.sequencer, sleeper_);
-}
-
-int LoopParts::export_descriptor() {
-  if (!hosted_) scheduler.set_waiting(hosted_.emplace(core, sources.watchers, trimmer_, *waiting_));
-  return hosted_->descriptor();
-}
-
 LoopParts::~LoopParts() {
-  scheduler.set_waiting(*waiting_);
-  hosted_.reset();
+  scheduler.leave_host();
   core.owners.root.doom({"the end of its Loop"});
   end_borrowing_work(std::nullopt);
   core.mailbox->posts.abandon();

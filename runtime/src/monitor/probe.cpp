@@ -2,19 +2,14 @@
 
 namespace tickloop::detail {
 
-namespace {
-
-constinit thread_local Probe* this_threads_probe = nullptr;
-
-}  // namespace
-
-Probe* Probe::current() noexcept { return this_threads_probe; }
+Probe* Probe::current() noexcept {
+  return current_core != nullptr ? static_cast<Probe*>(current_core->agenda.observer) : nullptr;
+}
 
 Probe::Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOptions options)
     : core_(core),
       timers_(timers),
       frames_(frames),
-      registration_(core.agenda.observer),
       stats_(core.mailbox, std::move(options)),
       ledger_(stats_.began, stats_.options.threshold.count(),
               core.clock.simulated() ? nullptr : &stats_.usage, stats_.sites),
@@ -27,7 +22,7 @@ Probe::Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOpti
   if (core.dispatcher.running) begin_span({.activity = Activity::housekeeping}, span_start_);
   watchdog_.emplace(stats_);
   attach(Site(), false);
-  registration_ = this_threads_probe = this;
+  core_.agenda.observer = this;
   core.clock.set_stamping(true);
   show_all();
 }
@@ -43,7 +38,7 @@ void Probe::on_loop_destroyed() noexcept {
   watchdog_.reset();
   while (!out_.empty()) out_.pop_front();
   core_.clock.set_stamping(false);
-  registration_ = this_threads_probe = nullptr;
+  core_.agenda.observer = nullptr;
   detach();
 }
 

@@ -84,11 +84,9 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   bool is_news(Site victim, Nanos ready, Nanos now);
   void add_report(Report report);
 
-  const Core& core_;
+  Core& core_;
   const Timers& timers_;
   const Frames& frames_;
-  /// Where the loop points to this.
-  Observer*& registration_;
   PublishedStats stats_;
   Ledger ledger_;
   const Nanos threshold_;

@@ -28,12 +28,23 @@ TimerId run_as_io_at(TimePoint time, TaskInit task, Site site) {
   return id;
 }
 
-void clear_callback(CallbackId id) noexcept { current_sources->clear(id); }
-
 const Inbox& own_inbox() noexcept { return current_core->mailbox->posts; }
 
-void clear_timer(TimerId id) noexcept {
-  if (current_sources != nullptr) current_sources->timers.clear(id);
+void clear_timer(CallbackId id) noexcept {
+  if (current_sources != nullptr) current_sources->clear(id);
 }
+
+DeadlineSignal::DeadlineSignal() : mailbox_(this_core().mailbox) {}
+
+void DeadlineSignal::send(TimePoint deadline, TimePoint woke) const noexcept {
+  thread_local const std::int32_t thread = gettid();
+  const auto task = [timing =
+                         AlarmTiming{deadline, woke, std::chrono::steady_clock::now(), thread}] {
+    if (Observer* observer = current_core->agenda.observer) observer->on_alarm(timing);
+  };
+  post_persistently(mailbox_->wake_ups, task, Site());
+}
+
+void Alarm::offer_to_loop() noexcept { current_sources->alarms.push_back(*this); }
 
 }  // namespace tickloop::detail

@@ -33,10 +33,8 @@ void after_checkpoint(Microtask& microtask) noexcept;
 TimerId start_timer(Duration delay, TaskInit task, Site site);
 /// An unreferenced timer that counts as I/O.
 TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);
-/// Does nothing once the loop is gone.
-void clear_timer(TimerId id) noexcept;
-/// Clears a callback of any kind.
-void clear_callback(CallbackId id) noexcept;
+/// Also clears any other callback. Does nothing once the loop is gone.
+void clear_timer(CallbackId id) noexcept;
 const Inbox& own_inbox() noexcept;
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.

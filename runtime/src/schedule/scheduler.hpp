@@ -5,19 +5,17 @@
 #include <functional>
 #include <memory>
 
-#include "core/memory_trimmer.hpp"
-#include "core/waiting.hpp"
 #include "schedule/turn.hpp"
+#include "waiting/hosted_waiting.hpp"
 
 namespace tickloop::detail {
 
 class Scheduler {
  public:
-  Scheduler(Core& core, WorkSources& sources, MemoryTrimmer& trimmer, Waiting& waiting)
+  Scheduler(Core& core, WorkSources& sources, Wait mode)
       : core_(core),
         sources_(sources),
-        trimmer_(trimmer),
-        waiting_(&waiting),
+        waiting_(core, sources, trimmer_, mode),
         turn_((core.rules.phases ? make_node_turn : make_browser_turn)(core, sources, limits_)) {}
 
   RunResult run(const Slice& slice) {
@@ -28,7 +26,7 @@ class Scheduler {
       end_run();
     });
     const EnteredOwner entered(core_.owners.root);
-    limits_.begin(slice, waiting_->counts_turns());
+    limits_.begin(slice, core_.clock.simulated());
     core_.mailbox->posts.set_stopped(limits_.stopping());
     begin_run(slice.site);
     if (slice.is_step && !core_.agenda.alive()) sources_.watchers.poll();
@@ -49,7 +47,7 @@ class Scheduler {
     slice.is_step = true;
     if (!core_.dispatcher.running) return run(slice);
     nested_ = true;
-    waiting_->on_nested_step();
+    if (hosted_) hosted_->on_nested_step();
     return {StopReason::nested, true};
   }
 
@@ -69,7 +67,7 @@ class Scheduler {
   }
 
   TimePoint next_step_time() const noexcept {
-    return nested_ ? never : waiting_->next_step().loop_time;
+    return nested_ ? never : waiting_.next_step().loop_time;
   }
 
   /// Ends the present run, or else the next.
@@ -87,7 +85,12 @@ class Scheduler {
     before_exit_site_ = site;
   }
 
-  void set_waiting(Waiting& waiting) noexcept { waiting_ = &waiting; }
+  /// From the first call on, the loop waits as a guest of the host's.
+  int export_descriptor() {
+    if (!hosted_) hosted_.emplace(core_, sources_.watchers, trimmer_, waiting_);
+    return hosted_->descriptor();
+  }
+  void leave_host() noexcept { hosted_.reset(); }
 
  private:
   /// What a step knows of the turns that it runs for unreferenced work.
@@ -116,12 +119,12 @@ class Scheduler {
       if (slice.one_turn && limits_.made_progress() && !limits_.stopping() && agenda.alive())
         return StopReason::budget_spent;
       if (!must_wait) {
-        waiting_->on_turn_end(slice);
+        waiting_.on_turn_end(slice);
       } else if (agenda.alive() && !limits_.must_pause()) {
         const auto time_is_up = [&] {
           return slice.end != never && core_.clock.now() >= slice.end;
         };
-        if (time_is_up() || !waiting_->wait(slice))
+        if (time_is_up() || !waiting_.wait(slice))
           return time_is_up() ? StopReason::budget_spent : StopReason::idle;
       }
     }
@@ -159,7 +162,7 @@ class Scheduler {
     core_.mailbox->posts.set_running(true);
     sources_.watchers.forget_last_poll();
     if (Observer* observer = core_.agenda.observer) observer->on_run(site);
-    waiting_->on_run_begin();
+    if (hosted_) hosted_->on_run_begin();
   }
 
   void end_run() noexcept {
@@ -167,13 +170,14 @@ class Scheduler {
     core_.mailbox->posts.set_running(false);
     core_.dispatcher.set_activity(Activity::host);
     core_.dispatcher.source = Source::script;
-    waiting_->on_run_end();
+    if (hosted_) hosted_->on_run_end();
   }
 
   Core& core_;
   WorkSources& sources_;
-  MemoryTrimmer& trimmer_;
-  Waiting* waiting_;
+  MemoryTrimmer trimmer_{core_};
+  Waiting waiting_;
+  std::optional<HostedWaiting> hosted_;
   RunLimits limits_{core_};
   std::unique_ptr<Turn> turn_;
   std::function<void()> before_exit_;

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "core/core.hpp"
-#include "core/waiting.hpp"
+#include "core/slice.hpp"
 #include "sources/work_sources.hpp"
 
 namespace tickloop::detail {

@@ -69,17 +69,6 @@ Watch::Watch(int descriptor, Interest interest, std::function<void(Readiness)> c
     : watcher_(
           std::make_shared<detail::UserWatcher>(descriptor, interest, std::move(callback), site)) {}
 
-Watch::Watch() noexcept = default;
-Watch::Watch(Watch&& other) noexcept = default;
-Watch::~Watch() { stop(); }
-
-Watch& Watch::operator=(Watch&& other) noexcept {
-  auto next = std::move(other.watcher_);
-  stop();
-  watcher_ = std::move(next);
-  return *this;
-}
-
 detail::UserWatcher& Watch::watcher() const {
   if (!watcher_) detail::misuse("this Watch is empty or stopped");
   watcher_->check_thread();

@@ -3,35 +3,6 @@
 #include "sync/pending_wait.hpp"
 
 namespace tickloop::detail {
-namespace {
-
-/// The caller's side. Like a CPU job, a call that has begun may borrow from its caller.
-class CallWait final : public PendingWait, public OnLoopHeap {
- public:
-  CallWait(std::shared_ptr<RemoteCall> call, PromiseState& answer, const std::stop_token& stop,
-           Site origin) noexcept
-      : PendingWait(origin), call_(std::move(call)) {
-    begin_wait(&answer, Role::job, stop);
-    answer.observe(*this);
-  }
-
-  static constexpr const char* name = "call to another loop";
-
- private:
-  std::string describe() const override { return name; }
-  void cancel() noexcept override {
-    if (promise()->pending() && call_->revoke()) fail(cancellation());
-  }
-  // To wait for a coroutine here could deadlock two loops.
-  void tear_down() noexcept override {
-    call_->block_while_on_stack();
-    fail(cancellation());
-  }
-
-  std::shared_ptr<RemoteCall> call_;
-};
-
-}  // namespace
 
 bool RemoteCall::begin() noexcept {
   thread_ = std::this_thread::get_id();
@@ -58,12 +29,19 @@ void RemoteCall::block_while_on_stack() const noexcept {
 
 std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_token& stop,
                                        Site site) {
+  static constexpr const char* name = "call to another loop";
   if (is_cancelled(stop)) {
-    refuse_as_cancelled(answer, [] { return CallWait::name; });
+    refuse_as_cancelled(answer, [] { return name; });
     return nullptr;
   }
   auto call = std::make_shared<RemoteCall>();
-  new CallWait(call, answer, stop, site);
+  const auto withdraw = [call](bool for_good) {
+    // Only up to the first suspension: to wait for a coroutine here could deadlock two loops.
+    if (for_good) call->block_while_on_stack();
+    return for_good || call->revoke();
+  };
+  // Like a CPU job, a call that has begun may borrow from its caller.
+  new RemoteWait(name, answer, PendingWait::Role::job, withdraw, stop, site);
   return call;
 }
 

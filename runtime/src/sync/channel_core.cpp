@@ -74,8 +74,6 @@ const char* ChannelCore::wait_name() const noexcept {
   return kind_ == Kind::channel ? "receive from a Channel" : "next of an AsyncGenerator";
 }
 
-std::string ChannelCore::describe_wait() const { return wait_name(); }
-
 bool ChannelCore::closed() const noexcept { return closed_ || (door_ && door_->closed()); }
 
 bool ChannelCore::has_room() noexcept {
@@ -108,7 +106,6 @@ Promise<void> ChannelCore::send(ItemPointer item, const std::stop_token& stop, S
 }
 
 void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Site site) {
-  if (is_cancelled(stop)) return refuse_as_cancelled(promise, [this] { return wait_name(); });
   set_site(site);
   receives_.add(promise, stop, site);
   if (size_ == 0) update_reference();

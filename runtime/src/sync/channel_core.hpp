@@ -47,7 +47,6 @@ class ChannelCore final : public LoopResource,
  private:
   std::string describe() const override { return describe_wait(); }
   void on_loop_destroyed() noexcept override;
-  std::string describe_wait() const override;
   const char* wait_name() const noexcept override;
   void on_wait_withdrawn() noexcept override { update_reference(); }
 

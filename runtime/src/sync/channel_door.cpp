@@ -1,7 +1,7 @@
 #include "sync/channel_door.hpp"
 
 #include <algorithm>
-#include <condition_variable>
+#include <future>
 
 #include "inbox/pool_thread.hpp"
 #include "sync/channel_core.hpp"
@@ -90,10 +90,9 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
     RemoteResolver<void> resolver;
   };
 
-  const auto describe = [] { return send_name; };
   if (current_context == nullptr)
     wrong_thread("send() needs a Loop on its thread; use blocking_send()");
-  if (is_cancelled(stop)) return cancelled_wait<void>(describe);
+  if (is_cancelled(stop)) return cancelled_wait<void>([] { return send_name; });
   auto promise = new_promise<void>();
   if (take_place()) {
     fill_place(std::move(item), site);
@@ -104,26 +103,21 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
   waiter->item = std::move(item);
   waiter->site = site;
   waiter->resolver = remote_resolver_of(Access::state(promise), RemoteUse::channel_send, site);
-  door_->wait_for_place(waiter);
-  const auto withdraw = [door = door_->shared_from_this(), waiter] {
+  const auto withdraw = [door = door_->shared_from_this(), waiter](bool /*for_good*/) {
     return door->withdraw(*waiter);
   };
-  undo_on_cancel(Access::state(promise), PendingWait::Role::active, stop, describe, withdraw, site);
+  new RemoteWait(send_name, Access::state(promise), PendingWait::Role::active, withdraw, stop,
+                 site);
+  door_->wait_for_place(waiter);
   return promise;
 }
 
 bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& stop,
                                      Site site) const {
   struct FromThread final : ChannelDoor::Waiter {
-    void finish(std::exception_ptr failure) noexcept override {
-      const std::scoped_lock lock(mutex);
-      sent = !failure;
-      finished.notify_one();
-    }
+    void finish(std::exception_ptr failure) noexcept override { sent.set_value(!failure); }
 
-    std::mutex mutex;
-    std::condition_variable_any finished;
-    std::optional<bool> sent;
+    std::promise<bool> sent;
   };
 
   if (current_context != nullptr)
@@ -137,18 +131,16 @@ bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& st
   const auto waiter = std::make_shared<FromThread>();
   waiter->item = std::move(item);
   waiter->site = site;
-  std::stop_source either;
-  const auto give_up = [&either] { either.request_stop(); };
-  const std::stop_callback on_stop(stop, give_up);
-  const std::stop_callback on_interrupt(
-      running_job != nullptr ? running_job->interruption() : std::stop_token(), give_up);
+  const std::stop_token interruption =
+      running_job != nullptr ? running_job->interruption() : std::stop_token();
+  std::future<bool> sent = waiter->sent.get_future();
   door_->wait_for_place(waiter);
-  {
-    std::unique_lock lock(waiter->mutex);
-    if (waiter->finished.wait(lock, either.get_token(), [&] { return waiter->sent.has_value(); }))
-      return waiter->sent == true;
-  }
-  return !door_->withdraw(*waiter) && waiter->sent == true;
+  const auto give_up = [&] {
+    if (door_->withdraw(*waiter)) waiter->sent.set_value(false);
+  };
+  const std::stop_callback on_stop(stop, give_up);
+  const std::stop_callback on_interrupt(interruption, give_up);
+  return sent.get();
 }
 
 bool AnyRemoteChannel::take_place() const { return door().take_place(); }

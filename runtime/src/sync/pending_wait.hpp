@@ -123,43 +123,30 @@ template <class T, class Describe>
   return promise;
 }
 
-/// A wait whose promise somebody else settles. It lives until then.
-template <class Describe, class Undo>
-class UndoableWait final : public PendingWait, public OnLoopHeap {
+/// A wait whose promise another thread settles. It lives until then. `Withdraw` is told whether the
+/// caller is being destroyed, and returns false if it is too late to withdraw.
+template <class Withdraw>
+class RemoteWait final : public PendingWait, public OnLoopHeap {
  public:
-  UndoableWait(PromiseState& result, Role role, const std::stop_token& stop, Describe what,
-               Undo undo, Site origin)
-      : PendingWait(origin), what_(std::move(what)), undo_(std::move(undo)) {
+  RemoteWait(const char* name, PromiseState& result, Role role, Withdraw withdraw,
+             const std::stop_token& stop, Site origin) noexcept
+      : PendingWait(origin), name_(name), withdraw_(std::move(withdraw)) {
     begin_wait(&result, role, stop);
     result.observe(*this);
   }
 
  private:
-  std::string describe() const override { return what_(); }
+  std::string describe() const override { return name_; }
   void cancel() noexcept override {
-    if (promise()->pending() && undo_()) fail(cancellation());
+    if (promise()->pending() && withdraw_(false)) fail(cancellation());
   }
   void tear_down() noexcept override {
-    if (promise()->pending()) undo_();
+    withdraw_(true);
     fail(cancellation());
   }
 
-  Describe what_;
-  Undo undo_;
+  const char* name_;
+  Withdraw withdraw_;
 };
-
-/// If `result` is cancelled while it is pending, calls `undo`, and rejects it unless that returns
-/// false because it is too late. Without memory for this, does the same at once with
-/// `std::bad_alloc`.
-template <class Describe, class Undo>
-void undo_on_cancel(PromiseState& result, PendingWait::Role role, const std::stop_token& stop,
-                    Describe describe, const Undo& undo, Site site) {
-  try {
-    new UndoableWait(result, role, stop, std::move(describe), undo, site);
-  } catch (const std::bad_alloc&) {
-    const Producer<PromiseState> keep(&result);
-    if (undo()) result.reject(std::current_exception());
-  }
-}
 
 }  // namespace tickloop::detail

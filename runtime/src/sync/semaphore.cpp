@@ -12,13 +12,8 @@ class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<Sema
  public:
   explicit SemaphoreCore(std::size_t permits) : free_(permits) {}
 
-  Promise<Permit> acquire(const std::stop_token& stop, Site site) {
-    if (is_cancelled(stop)) return cancelled_wait<Permit>([this] { return describe_wait(); });
-    return waits_.add_new<Permit>(stop, site);
-  }
-
   std::size_t available() noexcept {
-    waits_.start_all();
+    waits.start_all();
     return free_;
   }
 
@@ -28,7 +23,7 @@ class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<Sema
   }
 
   void release() noexcept {
-    waits_.start_all();
+    waits.start_all();
     ++free_;
     serve();
   }
@@ -38,18 +33,17 @@ class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<Sema
   }
 
   const std::shared_ptr<Mailbox> mailbox = this_core().mailbox;
+  WaitQueue<> waits{*this};
 
  private:
-  std::string describe_wait() const override { return wait_name(); }
   const char* wait_name() const noexcept override { return "acquire from a Semaphore"; }
 
   void on_take_started(const QueuedWait& /*take*/) noexcept override { serve(); }
   void serve() noexcept {
-    if (QueuedWait* wait = free_ != 0 ? waits_.next() : nullptr) wait->give<Permit>(take_permit());
+    if (QueuedWait* wait = free_ != 0 ? waits.next() : nullptr) wait->give<Permit>(take_permit());
   }
 
   std::size_t free_;
-  WaitQueue<> waits_{*this};
 };
 
 }  // namespace detail
@@ -78,7 +72,7 @@ detail::SemaphoreCore& Semaphore::core() const {
 }
 
 Promise<Permit> Semaphore::acquire(const std::stop_token& stop, Site site) const {
-  return core().acquire(stop, site);
+  return core().waits.add_new<Permit>(stop, site);
 }
 
 std::optional<Permit> Semaphore::try_acquire() const {

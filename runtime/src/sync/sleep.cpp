@@ -47,16 +47,10 @@ Promise<void> start_sleep(const char* name, const std::stop_token& stop, Site si
     refuse_wait(result, failure_at(ECANCELED, name, site, &current_owner()));
     return promise;
   }
-  start(*new Sleep(name, result, PendingWait::Role::passive, stop, site));
+  auto sleep = std::make_unique<Sleep>(name, result, PendingWait::Role::passive, stop, site);
+  start(*sleep);
+  static_cast<void>(sleep.release());  // NOLINT(bugprone-unused-return-value): it owns itself
   return promise;
-}
-
-/// `start` is given a task, and returns the id of its timer.
-template <class F>
-void set_timer(Sleep& sleep, const F& start) {
-  std::unique_ptr<Sleep> unless_set(&sleep);
-  sleep.timer = start(current_sources->timers, TaskInit([&sleep] { sleep.run(); }));
-  static_cast<void>(unless_set.release());  // NOLINT(bugprone-unused-return-value): it owns itself
 }
 
 class PostedTask final : public Sleep {
@@ -123,17 +117,15 @@ Promise<void> sleep_for(Delay delay, const std::stop_token& stop, Site site) {
 
 Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop, Site site) {
   return start_sleep("sleep", stop, site, [&](Sleep& sleep) {
-    set_timer(sleep, [&](detail::Timers& timers, detail::TaskInit task) {
-      return timers.start_at(task, deadline, site);
-    });
+    sleep.timer = detail::current_sources->timers.start_at(
+        detail::TaskInit([&sleep] { sleep.run(); }), deadline, site);
   });
 }
 
 Promise<void> set_timeout(Milliseconds delay, const std::stop_token& stop, Site site) {
   return start_sleep("sleep", stop, site, [&](Sleep& sleep) {
-    set_timer(sleep, [&](detail::Timers& timers, detail::TaskInit task) {
-      return timers.start_timeout(task, delay, false, site);
-    });
+    sleep.timer = detail::current_sources->timers.start_timeout(
+        detail::TaskInit([&sleep] { sleep.run(); }), delay, false, site);
   });
 }
 

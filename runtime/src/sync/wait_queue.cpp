@@ -62,9 +62,10 @@ void AnyWaitQueue::add(QueuedWait& wait, PromiseState& promise,
                        const std::stop_token& stop) noexcept {
   wait.queue_ = this;
   ++size_;
-  wait.begin_wait(&promise, PendingWait::Role::passive, stop);
-  promise.watch_handles();
-  if (kind_ == Kind::plain) return waiting_.push_back(wait);
+  using enum PendingWait::Role;
+  wait.begin_wait(&promise, kind_ == Kind::writes ? unowned : passive, stop);
+  if (kind_ != Kind::writes) promise.watch_handles();
+  if (kind_ != Kind::takes) return waiting_.push_back(wait);
   wait.stage_ = QueuedWait::Stage::unstarted;
   unstarted_.push_back(wait);
   promise.set_demand(Demand::unstarted);

@@ -16,7 +16,7 @@ class QueuedWait;
 class WaitSource {
  public:
   /// As "read from host:80".
-  virtual std::string describe_wait() const = 0;
+  virtual std::string describe_wait() const { return wait_name(); }
   /// What a list of waiters calls them, unless they keep the loop alive and are listed there.
   virtual const char* wait_name() const noexcept { return nullptr; }
   /// A take may be served from now on, within this call if it is first and its value is at hand.
@@ -32,6 +32,7 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
  public:
   using PendingWait::PendingWait;
   ~QueuedWait() override;
+  std::string describe() const override;
 
   // Each of these ends it.
   /// Returns the promise, for the caller to fulfil at once.
@@ -47,7 +48,6 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
 
   enum class Stage : std::uint8_t { unstarted, waiting, resting };
 
-  std::string describe() const final;
   const char* listed_as() const noexcept final;
   bool is_waiting() const noexcept final { return stage_ != Stage::resting; }
   void run() final { promise()->start_early(); }
@@ -62,7 +62,8 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
 
 class AnyWaitQueue {
  public:
-  enum class Kind : std::uint8_t { takes, plain };
+  /// A write has no owner, and goes on if its promise is dropped.
+  enum class Kind : std::uint8_t { takes, plain, writes };
 
   explicit AnyWaitQueue(WaitSource& source, Kind kind = Kind::takes) noexcept
       : source_(source), kind_(kind) {}
@@ -83,6 +84,12 @@ class AnyWaitQueue {
 
  protected:
   void add(QueuedWait& wait, PromiseState& promise, const std::stop_token& stop) noexcept;
+  /// Rejects `promise` and returns true if its wait must not begin.
+  bool refuses(PromiseState& promise, const std::stop_token& stop) const {
+    if (kind_ == Kind::writes ? !stop.stop_requested() : !is_cancelled(stop)) return false;
+    refuse_as_cancelled(promise, [this] { return source_.describe_wait(); });
+    return true;
+  }
   QueuedWait* first() const noexcept {
     return !waiting_.empty() ? &waiting_.front() : empty() ? nullptr : &unstarted_.front();
   }
@@ -108,9 +115,11 @@ class WaitQueue : public AnyWaitQueue {
  public:
   using AnyWaitQueue::AnyWaitQueue;
 
-  /// The caller has asked `is_cancelled`. `details` go to the constructor of a derived `Wait`.
+  /// `details` go to the constructor of a derived `Wait`.
   template <class... Details>
   void add(PromiseState& promise, const std::stop_token& stop, Site site, Details&&... details) {
+    if (refuses(promise, stop)) [[unlikely]]
+      return;
     AnyWaitQueue::add(*new Wait(site, std::forward<Details>(details)...), promise, stop);
   }
   template <class T, class... Details>

@@ -2,15 +2,13 @@
 // step has something to do. Within a run the loop waits as its clock asks. Loop thread only.
 #pragma once
 
-#include "core/memory_trimmer.hpp"
-#include "core/waiting.hpp"
-#include "sources/watchers.hpp"
+#include "waiting/waiting.hpp"
 
 namespace tickloop::detail {
 
-class HostedWaiting final : public Waiting, WaitingHost {
+class HostedWaiting final : WaitingHost {
  public:
-  HostedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, Waiting& within_run)
+  HostedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, const Waiting& within_run)
       : core_(core),
         watchers_(watchers),
         trimmer_(trimmer),
@@ -23,22 +21,18 @@ class HostedWaiting final : public Waiting, WaitingHost {
   }
   HostedWaiting(const HostedWaiting&) = delete;
   HostedWaiting& operator=(const HostedWaiting&) = delete;
-  ~HostedWaiting() override { end_host_wait(); }
+  ~HostedWaiting() { end_host_wait(); }
 
   int descriptor() const noexcept { return exported_.get(); }
 
-  bool wait(const Slice& slice) override { return within_run_.wait(slice); }
-  NextStep next_step() const noexcept override { return within_run_.next_step(); }
-  bool counts_turns() const noexcept override { return within_run_.counts_turns(); }
-  void on_turn_end(const Slice& slice) override { within_run_.on_turn_end(slice); }
-
-  void on_run_begin() override { end_host_wait(); }
-  void on_run_end() noexcept override {
+  void on_run_begin() { end_host_wait(); }
+  void on_run_end() noexcept {
     if (std::exchange(quiet_, false)) forward(EPOLL_CTL_MOD, EPOLLIN);
     trim_time_ = core_.agenda.has_ready_work() ? never : trimmer_.when_idle();
     begin_host_wait();
   }
-  void on_nested_step() noexcept override {
+  /// A callback has entered the host's loop, and that has asked for a step.
+  void on_nested_step() noexcept {
     if (!std::exchange(quiet_, true)) forward(EPOLL_CTL_MOD, 0);
   }
 
@@ -62,7 +56,7 @@ class HostedWaiting final : public Waiting, WaitingHost {
   }
 
   void on_work_changed() noexcept override {
-    const TimePoint time = std::min(next_step().real_time, trim_time_);
+    const TimePoint time = std::min(within_run_.next_step().real_time, trim_time_);
     if (time != TimePoint()) {
       watchers_.epoll.set_deadline(time);
       return;
@@ -74,7 +68,7 @@ class HostedWaiting final : public Waiting, WaitingHost {
   Core& core_;
   Watchers& watchers_;
   MemoryTrimmer& trimmer_;
-  Waiting& within_run_;
+  const Waiting& within_run_;
   int epoll_;
   /// A set that holds only the loop's own, so that it can be made quiet while sockets are ready.
   Descriptor exported_;

@@ -1,4 +1,4 @@
-#include "files/attributes.hpp"
+#include "io/attributes.hpp"
 
 #include <linux/limits.h>
 #include <sys/xattr.h>

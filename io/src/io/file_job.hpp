@@ -4,15 +4,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <filesystem>
-#include <string>
-#include <string_view>
-
-#include "base/descriptor.hpp"
-#include "files/turnstile.hpp"
+#include "files/paths.hpp"
+#include "files/reader_slots.hpp"
 #include "pipes/pipe.hpp"
-#include "pool/pool_job.hpp"
-#include "tickloop/file_system.hpp"
+#include "tickloop/io.hpp"
 
 namespace tickloop::detail {
 
@@ -22,19 +17,35 @@ struct OpenFile {
   FileInfo info;
   /// A pipe, a terminal or the like, which the poller waits for in place of a thread.
   bool is_stream = false;
+
+  /// Loop thread.
+  Stream to_stream(IoCore& io, Site site) {
+    return pipe_stream(std::move(descriptor), PipeKind::own,
+                       describe_file_operation("the file", path), &io, site);
+  }
 };
 
-/// `operation "path"`, as errors begin.
-std::string describe_file_operation(std::string_view operation, const std::filesystem::path& path);
+/// What the file operations of all the `Io`s of one loop wait in. Loop thread only.
+class FileQueues final : LoopResource {
+ public:
+  /// Made on first use, and deleted with the loop.
+  static FileQueues& of_this_loop() {
+    return current != nullptr ? *current : *(current = new FileQueues);
+  }
 
-std::system_error too_large(const std::string& what, std::size_t max_bytes);
+  PathOrders paths;
+  const std::shared_ptr<ReaderSlots> reader_slots = std::make_shared<ReaderSlots>();
 
-/// The error number for a path that cannot name a file, or 0.
-int path_error(const std::filesystem::path& path) noexcept;
+ private:
+  FileQueues() { attach(Site(), false); }
 
-std::filesystem::file_type type_of(mode_t mode) noexcept;
-/// The path as it is meant now, whatever the working directory is later.
-std::filesystem::path whole_path_of(const std::filesystem::path& path);
+  std::string describe() const override { return "file operations"; }
+  void on_loop_destroyed() noexcept override { delete std::exchange(current, nullptr); }
+  void on_shutdown() noexcept override {}
+
+  static inline constinit thread_local FileQueues* current = nullptr;
+};
+
 FileInfo to_info(const struct stat& status) noexcept;
 
 template <class T>
@@ -50,7 +61,6 @@ class FileJob : public PoolJobOf<T> {
     if (order_) place_.enter(std::move(order_), *this);
   }
   void leave_queues() noexcept override { place_.leave(); }
-  std::shared_ptr<void> keep_writers_waiting() { return place_.keep_writers_waiting(); }
 
   /// A longer system call would make a cancellation wait.
   static constexpr std::size_t largest_transfer = std::size_t{8} << 20;
@@ -93,9 +103,10 @@ class FileJob : public PoolJobOf<T> {
     return {std::move(file), path, to_info(status), is_stream};
   }
 
+  Turnstile::Place place_;
+
  private:
   std::shared_ptr<Turnstile> order_;
-  Turnstile::Place place_;
 };
 
 /// A job on one path.
@@ -125,5 +136,16 @@ class PathJob : public FileJob<T> {
   std::filesystem::path folder_;
   const char* operation_;
 };
+
+/// Starts a job after the earlier ones on its path that it conflicts with.
+template <class Job, class... Args>
+auto start_on_path(IoCore& io, const std::stop_token& stop, Site site, std::filesystem::path path,
+                   Args&&... args) {
+  io.check_usable();
+  const int error = path_error(path);
+  auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
+  if (error == 0) job->keep_order(FileQueues::of_this_loop().paths.of(job->whole_path()));
+  return io.start_file_job(std::move(job), error, stop, site);
+}
 
 }  // namespace tickloop::detail

@@ -1,13 +1,12 @@
-#include "files/real_file.hpp"
-
+// Opens a `File` on a descriptor, and reads and changes it.
 #include <sys/uio.h>
-#include <algorithm>
-#include <optional>
 
-#include "base/process.hpp"
 #include "files/file_core.hpp"
+#include "files/read_chunks.hpp"
+#include "io/file_job.hpp"
 
-namespace tickloop::detail {
+namespace tickloop {
+namespace detail {
 namespace {
 
 /// What the jobs of a file share with it. They may outlive the loop.
@@ -21,7 +20,7 @@ class ReadRange final : public FileJob<std::string> {
  public:
   ReadRange(std::shared_ptr<SharedFile> file, const char* operation,
             std::optional<std::uint64_t> offset, std::size_t length, std::string buffer)
-      : FileJob(true),
+      : FileJob(false),
         file_(std::move(file)),
         operation_(operation),
         offset_(offset),
@@ -189,7 +188,11 @@ class RealFile final : public FileCore, WriteSource {
            std::shared_ptr<Turnstile> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), options.append})) {}
+        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), options.append})) {
+    if (!file_->is_stream) return;
+    stream = file_->to_stream(*io_, site);
+    stream->set_limits({.max_queued = unlimited});
+  }
   ~RealFile() override {
     if (WriteSource::linked()) WriteSource::unlink();
   }
@@ -212,6 +215,7 @@ class RealFile final : public FileCore, WriteSource {
                                   std::size_t length, std::string buffer,
                                   const std::stop_token& stop, Site site) override {
     auto job = std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer));
+    job->keep_order(paths_order_);
     return io_->start_file_job(std::move(job), error_without_io(), stop, site);
   }
 
@@ -228,64 +232,79 @@ class RealFile final : public FileCore, WriteSource {
   std::shared_ptr<SharedFile> file_;
 };
 
-class PipeFile final : public FileCore {
+class OpenPath final : public PathJob<File> {
  public:
-  PipeFile(IoCore& io, OpenFile opened, OpenOptions options, Site site)
-      : FileCore(opened.path, opened.info, options, nullptr, site),
-        stream_(stream_of(io, std::move(opened), site)) {
-    stream_.set_limits({.max_queued = unlimited});
-  }
-
-  const Stream* stream() const noexcept override { return &stream_; }
+  /// `slot` may be null.
+  OpenPath(std::filesystem::path file, OpenOptions options, std::shared_ptr<IoCore> io,
+           std::shared_ptr<ReaderSlots::Slot> slot)
+      : PathJob("open", std::move(file), options.writes()),
+        options_(options),
+        io_(std::move(io)),
+        slot_(std::move(slot)) {}
 
  private:
-  // The stream is told after this, and sends what it has.
-  void on_loop_destroyed() noexcept override {
-    on_process_exit();
-    FileCore::on_loop_destroyed();
-  }
-  void on_shutdown() noexcept override { FileCore::on_loop_destroyed(); }
-  void on_process_exit() noexcept override {
-    // A child of `fork` would write them a second time.
-    if (process_id() == process_) pass_appends_to_stream();
-  }
+  bool writes() const noexcept override { return options_.writes(); }
 
-  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
-                                  std::size_t length, std::string /*buffer*/,
-                                  const std::stop_token& stop, Site site) override {
-    if (!offset) return stream_.read(length, stop, site);
-    return fail_later<std::string>(
-        failure_of(ESPIPE, [&] { return describe_file_operation(operation, path); }), site);
-  }
-
-  Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
-    Applied applied;
-    for (;
-         applied.count < changes.size() && changes[applied.count].kind == FileChange::Kind::append;
-         ++applied.count)
-      stream_.send(std::move(changes[applied.count].bytes), site);
-    applied.error = applied.count < changes.size() ? ESPIPE : 0;
-    return stream_.drain({}, site).then([applied] { return applied; }, site);
+  void work() override {
+    const std::filesystem::path file = reachable_path();
+    int flags = O_RDONLY;
+    if (options_.writes()) {
+      // A pipe that we could also read would never tell us that its reader has gone.
+      struct stat status{};
+      const bool only_writes = ::stat(file.c_str(), &status) == 0 &&
+                               (S_ISFIFO(status.st_mode) || !may_access(file.c_str(), R_OK));
+      flags = (only_writes ? O_WRONLY : O_RDWR) | (options_.create ? O_CREAT : 0) |
+              (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0) |
+              (options_.append ? O_APPEND : 0);
+    }
+    opened_ = open_file(file, flags);
+    opened_.path = path;
   }
 
-  Promise<void> start_sync(Site site) override { return stream_.drain({}, site); }
+  void settle(const std::exception_ptr& reason) override {
+    try {
+      if (!reason)
+        result_ = file_handle(
+            new RealFile(io_, std::move(opened_), options_, std::move(paths_order_), site()));
+    } catch (...) {
+      return PathJob::settle(std::current_exception());
+    }
+    PathJob::settle(reason);
+  }
 
-  Stream stream_;
-  pid_t process_ = process_id();
+  void join_queues() override {
+    paths_order_ = FileQueues::of_this_loop().paths.of(whole_path());
+    if (slot_) slot_->hold_back(*this);
+    PathJob::join_queues();
+  }
+  void leave_queues() noexcept override {
+    if (const auto slot = std::move(slot_); slot && slot->linked()) slot->leave();
+    PathJob::leave_queues();
+  }
+
+  OpenOptions options_;
+  OpenFile opened_;
+  std::shared_ptr<Turnstile> paths_order_;
+  std::shared_ptr<IoCore> io_;
+  std::shared_ptr<ReaderSlots::Slot> slot_;
 };
 
 }  // namespace
+}  // namespace detail
 
-Stream stream_of(IoCore& io, OpenFile opened, Site site) {
-  return pipe_stream(std::move(opened.descriptor), PipeKind::own,
-                     describe_file_operation("the file", opened.path), &io, site);
+Promise<void> Io::start_chunks(Path path, detail::ChunkHandler on_chunk, std::size_t chunk_bytes,
+                               const std::stop_token& stop, Site site) {
+  const auto slot =
+      std::make_shared<detail::ReaderSlots::Slot>(detail::FileQueues::of_this_loop().reader_slots);
+  return detail::feed_chunks(detail::start_on_path<detail::OpenPath>(
+                                 *core_, stop, site, std::move(path), OpenOptions(), core_, slot),
+                             slot, std::move(on_chunk), chunk_bytes, stop, site);
 }
 
-File make_real_file(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
-                    std::shared_ptr<Turnstile> paths_order, Site site) {
-  if (opened.is_stream) return file_handle(new PipeFile(*io, std::move(opened), options, site));
-  return file_handle(
-      new RealFile(std::move(io), std::move(opened), options, std::move(paths_order), site));
+Promise<File> Io::start_open(Path path, OpenOptions options, const std::stop_token& stop,
+                             Site site) {
+  return detail::start_on_path<detail::OpenPath>(*core_, stop, site, std::move(path), options,
+                                                 core_, nullptr);
 }
 
-}  // namespace tickloop::detail
+}  // namespace tickloop

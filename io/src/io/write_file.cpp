@@ -1,0 +1,253 @@
+// Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
+// part. What cannot be replaced is written in place.
+#include <linux/magic.h>
+#include <sys/random.h>
+#include <sys/vfs.h>
+
+#include <charconv>
+
+#include "io/attributes.hpp"
+#include "io/file_job.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path folder_of(const fs::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+std::uint32_t file_system_of(const fs::path& path) noexcept {
+  struct statfs system{};
+  return statfs(path.c_str(), &system) == 0 ? static_cast<std::uint32_t>(system.f_type) : 0;
+}
+
+/// Whether the files there are the kernel's settings, which can be neither made nor renamed.
+bool holds_settings(std::uint32_t file_system) noexcept {
+  constexpr std::uint32_t configfs_magic = 0x62656570;
+  constexpr std::array<std::uint32_t, 13> kinds{
+      PROC_SUPER_MAGIC, SYSFS_MAGIC,    CGROUP_SUPER_MAGIC,  CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC,
+      TRACEFS_MAGIC,    SELINUX_MAGIC,  SECURITYFS_MAGIC,    SMACK_MAGIC,         EFIVARFS_MAGIC,
+      BINFMTFS_MAGIC,   configfs_magic, RDTGROUP_SUPER_MAGIC};
+  return std::ranges::find(kinds, file_system) != kinds.end();
+}
+
+/// False also where the kernel cannot tell, as before Linux 5.8. `replace` then finds out.
+bool is_mount_point(const fs::path& path) noexcept {
+  struct statx status{};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+/// The number in /proc/self/fd/NUMBER, however the folder is spelled, if that is open for writing.
+std::optional<int> own_descriptor(const fs::path& link) {
+  const std::string name = link.filename();
+  int number = -1;
+  std::from_chars(name.data(), name.data() + name.size(), number);
+  std::error_code missing;
+  const bool is_ours = fs::equivalent(folder_of(link), "/proc/self/fd", missing) ||
+                       fs::equivalent(folder_of(link), "/proc/thread-self/fd", missing);
+  const int flags = is_ours ? fcntl(number, F_GETFL) : -1;
+  return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY ? std::optional(number) : std::nullopt;
+}
+
+class WriteFile final : public PathJob<void> {
+ public:
+  WriteFile(std::filesystem::path file, IoCore& io, std::string bytes, WriteOptions options,
+            std::stop_token stop)
+      : PathJob("write_file", std::move(file), true),
+        io_(io),
+        bytes_(std::move(bytes)),
+        options_(options),
+        stop_(std::move(stop)) {}
+
+ private:
+  bool writes() const noexcept override { return true; }
+  void release() noexcept override { std::string().swap(bytes_); }
+
+  void work() override {
+    file_ = reachable_path();
+    struct stat old{};
+    const bool exists = ::stat(file_.c_str(), &old) == 0;
+    if (!exists && errno != ENOENT) fail_with(errno);
+    if (!exists) return replace(behind_links(), nullptr);
+
+    const fs::path target = behind_links();
+    std::error_code unknown;
+    if (fs::is_symlink(target, unknown)) {
+      const std::optional<int> number = own_descriptor(target);
+      return number ? write_to_descriptor(*number, old) : write_to_stream();
+    }
+    if (!S_ISREG(old.st_mode)) return write_to_stream();
+    if (holds_settings(file_system_of(target))) return write_all(open_for_writing(O_TRUNC).get());
+    if (is_mount_point(target)) return overwrite();
+    // A rename needs no right to the file itself.
+    if (!may_access(file_.c_str(), W_OK)) fail_with(errno);
+    replace(target, &old);
+  }
+
+  /// Follows links, but not those of /proc, which stand for open files and not for names.
+  fs::path behind_links() const {
+    constexpr int most_links = 40;
+    fs::path target = file_;
+    for (int links = 0; links < most_links; ++links) {
+      if (file_system_of(folder_of(target)) == PROC_SUPER_MAGIC) return target;
+      std::error_code not_a_link;
+      const fs::path next = fs::read_symlink(target, not_a_link);
+      if (not_a_link) return target;
+      target = target.parent_path() / next;
+    }
+    fail_with(ELOOP);
+  }
+
+  // A file must be written at the descriptor's own offset, or the program's next write would go
+  // over ours, and a socket cannot be opened again. Anything else is opened anew, so that it does
+  // not block.
+  void write_to_descriptor(int number, const struct stat& status) {
+    if (!S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) return write_to_stream();
+    Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
+    if (S_ISREG(status.st_mode)) return write_all(copy.get());
+    stream_ = std::move(copy);
+    stream_kind_ = PipeKind::socket;
+  }
+
+  void write_to_stream() {
+    OpenFile target = open_file(file_, O_WRONLY | O_APPEND);
+    if (!target.is_stream) return write_all(target.descriptor.get());
+    stream_ = std::move(target.descriptor);
+  }
+
+  void settle(const std::exception_ptr& reason) override {
+    if (reason || !stream_.valid()) return PathJob::settle(reason);
+    place_.let_readers_pass();  // One of them may be the other end.
+    const auto write_rest = [this] {
+      const Stream stream = pipe_stream(std::move(stream_), stream_kind_,
+                                        describe_file_operation("the file", path), &io_, site());
+      return stream.write(std::move(bytes_), stop_, site())
+          .finally([stream, turn = place_.hand_on()] { stream.reset(); }, site());
+    };
+    const EnteredOwner unowned(loop_owner());
+    hand_over_to(spawn(write_rest, site()));
+  }
+
+  // This cannot be atomic. Room is claimed first, and a stop no longer cuts it short, so that only
+  // a crash or a failing disk leaves a mixture.
+  void overwrite() {
+    const Descriptor file = open_for_writing(0);
+    const auto size = static_cast<off_t>(bytes_.size());
+    if (size != 0 &&
+        uninterrupted([&] { return fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size); }) != 0 &&
+        errno != EOPNOTSUPP && errno != ENOSYS && errno != EPERM)
+      fail_with(errno);
+    if (cancelled()) return;
+    for (std::string_view rest = bytes_; !rest.empty();) {
+      rest.remove_prefix(static_cast<std::size_t>(
+          checked([&] { return write(file.get(), rest.data(), rest.size()); })));
+    }
+    checked([&] { return ftruncate(file.get(), size); });
+    sync(file.get());
+  }
+
+  void replace(const fs::path& target, const struct stat* old) {
+    const fs::path folder = folder_of(target);
+    std::uint64_t tag = 0;
+    require(uninterrupted([&] { return getrandom(&tag, sizeof tag, 0); }) >= 0,
+            "cannot name a temporary file, since getrandom failed");
+    const fs::path temporary = folder / (".tickloop-" + std::to_string(tag));
+    const Descriptor file(uninterrupted([&] {
+      return open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                  old != nullptr ? 0600 : 0666);
+    }));
+    require(file.valid(), "cannot make a file in its folder");
+    bool renamed = false;
+    const OnExit clean_up([&] {
+      if (!renamed) ::unlink(temporary.c_str());
+    });
+
+    write_all(file.get());
+    if (old != nullptr) copy_access(*old, file.get());
+    sync(file.get());
+    if (cancelled()) return;
+    renamed = uninterrupted([&] { return rename(temporary.c_str(), target.c_str()); }) == 0;
+    if (!renamed) return errno == EBUSY && old != nullptr ? overwrite() : fail_with(errno);
+    if (options_.durable) sync_folder(folder, file.get());
+  }
+
+  void copy_access(const struct stat& old, int to) {
+    struct stat made{};
+    checked([&] { return fstat(to, &made); });
+    // Only root may give a file away, and a hardened service is killed for a needless attempt.
+    const bool same_owner = (made.st_uid == old.st_uid && made.st_gid == old.st_gid) ||
+                            fchown(to, old.st_uid, old.st_gid) == 0;
+    const bool same_group = same_owner || made.st_gid == old.st_gid ||
+                            fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
+    // After the change of group, so that the access list never applies to another.
+    const AttributeCopy copied = copy_attributes(file_, to);
+    if (copied.error != 0)
+      throw os_error(copied.error, describe() + ": cannot keep the attribute " + copied.failed);
+    if (!same_group && copied.access_list)
+      throw os_error(EPERM, describe() + ": cannot keep the group that its access list is for");
+    mode_t mode = old.st_mode & (same_owner ? 07777U : 0777U);
+    if (!same_group) {
+      // People move between the group and the others, and none may gain by it.
+      const mode_t common = mode >> 3 & mode & 07U;
+      mode = (mode & 0700U) | common << 3 | common;
+    }
+    checked([&] { return fchmod(to, mode); });
+  }
+
+  // A folder that cannot be opened, or synced by itself, is synced with its whole file system.
+  void sync_folder(const fs::path& folder, int file) {
+    const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const bool synced = opened.valid() && uninterrupted([&] { return fsync(opened.get()); }) == 0;
+    require(synced || ((!opened.valid() || errno == EINVAL) && syncfs(file) == 0),
+            "it has the new content, but its folder cannot be synced");
+  }
+
+  Descriptor open_for_writing(int flags) const {
+    return Descriptor(
+        checked([&] { return open(file_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | flags); }));
+  }
+
+  void sync(int descriptor) const {
+    if (options_.durable) checked([&] { return fsync(descriptor); });
+  }
+
+  void write_all(int descriptor) {
+    for (std::string_view rest = bytes_; !rest.empty();) {
+      const std::size_t count = transfer(
+          [&] { return write(descriptor, rest.data(), std::min(rest.size(), largest_transfer)); });
+      if (count == 0) fail_with(ENOSPC);
+      rest.remove_prefix(count);
+    }
+  }
+
+  /// Throws, with `errno`, unless `succeeded`.
+  void require(bool succeeded, const char* step) const {
+    const int error = errno;
+    if (!succeeded) throw os_error(error, describe() + ": " + step);
+  }
+
+  fs::path file_;
+  IoCore& io_;
+  std::string bytes_;
+  WriteOptions options_;
+  std::stop_token stop_;
+  /// A pipe, a terminal or a socket, which `work` leaves to the loop.
+  Descriptor stream_;
+  PipeKind stream_kind_ = PipeKind::own;
+};
+
+}  // namespace
+}  // namespace detail
+
+Promise<void> Io::start_write(Path path, std::string bytes, WriteOptions options,
+                              const std::stop_token& stop, Site site) {
+  return detail::start_on_path<detail::WriteFile>(*core_, stop, site, std::move(path), *core_,
+                                                  std::move(bytes), options, stop);
+}
+
+}  // namespace tickloop
