@@ -16,7 +16,8 @@ namespace tickloop {
 
 namespace detail {
 class DatagramCore;
-}
+class DatagramTransport;
+}  // namespace detail
 
 struct Datagram {
   std::string bytes{};
@@ -39,7 +40,7 @@ struct DatagramOptions {
 class DatagramSocket {
  public:
   DatagramSocket() = default;
-  explicit DatagramSocket(const std::shared_ptr<detail::DatagramCore>& core);
+  DatagramSocket(std::unique_ptr<detail::DatagramTransport> transport, Site site);
 
   /// Fulfils when the system has taken the datagram, which says nothing of its arrival. Rejects
   /// with `message_size` for one that is too long, and `no_buffer_space` if 4 MiB already wait.

@@ -15,6 +15,7 @@
 namespace tickloop {
 
 namespace detail {
+class Acceptor;
 class ListenerCore;
 }  // namespace detail
 
@@ -39,7 +40,7 @@ struct ConnectOptions {
 class Listener {
  public:
   Listener() = default;
-  explicit Listener(const std::shared_ptr<detail::ListenerCore>& core);
+  Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site);
 
   /// One that is cancelled, is dropped or loses a choice takes no connection.
   Promise<Stream> accept(const std::stop_token& stop = {}, Site site = Site::current()) const;

@@ -17,8 +17,7 @@ Promise<Response> wait_for_head(std::unique_ptr<Download> download, std::stop_to
                                 Site site) {
   const std::shared_ptr<Response> response = download->response;
   const Stream body(std::move(download), site);
-  AwaitAt head(body.read(1, stop, site), site);
-  co_await head;
+  co_await AwaitAt(body.read(1, stop, site), site);
   co_return Response{response->status, std::move(response->headers), {}, body};
 }
 

@@ -11,17 +11,14 @@ namespace tickloop::detail {
 inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<ReaderSlots::Slot> slot,
                                  ChunkHandler on_chunk, std::size_t chunk_bytes,
                                  std::stop_token stop, Site site) {
-  AwaitAt opened(std::move(opening), site);
-  const File file = co_await opened;
+  const File file = co_await AwaitAt(std::move(opening), site);
   // A pipe may be quiet for good, and must not keep files waiting.
   if (slot && file.info().type != std::filesystem::file_type::regular) slot->leave();
   for (const auto chunk = std::make_shared<std::string>();;) {
-    AwaitAt read(file.read(chunk_bytes, std::move(*chunk), stop, site), site);
-    *chunk = co_await read;
+    *chunk = co_await AwaitAt(file.read(chunk_bytes, std::move(*chunk), stop, site), site);
     if (slot) slot->note_progress();
     if (chunk->empty()) co_return;
-    AwaitAt handled(on_chunk(chunk), site);
-    co_await handled;
+    co_await AwaitAt(on_chunk(chunk), site);
   }
 }
 

@@ -84,8 +84,7 @@ void adapt_to_redirect(RequestOptions& request, int status, const Url& from, con
 Promise<Response> follow(std::shared_ptr<HttpBackend> backend, Url url, RequestOptions request,
                          std::stop_token stop, Site site) {
   for (std::size_t redirects = 0;; ++redirects) {
-    AwaitAt exchanged(backend->exchange(url, request, stop, site), site);
-    Response response = co_await exchanged;
+    Response response = co_await AwaitAt(backend->exchange(url, request, stop, site), site);
     const std::optional<std::string> location = header(response.headers, "location");
     const int status = response.status;
     if (!location || request.max_redirects == 0 ||
@@ -112,8 +111,7 @@ Promise<std::string> read_whole(Stream body, std::string url, std::size_t limit,
     if (body.buffered().size() > limit)
       throw os_error(
           EFBIG, "fetch " + url + ": the body has more than " + std::to_string(limit) + " bytes");
-    AwaitAt read(body.read_more(stop, site), site);
-    more = co_await read;
+    more = co_await AwaitAt(body.read_more(stop, site), site);
   }
   co_return body.read_exactly(body.buffered().size(), {}, site);
 }

@@ -261,15 +261,9 @@ class OpenPath final : public PathJob<File> {
     opened_.path = path;
   }
 
-  void settle(const std::exception_ptr& reason) override {
-    try {
-      if (!reason)
-        result_ = file_handle(
-            new RealFile(io_, std::move(opened_), options_, std::move(paths_order_), site()));
-    } catch (...) {
-      return PathJob::settle(std::current_exception());
-    }
-    PathJob::settle(reason);
+  File take_result() override {
+    return file_handle(
+        new RealFile(io_, std::move(opened_), options_, std::move(paths_order_), site()));
   }
 
   void join_queues() override {

@@ -9,8 +9,7 @@ namespace {
 Promise<std::string> read_to_end(Stream stream, std::size_t max_bytes, std::string what,
                                  std::stop_token stop, Site site) {
   while (true) {
-    AwaitAt more(stream.read_more(stop, site), site);
-    if (const std::size_t count = co_await more; count == 0)
+    if (const std::size_t count = co_await AwaitAt(stream.read_more(stop, site), site); count == 0)
       co_return std::string(stream.buffered());
     if (stream.buffered().size() > max_bytes) throw too_large(what, max_bytes);
   }

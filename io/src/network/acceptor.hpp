@@ -23,6 +23,5 @@ class Acceptor : public Notifier {
 
 /// Throws `std::invalid_argument` for a bad setting.
 void check_options(const ListenOptions& options);
-Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site);
 
 }  // namespace tickloop::detail

@@ -185,16 +185,14 @@ void check_options(const DatagramOptions& options) {
     throw std::invalid_argument("tickloop: a datagram socket's max_bytes must be at least 1");
 }
 
-DatagramSocket make_datagram_socket(std::unique_ptr<DatagramTransport> transport, Site site) {
-  return DatagramSocket(std::make_shared<DatagramCore>(std::move(transport), site));
-}
-
 }  // namespace detail
 
 using detail::DatagramTransport;
 
-DatagramSocket::DatagramSocket(const std::shared_ptr<detail::DatagramCore>& core)
-    : core_(detail::user_handle(core)) {}
+DatagramSocket::DatagramSocket(std::unique_ptr<DatagramTransport> transport, Site site)
+    : core_(
+          detail::user_handle(std::make_shared<detail::DatagramCore>(std::move(transport), site))) {
+}
 
 detail::DatagramCore& DatagramSocket::core() const {
   return detail::checked_core(core_, "this DatagramSocket is empty or moved from");

@@ -32,6 +32,5 @@ class DatagramTransport : public Notifier {
 
 /// Throws `std::invalid_argument` for a bad setting.
 void check_options(const DatagramOptions& options);
-DatagramSocket make_datagram_socket(std::unique_ptr<DatagramTransport> transport, Site site);
 
 }  // namespace tickloop::detail

@@ -118,14 +118,11 @@ void check_options(const ListenOptions& options) {
     throw std::invalid_argument("tickloop: a listener's backlog cannot be negative");
 }
 
-Listener make_listener(std::unique_ptr<Acceptor> acceptor, Site site) {
-  return Listener(std::make_shared<ListenerCore>(std::move(acceptor), site));
-}
-
 }  // namespace detail
 
-Listener::Listener(const std::shared_ptr<detail::ListenerCore>& core)
-    : core_(detail::user_handle(core)) {}
+Listener::Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site)
+    : core_(
+          detail::user_handle(std::make_shared<detail::ListenerCore>(std::move(acceptor), site))) {}
 
 detail::ListenerCore& Listener::core() const {
   return detail::checked_core(core_, "this Listener is empty or moved from");

@@ -45,8 +45,11 @@ inline iovec to_iovec(std::string_view piece) noexcept {
   return {const_cast<char*>(piece.data()), piece.size()};
 }
 
-inline Transfer to_transfer(ssize_t result) noexcept {
-  return result >= 0 ? Transfer{static_cast<std::size_t>(result)} : Transfer{.error = errno};
+/// Makes a system call that returns a count, and repeats it if a signal interrupts it.
+template <class F>
+Transfer transfer(const F& call) noexcept {
+  const ssize_t count = uninterrupted(call);
+  return count >= 0 ? Transfer{static_cast<std::size_t>(count)} : Transfer{.error = errno};
 }
 
 }  // namespace tickloop::detail

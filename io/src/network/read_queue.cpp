@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "network/stream_core.hpp"
+
 namespace tickloop::detail {
+
+ReadQueue::ReadQueue(StreamCore& stream) noexcept : stream_(stream), reads_(stream) {}
 
 inline std::size_t ReadQueue::match(const Wanted& wanted, std::size_t searched) const noexcept {
   const std::string_view bytes = buffered();
@@ -54,7 +58,7 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   } catch (const std::bad_alloc&) {
     lost_bytes_ = true;
   }
-  if (read != nullptr) read->fail(reader_.read_failure(ENOMEM));
+  if (read != nullptr) read->fail(stream_.failure(ENOMEM, "read from"));
   return read != nullptr;
 }
 
@@ -80,7 +84,7 @@ bool ReadQueue::fetch(OpenTransport& transport, Read* read, std::size_t most) {
 bool ReadQueue::serve(Read& read) {
   if (serve_from_buffer(read)) return true;
   const std::optional<int> error = std::exchange(end_, std::nullopt);
-  if (error) end(read, *error != 0 ? *error : reader_.error_at_end());
+  if (error) end(read, *error != 0 ? *error : stream_.error_at_end());
   return error.has_value();
 }
 
@@ -98,7 +102,7 @@ bool ReadQueue::serve_from_buffer(Read& read) {
     searched_ = buffered().size();
     if (wanted.kind != Wanted::Kind::until || searched_ < wanted.size) return false;
     read.fail(failure_of(EMSGSIZE, [&] {
-      return reader_.describe_wait() + ": no delimiter came within the limit of " +
+      return stream_.describe_wait() + ": no delimiter came within the limit of " +
              std::to_string(wanted.size) + " bytes";
     }));
     searcher_ = nullptr;
@@ -119,12 +123,12 @@ void ReadQueue::end(Read& read, int error) {
   const Wanted& wanted = read.wanted;
   searcher_ = nullptr;
   if (error != 0) {
-    read.fail(reader_.read_failure(error));
+    read.fail(stream_.failure(error, "read from"));
   } else if (wanted.gives_count()) {
     read.give<std::size_t>(std::size_t{0});
   } else if (wanted.kind == Wanted::Kind::exactly || !buffer_.empty()) {
     read.fail(failure_of(ENODATA, [&] {
-      return reader_.describe_wait() + ": the stream ended after " +
+      return stream_.describe_wait() + ": the stream ended after " +
              std::to_string(buffered().size()) +
              (wanted.kind == Wanted::Kind::exactly ? " of " + std::to_string(wanted.size) + " bytes"
                                                    : " bytes with no delimiter");

@@ -5,12 +5,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "network/open_transport.hpp"
 #include "port/port.hpp"
 
 namespace tickloop::detail {
+
+class StreamCore;
 
 /// What a read asks for.
 struct Wanted {
@@ -28,17 +29,7 @@ struct Wanted {
 
 class ReadQueue final {
  public:
-  class Reader : public WaitSource {
-   public:
-    virtual std::exception_ptr read_failure(int error) noexcept = 0;
-    /// An error to give in place of a clean end, or 0.
-    virtual int error_at_end() noexcept = 0;
-
-   protected:
-    ~Reader() = default;
-  };
-
-  explicit ReadQueue(Reader& reader) noexcept : reader_(reader), reads_(reader) {}
+  explicit ReadQueue(StreamCore& stream) noexcept;
 
   /// Serves a read that has just started, if it is first and the buffer has what it wants.
   bool serve_at_once(const QueuedWait& started) noexcept;
@@ -91,7 +82,7 @@ class ReadQueue final {
   bool fetch(OpenTransport& transport, Read* read, std::size_t most);
   void end(Read& read, int error);
 
-  Reader& reader_;
+  StreamCore& stream_;
   WaitQueue<Read> reads_;
   /// It has no memory while it has no bytes.
   std::string buffer_;

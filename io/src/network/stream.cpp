@@ -134,23 +134,19 @@ Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop, Site s
   for (std::uint64_t count = 0;;) {
     std::string bytes;
     try {
-      detail::AwaitAt read(from.read(stop, site), site);
-      bytes = co_await read;
+      bytes = co_await detail::AwaitAt(from.read(stop, site), site);
     } catch (...) {
       if (!detail::is_cancelled(stop)) to.reset();
       throw;
     }
     if (bytes.empty()) {
-      detail::AwaitAt drained(to.drain(stop, site), site);
-      co_await drained;
-      detail::AwaitAt ended(to.end(stop, site), site);
-      co_await ended;
+      co_await detail::AwaitAt(to.drain(stop, site), site);
+      co_await detail::AwaitAt(to.end(stop, site), site);
       co_return count;
     }
     count += bytes.size();
     if (to.send(std::move(bytes), site)) continue;
-    detail::AwaitAt drained(to.drain(stop, site), site);
-    co_await drained;
+    co_await detail::AwaitAt(to.drain(stop, site), site);
   }
 }
 

@@ -35,9 +35,9 @@ void StreamCore::reset() noexcept {
 void StreamCore::fail(int error, const char* cause) noexcept {
   failed_ = true;
   transport_.broken = error;
-  transport_.thrown = failure_of(error, [&] { return describe_writing() + ": " + cause; });
+  transport_.thrown = failure_of(error, [&] { return describe("write to") + ": " + cause; });
   if (writes_.lost == 0) writes_.lost = error;
-  if (!reads_.empty()) reads_.fail_all(read_failure(error));
+  if (!reads_.empty()) reads_.fail_all(failure(error, "read from"));
   transport_->abort();
   shut(error);
 }

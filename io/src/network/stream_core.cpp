@@ -11,8 +11,8 @@ StreamCore::StreamCore(std::unique_ptr<Transport> transport, Site site)
 
 std::string StreamCore::describe() const {
   if (writes_.queued_bytes() != 0)
-    return describe_writing() + " (" + std::to_string(writes_.queued_bytes()) + " bytes unsent)";
-  return reads_.empty() ? describe_writing() : describe_wait();
+    return describe("write to") + " (" + std::to_string(writes_.queued_bytes()) + " bytes unsent)";
+  return reads_.empty() ? describe("write to") : describe_wait();
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
@@ -47,9 +47,9 @@ int StreamCore::make_room(std::size_t size) noexcept {
 
 Promise<void> StreamCore::write(std::string&& owned, const Bytes& shared, bool ends,
                                 const std::stop_token& stop, Site site) {
-  if (stop.stop_requested()) return cancelled_wait<void>([this] { return describe_writing(); });
+  if (stop.stop_requested()) return cancelled_wait<void>([this] { return describe("write to"); });
   if (const int error = make_room(owned.size() + shared.size()); error != 0)
-    return fail_later<void>(write_failure(error), site);
+    return fail_later<void>(failure(error, "write to"), site);
   Promise<void> result = writes_.add_write(std::move(owned), shared, ends, stop, site);
   after_queueing(site);
   return result;

@@ -21,8 +21,7 @@ struct ReleasedParts {
 
 class StreamCore final : public LoopResource,
                          ReadinessListener,
-                         ReadQueue::Reader,
-                         WriteQueue::Writer,
+                         WaitSource,
                          public std::enable_shared_from_this<StreamCore> {
  public:
   StreamCore(std::unique_ptr<Transport> transport, Site site);
@@ -63,6 +62,9 @@ class StreamCore final : public LoopResource,
   StreamLimits limits;
 
  private:
+  friend class ReadQueue;
+  friend class WriteQueue;
+
   struct Close final : QueuedWait {
     Close(Site origin, const StreamCore& closed) noexcept : QueuedWait(origin), stream(closed) {}
     std::string describe() const override { return stream.describe("close"); }
@@ -73,15 +75,9 @@ class StreamCore final : public LoopResource,
   std::string describe() const override;
   std::string describe(const char* operation) const;
   std::string describe_wait() const override { return describe("read from"); }
-  std::string describe_writing() const override { return describe("write to"); }
   std::exception_ptr failure(int error, const char* operation) noexcept;
-  std::exception_ptr read_failure(int error) noexcept override {
-    return failure(error, "read from");
-  }
-  std::exception_ptr write_failure(int error) noexcept override {
-    return failure(error, "write to");
-  }
-  int error_at_end() noexcept override { return loss_is_known_ ? 0 : writes_.lost; }
+  /// An error to report in place of a clean end, or 0.
+  int error_at_end() const noexcept { return loss_is_known_ ? 0 : writes_.lost; }
   /// Why nothing can be read or written, or 0.
   int closed_error() const noexcept { return !closing_ ? 0 : failed_ ? transport_.broken : EBADF; }
   /// Why `size` more bytes cannot be queued, or 0.
@@ -94,7 +90,6 @@ class StreamCore final : public LoopResource,
   void on_crash() noexcept override { shared_from_this()->reset(); }
   void on_take_started(const QueuedWait& read) noexcept override;
   void on_wait_withdrawn() noexcept override;
-  void on_write_cancelled() noexcept override { after_change(); }
   void queue_progress() noexcept;
   void make_progress() noexcept;
   void flush() noexcept;
@@ -157,7 +152,7 @@ class StreamCore final : public LoopResource,
 template <class T>
 Promise<T> StreamCore::read(const Wanted& wanted, const std::stop_token& stop, Site site) {
   if (is_cancelled(stop)) return cancelled_wait<T>([this] { return describe_wait(); });
-  if (closing_) return fail_later<T>(read_failure(closed_error()), site);
+  if (closing_) return fail_later<T>(failure(closed_error(), "read from"), site);
   auto promise = new_promise<T>();
   reads_.add(wanted, Access::state(promise), stop, site);
   if (!reads_.has_bytes()) {

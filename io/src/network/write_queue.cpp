@@ -3,6 +3,8 @@
 #include <array>
 #include <tuple>
 
+#include "network/stream_core.hpp"
+
 namespace tickloop::detail {
 
 class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, public OnLoopHeap {
@@ -39,7 +41,7 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
     } else if (outcome == ECANCELED) {
       promise()->reject(cancellation());
     } else {
-      promise()->reject(queue_.writer_.write_failure(outcome));
+      promise()->reject(queue_.stream_.failure(outcome, "write to"));
     }
   }
 
@@ -59,11 +61,11 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   int error = 0;
 
  private:
-  std::string describe() const override { return queue_.writer_.describe_writing(); }
+  std::string describe() const override { return queue_.stream_.describe("write to"); }
   void cancel() noexcept override {
-    Writer& writer = queue_.writer_;
+    StreamCore& stream = queue_.stream_;
     withdraw();
-    writer.on_write_cancelled();
+    stream.after_change();
   }
 
   WriteQueue& queue_;

@@ -11,20 +11,11 @@
 
 namespace tickloop::detail {
 
+class StreamCore;
+
 class WriteQueue {
  public:
-  class Writer {
-   public:
-    /// As "write to host:80".
-    virtual std::string describe_writing() const = 0;
-    virtual std::exception_ptr write_failure(int error) noexcept = 0;
-    virtual void on_write_cancelled() noexcept = 0;
-
-   protected:
-    ~Writer() = default;
-  };
-
-  explicit WriteQueue(Writer& writer) noexcept : writer_(writer) {}
+  explicit WriteQueue(StreamCore& stream) noexcept : stream_(stream) {}
   ~WriteQueue() { fail_all(ECANCELED); }
 
   // These have no promise.
@@ -72,7 +63,7 @@ class WriteQueue {
   void note_held(std::size_t bytes) noexcept;
   void finish_first(int error) noexcept;
 
-  Writer& writer_;
+  StreamCore& stream_;
   List<Write, WriteQueue> unsent_;
   List<Write, WriteQueue> over_;
   std::size_t wanted_ = 0;

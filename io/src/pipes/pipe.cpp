@@ -24,7 +24,7 @@ Transfer without_signals(const F& write) noexcept {
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &signals, &before);
-  const Transfer sent = to_transfer(uninterrupted(write));
+  const Transfer sent = transfer(write);
   const int raised = sent.error == EPIPE ? SIGPIPE : SIGXFSZ;
   if ((sent.error == EPIPE || sent.error == EFBIG) && sigismember(&before, raised) != 1) {
     const timespec at_once{};
@@ -54,11 +54,10 @@ class Pipe final : public Polled<SystemTransport>, IoDependent {
     if (!descriptor_.valid()) return {.error = EBADF};
     Transfer got{.error = EAGAIN};
     if (kind_ == PipeKind::socket) {
-      got = to_transfer(uninterrupted(
-          [&] { return recv(descriptor_.get(), room.data(), room.size(), MSG_DONTWAIT); }));
+      got =
+          transfer([&] { return recv(descriptor_.get(), room.data(), room.size(), MSG_DONTWAIT); });
     } else if (kind_ != PipeKind::shared || is_ready(POLLIN, 0ms)) {
-      got = to_transfer(
-          uninterrupted([&] { return read(descriptor_.get(), room.data(), room.size()); }));
+      got = transfer([&] { return read(descriptor_.get(), room.data(), room.size()); });
     }
     if (got.error == EAGAIN) readable_ = hung_up_ = false;
     return got;

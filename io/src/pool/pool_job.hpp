@@ -136,14 +136,15 @@ class PoolJobOf : public PoolJob {
 
   void settle(const std::exception_ptr& reason) override {
     auto& state = static_cast<StateOf<T>&>(*promise());
-    if (reason) {
-      state.reject(reason);
-    } else if constexpr (std::is_void_v<T>) {
-      state.fulfil();
-    } else {
-      state.fulfil(std::move(*result_));
+    if (reason) return state.reject(reason);
+    try {
+      state.fulfil(take_result());
+    } catch (...) {
+      state.reject(std::current_exception());
     }
   }
+  /// Loop thread, after a `work` that returned.
+  virtual Stored<T> take_result() { return std::move(result_).value_or(Stored<T>()); }
 
   std::optional<Stored<T>> result_;
 };

@@ -7,10 +7,8 @@ namespace {
 
 constexpr std::size_t nobody = 2;
 
-// Linux's defaults.
+/// Linux's default.
 constexpr std::size_t segment_size = 1460;
-constexpr Reliable::Policy data_policy{200ms, 15};
-constexpr Duration longest_wait = 120s;
 
 class SimulatedSocket final : public Transport {
  public:
@@ -45,15 +43,6 @@ class SimulatedSocket final : public Transport {
 
 }  // namespace
 
-std::optional<Duration> Reliable::retry() {
-  if (senders_run != from.run || !wanted()) return std::nullopt;
-  if (policy_.retries-- > 0)
-    return std::exchange(policy_.wait, std::min(policy_.wait * 2, longest_wait));
-  run_as_io_at(later(sent_at, policy_.wait),
-               TaskInit([keep = owner, call = on_timeout] { call(); }), site);
-  return std::nullopt;
-}
-
 Connection::Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site)
     : network_(client.network.shared_from_this()),
       site_(site),
@@ -86,7 +75,7 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
   std::size_t count = std::min(room.size(), end.unread.size());
   if (network_->random.chance(0.5)) count = 1 + network_->random.below(count);
   if (const std::size_t freed = end.read_since_update + count; freed > network_->window() / 4) {
-    transmit(side, 1 - side, {}, [this, side, freed](const std::string& /*none*/) {
+    transmit(side, 1 - side, {}, [this, side, freed](Packet& /*empty*/) {
       ends_[1 - side].unacknowledged -= freed;
       wake(1 - side);
     });
@@ -141,24 +130,22 @@ void Connection::close(std::size_t side, bool abort) noexcept {
 }
 
 void Connection::transmit(std::size_t side, std::size_t waiter, std::string bytes,
-                          std::function<void(std::string)> on_arrival) {
+                          Packet::Arrival on_arrival) {
   if (!network_->running() || !ends_[side].host->up()) return;
-  auto packet =
-      std::make_unique<Reliable>(*ends_[side].host, *ends_[1 - side].host, site_, data_policy);
-  packet->bytes = std::move(bytes);
+  auto packet = std::make_unique<Packet>(*ends_[side].host, *ends_[1 - side].host, site_,
+                                         std::move(bytes), std::move(on_arrival));
   packet->is_local = is_local_;
   packet->is_encrypted = is_encrypted;
-  packet->on_arrival = std::move(on_arrival);
-  packet->owner = shared_from_this();
-  packet->wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
-  packet->on_timeout = [this, waiter] { fail(waiter, ETIMEDOUT); };
+  const auto is_wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
+  packet->retry = {200ms, 15, shared_from_this(), is_wanted,
+                   [this, waiter] { fail(waiter, ETIMEDOUT); }};
   network_->send(std::move(packet));
 }
 
 void Connection::send_segment(std::size_t side, std::string bytes) {
   transmit(side, side, std::move(bytes),
-           [this, side, number = ends_[side].segments_sent](std::string arrived) {
-             take_segment(1 - side, number, std::move(arrived));
+           [this, side, number = ends_[side].segments_sent](Packet& arrived) {
+             take_segment(1 - side, number, std::move(arrived.bytes));
            });
   ++ends_[side].segments_sent;
 }
@@ -183,7 +170,7 @@ void Connection::take_segment(std::size_t side, std::uint64_t number, std::strin
 
 void Connection::send_reset(std::size_t side, bool answers) {
   // As in Linux, an end that has seen its peer finish gets EPIPE.
-  transmit(side, answers ? 1 - side : nobody, {}, [this, side](const std::string& /*none*/) {
+  transmit(side, answers ? 1 - side : nobody, {}, [this, side](Packet& /*empty*/) {
     fail(1 - side, ends_[1 - side].peer_ended ? EPIPE : ECONNRESET);
   });
 }
@@ -194,8 +181,7 @@ void Connection::probe_if_stuck(std::size_t side) {
   const bool stuck = end.error == 0 && end.unacknowledged == network_->window() &&
                      (peer.closed || peer.error != 0);
   if (stuck && !std::exchange(end.probing, true))
-    transmit(side, side, {},
-             [this, side](const std::string& /*none*/) { send_reset(1 - side, true); });
+    transmit(side, side, {}, [this, side](Packet& /*empty*/) { send_reset(1 - side, true); });
 }
 
 void Connection::fail(std::size_t side, int error) {

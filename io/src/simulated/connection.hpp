@@ -70,7 +70,7 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   void fail(std::size_t side, int error);
   /// `waiter` is the side that times out if the packet never gets through.
   void transmit(std::size_t side, std::size_t waiter, std::string bytes,
-                std::function<void(std::string)> on_arrival);
+                Packet::Arrival on_arrival);
   void send_segment(std::size_t side, std::string bytes);
   void take_segment(std::size_t side, std::uint64_t number, std::string bytes);
   /// TCP sends a reset once. One that answers a segment is repeated, as that segment would be.
@@ -84,32 +84,6 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   Site site_;
   bool is_local_;
   std::array<End, 2> ends_;
-};
-
-/// Sent again after each loss, at doubling intervals, as TCP does.
-class Reliable final : public Packet {
- public:
-  struct Policy {
-    Duration wait;
-    int retries;
-  };
-
-  Reliable(SimulatedHost& sender, SimulatedHost& receiver, Site origin, Policy policy)
-      : Packet(sender, receiver, origin), policy_(policy) {}
-
-  void arrive() override { on_arrival(std::move(bytes)); }
-  bool outlasts_a_crash() const noexcept override { return true; }
-  std::optional<Duration> retry() override;
-
-  /// Keeps alive what the three functions refer to.
-  std::shared_ptr<void> owner;
-  std::function<void(std::string)> on_arrival;
-  /// Asked after each loss whether anybody still cares.
-  std::function<bool()> wanted;
-  std::function<void()> on_timeout;
-
- private:
-  Policy policy_;
 };
 
 /// The key of `SimulatedHost::acceptors`.

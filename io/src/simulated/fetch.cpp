@@ -4,60 +4,28 @@
 namespace tickloop::detail {
 namespace {
 
-using Call = std::shared_ptr<Attempt>;
-
-class Reply final : public Packet {
- public:
-  Reply(SimulatedHost& server, SimulatedHost& client, Site origin, Call call)
-      : Packet(server, client, origin), call_(std::move(call)) {}
-
-  void arrive() override {
-    if (call_->is_pending() && !failure)
-      static_cast<StateOf<std::string>*>(call_->promise())->fulfil(std::move(bytes));
-    call_->end(failure);
-  }
-
-  std::exception_ptr failure;
-
- private:
-  Call call_;
-};
-
-class Request final : public Packet {
- public:
-  Request(SimulatedHost& client, SimulatedHost& server, Site origin, Call call)
-      : Packet(client, server, origin), call_(std::move(call)) {}
-
-  void arrive() override {
-    auto work = [reply = std::make_unique<Reply>(to, from, site, std::move(call_)),
-                 request = std::move(bytes)]() mutable {
-      handle(std::move(request), std::move(reply));
+void answer(SimulatedHost& server, SimulatedHost& client, std::string request,
+            const std::shared_ptr<Attempt>& call) {
+  if (server.handlers_run && server.handlers_run->dead()) server.handler = nullptr;
+  const Promise<std::string> reply =
+      server.handler
+          ? server.handler(std::move(request))
+          : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + server.name()));
+  // The call keeps the network alive. Only this run of either host takes part.
+  auto send = [call, packet = std::make_unique<Packet>(server, client, call->site, "", nullptr)](
+                  StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
+    if (source.fulfilled()) packet->bytes = source.take();
+    packet->on_arrival = [call, failure = source.reason()](Packet& arrived) {
+      if (call->is_pending() && !failure)
+        static_cast<StateOf<std::string>*>(call->promise())->fulfil(std::move(arrived.bytes));
+      call->end(failure);
     };
-    to.program_run() != nullptr ? to.program_run()->adopt(TaskInit(std::move(work)), site, false)()
-                                : work();
-  }
-
- private:
-  static void handle(std::string bytes, std::unique_ptr<Reply> reply) {
-    SimulatedHost& server = reply->from;
-    const Site site = reply->site;
-    if (server.handlers_run && server.handlers_run->dead()) server.handler = nullptr;
-    const Promise<std::string> answer =
-        server.handler
-            ? server.handler(std::move(bytes))
-            : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + server.name()));
-    auto send = [network = server.network.shared_from_this(), reply = std::move(reply)](
-                    StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
-      reply->failure = source.reason();
-      if (source.fulfilled()) reply->bytes = source.take();
-      network->send(std::move(reply));
-      sent.fulfil();
-    };
-    react<Promise<void>>(Access::state(answer), site, std::move(send));
-  }
-
-  Call call_;
-};
+    NetworkModel& network = packet->from.network;
+    network.send(std::move(packet));
+    sent.fulfil();
+  };
+  react<Promise<void>>(Access::state(reply), call->site, std::move(send));
+}
 
 }  // namespace
 
@@ -71,9 +39,15 @@ Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::st
       std::make_shared<Attempt>(from.network, what(), Access::state(result), stop, site);
   call->timer = start_timer(timeout, TaskInit([call] { call->give_up(ETIMEDOUT); }), site);
   if (from.is_unusable()) return result;
-  auto packet = std::make_unique<Request>(from, to, site, call);
-  packet->bytes = std::move(request);
-  from.network.send(std::move(packet));
+  const auto arrive = [call](Packet& packet) {
+    auto work = [call, &server = packet.to, &client = packet.from,
+                 bytes = std::move(packet.bytes)]() mutable {
+      answer(server, client, std::move(bytes), call);
+    };
+    HostOwner* run = packet.to.program_run();
+    run != nullptr ? run->adopt(TaskInit(std::move(work)), call->site, false)() : work();
+  };
+  from.network.send(std::make_unique<Packet>(from, to, site, std::move(request), arrive));
   return result;
 }
 

@@ -23,15 +23,12 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
 
  private:
   void transmit(SimulatedHost& from, SimulatedHost& to, void (Handshake::*step)()) {
-    constexpr Reliable::Policy linux_default{1s, 6};
-    auto packet = std::make_unique<Reliable>(from, to, site, linux_default);
+    const auto is_wanted = [this] { return is_pending() || connection_; };
+    auto packet = std::make_unique<Packet>(from, to, site, "", [=, this](Packet& /*empty*/) {
+      if (is_wanted()) (this->*step)();
+    });
     packet->is_local = is_unix();
-    packet->owner = shared_from_this();
-    packet->wanted = [this] { return is_pending() || connection_; };
-    packet->on_timeout = [this] { give_up(ETIMEDOUT); };
-    packet->on_arrival = [this, step](const std::string& /*none*/) {
-      if (is_pending() || connection_) (this->*step)();
-    };
+    packet->retry = {1s, 6, shared_from_this(), is_wanted, [this] { give_up(ETIMEDOUT); }};
     network_->send(std::move(packet));
   }
 
@@ -113,7 +110,7 @@ Listener start_listener(SimulatedHost& host, const Address& address, const Liste
   if (other != host.acceptors.end() &&
       !(address.port != 0 && options.reuse_port && other->second->options.reuse_port))
     throw os_error(EADDRINUSE, "listen on " + to_string(address));
-  return make_listener(std::make_unique<SimulatedAcceptor>(host, address, options), site);
+  return Listener(std::make_unique<SimulatedAcceptor>(host, address, options), site);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // A simulated host's program, and its crashes.
 
 #include "simulated/connection.hpp"
-#include "simulated/datagrams.hpp"
 
 namespace tickloop::detail {
 namespace {

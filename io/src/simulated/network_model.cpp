@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "simulated/connection.hpp"
-#include "simulated/datagrams.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -123,6 +122,17 @@ void NetworkModel::at(TimePoint time, std::unique_ptr<Packet> packet,
   io_->deliver_at(time, TaskInit(std::move(task)), site);
 }
 
+void NetworkModel::send_again(std::unique_ptr<Packet> packet) {
+  Packet::Retry& retry = *packet->retry;
+  if (packet->senders_run != packet->from.run || !retry.wanted()) return;
+  const TimePoint time = later(packet->sent_at, retry.wait);
+  retry.wait = std::min<Duration>(retry.wait * 2, 120s);  // Linux's limit.
+  if (retry.tries_left-- > 0)
+    return at(std::max(time, loop_time()), std::move(packet), &NetworkModel::send);
+  run_as_io_at(time, TaskInit([keep = retry.owner, call = retry.on_timeout] { call(); }),
+               packet->site);
+}
+
 void NetworkModel::land(std::unique_ptr<Packet> packet) {
   // It was still queued for a slow link when its sender lost power.
   if (packet->senders_run != packet->from.run &&
@@ -130,12 +140,9 @@ void NetworkModel::land(std::unique_ptr<Packet> packet) {
     return;
   Path* route = packet->is_local ? nullptr : find_path(packet->from, packet->to);
   const bool is_unheard =
-      !packet->to.up() || (packet->receivers_run != packet->to.run && !packet->outlasts_a_crash());
+      !packet->to.up() || (packet->receivers_run != packet->to.run && !packet->retry);
   if (packet->lost || is_unheard || (route != nullptr && route->partitioned)) {
-    if (const std::optional<Duration> wait = packet->retry()) {
-      const TimePoint time = std::max(later(packet->sent_at, *wait), loop_time());
-      at(time, std::move(packet), &NetworkModel::send);
-    }
+    if (packet->retry) send_again(std::move(packet));
   } else if (route != nullptr && route->holding) {
     route->held.push_back(std::move(packet));
   } else {
@@ -145,7 +152,7 @@ void NetworkModel::land(std::unique_ptr<Packet> packet) {
     replay().record(packet->to.name(), [&] {
       return std::to_string(packet->bytes.size()) + " bytes from " + packet->from.name();
     });
-    packet->arrive();
+    packet->on_arrival(*packet);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "network/datagram_transport.hpp"
 #include "pool/io_core.hpp"
 #include "simulated/disk.hpp"
 #include "simulated/program_run.hpp"
@@ -64,7 +65,7 @@ class SimulatedHost final : public Host {
   std::shared_ptr<HostOwner> handlers_run;
   /// By port, or for a Unix socket, by path. Several may share a port.
   std::multimap<std::string, SimulatedAcceptor*> acceptors;
-  std::multimap<std::uint16_t, SimulatedDatagrams*> datagram_sockets;
+  std::multimap<std::uint16_t, DatagramTransport*> datagram_sockets;
 
  private:
   Listener open_listener(const Address& address, const ListenOptions& options, Site site) override;
@@ -91,17 +92,29 @@ class SimulatedHost final : public Host {
   std::optional<Latency> job_time_;
 };
 
-class Packet : public OnLoopHeap {
+class Packet final : public OnLoopHeap {
  public:
-  Packet(SimulatedHost& sender, SimulatedHost& receiver, Site origin) noexcept
-      : from(sender), to(receiver), site(origin) {}
-  virtual ~Packet() = default;
+  using Arrival = std::function<void(Packet&)>;
 
-  virtual void arrive() = 0;
-  /// Whether it is for the receiver's kernel, and so may arrive in a later run than it was sent in.
-  virtual bool outlasts_a_crash() const noexcept { return false; }
-  /// How long after it was last sent a lost packet is sent again, if it is.
-  virtual std::optional<Duration> retry() { return std::nullopt; }
+  /// For a packet that is sent again after each loss, at doubling intervals, as TCP does. It is for
+  /// the receiver's kernel, and so may arrive in a later run than it was sent in.
+  struct Retry {
+    Duration wait;
+    int tries_left;
+    /// Keeps alive what the packet's functions refer to.
+    std::shared_ptr<void> owner;
+    /// Asked after each loss whether anybody still cares.
+    std::function<bool()> wanted;
+    std::function<void()> on_timeout;
+  };
+
+  Packet(SimulatedHost& sender, SimulatedHost& receiver, Site origin, std::string content,
+         Arrival arrival) noexcept
+      : from(sender),
+        to(receiver),
+        site(origin),
+        bytes(std::move(content)),
+        on_arrival(std::move(arrival)) {}
 
   SimulatedHost& from;
   SimulatedHost& to;
@@ -109,6 +122,8 @@ class Packet : public OnLoopHeap {
   const std::uint32_t receivers_run = to.run;
   Site site;
   std::string bytes;
+  Arrival on_arrival;
+  std::optional<Retry> retry;
   bool is_encrypted = false;
   TimePoint sent_at;
   bool lost = false;
@@ -188,6 +203,7 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   Path* find_path(const SimulatedHost& from, const SimulatedHost& to) noexcept;
   void at(TimePoint time, std::unique_ptr<Packet> packet,
           void (NetworkModel::*step)(std::unique_ptr<Packet>));
+  void send_again(std::unique_ptr<Packet> packet);
   void land(std::unique_ptr<Packet> packet);
 
   std::shared_ptr<IoCore> io_;

@@ -35,10 +35,8 @@ std::size_t size_in(std::string_view text) noexcept {
 /// Gives the first `count` fields, and the headers after them.
 Promise<std::pair<Fields, Headers>> read_message(Stream stream, std::size_t count,
                                                  std::stop_token stop, Site site) {
-  AwaitAt sized(stream.read_until(":", 24, stop, site), site);
-  const std::size_t size = size_in(co_await sized);
-  AwaitAt read(stream.read_exactly(size, stop, site), site);
-  const std::string message = co_await read;
+  const std::size_t size = size_in(co_await AwaitAt(stream.read_until(":", 24, stop, site), site));
+  const std::string message = co_await AwaitAt(stream.read_exactly(size, stop, site), site);
   Fields fields;
   for (std::string_view rest = message; rest.find(':') != std::string_view::npos;) {
     fields.emplace_back(rest.substr(rest.find(':') + 1, size_in(rest)));
@@ -84,11 +82,9 @@ std::size_t path_start(const std::string& url) noexcept {
 
 Promise<Response> ask(Promise<Stream> connecting, std::string request, std::stop_token stop,
                       Site site) {
-  AwaitAt connected(std::move(connecting), site);
-  const Stream stream = co_await connected;
+  const Stream stream = co_await AwaitAt(std::move(connecting), site);
   stream.send(std::move(request), site);
-  AwaitAt read(read_message(stream, 1, stop, site), site);
-  auto [fields, headers] = co_await read;
+  auto [fields, headers] = co_await AwaitAt(read_message(stream, 1, stop, site), site);
   co_return Response{static_cast<int>(size_in(fields[0])), std::move(headers), {}, stream};
 }
 

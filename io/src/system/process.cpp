@@ -107,25 +107,16 @@ class StartProcess final : public PoolJobOf<Process> {
   std::string name() const { return "the program \"" + plan_.arguments[0] + '"'; }
   void work() override { launched_.emplace(launch(plan_, describe())); }
 
-  void settle(const std::exception_ptr& reason) override {
-    try {
-      if (!reason) take_over(*launched_);
-    } catch (...) {
-      return PoolJobOf::settle(std::current_exception());
-    }
-    PoolJobOf::settle(reason);
-  }
-
-  void take_over(Launched& launched) {
+  Process take_result() override {
     constexpr std::array roles{"the input of ", "the output of ", "the errors of "};
     std::array<std::optional<Stream>, 3> pipes;
     for (std::size_t index = 0; index < pipes.size(); ++index) {
-      if (launched.pipes[index].valid())
-        pipes[index] = pipe_stream(std::move(launched.pipes[index]), PipeKind::own,
+      if (launched_->pipes[index].valid())
+        pipes[index] = pipe_stream(std::move(launched_->pipes[index]), PipeKind::own,
                                    roles[index] + name(), nullptr, site());
     }
-    result_.emplace(std::make_shared<ProcessCore>(std::move(launched.child), name(), site()),
-                    std::move(pipes));
+    return {std::make_shared<ProcessCore>(std::move(launched_->child), name(), site()),
+            std::move(pipes)};
   }
 
   Launch plan_;

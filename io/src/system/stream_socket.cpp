@@ -45,8 +45,8 @@ int StreamSocket::pending_error() const noexcept {
 }
 
 Transfer StreamSocket::receive(std::span<char> room) {
-  const Transfer got = to_transfer(
-      uninterrupted([&] { return recv(descriptor_.get(), room.data(), room.size(), 0); }));
+  const Transfer got =
+      transfer([&] { return recv(descriptor_.get(), room.data(), room.size(), 0); });
   // A short read has emptied a TCP socket, as epoll(7) says, which saves the call that would fail.
   // On a Unix socket it may have stopped at a message that carries descriptors.
   if (got.error == EAGAIN ||
@@ -57,8 +57,8 @@ Transfer StreamSocket::receive(std::span<char> room) {
 
 Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
   if (pieces.size() > 1) return send_several(pieces);
-  return to_transfer(uninterrupted(
-      [&] { return ::send(descriptor_.get(), pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL); }));
+  return transfer(
+      [&] { return ::send(descriptor_.get(), pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL); });
 }
 
 [[gnu::noinline]] Transfer StreamSocket::send_several(
@@ -66,8 +66,7 @@ Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
   std::array<iovec, most_pieces> parts;
   std::ranges::transform(pieces, parts.begin(), to_iovec);
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = pieces.size()};
-  return to_transfer(
-      uninterrupted([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); }));
+  return transfer([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); });
 }
 
 int StreamSocket::end() {

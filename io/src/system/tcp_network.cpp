@@ -50,8 +50,7 @@ Listener TcpNetwork::open_listener(const Address& address, const ListenOptions& 
     return made;
   });
   detail::require(::listen(socket.get(), options.backlog) == 0, what);
-  return detail::make_listener(std::make_unique<detail::SocketAcceptor>(std::move(socket), site),
-                               site);
+  return Listener(std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
 }
 
 Promise<Stream> TcpNetwork::open_unix_stream(const std::string& path, const std::stop_token& stop,

@@ -56,8 +56,8 @@ class UdpSocket final : public Polled<DatagramTransport> {
       room.parts[index].iov_len = max_bytes_;
       room.headers[index].msg_hdr.msg_namelen = sizeof(sockaddr_storage);
     }
-    const Transfer got = to_transfer(uninterrupted(
-        [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); }));
+    const Transfer got = transfer(
+        [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); });
     // A short batch may have ended at an error or a bad checksum, so only this says that it is
     // empty.
     if (got.error == EAGAIN) readable_ = false;
@@ -86,11 +86,11 @@ class UdpSocket final : public Polled<DatagramTransport> {
       receiver_ = {found.endpoints[0], *to};
     }
     while (true) {
-      const int error = to_transfer(uninterrupted([&] {
+      const int error = transfer([&] {
                           return sendto(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL,
                                         to != nullptr ? receiver_.endpoint.get() : nullptr,
                                         to != nullptr ? receiver_.endpoint.size : 0);
-                        })).error;
+                        }).error;
       if (error != ECONNREFUSED) return error;
       refusal_ = error;
       if (owner != nullptr) owner->on_ready_later();
@@ -161,10 +161,9 @@ DatagramSocket TcpNetwork::open_datagram_socket(const Address& address,
         if (family == AF_INET6) set_option(made, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
         return made;
       });
-  return detail::make_datagram_socket(
-      std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes, io_->datagram_room,
-                                          site),
-      site);
+  return DatagramSocket(std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes,
+                                                            io_->datagram_room, site),
+                        site);
 }
 
 }  // namespace tickloop

@@ -63,7 +63,7 @@ Listener TcpNetwork::open_unix_listener(const std::string& path, const ListenOpt
                                         Site site) {
   io_->check_usable();
   detail::check_options(options);
-  return detail::make_listener(detail::listen_on_path(path, options.backlog, site), site);
+  return Listener(detail::listen_on_path(path, options.backlog, site), site);
 }
 
 }  // namespace tickloop

@@ -31,15 +31,13 @@ class TlsCategory final : public std::error_category {
 Promise<Stream> shake_hands(Stream plain, std::shared_ptr<const TlsSettings> settings,
                             Session session, std::stop_token stop, Site site) {
   if (core_of(plain).has_writes()) {
-    AwaitAt drained(plain.drain(stop, site), site);
-    co_await drained;
+    co_await AwaitAt(plain.drain(stop, site), site);
   }
   auto [lower, unread] = core_of(plain).hand_over();
   const Stream secure(std::make_unique<TlsTransport>(std::move(settings), std::move(session),
                                                      std::move(lower), std::move(unread)),
                       site);
-  AwaitAt established(secure.read(1, stop, site), site);
-  co_await established;
+  co_await AwaitAt(secure.read(1, stop, site), site);
   secure.set_limits(core_of(plain).limits);
   secure.set_idle_timeout(core_of(plain).idle_timeout());
   co_return secure;

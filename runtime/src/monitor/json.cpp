@@ -22,11 +22,9 @@ std::size_t sequence_length(std::string_view text) {
   return code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
 }
 
-std::string histogram_json(const Histogram& histogram) {
+std::string json_array(const auto& range, const auto& to_json) {
   std::string text;
-  for (const auto& [value, count] : histogram.buckets()) {
-    text += (text.empty() ? "[" : ",[") + std::to_string(value) + "," + std::to_string(count) + "]";
-  }
+  for (const auto& each : range) text += (text.empty() ? "" : ",") + to_json(each);
   return "[" + text + "]";
 }
 
@@ -40,7 +38,10 @@ class JsonObject {
     return raw(name, json_string(value));
   }
   JsonObject& histogram(std::string_view name, const Histogram& value) {
-    return raw(name, histogram_json(value));
+    return raw(name, json_array(value.buckets(), [](const auto& bucket) {
+                 const auto& [least, count] = bucket;
+                 return "[" + std::to_string(least) + "," + std::to_string(count) + "]";
+               }));
   }
   template <std::integral T>
   JsonObject& number(std::string_view name, T value) {
@@ -52,29 +53,21 @@ class JsonObject {
   std::string text_;
 };
 
-std::string reports_json(const std::vector<Report>& reports) {
-  std::string text;
-  for (const Report& report : reports) {
-    JsonObject object;
-    object.text("cause", to_string(report.cause))
-        .text("text", to_string(report))
-        .number("at_ns", report.at.count());
-    text += (text.empty() ? "" : ",") + object.done();
-  }
-  return "[" + text + "]";
+std::string report_json(const Report& report) {
+  return JsonObject()
+      .text("cause", to_string(report.cause))
+      .text("text", to_string(report))
+      .number("at_ns", report.at.count())
+      .done();
 }
 
-std::string sites_json(const Snapshot& snapshot) {
-  std::string text;
-  for (const NamedSite& each : named_sites(snapshot)) {
-    JsonObject object;
-    object.text("site", each.site)
-        .text("label", each.label)
-        .number("time_ns", each.time.count())
-        .number("calls", each.calls);
-    text += (text.empty() ? "" : ",") + object.done();
-  }
-  return "[" + text + "]";
+std::string site_json(const NamedSite& each) {
+  return JsonObject()
+      .text("site", each.site)
+      .text("label", each.label)
+      .number("time_ns", each.time.count())
+      .number("calls", each.calls)
+      .done();
 }
 
 }  // namespace
@@ -160,9 +153,9 @@ std::string to_json(const Snapshot& snapshot) {
       .number("frames", snapshot.frames.rendered)
       .number("late_frames", snapshot.frames.late)
       .number("dropped_frames", snapshot.frames.dropped)
-      .raw("reports", detail::reports_json(snapshot.reports))
-      .raw("worst_reports", detail::reports_json(snapshot.worst_reports))
-      .raw("sites", detail::sites_json(snapshot))
+      .raw("reports", detail::json_array(snapshot.reports, detail::report_json))
+      .raw("worst_reports", detail::json_array(snapshot.worst_reports, detail::report_json))
+      .raw("sites", detail::json_array(detail::named_sites(snapshot), detail::site_json))
       .done();
 }
 
