@@ -22,6 +22,8 @@ target_include_directories(tickloop-tests PRIVATE ${PROJECT_SOURCE_DIR}/io/src $
 target_link_libraries(tickloop-tests PRIVATE ordering-interpreter GTest::gmock TBB::tbb)
 # Lets support/counters.cpp count the reads of std::chrono::steady_clock, and stand in for it.
 target_link_options(tickloop-tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv,--wrap=epoll_wait)
+# Lets io/peers_test.cpp stand in for a name server.
+target_link_options(tickloop-tests PRIVATE LINKER:--wrap=getaddrinfo)
 # Lets support/failing_calls.cpp count these calls and make them fail.
 foreach(call fdatasync fsync ftruncate mkdir opendir pwrite remove rename waitid writev)
   target_link_options(tickloop-tests PRIVATE LINKER:--wrap=${call})
@@ -61,6 +63,7 @@ else()
     endif()
   endforeach()
   add_subdirectory(docs)
+  add_subdirectory(exit)
   add_subdirectory(hosts)
   add_subdirectory(layers)
   add_subdirectory(plugin)

@@ -21,7 +21,10 @@ if(TARGET example-resp)
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)
   add_test(NAME Examples.RespKeepsEveryAcknowledgedWrite
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_log.sh $<TARGET_FILE:example-resp>)
-  set_tests_properties(Examples.RespServesRedisClients Examples.RespKeepsEveryAcknowledgedWrite PROPERTIES
+  add_test(NAME Examples.RespLogsManyLargeValuesAtOnce
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_large_values.sh $<TARGET_FILE:example-resp>)
+  set_tests_properties(Examples.RespServesRedisClients Examples.RespKeepsEveryAcknowledgedWrite
+    Examples.RespLogsManyLargeValuesAtOnce PROPERTIES
     SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
   if(CMAKE_BUILD_TYPE STREQUAL "Release")
     example_test(RespSimPassesTenThousandSeeds "^10000 seeds passed" example-resp-sim --seeds 10000)

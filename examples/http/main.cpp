@@ -65,14 +65,10 @@ tl::Promise<void> converse(tl::Stream stream) {
 
 tl::Promise<void> serve(tl::Scope& clients, tl::Listener listener, const tl::Signals& signals) {
   while (true) {
-    const auto event = co_await tl::select(signals.next(), tl::settled(listener.accept()));
+    const auto event = co_await tl::select(signals.next(), listener.accept());
     if (event.index() == 0) co_return clients.cancel();
-    if (const tl::Settled<tl::Stream>& accepted = std::get<1>(event); accepted.fulfilled()) {
-      // By value: under a limit, the scope may call this after `accepted` is gone.
-      clients.spawn([stream = *accepted.value] { return converse(stream); });
-    } else {
-      std::printf("accept: %s\n", accepted.error().message().c_str());
-    }
+    // By value: under a limit, the scope may call this after `event` is gone.
+    clients.spawn([stream = std::get<1>(event)] { return converse(stream); });
   }
 }
 

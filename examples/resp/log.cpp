@@ -93,11 +93,30 @@ tl::Promise<void> Log::note_failure_of(const tl::Promise<void>& change) {
 void Log::append(std::string_view record) {
   if (failure_.closed()) return;
   const Header header{static_cast<std::uint32_t>(record.size()), checksum_of(record)};
-  note_failure_of(file_.append(
-      std::string(reinterpret_cast<const char*>(&header), sizeof header).append(record)));
+  backlog_.emplace_back(reinterpret_cast<const char*>(&header), sizeof header).append(record);
+  write_backlog();
+}
+
+void Log::write_backlog() {
+  constexpr std::size_t most_unwritten = 128 << 20;
+  while (!backlog_.empty() && !failure_.closed()) {
+    const std::size_t size = backlog_.front().size();
+    if (unwritten_bytes_ != 0 && unwritten_bytes_ + size > most_unwritten) return;
+    const tl::Promise<void> appended = note_failure_of(file_.append(std::move(backlog_.front())));
+    backlog_.pop_front();
+    ++records_passed_on_;
+    unwritten_bytes_ += size;
+    const auto go_on = [this, size] {
+      unwritten_bytes_ -= size;
+      write_backlog();
+    };
+    last_append_ = watchers_.spawn([&] { return appended.then(go_on); });
+  }
 }
 
 tl::Promise<void> Log::sync() {
+  const std::uint64_t appended = records_passed_on_ + backlog_.size();
+  while (records_passed_on_ < appended && !failure_.closed()) co_await last_append_;
   const tl::Promise<void> synced = note_failure_of(file_.sync());
   co_await synced;
   if (failure_.closed()) co_await failure_.receive();

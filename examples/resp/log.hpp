@@ -1,6 +1,7 @@
 // A file of records that survives a crash. Each has its length and a checksum before it.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <string_view>
 #include <tickloop/tickloop.hpp>
@@ -37,6 +38,8 @@ class Log {
   /// Gives the size of the whole records.
   tl::Promise<std::uint64_t> read_records(std::function<void(std::string_view)> replay);
 
+  /// Gives the file as much of the backlog as it has room for.
+  void write_backlog();
   tl::Promise<void> save_tail(std::uint64_t from);
   /// Fulfils when `change` has settled.
   tl::Promise<void> note_failure_of(const tl::Promise<void>& change);
@@ -44,6 +47,11 @@ class Log {
   tl::FileSystem& files_;
   std::filesystem::path path_;
   tl::File file_;
+  /// A file queues 256 MiB at most, so the records behind that wait here.
+  std::deque<std::string> backlog_;
+  std::uint64_t records_passed_on_ = 0;
+  std::size_t unwritten_bytes_ = 0;
+  tl::Promise<void> last_append_;
   /// Nothing is sent on it. It is closed with the first error.
   tl::Channel<bool> failure_{0};
   /// The cancellation of a client is no failure of the log, and must not hide one.

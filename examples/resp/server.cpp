@@ -126,13 +126,8 @@ tl::Promise<void> Server::serve() {
 
 tl::Promise<void> Server::accept_clients(tl::Scope& clients) {
   while (true) {
-    const tl::Settled<tl::Stream> accepted = co_await tl::settled(listener_.accept());
-    if (accepted.error() == std::errc::operation_canceled) co_return;
-    if (accepted.fulfilled()) {
-      clients.spawn([this, stream = *accepted.value] { return converse(stream); });
-    } else {
-      service_.warn("accept: " + accepted.error().message());
-    }
+    const tl::Stream stream = co_await listener_.accept();
+    clients.spawn([this, stream] { return converse(stream); });
   }
 }
 
@@ -140,10 +135,12 @@ tl::Promise<void> Server::converse(tl::Stream stream) {
   Client client(*this, stream);
   // The replies from the first write on, which wait until the log has it.
   std::string held;
+  std::size_t unsynced_bytes = 0;
   try {
     for (Command command; true;) {
       const std::size_t size = parse_command(stream.buffered(), command);
-      if (!held.empty() && (size == 0 || held.size() > 65'536)) {
+      if (!held.empty() && (size == 0 || held.size() > 65'536 || unsynced_bytes > (1 << 20))) {
+        unsynced_bytes = 0;
         co_await on(shards_[0], [](Server& first) { return first.service_.log->sync(); });
         if (!stream.send(std::exchange(held, {}))) co_await stream.drain();
         continue;
@@ -161,6 +158,7 @@ tl::Promise<void> Server::converse(tl::Stream stream) {
       // from.
       if (is_held) {
         held += *reply;
+        unsynced_bytes += size;
       } else if (!stream.send(std::move(*reply))) {
         co_await stream.drain();
       }

@@ -268,33 +268,6 @@ TEST(Tcp, ANameIsResolvedOnThePool) {
             "127.0.0.1");
 }
 
-TEST(Tcp, AcceptAtTheDescriptorLimitFailsWithoutSpinningAndRecovers) {
-  if (sanitized) GTEST_SKIP() << "a sanitizer needs descriptors of its own";
-  tl::Loop loop;
-  tl::Io io(loop);
-  tl::TcpNetwork network(io);
-  const tl::Listener listener = network.listen("127.0.0.1", 0);
-  const tl::Stream near = loop.run_until(network.connect("127.0.0.1", listener.address().port));
-  int failures = 0;
-  const auto accept = [&]() -> tl::Promise<tl::Stream> {
-    while (true) {
-      const auto [outcome] = co_await tl::all_settled(listener.accept());
-      if (outcome.value) co_return *outcome.value;
-      ++failures;
-    }
-  };
-  const auto accepted = accept();
-  const tl::TimePoint start = loop.now();
-  {
-    const ResourceLimit none_left(RLIMIT_NOFILE, 0);
-    loop.run_for(250ms);
-  }
-  EXPECT_GE(failures, 1);
-  EXPECT_LE(failures, (loop.now() - start) / 100ms + 1);
-  loop.run_until(accepted).write("x");
-  EXPECT_EQ(loop.run_until(near.read()), "x");
-}
-
 TEST_P(Networks, AStreamThatIsCutShortDoesNotLookEnded) {
   near.write(std::string(is_simulated ? 200'000 : 40'000'000, 'x')).catch_error([] {});
   near.reset();

@@ -37,8 +37,8 @@ TEST_P(Streams, PastTheLimitTheStreamFailsAndSaysWhy) {
   const auto waiting = tl::settled(near.read());
   const tl::Bytes megabyte(std::string(600'000, 'x'));
   for (int count = 0; count < 100; ++count) near.send(megabyte);
-  EXPECT_EQ(near.queued_bytes(), 0);
   EXPECT_THAT(message_of(loop.run_until(waiting).reason), HasSubstr("max_queued"));
+  EXPECT_EQ(near.queued_bytes(), 0);
   EXPECT_EQ(failure_of(loop, near.drain()).code(), std::errc::no_buffer_space);
   EXPECT_EQ(failure_of(loop, read_all(far)).code(), std::errc::connection_reset);
 }

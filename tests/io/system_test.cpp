@@ -5,13 +5,13 @@
 
 #include <future>
 
+#include "support/descriptors.hpp"
 #include "support/failing_calls.hpp"
 #include "support/fixtures.hpp"
 
 namespace {
 
 using tl::Stdio;
-using tl::detail::Descriptor;
 
 class System : public testing::Test {
  protected:
@@ -32,8 +32,6 @@ class System : public testing::Test {
 TEST_F(System, QuietPipesHoldNoThreadAndATimedOutReadLosesNoLine) {
   const auto path = folder.pipe("spoken");
   const auto whole = io.read_file(folder.pipe("quiet"));
-  const auto stuck = io.write_file(path, std::string(1'000'000, 'x'));
-  EXPECT_EQ(failure_of(loop, stuck).code(), std::errc::no_such_device_or_address);
   const tl::File reader = loop.run_until(io.open(path));
   const tl::File writer = loop.run_until(io.open(path, {.append = true}));
   const auto read = [&](const std::stop_token& stop) { return reader.read(100, {}, stop); };
@@ -46,36 +44,6 @@ TEST_F(System, QuietPipesHoldNoThreadAndATimedOutReadLosesNoLine) {
   loop.run_until(large);
   EXPECT_EQ(failure_of(loop, writer.truncate(0)).code(), std::errc::invalid_seek);
   EXPECT_FALSE(whole.settled());
-}
-
-/// Puts `replacement` in the place of a standard descriptor, or with -1 closes that, for as long as
-/// it lives.
-class Redirection {
- public:
-  Redirection(int number, int replacement)
-      : number_(number), saved_(fcntl(number, F_DUPFD_CLOEXEC, 3)) {
-    static_cast<void>(std::fflush(nullptr));
-    replacement < 0 ? close(number) : dup2(replacement, number);
-  }
-  ~Redirection() { dup2(saved_.get(), number_); }
-
- private:
-  int number_;
-  Descriptor saved_;
-};
-
-/// Two ends, of which the second is written to.
-std::array<Descriptor, 2> make_ends(const std::string& kind) {
-  std::array<int, 2> ends{};
-  if (kind == "pipe") std::ignore = pipe(ends.data());
-  if (kind == "socket") socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
-  if (kind.starts_with("terminal")) {
-    ends[0] = posix_openpt(O_RDWR | O_NOCTTY);
-    unlockpt(ends[0]);
-    ends[1] = open(ptsname(ends[0]), O_RDWR | O_NOCTTY);  // NOLINT(concurrency-mt-unsafe)
-    if (kind == "terminal's master") std::swap(ends[0], ends[1]);
-  }
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 TEST_F(System, StandardStreamsWorkOnEachKindAndLeaveTheFlagsAlone) {

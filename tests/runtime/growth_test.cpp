@@ -42,6 +42,40 @@ TEST(Growth, CancellingAmongManyWaits) {
   });
 }
 
+TEST(Growth, SimulatedFilesAmongManyThatAreNotSynced) {
+  expect_no_growth(sanitized ? 10'000 : 50'000, [](int crowd) {
+    tl::Loop loop(simulated());
+    tl::Io io(loop);
+    tl::SimulatedNetwork network(io);
+    tl::FileSystem& files = network.add_host("a").files();
+    loop.run_until(tl::all(files.make_directory("crowd"), files.make_directory("few")));
+    for (int count = 0; count < crowd; ++count)
+      loop.run_until(files.write_file("crowd/" + std::to_string(count), "x", {.durable = false}));
+    return cpu_time_of([&] {
+      for (int count = 0; count < 300; ++count)
+        loop.run_until(files.write_file("few/" + std::to_string(count), "x"));
+    });
+  });
+}
+
+TEST(Growth, SimulatedConnectsAndCrashesAmongManyHosts) {
+  expect_no_growth(sanitized ? 10'000 : 30'000, [](int crowd) {
+    tl::Loop loop(simulated());
+    tl::Io io(loop);
+    tl::SimulatedNetwork network(io);
+    std::vector<tl::Listener> listeners;
+    for (int count = 0; count < crowd; ++count)
+      listeners.push_back(network.add_host(std::to_string(count)).listen("*", 1));
+    return cpu_time_of([&] {
+      for (int count = 0; count < 300; ++count) {
+        tl::Host& client = network.add_host("client" + std::to_string(count));
+        const tl::Stream stream = loop.run_until(client.connect("9", 1));
+        client.crash();
+      }
+    });
+  });
+}
+
 TEST(Growth, DispatchingAmongManyEventTypes) {
   expect_no_growth(100'000, [](int crowd) {
     const tl::Loop loop;

@@ -46,6 +46,14 @@ TEST(Semaphore, APermitMayBeReleasedOnAnotherThreadOrAfterTheLoop) {
   EXPECT_EQ(semaphore.available(), 0);
 }
 
+TEST(Semaphore, AssigningOverTheLastCopyGrantsAnAcquireAsDestroyingItDoes) {
+  tl::Loop loop;
+  tl::Semaphore semaphore(1);
+  const auto acquired = semaphore.acquire();
+  semaphore = tl::Semaphore(1);
+  EXPECT_TRUE(loop.run_until(acquired));
+}
+
 TEST(Semaphore, AgreesWithAModelUnderRandomCancellation) {
   struct Wait {
     std::stop_source stop;

@@ -1,4 +1,4 @@
-tickloop_program(web-tests fetch_test.cpp programs_test.cpp tls_test.cpp)
+tickloop_program(web-tests connections_test.cpp fetch_test.cpp programs_test.cpp tls_test.cpp)
 tickloop_add_certificates(web-tests)
 target_include_directories(web-tests PRIVATE .. ${PROJECT_SOURCE_DIR}/runtime/src)
 target_link_libraries(web-tests PRIVATE tickloop::tls tickloop::fetch GTest::gmock_main ${CMAKE_DL_LIBS})

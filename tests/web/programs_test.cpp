@@ -1,6 +1,7 @@
-// Against other people's programs: nginx and `openssl s_client`.
+// Against other people's programs: nginx, curl and `openssl s_client`.
 #include <netinet/in.h>
 
+#include "support/descriptors.hpp"
 #include "web/web.hpp"
 
 namespace {
@@ -54,6 +55,29 @@ TEST_F(Programs, OpenSslsClientTalksToAServerButNotBelowTls12) {
   EXPECT_THAT(talk("-tls1_1"), HasSubstr("unsupported protocol"));
 }
 
+TEST_F(Programs, CurlMakesThousandsOfTlsConnectionsToAServerWithFewDescriptors) {
+  constexpr int connections = sanitized ? 500 : 2000;
+  const tl::Listener listener = tcp.listen("127.0.0.1", 0);
+  const tl::TlsContext context(showing("server"));
+  const auto answer = [](tl::Stream plain, tl::TlsContext settings) -> tl::Promise<void> {
+    const tl::Stream stream = co_await tl::tls_accept(plain, settings);
+    co_await stream.read_until("\r\n\r\n");
+    stream.send("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nConnection: close\r\n\r\nx");
+    co_await stream.read();  // curl has closed its socket by the time that we close ours.
+  };
+  tl::Scope server;
+  server.spawn([&]() -> tl::Promise<void> {
+    while (true) answer(co_await listener.accept(), context).catch_error([] {});
+  });
+  const auto client = run(
+      {"curl", "-sS", "--max-time", "20", "--fail-early", "--cacert", pem("ca"),
+       "https://" + to_string(listener.address()) + "/[1-" + std::to_string(connections) + "]"});
+  const ResourceLimit few(RLIMIT_NOFILE, static_cast<rlim_t>(open_descriptors()) + 32);
+  const Outcome outcome = loop.run_until(client);
+  EXPECT_EQ(outcome.errors, "");
+  EXPECT_EQ(std::ranges::count(outcome.output, 'x'), connections);
+}
+
 class Nginx : public Programs {
  protected:
   void SetUp() override {
@@ -72,7 +96,8 @@ class Nginx : public Programs {
                     "daemon off; master_process off; pid pid; events {} http { access_log off; "
                     "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
                     "uwsgi_temp_path t; scgi_temp_path t;"
-                    "server { root .; listen 127.0.0.1:" +
+                    "keepalive_timeout 200ms; server { root .; location = /post { return 200 "
+                    "$connection_requests; } listen 127.0.0.1:" +
                         std::to_string(port) + " ssl reuseport; ssl_certificate " + pem("server") +
                         "; ssl_certificate_key " + pem("server") + "; } }");
     server = loop.run_until(tl::start_process(
@@ -102,6 +127,30 @@ TEST_F(Nginx, AnswersATlsStream) {
       loop.run_until(tcp.connect("127.0.0.1", port)), "localhost", tl::TlsContext(trusting())));
   stream.send("GET /large HTTP/1.0\r\n\r\n");
   EXPECT_TRUE(loop.run_until(read_all(stream)).ends_with("\r\n\r\n" + large));
+}
+
+TEST_F(Nginx, EveryPostIsAnsweredAcrossItsKeepAliveTime) {
+  const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = ""});
+  const auto post = [&] {
+    return loop.run_until(
+        loop.run_until(client.fetch(site + "post", {.method = "POST", .body = "x"})).text());
+  };
+  EXPECT_EQ(post(), "1");
+  for (const bool loop_runs : {true, false, true, false}) {
+    loop_runs ? loop.run_until(tl::sleep_for(700ms)) : std::this_thread::sleep_for(700ms);
+    EXPECT_EQ(post(), "1");
+  }
+}
+
+TEST_F(Nginx, ALargeDownloadThatPausesArrivesWhole) {
+  const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = ""});
+  const tl::Response response = loop.run_until(client.fetch(site + "large"));
+  std::string got;
+  for (int pauses = 0; pauses < 5; ++pauses) {
+    loop.run_until(tl::sleep_for(50ms));
+    got += loop.run_until(response.body.read_exactly(2'000'000));
+  }
+  EXPECT_TRUE(got + loop.run_until(response.text()) == large);
 }
 
 TEST_F(Nginx, ExampleFetchPrintsInOrderAndFailsLoudly) {

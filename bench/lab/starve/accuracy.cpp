@@ -145,6 +145,7 @@ class Trial {
       case Cause::os_not_running:
         crowd_out(length);
         break;
+      case Cause::descriptor_shortage:  // It is reported where it happens, and not inferred.
       case Cause::unknown:
         break;
     }

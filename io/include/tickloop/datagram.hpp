@@ -43,7 +43,8 @@ class DatagramSocket {
   DatagramSocket(std::unique_ptr<detail::DatagramTransport> transport, Site site);
 
   /// Fulfils when the system has taken the datagram, which says nothing of its arrival. Rejects
-  /// with `message_size` for one that is too long, and `no_buffer_space` if 4 MiB already wait.
+  /// with `message_size` for one that is too long, and `no_buffer_space` if 4 MiB, or 262,144
+  /// datagrams, already wait.
   template <std::convertible_to<Address> To = Address>
   detail::PromiseFrom<void, To> send_to(std::string bytes, To&& to,
                                         const std::stop_token& stop = {},

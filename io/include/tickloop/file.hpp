@@ -27,7 +27,8 @@ struct FileInfo {
 };
 
 /// Made by `FileSystem::open`. Copies share it; it is closed when the last copy and the last
-/// operation are gone. A read sees the writes that were asked for before it.
+/// operation are gone. Its operations take effect in the order of the calls on its path. Once
+/// `write_file` or `rename` has replaced the file, changes reject with `ESTALE`.
 class File {
  public:
   File() = default;

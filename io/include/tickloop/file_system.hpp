@@ -83,7 +83,7 @@ class FileSystem {
 
   /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
   /// if it returns a promise, the view lasts until that has settled. The next read waits for it,
-  /// and so does a stop.
+  /// and so does a stop. A file is read up to the size that it has when it is opened.
   template <class F>
   detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
                                            ChunkOptions options = {},

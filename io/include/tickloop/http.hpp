@@ -32,8 +32,8 @@ struct RequestOptions {
   std::string method = "GET";
   Headers headers{};
   std::string body{};
-  /// For the response's headers, redirects included. After that, for each wait for more of its
-  /// body.
+  /// How long it may go without progress: to connect, in the upload, for the response's headers,
+  /// and for more of its body.
   Duration timeout = std::chrono::seconds(30);
   /// With 0, a redirect is itself the response.
   std::size_t max_redirects = 20;

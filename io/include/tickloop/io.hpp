@@ -43,9 +43,10 @@ concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
 }  // namespace detail
 
 struct IoOptions {
-  /// How long the destructor waits. By default it waits for every CPU job that is running, which
-  /// may refer to the caller's variables; for writes, as long as one ends every 30 s; and 2 s for
-  /// other file operations.
+  /// How long `~Io`, `~Loop` and `std::exit` wait. By default they wait for standard output and
+  /// standard error without a limit; for files while one makes progress every 30 s; and for other
+  /// streams while they make progress every 2 s, up to 30 s. `~Io` also waits for every CPU job
+  /// that is running, which may refer to the caller's variables, and 2 s for other file operations.
   Duration grace = Duration::max();
 };
 

@@ -42,7 +42,8 @@ class Listener {
   Listener() = default;
   Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site);
 
-  /// One that is cancelled, is dropped or loses a choice takes no connection.
+  /// One that is cancelled, is dropped or loses a choice takes no connection. It waits out a
+  /// shortage of descriptors.
   Promise<Stream> accept(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Cancels the accepts that wait, and resets the connections that nobody has accepted.

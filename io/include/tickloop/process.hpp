@@ -87,7 +87,8 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
 /// Starts the program `arguments[0]` from the pool, with no shell. A name without a slash is looked
 /// for in the child's PATH, and a relative path starts from its folder. The child has no blocked or
 /// ignored signal, and no descriptor but the three. If the start is cancelled, a child that it made
-/// is killed.
+/// is killed. If the child inherits standard output or standard error, what this loop has queued
+/// for them is written first.
 template <std::convertible_to<ProcessOptions> Options = ProcessOptions>
 detail::PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::string> arguments,
                                                     Options&& options,

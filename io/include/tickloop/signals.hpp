@@ -15,8 +15,8 @@ class SignalsCore;
 }
 
 /// While it lives, the signals have a handler of tickloop's in the whole process, and are unblocked
-/// on this thread. When the last listener for a signal goes, the earlier action is back. Every
-/// listener, on any loop, gets every arrival.
+/// on this thread. When the last listener for a signal, or its `Io`, is destroyed, the earlier
+/// action is back. Every listener, on any loop, gets every arrival.
 class Signals {
  public:
   /// Throws `std::invalid_argument` for a signal that cannot be caught, or that a fault raises.
@@ -25,7 +25,8 @@ class Signals {
   Signals& operator=(Signals&&) noexcept = default;
 
   /// Gives the number of a signal that has come, also if that was before this call. It keeps
-  /// `run()` going, unless this is unreferenced. One that is cancelled or unseen takes no signal.
+  /// `run()` going, unless this is unreferenced. One that is cancelled, is dropped or loses a
+  /// choice takes no signal.
   Promise<int> next(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   void unref() const;

@@ -6,16 +6,17 @@
 
 namespace tickloop {
 
-// Each gives the same stream every time, until that is closed. It may be a terminal, a pipe, a
-// socket or a file; one that is closed acts as /dev/null. The descriptor's flags never change, and
-// closing the stream leaves it open. A file is read and written on the loop's thread.
+// Each returns the same stream every time on one loop. It may be a terminal, a pipe, a socket or a
+// file; a descriptor that is closed acts as /dev/null. A file is read and written on the loop's
+// thread. These streams belong to the whole program: `end` and `close` only wait for the queue, and
+// after a failure the next write is tried again.
 
 Stream standard_input(Io& io, Site site = Site::current());
 Stream standard_output(Io& io, Site site = Site::current());
 Stream standard_error(Io& io, Site site = Site::current());
 
-/// The same for any other descriptor, which stays the caller's to close, at any time. Throws
-/// `std::system_error`.
+/// An ordinary stream on any other descriptor, which stays the caller's to close, at any time.
+/// `end` half-closes a socket, and `close` leaves it as it is. Throws `std::system_error`.
 Stream descriptor_stream(Io& io, int descriptor, Site site = Site::current());
 
 }  // namespace tickloop

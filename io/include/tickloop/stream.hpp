@@ -34,8 +34,8 @@ StreamCore& core_of(const Stream& stream);
 struct StreamLimits {
   /// `send` says false while more than this is queued.
   std::size_t high_water = std::size_t{64} << 10;
-  /// A `send` or `write` that would take a queue that is not empty past this fails the stream with
-  /// `std::errc::no_buffer_space`.
+  /// While more than this is queued, the stream fails with `std::errc::no_buffer_space` if the peer
+  /// takes nothing for 2 s, or if the bytes behind the first write reach 16 times this and 64 MiB.
   std::size_t max_queued = std::size_t{64} << 20;
 };
 
@@ -123,12 +123,13 @@ class Stream {
   Promise<void> write(const Bytes& bytes, const std::stop_token& stop = {},
                       Site site = Site::current()) const;
 
-  /// Half-close: after the queued writes, tells the peer that no more will come.
+  /// Half-close: after the queued writes, tells the peer that no more will come. If nobody holds
+  /// the promise, its failure is not reported.
   Promise<void> end(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// Cancels the reads, sends the queued writes, and closes. Fulfils in the close phase. The
   /// connection then lingers until the peer has got everything. If the peer takes nothing for 30 s,
-  /// it is reset, and what still waits rejects with `timed_out`. A stop ends only the wait. If
+  /// it is given up, and what still waits rejects with `timed_out`. A stop ends only the wait. If
   /// nobody holds the promise, its failure is not reported.
   Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current()) const;
 

@@ -25,6 +25,17 @@ namespace detail {
 class OpenTransport;
 class SystemTransport;
 
+/// What a stream's bytes go into, which decides how it ends.
+enum class Medium : std::uint8_t {
+  custom,  ///< A user's transport.
+  tcp,     ///< Real or simulated.
+  unix_socket,
+  child,     ///< A pipe to or from a child process.
+  borrowed,  ///< A descriptor that stays the caller's.
+  file,      ///< A pipe or a terminal that was opened by its path.
+  standard,  ///< It belongs to the whole program, so nothing ends or breaks it.
+};
+
 class ReadinessListener {
  public:
   /// Called in an I/O task. It may destroy what called it, and the listener too.
@@ -74,14 +85,17 @@ class Transport : public detail::Notifier {
   /// called again.
   virtual int end() = 0;
 
-  /// Follows such a `send`, until it no longer gives `EAGAIN`. Only then are those bytes written.
+  /// Called before the first `receive` or `send`, and again after each `EAGAIN`, until it returns 0
+  /// or another error number.
+  virtual int continue_handshake() { return 0; }
+  /// Called after `send` has buffered bytes. Returns `EAGAIN` until they are written.
   virtual int flush() { return 0; }
   /// Comes before the destructor if the peer must not take the stream for complete.
   virtual void abort() noexcept {}
   /// False only if `receive` would give `EAGAIN`, which saves that call.
   [[nodiscard]] virtual bool may_have_input() const noexcept { return true; }
-  /// How many of the bytes that `send` took would be lost if this were destroyed now. A closed
-  /// stream keeps its transport until there are none, or none has gone for 30 s.
+  /// How many of the bytes that `send` took have yet to reach the peer. A change counts as
+  /// progress. A closed stream keeps its transport until there are none, or none has gone for 30 s.
   [[nodiscard]] virtual std::size_t undelivered() const noexcept { return 0; }
   [[nodiscard]] virtual Address peer() const { return {}; }
   [[nodiscard]] virtual Address local() const { return {}; }
@@ -96,6 +110,9 @@ class Transport : public detail::Notifier {
   friend class detail::OpenTransport;
 
   virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
+  [[nodiscard]] virtual detail::Medium medium() const noexcept { return detail::Medium::custom; }
+  /// The transport that this one stands on in the end.
+  virtual Transport& lowest() noexcept { return *this; }
   /// For one that stands on another transport: counts what it has sent and received there.
   [[nodiscard]] virtual std::uint64_t bytes_below() const noexcept { return 0; }
   /// Its bytes will differ from run to run, so a simulation must leave them out of its digest.

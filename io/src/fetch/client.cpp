@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/process.hpp"
 #include "fetch/download.hpp"
+#include "network/stream_core.hpp"
 #include "pool/await_at.hpp"
 #include "pool/io_core.hpp"
 #include "tickloop/io.hpp"
@@ -13,19 +13,24 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-Promise<Response> wait_for_head(std::unique_ptr<Download> download, std::stop_token stop,
-                                Site site) {
-  const std::shared_ptr<Response> response = download->response;
-  const Stream body(std::move(download), site);
-  co_await AwaitAt(body.read(1, stop, site), site);
-  co_return Response{response->status, std::move(response->headers), {}, body};
-}
-
-class CurlBackend final : public HttpBackend {
+class LoadCertificates final : public PoolJobOf<MultiHandle> {
  public:
-  explicit CurlBackend(HttpOptions options) : options_(std::move(options)) {}
-  ~CurlBackend() override {
-    if (multi_->out_of_reach("an HttpClient")) leak(multi_);
+  explicit LoadCertificates(HttpOptions options) : options_(std::move(options)) {}
+  std::string describe() const override { return "load the certificates of an HttpClient"; }
+
+ private:
+  void work() override { result_ = make_secure_multi_handle(options_); }
+
+  HttpOptions options_;
+};
+
+class CurlBackend final : public HttpBackend,
+                          public LoopResource,
+                          public std::enable_shared_from_this<CurlBackend> {
+ public:
+  CurlBackend(std::shared_ptr<IoCore> io, HttpOptions options)
+      : io_(std::move(io)), options_(std::move(options)) {
+    attach(Site(), false);
   }
 
   std::optional<Url> parse(const std::string& text, const Url* base) const override {
@@ -51,12 +56,48 @@ class CurlBackend final : public HttpBackend {
 
   Promise<Response> exchange(const Url& url, const RequestOptions& request,
                              const std::stop_token& stop, Site site) override {
-    multi_->check_usable();
-    return wait_for_head(std::make_unique<Download>(multi_, url, request, options_, site), stop,
-                         site);
+    check_thread();
+    if (!attached()) misuse("this HttpClient's Loop has been destroyed");
+    return ask(shared_from_this(), url, request, stop, site);
   }
 
  private:
+  std::string describe() const override { return "HttpClient"; }
+  void on_loop_destroyed() noexcept override { detach(); }
+  void on_shutdown() noexcept override {}
+
+  static Promise<Response> ask(std::shared_ptr<CurlBackend> self, const Url& url,
+                               const RequestOptions& request, std::stop_token stop, Site site) {
+    const bool is_secure = url.scheme == "https";
+    std::shared_ptr<Multi>& multi = is_secure ? self->secure_ : self->plain_;
+    const auto is_ready = [&multi] { return multi && multi->is_open(); };
+    if (is_secure && !is_ready() && self->io_->attached())
+      co_await AwaitAt(with_timeout(self->load_certificates(site), request.timeout, stop, site),
+                       site);
+    if (!is_ready()) multi = std::make_shared<Multi>(make_multi_handle());
+
+    auto download = std::make_unique<Download>(multi, url, request, self->options_, site);
+    const std::shared_ptr<Response> response = download->response;
+    const Stream body(std::move(download), site);
+    body.set_idle_timeout(request.timeout);
+    co_await AwaitAt(core_of(body).shake_hands(stop, site), site);
+    co_return Response{response->status, std::move(response->headers), {}, body};
+  }
+
+  /// All who ask meanwhile share one job, which none of them can cancel.
+  Promise<void> load_certificates(Site site) {
+    if (loading_ && !loading_->settled()) return *loading_;
+    const EnteredOwner unowned(loop_owner());
+    const auto keep = [weak = weak_from_this()](Settled<MultiHandle> loaded) {
+      const std::shared_ptr<CurlBackend> self = weak.lock();
+      if (self && loaded.value) self->secure_ = std::make_shared<Multi>(std::move(*loaded.value));
+    };
+    return loading_.emplace(
+        settled(io_->start_file_job(std::make_unique<LoadCertificates>(options_), 0, {}, site),
+                site)
+            .then(keep, site));
+  }
+
   /// As a browser does, for what people type into a path or a query.
   static std::string escaped(const std::string& text) {
     const std::size_t slashes = text.find("//");
@@ -73,8 +114,11 @@ class CurlBackend final : public HttpBackend {
     return result;
   }
 
+  std::shared_ptr<IoCore> io_;
   HttpOptions options_;
-  std::shared_ptr<Multi> multi_ = std::make_shared<Multi>();
+  std::optional<Promise<void>> loading_;
+  std::shared_ptr<Multi> plain_;
+  std::shared_ptr<Multi> secure_;
 };
 
 }  // namespace
@@ -89,7 +133,11 @@ HttpClient::HttpClient(Io& io, const HttpOptions& options) {
       throw std::invalid_argument("tickloop: the ca_file \"" + options.ca_file.native() +
                                   "\" cannot be read, or has no certificate in PEM");
   }
-  backend_ = std::make_shared<detail::CurlBackend>(options);
+  detail::start_libcurl();
+  backend_ = std::shared_ptr<detail::CurlBackend>(
+      new detail::CurlBackend(detail::core_of(io), options), [](detail::CurlBackend* last) {
+        if (!last->out_of_reach("an HttpClient")) delete last;
+      });
 }
 
 }  // namespace tickloop

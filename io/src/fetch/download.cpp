@@ -31,7 +31,7 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
   // On a connection that is shared, libcurl would buffer all that comes for a download that is
-  // paused.
+  // held.
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   set(CURLOPT_NOSIGNAL, 1L);
   // Without this, a cancellation waits for the thread that looks the name up.
@@ -43,13 +43,7 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, this);
   if (options.proxy) set(CURLOPT_PROXY, options.proxy->c_str());
-  // With a folder of issuers as well as a file, libcurl would read the file again for each
-  // connection.
-  char* systems_file = nullptr;
-  curl_easy_getinfo(handle_.get(), CURLINFO_CAINFO, &systems_file);
-  if (!options.ca_file.empty()) set(CURLOPT_CAINFO, options.ca_file.c_str());
-  if (!options.ca_file.empty() || systems_file != nullptr)
-    set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  set_trusted_issuers(handle_.get(), options);
   set_request(request);
   multi_->add(handle_.get(), *this, site);
 }
@@ -127,12 +121,9 @@ void Download::add_header_line(std::string_view line) {
 std::size_t Download::on_body(char* bytes, std::size_t /*one*/, std::size_t size,
                               void* self) noexcept {
   Download& download = *static_cast<Download*>(self);
-  if (download.body_.size() >= most_unread) {
-    download.is_paused_ = true;
-    return CURL_WRITEFUNC_PAUSE;
-  }
   try {
     download.body_.append(bytes, size);
+    if (download.body_.size() >= most_unread) download.multi_->hold_later(download.handle_.get());
     download.notify();
     return size;
   } catch (...) {
@@ -154,9 +145,21 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
     code = ECONNRESET;
   if (result == CURLE_OPERATION_TIMEDOUT) code = ETIMEDOUT;
   if (result == CURLE_OUT_OF_MEMORY) code = ENOMEM;
+  if (result == CURLE_COULDNT_CONNECT && socket_error != 0) code = socket_error;
+  // These are what libcurl makes of a file or a socket pair that it cannot open.
+  if (code == EHOSTUNREACH || code == ENOMEM || result == CURLE_SSL_CACERT_BADFILE) {
+    if (const int shortage = descriptor_shortage(); shortage != 0) code = shortage;
+  }
+  long proxys_answer = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_HTTP_CONNECTCODE, &proxys_answer);
+  if (proxys_answer >= 300)
+    code = proxys_answer == 403 || proxys_answer == 407 ? EACCES : EHOSTUNREACH;
   return failure_of(code, [&] {
-    return "fetch " + url_.text + " (" +
-           (message_.front() != '\0' ? message_.data() : curl_easy_strerror(result)) + ")";
+    const std::string cause = proxys_answer >= 300
+                                  ? "the proxy answered " + std::to_string(proxys_answer)
+                              : message_.front() != '\0' ? message_.data()
+                                                         : curl_easy_strerror(result);
+    return "fetch " + url_.text + " (" + cause + ")";
   });
 }
 
@@ -164,26 +167,38 @@ void Download::finish(CURLcode result) noexcept {
   if (!failure_ && (result != CURLE_OK || !has_head_))
     failure_ = failure_from(result != CURLE_OK ? result : CURLE_GOT_NOTHING);
   is_done_ = true;
-  is_paused_ = false;
-  multi_->remove(handle_.get());
+  leave_multi();
   notify();
 }
 
-void Download::give_up() noexcept {
+void Download::leave_multi() noexcept {
+  multi_->remove(handle_.get());
+  socket = nullptr;
+}
+
+void Download::give_up(int error) noexcept {
   if (is_done_) return;
-  failure_ = failure_of(ECANCELED, [this] { return "fetch " + url_.text; });
+  failure_ = failure_of(error, [this] { return "fetch " + url_.text; });
   finish(CURLE_OK);
 }
 
+// The headers must come within one timeout of the end of the upload, however they trickle.
+std::uint64_t Download::bytes_below() const noexcept {
+  if (has_head_) return socket ? socket->wake_ups : 0;
+  curl_off_t uploaded = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_SIZE_UPLOAD_T, &uploaded);
+  return uploaded == 0
+             ? 0
+             : static_cast<std::uint64_t>(uploaded) * 2 - (socket ? socket->undelivered() : 0);
+}
+
+int Download::continue_handshake() {
+  if (!has_head_ && is_done_) std::rethrow_exception(failure_);
+  return has_head_ ? 0 : EAGAIN;
+}
+
 Transfer Download::receive(std::span<char> room) {
-  if (has_head_ && !std::exchange(gave_head_, true)) {
-    room.front() = '\0';
-    return {1};
-  }
-  if (body_.empty() && std::exchange(is_paused_, false)) {
-    const CURLcode result = curl_easy_pause(handle_.get(), CURLPAUSE_CONT);
-    if (result != CURLE_OK) finish(result);
-  }
+  if (body_.empty() && socket) socket->resume();
   if (body_.empty() && is_done_ && failure_) std::rethrow_exception(failure_);
   if (body_.empty()) return {.error = is_done_ ? 0 : EAGAIN};
   const std::size_t count = body_.copy(room.data(), room.size(), body_taken_);
@@ -196,7 +211,7 @@ Transfer Download::receive(std::span<char> room) {
 }
 
 int Download::end() {
-  give_up();
+  give_up(ECANCELED);
   return 0;
 }
 

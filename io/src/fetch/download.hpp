@@ -15,12 +15,14 @@ class Download final : public Transport {
  public:
   Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
            const HttpOptions& options, Site site);
-  ~Download() override { multi_->remove(handle_.get()); }
+  ~Download() override { leave_multi(); }
 
   void finish(CURLcode result) noexcept;
-  void give_up() noexcept;
+  void give_up(int error) noexcept;
+  Multi& multi() const noexcept { return *multi_; }
 
-  /// The first byte is not the body's, but says that `response` has its status and its headers.
+  /// It is over once `response` has its status and its headers.
+  int continue_handshake() override;
   Transfer receive(std::span<char> room) override;
   Transfer send(std::span<const std::string_view> /*pieces*/) override { return {.error = EPIPE}; }
   /// The stream is being closed.
@@ -28,8 +30,16 @@ class Download final : public Transport {
   Address peer() const override { return {url_.host, url_.port}; }
 
   const std::shared_ptr<Response> response = std::make_shared<Response>();
+  /// The last that libcurl has waited for, or null.
+  std::shared_ptr<CurlSocket> socket;
+  /// Why a socket could not be made, or 0.
+  int socket_error = 0;
+  /// The loop could not watch its socket.
+  bool is_unwatched = false;
 
  private:
+  std::uint64_t bytes_below() const noexcept override;
+  void leave_multi() noexcept;
   template <class T>
   void set(CURLoption option, T value);
   void set_request(const RequestOptions& request);
@@ -46,13 +56,11 @@ class Download final : public Transport {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
                                                                        curl_slist_free_all};
   std::string upload_;
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
+  EasyHandle handle_{curl_easy_init(), curl_easy_cleanup};
   std::size_t header_bytes_ = 0;
   bool has_head_ = false;
-  bool gave_head_ = false;
   std::string body_;
   std::size_t body_taken_ = 0;
-  bool is_paused_ = false;
   bool was_sent_ = false;
   bool is_done_ = false;
   std::exception_ptr failure_;

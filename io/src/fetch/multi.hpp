@@ -1,46 +1,62 @@
 // libcurl's multi interface, driven by the loop's poller and timers. Loop thread only.
 #pragma once
 
-#include <curl/curl.h>
 #include <map>
-#include <memory>
+#include <vector>
 
-#include "port/port.hpp"
+#include "fetch/curl_setup.hpp"
+#include "fetch/curl_socket.hpp"
 
 namespace tickloop::detail {
 
 class Download;
 
-/// It never keeps the loop running: a fetch's timeout does, and then a read of its body.
+/// It never keeps the loop running: the reads of its downloads do.
 class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
  public:
-  Multi();
+  explicit Multi(MultiHandle handle);
   ~Multi() { close(); }
 
-  /// Throws on another thread, and once the loop is gone.
-  void check_usable() const;
+  /// False once the loop is gone, or it has closed the many connections that a burst left idle.
+  bool is_open() const noexcept { return attached(); }
   void add(CURL* handle, Download& download, Site site);
   void remove(CURL* handle) noexcept;
-  using LoopResource::out_of_reach;
+  /// The download is stopped once libcurl has returned.
+  void hold_later(CURL* handle) { full_.push_back(handle); }
 
  private:
-  class Socket;
-
   std::string describe() const override { return "HttpClient"; }
   void on_loop_destroyed() noexcept override { close(); }
   void on_shutdown() noexcept override { fail_all(); }
   void fail_all() noexcept;
   void close() noexcept;
 
-  static int on_socket(CURL* handle, curl_socket_t socket, int wanted, void* self,
+  static curl_socket_t on_open(void* download, curlsocktype purpose,
+                               curl_sockaddr* address) noexcept;
+  static int on_close(void* self, curl_socket_t number) noexcept;
+  static int on_lookup(void* resolver, void* reserved, void* self) noexcept;
+  static int on_socket(CURL* handle, curl_socket_t number, int wanted, void* self,
                        void* data) noexcept;
   static int on_timer(CURLM* multi, long milliseconds, void* self) noexcept;
-  void act(curl_socket_t socket, int events);
+  void act(curl_socket_t number, int events) noexcept;
+  void act_on_time() noexcept { act(CURL_SOCKET_TIMEOUT, 0); }
+  const std::shared_ptr<CurlSocket>& socket_at(curl_socket_t number);
+  const Descriptor& silent_socket() noexcept;
 
-  CURLM* multi_ = nullptr;
+  MultiHandle multi_;
   std::map<CURL*, Download*> downloads_;
-  std::map<curl_socket_t, std::shared_ptr<Socket>> sockets_;
+  std::size_t most_downloads_ = 0;
+  std::map<curl_socket_t, std::shared_ptr<CurlSocket>> sockets_;
+  // What the present call into libcurl has brought about.
+  std::vector<CURL*> full_;
+  std::vector<std::weak_ptr<CurlSocket>> unwanted_;
+  std::vector<NextSocketPair> lookups_;
+  bool has_unwatched_ = false;
+  std::array<Descriptor, 2> silent_;
   TimerId timer_;
+  TimerId idle_timer_;
+  /// A request must not take a connection whose end has come, and has yet to be polled.
+  LastPoll<Multi, &Multi::act_on_time> on_time_{*this, Site()};
 };
 
 }  // namespace tickloop::detail

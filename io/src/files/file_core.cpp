@@ -20,13 +20,14 @@ const char* name_of(const std::optional<FileChange>& change) {
 /// between.
 class FileCore::Turn final : public Gated {
  public:
-  explicit Turn(FileCore& file) noexcept : file_(file) {
+  Turn(FileCore& file, Use purpose) noexcept : use(purpose), place(purpose), file_(file) {
     place.enter(file.paths_order_, *this);
     remove_prerequisite();
   }
   ~Turn() { file_.look_again(); }
 
-  Turnstile::Place place{true};
+  const Use use;
+  Turnstile::Place place;
 
  private:
   void on_free_to_start() noexcept override { file_.look_again(); }
@@ -41,9 +42,11 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
           const std::stop_token& stop, Site origin)
       : PendingWait(origin),
         change(std::move(what)),
-        turn(file.latest_turn()),
+        turn(file.latest_turn(change && change->kind != FileChange::Kind::append ? Use::overwrite
+                                                                                 : Use::change)),
+        has_token(stop.stop_possible()),
         file_(file),
-        cost_(sizeof(Request) + (change ? change->bytes.size() : 0)) {
+        cost_(change ? change->bytes.size() : 0) {
     file.queued_.push_back(*this);
     file.queued_bytes_ += cost_;
     begin_wait(&result, Role::unowned, stop);
@@ -68,6 +71,7 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
 
   std::optional<FileChange> change;
   const std::shared_ptr<Turn> turn;
+  const bool has_token;
 
  private:
   FileCore& file_;
@@ -78,8 +82,8 @@ FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, O
                    std::shared_ptr<Turnstile> paths_order, Site site)
     : path(std::move(file_path)),
       info(file_info),
-      paths_order_(std::move(paths_order)),
-      options_(options) {
+      options_(options),
+      paths_order_(std::move(paths_order)) {
   attach(site, false);
 }
 
@@ -132,7 +136,8 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
                                                                    : 0;
   if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
   if (stream) return stream->read(length, stop, site);
-  if (offset) return start_read(operation, offset, length, std::move(buffer), stop, site);
+  if (offset)
+    return start_read(operation, offset, length, std::move(buffer), paths_order_, stop, site);
   Promise<std::string> promise =
       reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
   if (reader_ == nullptr) advance_reads();
@@ -188,12 +193,13 @@ void FileCore::advance_reads() noexcept {
     unwanted->maker()->cancel();
   Read* first = reads_.first();
   if (first == nullptr) return self_while_reading_.reset();
+  if (first->turn && first->turn->is_held_back()) return;
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
-    fetching_ = Handle<PromiseState>(
-        &Access::state(start_read("read", has_offsets ? std::optional(position_) : std::nullopt,
-                                  first->length, std::move(first->buffer), {}, first->site)));
+    fetching_ = Handle<PromiseState>(&Access::state(start_read(
+        "read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
+        std::move(first->buffer), first->turn ? nullptr : paths_order_, {}, first->site)));
     reader_ = first;
     fetch_length_ = first->length;
     fetch_is_stale_ = false;
@@ -211,7 +217,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
     const std::exception_ptr reason =
         failure_of(error, [&] { return describe_file_operation(name_of(change), path) + why; });
     if (!change_failure_) change_failure_ = reason;
-    return fail_later<void>(reason, site);
+    return refuse_write(reason, site);
   };
   if (!options_.writes()) return refuse(EBADF, ", which was opened for reading");
   if (options_.append && change.kind == FileChange::Kind::write_at)
@@ -223,11 +229,27 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
     return refuse(ENOBUFS, ", behind 256 MiB that are queued");
   if (stream) return stream->write(std::move(change.bytes), stop, site);
   fetch_is_stale_ = true;
+  const std::shared_ptr<Turn> keeps_its_place = last_turn_.lock();
+  if (!stop.stop_possible()) join_last_append(change);
   return add(std::move(change), stop, site);
 }
 
+// A request takes far more memory than a short line, and so one that nobody waits for is not kept.
+void FileCore::join_last_append(FileChange& change) {
+  constexpr std::size_t most_joined = 65'536;
+  if (queued_.empty() || change.kind != FileChange::Kind::append) return;
+  Request& last = queued_.back();
+  if (!last.change || last.change->kind != change.kind || last.has_token ||
+      last.promise()->has_handles() || !last.turn->place.is_last() ||
+      last.change->bytes.size() + change.bytes.size() > most_joined)
+    return;
+  change.bytes = std::move(last.change->bytes.append(change.bytes));
+  last.settle(nullptr);
+}
+
 Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
-  return stream ? stream->drain(stop, site) : add(std::nullopt, stop, site);
+  if (stream) return stream->drain(stop, site);
+  return add(std::nullopt, stop, site);
 }
 
 Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_token& stop,
@@ -244,9 +266,10 @@ Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_to
   return promise;
 }
 
-std::shared_ptr<FileCore::Turn> FileCore::latest_turn() {
+std::shared_ptr<FileCore::Turn> FileCore::latest_turn(Use use) {
   std::shared_ptr<Turn> turn = last_turn_.lock();
-  if (!turn || !turn->place.is_last()) last_turn_ = turn = std::make_shared<Turn>(*this);
+  if (!turn || !turn->place.is_last() || turn->use < use)
+    last_turn_ = turn = std::make_shared<Turn>(*this, use);
   return turn;
 }
 
@@ -308,7 +331,13 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
       --applied.count;
       return request.settle(nullptr);
     }
-    if (!failure) failure = failure_of(applied.error, [&] { return request.describe(); });
+    if (!failure) {
+      failure = failure_of(applied.error, [&] {
+        return request.describe() +
+               (applied.error == ESTALE ? ", which has been replaced since it was opened" : "");
+      });
+      if (Losses* losses = unheard_losses()) losses->add(text_of(failure));
+    }
     request.settle(change_failure_ = failure);
   });
   busy_ = false;

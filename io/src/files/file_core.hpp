@@ -30,7 +30,7 @@ struct Applied {
 
 class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
  public:
-  /// Its operations take their places in `paths_order`.
+  /// Its operations take their places in `paths_order`, which may be null if it is only read.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
            std::shared_ptr<Turnstile> paths_order, Site site);
   virtual ~FileCore();
@@ -50,10 +50,11 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::optional<Stream> stream;
 
  protected:
+  /// It takes a place in `order`, unless that is null.
   virtual Promise<std::string> start_read(const char* operation,
                                           std::optional<std::uint64_t> offset, std::size_t length,
-                                          std::string buffer, const std::stop_token& stop,
-                                          Site site) = 0;
+                                          std::string buffer, std::shared_ptr<Turnstile> order,
+                                          const std::stop_token& stop, Site site) = 0;
   /// Only one of these two is under way at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
@@ -65,14 +66,16 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// From `on_request_added` until the step that finds nothing left to do.
   bool is_active() const noexcept { return self_ != nullptr; }
 
-  const std::shared_ptr<Turnstile> paths_order_;
-
  private:
   class Request;
   class Turn;
   struct Read final : QueuedWait {
-    Read(Site origin, FileCore& source, std::size_t most, std::string&& room) noexcept
-        : QueuedWait(origin), file(source), length(most), buffer(std::move(room)) {}
+    Read(Site origin, FileCore& source, std::size_t most, std::string&& room)
+        : QueuedWait(origin), file(source), length(most), buffer(std::move(room)) {
+      if (file.paths_order_ && !file.reads_.empty())
+        turn.emplace(file.paths_order_, Use::read, [&source] { source.on_wait_withdrawn(); });
+    }
+    void on_rest() noexcept override { turn.reset(); }
     ~Read() override {
       if (owner() != nullptr && is_cancelled()) file.fetch_is_stale_ = true;
     }
@@ -80,6 +83,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
     FileCore& file;
     std::size_t length;
     std::string buffer;
+    /// One that is behind another read holds its place until its fetch can begin, and has ended.
+    std::optional<ReadTurn> turn;
   };
 
   std::string describe() const override;
@@ -93,7 +98,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void serve_read() noexcept;
   void advance_reads() noexcept;
 
-  std::shared_ptr<Turn> latest_turn();
+  std::shared_ptr<Turn> latest_turn(Use use);
+  void join_last_append(FileChange& change);
   void look_again() noexcept;
   void start_next() noexcept;
   void start_batch();
@@ -103,6 +109,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void finish_step() noexcept;
 
   const OpenOptions options_;
+  const std::shared_ptr<Turnstile> paths_order_;
   std::weak_ptr<Turn> last_turn_;
   /// The changes and syncs that have not begun.
   List<Request, FileCore> queued_;

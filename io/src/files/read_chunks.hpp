@@ -7,18 +7,52 @@
 
 namespace tickloop::detail {
 
-/// `slot` may be null.
-inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<ReaderSlots::Slot> slot,
-                                 ChunkHandler on_chunk, std::size_t chunk_bytes,
-                                 std::stop_token stop, Site site) {
+/// Lets an overwrite go ahead that has waited for a whole second of one call of the handler, since
+/// the handler may be waiting for it.
+class StallWatch {
+ public:
+  StallWatch(Turnstile::Place& place, Site site) : place_(place), site_(site) { look(); }
+  StallWatch(const StallWatch&) = delete;
+  StallWatch& operator=(const StallWatch&) = delete;
+  ~StallWatch() { clear_timer(timer_); }
+
+ private:
+  void look() {
+    if (std::exchange(held_up_, place_.holds_up_another()) && held_up_) return place_.leave();
+    timer_ = run_as_io_at(later(loop_time(), 1s), TaskInit([this] { look(); }), site_);
+  }
+
+  Turnstile::Place& place_;
+  Site site_;
+  bool held_up_ = false;
+  TimerId timer_;
+};
+
+/// `opening` is the last that has entered `order`. `slot` may be null.
+inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<Turnstile> order,
+                                 std::shared_ptr<ReaderSlots::Slot> slot, ChunkHandler on_chunk,
+                                 std::size_t chunk_bytes, std::stop_token stop, Site site) {
+  ReadTurn turn(std::move(order), Use::long_read);
   const File file = co_await AwaitAt(std::move(opening), site);
+  const std::uint64_t size = file.info().size;
   // A pipe may be quiet for good, and must not keep files waiting.
-  if (slot && file.info().type != std::filesystem::file_type::regular) slot->leave();
-  for (const auto chunk = std::make_shared<std::string>();;) {
-    *chunk = co_await AwaitAt(file.read(chunk_bytes, std::move(*chunk), stop, site), site);
+  if (file.info().type != std::filesystem::file_type::regular) {
+    if (slot) slot->leave();
+    turn.place.leave();
+  }
+  const auto chunk = std::make_shared<std::string>();
+  // What is appended after the call is not read.
+  for (std::uint64_t done = 0; done < size || chunk_bytes == 0; done += chunk->size()) {
+    *chunk = co_await AwaitAt(
+        file.read(std::min<std::uint64_t>(chunk_bytes, size - done), std::move(*chunk), stop, site),
+        site);
     if (slot) slot->note_progress();
     if (chunk->empty()) co_return;
-    co_await AwaitAt(on_chunk(chunk), site);
+    const bool held_up_before = turn.place.holds_up_another();
+    Promise<void> handled = on_chunk(chunk);
+    if (!held_up_before && turn.place.holds_up_another()) turn.place.leave();  // The handler's own.
+    const StallWatch watch(turn.place, site);
+    co_await AwaitAt(std::move(handled), site);
   }
 }
 

@@ -19,7 +19,7 @@ class ReaderSlots final : public Turnstile {
   class Slot : public Place {
    public:
     explicit Slot(std::shared_ptr<ReaderSlots> slots) noexcept
-        : Place(false), slots_(std::move(slots)) {}
+        : Place(Use::read), slots_(std::move(slots)) {}
     ~Slot() { note_progress(); }
 
     /// Holds `opening` back until there is a slot.

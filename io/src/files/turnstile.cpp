@@ -26,30 +26,33 @@ void Turnstile::Place::leave() noexcept {
   const std::shared_ptr<Turnstile> turnstile = std::move(turnstile_);
   if (!turnstile) return;
   if (!linked()) {
-    --turnstile->inside_;
-    turnstile->is_taken_whole_ = false;
+    --(use_ == Use::long_read ? turnstile->long_reads_ : turnstile->inside_);
+    if (use_ >= Use::change) turnstile->is_taken_whole_ = false;
   }
   try_unlink();
   turnstile->admit();
 }
 
 void Turnstile::Place::let_readers_pass() noexcept {
-  if (!std::exchange(exclusive_, false)) return;
+  if (std::exchange(use_, Use::read) == Use::read) return;
   turnstile_->is_taken_whole_ = false;
   turnstile_->admit();
 }
 
 std::shared_ptr<Turnstile::Place> Turnstile::Place::hand_on() {
-  auto successor = std::make_shared<Place>(exclusive_);
+  auto successor = std::make_shared<Place>(use_);
   successor->turnstile_ = std::move(turnstile_);
   return successor;
 }
 
 void Turnstile::admit() noexcept {
   while (!waiting_.empty()) {
-    if (is_taken_whole_ || inside_ >= (waiting_.front().exclusive_ ? 1 : limit_)) return;
-    ++inside_;
-    is_taken_whole_ = waiting_.front().exclusive_;
+    const Use use = waiting_.front().use_;
+    if (is_taken_whole_ || inside_ >= (use >= Use::change ? 1 : limit_) ||
+        (use == Use::overwrite && long_reads_ != 0))
+      return;
+    ++(use == Use::long_read ? long_reads_ : inside_);
+    is_taken_whole_ = use >= Use::change;
     waiting_.pop_front().job_->remove_prerequisite();
   }
   on_nobody_waiting();

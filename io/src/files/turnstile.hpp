@@ -4,22 +4,33 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
 #include "pool/gated.hpp"
-#include "tickloop/detail/base/list.hpp"
+#include "port/port.hpp"
 
 namespace tickloop::detail {
 
-/// An exclusive job runs alone. Up to `limit` of the others run side by side.
+/// What an operation does with a path.
+enum class Use : std::uint8_t {
+  /// It has the file open, and is paced by its caller. Later changes need not wait for that, unless
+  /// they change the bytes that it has yet to read.
+  long_read,
+  read,
+  change,
+  overwrite,
+};
+
+/// A change or an overwrite runs alone. Up to `limit` of the others run side by side.
 class Turnstile {
  public:
   class Place : public Link {
    public:
-    explicit Place(bool exclusive) noexcept : exclusive_(exclusive) {}
+    explicit Place(Use use) noexcept : use_(use) {}
     ~Place() { leave(); }
 
     /// Holds `job` back until it is its turn.
@@ -27,7 +38,11 @@ class Turnstile {
     void leave() noexcept;
     /// Whether it has entered, and nothing has since.
     bool is_last() const noexcept {
-      return turnstile_ && exclusive_ && number_ == turnstile_->entries_;
+      return turnstile_ && use_ >= Use::change && number_ == turnstile_->entries_;
+    }
+    /// Whether it has had its turn, and another waits for that to end.
+    bool holds_up_another() const noexcept {
+      return turnstile_ && !linked() && !turnstile_->waiting_.empty();
     }
     /// For an exclusive one that has had its turn. From now on only later writers wait for it.
     void let_readers_pass() noexcept;
@@ -38,7 +53,7 @@ class Turnstile {
     friend class Turnstile;
 
     Gated* job_ = nullptr;
-    bool exclusive_;
+    Use use_;
     std::size_t number_ = 0;
     std::shared_ptr<Turnstile> turnstile_;
   };
@@ -55,7 +70,40 @@ class Turnstile {
 
  private:
   std::size_t entries_ = 0;
+  std::size_t long_reads_ = 0;
   bool is_taken_whole_ = false;
+};
+
+/// The place of a read that takes several jobs. A teardown ends it, since it would never go on.
+class ReadTurn final : public Gated, LoopResource {
+ public:
+  /// `on_free` is called if the turn does not come at once.
+  ReadTurn(std::shared_ptr<Turnstile> order, Use use, std::function<void()> on_free = nullptr)
+      : place(use) {
+    attach(Site(), false);
+    place.enter(std::move(order), *this);
+    remove_prerequisite();
+    on_free_ = std::move(on_free);
+  }
+
+  Turnstile::Place place;
+
+ private:
+  std::string describe() const override { return "a read"; }
+  void on_free_to_start() noexcept override {
+    if (on_free_) on_free_();
+  }
+  void finish_writes(Teardown& teardown) noexcept override {
+    if (teardown.of == Teardown::Of::io && !place.holds_up_another()) return;
+    on_loop_destroyed();
+    teardown.go_on();
+  }
+  void on_loop_destroyed() noexcept override {
+    place.leave();
+    detach();
+  }
+
+  std::function<void()> on_free_;
 };
 
 /// The order of each path that has a job out. Paths are compared by their absolute, normal form,

@@ -24,7 +24,8 @@ class HttpBackend {
 
   /// `text` may be relative to `base`, unless that is null. Gives nothing if it is no URL.
   virtual std::optional<Url> parse(const std::string& text, const Url* base) const = 0;
-  /// One request, with no redirect or time limit. `request` may be gone when this has returned.
+  /// One request, with no redirect. It sets the idle timeout of the body. `url` and `request` last
+  /// until it has settled.
   virtual Promise<Response> exchange(const Url& url, const RequestOptions& request,
                                      const std::stop_token& stop, Site site) = 0;
 };

@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "http/backend.hpp"
-#include "network/named_timeout.hpp"
 #include "network/stream_core.hpp"
 #include "pool/await_at.hpp"
 
@@ -81,23 +80,41 @@ void adapt_to_redirect(RequestOptions& request, int status, const Url& from, con
   });
 }
 
+/// At most two. `name` is in lower case.
+std::vector<std::string> distinct_values(const Headers& headers, std::string_view name) {
+  std::vector<std::string> values;
+  for (const auto& [each, value] : headers) {
+    if (lower_case(each) == name && (values.empty() || (values.size() == 1 && values[0] != value)))
+      values.push_back(value);
+  }
+  return values;
+}
+
 Promise<Response> follow(std::shared_ptr<HttpBackend> backend, Url url, RequestOptions request,
                          std::stop_token stop, Site site) {
   for (std::size_t redirects = 0;; ++redirects) {
-    Response response = co_await AwaitAt(backend->exchange(url, request, stop, site), site);
-    const std::optional<std::string> location = header(response.headers, "location");
+    Response response;
+    try {
+      response = co_await AwaitAt(backend->exchange(url, request, stop, site), site);
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::timed_out) throw os_error(ETIMEDOUT, "fetch " + url.text);
+      throw;
+    }
+    const std::vector<std::string> locations = distinct_values(response.headers, "location");
     const int status = response.status;
-    if (!location || request.max_redirects == 0 ||
+    if (locations.empty() || request.max_redirects == 0 ||
         !((status >= 301 && status <= 303) || status == 307 || status == 308)) {
       response.url = url.text;
-      response.body.set_idle_timeout(request.timeout);
       co_return response;
     }
     response.body.reset();
     if (redirects == request.max_redirects)
       throw os_error(
           ELOOP, "fetch " + url.text + ": more than " + std::to_string(redirects) + " redirects");
-    const std::optional<Url> next = backend->parse(*location, &url);
+    if (locations.size() > 1)
+      throw os_error(EPROTO,
+                     "fetch " + url.text + ": its redirect has two different Location headers");
+    const std::optional<Url> next = backend->parse(locations[0], &url);
     if (const std::string complaint = complaint_about(next); !complaint.empty())
       throw os_error(EPROTO, "fetch " + url.text + ": its redirect " + complaint);
     adapt_to_redirect(request, status, url, *next);
@@ -150,12 +167,7 @@ Promise<Response> HttpClient::start(const std::string& url, RequestOptions optio
   } catch (const std::invalid_argument&) {
     return detail::fail_later<Response>(std::current_exception(), site);
   }
-  const Duration limit = options.timeout;
-  auto start = [backend = backend_, parsed, request = std::move(options),
-                site](std::stop_token inner) mutable {
-    return detail::follow(backend, *parsed, std::move(request), std::move(inner), site);
-  };
-  return detail::with_named_timeout(std::move(start), limit, "fetch " + parsed->text, stop, site);
+  return detail::follow(backend_, *parsed, std::move(options), stop, site);
 }
 
 }  // namespace tickloop

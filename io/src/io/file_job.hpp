@@ -6,7 +6,7 @@
 
 #include "files/paths.hpp"
 #include "files/reader_slots.hpp"
-#include "pipes/pipe.hpp"
+#include "pipes/named_pipe.hpp"
 #include "tickloop/io.hpp"
 
 namespace tickloop::detail {
@@ -17,11 +17,17 @@ struct OpenFile {
   FileInfo info;
   /// A pipe, a terminal or the like, which the poller waits for in place of a thread.
   bool is_stream = false;
+  /// For a named pipe that is to be written to, and has no reader yet: its whole path.
+  std::filesystem::path awaited{};
+  Sharing sharing = Sharing::none;
 
   /// Loop thread.
-  Stream to_stream(IoCore& io, Site site) {
-    return pipe_stream(std::move(descriptor), PipeKind::own,
-                       describe_file_operation("the file", path), &io, site);
+  Stream to_stream(IoCore& io, Site site, std::shared_ptr<void> turn = nullptr) {
+    auto pipe =
+        std::make_unique<NamedPipe>(describe_file_operation("the file", path), awaited, io, site);
+    pipe->turn = std::move(turn);
+    if (descriptor.valid()) pipe->adopt(std::move(descriptor), sharing);
+    return Stream(std::move(pipe), site);
   }
 };
 
@@ -55,7 +61,7 @@ class FileJob : public PoolJobOf<T> {
   void keep_order(std::shared_ptr<Turnstile> order) noexcept { order_ = std::move(order); }
 
  protected:
-  explicit FileJob(bool exclusive) noexcept : place_(exclusive) {}
+  explicit FileJob(Use use) noexcept : place_(use) {}
 
   void join_queues() override {
     if (order_) place_.enter(std::move(order_), *this);
@@ -88,14 +94,17 @@ class FileJob : public PoolJobOf<T> {
     const auto attempt = [&] {
       return open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
     };
-    Descriptor file(checked([&] {
-      int number = attempt();
-      // Another process has a lease on the file, and has been told to give it up.
-      for (; number < 0 && errno == EWOULDBLOCK && !this->cancelled(); number = attempt())
-        usleep(1000);
-      return number;
-    }));
+    Descriptor file(uninterrupted(attempt));
+    // Another process has a lease on the file, and has been told to give it up.
+    for (; !file.valid() && errno == EWOULDBLOCK && !this->cancelled();
+         file = Descriptor(uninterrupted(attempt)))
+      usleep(1000);
     struct stat status{};
+    if (const int error = errno; !file.valid()) {
+      if (error != ENXIO || ::stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode))
+        fail_with(error);
+      return {{}, path, to_info(status), true, path};
+    }
     checked([&] { return fstat(file.get(), &status); });
     if (S_ISDIR(status.st_mode)) fail_with(EISDIR);
     const bool is_stream =
@@ -113,8 +122,8 @@ class FileJob : public PoolJobOf<T> {
 template <class T>
 class PathJob : public FileJob<T> {
  public:
-  PathJob(const char* operation, std::filesystem::path file_path, bool exclusive = false)
-      : FileJob<T>(exclusive), path(std::move(file_path)), operation_(operation) {
+  PathJob(const char* operation, std::filesystem::path file_path, Use use = Use::read)
+      : FileJob<T>(use), path(std::move(file_path)), operation_(operation) {
     std::error_code none;
     if (path.is_relative()) folder_ = std::filesystem::current_path(none);
   }

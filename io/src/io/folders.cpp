@@ -2,6 +2,7 @@
 #include <dirent.h>
 
 #include "io/file_job.hpp"
+#include "io/replaced_files.hpp"
 #include "pool/await_at.hpp"
 
 namespace tickloop {
@@ -42,7 +43,7 @@ class ChangeFolder final : public PathJob<void> {
  public:
   /// A rename waits for its turn on both paths.
   ChangeFolder(std::filesystem::path file, FolderChange change, const std::filesystem::path& to)
-      : PathJob(name_of(change), std::move(file), true), change_(change), to_(to) {
+      : PathJob(name_of(change), std::move(file), Use::change), change_(change), to_(to) {
     if (change != FolderChange::rename) return;
     whole_to_ = whole_path_of(to);
     PathOrders& orders = FileQueues::of_this_loop().paths;
@@ -61,10 +62,19 @@ class ChangeFolder final : public PathJob<void> {
     std::error_code error;
     if (change_ == FolderChange::make_directory) checked([&] { return mkdir(file.c_str(), 0777); });
     if (change_ == FolderChange::make_directories) create_directories(file, error);
-    if (change_ == FolderChange::rename) std::filesystem::rename(file, whole_to_, error);
+    if (change_ == FolderChange::rename) rename(file);
     if (change_ == FolderChange::remove) checked([&] { return std::remove(file.c_str()); });
     if (change_ == FolderChange::sync) sync(file);
     if (error) fail_with(error.value());
+  }
+
+  void rename(const std::filesystem::path& file) const {
+    struct stat old{};
+    struct stat now{};
+    const bool existed = lstat(whole_to_.c_str(), &old) == 0;
+    checked([&] { return ::rename(file.c_str(), whole_to_.c_str()); });
+    if (existed && lstat(whole_to_.c_str(), &now) == 0 && now.st_ino != old.st_ino)
+      ReplacedFiles::note(old);
   }
 
   void sync(const std::filesystem::path& file) const {
@@ -89,7 +99,7 @@ class ChangeFolder final : public PathJob<void> {
   std::filesystem::path to_;
   std::filesystem::path whole_to_;
   std::shared_ptr<Turnstile> targets_order_;
-  Turnstile::Place targets_place_{true};
+  Turnstile::Place targets_place_{Use::change};
 };
 
 struct OpenFolder {
@@ -101,7 +111,7 @@ struct OpenFolder {
 class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
  public:
   explicit ListMore(std::shared_ptr<OpenFolder> folder)
-      : FileJob(false), folder_(std::move(folder)) {}
+      : FileJob(Use::read), folder_(std::move(folder)) {}
 
   std::string describe() const override { return describe_file_operation("list", folder_->path); }
 

@@ -66,10 +66,7 @@ Io::Io(Loop& loop, const WorkerPool& pool, IoOptions options) {
 }
 
 Io::~Io() {
-  if (core_->out_of_reach("an Io")) {
-    detail::leak(core_);
-  } else if (detail::exiting_from_a_callback()) {
-    core_->on_process_exit();
+  if (core_->out_of_reach("an Io") || detail::exiting_from_a_callback()) {
     detail::leak(core_);
   } else {
     core_->close();

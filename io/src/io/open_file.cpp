@@ -1,9 +1,11 @@
 // Opens a `File` on a descriptor, and reads and changes it.
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "files/file_core.hpp"
 #include "files/read_chunks.hpp"
 #include "io/file_job.hpp"
+#include "io/replaced_files.hpp"
 
 namespace tickloop {
 namespace detail {
@@ -13,6 +15,8 @@ namespace {
 struct SharedFile : OpenFile {
   /// Whether the descriptor has O_APPEND. For the one batch of changes that is being written.
   bool appends = false;
+  /// Null unless it is open for writing.
+  ReplacedFiles::Flag is_replaced;
 };
 
 /// Reads at an offset, or from a device that has none.
@@ -20,7 +24,7 @@ class ReadRange final : public FileJob<std::string> {
  public:
   ReadRange(std::shared_ptr<SharedFile> file, const char* operation,
             std::optional<std::uint64_t> offset, std::size_t length, std::string buffer)
-      : FileJob(false),
+      : FileJob(Use::read),
         file_(std::move(file)),
         operation_(operation),
         offset_(offset),
@@ -70,7 +74,7 @@ class ReadRange final : public FileJob<std::string> {
 class ApplyChanges final : public FileJob<Applied> {
  public:
   ApplyChanges(std::shared_ptr<SharedFile> file, std::vector<FileChange> changes)
-      : FileJob(true), file_(std::move(file)), changes_(std::move(changes)) {}
+      : FileJob(Use::change), file_(std::move(file)), changes_(std::move(changes)) {}
 
   std::string describe() const override { return describe_file_operation("write to", file_->path); }
 
@@ -79,6 +83,7 @@ class ApplyChanges final : public FileJob<Applied> {
 
   void work() override {
     Applied& applied = result_.emplace();
+    if (file_->is_replaced && *file_->is_replaced) applied.error = ESTALE;
     while (applied.count < changes_.size() && applied.error == 0) {
       const FileChange& change = changes_[applied.count];
       if (change.kind == FileChange::Kind::append) {
@@ -167,7 +172,8 @@ class ApplyChanges final : public FileJob<Applied> {
 
 class SyncFile final : public FileJob<void> {
  public:
-  explicit SyncFile(std::shared_ptr<SharedFile> file) : FileJob(true), file_(std::move(file)) {}
+  explicit SyncFile(std::shared_ptr<SharedFile> file)
+      : FileJob(Use::change), file_(std::move(file)) {}
 
   std::string describe() const override { return describe_file_operation("sync", file_->path); }
 
@@ -184,11 +190,11 @@ class SyncFile final : public FileJob<void> {
 
 class RealFile final : public FileCore, WriteSource {
  public:
-  RealFile(std::shared_ptr<IoCore> io, OpenFile opened, OpenOptions options,
+  RealFile(std::shared_ptr<IoCore> io, SharedFile opened, OpenOptions options,
            std::shared_ptr<Turnstile> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(SharedFile{std::move(opened), options.append})) {
+        file_(std::make_shared<SharedFile>(std::move(opened))) {
     if (!file_->is_stream) return;
     stream = file_->to_stream(*io_, site);
     stream->set_limits({.max_queued = unlimited});
@@ -213,9 +219,10 @@ class RealFile final : public FileCore, WriteSource {
 
   Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
                                   std::size_t length, std::string buffer,
-                                  const std::stop_token& stop, Site site) override {
+                                  std::shared_ptr<Turnstile> order, const std::stop_token& stop,
+                                  Site site) override {
     auto job = std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer));
-    job->keep_order(paths_order_);
+    job->keep_order(std::move(order));
     return io_->start_file_job(std::move(job), error_without_io(), stop, site);
   }
 
@@ -234,11 +241,15 @@ class RealFile final : public FileCore, WriteSource {
 
 class OpenPath final : public PathJob<File> {
  public:
-  /// `slot` may be null.
+  /// `slot` is null unless it is for `read_chunks`, whose reads share one turn.
   OpenPath(std::filesystem::path file, OpenOptions options, std::shared_ptr<IoCore> io,
            std::shared_ptr<ReaderSlots::Slot> slot)
-      : PathJob("open", std::move(file), options.writes()),
+      : PathJob("open", std::move(file),
+                options.truncate   ? Use::overwrite
+                : options.writes() ? Use::change
+                                   : Use::read),
         options_(options),
+        is_chunked_(slot != nullptr),
         io_(std::move(io)),
         slot_(std::move(slot)) {}
 
@@ -257,8 +268,18 @@ class OpenPath final : public PathJob<File> {
               (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0) |
               (options_.append ? O_APPEND : 0);
     }
-    opened_ = open_file(file, flags);
+    opened_ = {open_file(file, flags), options_.append};
     opened_.path = path;
+    if (struct stat status{};
+        writes() && !opened_.is_stream && fstat(opened_.descriptor.get(), &status) == 0)
+      opened_.is_replaced = ReplacedFiles::watch(status);
+    // A file system without blocks, such as /proc, states no true sizes.
+    if (struct statfs system{};
+        is_chunked_ &&
+        (opened_.info.type != std::filesystem::file_type::regular ||
+         (opened_.info.size == 0 &&
+          (fstatfs(opened_.descriptor.get(), &system) != 0 || system.f_blocks == 0))))
+      opened_.info.size = unlimited;
   }
 
   File take_result() override {
@@ -267,7 +288,7 @@ class OpenPath final : public PathJob<File> {
   }
 
   void join_queues() override {
-    paths_order_ = FileQueues::of_this_loop().paths.of(whole_path());
+    if (!is_chunked_) paths_order_ = FileQueues::of_this_loop().paths.of(whole_path());
     if (slot_) slot_->hold_back(*this);
     PathJob::join_queues();
   }
@@ -277,7 +298,8 @@ class OpenPath final : public PathJob<File> {
   }
 
   OpenOptions options_;
-  OpenFile opened_;
+  const bool is_chunked_;
+  SharedFile opened_;
   std::shared_ptr<Turnstile> paths_order_;
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<ReaderSlots::Slot> slot_;
@@ -290,8 +312,11 @@ Promise<void> Io::start_chunks(Path path, detail::ChunkHandler on_chunk, std::si
                                const std::stop_token& stop, Site site) {
   const auto slot =
       std::make_shared<detail::ReaderSlots::Slot>(detail::FileQueues::of_this_loop().reader_slots);
-  return detail::feed_chunks(detail::start_on_path<detail::OpenPath>(
-                                 *core_, stop, site, std::move(path), OpenOptions(), core_, slot),
+  Promise<File> opening =
+      detail::start_on_path<detail::OpenPath>(*core_, stop, site, path, OpenOptions(), core_, slot);
+  std::error_code none;
+  return detail::feed_chunks(std::move(opening),
+                             detail::FileQueues::of_this_loop().paths.of(absolute(path, none)),
                              slot, std::move(on_chunk), chunk_bytes, stop, site);
 }
 

@@ -25,7 +25,7 @@ class ReadFile : public PathJob<std::string> {
 
  protected:
   /// Whether `work` found a pipe or a terminal, which it leaves to the loop.
-  bool found_stream() const noexcept { return stream_.descriptor.valid(); }
+  bool found_stream() const noexcept { return stream_.is_stream; }
   Promise<std::string> read_stream() {
     const auto read = [this] {
       return read_to_end(stream_.to_stream(io_, site()), max_bytes_, describe(), stop_, site());

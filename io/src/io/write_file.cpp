@@ -1,6 +1,7 @@
 // Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
 // part. What cannot be replaced is written in place.
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
 
@@ -8,6 +9,7 @@
 
 #include "io/attributes.hpp"
 #include "io/file_job.hpp"
+#include "io/replaced_files.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
 
 namespace tickloop {
@@ -58,7 +60,7 @@ class WriteFile final : public PathJob<void> {
  public:
   WriteFile(std::filesystem::path file, IoCore& io, std::string bytes, WriteOptions options,
             std::stop_token stop)
-      : PathJob("write_file", std::move(file), true),
+      : PathJob("write_file", std::move(file), Use::change),
         io_(io),
         bytes_(std::move(bytes)),
         options_(options),
@@ -110,24 +112,26 @@ class WriteFile final : public PathJob<void> {
     if (!S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) return write_to_stream();
     Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
     if (S_ISREG(status.st_mode)) return write_all(copy.get());
-    stream_ = std::move(copy);
-    stream_kind_ = PipeKind::socket;
+    stream_ = {.descriptor = std::move(copy), .is_stream = true, .sharing = Sharing::socket};
   }
 
   void write_to_stream() {
     OpenFile target = open_file(file_, O_WRONLY | O_APPEND);
     if (!target.is_stream) return write_all(target.descriptor.get());
-    stream_ = std::move(target.descriptor);
+    stream_ = std::move(target);
   }
 
   void settle(const std::exception_ptr& reason) override {
-    if (reason || !stream_.valid()) return PathJob::settle(reason);
+    if (reason || !stream_.is_stream) return PathJob::settle(reason);
     place_.let_readers_pass();  // One of them may be the other end.
     const auto write_rest = [this] {
-      const Stream stream = pipe_stream(std::move(stream_), stream_kind_,
-                                        describe_file_operation("the file", path), &io_, site());
-      return stream.write(std::move(bytes_), stop_, site())
-          .finally([stream, turn = place_.hand_on()] { stream.reset(); }, site());
+      stream_.path = path;
+      const Stream stream = stream_.to_stream(io_, site(), place_.hand_on());
+      const bool is_empty = bytes_.empty();
+      const Promise<void> written =
+          is_empty ? stream.end(stop_, site()) : stream.write(std::move(bytes_), stop_, site());
+      if (!is_empty) stream.end({}, site());
+      return written.finally([stream] { stream.reset(); }, site());
     };
     const EnteredOwner unowned(loop_owner());
     hand_over_to(spawn(write_rest, site()));
@@ -157,7 +161,7 @@ class WriteFile final : public PathJob<void> {
     require(uninterrupted([&] { return getrandom(&tag, sizeof tag, 0); }) >= 0,
             "cannot name a temporary file, since getrandom failed");
     const fs::path temporary = folder / (".tickloop-" + std::to_string(tag));
-    const Descriptor file(uninterrupted([&] {
+    Descriptor file(uninterrupted([&] {
       return open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                   old != nullptr ? 0600 : 0666);
     }));
@@ -170,10 +174,25 @@ class WriteFile final : public PathJob<void> {
     write_all(file.get());
     if (old != nullptr) copy_access(*old, file.get());
     sync(file.get());
+    if (old != nullptr && (old->st_mode & 0111) != 0) make_startable(temporary, file);
     if (cancelled()) return;
     renamed = uninterrupted([&] { return rename(temporary.c_str(), target.c_str()); }) == 0;
     if (!renamed) return errno == EBUSY && old != nullptr ? overwrite() : fail_with(errno);
+    if (old != nullptr) ReplacedFiles::note(*old);
     if (options_.durable) sync_folder(folder, file.get());
+  }
+
+  // A child that any thread is just starting has a copy of our descriptor, and no program can be
+  // started while it is open for writing. A lock lasts until the last copy is closed.
+  void make_startable(const fs::path& temporary, Descriptor& file) const {
+    constexpr int most_milliseconds = 1000;
+    Descriptor reader(open(temporary.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!reader.valid() || flock(file.get(), LOCK_EX | LOCK_NB) != 0) return;
+    file = std::move(reader);
+    for (int waited = 0; flock(file.get(), LOCK_SH | LOCK_NB) != 0 && waited < most_milliseconds;
+         ++waited)
+      usleep(1000);
+    flock(file.get(), LOCK_UN);
   }
 
   void copy_access(const struct stat& old, int to) {
@@ -237,8 +256,7 @@ class WriteFile final : public PathJob<void> {
   WriteOptions options_;
   std::stop_token stop_;
   /// A pipe, a terminal or a socket, which `work` leaves to the loop.
-  Descriptor stream_;
-  PipeKind stream_kind_ = PipeKind::own;
+  OpenFile stream_;
 };
 
 }  // namespace

@@ -38,12 +38,13 @@ class DatagramCore final : public LoopResource,
 
   Promise<void> send(std::string bytes, const Address* to, const std::stop_token& stop, Site site) {
     constexpr std::size_t most_queued = std::size_t{4} << 20;
+    constexpr std::size_t most_datagrams = 262'144;
     const auto what = [to] { return describe_sending(to); };
     if (stop.stop_requested()) return cancelled_wait<void>(what);
-    const int error = !transport_                    ? EBADF
-                      : unsent_.empty()              ? transport_->send(bytes, to)
-                      : queued_bytes_ >= most_queued ? ENOBUFS
-                                                     : EAGAIN;
+    const int error = !transport_       ? EBADF
+                      : unsent_.empty() ? transport_->send(bytes, to)
+                      : queued_bytes_ >= most_queued || unsent_.size() >= most_datagrams ? ENOBUFS
+                                                                                         : EAGAIN;
     if (error != 0 && error != EAGAIN) return fail_later<void>(failure_of(error, what), site);
     if (error == EAGAIN) {
       set_referenced(true);
@@ -91,9 +92,9 @@ class DatagramCore final : public LoopResource,
           bytes(std::move(text)),
           to(address != nullptr ? std::optional(*address) : std::nullopt),
           queued_bytes(total) {
-      queued_bytes += sizeof(Send) + bytes.size();
+      queued_bytes += bytes.size();
     }
-    ~Send() override { queued_bytes -= sizeof(Send) + bytes.size(); }
+    ~Send() override { queued_bytes -= bytes.size(); }
 
     const Address* address() const noexcept { return to ? &*to : nullptr; }
     std::string describe() const override { return describe_sending(address()); }

@@ -79,16 +79,35 @@ class ListenerCore final : public LoopResource,
       std::unique_ptr<Transport> socket;
       const int error = acceptor_->accept(socket);
       if (error == 0 && pending == nullptr) spare_.emplace(std::move(socket), site());
+      if (error == EAGAIN) short_since_ = never;
       if (error == EAGAIN || pending == nullptr) return;
       if (error != 0) {
         retry_later();
+        if (is_shortage(error)) return note_shortage(pending->site);
         return pending->fail(failure_of(error, [this] { return describe_wait(); }));
       }
+      short_since_ = never;
       after_checkpoint(rest_of_batch_);
       pending->give<Stream>(Stream(std::move(socket), site()));
     } catch (...) {
       if (pending != nullptr) pending->fail(std::current_exception());
     }
+  }
+
+  /// ENOSPC is the limit on watched descriptors.
+  static bool is_shortage(int error) noexcept {
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM ||
+           error == ENOSPC;
+  }
+
+  // It is reported after the first retry, and then each time that it has lasted four times as long.
+  void note_shortage(Site origin) noexcept {
+    if (short_since_ == never) {
+      short_since_ = loop_time();
+      reported_shortage_ = {};
+    }
+    const Duration waited = loop_time() - short_since_;
+    if (waited > 4 * reported_shortage_) report_shortage(origin, reported_shortage_ = waited);
   }
 
   // At the descriptor limit the connection stays queued, so a server that tried again at once would
@@ -98,7 +117,7 @@ class ListenerCore final : public LoopResource,
       retry_timer_ = {};
       on_ready();
     };
-    retry_timer_ = start_timer(100ms, TaskInit(resume), site());
+    retry_timer_ = run_as_io_at(later(loop_time(), 100ms), TaskInit(resume), site());
   }
 
   std::unique_ptr<Acceptor> acceptor_;
@@ -111,6 +130,8 @@ class ListenerCore final : public LoopResource,
   std::optional<Stream> spare_;
   int left_in_batch_ = 0;
   TimerId retry_timer_;
+  TimePoint short_since_ = never;
+  Duration reported_shortage_{};
 };
 
 void check_options(const ListenOptions& options) {

@@ -2,12 +2,14 @@
 // only.
 #pragma once
 
+#include <array>
 #include <cerrno>
 #include <exception>
 #include <memory>
 #include <utility>
 
 #include "base/descriptor.hpp"
+#include "base/process.hpp"
 #include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
@@ -24,36 +26,35 @@ class SystemTransport : public Transport {
  public:
   /// Where its I/O tasks are said to come from.
   virtual void set_site(Site site) noexcept = 0;
-  /// Makes `may_have_input` say yes until a `receive` has found none.
-  virtual void assume_ready() noexcept = 0;
-  /// Blocks until a socket may have input, or a pipe room, for `limit` at most.
-  virtual void block_for_progress(Duration limit) noexcept = 0;
   /// In a child of `fork`, which must leave the connection to its parent.
-  virtual bool inherited() const noexcept = 0;
-  virtual bool is_socket() const noexcept { return false; }
+  bool inherited() const noexcept { return process_id() != process_; }
   /// For a socket.
   virtual Descriptor release() noexcept { return {}; }
 
  private:
   SystemTransport* as_system() noexcept final { return this; }
+
+  pid_t process_ = process_id();
 };
 
 class OpenTransport {
  public:
   explicit OpenTransport(std::unique_ptr<Transport> transport) noexcept
-      : transport_(std::move(transport)), system_(transport_->as_system()) {}
+      : transport_(std::move(transport)),
+        system_(transport_->lowest().as_system()),
+        medium_(transport_->lowest().medium()) {}
 
   explicit operator bool() const noexcept { return transport_ != nullptr; }
   Transport* operator->() const noexcept { return transport_.get(); }
   /// Null for any other.
   SystemTransport* system() const noexcept { return system_; }
   bool inherited() const noexcept { return system_ != nullptr && system_->inherited(); }
-  /// Closing a pipe harms no byte that is on its way, and its input may be another program's.
-  bool is_pipe() const noexcept { return system_ != nullptr && !system_->is_socket(); }
-  /// Whether nothing stands between the stream and its socket.
-  bool is_plain_socket() const noexcept {
-    return system_ == transport_.get() && system_->is_socket();
-  }
+  /// Of the lowest transport.
+  Medium medium() const noexcept { return medium_; }
+  Transport& lowest() const noexcept { return transport_->lowest(); }
+  bool is_layered() const noexcept { return &lowest() != transport_.get(); }
+  /// Whether it is a socket, or like one. Closing anything else harms no byte that is on its way.
+  bool is_connection() const noexcept { return medium_ <= Medium::unix_socket; }
   std::uint64_t bytes_below() const noexcept { return transport_->bytes_below(); }
   void note_encrypted() const noexcept { transport_->note_encrypted(); }
   /// Closes it, unless the caller keeps the result.
@@ -70,22 +71,40 @@ class OpenTransport {
   bool in_call() const noexcept { return in_call_; }
   bool output_blocked() const noexcept { return output_blocked_; }
 
-  /// Bytes that arrived before a reset still come first.
+  /// Bytes that arrived before a reset still come first. With no `room`, this only shakes hands.
   Transfer receive(std::span<char> room) noexcept {
     if (thrown) return {.error = broken};
     input_blocked_ = true;  // The transport may notify within the call.
     const Transfer got = guarded([&] {
+      if (const int error = shake_hands(); error != 0 || room.empty())
+        return Transfer{.error = error};
       const Transfer given = transport_->receive(room);
       if (given.bytes > room.size()) misuse("a Transport gave more bytes than there was room for");
       return given;
     });
     if (got.error != EAGAIN) input_blocked_ = false;
-    if (broken == 0 && got.error != EAGAIN) broken = got.error;
+    if (broken == 0 && got.error != EAGAIN && medium_ != Medium::standard) broken = got.error;
     return got.bytes == 0 && broken != 0 ? Transfer{.error = broken} : got;
   }
 
+  /// Reads from the lowest transport, since TLS would not look behind `close_notify`. Returns
+  /// whether anything came. More may be left then, to give other tasks a turn.
+  bool discard_input() noexcept {
+    constexpr int most_reads = 16;
+    std::array<char, 65'536> scratch;
+    int reads = 0;
+    for (; reads < most_reads && !input_is_over_; ++reads) {
+      const Transfer got = guarded([&] { return lowest().receive(scratch); });
+      input_is_over_ = got.bytes == 0 && got.error != EAGAIN;
+      if (got.bytes == 0) break;
+    }
+    return reads != 0;
+  }
+  bool input_is_over() const noexcept { return input_is_over_ || broken != 0; }
+
   Transfer send(std::span<const std::string_view> pieces) noexcept {
     return output([&] {
+      if (const int error = shake_hands(); error != 0) return Transfer{.error = error};
       const Transfer sent = transport_->send(pieces);
       if (sent.bytes == 0 && sent.error == 0)
         misuse("a Transport's send took nothing, and gave no error");
@@ -101,7 +120,7 @@ class OpenTransport {
   int end() noexcept {
     if (ended_) return 0;
     const int error = output([&] { return Transfer{.error = transport_->end()}; }).error;
-    ended_ = error != EAGAIN;
+    ended_ = error != EAGAIN && medium_ != Medium::standard;
     return error;
   }
 
@@ -111,6 +130,12 @@ class OpenTransport {
   std::exception_ptr thrown;
 
  private:
+  int shake_hands() {
+    const int error = is_established_ ? 0 : transport_->continue_handshake();
+    is_established_ = error == 0;
+    return error;
+  }
+
   template <class F>
   Transfer guarded(const F& call) noexcept {
     TICKLOOP_ASSERT(transport_ != nullptr && !in_call_);
@@ -132,12 +157,16 @@ class OpenTransport {
     if (sent.error == EAGAIN) return sent;
     output_blocked_ = false;
     // After EPIPE, what the peer sent before it closed can still be read to its end.
-    if (sent.error != EPIPE && sent.error != ENOTCONN) broken = sent.error;
+    if (sent.error != EPIPE && sent.error != ENOTCONN && medium_ != Medium::standard)
+      broken = sent.error;
     return sent;
   }
 
   std::unique_ptr<Transport> transport_;
   SystemTransport* system_;
+  Medium medium_;
+  bool is_established_ = false;
+  bool input_is_over_ = false;
   bool input_blocked_ = false;
   bool output_blocked_ = false;
   bool in_call_ = false;

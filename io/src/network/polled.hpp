@@ -15,16 +15,20 @@ namespace tickloop::detail {
 template <class Interface>
 class Polled : public Interface, public Watcher {
  public:
-  Polled(Descriptor descriptor, Site site) : descriptor_(std::move(descriptor)) {
-    start_watching(descriptor_.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
-                   false);
-  }
+  Polled() = default;
+  Polled(Descriptor descriptor, Site site) { poll(std::move(descriptor), site); }
 
   bool may_have_input() const noexcept override { return readable_ || hung_up_; }
   void set_site(Site site) noexcept final { LoopResource::set_site(site); }
   std::string describe() const final { return "descriptor " + std::to_string(descriptor_.get()); }
 
  protected:
+  void poll(Descriptor descriptor, Site site) {
+    start_watching(descriptor.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
+                   false);
+    descriptor_ = std::move(descriptor);
+  }
+
   Descriptor descriptor_;
   bool readable_ = false;
   /// No edge will follow the end of the stream.

@@ -144,9 +144,8 @@ void ReadQueue::fail_all(const std::exception_ptr& reason) noexcept {
 }
 
 std::string ReadQueue::close() noexcept {
-  reads_.start_all();
-  reads_.cancel_all();
-  ahead_ = unreported_ = 0;
+  cancel_all();
+  unreported_ = 0;
   buffer_.erase(0, std::exchange(start_, 0));
   return std::exchange(buffer_, {});
 }

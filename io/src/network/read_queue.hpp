@@ -15,7 +15,7 @@ class StreamCore;
 
 /// What a read asks for.
 struct Wanted {
-  enum class Kind : std::uint8_t { some, into, exactly, until, more };
+  enum class Kind : std::uint8_t { some, into, exactly, until, more, handshake };
 
   Kind kind;
   /// The most, the size or the limit.
@@ -23,8 +23,10 @@ struct Wanted {
   std::string_view delimiter;
   char* room = nullptr;
 
-  bool gives_count() const noexcept { return kind == Kind::into || kind == Kind::more; }
-  std::size_t most_at_once() const noexcept { return kind <= Kind::into ? size : 65'536; }
+  bool gives_count() const noexcept { return kind == Kind::into || kind >= Kind::more; }
+  std::size_t most_at_once() const noexcept {
+    return kind <= Kind::into || kind == Kind::handshake ? size : 65'536;
+  }
 };
 
 class ReadQueue final {
@@ -55,6 +57,11 @@ class ReadQueue final {
   }
   bool has_bytes() const noexcept { return !buffer_.empty(); }
   void fail_all(const std::exception_ptr& reason) noexcept;
+  void cancel_all() noexcept {
+    reads_.start_all();
+    reads_.cancel_all();
+    ahead_ = 0;
+  }
   /// Cancels the reads, and gives what is buffered.
   std::string close() noexcept;
   void set_bytes(std::string bytes) noexcept { buffer_ = std::move(bytes); }

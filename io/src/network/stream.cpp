@@ -10,6 +10,7 @@ namespace tickloop {
 
 using detail::Wanted;
 using detail::WriteQueue;
+using Then = WriteQueue::Then;
 
 namespace {
 
@@ -97,21 +98,22 @@ bool Stream::send_owned(std::string&& bytes, Site site) const {
 }
 
 Promise<void> Stream::drain(const std::stop_token& stop, Site site) const {
-  return core().write({}, {}, false, stop, site);
+  return core().write({}, {}, Then::report, stop, site);
 }
 
 std::size_t Stream::queued_bytes() const { return core().queued_bytes(); }
 
 Promise<void> Stream::write(std::string bytes, const std::stop_token& stop, Site site) const {
-  return core().write(std::move(bytes), {}, false, stop, site);
+  return core().write(std::move(bytes), {}, Then::report, stop, site);
 }
 
 Promise<void> Stream::write(const Bytes& bytes, const std::stop_token& stop, Site site) const {
-  return core().write({}, bytes, false, stop, site);
+  return core().write({}, bytes, Then::report, stop, site);
 }
 
 Promise<void> Stream::end(const std::stop_token& stop, Site site) const {
-  return core().write({}, {}, true, stop, site);
+  const bool is_shared = core().medium() == detail::Medium::standard;
+  return core_->write({}, {}, is_shared ? Then::report : Then::end, stop, site);
 }
 
 Promise<void> Stream::close(const std::stop_token& stop, Site site) const {

@@ -2,6 +2,9 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
+#include "base/non_blocking.hpp"
 #include "network/stream_core.hpp"
 
 namespace tickloop::detail {
@@ -10,44 +13,59 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   if (stop.stop_requested()) return cancelled_wait<void>([this] { return describe("close"); });
   if (!attached() && (current_context == nullptr || error_at_end() == 0))
     return Promise<void>::resolve();
+  if (medium() == Medium::standard && is_open()) {
+    reads_.cancel_all();
+    return write({}, {}, WriteQueue::Then::end, stop, site);
+  }
   Promise<void> closed = closers_.add_new<void>(stop, site, *this);
   record_site(site);
-  !transport_ || (sent_end_ && writes_.empty()) ? tell_closers(0) : on_last_handle_gone();
+  !transport_ || (state_ == State::lingering && writes_.empty()) ? tell_closers(0)
+                                                                 : on_last_handle_gone();
   return closed;
 }
 
 void StreamCore::on_last_handle_gone() noexcept {
-  if (std::exchange(closing_, true)) return;
+  if (!is_open()) return;
+  state_ = State::closing;
   self_ = shared_from_this();
+  output_.at = active_at_ = peers_time();
   clear_timer(std::exchange(timer_, {}));
   reads_.close();
-  flush();
+  if (!transport_.inherited()) flush();
   if (writes_.any_over()) queue_progress();
   after_change();
 }
 
 void StreamCore::reset() noexcept {
+  if (medium() == Medium::standard && is_open()) {
+    reads_.cancel_all();
+    return after_change();
+  }
   if (transport_) transport_->abort();
+  writes_.loss_is_known = true;
   shut(ECANCELED);
-  loss_is_known_ = true;
 }
 
 void StreamCore::fail(int error, const char* cause) noexcept {
-  failed_ = true;
+  if (medium() == Medium::standard) {
+    writes_.fail_all(error);
+    return after_change();
+  }
   transport_.broken = error;
   transport_.thrown = failure_of(error, [&] { return describe("write to") + ": " + cause; });
   if (writes_.lost == 0) writes_.lost = error;
   if (!reads_.empty()) reads_.fail_all(failure(error, "read from"));
   transport_->abort();
+  state_ = State::failed;
   shut(error);
 }
 
 void StreamCore::check_can_move(const char* operation) {
-  if (!closing_) flush();
+  if (is_open()) flush();
   const auto refuse = [&](int error, const char* why) {
     throw os_error(error, describe(operation) + why);
   };
-  if (const int error = closing_                 ? closed_error()
+  if (const int error = !is_open()               ? closed_error()
                         : transport_.broken != 0 ? transport_.broken
                                                  : writes_.lost;
       error != 0)
@@ -60,7 +78,7 @@ std::pair<std::unique_ptr<Transport>, std::string> StreamCore::hand_over() {
   check_can_move("take over");
   if (has_writes())
     throw os_error(EBUSY, describe("take over") + ", which is still being written to");
-  closing_ = true;
+  state_ = State::closed;
   std::string unread = reads_.close();
   return {let_go_of_transport(ECANCELED), std::move(unread)};
 }
@@ -76,57 +94,61 @@ ReleasedStream StreamCore::release() {
       setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     delete parts;
   });
-  if (!transport_.is_plain_socket())
+  if (transport_.system() == nullptr || !transport_.is_connection() || transport_.is_layered())
     throw os_error(EOPNOTSUPP, describe("release") + ", which is not a real socket");
   released.parts_->was_connected = true;
   released.parts_->unsent = writes_.take_bytes();
   released.parts_->socket = transport_.system()->release();
-  closing_ = true;
+  state_ = State::closed;
   released.parts_->unread = reads_.close();
   shut(ECANCELED);
   return released;
 }
 
-TimePoint StreamCore::peers_time() const noexcept {
-  return transport_.system() != nullptr ? std::chrono::steady_clock::now() : loop_time();
+bool StreamCore::is_delivered() const noexcept {
+  return state_ == State::lingering && writes_.empty() &&
+         (output_.undelivered == 0 || medium() > Medium::tcp);
 }
 
-[[gnu::noinline]] void StreamCore::linger() {
-  using enum Lingering::Verdict;
-  TICKLOOP_ASSERT(closing_ && reads_.empty());
+// TCP answers input on a closed socket with a reset, which throws away all that has not yet reached
+// the peer. So a connection stays open, and its input is discarded, until that can do no harm.
+[[gnu::noinline]] void StreamCore::linger() noexcept {
+  constexpr Duration patience = 30s;
+  // For the peer to end its side, since some systems drop unread bytes on a reset.
+  constexpr Duration courtesy = 1s;
+  TICKLOOP_ASSERT(!is_open() && reads_.empty());
   if (transport_.inherited()) return shut(ECANCELED);
-  const TimePoint now = peers_time();
-  if (!lingering_) lingering_.emplace(now);
-  if (!writes_.any_unsent() && !sent_end_) sent_end_ = transport_.end() != EAGAIN;
-  if (writes_.empty() && sent_end_) tell_closers(0);
+  const bool sends_end = transport_.is_connection() || transport_.is_layered();
+  if (state_ == State::closing && !writes_.any_unsent() &&
+      (!sends_end || transport_.end() != EAGAIN))
+    state_ = State::lingering;
+  const bool has_sent_all = state_ == State::lingering && writes_.empty();
+  if (has_sent_all) tell_closers(0);
 
-  const Lingering::Verdict verdict =
-      lingering_->look(transport_, writes_.bytes_sent(), !sent_end_, now);
-  if (verdict == stuck) {
-    transport_->abort();
+  const TimePoint now = peers_time();
+  const bool heard = transport_.is_connection() && transport_.discard_input();
+  if (heard) active_at_ = now;
+  // Once nothing more can come, the system sends the rest by itself.
+  if (has_sent_all && (!transport_.is_connection() || transport_.input_is_over() ||
+                       (writes_.bytes_sent() == 0 && !heard)))
+    return shut(0);
+  output_.sample(transport_, writes_.bytes_sent(), now);
+  if (is_delivered() && now - output_.at >= courtesy) return shut(0);
+  if (medium() <= Medium::child && now - output_.at >= patience) {
+    if (medium() == Medium::custom) transport_->abort();
     return shut(ETIMEDOUT);
   }
-  if (verdict == done && writes_.empty()) return shut(0);
-  set_referenced(verdict != delivered || !writes_.empty());
-  if (lingering_->more_input()) queue_progress();
-  if (timer_ == TimerId{} && !transport_.is_pipe()) look_again_later();
-}
-
-void StreamCore::look_again_later() {
-  // A simulated clock would race through these timers while a real peer reads.
-  if (transport_.system() != nullptr && clock_is_simulated()) return;
-  const auto look = [this] {
-    timer_ = {};
-    on_ready();
-  };
-  timer_ = run_as_io_at(later(loop_time(), Lingering::interval), TaskInit(look), site());
+  set_referenced(!is_delivered());
+  if (heard && !transport_.input_is_over()) queue_progress();
+  plan_look();
 }
 
 void StreamCore::tell_closers(int error) noexcept {
   if (closers_.empty()) return;
   if (error != ETIMEDOUT) error = error_at_end() == ECANCELED ? 0 : error_at_end();
-  const std::exception_ptr reason = error != 0 ? failure(error, "close") : nullptr;
   while (Close* next = closers_.next()) {
+    const std::exception_ptr reason =
+        error != 0 && next->promise()->has_handles() ? failure(error, "close") : nullptr;
     const auto tell = [closed = next->finish(), reason] {
       reason && closed->has_handles() ? closed->reject(reason)
                                       : static_cast<StateOf<void>&>(*closed).fulfil();
@@ -139,54 +161,51 @@ void StreamCore::tell_closers(int error) noexcept {
   }
 }
 
-// The report of a shutdown has named what this drops.
-void StreamCore::on_shutdown() noexcept { end_with_loop(); }
+void StreamCore::finish_writes(Teardown& teardown) noexcept {
+  using enum Teardown::Of;
+  if (transport_.system() == nullptr || transport_.inherited() || teardown.of == io) return;
+  const std::shared_ptr<StreamCore> keep = shared_from_this();
+  const std::uint64_t sent = writes_.bytes_sent();
+  const bool had_unsent = writes_.any_unsent();
+  if (teardown.of == loop && is_open() && medium() == Medium::child && sent == 0 && !has_writes()) {
+    // The child may have to write before it reads on.
+    if (transport_.discard_input()) teardown.note_progress();
+    return teardown.ask_again(*this);
+  }
+  // A later static destructor may still print.
+  if (teardown.of == loop && (medium() != Medium::standard || error_at_end() != 0))
+    on_last_handle_gone();
+  if (transport_ && (!is_open() || writes_.any_unsent())) transport_.system()->notify_now();
+  if (writes_.bytes_sent() != sent) teardown.note_progress();
+  if (had_unsent && !writes_.any_unsent() && medium() == Medium::file) teardown.go_on();
+  if (!transport_ || (is_open() && !writes_.any_unsent())) return;
+  if (teardown.of == last_io && medium() < Medium::file) return teardown.ask_again(*this);
+  if (is_delivered()) return shut(0);
+
+  output_.sample(transport_, writes_.bytes_sent(), teardown.now);
+  const TimePoint progressed_at = std::max(output_.at, teardown.began);
+  const TimePoint limit =
+      medium() == Medium::standard                    ? never
+      : writes_.any_unsent() && !writes_.any_wanted() ? teardown.began
+      : medium() == Medium::file
+          ? progressed_at + 30s
+          : std::min(std::max(progressed_at, active_at_) + 2s, teardown.began + 30s);
+  if (teardown.now < std::min(limit, teardown.deadline)) return teardown.wait_for(*this);
+  shut(ETIMEDOUT);
+}
 
 void StreamCore::on_loop_destroyed() noexcept {
-  flush_pipe_blocking();
-  end_with_loop();
-}
-
-void StreamCore::flush_pipe_blocking() noexcept {
-  if (!transport_.is_pipe() || transport_.inherited()) return;
-  const TimePoint end = std::chrono::steady_clock::now() + Lingering::patience;
-  flush();
-  for (std::uint64_t before = ~std::uint64_t{0};
-       writes_.any_unsent() && writes_.bytes_sent() != before &&
-       std::chrono::steady_clock::now() < end;
-       flush()) {
-    before = writes_.bytes_sent();
-    transport_.system()->block_for_progress(Lingering::short_patience);
-  }
-}
-
-void StreamCore::end_with_loop() noexcept {
   if (!transport_.inherited()) flush();
-  if (writes_.any_unsent() || transport_.inherited()) return shut(ECANCELED);
-  // It is seen off once every other stream has ended, since its peer may be one of them.
-  closing_ = true;
-  if (!self_) self_ = shared_from_this();
-  if (!lingering_) lingering_.emplace(peers_time());
-  transport_.end();
-  if (lingering_->look(transport_, writes_.bytes_sent(), false, peers_time()) !=
-          Lingering::Verdict::delivering ||
-      transport_.system() == nullptr)
-    shut(ECANCELED);
-}
-
-void StreamCore::finish_closing(TimePoint deadline) noexcept {
-  if (!lingering_) return;
-  lingering_->finish_blocking(transport_, writes_.bytes_sent(), deadline);
+  if (!transport_.inherited() && !writes_.any_unsent() && transport_.is_connection())
+    transport_.end();
   shut(ECANCELED);
 }
 
-void StreamCore::on_process_exit() noexcept {
-  if (transport_.system() == nullptr || transport_.inherited()) return;
-  flush();
-  flush_pipe_blocking();
-  // The peer must not take the part for the whole.
-  if (writes_.any_unsent()) transport_->abort();
-  if (sent_end_ && lingering_) lingering_->finish_blocking(transport_, writes_.bytes_sent(), never);
+// The report of a shutdown has named what this drops.
+void StreamCore::on_shutdown() noexcept {
+  if (!transport_.inherited()) flush();
+  if (writes_.any_unsent() || transport_.system() == nullptr) return on_loop_destroyed();
+  on_last_handle_gone();
 }
 
 void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
@@ -194,15 +213,19 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
 [[gnu::noinline]] std::unique_ptr<Transport> StreamCore::let_go_of_transport(int error) noexcept {
   if (!transport_) return nullptr;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
-  closing_ = true;
+  state_ = std::max(state_, State::closed);
   // The peer must not take a stream that was cut short for one that ended.
   if (writes_.any_unsent()) transport_->abort();
   std::unique_ptr<Transport> transport = transport_.let_go();
   flush_.try_unlink();
   progress_.try_unlink();
+  answer_.try_unlink();
+  look_.try_unlink();
   reads_.close();
   writes_.fail_all(error);
   tell_closers(error);
+  if (const int lost = error_at_end(); lost != 0 && lost != ECANCELED && medium() >= Medium::file)
+    report_line([&] { return "output was lost: " + text_of(failure(lost, "write to")); });
   clear_timer(timer_);
   detach();
   return transport;

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "network/lingering.hpp"
+#include "network/output_progress.hpp"
 #include "network/read_queue.hpp"
 #include "network/write_queue.hpp"
 #include "tickloop/stream.hpp"
@@ -31,8 +30,12 @@ class StreamCore final : public LoopResource,
   /// `add` puts `size` bytes in the queue that it is given.
   template <class F>
   bool send(std::size_t size, const F& add, Site site);
-  /// One of `owned` and `shared` is empty. `ends` makes it a half-close.
-  Promise<void> write(std::string&& owned, const Bytes& shared, bool ends,
+  /// Fulfils once the transport's handshake is over.
+  Promise<std::size_t> shake_hands(const std::stop_token& stop, Site site) {
+    return read<std::size_t>({Wanted::Kind::handshake}, stop, site);
+  }
+  /// One of `owned` and `shared` is empty.
+  Promise<void> write(std::string&& owned, const Bytes& shared, WriteQueue::Then then,
                       const std::stop_token& stop, Site site);
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   bool has_writes() const noexcept { return !writes_.empty(); }
@@ -41,7 +44,12 @@ class StreamCore final : public LoopResource,
   Duration idle_timeout() const noexcept { return idle_limit_; }
   void set_idle_timeout(Duration limit);
   bool in_transport() const noexcept { return transport_.in_call(); }
-  bool closing() const noexcept { return closing_ || writes_.ended(); }
+  bool is_open() const noexcept { return state_ == State::open; }
+  Medium medium() const noexcept { return transport_.medium(); }
+  /// Sends now what would be sent when the checkpoint is over.
+  void flush_now() noexcept {
+    if (writes_.any_unsent() && !transport_.output_blocked()) flush();
+  }
   ReadQueue& reads() noexcept {
     reads_.start_all();
     return reads_;
@@ -60,10 +68,20 @@ class StreamCore final : public LoopResource,
   const Address peer;
   const Address local;
   StreamLimits limits;
+  /// For standard output and standard error: the other one, whose bytes are sent first. Or null.
+  StreamCore* sibling = nullptr;
 
  private:
   friend class ReadQueue;
   friend class WriteQueue;
+
+  enum class State : std::uint8_t {
+    open,
+    closing,    ///< The user has closed it, and it sends what is queued, and then the end.
+    lingering,  ///< The system has all of it, which may not have reached the peer yet.
+    closed,
+    failed,  ///< Closed by a limit, whose error every later call repeats.
+  };
 
   struct Close final : QueuedWait {
     Close(Site origin, const StreamCore& closed) noexcept : QueuedWait(origin), stream(closed) {}
@@ -77,9 +95,11 @@ class StreamCore final : public LoopResource,
   std::string describe_wait() const override { return describe("read from"); }
   std::exception_ptr failure(int error, const char* operation) noexcept;
   /// An error to report in place of a clean end, or 0.
-  int error_at_end() const noexcept { return loss_is_known_ ? 0 : writes_.lost; }
+  int error_at_end() const noexcept { return writes_.loss_is_known ? 0 : writes_.lost; }
   /// Why nothing can be read or written, or 0.
-  int closed_error() const noexcept { return !closing_ ? 0 : failed_ ? transport_.broken : EBADF; }
+  int closed_error() const noexcept {
+    return is_open() ? 0 : state_ == State::failed ? transport_.broken : EBADF;
+  }
   /// Why `size` more bytes cannot be queued, or 0.
   int make_room(std::size_t size) noexcept;
   void after_queueing(Site site) noexcept;
@@ -94,24 +114,32 @@ class StreamCore final : public LoopResource,
   void make_progress() noexcept;
   void flush() noexcept;
   void flush_after_checkpoint() noexcept;
+  void answer() noexcept;
   /// Follows every change, and may destroy this.
   void after_change() noexcept;
 
-  void note_activity() noexcept;
-  void set_idle_timer() noexcept;
-  void on_idle_timer() noexcept;
+  // In stream_limits.cpp.
+
+  int make_room_past_limit(std::size_t size) noexcept;
+  bool is_stalled_past_limit() const noexcept;
+  void note_activity() noexcept {
+    if (idle_limit_ != Duration::zero()) [[unlikely]]
+      restart_idle_time();
+  }
+  void restart_idle_time() noexcept;
+  /// Whether timers are of use. A simulated clock would race through them while a real peer reads.
+  bool shares_peers_clock() const noexcept;
+  TimePoint peers_time() const noexcept;
+  void plan_look() noexcept;
+  void look() noexcept;
 
   // In stream_closing.cpp.
 
+  void finish_writes(Teardown& teardown) noexcept override;
   void on_loop_destroyed() noexcept override;
   void on_shutdown() noexcept override;
-  void end_with_loop() noexcept;
-  void flush_pipe_blocking() noexcept;
-  void finish_closing(TimePoint deadline) noexcept override;
-  void on_process_exit() noexcept override;
-  TimePoint peers_time() const noexcept;
-  void linger();
-  void look_again_later();
+  void linger() noexcept;
+  bool is_delivered() const noexcept;
   void tell_closers(int error) noexcept;
   /// Resets the connection. Every call, now and later, fails with `error`.
   void fail(int error, const char* cause) noexcept;
@@ -126,25 +154,25 @@ class StreamCore final : public LoopResource,
   WriteQueue writes_{*this};
   MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> flush_{*this, Site()};
   MemberMicrotask<StreamCore, &StreamCore::make_progress> progress_{*this, Site()};
-  /// A read has been served in this task. The reply's promise then needs no task of its own.
-  bool is_answering_ = false;
-  bool closing_ = false;
-  bool failed_ = false;
-  /// Somebody has been given the error that lost the bytes of a `send`.
-  bool loss_is_known_ = false;
-  bool sent_end_ = false;
-  /// Since the last activity.
-  bool read_was_withdrawn_ = false;
+  /// In place of `flush_`, after a read has been served.
+  MemberMicrotask<StreamCore, &StreamCore::answer> answer_{*this, Site()};
+  State state_ = State::open;
 
   Duration idle_limit_{};
+  /// When a byte last moved, or a wait began.
   TimePoint active_at_;
-  /// As of then. A part of a TLS record is activity too.
+  /// A read has been withdrawn since then, and the next one goes on from it.
+  bool keeps_idle_time_ = false;
+  /// Raw bytes moved when `active_at_` was set. A part of a TLS record is activity too.
   std::uint64_t bytes_below_ = 0;
-  /// For the idle timeout, or once the stream is closing, for lingering.
+  OutputProgress output_;
+  /// When the queue passed `max_queued`, or `never` while it is within that.
+  TimePoint full_since_ = never;
+  /// One timer serves the idle timeout, the limit of the queue, and closing.
   TimerId timer_;
+  LastPoll<StreamCore, &StreamCore::look> look_{*this, Site()};
 
   WaitQueue<Close> closers_{*this, AnyWaitQueue::Kind::writes};
-  std::optional<Lingering> lingering_;
   /// Keeps a closing stream alive.
   std::shared_ptr<StreamCore> self_;
 };
@@ -152,7 +180,7 @@ class StreamCore final : public LoopResource,
 template <class T>
 Promise<T> StreamCore::read(const Wanted& wanted, const std::stop_token& stop, Site site) {
   if (is_cancelled(stop)) return cancelled_wait<T>([this] { return describe_wait(); });
-  if (closing_) return fail_later<T>(failure(closed_error(), "read from"), site);
+  if (!is_open()) return fail_later<T>(failure(closed_error(), "read from"), site);
   auto promise = new_promise<T>();
   reads_.add(wanted, Access::state(promise), stop, site);
   if (!reads_.has_bytes()) {

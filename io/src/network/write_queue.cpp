@@ -9,12 +9,13 @@ namespace tickloop::detail {
 
 class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, public OnLoopHeap {
  public:
-  Write(WriteQueue& queue, std::string&& text, const Bytes& bytes, bool is_end = false) noexcept
-      : owned(std::move(text)), shared(bytes), ends(is_end), queue_(queue) {
+  Write(WriteQueue& queue, std::string&& text, const Bytes& bytes,
+        Then last_step = Then::report) noexcept
+      : owned(std::move(text)), shared(bytes), then(last_step), queue_(queue) {
     queue.unsent_.push_back(*this);
     queue.queued_bytes_ += rest().size();
     ++queue.wanted_;
-    queue.ends_ += ends ? 1 : 0;
+    queue.ends_ += ends() ? 1 : 0;
   }
   ~Write() override {
     LinkFor<WriteQueue>::unlink();
@@ -28,6 +29,8 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   }
   using PendingWait::stop_listening;
 
+  bool ends() const noexcept { return then == Then::end; }
+  bool is_wanted() const noexcept { return wanted_; }
   std::string_view rest() const noexcept {
     return (shared.empty() ? std::string_view(owned) : shared.view()).substr(sent);
   }
@@ -36,11 +39,15 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   void settle(int outcome) noexcept {
     if (!std::exchange(wanted_, false)) return;
     --queue_.wanted_;
-    if (outcome == 0) {
+    // As for `close`, the failure of an `end` that nobody holds is left to the stream's next call.
+    if (outcome == 0 || (then == Then::pass && outcome != ECANCELED) ||
+        (ends() && !promise()->has_handles())) {
       static_cast<StateOf<void>*>(promise())->fulfil();
     } else if (outcome == ECANCELED) {
       promise()->reject(cancellation());
     } else {
+      // A child need not read its input.
+      if (outcome == EPIPE && queue_.stream_.medium() == Medium::child) promise()->mark_handled();
       promise()->reject(queue_.stream_.failure(outcome, "write to"));
     }
   }
@@ -49,14 +56,14 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   void withdraw() noexcept {
     settle(ECANCELED);
     if (sent != 0) return;
-    queue_.ends_ -= ends ? 1 : 0;
+    queue_.ends_ -= ends() ? 1 : 0;
     queue_.queued_bytes_ -= rest().size();
     delete this;
   }
 
   std::string owned;
   const Bytes shared;
-  const bool ends;
+  const Then then;
   std::size_t sent = 0;
   int error = 0;
 
@@ -96,10 +103,10 @@ void WriteQueue::add(const Bytes& bytes) {
   new Write(*this, {}, bytes);
 }
 
-Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, bool ends,
+Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, Then then,
                                     const std::stop_token& stop, Site site) {
   auto promise = new_promise<void>();
-  (new Write(*this, std::move(owned), shared, ends))
+  (new Write(*this, std::move(owned), shared, then))
       ->promise_to(Access::state(promise), stop, site);
   return promise;
 }
@@ -110,12 +117,11 @@ void WriteQueue::flush(OpenTransport& transport) noexcept {
     if (first.sent == 0 && first.stop_requested()) {
       first.withdraw();
     } else if (first.rest().empty()) {
-      const int error = first.ends              ? transport.end()
-                        : first.sent != 0       ? transport.flush()
-                        : transport.broken != 0 ? transport.broken
-                                                : lost;
+      const int error = first.ends()      ? transport.end()
+                        : first.sent != 0 ? transport.flush()
+                                          : transport.broken;
       if (error == EAGAIN) return;
-      finish_first(error);
+      finish_first(error != 0 || first.sent != 0 ? error : lost);
     } else if (const Transfer sent = send_pieces(transport); sent.error != 0) {
       if (sent.error == EAGAIN) return note_held(sent.bytes);
       while (!unsent_.empty()) finish_first(sent.error);
@@ -131,7 +137,7 @@ Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
   std::array<std::string_view, most_pieces> pieces;
   std::size_t count = 0;
   std::ignore = unsent_.any_of([&](const Write& write) {
-    if (count != 0 && (write.ends || write.stop_requested())) return true;
+    if (count != 0 && (write.ends() || write.stop_requested())) return true;
     if (!write.rest().empty()) pieces[count++] = write.rest();
     return count == pieces.size();
   });
@@ -165,14 +171,35 @@ void WriteQueue::finish_first(int error) noexcept {
   Write& write = unsent_.front();
   TICKLOOP_ASSERT(queued_bytes_ >= write.rest().size());
   queued_bytes_ -= write.rest().size();
+  if (error != 0) note_loss(write, error);
   if (write.promise() == nullptr) {
-    if (lost == 0) lost = error;
     delete &write;
     return;
   }
   write.error = error;
   write.stop_listening();
   over_.push_back(unsent_.pop_front());
+}
+
+void WriteQueue::note_loss(const Write& write, int error) noexcept {
+  const bool has_bytes = !write.owned.empty() || !write.shared.empty();
+  if (lost != 0 ||
+      (write.promise() != nullptr && (error == ECANCELED || !(has_bytes || write.ends()))))
+    return;
+  lost = error;
+  Losses* losses = unheard_losses();
+  if (losses == nullptr || !has_bytes || !write.is_wanted() ||
+      (error == EPIPE && stream_.medium() == Medium::child))
+    return;
+  losses->add(text_of(failure_of(error, [&] {
+    return stream_.describe("write to") + " (" +
+           std::to_string(queued_bytes_ + write.rest().size()) + " bytes unsent)";
+  })));
+  loss_is_known = true;
+}
+
+std::size_t WriteQueue::bytes_behind_first() const noexcept {
+  return unsent_.empty() ? 0 : queued_bytes_ - unsent_.front().rest().size();
 }
 
 bool WriteQueue::settle() noexcept {

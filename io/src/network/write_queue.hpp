@@ -15,6 +15,13 @@ class StreamCore;
 
 class WriteQueue {
  public:
+  /// What a write does once its bytes, if it has any, have been taken.
+  enum class Then : std::uint8_t {
+    report,  ///< It fails if earlier bytes were lost.
+    end,     ///< The same, after a half-close.
+    pass,    ///< It only tells that it has been reached.
+  };
+
   explicit WriteQueue(StreamCore& stream) noexcept : stream_(stream) {}
   ~WriteQueue() { fail_all(ECANCELED); }
 
@@ -25,8 +32,8 @@ class WriteQueue {
   void add(std::string&& bytes);
   void add(const Bytes& bytes);
 
-  /// One of `owned` and `shared` is empty. `ends` makes it a half-close.
-  Promise<void> add_write(std::string&& owned, const Bytes& shared, bool ends,
+  /// One of `owned` and `shared` is empty.
+  Promise<void> add_write(std::string&& owned, const Bytes& shared, Then then,
                           const std::stop_token& stop, Site site);
 
   /// Gives the transport what it takes.
@@ -46,10 +53,14 @@ class WriteQueue {
   /// Whether a half-close is queued or done.
   bool ended() const noexcept { return ends_ != 0; }
   std::size_t queued_bytes() const noexcept { return queued_bytes_; }
+  /// Without those of the first write.
+  std::size_t bytes_behind_first() const noexcept;
   std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
-  /// Why bytes that had no promise were not sent, or 0.
+  /// Why bytes were not sent, or 0.
   int lost = 0;
+  /// Somebody has been given that error.
+  bool loss_is_known = false;
 
  private:
   class Write;
@@ -62,6 +73,7 @@ class WriteQueue {
   /// The transport has taken them but not passed them on, so no write is over yet.
   void note_held(std::size_t bytes) noexcept;
   void finish_first(int error) noexcept;
+  void note_loss(const Write& write, int error) noexcept;
 
   StreamCore& stream_;
   List<Write, WriteQueue> unsent_;

@@ -1,23 +1,55 @@
-// Streams on pipes, terminals and other descriptors that are not our own sockets. Loop thread only.
+// The transport on pipes, terminals and other descriptors that are not our own sockets. Loop thread
+// only.
 #pragma once
 
 #include <string>
 
-#include "base/descriptor.hpp"
+#include "base/non_blocking.hpp"
+#include "network/open_transport.hpp"
+#include "network/polled.hpp"
 #include "pool/io_core.hpp"
-#include "tickloop/stream.hpp"
 
 namespace tickloop::detail {
 
-enum class PipeKind : std::uint8_t {
-  own,     ///< It never blocks, and reads as ended only once it has polled as ready.
-  opened,  ///< The same, but an end counts at once.
-  shared,  ///< Other programs have its flags too, so it may block unless it has polled as ready.
-  socket,  ///< Shared too, but each call can say that it must not block.
-};
+class Pipe : public Polled<SystemTransport>, IoDependent {
+ public:
+  /// `name` is for errors. If `io` is not null, reading is cancelled when that closes.
+  Pipe(Medium medium, std::string name, IoCore* io, Site site);
+  ~Pipe() override;
 
-/// `name` is for errors. If `io` is not null, reading is cancelled when that closes.
-Stream pipe_stream(Descriptor descriptor, PipeKind kind, std::string name, IoCore* io, Site site);
+  /// Takes over a descriptor that has O_NONBLOCK of its own.
+  void adopt(Descriptor descriptor, Sharing sharing = Sharing::none);
+  /// Uses what `number` refers to, without changing its flags. Throws `std::system_error`.
+  void borrow(int number);
+
+  Transfer receive(std::span<char> room) override;
+  Transfer send(std::span<const std::string_view> pieces) override;
+  int end() override;
+  bool may_have_input() const noexcept override {
+    return io_is_gone_ || !descriptor_.valid() || Polled::may_have_input();
+  }
+  std::size_t undelivered() const noexcept override;
+  Address peer() const override { return {name_}; }
+
+ protected:
+  /// Called while it has no descriptor. Returns an error number, or 0 if it has one now.
+  virtual int open() { return EBADF; }
+  void close() noexcept;
+
+ private:
+  Medium medium() const noexcept override { return medium_; }
+  // What is being written goes on.
+  void on_io_closed() noexcept override {
+    io_is_gone_ = true;
+    notify();
+  }
+
+  Medium medium_;
+  Sharing sharing_ = Sharing::none;
+  std::string name_;
+  bool is_terminal_ = false;
+  bool io_is_gone_ = false;
+};
 
 /// Whether the poller can wait for a device. Any thread.
 bool can_be_polled(int descriptor) noexcept;

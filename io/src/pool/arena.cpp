@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 
 #include "base/cpu_quota.hpp"
@@ -58,9 +59,12 @@ class ObservedArena final : public TbbArena<PrivateArena>, tbb::task_scheduler_o
   std::atomic<std::size_t> visits_{0};
 };
 
-// oneTBB's own finaliser crashes when one of its workers calls `exit`. Ours runs after the
-// program's static destructors and before that one, and ends the process there.
+// oneTBB's own finaliser destroys its global settings while other threads may still read them, and
+// crashes when one of its workers has called `exit`. Ours runs after the program's static
+// destructors and before that one. It stops other threads at `settings_gate`, and on a worker it
+// ends the process.
 
+std::recursive_timed_mutex settings_gate;
 constinit std::optional<int> status_of_workers_exit;
 
 void notice_exit_on_a_worker() {
@@ -70,7 +74,9 @@ void notice_exit_on_a_worker() {
   on_exit([](int status, void* /*none*/) { status_of_workers_exit = status; }, nullptr);
 }
 
-[[gnu::destructor(101)]] void finish_exit_on_a_worker() noexcept {
+[[gnu::destructor(101)]] void finish_exit() noexcept {
+  // After a fork, the thread that holds it may not exist.
+  if (process_is_exiting()) static_cast<void>(settings_gate.try_lock_for(std::chrono::seconds(1)));
   if (!status_of_workers_exit) return;
   static_cast<void>(std::fflush(nullptr));
   _exit(*status_of_workers_exit);
@@ -79,11 +85,17 @@ void notice_exit_on_a_worker() {
 }  // namespace
 
 std::unique_ptr<Arena> Arena::make(std::size_t own_threads, std::size_t workers) {
+  const std::scoped_lock lock(settings_gate);
   return std::make_unique<ObservedArena>(own_threads, workers);
 }
 
 std::size_t Arena::workers() {
-  [[maybe_unused]] static const int registered = std::atexit(notice_exit_on_a_worker);
+  [[maybe_unused]] static const int registered = [] {
+    const int result = std::atexit(notice_exit_on_a_worker);
+    watch_for_exit();
+    return result;
+  }();
+  const std::scoped_lock lock(settings_gate);
   const auto allowed = static_cast<double>(
       tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
   return static_cast<std::size_t>(std::max(std::min(allowed, std::ceil(cpu_quota())), 1.0)) - 1;

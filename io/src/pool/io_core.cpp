@@ -32,7 +32,6 @@ IoCore::IoCore(std::shared_ptr<Lanes> lanes, Duration grace)
     : lanes_(std::move(lanes)), grace_(Delay(grace).length()) {
   attach(Site(), false);
   offer_to_loop();
-  watch_for_exit();
 }
 
 void IoCore::check_usable() const {
@@ -73,13 +72,15 @@ bool IoCore::set(TimePoint deadline, TimePoint now) noexcept {
 }
 
 void IoCore::close() noexcept {
-  if (!attached()) return;
+  if (!Alarm::linked()) return;
   const TimePoint start = real_time();
-  cancel_all_but_writes();
-  finish_writes(start);
+  List<PoolJob, IoCore> cancelled;
+  cancel_jobs(cancelled);
+  jobs.splice(cancelled);
   Alarm::unlink();
+  tear_down_for_io(grace_);
+  if (has_threads()) report_unfinished_writes();
   detach();
-  while (!dependents.empty()) dependents.pop_front().on_io_closed();
   standard_streams = {};
   if (!lanes_->forked()) lanes_->timers->forget(signal_);
   end_jobs(start, std::nullopt);
@@ -97,30 +98,40 @@ void IoCore::cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept {
   }
 }
 
-void IoCore::cancel_all_but_writes() noexcept {
-  List<PoolJob, IoCore> cancelled;
-  cancel_jobs(cancelled);
-  jobs.splice(cancelled);
+void IoCore::finish_writes(Teardown& teardown) noexcept {
+  const bool process_ends = Alarm::linked();
+  if (process_ends && teardown.of != Teardown::Of::loop) return;
+  if (progressed_at_ == never && process_ends) {
+    teardown.deadline = std::min(teardown.deadline, later(teardown.began, grace_));
+    // To cancel a job would destroy what the user gave it, when static objects may have gone.
+    if (has_threads()) jobs.for_each([](PoolJob& job) { job.step_aside(); });
+  }
+  if ((has_threads() && writes.advance()) || progressed_at_ == never) {
+    progressed_at_ = teardown.now;
+    teardown.note_progress();
+  }
+  dependents.for_each([](IoDependent& each) { each.on_teardown(); });
+  while (!process_ends && !dependents.empty()) dependents.pop_front().on_io_closed();
+  if (!has_threads() || !writes.one_is_out()) return teardown.ask_again(*this);
+  if (teardown.now <
+      (teardown.deadline != never ? teardown.deadline : progressed_at_ + writes.patience()))
+    return teardown.wait_for(*this);
+  if (process_ends) report_unfinished_writes();
 }
 
-void IoCore::finish_writes(TimePoint start) noexcept {
-  if (has_threads()) writes.finish(later(start, grace_));
-}
-
-// To cancel a job would destroy what the user gave it, when static objects may have gone.
-void IoCore::on_process_exit() noexcept {
-  if (!attached() || !has_threads()) return;
-  jobs.for_each([](PoolJob& job) { job.step_aside(); });
-  finish_writes(real_time());
+void IoCore::report_unfinished_writes() const noexcept {
+  Losses losses;
+  writes.jobs.for_each([&](PoolJob& job) {
+    if (!job.cancelled())
+      losses.add(text_of(failure_of(ETIMEDOUT, [&] { return job.describe(); })));
+  });
+  losses.report();
 }
 
 bool IoCore::end_borrowing_work(std::optional<TimePoint> deadline) noexcept {
-  const TimePoint start = real_time();
-  if (!deadline) {
-    cancel_all_but_writes();
-    finish_writes(start);
-  }
-  return end_jobs(start, deadline);
+  if (deadline) return end_jobs(real_time(), deadline);
+  close();
+  return true;
 }
 
 bool IoCore::end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept {

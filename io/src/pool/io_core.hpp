@@ -2,7 +2,7 @@
 // the `Io` and say so. Loop thread only.
 #pragma once
 
-#include <array>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -17,6 +17,8 @@ namespace tickloop::detail {
 class IoDependent : public Link {
  public:
   virtual void on_io_closed() noexcept = 0;
+  /// Comes before that, and also in `exit`, where no code of the user's may run.
+  virtual void on_teardown() noexcept {}
 
  protected:
   ~IoDependent() = default;
@@ -38,9 +40,14 @@ class IoCore final : public LoopResource, public Alarm {
     check_thread();
     if (static_cast<PoolJob&>(*job).writes() ? stop.stop_requested() : is_cancelled(stop))
       return cancelled_wait<typename Job::Result>([&] { return job->describe(); });
-    if (known_error != 0)
-      return fail_later<typename Job::Result>(
-          std::make_exception_ptr(os_error(known_error, job->describe())), site);
+    if (known_error != 0) {
+      const std::exception_ptr error = failure_of(known_error, [&] { return job->describe(); });
+      if constexpr (std::is_void_v<typename Job::Result>) {
+        return refuse_write(error, site);
+      } else {
+        return fail_later<typename Job::Result>(error, site);
+      }
+    }
     auto promise = new_promise<typename Job::Result>();
     submit(std::move(job), PoolLane::files, &Access::state(promise), stop, site);
     return promise;
@@ -57,14 +64,14 @@ class IoCore final : public LoopResource, public Alarm {
   void on_loop_destroyed() noexcept override { close(); }
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept override;
   void on_shutdown() noexcept override { end_borrowing_work(TimePoint()); }
-  void on_process_exit() noexcept override;
+  void finish_writes(Teardown& teardown) noexcept override;
   bool set(TimePoint deadline, TimePoint now) noexcept override;
 
   /// Throws `std::logic_error` on another thread, and once the `Io` or its loop is gone.
   void check_usable() const;
 
-  JobLane& lane(PoolLane kind) const noexcept {
-    return kind == PoolLane::cpu ? *lanes_->cpu : *lanes_->files;
+  JobLane& lane(PoolLane kind, bool looks_up_a_name) const noexcept {
+    return *(kind == PoolLane::cpu ? lanes_->cpu : looks_up_a_name ? lanes_->names : lanes_->files);
   }
   /// In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
   bool has_threads() const noexcept { return !lanes_->forked(); }
@@ -73,21 +80,24 @@ class IoCore final : public LoopResource, public Alarm {
   Writes writes;
   /// All others, oldest first.
   List<PoolJob, IoCore> jobs;
-  /// Each is a `Stream`, or null.
-  std::array<std::shared_ptr<void>, 3> standard_streams;
+  /// The loop's `StandardStreams`, or null.
+  std::shared_ptr<void> standard_streams;
+  /// The look-ups that are under way, by name.
+  std::map<std::string, PoolJob*> lookups;
   /// Where its UDP sockets receive their batches.
   std::shared_ptr<void> datagram_room;
 
  private:
   /// Moves those that are still there afterwards to `cancelled`.
   void cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept;
-  void cancel_all_but_writes() noexcept;
-  // For these two, the grace counts from `start`.
-  void finish_writes(TimePoint start) noexcept;
+  void report_unfinished_writes() const noexcept;
+  /// The grace counts from `start`.
   bool end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept;
 
   std::shared_ptr<Lanes> lanes_;
   Duration grace_;
+  /// When a write last ended in the teardown, or `never` before that has begun.
+  TimePoint progressed_at_ = never;
   TimePoint alarm_time_ = never;
   DeadlineSignal signal_;
 };

@@ -25,6 +25,8 @@ struct Lanes {
   // Each lane's threads share it, since one that is stuck outlives the pool.
   std::shared_ptr<TimerLane> timers;
   std::shared_ptr<JobLane> files;
+  /// A name server that hangs must not take the threads of the files.
+  std::shared_ptr<JobLane> names;
   std::shared_ptr<JobLane> cpu;
 };
 

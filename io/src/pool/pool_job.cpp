@@ -69,8 +69,8 @@ void PoolJob::on_free_to_start() noexcept {
     LinkFor<IoCore>::unlink();
     io_->writes.jobs.push_front(*this);
   }
-  begin(lane_, &io_->lane(lane_));
-  io_->lane(lane_).submit(*this);
+  begin(lane_, &io_->lane(lane_, looks_up_a_name()));
+  io_->lane(lane_, looks_up_a_name()).submit(*this);
 }
 
 void PoolJob::leave_io() noexcept {
@@ -112,8 +112,8 @@ void PoolJob::cancel() noexcept {
     return;
   }
 
-  const bool withdrawn =
-      io_->has_threads() && lane_ != PoolLane::timers && io_->lane(lane_).withdraw(*this);
+  const bool withdrawn = io_->has_threads() && lane_ != PoolLane::timers &&
+                         io_->lane(lane_, looks_up_a_name()).withdraw(*this);
   if (writes()) {
     set_referenced(false);
     settle_once(cancellation_);
@@ -140,6 +140,8 @@ bool PoolJob::wait_until(TimePoint deadline) noexcept {
 
 void PoolJob::complete_now() noexcept {
   give_up();
+  if (Losses* losses = error_ && !cancelled() ? unheard_losses() : nullptr)
+    losses->add(text_of(error_));
   try {
     complete();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its promise is abandoned

@@ -68,6 +68,7 @@ class PoolJob : public Operation,
   /// Whether it changes something. Such a job is not its owner's, is finished when its `Io` goes,
   /// and keeps its place among the others until it has ended, even if it is cancelled.
   virtual bool writes() const noexcept { return false; }
+  virtual bool looks_up_a_name() const noexcept { return false; }
 
   void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
 
@@ -76,6 +77,7 @@ class PoolJob : public Operation,
  protected:
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
+  bool running() const noexcept;
   PoolLane lane() const noexcept { return lane_; }
 
   // Loop thread.
@@ -105,7 +107,6 @@ class PoolJob : public Operation,
   void on_free_to_start() noexcept final;
   void complete() final;
   void tear_down() noexcept final;
-  bool running() const noexcept;
   void settle_once(const std::exception_ptr& reason);
   void leave_io() noexcept;
 

@@ -34,16 +34,18 @@ void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
 Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena)
     : timers(std::make_shared<TimerLane>()),
       files(std::make_shared<JobLane>(PoolLane::files, checked(options).file_threads, nullptr)),
+      names(std::make_shared<JobLane>(PoolLane::files, 64, nullptr)),
       cpu(make_cpu_lane(options.cpu_threads, std::move(host_arena))) {}
 
 Lanes::~Lanes() {
   if (forked()) {
     // Nothing here can be stopped or destroyed without threads that this process does not have.
-    keep_for_ever({timers, files, cpu});
+    keep_for_ever({timers, files, names, cpu});
     return;
   }
   cpu->stop();
   files->stop();
+  names->stop();
   timers->stop();
 }
 

@@ -22,9 +22,12 @@ class WriteSource : public Link {
 
 class Writes {
  public:
-  /// Takes the loop's part: it ends each write, which starts the next. Without a `deadline`, it
-  /// gives up once none has ended for 30 s.
-  void finish(TimePoint deadline) noexcept;
+  /// Takes the loop's part in a teardown: it ends the writes that are done, which starts the next.
+  /// Returns whether any had ended.
+  bool advance() noexcept;
+  bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().begun(); }
+  /// How long to wait for the next to end, unless a grace was set.
+  Duration patience() const noexcept;
 
   /// Those that have gone to their lane come first, and the latest of them is at the front.
   List<PoolJob, IoCore> jobs;
@@ -32,10 +35,6 @@ class Writes {
 
  private:
   void advance_sources() const noexcept;
-  bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().begun(); }
-  bool any_is_wanted() const noexcept;
-  /// Says whether any had ended.
-  bool complete_those_that_ended() noexcept;
 };
 
 }  // namespace tickloop::detail

@@ -32,6 +32,7 @@ class SimulatedSocket final : public Transport {
   std::size_t undelivered() const noexcept override { return connection_->undelivered(side_); }
 
  private:
+  Medium medium() const noexcept override { return Medium::tcp; }
   void note_encrypted() noexcept override { connection_->is_encrypted = true; }
 
   std::shared_ptr<Connection> connection_;
@@ -44,11 +45,13 @@ class SimulatedSocket final : public Transport {
 }  // namespace
 
 Connection::Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site)
-    : network_(client.network.shared_from_this()),
-      site_(site),
-      is_local_(is_local),
-      ends_{End{&client}, End{&server}} {
-  network_->connections.push_back(*this);
+    : network_(client.network.shared_from_this()), site_(site), is_local_(is_local) {
+  ends_[0].host = &client;
+  ends_[1].host = &server;
+  for (End& end : ends_) {
+    end.connection = this;
+    if (&end == &ends_[0] || &client != &server) end.host->connections.push_back(end);
+  }
 }
 
 std::unique_ptr<Transport> Connection::open(std::size_t side, Address local, Address peer) {
@@ -216,7 +219,8 @@ void Connection::tell_of_crash(const SimulatedHost& host) noexcept {
 
 void Connection::break_off(int error) {
   for (const std::size_t side : {0U, 1U}) {
-    if (ends_[side].error == 0) ends_[side].error = error;
+    if (ends_[side].error != 0) continue;
+    ends_[side].error = error;
     wake_later(side);
   }
 }

@@ -16,9 +16,9 @@
 namespace tickloop::detail {
 
 /// Both ends of a connection. Side 0 connected, and side 1 accepted.
-class Connection : public Link, public std::enable_shared_from_this<Connection> {
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  struct End {
+  struct End : ConnectionEnd {
     SimulatedHost* host = nullptr;
     /// Null before it is accepted and after it is closed.
     Transport* socket = nullptr;
@@ -41,12 +41,8 @@ class Connection : public Link, public std::enable_shared_from_this<Connection> 
   };
 
   Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site);
-  ~Connection() { unlink(); }
 
   std::unique_ptr<Transport> open(std::size_t side, Address local, Address peer);
-  bool touches(const SimulatedHost& host) const noexcept {
-    return ends_[0].host == &host || ends_[1].host == &host;
-  }
   bool joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept;
 
   Transfer receive(std::size_t side, std::span<char> room);

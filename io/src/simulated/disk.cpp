@@ -30,7 +30,10 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
         work_(std::move(work)),
         delay_((kind == Kind::syncs ? disk.options_.sync_latency : disk.options_.latency)
                    .sample(disk.host_.network.random)),
-        turns_{Turnstile::Place(kind != Kind::reads), Turnstile::Place(true)} {
+        turns_{Turnstile::Place(kind == Kind::reads        ? Use::read
+                                : kind == Kind::overwrites ? Use::overwrite
+                                                           : Use::change),
+               Turnstile::Place(Use::change)} {
     disk.operations_.push_back(*this);
     begin_wait(&result, kind == Kind::reads ? Role::active : Role::unowned, stop);
     keep_loop_alive();
@@ -40,10 +43,16 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
     clear_timer(timer_);
   }
 
-  void start(Orders orders) noexcept {
+  void start(Orders orders, std::function<void()> cut_short) noexcept {
+    cut_short_ = std::move(cut_short);
     if (orders[0]) turns_[0].enter(orders[0], *this);
     if (orders[1] && orders[1] != orders[0]) turns_[1].enter(orders[1], *this);
     remove_prerequisite();
+  }
+
+  void on_crash() const try {
+    if (cut_short_ && !is_held_back()) cut_short_();
+  } catch (const VolumeError&) {  // NOLINT(bugprone-empty-catch): it would have failed
   }
 
  private:
@@ -66,6 +75,7 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
 
   std::string what_;
   std::function<void()> work_;
+  std::function<void()> cut_short_;
   Duration delay_;
   TimerId timer_;
   std::array<Turnstile::Place, 2> turns_;
@@ -73,7 +83,8 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
 
 template <class T, class F>
 Promise<T> Disk::run(Kind kind, const char* operation, const Path& path, Orders orders,
-                     const std::stop_token& stop, Site site, F work) {
+                     const std::stop_token& stop, Site site, F work,
+                     std::function<void()> cut_short) {
   check_usable();
   const auto what = [&] {
     return describe_file_operation(operation, path) + " on " + host_.name();
@@ -95,35 +106,41 @@ Promise<T> Disk::run(Kind kind, const char* operation, const Path& path, Orders 
     }
   };
   (new Operation(*this, kind, what(), Access::state(promise), std::move(complete), stop, site))
-      ->start(std::move(orders));
+      ->start(std::move(orders), std::move(cut_short));
   return promise;
 }
 
 class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
  public:
-  OpenFile(Disk& disk, const Path& name, Volume::Node node, OpenOptions options, Site site)
-      : FileCore(name, info_of(*node), options, disk.order_of(name), site),
+  OpenFile(Disk& disk, const Path& name, Volume::Node node, OpenOptions options, bool is_ordered,
+           Site site)
+      : FileCore(name, info_of(*node), options, is_ordered ? disk.order_of(name) : nullptr, site),
         disk_(disk),
         node_(std::move(node)) {
     disk.files_.push_back(*this);
+    ++node_->open_files;
   }
-  ~OpenFile() override { LinkFor<Disk>::try_unlink(); }
+  ~OpenFile() override {
+    LinkFor<Disk>::try_unlink();
+    if (node_) disk_.volume_.close(*node_);
+  }
 
   /// It no longer counts towards what the disk holds.
   void close() noexcept {
     const std::shared_ptr<FileCore> keep = weak_from_this().lock();
-    node_ = nullptr;
+    disk_.volume_.close(*std::exchange(node_, nullptr));
     on_loop_destroyed();
   }
 
  private:
   Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
                                   std::size_t length, std::string /*buffer*/,
-                                  const std::stop_token& stop, Site site) override {
+                                  std::shared_ptr<Turnstile> order, const std::stop_token& stop,
+                                  Site site) override {
     if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
     return disk_.run<std::string>(
-        Kind::reads, operation, path, {paths_order_}, stop, site,
+        Kind::reads, operation, path, {std::move(order)}, stop, site,
         [=, this, keep = shared_from_this()] {
           disk_.risk_error();
           return node_->content.substr(
@@ -138,6 +155,7 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     Applied applied;
     try {
       for (FileChange& change : changes) {
+        if (node_->is_replaced) throw VolumeError{ESTALE};
         disk_.risk_error();
         if (change.kind == FileChange::Kind::truncate) {
           volume.resize(*node_, change.offset);
@@ -188,7 +206,14 @@ void Disk::cancel_all() noexcept {
   while (!files_.empty()) files_.pop_front().close();
 }
 
+std::function<void()> Disk::perhaps(std::function<void()> change) const {
+  return [&random = host_.network.random, change = std::move(change)] {
+    if (random.chance(0.5)) change();
+  };
+}
+
 void Disk::crash() {
+  operations_.for_each([](const Operation& each) { each.on_crash(); });
   cancel_all();
   volume_.crash(host_.network.random, options_.sector_bytes);
 }
@@ -210,25 +235,50 @@ Promise<std::string> Disk::start_read(Path path, ReadOptions options, const std:
 
 Promise<void> Disk::start_chunks(Path path, ChunkHandler on_chunk, std::size_t chunk_bytes,
                                  const std::stop_token& stop, Site site) {
-  return feed_chunks(start_open(std::move(path), {}, stop, site), nullptr, std::move(on_chunk),
-                     chunk_bytes, stop, site);
+  Promise<File> opening = open_file(path, {}, false, stop, site);
+  return feed_chunks(std::move(opening), order_of(path), nullptr, std::move(on_chunk), chunk_bytes,
+                     stop, site);
 }
 
 Promise<File> Disk::start_open(Path path, OpenOptions options, const std::stop_token& stop,
                                Site site) {
+  return open_file(path, options, true, stop, site);
+}
+
+Promise<File> Disk::open_file(const Path& path, OpenOptions options, bool is_ordered,
+                              const std::stop_token& stop, Site site) {
+  const auto work = [=, this] {
+    return file_handle(
+        new OpenFile(*this, path, volume_.open(path, options), options, is_ordered, site));
+  };
+  const Kind kind = options.truncate   ? Kind::overwrites
+                    : options.writes() ? Kind::changes
+                                       : Kind::reads;
   return run_on_path<File>(
-      options.writes() ? Kind::changes : Kind::reads, "open", path, stop, site, [=, this] {
-        return file_handle(new OpenFile(*this, path, volume_.open(path, options), options, site));
-      });
+      kind, "open", path, stop, site, work,
+      options.writes() ? perhaps([=, this] { volume_.open(path, options); }) : nullptr);
 }
 
 Promise<void> Disk::start_write(Path path, std::string bytes, WriteOptions options,
                                 const std::stop_token& stop, Site site) {
+  const auto content = std::make_shared<std::string>(std::move(bytes));
+  const auto work = [=, this] {
+    risk_error();
+    volume_.replace(path, std::move(*content), options.durable);
+  };
+  // The real one writes a temporary file, syncs it, renames it, and syncs the folder.
+  const auto cut_short = [=, this] {
+    const std::uint64_t steps = host_.network.random.below(3);
+    if (steps == 0) return;
+    const Path temporary =
+        path.parent_path() / (".tickloop-" + std::to_string(host_.network.random.next()));
+    volume_.replace(temporary, std::move(*content), false);
+    if (steps == 1) return;
+    if (options.durable) Volume::sync_file(*volume_.find(temporary));
+    volume_.rename(temporary, path);
+  };
   return run_on_path<void>(options.durable ? Kind::syncs : Kind::changes, "write_file", path, stop,
-                           site, [=, this, bytes = std::move(bytes)]() mutable {
-                             risk_error();
-                             volume_.replace(path, std::move(bytes), options.durable);
-                           });
+                           site, work, cut_short);
 }
 
 Promise<FileInfo> Disk::start_stat(Path path, const std::stop_token& stop, Site site) {
@@ -255,19 +305,21 @@ AsyncGenerator<DirectoryEntry> Disk::start_list(Path path, Site site) {
 
 Promise<void> Disk::start_change(Change change, Path path, Path to, const std::stop_token& stop,
                                  Site site) {
-  if (change == Change::rename)
-    return run<void>(Kind::changes, "rename", path.native() + "\" to \"" + to.native(),
-                     {order_of(path), order_of(to)}, stop, site,
-                     [=, this] { volume_.rename(path, to); });
-  const Kind kind = change == Change::sync ? Kind::syncs : Kind::changes;
-  return run_on_path<void>(kind, name_of(change), path, stop, site, [=, this] {
+  const auto work = [=, this] {
+    if (change == Change::rename) return volume_.rename(path, to);
     if (change == Change::remove) return volume_.remove(path);
     if (change != Change::sync)
       return volume_.make_folder(path, change == Change::make_directories);
     const Volume::Node folder = volume_.find_folder(path);
     risk_error();
     volume_.sync_folder(*folder);
-  });
+  };
+  if (change == Change::sync)
+    return run_on_path<void>(Kind::syncs, name_of(change), path, stop, site, work);
+  if (change != Change::rename)
+    return run_on_path<void>(Kind::changes, name_of(change), path, stop, site, work, perhaps(work));
+  return run<void>(Kind::changes, name_of(change), path.native() + "\" to \"" + to.native(),
+                   {order_of(path), order_of(to)}, stop, site, work, perhaps(work));
 }
 
 }  // namespace tickloop::detail

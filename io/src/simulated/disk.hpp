@@ -27,21 +27,30 @@ class Disk final : public FileSystem {
   class Operation;
   class OpenFile;
 
-  enum class Kind : std::uint8_t { reads, changes, syncs };
+  enum class Kind : std::uint8_t { reads, changes, overwrites, syncs };
 
   using Orders = std::array<std::shared_ptr<Turnstile>, 2>;
 
-  /// Calls `work` a delay after its turn has come in each of `orders` that is not null.
+  /// Calls `work` a delay after its turn has come in each of `orders` that is not null. A crash
+  /// during that delay calls `cut_short` in its place.
   template <class T, class F>
   Promise<T> run(Kind kind, const char* operation, const Path& path, Orders orders,
-                 const std::stop_token& stop, Site site, F work);
+                 const std::stop_token& stop, Site site, F work,
+                 std::function<void()> cut_short = nullptr);
   /// The same in the order of `path`.
   template <class T, class F>
   Promise<T> run_on_path(Kind kind, const char* operation, const Path& path,
-                         const std::stop_token& stop, Site site, F work) {
-    return run<T>(kind, operation, path, {order_of(path)}, stop, site, std::move(work));
+                         const std::stop_token& stop, Site site, F work,
+                         std::function<void()> cut_short = nullptr) {
+    return run<T>(kind, operation, path, {order_of(path)}, stop, site, std::move(work),
+                  std::move(cut_short));
   }
   std::shared_ptr<Turnstile> order_of(const Path& path) { return paths_.of("/" / path); }
+  /// With `is_ordered`, the reads of the `File` take their places in the order of its path.
+  Promise<File> open_file(const Path& path, OpenOptions options, bool is_ordered,
+                          const std::stop_token& stop, Site site);
+  /// Returns what calls `change` for half of the seeds.
+  std::function<void()> perhaps(std::function<void()> change) const;
   /// Throws if the seed says that this one fails.
   void risk_error() const;
 

@@ -7,9 +7,8 @@ namespace {
 
 std::vector<std::shared_ptr<Connection>> connections_of(const SimulatedHost& host) {
   std::vector<std::shared_ptr<Connection>> own;
-  host.network.connections.for_each([&](Connection& each) {
-    if (each.touches(host)) own.push_back(each.shared_from_this());
-  });
+  host.connections.for_each(
+      [&](const ConnectionEnd& end) { own.push_back(end.connection->shared_from_this()); });
   return own;
 }
 

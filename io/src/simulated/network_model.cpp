@@ -169,7 +169,9 @@ void NetworkModel::shut_down() noexcept {
   for (SimulatedHost* each : hosts()) each->stop_program();
   while (!attempts.empty()) attempts.front().give_up(ENETDOWN);
   std::exchange(paths_, {}).clear();
-  connections.for_each([](Connection& connection) { connection.break_off(ENETDOWN); });
+  for (SimulatedHost* each : hosts())
+    each->connections.for_each(
+        [](const ConnectionEnd& end) { end.connection->break_off(ENETDOWN); });
   for (auto& [name, host] : hosts_) {
     host.handler = nullptr;
     for (const auto& [address, acceptor] : host.acceptors) acceptor->owner->on_ready_later();

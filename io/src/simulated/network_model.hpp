@@ -23,6 +23,12 @@ class NetworkModel;
 class SimulatedAcceptor;
 class SimulatedDatagrams;
 
+/// How a host finds its connections.
+struct ConnectionEnd : Link {
+  ~ConnectionEnd() { try_unlink(); }
+  Connection* connection = nullptr;
+};
+
 class SimulatedHost final : public Host {
  public:
   SimulatedHost(NetworkModel& network, std::string host_name, std::uint32_t host_number)
@@ -63,6 +69,8 @@ class SimulatedHost final : public Host {
   std::function<Promise<std::string>(std::string)> handler;
   /// Whose the handler is, or null for the test's own.
   std::shared_ptr<HostOwner> handlers_run;
+  /// Oldest first, and each once.
+  List<ConnectionEnd> connections;
   /// By port, or for a Unix socket, by path. Several may share a port.
   std::multimap<std::string, SimulatedAcceptor*> acceptors;
   std::multimap<std::uint16_t, DatagramTransport*> datagram_sockets;
@@ -194,7 +202,6 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   std::size_t window() const noexcept { return options_.window; }
 
   Random random;
-  List<Connection> connections;
   List<Attempt, NetworkModel> attempts;
   /// The members of each multicast group, in the order that they joined.
   std::multimap<std::string, SimulatedDatagrams*> groups;

@@ -80,9 +80,10 @@ std::size_t path_start(const std::string& url) noexcept {
   return std::min(url.find_first_of("/?", url.find("//") + 2), url.size());
 }
 
-Promise<Response> ask(Promise<Stream> connecting, std::string request, std::stop_token stop,
-                      Site site) {
+Promise<Response> ask(Promise<Stream> connecting, std::string request, Duration timeout,
+                      std::stop_token stop, Site site) {
   const Stream stream = co_await AwaitAt(std::move(connecting), site);
+  stream.set_idle_timeout(timeout);
   stream.send(std::move(request), site);
   auto [fields, headers] = co_await AwaitAt(read_message(stream, 1, stop, site), site);
   co_return Response{static_cast<int>(size_in(fields[0])), std::move(headers), {}, stream};
@@ -114,10 +115,11 @@ class SimulatedBackend final : public HttpBackend {
 
   Promise<Response> exchange(const Url& url, const RequestOptions& request,
                              const std::stop_token& stop, Site site) override {
-    return ask(host_.connect(url.host, url.port, stop, site),
+    const auto connect = [&] { return host_.connect(url.host, url.port, std::stop_token(), site); };
+    return ask(with_timeout(connect, request.timeout, stop, site),
                encode({request.method, url.text.substr(path_start(url.text)), request.body},
                       request.headers),
-               stop, site);
+               request.timeout, stop, site);
   }
 
  private:

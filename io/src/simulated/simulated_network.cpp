@@ -90,8 +90,8 @@ void SimulatedNetwork::release(const std::string& a, const std::string& b, Direc
 void SimulatedNetwork::reset(const std::string& a, const std::string& b) {
   const detail::SimulatedHost& first = network_->host(a);
   const detail::SimulatedHost& second = network_->host(b);
-  network_->connections.for_each([&](detail::Connection& connection) {
-    if (connection.joins(first, second)) connection.break_off(ECONNRESET);
+  first.connections.for_each([&](const detail::ConnectionEnd& end) {
+    if (end.connection->joins(first, second)) end.connection->break_off(ECONNRESET);
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <set>
 
 namespace tickloop::detail {
 namespace {
@@ -88,8 +87,56 @@ Volume::Node Volume::add(const Name& name, bool is_folder) {
 }
 
 void Volume::change(NameChange change) {
+  const Node displaced = change.to.folder ? node_at(change.to) : change.node;
   apply(change, &Inode::entries);
-  unsynced_names_.push_back(std::move(change));
+  const std::uint64_t number = ++changes_made_;
+  for (const Node& each :
+       {change.from.folder, change.to.folder, change.node->is_folder ? nullptr : change.node}) {
+    if (each) each->unsynced_names.insert(number);
+  }
+  const bool replaces = change.to.folder != nullptr;
+  unsynced_names_.emplace(number, std::move(change));
+  if (!displaced || displaced->is_folder) return;
+  displaced->has_name = false;
+  displaced->is_replaced = replaces;
+  free_if_unreachable(*displaced);
+}
+
+Volume::NameChange Volume::take_change(std::uint64_t number) {
+  NameChange change = std::move(unsynced_names_.extract(number).mapped());
+  for (const Node& each : {change.from.folder, change.to.folder, change.node}) {
+    if (each) each->unsynced_names.erase(number);
+  }
+  return change;
+}
+
+void Volume::sync_change(std::uint64_t number) {
+  const NameChange change = take_change(number);
+  change.node->has_synced_name = true;
+  apply(change, &Inode::synced_entries);
+}
+
+void Volume::close(Inode& file) {
+  --file.open_files;
+  free_if_unreachable(file);
+}
+
+// A file that came and went between two syncs never reaches the disk. Of any other, a crash may
+// bring back what was synced.
+void Volume::free_if_unreachable(Inode& file) {
+  if (file.has_name || file.open_files != 0) return;
+  *use_ -= file.content.size();
+  std::string().swap(file.content);
+  if (file.has_synced_name) return;
+  for (const std::uint64_t number : std::exchange(file.unsynced_names, {})) {
+    NameChange change = take_change(number);
+    // A file that it has displaced must not outlast a sync of the folder.
+    const Name& name = change.to;
+    if (!name.folder || node_at(name) || !name.folder->synced_entries.contains(name.name)) continue;
+    name.folder->unsynced_names.insert(number);
+    unsynced_names_.emplace(number,
+                            NameChange{name.folder->synced_entries.at(name.name), name, {}});
+  }
 }
 
 // A rename whose source never reached the disk is lost with it.
@@ -149,8 +196,7 @@ void Volume::rename(const Path& from, const Path& to) {
   change({node, source, target});
   // If only some such moves were kept, a folder could end up inside itself.
   if (!node->is_folder || source.folder == target.folder) return;
-  for (const NameChange& each : std::exchange(unsynced_names_, {}))
-    apply(each, &Inode::synced_entries);
+  while (!unsynced_names_.empty()) sync_change(unsynced_names_.begin()->first);
 }
 
 void Volume::remove(const Path& path) {
@@ -190,24 +236,24 @@ void Volume::sync_file(Inode& file) {
 
 // A name that came from another folder brings the earlier changes of that folder with it.
 void Volume::sync_folder(const Inode& folder) {
+  std::set<std::uint64_t> left = folder.unsynced_names;
   std::set<const Inode*> folders{&folder};
-  std::vector<NameChange> synced;
-  std::vector<NameChange> left;
-  for (; !unsynced_names_.empty(); unsynced_names_.pop_back()) {
-    NameChange& change = unsynced_names_.back();
-    const bool is_covered =
-        folders.contains(change.from.folder.get()) || folders.contains(change.to.folder.get());
-    if (is_covered && change.from.folder && change.to.folder)
-      folders.insert({change.from.folder.get(), change.to.folder.get()});
-    (is_covered ? synced : left).push_back(std::move(change));
+  std::vector<std::uint64_t> covered;
+  while (!left.empty()) {
+    const std::uint64_t number = covered.emplace_back(left.extract(std::prev(left.end())).value());
+    const NameChange& change = unsynced_names_.at(number);
+    for (const Node& other : {change.from.folder, change.to.folder}) {
+      if (other && folders.insert(other.get()).second)
+        left.insert(other->unsynced_names.begin(), other->unsynced_names.lower_bound(number));
+    }
   }
-  unsynced_names_.assign(left.rbegin(), left.rend());
-  for (; !synced.empty(); synced.pop_back()) apply(synced.back(), &Inode::synced_entries);
+  for (; !covered.empty(); covered.pop_back()) sync_change(covered.back());
 }
 
 void Volume::crash(Random& random, std::size_t sector_bytes) {
-  for (const NameChange& change : std::exchange(unsynced_names_, {})) {
-    if (random.chance(0.5)) apply(change, &Inode::synced_entries);
+  while (!unsynced_names_.empty()) {
+    const std::uint64_t number = unsynced_names_.begin()->first;
+    random.chance(0.5) ? sync_change(number) : static_cast<void>(take_change(number));
   }
   recover(*root_, random, sector_bytes);
 }
@@ -221,6 +267,8 @@ void Volume::recover(Inode& node, Random& random, std::size_t sector_bytes) {
   *use_ += node.synced_content.size() - node.content.size();
   node.content = node.synced_content;
   node.entries = node.synced_entries;
+  node.has_name = true;
+  node.is_replaced = false;
   for (const auto& [name, child] : node.entries) recover(*child, random, sector_bytes);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,13 @@ struct Inode {
   std::vector<Change> unsynced;
   Entries entries;
   Entries synced_entries;
+  /// The numbers of the changes of names that have not been synced: in a folder, or of a file.
+  std::set<std::uint64_t> unsynced_names;
+  /// Whether a name of it may be on the disk.
+  bool has_synced_name = false;
+  bool has_name = true;
+  bool is_replaced = false;
+  std::size_t open_files = 0;
 };
 
 class Volume {
@@ -52,6 +60,7 @@ class Volume {
   Node find_file(const Path& path) const;
   Node find_folder(const Path& path) const;
   Node open(const Path& path, OpenOptions options);
+  void close(Inode& file);
   /// Gives `path` a new file.
   void replace(const Path& path, std::string bytes, bool durable);
   void make_folder(const Path& path, bool parents);
@@ -87,13 +96,18 @@ class Volume {
   static Node node_at(const Name& name);
   Node add(const Name& name, bool is_folder);
   void change(NameChange change);
+  /// Takes a change out of those that have not been synced.
+  NameChange take_change(std::uint64_t number);
+  void sync_change(std::uint64_t number);
+  void free_if_unreachable(Inode& file);
   static void apply(const NameChange& change, Inode::Entries Inode::* entries);
   void make_room(Inode& file, std::uint64_t size);
   void recover(Inode& node, Random& random, std::size_t sector_bytes);
 
   std::shared_ptr<std::uint64_t> use_ = std::make_shared<std::uint64_t>(0);
   Node root_ = std::make_shared<Inode>(true, use_);
-  std::vector<NameChange> unsynced_names_;
+  std::map<std::uint64_t, NameChange> unsynced_names_;
+  std::uint64_t changes_made_ = 0;
 };
 
 }  // namespace tickloop::detail

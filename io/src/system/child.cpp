@@ -146,8 +146,18 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
 
   // It shares our memory until it has loaded the program, so our size does not matter.
   pid_t id = 0;
-  check(posix_spawn(&id, find_program(plan, what).c_str(), &actions, &attributes,
-                    pointers_to(plan.arguments).data(), pointers_to(plan.environment).data()));
+  const std::string program = find_program(plan, what);
+  const auto spawn = [&] {
+    return posix_spawn(&id, program.c_str(), &actions, &attributes,
+                       pointers_to(plan.arguments).data(), pointers_to(plan.environment).data());
+  };
+  int error = spawn();
+  // A `File` of the program may have been closed, while another child that is starting has a copy.
+  for (useconds_t pause = 500; error == ETXTBSY && pause < 300'000; pause *= 2) {
+    usleep(pause);
+    error = spawn();
+  }
+  check(error);
   return id;
 }
 

@@ -1,5 +1,6 @@
 #include "system/endpoint.hpp"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/un.h>
@@ -32,12 +33,23 @@ Address Endpoint::address() const {
     if (path.starts_with('\0')) return {"@" + std::string(path.substr(1))};
     return {std::string(path.substr(0, path.find('\0')))};
   }
+  sockaddr_in6 six{};
+  std::memcpy(&six, &storage, sizeof six);
   std::array<char, NI_MAXHOST> host{};
-  getnameinfo(get(), size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  if (storage.ss_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
+    // An IPv4 peer of a socket for both families.
+    inet_ntop(AF_INET, &six.sin6_addr.s6_addr[12], host.data(), host.size());
+  } else {
+    getnameinfo(get(), size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  }
   // The port is in the same place for both families.
-  sockaddr_in head{};
-  std::memcpy(&head, &storage, sizeof head);
-  return {host.data(), ntohs(head.sin_port)};
+  return {host.data(), ntohs(six.sin6_port)};
+}
+
+void Endpoint::set_port(std::uint16_t port) noexcept {
+  const in_port_t bytes = htons(port);
+  std::memcpy(reinterpret_cast<char*>(&storage) + offsetof(sockaddr_in, sin_port), &bytes,
+              sizeof bytes);
 }
 
 Lookup look_up(const Address& address, bool numeric_only) {

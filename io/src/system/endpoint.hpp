@@ -18,6 +18,7 @@ struct Endpoint {
   sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage); }
   const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&storage); }
   Address address() const;
+  void set_port(std::uint16_t port) noexcept;
 };
 
 struct Lookup {

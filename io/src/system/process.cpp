@@ -8,6 +8,7 @@
 #include "network/user_handle.hpp"
 #include "pipes/pipe.hpp"
 #include "system/child.hpp"
+#include "system/standard_streams.hpp"
 
 namespace tickloop {
 namespace detail {
@@ -111,9 +112,10 @@ class StartProcess final : public PoolJobOf<Process> {
     constexpr std::array roles{"the input of ", "the output of ", "the errors of "};
     std::array<std::optional<Stream>, 3> pipes;
     for (std::size_t index = 0; index < pipes.size(); ++index) {
-      if (launched_->pipes[index].valid())
-        pipes[index] = pipe_stream(std::move(launched_->pipes[index]), PipeKind::own,
-                                   roles[index] + name(), nullptr, site());
+      if (!launched_->pipes[index].valid()) continue;
+      auto pipe = std::make_unique<Pipe>(Medium::child, roles[index] + name(), nullptr, site());
+      pipe->adopt(std::move(launched_->pipes[index]));
+      pipes[index].emplace(std::move(pipe), site());
     }
     return {std::make_shared<ProcessCore>(std::move(launched_->child), name(), site()),
             std::move(pipes)};
@@ -164,8 +166,20 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
   const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
   const bool is_bad = std::ranges::any_of(plan.arguments, has_nul) ||
                       std::ranges::any_of(plan.environment, has_nul) || has_nul(plan.folder);
-  return core_of(io)->start_file_job(std::make_unique<StartProcess>(std::move(plan)),
-                                     is_bad ? EINVAL : 0, stop, site);
+  auto start = [core = core_of(io), job = std::make_unique<StartProcess>(std::move(plan)), is_bad,
+                stop, site]() mutable {
+    return core->start_file_job(std::move(job),
+                                !core->attached() ? ECANCELED
+                                : is_bad          ? EINVAL
+                                                  : 0,
+                                stop, site);
+  };
+  // What has been printed comes before what the child prints.
+  const bool inherits = options.output == Stdio::inherit || options.errors == Stdio::inherit;
+  const std::optional<Promise<void>> printed =
+      inherits ? flush_standard_streams(stop, site) : std::nullopt;
+  if (printed) return printed->then(std::move(start), site);
+  return start();
 }
 
 }  // namespace detail

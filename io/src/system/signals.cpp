@@ -13,13 +13,14 @@ namespace detail {
 
 class SignalsCore final : public Watcher,
                           WaitSource,
+                          IoDependent,
                           public std::enable_shared_from_this<SignalsCore> {
  public:
-  SignalsCore(const std::vector<int>& numbers, Site site) {
+  SignalsCore(IoCore& io, const std::vector<int>& numbers, Site site) {
     for (const int number : std::set(numbers.begin(), numbers.end())) actions_.emplace_back(number);
     start_watching(edges_.get(), EPOLLIN | EPOLLET, site, false);
+    io.dependents.push_back(*this);
   }
-  ~SignalsCore() { stop_watching_open_descriptor(); }
 
   Promise<int> next(const std::stop_token& stop, Site site) {
     if (!attached()) return cancelled_wait<int>([this] { return describe(); });
@@ -36,6 +37,7 @@ class SignalsCore final : public Watcher,
 
   void on_last_handle_gone() noexcept {
     stop_watching_open_descriptor();
+    IoDependent::try_unlink();
     actions_.clear();
     // A signal that never came is the usual case, and no unhandled rejection.
     waits_.start_all();
@@ -50,6 +52,10 @@ class SignalsCore final : public Watcher,
   std::string describe_wait() const override { return describe(); }
   void on_wait_withdrawn() noexcept override { set_referenced(keeps_loop_ && !waits_.empty()); }
   void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
+
+  void on_io_closed() noexcept override {}
+  // Ctrl-C must still end a program that waits for its output.
+  void on_teardown() noexcept override { on_last_handle_gone(); }
 
   void on_take_started(const QueuedWait& wait) noexcept override {
     task_.site = wait.site;
@@ -82,7 +88,8 @@ class SignalsCore final : public Watcher,
 
 Signals::Signals(Io& io, const std::vector<int>& numbers, Site site) {
   detail::core_of(io)->check_usable();
-  core_ = detail::user_handle(std::make_shared<detail::SignalsCore>(numbers, site));
+  core_ = detail::user_handle(
+      std::make_shared<detail::SignalsCore>(*detail::core_of(io), numbers, site));
 }
 
 detail::SignalsCore& Signals::core() const {

@@ -1,74 +1,201 @@
 #include "tickloop/standard_streams.hpp"
 
-#include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
+
+#include <map>
+#include <mutex>
 
 #include "network/stream_core.hpp"
 #include "pipes/pipe.hpp"
+#include "system/standard_streams.hpp"
 
 namespace tickloop {
+namespace detail {
 namespace {
 
-using detail::Descriptor;
-using detail::PipeKind;
+using FileId = std::pair<dev_t, ino_t>;
 
-/// To open it again gives flags of our own. A pseudo-terminal's master would give another terminal.
-Descriptor open_again(int number, const struct stat& status) noexcept {
-  int terminal = 0;
-  if (!S_ISFIFO(status.st_mode) && (isatty(number) == 0 || ioctl(number, TIOCGPTN, &terminal) == 0))
-    return {};
-  const std::string path = "/proc/self/fd/" + std::to_string(number);
-  return Descriptor(
-      open(path.c_str(), (fcntl(number, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-}
-
-Stream borrow(int number, std::string name, Site site) {
+/// Empty if it is closed. One of the process's own descriptors may have its number by now.
+std::optional<FileId> file_at(int number) noexcept {
   struct stat status{};
-  if (fstat(number, &status) != 0) throw detail::os_error(errno, name);
-  Descriptor own = open_again(number, status);
-  PipeKind kind = PipeKind::opened;
-  if (!own.valid()) {
-    own = Descriptor(fcntl(number, F_DUPFD_CLOEXEC, 3));
-    if (!own.valid()) throw detail::os_error(errno, name);
-    if (!S_ISREG(status.st_mode))
-      kind = S_ISSOCK(status.st_mode) ? PipeKind::socket : PipeKind::shared;
-  }
-  return detail::pipe_stream(std::move(own), kind, std::move(name), nullptr, site);
+  if (fcntl(number, F_GETFD) != 0 || fstat(number, &status) != 0) return std::nullopt;
+  return FileId(status.st_dev, status.st_ino);
 }
 
-Stream standard_stream(Io& io, int number, const char* name, Site site) {
-  detail::IoCore& core = *detail::core_of(io);
-  core.check_usable();
-  std::shared_ptr<void>& known = core.standard_streams.at(static_cast<std::size_t>(number));
-  if (known && !detail::core_of(*static_cast<Stream*>(known.get())).closing())
-    return *static_cast<Stream*>(known.get());
-  // If it was closed, one of the process's own descriptors may have its number by now.
-  const bool is_closed = fcntl(number, F_GETFD) != 0;
-  const Descriptor nothing(is_closed ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1);
-  if (is_closed && !nothing.valid()) throw detail::os_error(errno, name);
-  const Stream stream = borrow(is_closed ? nothing.get() : number, name, site);
-  known = std::make_shared<Stream>(stream);
-  return stream;
-}
+/// The rest of a line of which a pipe or a terminal has taken only the start. Every loop that
+/// writes there finishes it first, so no line is torn. Any thread.
+struct UnfinishedLine {
+  std::mutex mutex;
+  std::string rest;
+
+  /// They are never destroyed, since other loops may run during `exit`.
+  static std::shared_ptr<UnfinishedLine> of(FileId file) {
+    static constinit std::mutex guard;
+    static auto* const all = new std::map<FileId, std::weak_ptr<UnfinishedLine>>;
+    const std::scoped_lock lock(guard);
+    std::erase_if(*all, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<UnfinishedLine> line = (*all)[file].lock();
+    if (!line) (*all)[file] = line = std::make_shared<UnfinishedLine>();
+    return line;
+  }
+};
+
+/// `end` only lets go of the descriptor, which is taken up again by the next read or write.
+class StandardPipe final : public Pipe {
+ public:
+  StandardPipe(int number, Site site)
+      : Pipe(Medium::standard, name_of(number), nullptr, site), number_(number) {
+    if (const int error = open(); error != 0) throw os_error(error, name_of(number));
+  }
+
+  Transfer send(std::span<const std::string_view> pieces) override {
+    if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
+    const std::scoped_lock lock(line_->mutex);
+    if (const int error = finish_line(); error != 0) return {.error = error};
+    const Transfer sent = Pipe::send(pieces);
+    line_->rest = rest_of_line(pieces, sent.bytes);
+    const std::size_t taken = sent.bytes + line_->rest.size();
+    return sent.error != 0 ? sent : Transfer{taken, finish_line()};
+  }
+
+  int flush() override {
+    const std::scoped_lock lock(line_->mutex);
+    return finish_line();
+  }
+
+  int end() override {
+    close();
+    return 0;
+  }
+
+ private:
+  static const char* name_of(int number) {
+    constexpr std::array names{"standard input", "standard output", "standard error"};
+    return names.at(static_cast<std::size_t>(number));
+  }
+
+  static std::string_view rest_of_line(std::span<const std::string_view> pieces,
+                                       std::size_t sent) noexcept {
+    constexpr std::size_t longest = 1 << 20;
+    for (; !pieces.empty() && sent >= pieces[0].size(); pieces = pieces.subspan(1))
+      sent -= pieces[0].size();
+    if (sent == 0 || pieces[0][sent - 1] == '\n') return {};
+    const std::string_view rest = pieces[0].substr(sent, longest);
+    const std::size_t end = rest.find('\n');
+    return end != std::string_view::npos ? rest.substr(0, end + 1) : std::string_view();
+  }
+
+  int open() override try {
+    const std::optional<FileId> file = file_at(number_);
+    const Descriptor nothing(file ? -1 : ::open("/dev/null", O_RDWR | O_CLOEXEC));
+    if (!file && !nothing.valid()) return errno;
+    line_ = UnfinishedLine::of(file.value_or(FileId()));
+    borrow(file ? number_ : nothing.get());
+    return 0;
+  } catch (const std::system_error& error) {
+    return error.code().value();
+  }
+
+  int finish_line() {
+    for (std::string& rest = line_->rest; !rest.empty();) {
+      const std::string_view piece = rest;
+      const Transfer sent = Pipe::send({&piece, 1});
+      if (sent.error != EAGAIN) rest.erase(0, sent.error != 0 ? rest.size() : sent.bytes);
+      if (sent.error != 0) return sent.error;
+    }
+    return 0;
+  }
+
+  int number_;
+  std::shared_ptr<UnfinishedLine> line_;
+};
+
+/// Those of one loop, whose `Io`s share them.
+class StandardStreams : public std::enable_shared_from_this<StandardStreams> {
+ public:
+  StandardStreams() noexcept { current = this; }
+  StandardStreams(const StandardStreams&) = delete;
+  StandardStreams& operator=(const StandardStreams&) = delete;
+  ~StandardStreams() {
+    current = nullptr;
+    set_siblings(false);
+  }
+
+  static Stream get(Io& io, int number, Site site) {
+    IoCore& core = *core_of(io);
+    core.check_usable();
+    if (!core.standard_streams)
+      core.standard_streams =
+          current != nullptr ? current->shared_from_this() : std::make_shared<StandardStreams>();
+    if (!current->is_open(number)) current->open(number, site);
+    return *current->streams[static_cast<std::size_t>(number)];
+  }
+
+  static inline constinit thread_local StandardStreams* current = nullptr;
+  std::array<std::optional<Stream>, 3> streams;
+
+ private:
+  /// A shutdown closes them, and so does TLS.
+  bool is_open(int number) const {
+    const std::optional<Stream>& stream = streams.at(static_cast<std::size_t>(number));
+    return stream && core_of(*stream).is_open();
+  }
+
+  // Output and errors that go to one place share one queue, and so keep their order.
+  void open(int number, Site site) {
+    const int other = STDOUT_FILENO + STDERR_FILENO - number;
+    const bool joins_other = number != STDIN_FILENO && is_open(other) && file_at(number) &&
+                             file_at(number) == file_at(other);
+    const Stream stream = joins_other ? *streams.at(static_cast<std::size_t>(other))
+                                      : Stream(std::make_unique<StandardPipe>(number, site), site);
+    set_siblings(false);
+    streams.at(static_cast<std::size_t>(number)) = stream;
+    set_siblings(true);
+  }
+
+  void set_siblings(bool are_linked) {
+    if (!streams[1] || !streams[2]) return;
+    StreamCore& output = core_of(*streams[1]);
+    StreamCore& errors = core_of(*streams[2]);
+    output.sibling = are_linked && &output != &errors ? &errors : nullptr;
+    errors.sibling = output.sibling != nullptr ? &output : nullptr;
+  }
+};
 
 }  // namespace
 
+std::optional<Promise<void>> flush_standard_streams(const std::stop_token& stop, Site site) {
+  std::vector<Promise<void>> waits;
+  for (const std::size_t number : {1U, 2U}) {
+    if (StandardStreams::current == nullptr || !StandardStreams::current->streams[number]) continue;
+    StreamCore& stream = core_of(*StandardStreams::current->streams[number]);
+    stream.flush_now();
+    if (stream.queued_bytes() != 0)
+      waits.push_back(stream.write({}, {}, WriteQueue::Then::pass, stop, site));
+  }
+  return waits.empty() ? std::nullopt : std::optional<Promise<void>>(all(waits, site));
+}
+
+}  // namespace detail
+
 Stream standard_input(Io& io, Site site) {
-  return standard_stream(io, STDIN_FILENO, "standard input", site);
+  return detail::StandardStreams::get(io, STDIN_FILENO, site);
 }
 
 Stream standard_output(Io& io, Site site) {
-  return standard_stream(io, STDOUT_FILENO, "standard output", site);
+  return detail::StandardStreams::get(io, STDOUT_FILENO, site);
 }
 
 Stream standard_error(Io& io, Site site) {
-  return standard_stream(io, STDERR_FILENO, "standard error", site);
+  return detail::StandardStreams::get(io, STDERR_FILENO, site);
 }
 
 Stream descriptor_stream(Io& io, int descriptor, Site site) {
   detail::core_of(io)->check_usable();
-  return borrow(descriptor, "descriptor " + std::to_string(descriptor), site);
+  auto pipe = std::make_unique<detail::Pipe>(
+      detail::Medium::borrowed, "descriptor " + std::to_string(descriptor), nullptr, site);
+  pipe->borrow(descriptor);
+  return Stream(std::move(pipe), site);
 }
 
 }  // namespace tickloop

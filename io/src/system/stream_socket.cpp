@@ -3,7 +3,6 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -84,16 +83,10 @@ void StreamSocket::abort() noexcept {
 }
 
 std::size_t StreamSocket::undelivered() const noexcept {
-  if (!is_tcp_) return 0;
   int count = 0;
   ioctl(descriptor_.get(), SIOCOUTQ, &count);
   // The end of the stream counts as one byte.
-  return static_cast<std::size_t>(std::max(count - (ended_ ? 1 : 0), 0));
-}
-
-void StreamSocket::block_for_progress(Duration limit) noexcept {
-  pollfd watched{descriptor_.get(), POLLIN, 0};
-  poll(&watched, 1, static_cast<int>(limit / 1ms));
+  return static_cast<std::size_t>(std::max(count - (ended_ && is_tcp_ ? 1 : 0), 0));
 }
 
 Descriptor StreamSocket::release() noexcept {

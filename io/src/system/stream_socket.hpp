@@ -29,17 +29,13 @@ class StreamSocket final : public Polled<SystemTransport> {
   Address peer() const override { return peer_; }
   Address local() const override { return local_endpoint(descriptor_).address(); }
 
-  void assume_ready() noexcept override { readable_ = true; }
-  void block_for_progress(Duration limit) noexcept override;
-  bool inherited() const noexcept override { return process_id() != process_; }
-  bool is_socket() const noexcept override { return true; }
   Descriptor release() noexcept override;
 
  private:
+  Medium medium() const noexcept override { return is_tcp_ ? Medium::tcp : Medium::unix_socket; }
   Transfer send_several(std::span<const std::string_view> pieces) noexcept;
 
   Address peer_;
-  pid_t process_ = process_id();
   bool is_tcp_;
   bool ended_ = false;
 };

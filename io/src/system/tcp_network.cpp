@@ -8,26 +8,12 @@
 #include "pool/io_core.hpp"
 #include "system/connector.hpp"
 #include "system/endpoint.hpp"
+#include "system/shared_lookup.hpp"
 #include "system/stream_socket.hpp"
 
 namespace tickloop {
 namespace detail {
 namespace {
-
-class Resolve final : public PoolJobOf<Lookup> {
- public:
-  explicit Resolve(Address address) : address_(std::move(address)) {}
-
-  std::string describe() const override { return connecting_to(address_); }
-
- private:
-  void work() override {
-    mark_waiting_outside();
-    result_ = look_up(address_, false);
-  }
-
-  Address address_;
-};
 
 void require(bool succeeded, const std::string& what) {
   if (!succeeded) throw os_error(errno, what);
@@ -98,10 +84,10 @@ Promise<Stream> TcpNetwork::open_stream(const Address& address, const ConnectOpt
     if (found.error != 0)
       throw detail::os_error(found.error,
                              detail::connecting_to(address) + ": " + found.explanation);
+    for (detail::Endpoint& each : found.endpoints) each.set_port(address.port);
     return detail::connect_to(address, std::move(found.endpoints), options, stop, site);
   };
-  return io_->start_file_job(std::make_unique<detail::Resolve>(address), 0, stop, site)
-      .then(connect, site);
+  return detail::SharedLookup::start(*io_, address, stop, site).then(connect, site);
 }
 
 }  // namespace tickloop

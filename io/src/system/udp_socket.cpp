@@ -9,6 +9,7 @@
 #include "network/polled.hpp"
 #include "pool/io_core.hpp"
 #include "system/endpoint.hpp"
+#include "system/reply_sources.hpp"
 #include "tickloop/tcp_network.hpp"
 
 namespace tickloop {
@@ -24,14 +25,17 @@ struct Room {
   Room() noexcept {  // NOLINT(cppcoreguidelines-pro-type-member-init)
     for (std::size_t index = 0; index < batch; ++index) {
       parts[index].iov_base = &bytes[index * stride];
-      headers[index].msg_hdr = {
-          .msg_name = senders[index].get(), .msg_iov = &parts[index], .msg_iovlen = 1};
+      headers[index].msg_hdr = {.msg_name = senders[index].get(),
+                                .msg_iov = &parts[index],
+                                .msg_iovlen = 1,
+                                .msg_control = controls[index].data()};
     }
   }
 
   std::array<mmsghdr, batch> headers;
   std::array<iovec, batch> parts;
   std::array<Endpoint, batch> senders;
+  alignas(cmsghdr) std::array<std::array<char, ReplySources::received_size>, batch> controls;
   std::array<char, batch * stride> bytes;
 };
 
@@ -41,6 +45,10 @@ class UdpSocket final : public Polled<DatagramTransport> {
   UdpSocket(Descriptor socket, std::size_t max_bytes, std::shared_ptr<void>& room, Site site)
       : Polled(std::move(socket), site), max_bytes_(std::min(max_bytes, Room::stride)) {
     address = local_endpoint(descriptor_).address();
+    if (address.host == "::" || address.host == "0.0.0.0") {
+      set_option(descriptor_, IPPROTO_IP, IP_PKTINFO, 1);
+      set_option(descriptor_, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+    }
     if (!room) room = std::make_shared<Room>();
     room_ = std::static_pointer_cast<Room>(room);
   }
@@ -55,6 +63,7 @@ class UdpSocket final : public Polled<DatagramTransport> {
     for (std::size_t index = 0; index < batch; ++index) {
       room.parts[index].iov_len = max_bytes_;
       room.headers[index].msg_hdr.msg_namelen = sizeof(sockaddr_storage);
+      room.headers[index].msg_hdr.msg_controllen = ReplySources::received_size;
     }
     const Transfer got = transfer(
         [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); });
@@ -63,12 +72,16 @@ class UdpSocket final : public Polled<DatagramTransport> {
     if (got.error == EAGAIN) readable_ = false;
     datagrams.resize(got.bytes);
     for (std::size_t index = 0; index < got.bytes; ++index) {
-      const mmsghdr& header = room.headers[index];
+      mmsghdr& header = room.headers[index];
       Endpoint& from = room.senders[index];
       from.size = header.msg_hdr.msg_namelen;
       if (from.size != sender_.endpoint.size ||
           std::memcmp(from.get(), sender_.endpoint.get(), from.size) != 0)
         sender_ = {from, from.address()};
+      if (const auto asked = ReplySources::asked_in(header.msg_hdr); asked != sender_.source) {
+        sources_.remember(sender_.address, sender_.source = asked);
+        if (sender_.address == receiver_.address) receiver_.source = asked;
+      }
       Datagram& datagram = datagrams[index];
       datagram.bytes.assign(&room.bytes[index * Room::stride], header.msg_len);
       if (datagram.from != sender_.address) datagram.from = sender_.address;
@@ -83,14 +96,20 @@ class UdpSocket final : public Polled<DatagramTransport> {
     if (to != nullptr && (receiver_.endpoint.size == 0 || *to != receiver_.address)) {
       const Lookup found = look_up_numeric(*to);
       if (found.error != 0) return found.error;
-      receiver_ = {found.endpoints[0], *to};
+      receiver_ = {found.endpoints[0], *to, sources_.find(*to)};
     }
+    iovec part = to_iovec(bytes);
+    msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+    if (to != nullptr)
+      message = {receiver_.endpoint.get(),      receiver_.endpoint.size, &part, 1,
+                 receiver_.source.bytes.data(), receiver_.source.size,   0};
     while (true) {
-      const int error = transfer([&] {
-                          return sendto(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL,
-                                        to != nullptr ? receiver_.endpoint.get() : nullptr,
-                                        to != nullptr ? receiver_.endpoint.size : 0);
-                        }).error;
+      const int error =
+          transfer([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); }).error;
+      // The host may have lost that address since.
+      if ((error == EINVAL || error == ENETUNREACH) &&
+          std::exchange(message.msg_controllen, 0) != 0)
+        continue;
       if (error != ECONNREFUSED) return error;
       refusal_ = error;
       if (owner != nullptr) owner->on_ready_later();
@@ -131,10 +150,12 @@ class UdpSocket final : public Polled<DatagramTransport> {
   struct KnownPeer {
     Endpoint endpoint{.size = 0};
     Address address;
+    ReplySources::Source source;
   };
 
   std::size_t max_bytes_;
   std::shared_ptr<Room> room_;
+  ReplySources sources_;
   KnownPeer sender_;
   KnownPeer receiver_;
   /// What a send learned of an earlier datagram, for the next receive.

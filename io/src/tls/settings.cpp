@@ -28,6 +28,8 @@ std::string take_openssl_error() {
 }
 
 TlsSettings::TlsSettings(TlsOptions settings) : options(std::move(settings)) {
+  // OpenSSL would free its state in `exit`, under the loops of other threads.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   require(options.handshake_timeout > Duration::zero(), "a handshake_timeout must be positive");
   require(!options.require_client_certificate || !options.ca_file.empty(),
           "require_client_certificate needs a ca_file");

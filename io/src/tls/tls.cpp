@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "network/named_timeout.hpp"
 #include "network/stream_core.hpp"
 #include "pool/await_at.hpp"
+#include "tickloop/timeout.hpp"
 #include "tls/tls_transport.hpp"
 
 namespace tickloop {
@@ -37,7 +37,7 @@ Promise<Stream> shake_hands(Stream plain, std::shared_ptr<const TlsSettings> set
   const Stream secure(std::make_unique<TlsTransport>(std::move(settings), std::move(session),
                                                      std::move(lower), std::move(unread)),
                       site);
-  co_await AwaitAt(secure.read(1, stop, site), site);
+  co_await AwaitAt(core_of(secure).shake_hands(stop, site), site);
   secure.set_limits(core_of(plain).limits);
   secure.set_idle_timeout(core_of(plain).idle_timeout());
   co_return secure;
@@ -51,16 +51,21 @@ Promise<Stream> start_tls(Stream plain, const TlsContext& context, Session sessi
                 site](std::stop_token limit) mutable {
     return shake_hands(std::move(plain), settings, std::move(session), std::move(limit), site);
   };
-  return with_named_timeout(std::move(start), settings->options.handshake_timeout, what, stop,
-                            site);
+  const auto name_the_timeout = [what](const std::exception_ptr& reason) -> Stream {
+    if (code_of(reason) == std::errc::timed_out) throw os_error(ETIMEDOUT, what);
+    std::rethrow_exception(reason);
+  };
+  return with_timeout(std::move(start), settings->options.handshake_timeout, stop, site)
+      .catch_error(name_the_timeout, site);
 }
 
 }  // namespace
 }  // namespace detail
 
 std::error_code make_error_code(TlsError error) noexcept {
-  static const detail::TlsCategory category;
-  return {static_cast<int>(error), category};
+  // Neither this nor the default context is destroyed, since other loops may run during `exit`.
+  static const auto* const category = new detail::TlsCategory;
+  return {static_cast<int>(error), *category};
 }
 
 TlsContext::TlsContext(const TlsOptions& options)
@@ -74,8 +79,8 @@ Promise<Stream> tls_connect(Stream stream, const std::string& host, const TlsCon
 
 Promise<Stream> tls_connect(Stream stream, const std::string& host, const std::stop_token& stop,
                             Site site) {
-  static const TlsContext defaults;
-  return tls_connect(std::move(stream), host, defaults, stop, site);
+  static const auto* const defaults = new TlsContext;
+  return tls_connect(std::move(stream), host, *defaults, stop, site);
 }
 
 Promise<Stream> tls_accept(Stream stream, const TlsContext& context, const std::stop_token& stop,

@@ -138,35 +138,40 @@ int TlsTransport::note_failure(int result) {
   return EPROTO;
 }
 
-Transfer TlsTransport::shake_hands() {
-  if (has_ended_) return {.error = ECANCELED};
-  const int result = SSL_do_handshake(session_.get());
-  is_established_ = result == 1;
-  if (is_established_) return {1};
-  return {.error = note_failure(result)};
-}
-
-Transfer TlsTransport::receive(std::span<char> room) {
+template <class F>
+Transfer TlsTransport::take_records(const F& read) {
   if (const int error = repeat_failure(); error != 0 || peer_has_ended_) return {.error = error};
   ERR_clear_error();
   receives_left_ = most_receives;
-  Transfer got;
-  if (!is_established_) {
-    room.front() = '\0';
-    got = shake_hands();
-  } else {
+  const Transfer got = read();
+  // The handshake's messages. If that fails, a later read or write says so.
+  if (!output_.empty() && !lower_.thrown && !failure_) flush();
+  if (got.bytes != 0) return {got.bytes};
+  if (got.error != EAGAIN) return {.error = repeat_failure()};
+  if (lower_.may_have_input()) notify();
+  return got;
+}
+
+int TlsTransport::continue_handshake() {
+  if (has_ended_ && !is_established_) return ECANCELED;
+  return take_records([this] {
+           const int result = SSL_do_handshake(session_.get());
+           is_established_ = result == 1;
+           return Transfer{.error = is_established_ ? 0 : note_failure(result)};
+         })
+      .error;
+}
+
+Transfer TlsTransport::receive(std::span<char> room) {
+  return take_records([&] {
+    Transfer got;
     std::size_t count = 0;
     while (got.bytes < room.size() &&
            SSL_read_ex(session_.get(), &room[got.bytes], room.size() - got.bytes, &count) == 1)
       got.bytes += count;
     if (got.bytes < room.size()) got.error = note_failure(0);
-  }
-  // The handshake's messages. If that fails, a later read or write says so.
-  if (!output_.empty() && !lower_.thrown && !failure_) flush();
-  if (got.bytes != 0) return {got.bytes};
-  if (got.error != EAGAIN) return {.error = got.error == ECANCELED ? ECANCELED : repeat_failure()};
-  if (lower_.may_have_input()) notify();
-  return got;
+    return got;
+  });
 }
 
 bool TlsTransport::may_have_input() const noexcept {

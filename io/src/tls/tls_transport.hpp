@@ -9,8 +9,6 @@
 
 namespace tickloop::detail {
 
-/// The first byte that it gives is not the peer's, but says that the handshake is done. So the
-/// handshake is a read like any other, with its cancellation and its place in the loop's lists.
 class TlsTransport final : public Transport, ReadinessListener {
  public:
   /// `unread` has come from `lower` already.
@@ -18,6 +16,7 @@ class TlsTransport final : public Transport, ReadinessListener {
                std::unique_ptr<Transport> lower, std::string unread);
   ~TlsTransport() override;
 
+  int continue_handshake() override;
   Transfer receive(std::span<char> room) override;
   Transfer send(std::span<const std::string_view> pieces) override;
   int flush() override;
@@ -37,7 +36,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   TlsInfo info() const;
 
  private:
-  SystemTransport* as_system() noexcept override { return lower_.system(); }
+  Transport& lowest() noexcept override { return lower_.lowest(); }
   std::uint64_t bytes_below() const noexcept override {
     return bytes_moved_ + lower_.bytes_below();
   }
@@ -50,7 +49,9 @@ class TlsTransport final : public Transport, ReadinessListener {
   std::size_t read_records(std::span<char> room) noexcept;
   std::size_t write_records(std::string_view bytes) noexcept;
 
-  Transfer shake_hands();
+  /// Calls `read`, which has OpenSSL read, and sends what OpenSSL has to say meanwhile.
+  template <class F>
+  Transfer take_records(const F& read);
   void encrypt(std::string_view bytes);
   /// After a call that gave `result`: notes why it did not succeed, and gives `EAGAIN`, another
   /// error, or 0 at the end.

@@ -39,6 +39,7 @@ enum class Cause : std::uint8_t {
   full_pool_lane,
   host_not_stepping,
   os_not_running,
+  descriptor_shortage,  ///< An `accept` waits until the process has a descriptor to spare.
 };
 
 std::string_view to_string(Cause cause);

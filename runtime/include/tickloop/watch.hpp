@@ -36,6 +36,8 @@ class [[nodiscard]] Watch {
   }
   ~Watch() { stop(); }
 
+  /// Also follows a descriptor that was closed and reopened under the same number. Throws
+  /// `std::system_error` if the number is closed.
   void set_interest(Interest interest);
   void stop() noexcept;
   void unref();

@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
-#include <unwind.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -14,24 +14,52 @@
 #include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 
+// The C++ ABI's own, which `atexit` and `dlclose` are built on.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
+extern "C" int __cxa_atexit(void (*handler)(void*), void* argument, void* group) noexcept;
+extern "C" void __cxa_finalize(void* group);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
+
 namespace tickloop::detail {
 
-// An `atexit` handler would not do: static objects that are made after it is registered are
-// destroyed before it runs.
-bool process_is_exiting() noexcept {
-  bool exiting = false;
-  _Unwind_Backtrace(
-      [](_Unwind_Context* frame, void* result) {
-        if (_Unwind_GetRegionStart(frame) == reinterpret_cast<_Unwind_Ptr>(&std::exit))
-          *static_cast<bool*>(result) = true;
-        return _URC_NO_REASON;
-      },
-      &exiting);
-  return exiting;
+namespace {
+
+constinit std::atomic<bool> exiting{false};
+constinit thread_local bool withdraws_handler = false;
+
+// The handler is alone in its group, so that it can be withdrawn. That calls it too.
+[[gnu::destructor(102)]] void withdraw_exit_handler() noexcept {
+  withdraws_handler = true;
+  __cxa_finalize(&exiting);
+  withdraws_handler = false;
 }
 
+}  // namespace
+
+bool process_is_exiting() noexcept { return exiting.load(); }
+
+// `exit` runs handlers and destructors in reverse order, so this moves the handler to the front.
+void watch_for_exit() noexcept {
+  withdraw_exit_handler();
+  const auto handler = [](void* /*none*/) {
+    if (!withdraws_handler) exiting = true;
+  };
+  __cxa_atexit(handler, nullptr, &exiting);
+}
+
+// `exit` destroys the calling thread's variables before any static object, and never again.
 void abort_unless_exiting(const char* what, const char* circumstance) noexcept {
-  if (process_is_exiting()) return;
+  struct Verdict {
+    ~Verdict() { abort_for_destroying(what, circumstance); }
+    const char* what;
+    const char* circumstance;
+  };
+  if (!process_is_exiting()) {
+    thread_local const Verdict at_the_end_of_the_thread{what, circumstance};
+  }
+}
+
+void abort_for_destroying(const char* what, const char* circumstance) noexcept {
   static_cast<void>(std::fprintf(stderr, "tickloop: %s was destroyed %s\n", what, circumstance));
   std::abort();
 }

@@ -10,13 +10,16 @@
 
 namespace tickloop::detail {
 
-/// Whether the calling thread is inside `exit`. It walks the stack, so it is for rare paths.
+/// Whether any thread has called `exit`. The destructor of a static object can tell only if
+/// `watch_for_exit` has been called since the object was made.
 bool process_is_exiting() noexcept;
+void watch_for_exit() noexcept;
 
-/// For a destructor that cannot do its work, because another thread or a running callback still
-/// uses `what`. During `exit` this returns, and the caller leaves everything to the system.
-/// Otherwise it aborts with a message, since going on would free memory that is in use.
+/// For a destructor that cannot do its work, because another thread still uses `what`. The caller
+/// leaves everything as it is. That is right during `exit`. Otherwise it is a bug in the program,
+/// which is aborted with a message when the calling thread ends.
 void abort_unless_exiting(const char* what, const char* circumstance) noexcept;
+[[noreturn]] void abort_for_destroying(const char* what, const char* circumstance) noexcept;
 
 /// Keeps what `pointer` owns alive for good, and leaves `pointer` as it is.
 template <class T>

@@ -49,6 +49,17 @@ class Checkpoint {
     promises_.request_checkpoint();
   }
 
+  /// Runs those of them now that are the library's own, such as the flush of a stream.
+  void run_own_steps() noexcept {
+    List<Microtask> left;
+    left.splice(continuations_);
+    while (!left.empty()) {
+      Microtask& step = left.pop_front();
+      step.listed_as() == nullptr&& step.as_work() == nullptr ? step.run()
+                                                              : continuations_.push_back(step);
+    }
+  }
+
   /// Whether the last checkpoint left work behind because its budget ran out.
   bool over_budget() const noexcept { return over_budget_; }
 

@@ -84,6 +84,8 @@ class Observer {
   virtual void on_operation_done(const PoolTiming& timing) noexcept = 0;
   /// Only `submitted` and `started` may be read, since it is still out.
   virtual void on_operation_given_up(const PoolTiming& timing) noexcept = 0;
+  /// The accept at `site` has had no descriptor for `waited`, and still has none.
+  virtual void on_shortage(Site site, Duration waited) noexcept = 0;
   virtual void on_alarm(const AlarmTiming& timing) noexcept = 0;
 
   /// Called between two steps, where the user's code may do anything. Says whether any was called.

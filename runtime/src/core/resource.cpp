@@ -1,7 +1,6 @@
 #include "core/resource.hpp"
 
-#include <cstdlib>
-
+#include "base/non_blocking.hpp"
 #include "base/process.hpp"
 #include "core/core.hpp"
 
@@ -39,18 +38,13 @@ bool exiting_from_a_callback() noexcept {
   return current_core != nullptr && current_core->dispatcher.running && process_is_exiting();
 }
 
-void LoopResource::watch_for_exit() noexcept {
-  [[maybe_unused]] static const int registered = std::atexit([] {
-    if (current_core == nullptr) return;
-    // Also those that are attached meanwhile.
-    List<LoopResource>& left = current_core->resources.all;
-    List<LoopResource> told;
-    while (!left.empty()) {
-      told.push_back(left.pop_front());
-      told.back().on_process_exit();
-    }
-    left.splice(told);
+void Losses::report() noexcept {
+  if (count == 0) return;
+  report_line([this] {
+    return "output was lost: " + first +
+           (count > 1 ? " (and " + std::to_string(count - 1) + " more)" : "");
   });
+  count = 0;
 }
 
 void LoopResource::expect_outside_event() noexcept {

@@ -13,6 +13,7 @@
 namespace tickloop::detail {
 
 struct Core;
+class Teardown;
 
 /// While it is attached and referenced, it keeps `run()` going.
 class LoopResource : public Link {
@@ -29,7 +30,7 @@ class LoopResource : public Link {
   /// Throws `std::logic_error` if this is attached to the loop of another thread.
   void check_thread() const;
   /// For the destructor of a handle: whether it is on another thread, and must leave this alone.
-  /// That is allowed only during `exit`; otherwise this aborts with a message about `what`.
+  /// That is allowed only during `exit`; see `abort_unless_exiting`.
   bool out_of_reach(const char* what) const noexcept;
 
   // A loop that is destroyed or shut down takes these steps, each with every resource.
@@ -37,15 +38,12 @@ class LoopResource : public Link {
   /// Ends the work that may use the memory of coroutines, and says whether all of it has ended.
   /// `deadline` is empty for a destructor.
   virtual bool end_borrowing_work(std::optional<TimePoint> /*deadline*/) noexcept { return true; }
-  /// Must detach, here or in `finish_closing`.
+  /// Passes on what it can of its accepted writes, without blocking.
+  virtual void finish_writes(Teardown& /*teardown*/) noexcept {}
+  /// Must detach.
   virtual void on_loop_destroyed() noexcept = 0;
   /// In place of the last, for a loop that may run again.
   virtual void on_shutdown() noexcept { on_loop_destroyed(); }
-  /// May block until `deadline`.
-  virtual void finish_closing(TimePoint /*deadline*/) noexcept {}
-
-  /// The process is exiting from the loop's thread, and the loop may never be destroyed.
-  virtual void on_process_exit() noexcept {}
 
  protected:
   LoopResource() = default;
@@ -55,8 +53,6 @@ class LoopResource : public Link {
   void attach(Site site, bool referenced);
   void detach() noexcept;
   void set_site(Site site) noexcept { site_ = site; }
-  /// From now on, `exit` calls `on_process_exit`.
-  static void watch_for_exit() noexcept;
   /// Until it is detached, something outside the loop may end its wait.
   void expect_outside_event() noexcept;
 
@@ -71,6 +67,18 @@ class LoopResource : public Link {
 
 /// Whether a callback of this thread's loop has called `exit`.
 bool exiting_from_a_callback() noexcept;
+
+/// Output that is lost without any promise telling of it.
+struct Losses {
+  void add(std::string what) noexcept {
+    if (count++ == 0) first = std::move(what);
+  }
+  /// Writes one line to standard error, unless there are none.
+  void report() noexcept;
+
+  std::string first;
+  std::size_t count = 0;
+};
 
 struct Resources {
   /// `visit` may detach any resource, and attach more, which are not visited.
@@ -88,6 +96,14 @@ struct Resources {
   List<LoopResource> all;
   std::ptrdiff_t referenced = 0;
   std::ptrdiff_t expecting_outside_events = 0;
+  /// False until the next run if an object has been made that may be static.
+  bool watches_for_exit = false;
+  /// What the last `Io` has left of its grace.
+  Duration grace = Duration::max();
+  /// The one that is under way, or null.
+  Teardown* teardown = nullptr;
+  /// Writes that were refused, and whose promises are to be rejected in a later task.
+  Losses refused_writes;
 };
 
 }  // namespace tickloop::detail

@@ -7,6 +7,7 @@
 
 #include "base/process.hpp"
 #include "core/inventory.hpp"
+#include "core/teardown.hpp"
 #include "loop/loop_parts.hpp"
 #include "promise/host_owner.hpp"
 
@@ -57,11 +58,14 @@ Loop::Loop(LoopOptions options)
     : parts_(new detail::LoopParts(options)), context_(&parts_->core.promises) {}
 
 Loop::~Loop() {
-  if (detail::current_context != context_ || parts_->core.dispatcher.running) {
-    detail::abort_unless_exiting("a Loop", "while running, or on a thread other than its own");
-    return;
+  if (detail::current_context != context_) {
+    detail::abort_unless_exiting("a Loop", "on a thread other than its own");
+  } else if (parts_->core.dispatcher.running) {
+    parts_->scheduler.abort_if_callback_returns();
+    detail::finish_writes_if_exiting();  // Those of static destructors too.
+  } else {
+    delete parts_;
   }
-  delete parts_;
 }
 
 void Loop::refuse_caller() const {

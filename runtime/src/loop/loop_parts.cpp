@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "core/inventory.hpp"
+#include "core/teardown.hpp"
 #include "inbox/inbox.hpp"
 #include "sources/microtask_task.hpp"
 
@@ -34,6 +35,7 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   current_context = &core.promises;
   current_core = &core;
   current_sources = &sources;
+  tear_down_at_exit();
 }
 
 LoopParts::~LoopParts() {
@@ -44,8 +46,9 @@ LoopParts::~LoopParts() {
   if (spared_.dead()) spared_.destroy_work();
   core.promises.microtasks.splice(spared_microtasks_);
   do {
+    core.owners.root.destroy_work();  // Its destructors may still write.
+    core.resources.grace = Teardown::run(Teardown::Of::loop, core.resources.grace);
     core.resources.for_each([](LoopResource& each) { each.on_loop_destroyed(); });
-    core.resources.for_each([](LoopResource& each) { each.finish_closing(never); });
     core.dispatcher.hooks = {};
     sources.frames.set_hook(nullptr, Site());
     scheduler.set_before_exit(nullptr, Site());
@@ -88,9 +91,11 @@ ShutdownReport LoopParts::shut_down(const ShutdownOptions& settings, Site site) 
   }
   do {
     core.resources.for_each([](LoopResource& each) { each.on_shutdown(); });
-    core.resources.for_each([=](LoopResource& each) { each.finish_closing(real_end); });
+    Teardown::run(Teardown::Of::shutdown,
+                  std::max(real_end - std::chrono::steady_clock::now(), Duration::zero()));
   } while (posts.discard() + (discard() ? 1 : 0) != 0);
   if (sources.sequencer) sources.sequencer->take_arrivals();
+  core.resources.refused_writes = {};
   root.revive();
   scheduler.reset();
   return report;

@@ -171,4 +171,16 @@ void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing
   add_report(std::move(report));
 }
 
+void Probe::on_shortage(Site site, Duration waited) noexcept {
+  now_ = stats_.now();
+  log_failure_of([&] {
+    if (!stats_.reporter.admit(now_, waited)) return;
+    add_report({.victim = Place{site, Source::io},
+                .cause = Cause::descriptor_shortage,
+                .delay = waited,
+                .blamed = waited,
+                .ongoing = true});
+  });
+}
+
 }  // namespace tickloop::detail

@@ -60,6 +60,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void on_operation_begun(PoolTiming& timing) noexcept override;
   void on_operation_done(const PoolTiming& timing) noexcept override;
   void on_operation_given_up(const PoolTiming& timing) noexcept override;
+  void on_shortage(Site site, Duration waited) noexcept override;
   void on_alarm(const AlarmTiming& timing) noexcept override;
   bool deliver_reports() noexcept override;
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
+#include "base/non_blocking.hpp"
 #include "core/source_table.hpp"
 
 namespace tickloop {
@@ -56,6 +56,8 @@ std::string culprit_text(const Report& report) {
       return "the host, which did not step the loop (it does so at " + at + ")";
     case Cause::os_not_running:
       return "the OS, which did not run the loop's thread";
+    case Cause::descriptor_shortage:
+      return "waiting for a free descriptor, or memory, to accept a connection";
     case Cause::unknown:
       break;
   }
@@ -65,9 +67,10 @@ std::string culprit_text(const Report& report) {
 }  // namespace
 
 std::string_view to_string(Cause cause) {
-  constexpr std::array names{
-      "unknown",    "long_callback",   "blocking_call",  "microtask_chain",   "tick_chain",
-      "task_flood", "higher_priority", "full_pool_lane", "host_not_stepping", "os_not_running"};
+  constexpr std::array names{"unknown",         "long_callback",      "blocking_call",
+                             "microtask_chain", "tick_chain",         "task_flood",
+                             "higher_priority", "full_pool_lane",     "host_not_stepping",
+                             "os_not_running",  "descriptor_shortage"};
   return names.at(static_cast<std::size_t>(cause));
 }
 
@@ -76,8 +79,9 @@ std::string to_string(const Report& report) {
   std::string text;
   if (report.victim) {
     // A descriptor does not tell when it became ready.
-    const bool is_bound =
-        report.victim->source == Source::io && report.cause != Cause::full_pool_lane;
+    const bool is_bound = report.victim->source == Source::io &&
+                          report.cause != Cause::full_pool_lane &&
+                          report.cause != Cause::descriptor_shortage;
     text = victim_text(*report.victim) +
            (report.ongoing ? " has been waiting for " + delay
                            : (is_bound ? " ran up to " : " ran ") + delay + " late");
@@ -119,10 +123,9 @@ void log_failure_of(const std::function<void()>& action) noexcept {
   try {
     action();
   } catch (const std::exception& error) {
-    static_cast<void>(
-        std::fprintf(stderr, "tickloop: a monitor's report failed: %s\n", error.what()));
+    report_line([&] { return "a monitor's report failed: " + std::string(error.what()); });
   } catch (...) {
-    static_cast<void>(std::fputs("tickloop: a monitor's report failed\n", stderr));
+    report_line([] { return "a monitor's report failed"; });
   }
 }
 
@@ -159,7 +162,7 @@ bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
     if (hook_) {
       hook_(report);
     } else {
-      static_cast<void>(std::fprintf(stderr, "tickloop: %s\n", to_string(report).c_str()));
+      report_line([&] { return to_string(report); });
     }
   });
   delivering_.store(false, std::memory_order_release);

@@ -20,6 +20,8 @@ namespace tickloop::detail {
 
 class Epoll {
  public:
+  static constexpr std::size_t most_events = 256;
+
   explicit Epoll(Parker& parker) noexcept : parker_(parker) {}
   ~Epoll() {
     if (epoll_.valid()) parker_.release_descriptor();
@@ -28,7 +30,7 @@ class Epoll {
   /// Gives the set's own descriptor. This comes before any other call.
   int open() {
     if (epoll_.valid()) return epoll_.get();
-    events_.resize(256);
+    events_.resize(most_events);
     Descriptor epoll(or_throw(epoll_create1(EPOLL_CLOEXEC), "epoll_create1"));
     Descriptor wake_up(or_throw(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
     Descriptor timer(

@@ -34,6 +34,29 @@ void clear_timer(CallbackId id) noexcept {
   if (current_sources != nullptr) current_sources->clear(id);
 }
 
+void tear_down_for_io(Duration grace) noexcept {
+  const bool is_last = current_sources->alarms.empty() && !current_core->dispatcher.running;
+  const Duration left = Teardown::run(is_last ? Teardown::Of::last_io : Teardown::Of::io, grace);
+  current_core->resources.grace = is_last ? left : grace;
+}
+
+void report_shortage(Site site, Duration waited) noexcept {
+  if (Observer* observer = current_core->agenda.observer) observer->on_shortage(site, waited);
+}
+
+Promise<void> refuse_write(std::exception_ptr error, Site site) {
+  if (current_owner().host() != nullptr) return fail_later<void>(std::move(error), site);
+  Deferred<void> refusal = with_resolvers();
+  Losses& refused = current_core->resources.refused_writes;
+  const auto reject = [resolver = refusal.resolver, error, &refused] {
+    refused.count -= refused.count != 0 ? 1 : 0;
+    resolver.reject(error);
+  };
+  enqueue(Source::pending, TaskInit(reject), site);
+  refused.add(refused.count == 0 ? text_of(error) : "");
+  return std::move(refusal.promise);
+}
+
 DeadlineSignal::DeadlineSignal() : mailbox_(this_core().mailbox) {}
 
 void DeadlineSignal::send(TimePoint deadline, TimePoint woke) const noexcept {
@@ -45,6 +68,10 @@ void DeadlineSignal::send(TimePoint deadline, TimePoint woke) const noexcept {
   post_persistently(mailbox_->wake_ups, task, Site());
 }
 
-void Alarm::offer_to_loop() noexcept { current_sources->alarms.push_back(*this); }
+void Alarm::offer_to_loop() noexcept {
+  current_sources->alarms.push_back(*this);
+  current_core->resources.grace = Duration::max();
+  current_core->resources.watches_for_exit = false;
+}
 
 }  // namespace tickloop::detail

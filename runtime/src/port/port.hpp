@@ -10,12 +10,13 @@
 
 #include "core/replay.hpp"
 #include "core/resource.hpp"
+#include "core/teardown.hpp"
 #include "inbox/inbox.hpp"
 #include "inbox/pool_thread.hpp"
 #include "promise/host_owner.hpp"
 #include "promise/owner_tree.hpp"
 #include "sources/alarm.hpp"
-#include "sources/microtask_task.hpp"
+#include "sources/last_poll.hpp"
 #include "sources/operation.hpp"
 #include "sources/watcher.hpp"
 #include "sync/wait_queue.hpp"
@@ -36,6 +37,13 @@ TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);
 /// Also clears any other callback. Does nothing once the loop is gone.
 void clear_timer(CallbackId id) noexcept;
 const Inbox& own_inbox() noexcept;
+/// For the end of an `Io` that has withdrawn its `Alarm`. Of the last, the loop keeps the `grace`
+/// that is left.
+void tear_down_for_io(Duration grace) noexcept;
+/// Tells a monitor that the accept at `site` has had no descriptor for `waited`.
+void report_shortage(Site site, Duration waited) noexcept;
+/// As `fail_later`, for a write. If the loop ends first, the teardown reports it.
+Promise<void> refuse_write(std::exception_ptr error, Site site);
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.
 template <class T>

@@ -56,6 +56,13 @@ bool is_cancellation(const std::exception_ptr& reason) noexcept {
   return code_of(reason) == std::errc::operation_canceled;
 }
 
+std::string text_of(const std::exception_ptr& reason) noexcept try {
+  const auto* error = exception_as<std::exception>(reason);
+  return error != nullptr ? error->what() : "an unknown exception";
+} catch (const std::bad_alloc&) {
+  return {};
+}
+
 bool is_expected(const std::exception_ptr& reason) noexcept {
   return exception_as<ExpectedCancellation>(reason) != nullptr;
 }

@@ -14,6 +14,8 @@ struct ExpectedCancellation : std::system_error {
 };
 
 bool is_cancellation(const std::exception_ptr& reason) noexcept;
+/// Its `what()`, or nothing if there is no memory.
+std::string text_of(const std::exception_ptr& reason) noexcept;
 bool is_expected(const std::exception_ptr& reason) noexcept;
 /// For spawned work that can never go on. `maker` is that of its promise, or null.
 std::exception_ptr broken_promise(const Work* maker) noexcept;

@@ -1,6 +1,8 @@
 // The tree of owners, and how a cancellation goes through it.
 #include <stdexcept>
 
+#include "base/non_blocking.hpp"
+#include "promise/errors.hpp"
 #include "promise/host_owner.hpp"
 #include "promise/owner_tree.hpp"
 
@@ -160,6 +162,10 @@ void Owner::tell_next(bool in_later_task) noexcept {
       // It catches every cancellation. Entering it keeps it alive if its work ends it.
       const EnteredOwner entered(*this);
       const Ending before = ending_;
+      report_line([this] {
+        return "work was destroyed because it went on waiting after 1,000 cancellations" +
+               describe_ending(this);
+      });
       doom({"waiting again after 1,000 cancellations", before.site});
       destroy_work();
       if (LinkFor<OwnerTree>::linked()) return;

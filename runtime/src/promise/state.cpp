@@ -1,6 +1,5 @@
 #include "tickloop/detail/promise/state.hpp"
 
-#include "base/process.hpp"
 #include "promise/errors.hpp"
 #include "promise/host_owner.hpp"
 #include "promise/owner_tree.hpp"
@@ -69,7 +68,7 @@ void PromiseState::reject_if_abandoned() noexcept {
 }
 
 void PromiseState::abandon() noexcept {
-  if (!is_on_its_thread() && process_is_exiting()) return;
+  if (!is_on_its_thread() && !reactions_.empty()) return;  // Another thread has called `exit`.
   if (current_context != nullptr && handles_ != 0) {
     // What cancelled work leaves behind rejects, so that its waiters hear and unwind.
     const Owner& owner = is_winding_down() ? *maker_->owner() : current_owner();

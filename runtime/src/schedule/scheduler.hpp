@@ -18,7 +18,7 @@ class Scheduler {
         waiting_(core, sources, trimmer_, mode),
         turn_((core.rules.phases ? make_node_turn : make_browser_turn)(core, sources, limits_)) {}
 
-  RunResult run(const Slice& slice) {
+  RunResult run(const Slice& slice) try {
     Dispatcher& dispatcher = core_.dispatcher;
     if (dispatcher.running) misuse("the loop is already running; a callback cannot run it again");
     const OnExit end([this] {
@@ -41,6 +41,10 @@ class Scheduler {
     while (dispatcher.deliver_reports() && reason == StopReason::finished) reason = run_turns();
     if (reason == StopReason::stopped) dispatcher.checkpoint.make_queued_reports();
     return {reason, reason != StopReason::finished && core_.agenda.alive()};
+  } catch (...) {
+    // A line that was logged may be the only clue to the error.
+    if (!core_.dispatcher.running) core_.dispatcher.checkpoint.run_own_steps();
+    throw;
   }
 
   RunResult step(Slice slice) {
@@ -74,6 +78,12 @@ class Scheduler {
   void stop() noexcept {
     limits_.set_stopping(true);
     core_.mailbox->posts.set_stopped(true);
+  }
+
+  /// The `Loop` has been destroyed in a callback, which is right only if that has called `exit`.
+  void abort_if_callback_returns() noexcept {
+    has_lost_its_loop_ = true;
+    stop();
   }
 
   void cancel_stop() noexcept { limits_.set_stopping(false); }
@@ -158,7 +168,8 @@ class Scheduler {
   }
 
   void begin_run(Site site) {
-    core_.dispatcher.running = true;
+    if (!core_.resources.watches_for_exit) watch_for_exit();
+    core_.dispatcher.running = core_.resources.watches_for_exit = true;
     core_.mailbox->posts.set_running(true);
     sources_.watchers.forget_last_poll();
     if (Observer* observer = core_.agenda.observer) observer->on_run(site);
@@ -166,6 +177,7 @@ class Scheduler {
   }
 
   void end_run() noexcept {
+    if (has_lost_its_loop_) abort_for_destroying("a Loop", "while running");
     core_.dispatcher.running = nested_ = false;
     core_.mailbox->posts.set_running(false);
     core_.dispatcher.set_activity(Activity::host);
@@ -184,6 +196,7 @@ class Scheduler {
   Site before_exit_site_;
   /// A step has been asked for during the present run.
   bool nested_ = false;
+  bool has_lost_its_loop_ = false;
 };
 
 }  // namespace tickloop::detail

@@ -1,5 +1,6 @@
 #include "sources/microtask_task.hpp"
 
+#include "sources/last_poll.hpp"
 #include "sources/work_sources.hpp"
 
 namespace tickloop::detail {
@@ -19,6 +20,15 @@ void run_in_task(Microtask& microtask, Source source) noexcept {
     microtask.try_unlink();
     core.dispatcher.checkpoint.continue_with(microtask);
   }
+}
+
+bool io_is_ready() noexcept try {
+  Watchers& watchers = current_sources->watchers;
+  if (watchers.any()) watchers.poll_all_if_due();
+  return (watchers.any() || !current_core->clock.simulated()) &&
+         current_core->queues.size(Source::io) != 0;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace tickloop::detail

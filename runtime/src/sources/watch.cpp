@@ -35,6 +35,8 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
   void set_interest(Interest interest) {
     interest_ = interest;
     if (!calling_) rearm(wanted());
+    if (calling_ ? fcntl(number_, F_GETFD) < 0 : !attached())
+      throw os_error(EBADF, describe() + ", which has been closed");
   }
 
   void on_events(std::uint32_t events) override {

@@ -39,12 +39,14 @@ class Watchers {
     if (watcher.always_ready_) queue_event(watcher.key(), events);
   }
 
+  /// Stops it if its descriptor has been closed.
   void rearm(Watcher& watcher, std::uint32_t events) noexcept {
-    if (watcher.always_ready_) {
-      if (!watcher.queued_) queue_event(watcher.key(), events);
-    } else if (control(EPOLL_CTL_MOD, watcher, events) != 0) {
-      watcher.stop_watching();  // Its descriptor has been closed.
-    }
+    int error = watcher.always_ready_ ? EPERM : control(EPOLL_CTL_MOD, watcher, events);
+    // It has been closed, and another has been opened with its number.
+    if (error == ENOENT) error = control(EPOLL_CTL_ADD, watcher, events);
+    watcher.always_ready_ = error == EPERM;
+    if (watcher.always_ready_ && !watcher.queued_) queue_event(watcher.key(), events);
+    if (error != 0 && !watcher.always_ready_) watcher.stop_watching();
   }
 
   void remove(Watcher& watcher) noexcept {
@@ -76,6 +78,12 @@ class Watchers {
     poll_if_code_ran();
     if (polled_at_ >= now) quickest_poll_ = std::min(quickest_poll_, polled_at_ - now);
   }
+  /// As `poll_if_due`, however many descriptors are ready.
+  void poll_all_if_due() {
+    poll_if_due(core_.clock.now());
+    for (std::size_t left = count_ / Epoll::most_events; left != 0 && last_poll_was_full_; --left)
+      queue_events(false);
+  }
   /// Blocks until `epoll` is readable.
   void block() { queue_events(true); }
   /// A wait cannot tell what was ready before it began, so for an observer this comes first.
@@ -96,6 +104,7 @@ class Watchers {
   bool queue_events(bool block) {
     const Stamp before_wait = block ? core_.clock.stamp() : no_stamp;
     if (undelivered_.empty()) undelivered_ = epoll.take_events(block);
+    last_poll_was_full_ = undelivered_.size() == Epoll::most_events;
     // An event came after the last poll at the earliest, but has not waited while the loop slept.
     Stamp ready_since = std::exchange(polled_stamp_, core_.clock.stamp());
     if (ready_since != no_stamp && before_wait != no_stamp)
@@ -153,6 +162,7 @@ class Watchers {
   std::vector<Watcher*> by_descriptor_;
   std::size_t count_ = 0;
   std::uint32_t last_serial_ = 0;
+  bool last_poll_was_full_ = false;
 };
 
 }  // namespace tickloop::detail

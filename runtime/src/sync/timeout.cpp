@@ -1,5 +1,6 @@
 #include "tickloop/timeout.hpp"
 
+#include "sources/last_poll.hpp"
 #include "sources/work_sources.hpp"
 #include "sync/pending_wait.hpp"
 
@@ -17,8 +18,8 @@ class LimitedWait final : public Combination, StopListener {
       : Combination(Decider::either, std::array{&source}, result, origin),
         pass_(pass),
         limit_(limit),
-        timer_(current_sources->timers.start_after(TaskInit([this] { stop_waiting(ETIMEDOUT); }),
-                                                   limit, origin)) {
+        timer_(current_sources->timers.start_after(TaskInit([this] { expiry_.run(); }), limit,
+                                                   origin)) {
     ++waiting_;  // If the promise is abandoned, the time runs out.
     listen(stop, {}, origin);
   }
@@ -30,6 +31,7 @@ class LimitedWait final : public Combination, StopListener {
   }
 
  private:
+  void expire() noexcept { stop_waiting(ETIMEDOUT); }
   void on_stop() noexcept override {
     if (!owner()->cancelled()) stop_waiting(ECANCELED);
   }
@@ -48,6 +50,7 @@ class LimitedWait final : public Combination, StopListener {
   PassOutcome pass_;
   Duration limit_;
   TimerId timer_;
+  LastPoll<LimitedWait, &LimitedWait::expire> expiry_{*this, site};
   int error_ = 0;
 };
 
@@ -75,8 +78,8 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
     try {
       work_ = call.start(call.callable, *this, site);
       if (limit_ != Duration::max() && (!work_->settled() || has_jobs()))
-        timer_ = current_sources->timers.start_after(
-            TaskInit([this] { Owner::cancel({name(), site, true}); }), limit_, site);
+        timer_ =
+            current_sources->timers.start_after(TaskInit([this] { expiry_.run(); }), limit_, site);
     } catch (...) {
       result_->reject(std::current_exception());
       Owner::cancel({name(), site});
@@ -95,6 +98,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   }
   void for_each_waiter(const std::function<void(Work*)>& visit) override { visit(this); }
   void tear_down() noexcept override { delete this; }
+  void expire() noexcept { Owner::cancel({name(), site, true}); }
   void on_stop() noexcept override { Owner::cancel({"the token of with_timeout", site}); }
   /// The work will never settle, so the time will run out. A remote caller has no limit, and is
   /// told.
@@ -160,6 +164,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   PassOutcome pass_;
   Duration limit_;
   TimerId timer_;
+  LastPoll<Child, &Child::expire> expiry_{*this, site};
   ChildKind kind_;
   bool has_started_ = false;
   /// It was cancelled before the work had settled.

@@ -55,6 +55,7 @@ void QueuedWait::on_unwanted() noexcept {
   if (std::exchange(stage_, Stage::resting) == Stage::resting) return;
   queue_->resting_.move_to_back(*this);
   --queue_->size_;
+  on_rest();
   queue_->source_.on_wait_withdrawn();
 }
 

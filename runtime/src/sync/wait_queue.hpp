@@ -46,6 +46,9 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
  private:
   friend class AnyWaitQueue;
 
+  /// It has lost a choice, or its owner has been cancelled.
+  virtual void on_rest() noexcept {}
+
   enum class Stage : std::uint8_t { unstarted, waiting, resting };
 
   const char* listed_as() const noexcept final;

@@ -1,0 +1,115 @@
+#include "fetch/curl_setup.hpp"
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <stdexcept>
+
+#include "base/descriptor.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+bool is_socket(int number) noexcept {
+  struct stat status{};
+  return fstat(number, &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
+bool is_readable(int number) noexcept {
+  pollfd watched{number, POLLIN, 0};
+  return poll(&watched, 1, 0) == 1 && watched.revents == POLLIN;
+}
+
+std::array<Descriptor, 2> socket_pair() noexcept {
+  std::array<int, 2> ends{-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data());
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+}  // namespace
+
+NextSocketPair::NextSocketPair() noexcept {
+  const auto ends = socket_pair();
+  numbers_ = {ends[0].get(), ends[1].get()};
+}
+
+void NextSocketPair::close_on_exec() const noexcept {
+  for (const int number : numbers_) {
+    if (!is_socket(number)) return;
+    fcntl(number, F_SETFD, FD_CLOEXEC);
+  }
+}
+
+int descriptor_shortage() noexcept {
+  const auto ends = socket_pair();
+  return !ends[0].valid() && (errno == EMFILE || errno == ENFILE) ? errno : 0;
+}
+
+void start_libcurl() {
+  static const CURLcode started = [] {
+    // If libcurl uses OpenSSL, that would free its state in `exit`, under the loops of other
+    // threads.
+    constexpr std::uint64_t no_atexit = 0x0008'0000;
+    if (void* start = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto"))
+      reinterpret_cast<int (*)(std::uint64_t, const void*)>(start)(no_atexit, nullptr);
+    return curl_global_init(CURL_GLOBAL_DEFAULT);
+  }();
+  if (started != CURLE_OK) throw std::runtime_error("tickloop: libcurl could not start");
+}
+
+MultiHandle make_multi_handle() {
+  // Another thread may take one of the numbers first.
+  constexpr int most_tries = 8;
+  for (int tries = 1;; ++tries) {
+    const NextSocketPair pair;
+    MultiHandle multi(curl_multi_init(), curl_multi_cleanup);
+    if (!multi) throw os_error(descriptor_shortage() != 0 ? EMFILE : ENOMEM, "start libcurl");
+    const bool is_found = !is_readable(pair.first()) &&
+                          curl_multi_wakeup(multi.get()) == CURLM_OK && is_readable(pair.first());
+    if (is_found) pair.close_on_exec();
+    if (is_found || tries == most_tries) return multi;
+  }
+}
+
+void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept {
+  // With a folder of issuers as well as a file, libcurl would read the file again for each
+  // connection.
+  char* systems_file = nullptr;
+  curl_easy_getinfo(handle, CURLINFO_CAINFO, &systems_file);
+  if (!options.ca_file.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, options.ca_file.c_str());
+  if (!options.ca_file.empty() || systems_file != nullptr)
+    curl_easy_setopt(handle, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+}
+
+// A multi handle keeps the certificates that its first handshake loads. This one is with the other
+// end of a socket pair, which has nothing to say.
+MultiHandle make_secure_multi_handle(const HttpOptions& options) {
+  MultiHandle multi = make_multi_handle();
+  std::array<Descriptor, 2> ends = socket_pair();
+  shutdown(ends[1].get(), SHUT_WR);
+  const EasyHandle easy(curl_easy_init(), curl_easy_cleanup);
+  if (!easy) return multi;
+  const curl_opensocket_callback open = [](void* end, curlsocktype, curl_sockaddr*) {
+    return static_cast<Descriptor*>(end)->release();
+  };
+  const curl_sockopt_callback is_connected = [](void*, curl_socket_t, curlsocktype) {
+    return CURL_SOCKOPT_ALREADY_CONNECTED;
+  };
+  curl_easy_setopt(easy.get(), CURLOPT_URL, "https://127.0.0.1/");
+  curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");
+  curl_easy_setopt(easy.get(), CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy.get(), CURLOPT_TIMEOUT, 5L);
+  curl_easy_setopt(easy.get(), CURLOPT_OPENSOCKETFUNCTION, open);
+  curl_easy_setopt(easy.get(), CURLOPT_OPENSOCKETDATA, ends.data());
+  curl_easy_setopt(easy.get(), CURLOPT_SOCKOPTFUNCTION, is_connected);
+  set_trusted_issuers(easy.get(), options);
+  curl_multi_add_handle(multi.get(), easy.get());
+  for (int running = 1; curl_multi_perform(multi.get(), &running) == CURLM_OK && running != 0;)
+    curl_multi_poll(multi.get(), nullptr, 0, 1, nullptr);
+  curl_multi_remove_handle(multi.get(), easy.get());
+  return multi;
+}
+
+}  // namespace tickloop::detail

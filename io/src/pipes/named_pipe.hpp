@@ -1,0 +1,52 @@
+// A pipe or a terminal that was opened by its path. Loop thread only.
+#pragma once
+
+#include <filesystem>
+
+#include "pipes/pipe.hpp"
+
+namespace tickloop::detail {
+
+/// A named pipe cannot be opened for writing until it has a reader, and nothing tells when one
+/// comes. So while there is something to write, this tries again, ever less often.
+class NamedPipe final : public Pipe {
+ public:
+  /// `awaited` is the path to open, or empty.
+  NamedPipe(std::string name, std::filesystem::path awaited, IoCore& io, Site site)
+      : Pipe(Medium::file, std::move(name), &io, site), awaited_(std::move(awaited)) {}
+  ~NamedPipe() override { clear_timer(timer_); }
+
+  int end() override {
+    if (!turn) return Pipe::end();
+    if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return error;
+    close();
+    turn.reset();
+    return 0;
+  }
+
+  /// For a `write_file`: keeps the next one waiting until the end, which then half-closes no
+  /// socket.
+  std::shared_ptr<void> turn;
+
+ private:
+  int open() override {
+    if (awaited_.empty()) return EBADF;
+    Descriptor opened(::open(awaited_.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    if (opened.valid()) {
+      awaited_.clear();
+      adopt(std::move(opened));
+      return 0;
+    }
+    if (errno != ENXIO) return errno;
+    pause_ = std::min<Duration>(2 * pause_, 50ms);
+    clear_timer(timer_);
+    timer_ = run_as_io_at(later(loop_time(), pause_), TaskInit([this] { notify_now(); }), site());
+    return EAGAIN;
+  }
+
+  std::filesystem::path awaited_;
+  Duration pause_ = 500us;
+  TimerId timer_;
+};
+
+}  // namespace tickloop::detail
