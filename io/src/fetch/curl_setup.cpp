@@ -12,9 +12,9 @@
 namespace tickloop::detail {
 namespace {
 
-bool is_socket(int number) noexcept {
+bool is_socket_or_pipe(int number) noexcept {
   struct stat status{};
-  return fstat(number, &status) == 0 && S_ISSOCK(status.st_mode);
+  return fstat(number, &status) == 0 && (S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode));
 }
 
 bool is_readable(int number) noexcept {
@@ -30,14 +30,14 @@ std::array<Descriptor, 2> socket_pair() noexcept {
 
 }  // namespace
 
-NextSocketPair::NextSocketPair() noexcept {
+NextDescriptorPair::NextDescriptorPair() noexcept {
   const auto ends = socket_pair();
   numbers_ = {ends[0].get(), ends[1].get()};
 }
 
-void NextSocketPair::close_on_exec() const noexcept {
+void NextDescriptorPair::close_on_exec() const noexcept {
   for (const int number : numbers_) {
-    if (!is_socket(number)) return;
+    if (!is_socket_or_pipe(number)) return;
     fcntl(number, F_SETFD, FD_CLOEXEC);
   }
 }
@@ -63,9 +63,13 @@ MultiHandle make_multi_handle() {
   // Another thread may take one of the numbers first.
   constexpr int most_tries = 8;
   for (int tries = 1;; ++tries) {
-    const NextSocketPair pair;
+    const NextDescriptorPair pair;
     MultiHandle multi(curl_multi_init(), curl_multi_cleanup);
     if (!multi) throw os_error(descriptor_shortage() != 0 ? EMFILE : ENOMEM, "start libcurl");
+    // CURLMOPT_QUICK_EXIT, without which newer versions wait for a look-up when the handle is
+    // freed.
+    constexpr auto quick_exit = static_cast<CURLMoption>(21);
+    curl_multi_setopt(multi.get(), quick_exit, 1L);
     const bool is_found = !is_readable(pair.first()) &&
                           curl_multi_wakeup(multi.get()) == CURLM_OK && is_readable(pair.first());
     if (is_found) pair.close_on_exec();

@@ -25,11 +25,11 @@ void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept;
 /// Otherwise 0.
 int descriptor_shortage() noexcept;
 
-/// libcurl makes socket pairs for itself that a program which the host starts would inherit. This
-/// is made just before, and finds them by the numbers that were free.
-class NextSocketPair {
+/// libcurl makes socket pairs or pipes for itself that a program which the host starts would
+/// inherit. This is made just before, and finds them by the numbers that were free.
+class NextDescriptorPair {
  public:
-  NextSocketPair() noexcept;
+  NextDescriptorPair() noexcept;
   int first() const noexcept { return numbers_[0]; }
   /// For a caller that has found `first` to be libcurl's.
   void close_on_exec() const noexcept;

@@ -1,5 +1,7 @@
 #include "fetch/download.hpp"
 
+#include <poll.h>
+
 #include <algorithm>
 
 namespace tickloop::detail {
@@ -79,6 +81,12 @@ void Download::set_request(const RequestOptions& request) {
 int Download::before_sending(void* self, char* /*peer*/, char* /*local*/, int /*peers_port*/,
                              int /*local_port*/) noexcept {
   Download& download = *static_cast<Download*>(self);
+  // Newer versions reuse a connection without a look at it. Nothing can be sent on one that the
+  // idle watch has shut down, so the request is still new on the next.
+  pollfd connection{CURL_SOCKET_BAD, 0, 0};
+  curl_easy_getinfo(download.handle_.get(), CURLINFO_ACTIVESOCKET, &connection.fd);
+  if (poll(&connection, 1, 0) == 1 && (connection.revents & POLLHUP) != 0 && !download.was_sent_)
+    return CURL_PREREQFUNC_OK;
   if (!std::exchange(download.was_sent_, true)) return CURL_PREREQFUNC_OK;
   download.failure_ = failure_of(ECONNRESET, [&] {
     return "fetch " + download.url_.text + " (the server closed without an answer)";

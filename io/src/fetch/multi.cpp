@@ -106,7 +106,7 @@ int Multi::on_socket(CURL* handle, curl_socket_t number, int wanted, void* self,
   const std::uint32_t events = ((wanted & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
                                ((wanted & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U);
   if (events == 0 && !multi.sockets_.contains(number)) return 0;
-  for (const NextSocketPair& pair : multi.lookups_) {
+  for (const NextDescriptorPair& pair : multi.lookups_) {
     if (pair.first() == number) pair.close_on_exec();
   }
   const auto download = multi.downloads_.find(handle);

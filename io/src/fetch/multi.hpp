@@ -50,7 +50,7 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
   // What the present call into libcurl has brought about.
   std::vector<CURL*> full_;
   std::vector<std::weak_ptr<CurlSocket>> unwanted_;
-  std::vector<NextSocketPair> lookups_;
+  std::vector<NextDescriptorPair> lookups_;
   bool has_unwatched_ = false;
   std::array<Descriptor, 2> silent_;
   TimerId timer_;
