@@ -13,12 +13,13 @@ set(for_headers
 # What one of our libraries calls in another. Its version is that of the release, so libraries of two
 # releases refuse to load together.
 set(between_libraries
-  Alarm AnyWaitQueue DeadlineSignal Inbox IoCore LoopResource Operation PendingWait PoolThread
-  QueuedWait StopListener StreamCore Watcher after_checkpoint clear_timer
+  Alarm AnyWaitQueue DeadlineSignal Inbox IoCore LoopResource Losses Operation PendingWait PoolJob
+  PoolThread QueuedWait ReadQueue StopListener StreamCore Watcher after_checkpoint clear_timer
   clock_is_simulated cpu_quota creators_signal_mask describe_ending enqueue exiting_from_a_callback
-  futex_wait futex_wake has_second_cpu loop_time lower_case own_inbox pin_module process_id
-  process_is_exiting refuse_wait replay run_as_io_at run_in_task running_job start_thread
-  start_timer woke_a_thread)
+  futex_wait futex_wake has_second_cpu io_is_ready loop_time lower_case open_again own_inbox
+  pin_module process_id process_is_exiting read_some refuse_wait refuse_write replay report_line
+  report_shortage run_as_io_at run_in_task running_job sharing_of start_thread start_timer
+  tear_down_for_io text_of unheard_losses watch_for_exit woke_a_thread write_some)
 
 # Functions, constant member functions, type information, and the thunks of multiple inheritance.
 function(mangled_patterns result)
