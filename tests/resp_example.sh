@@ -40,7 +40,6 @@ expect 1 publish news hello
 for _ in 1 2 3 4 5 6 7; do read -r last <&4; done
 [[ $last == $'hello\r' ]]
 head -c 1000000 /dev/zero | timeout 100 redis-cli -p "$port" -r 30 -x publish flood >/dev/null
-for _ in {1..100}; do [[ $(redis-cli -p "$port" publish flood more) == 0 ]] && break || sleep 0.2; done
 expect 0 publish flood more
 
 printf '*1\r\n$999999999999\r\n' >&4

@@ -53,8 +53,6 @@ class Server::Client {
 
   /// Gives the reply.
   std::string subscribe(const std::string& channel) {
-    // A publisher never waits, so a subscriber that falls this far behind is dropped.
-    stream_.set_limits({.max_queued = std::size_t{8} << 20});
     server_.subscribers_[channel].emplace(number_, stream_);
     channels_.insert(channel);
     return "*3\r\n" + string_reply("subscribe") + string_reply(channel) +
@@ -232,7 +230,12 @@ tl::Promise<std::int64_t> Server::publish(std::string channel, tl::Bytes message
 std::int64_t Server::publish_here(const std::string& channel, const tl::Bytes& message) {
   const auto listeners = subscribers_.find(channel);
   if (listeners == subscribers_.end()) return 0;
-  for (const auto& [number, stream] : listeners->second) stream.send(message);
+  for (const auto& [number, stream] : listeners->second) {
+    // A publisher never waits, so a subscriber that falls this far behind is dropped.
+    constexpr std::size_t most_behind = std::size_t{8} << 20;
+    if (stream.queued_bytes() > most_behind) stream.reset();
+    stream.send(message);
+  }
   return std::ssize(listeners->second);
 }
 

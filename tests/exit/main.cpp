@@ -1,5 +1,6 @@
 // Calls std::exit from a callback of a static loop, in a program that is linked without position
-// independence. One line is queued before the call, and one by a static destructor.
+// independence. Some output is queued before the call, and some by a static object that is older
+// than the loop.
 #include <cstdlib>
 #include <memory>
 #include <tickloop/tickloop.hpp>

@@ -46,6 +46,43 @@ TEST(StandardStreams, KeepTheOrderOfTheCallsAlsoWithAFullPipeAndAgainstAChild) {
   EXPECT_TRUE(output_of(program, 200ms) == much + "12345");
 }
 
+TEST(StandardStreams, WaitForAFullPipeAfterACloseAndWorkAfterAShutdown) {
+  const auto print = [] {
+    tl::Loop loop;
+    tl::Io io(loop);
+    const tl::Stream output = tl::standard_output(io);
+    output.send("a");
+    loop.run_until(output.close());
+    loop.run_until(output.write(std::string(500'000, 'b')));
+    loop.shutdown();
+    output.send("c");
+  };
+  EXPECT_EQ(written_to(STDOUT_FILENO, print, 100ms).size(), 500'002);
+}
+
+TEST(StandardStreams, AChildDoesNotTearALongLine) {
+  const std::string line = std::string(100'000, 'x') + "\n";
+  const auto print = [&] {
+    tl::Loop loop;
+    tl::Io io(loop);
+    tl::standard_output(io).send(line);
+    loop.run_until(loop.run_until(tl::start_process(io, {"echo", "child"})).wait());
+  };
+  EXPECT_TRUE(written_to(STDOUT_FILENO, print, 200ms) == line + "child\n");
+}
+
+TEST(StandardStreams, OneLongCallbackMayPrintFarMoreThanTheLimitToAReaderThatKeepsUp) {
+  const auto print = [] {
+    tl::Loop loop;
+    tl::Io io(loop);
+    const tl::Stream output = tl::standard_output(io);
+    output.set_limits({.max_queued = 1000});
+    for (int part = 0; part < 300; ++part, std::this_thread::sleep_for(10ms))
+      output.send(std::string(part == 0 ? 100'000 : 1000, 'x'));
+  };
+  EXPECT_EQ(written_to(STDOUT_FILENO, print).size(), 399'000);
+}
+
 TEST(StandardStreams, MoreThanTheLimitAtOnceArrivesWhole) {
   const auto program = [](tl::Loop& loop, tl::Io& io) {
     tl::standard_output(io).set_limits({.max_queued = 100'000});
@@ -149,6 +186,22 @@ TEST_F(Terminals, TheMasterGetsEveryByteAndThenAnOrdinaryEnd) {
     terminal = {};
   });
   EXPECT_TRUE(loop.run_until(read_all(tl::descriptor_stream(io, master.get()))) == much);
+}
+
+TEST_F(Terminals, AWriteToAFullTerminalFailsOnceItsOtherSideHasClosed) {
+  const auto written = tl::descriptor_stream(io, master.get()).write(std::string(1'000'000, '\n'));
+  terminal = {};
+  EXPECT_EQ(failure_of(loop, written).code(), std::errc::broken_pipe);
+}
+
+TEST(Children, OneThatIgnoresACopyDoesNotEndItsParent) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const tl::Process child =
+      loop.run_until(tl::start_process(io, {"true"}, {.input = tl::Stdio::pipe}));
+  const Descriptor zeros(open("/dev/zero", O_RDONLY | O_CLOEXEC));
+  tl::copy(tl::descriptor_stream(io, zeros.get()), child.input());
+  EXPECT_NO_THROW(loop.run());
 }
 
 TEST(BorrowedSockets, EndHalfClosesAndCloseLeavesTheSocketAlone) {

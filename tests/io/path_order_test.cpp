@@ -99,6 +99,51 @@ TEST_P(PathOrder, AChangeToAFileThatWasReplacedFailsButNotToOneThatWasMovedOrRem
   EXPECT_EQ(failure_of(loop, rotated.append("lost")).code().value(), ESTALE);
 }
 
+TEST_P(PathOrder, AReadAfterOneThatLostAChoiceSeesAnotherFilesChange) {
+  loop.run_until(files.write_file(path, "old"));
+  const tl::File reader = open();
+  const tl::File writer = open();
+  loop.run_until(tl::select(reader.read(3), tl::Promise<void>::resolve()));
+  loop.run_until(writer.write_at(0, "new"));
+  EXPECT_EQ(loop.run_until(reader.read(3)), "new");
+}
+
+TEST(HardLinks, OnlyAFileThatWasOpenedByTheReplacedOneFails) {
+  const TemporaryFolder folder;
+  const auto path = folder.file("file", "");
+  create_hard_link(path, folder.path() / "backup");
+  tl::Loop loop;
+  tl::Io io(loop);
+  const tl::File replaced = loop.run_until(io.open(path, {.append = true}));
+  const tl::File kept = loop.run_until(io.open(folder.path() / "backup", {.append = true}));
+  loop.run_until(io.write_file(path, "new"));
+  EXPECT_EQ(failure_of(loop, replaced.append("lost")).code().value(), ESTALE);
+  loop.run_until(kept.append("kept"));
+}
+
+TEST(SimulatedDisk, ACrashLosesNoRotatedLogAndBringsBackNoFileWhoseRemovalWasSynced) {
+  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+    tl::Loop loop({.clock = tl::Clock::simulated, .seed = seed});
+    tl::Io io(loop);
+    tl::SimulatedNetwork network(io);
+    tl::Host& host = network.add_host("a");
+    tl::FileSystem& files = host.files();
+    loop.run_until(files.write_file("first", "synced"));
+    loop.run_until(files.rename("first", "gone"));
+    loop.run_until(files.write_file("gone", "", {.durable = false}));
+    loop.run_until(files.remove("gone"));
+    loop.run_until(files.write_file("log", "synced"));
+    loop.run_until(files.rename("log", "log.1"));
+    loop.run_until(files.open("log", {.create = true}));
+    host.restart();
+    EXPECT_EQ(failure_of(loop, files.stat("gone")).code(), std::errc::no_such_file_or_directory);
+    EXPECT_EQ(loop.run_until(tl::any(files.read_file("log.1"), tl::sleep_for(1s).then([&] {
+      return files.read_file("log");
+    }))),
+              "synced");
+  }
+}
+
 TEST_P(PathOrder, ShortAppendsCountOnlyTheirBytes) {
   const tl::File file = open({.truncate = true});
   const std::size_t count = sanitized ? 20'000 : 1'500'000;

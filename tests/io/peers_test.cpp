@@ -38,6 +38,14 @@ TEST_P(Peers, TheLimitOfTheQueueSparesAPeerThatReads) {
   EXPECT_EQ(loop.run_until(got).size(), is_simulated ? 600'000 : 20'100'000);
 }
 
+TEST_P(Peers, TheLimitOfTheQueueSparesAPeerThatPausesForSeconds) {
+  near.set_limits({.max_queued = 1'000'000});
+  for (int part = 0; part < 3; ++part) near.send(std::string(10'000'000, 'x'));
+  near.end();
+  loop.run_until(tl::sleep_for(3500ms));
+  EXPECT_EQ(loop.run_until(read_all(far)).size(), 30'000'000);
+}
+
 TEST_P(Peers, AQueueFarPastItsLimitFailsAtOnce) {
   near.set_limits({.max_queued = 1'000'000});
   const tl::Bytes part(std::string(1'000'000, 'x'));
@@ -119,6 +127,17 @@ TEST_F(RealPeers, AnAcceptWaitsOutAShortageOfDescriptorsAndAMonitorReportsIt) {
   EXPECT_EQ(loop.run_until(accepted).local(), listener.address());
 }
 
+TEST_F(RealPeers, AnAdoptedSocketLingersForWhatAnEarlierStreamHasSent) {
+  const Descriptor peer = dial(port());
+  const std::string reply(1'000'000, 'x');
+  const tl::Stream first = loop.run_until(listener.accept());
+  loop.run_until(first.write(reply));
+  loop.run_until(tcp.adopt(first.release()).close());
+  send(peer.get(), "late", 4, MSG_NOSIGNAL);
+  loop.run_until(tl::sleep_for(20ms));
+  EXPECT_TRUE(read_to_end(peer) == reply);
+}
+
 TEST_F(RealPeers, IPv4PeersOfEveryInterfaceHaveIPv4Addresses) {
   const tl::Listener everywhere = tcp.listen("*", 0);
   const tl::Stream client = loop.run_until(tcp.connect("127.0.0.1", everywhere.address().port));
@@ -183,6 +202,20 @@ TEST(Watches, OneWhoseDescriptorWasReopenedWorksAndOneThatWasClosedThrows) {
   EXPECT_EQ(calls, 2);
   ends[0] = {};
   EXPECT_THROW(watch.set_interest(tl::Interest::write), std::system_error);
+}
+
+TEST(Watches, OneWhoseCallbackClosedTheDescriptorFollowsALaterReopening) {
+  tl::Loop loop;
+  const PipeEnds first;
+  const PipeEnds second;
+  const int number = dup(first.writer.get());
+  int calls = 0;
+  tl::Watch watch = loop.watch(number, tl::Interest::write, [&] { ++calls, close(number); });
+  loop.run();
+  dup2(second.writer.get(), number);
+  watch.set_interest(tl::Interest::write);
+  loop.run();
+  EXPECT_EQ(calls, 2);
 }
 
 }  // namespace

@@ -36,7 +36,10 @@ TEST_P(Streams, PastTheLimitTheStreamFailsAndSaysWhy) {
   near.set_limits({.max_queued = 1'000'000});
   const auto waiting = tl::settled(near.read());
   const tl::Bytes megabyte(std::string(600'000, 'x'));
-  for (int count = 0; count < 100; ++count) near.send(megabyte);
+  for (int count = 0; count < 50; ++count) near.send(megabyte);
+  const tl::TimerId more = loop.every(100ms, [&] { near.send(megabyte); });
+  loop.run_until(waiting);
+  loop.clear(more);
   EXPECT_THAT(message_of(loop.run_until(waiting).reason), HasSubstr("max_queued"));
   EXPECT_EQ(near.queued_bytes(), 0);
   EXPECT_EQ(failure_of(loop, near.drain()).code(), std::errc::no_buffer_space);

@@ -65,16 +65,61 @@ TEST(Teardown, AReplyReachesAPeerThatSendsItsWholeRequestFirst) {
 
 TEST(Teardown, AChildGetsAllItsInputThoughNobodyReadsItsOutput) {
   const TemporaryFolder folder;
-  std::optional<tl::Process> child;
+  for (const bool is_dropped_first : {false, true}) {
+    std::optional<tl::Process> child;
+    {
+      tl::Loop loop;
+      tl::Io io(loop);
+      const tl::ProcessOptions options{.input = tl::Stdio::pipe, .output = tl::Stdio::pipe};
+      child = loop.run_until(tl::start_process(io, {"tee", folder.path() / "copy"}, options));
+      child->input().send(megabyte);
+      if (is_dropped_first) child.reset();
+    }
+    EXPECT_EQ(content_of(folder.path() / "copy").size(), megabyte.size());
+  }
+}
+
+TEST(Teardown, ABorrowedSocketsPeerMayEchoWhatItIsSent) {
+  std::array<Descriptor, 2> ends = socket_ends();
+  std::future<std::size_t> echoed = std::async(std::launch::async, [peer = std::move(ends[1])] {
+    std::array<char, 4096> room{};
+    std::size_t total = 0;
+    for (ssize_t count = 0; (count = read(peer.get(), room.data(), room.size())) > 0;
+         total += static_cast<std::size_t>(count))
+      send(peer.get(), room.data(), static_cast<std::size_t>(count), MSG_NOSIGNAL);
+    return total;
+  });
   {
     tl::Loop loop;
     tl::Io io(loop);
-    const tl::ProcessOptions options{.input = tl::Stdio::pipe, .output = tl::Stdio::pipe};
-    child = loop.run_until(tl::start_process(io, {"tee", folder.path() / "copy"}, options));
-    child->input().send(megabyte);
+    tl::descriptor_stream(io, ends[0].get()).send(megabyte);
   }
-  // Its last two pipefuls come after its output has been closed.
-  EXPECT_GT(content_of(folder.path() / "copy").size(), megabyte.size() - 200'000);
+  shutdown(ends[0].get(), SHUT_RDWR);
+  EXPECT_EQ(echoed.get(), megabyte.size());
+}
+
+TEST(Teardown, AWriteWhoseTokenWasStoppedIsNotWaitedFor) {
+  const PipeEnds unread;
+  const Redirection output(STDOUT_FILENO, unread.writer.get());
+  tl::Loop loop;
+  tl::Io io(loop);
+  const std::stop_source stop;
+  const auto written = tl::standard_output(io).write(megabyte, stop.get_token());
+  stop.request_stop();
+  EXPECT_EQ(failure_of(loop, written).code(), std::errc::operation_canceled);
+}
+
+TEST(Teardown, BytesThatAUsersTransportDoesNotTakeAreReported) {
+  struct Full final : tl::Transport {
+    tl::Transfer receive(std::span<char>) override { return {.error = EAGAIN}; }
+    tl::Transfer send(std::span<const std::string_view>) override { return {.error = EAGAIN}; }
+    int end() override { return 0; }
+  };
+  const auto drop = [] {
+    const tl::Loop loop;
+    tl::Stream(std::make_unique<Full>()).send("four");
+  };
+  EXPECT_THAT(written_to(STDERR_FILENO, drop), HasSubstr("4 bytes unsent"));
 }
 
 TEST(Teardown, StalledPeersAreWaitedForTogetherAndOneLineTellsOfThem) {

@@ -1,7 +1,20 @@
 // What the real client does with its connections and descriptors, and TLS beside timeouts and
 // `exit`.
+#include <dlfcn.h>
+
 #include "support/descriptors.hpp"
 #include "web/web.hpp"
+
+namespace {
+thread_local int certificate_files_opened = 0;
+}
+
+// OpenSSL finds this one first.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" FILE* fopen64(const char* path, const char* mode) {
+  if (std::string_view(path).ends_with("ca.pem")) ++certificate_files_opened;
+  return reinterpret_cast<decltype(&fopen64)>(dlsym(RTLD_NEXT, "fopen64"))(path, mode);
+}
 
 namespace {
 
@@ -104,6 +117,17 @@ TEST_F(Connections, NoDescriptorReachesAProgramThatTheHostStarts) {
   EXPECT_EQ(inherited(), before);
 }
 
+TEST_F(Connections, TheLoopsThreadDoesNotLoadTheCertificates) {
+  const tl::TlsContext context(showing("server"));
+  const tl::HttpClient secure(io, {.ca_file = pem("ca"), .proxy = ""});
+  const int before = certificate_files_opened;
+  const auto asked = tl::settled(secure.fetch("https://" + to_string(listener.address())));
+  loop.run_until(tl::tls_accept(loop.run_until(listener.accept()), context));
+  EXPECT_EQ(certificate_files_opened, before);
+  const tl::TlsContext loaded_here({.ca_file = pem("ca")});
+  EXPECT_GT(certificate_files_opened, before);
+}
+
 TEST_F(Connections, ErrorsNameTheirRealCause) {
   const auto redirected = client.fetch(url);
   next_request().send(
@@ -111,6 +135,10 @@ TEST_F(Connections, ErrorsNameTheirRealCause) {
       "close\r\n\r\n");
   EXPECT_THAT(failure_of(loop, redirected).what(),
               AllOf(HasSubstr("Location"), HasSubstr("Protocol error")));
+
+  const auto long_line = client.fetch(url);
+  next_request().send("HTTP/1.1 200 OK\r\nLong: " + std::string(150'000, 'x') + "\r\n\r\n");
+  EXPECT_EQ(failure_of(loop, long_line).code(), std::errc::message_size);
 
   const auto tunnelled = tl::HttpClient(io, {.proxy = url}).fetch("https://127.0.0.2/");
   next_request().send("HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n");

@@ -142,6 +142,19 @@ TEST_F(Nginx, EveryPostIsAnsweredAcrossItsKeepAliveTime) {
   }
 }
 
+TEST_F(Nginx, RequestsGetPastAnyNumberOfConnectionsThatItHasClosed) {
+  const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = ""});
+  const auto post = [&] {
+    return client.fetch(site + "post", {.method = "POST", .body = "x"})
+        .then([](const tl::Response& response) { return response.text(); });
+  };
+  std::vector<tl::Promise<std::string>> burst(20);
+  std::ranges::generate(burst, post);
+  loop.run_until(tl::all(burst));
+  loop.run_until(tl::sleep_for(700ms));
+  EXPECT_EQ(loop.run_until(post()), "1");
+}
+
 TEST_F(Nginx, ALargeDownloadThatPausesArrivesWhole) {
   const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = ""});
   const tl::Response response = loop.run_until(client.fetch(site + "large"));

@@ -49,7 +49,8 @@ struct ExitStatus {
 };
 
 /// Copies share it. When the last goes, its pipes are closed and the child runs on; it leaves no
-/// zombie.
+/// zombie. If it has been sent input, its output is discarded until a second after the last of
+/// that.
 class Process {
  public:
   Process() = default;

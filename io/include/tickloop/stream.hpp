@@ -35,7 +35,8 @@ struct StreamLimits {
   /// `send` says false while more than this is queued.
   std::size_t high_water = std::size_t{64} << 10;
   /// While more than this is queued, the stream fails with `std::errc::no_buffer_space` if the peer
-  /// takes nothing for 2 s, or if the bytes behind the first write reach 16 times this and 64 MiB.
+  /// takes nothing for 30 s, or for 2 s in which as much again is queued. It fails at once if the
+  /// bytes behind the first write reach 16 times this and 64 MiB.
   std::size_t max_queued = std::size_t{64} << 20;
 };
 

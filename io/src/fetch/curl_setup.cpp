@@ -4,10 +4,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <stdexcept>
-
-#include "base/descriptor.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -22,13 +21,13 @@ bool is_readable(int number) noexcept {
   return poll(&watched, 1, 0) == 1 && watched.revents == POLLIN;
 }
 
+}  // namespace
+
 std::array<Descriptor, 2> socket_pair() noexcept {
   std::array<int, 2> ends{-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data());
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
-
-}  // namespace
 
 NextDescriptorPair::NextDescriptorPair() noexcept {
   const auto ends = socket_pair();
@@ -87,31 +86,36 @@ void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept {
     curl_easy_setopt(handle, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
 }
 
-// A multi handle keeps the certificates that its first handshake loads. This one is with the other
-// end of a socket pair, which has nothing to say.
+// A multi handle keeps the certificates that its first handshake loads. This one is with a Unix
+// socket of our own, which has nothing to say.
 MultiHandle make_secure_multi_handle(const HttpOptions& options) {
   MultiHandle multi = make_multi_handle();
-  std::array<Descriptor, 2> ends = socket_pair();
-  shutdown(ends[1].get(), SHUT_WR);
   const EasyHandle easy(curl_easy_init(), curl_easy_cleanup);
-  if (!easy) return multi;
-  const curl_opensocket_callback open = [](void* end, curlsocktype, curl_sockaddr*) {
-    return static_cast<Descriptor*>(end)->release();
-  };
-  const curl_sockopt_callback is_connected = [](void*, curl_socket_t, curlsocktype) {
-    return CURL_SOCKOPT_ALREADY_CONNECTED;
+  const Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
+  auto* const address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof name;
+  // With no path, the system picks an abstract one.
+  if (!easy || bind(listener.get(), address, sizeof name.sun_family) != 0 ||
+      listen(listener.get(), 1) != 0 || getsockname(listener.get(), address, &size) != 0)
+    return multi;
+  const curl_opensocket_callback open = [](void*, curlsocktype, curl_sockaddr*) {
+    return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   };
   curl_easy_setopt(easy.get(), CURLOPT_URL, "https://127.0.0.1/");
   curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");
   curl_easy_setopt(easy.get(), CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy.get(), CURLOPT_TIMEOUT, 5L);
   curl_easy_setopt(easy.get(), CURLOPT_OPENSOCKETFUNCTION, open);
-  curl_easy_setopt(easy.get(), CURLOPT_OPENSOCKETDATA, ends.data());
-  curl_easy_setopt(easy.get(), CURLOPT_SOCKOPTFUNCTION, is_connected);
+  curl_easy_setopt(easy.get(), CURLOPT_ABSTRACT_UNIX_SOCKET, &name.sun_path[1]);
   set_trusted_issuers(easy.get(), options);
   curl_multi_add_handle(multi.get(), easy.get());
-  for (int running = 1; curl_multi_perform(multi.get(), &running) == CURLM_OK && running != 0;)
+  Descriptor peer;
+  for (int running = 1; curl_multi_perform(multi.get(), &running) == CURLM_OK && running != 0;) {
+    if (!peer.valid()) peer = Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    shutdown(peer.get(), SHUT_WR);
     curl_multi_poll(multi.get(), nullptr, 0, 1, nullptr);
+  }
   curl_multi_remove_handle(multi.get(), easy.get());
   return multi;
 }

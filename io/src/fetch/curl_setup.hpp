@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 
+#include "base/descriptor.hpp"
 #include "tickloop/http.hpp"
 
 namespace tickloop::detail {
@@ -20,6 +21,9 @@ MultiHandle make_multi_handle();
 /// The same with the trusted certificates loaded, which blocks for tens of milliseconds.
 MultiHandle make_secure_multi_handle(const HttpOptions& options);
 void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept;
+
+/// Neither end is valid if that fails.
+std::array<Descriptor, 2> socket_pair() noexcept;
 
 /// EMFILE or ENFILE if there is no descriptor to spare, which libcurl reports as many other errors.
 /// Otherwise 0.

@@ -17,7 +17,10 @@ ino_t inode_of(int number) noexcept {
 
 }  // namespace
 
-void CurlSocket::on_opened() noexcept { inode_ = inode_of(number_); }
+void CurlSocket::on_opened() noexcept {
+  inode_ = inode_of(number_);
+  has_ended = false;
+}
 
 // libcurl 7.88 closes a socket that is still connecting before it tells us, when the number can be
 // another file's.
@@ -65,8 +68,9 @@ std::size_t CurlSocket::undelivered() const noexcept {
 }
 
 // Some versions take a connection for alive if it has anything to read, even a `close_notify`.
-void CurlSocket::end_idle_connection() const noexcept {
+void CurlSocket::end_idle_connection() noexcept {
   constexpr int most_reads = 256;
+  has_ended = true;
   shutdown(number_, SHUT_RDWR);
   std::array<char, 65'536> scratch;
   for (int reads = 0;

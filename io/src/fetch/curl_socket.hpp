@@ -33,6 +33,8 @@ class CurlSocket final : public Watcher, public std::enable_shared_from_this<Cur
   std::size_t undelivered() const noexcept;
   /// How often it has been ready.
   std::uint64_t wake_ups = 0;
+  /// The server closed it while it was idle, and it has been shut down.
+  bool has_ended = false;
 
  private:
   std::string describe() const override { return "a connection of an HttpClient"; }
@@ -40,7 +42,7 @@ class CurlSocket final : public Watcher, public std::enable_shared_from_this<Cur
   void on_shutdown() noexcept override {}
   void give_number_back() noexcept;
   bool is_our_connection() const noexcept;
-  void end_idle_connection() const noexcept;
+  void end_idle_connection() noexcept;
 
   const int number_;
   const std::function<void(int, int)> act_;

@@ -1,7 +1,5 @@
 #include "fetch/download.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
 
 namespace tickloop::detail {
@@ -66,10 +64,9 @@ void Download::set_request(const RequestOptions& request) {
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   // libcurl sends a request again if a reused connection closes without an answer.
   constexpr std::array harmless{"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-  if (std::ranges::find(harmless, request.method) == harmless.end()) {
-    set(CURLOPT_PREREQFUNCTION, before_sending);
-    set(CURLOPT_PREREQDATA, this);
-  }
+  may_repeat_ = std::ranges::find(harmless, request.method) != harmless.end();
+  set(CURLOPT_PREREQFUNCTION, before_sending);
+  set(CURLOPT_PREREQDATA, this);
   if (request.method == "HEAD") {
     set(CURLOPT_NOBODY, 1L);
   } else if (!upload_.empty() || request.method == "POST" || request.method == "PUT") {
@@ -83,11 +80,12 @@ int Download::before_sending(void* self, char* /*peer*/, char* /*local*/, int /*
   Download& download = *static_cast<Download*>(self);
   // Newer versions reuse a connection without a look at it. Nothing can be sent on one that the
   // idle watch has shut down, so the request is still new on the next.
-  pollfd connection{CURL_SOCKET_BAD, 0, 0};
-  curl_easy_getinfo(download.handle_.get(), CURLINFO_ACTIVESOCKET, &connection.fd);
-  if (poll(&connection, 1, 0) == 1 && (connection.revents & POLLHUP) != 0 && !download.was_sent_)
+  curl_socket_t connection = CURL_SOCKET_BAD;
+  curl_easy_getinfo(download.handle_.get(), CURLINFO_ACTIVESOCKET, &connection);
+  download.is_on_ended_connection_ = download.multi_->has_ended(connection);
+  if (download.is_on_ended_connection_ || download.may_repeat_ ||
+      !std::exchange(download.was_sent_, true))
     return CURL_PREREQFUNC_OK;
-  if (!std::exchange(download.was_sent_, true)) return CURL_PREREQFUNC_OK;
   download.failure_ = failure_of(ECONNRESET, [&] {
     return "fetch " + download.url_.text + " (the server closed without an answer)";
   });
@@ -153,6 +151,9 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
     code = ECONNRESET;
   if (result == CURLE_OPERATION_TIMEDOUT) code = ETIMEDOUT;
   if (result == CURLE_OUT_OF_MEMORY) code = ENOMEM;
+  // One line of the headers has more than 100 KiB. Newer versions say CURLE_TOO_LARGE.
+  if ((code == ENOMEM || static_cast<int>(result) == 100) && header_bytes_ != 0 && !has_head_)
+    code = EMSGSIZE;
   if (result == CURLE_COULDNT_CONNECT && socket_error != 0) code = socket_error;
   // These are what libcurl makes of a file or a socket pair that it cannot open.
   if (code == EHOSTUNREACH || code == ENOMEM || result == CURLE_SSL_CACERT_BADFILE) {
@@ -172,6 +173,9 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
 }
 
 void Download::finish(CURLcode result) noexcept {
+  // libcurl gives up after a few such connections.
+  if (std::exchange(is_on_ended_connection_, false) && !failure_ && multi_->restart(handle_.get()))
+    return;
   if (!failure_ && (result != CURLE_OK || !has_head_))
     failure_ = failure_from(result != CURLE_OK ? result : CURLE_GOT_NOTHING);
   is_done_ = true;

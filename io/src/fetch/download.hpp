@@ -61,7 +61,9 @@ class Download final : public Transport {
   bool has_head_ = false;
   std::string body_;
   std::size_t body_taken_ = 0;
+  bool may_repeat_ = false;
   bool was_sent_ = false;
+  bool is_on_ended_connection_ = false;
   bool is_done_ = false;
   std::exception_ptr failure_;
 };

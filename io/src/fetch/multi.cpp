@@ -138,14 +138,11 @@ int Multi::on_timer(CURLM* /*multi*/, long milliseconds, void* self) noexcept tr
 }
 
 const Descriptor& Multi::silent_socket() noexcept {
-  std::array<int, 2> ends{};
-  if (silent_[0].valid() ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0)
-    return silent_[0];
-  silent_ = {Descriptor(ends[0]), Descriptor(ends[1])};
+  if (silent_[0].valid()) return silent_[0];
+  silent_ = socket_pair();
   const int least = 1;
-  setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &least, sizeof least);
-  while (write(ends[0], "", 1) == 1) {
+  setsockopt(silent_[0].get(), SOL_SOCKET, SO_SNDBUF, &least, sizeof least);
+  while (write(silent_[0].get(), "", 1) == 1) {
   }
   return silent_[0];
 }

@@ -21,6 +21,16 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
   bool is_open() const noexcept { return attached(); }
   void add(CURL* handle, Download& download, Site site);
   void remove(CURL* handle) noexcept;
+  /// Begins a transfer again, and returns whether it could.
+  bool restart(CURL* handle) noexcept {
+    return curl_multi_remove_handle(multi_.get(), handle) == CURLM_OK &&
+           curl_multi_add_handle(multi_.get(), handle) == CURLM_OK;
+  }
+  /// Whether the server closed this connection while it was idle.
+  bool has_ended(curl_socket_t number) const noexcept {
+    const auto found = sockets_.find(number);
+    return found != sockets_.end() && found->second->has_ended;
+  }
   /// The download is stopped once libcurl has returned.
   void hold_later(CURL* handle) { full_.push_back(handle); }
 

@@ -160,10 +160,11 @@ void FileCore::on_wait_withdrawn() noexcept {
 
 bool FileCore::fetch_suits(const Read* read) const noexcept {
   if (fetching_.get() == nullptr) return false;
-  if (read != nullptr)
-    return read == reader_ || (!fetch_is_stale_ && read->length == fetch_length_);
+  const bool is_stale =
+      fetch_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_fetch_);
+  if (read != nullptr) return read == reader_ || (!is_stale && read->length == fetch_length_);
   // The end of the file, or an error, may not hold by the time of the next read.
-  return !fetch_is_stale_ &&
+  return !is_stale &&
          (fetching_->pending() || (fetching_->fulfilled() &&
                                    !static_cast<StateOf<std::string>&>(*fetching_).peek().empty()));
 }
@@ -203,6 +204,8 @@ void FileCore::advance_reads() noexcept {
     reader_ = first;
     fetch_length_ = first->length;
     fetch_is_stale_ = false;
+    // The fetch of a read that has waited has its place before the changes that came meanwhile.
+    change_before_fetch_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
     read_step_.site = first->site;
     fetching_->attach(read_step_);
   } catch (...) {

@@ -132,6 +132,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   // The calls of `File::read` are takes: the position moves only when one is served. The fetch of
   // one that loses a choice goes on for the next, unless a change or a cancellation comes between.
   bool fetch_is_stale_ = false;
+  std::size_t change_before_fetch_ = 0;
   WaitQueue<Read> reads_{*this};
   std::uint64_t position_ = 0;
   /// The read that the fetch was started for, until it is served or withdrawn.

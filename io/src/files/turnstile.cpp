@@ -17,6 +17,7 @@ void Turnstile::Place::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) n
   turnstile_ = std::move(turnstile);
   job_ = &job;
   number_ = ++turnstile_->entries_;
+  if (use_ >= Use::change) turnstile_->last_change_ = number_;
   job.add_prerequisite();
   turnstile_->waiting_.push_back(*this);
   turnstile_->admit();

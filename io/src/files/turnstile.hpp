@@ -60,6 +60,9 @@ class Turnstile {
 
   virtual ~Turnstile() = default;
 
+  /// Grows whenever a change enters.
+  std::size_t last_change() const noexcept { return last_change_; }
+
  protected:
   void admit() noexcept;
   virtual void on_nobody_waiting() noexcept {}
@@ -70,6 +73,7 @@ class Turnstile {
 
  private:
   std::size_t entries_ = 0;
+  std::size_t last_change_ = 0;
   std::size_t long_reads_ = 0;
   bool is_taken_whole_ = false;
 };

@@ -52,6 +52,12 @@ class FileQueues final : LoopResource {
   static inline constinit thread_local FileQueues* current = nullptr;
 };
 
+/// The path as it is meant now, whatever the working directory is later.
+inline std::filesystem::path whole_path_of(const std::filesystem::path& path) {
+  std::error_code none;
+  return path.is_relative() ? std::filesystem::current_path(none) / path : path;
+}
+
 FileInfo to_info(const struct stat& status) noexcept;
 
 template <class T>

@@ -21,12 +21,6 @@ std::filesystem::file_type type_of(mode_t mode) noexcept {
                           : unknown;
 }
 
-/// The path as it is meant now, whatever the working directory is later.
-std::filesystem::path whole_path_of(const std::filesystem::path& path) {
-  std::error_code none;
-  return path.is_relative() ? std::filesystem::current_path(none) / path : path;
-}
-
 class StatFile final : public PathJob<FileInfo> {
  public:
   explicit StatFile(std::filesystem::path file) : PathJob("stat", std::move(file)) {}
@@ -74,7 +68,7 @@ class ChangeFolder final : public PathJob<void> {
     const bool existed = lstat(whole_to_.c_str(), &old) == 0;
     checked([&] { return ::rename(file.c_str(), whole_to_.c_str()); });
     if (existed && lstat(whole_to_.c_str(), &now) == 0 && now.st_ino != old.st_ino)
-      ReplacedFiles::note(old);
+      ReplacedFiles::note(old, whole_to_);
   }
 
   void sync(const std::filesystem::path& file) const {

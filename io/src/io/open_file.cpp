@@ -272,7 +272,7 @@ class OpenPath final : public PathJob<File> {
     opened_.path = path;
     if (struct stat status{};
         writes() && !opened_.is_stream && fstat(opened_.descriptor.get(), &status) == 0)
-      opened_.is_replaced = ReplacedFiles::watch(status);
+      opened_.is_replaced = ReplacedFiles::watch(status, whole_path());
     // A file system without blocks, such as /proc, states no true sizes.
     if (struct statfs system{};
         is_chunked_ &&
@@ -314,10 +314,9 @@ Promise<void> Io::start_chunks(Path path, detail::ChunkHandler on_chunk, std::si
       std::make_shared<detail::ReaderSlots::Slot>(detail::FileQueues::of_this_loop().reader_slots);
   Promise<File> opening =
       detail::start_on_path<detail::OpenPath>(*core_, stop, site, path, OpenOptions(), core_, slot);
-  std::error_code none;
-  return detail::feed_chunks(std::move(opening),
-                             detail::FileQueues::of_this_loop().paths.of(absolute(path, none)),
-                             slot, std::move(on_chunk), chunk_bytes, stop, site);
+  return detail::feed_chunks(
+      std::move(opening), detail::FileQueues::of_this_loop().paths.of(detail::whole_path_of(path)),
+      slot, std::move(on_chunk), chunk_bytes, stop, site);
 }
 
 Promise<File> Io::start_open(Path path, OpenOptions options, const std::stop_token& stop,

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <atomic>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -16,27 +17,31 @@ class ReplacedFiles {
   using Flag = std::shared_ptr<std::atomic<bool>>;
 
   /// For a file that has been opened for writing. The flag must go before its descriptor does.
-  static Flag watch(const struct stat& file) {
+  static Flag watch(const struct stat& file, const std::filesystem::path& path) {
     ReplacedFiles& all = instance();
     const std::scoped_lock lock(all.mutex_);
     if (all.open_.size() > 2 * all.size_after_sweep_ + 64) {
       std::erase_if(all.open_, [](const auto& entry) { return entry.second.expired(); });
       all.size_after_sweep_ = all.open_.size();
     }
-    Flag::weak_type& known = all.open_[{file.st_dev, file.st_ino}];
+    Flag::weak_type& known = all.open_[{file.st_dev, file.st_ino, path.lexically_normal()}];
     Flag flag = known.lock();
     if (!flag) known = flag = std::make_shared<std::atomic<bool>>(false);
     return flag;
   }
 
-  /// `old` is from before another file was renamed over it.
-  static void note(const struct stat& old) {
+  /// `old` is from before another file was renamed over it, at `path`. A `File` that was opened by
+  /// another hard link still has its name.
+  static void note(const struct stat& old, const std::filesystem::path& path) {
     ReplacedFiles& all = instance();
     const std::scoped_lock lock(all.mutex_);
-    const auto found = all.open_.find({old.st_dev, old.st_ino});
-    if (const Flag flag =
-            found != all.open_.end() && old.st_nlink == 1 ? found->second.lock() : nullptr)
-      *flag = true;
+    for (auto each = all.open_.lower_bound({old.st_dev, old.st_ino, {}}); each != all.open_.end();
+         ++each) {
+      const auto& [device, inode, opened_as] = each->first;
+      if (device != old.st_dev || inode != old.st_ino) break;
+      const Flag flag = each->second.lock();
+      if (flag && (old.st_nlink == 1 || opened_as == path.lexically_normal())) *flag = true;
+    }
   }
 
  private:
@@ -47,7 +52,7 @@ class ReplacedFiles {
   }
 
   std::mutex mutex_;
-  std::map<std::pair<dev_t, ino_t>, Flag::weak_type> open_;
+  std::map<std::tuple<dev_t, ino_t, std::filesystem::path>, Flag::weak_type> open_;
   std::size_t size_after_sweep_ = 0;
 };
 

@@ -178,7 +178,7 @@ class WriteFile final : public PathJob<void> {
     if (cancelled()) return;
     renamed = uninterrupted([&] { return rename(temporary.c_str(), target.c_str()); }) == 0;
     if (!renamed) return errno == EBUSY && old != nullptr ? overwrite() : fail_with(errno);
-    if (old != nullptr) ReplacedFiles::note(*old);
+    if (old != nullptr) ReplacedFiles::note(*old, whole_path());
     if (options_.durable) sync_folder(folder, file.get());
   }
 

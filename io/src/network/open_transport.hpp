@@ -28,6 +28,7 @@ class SystemTransport : public Transport {
   virtual void set_site(Site site) noexcept = 0;
   /// In a child of `fork`, which must leave the connection to its parent.
   bool inherited() const noexcept { return process_id() != process_; }
+  virtual bool is_borrowed_socket() const noexcept { return false; }
   /// For a socket.
   virtual Descriptor release() noexcept { return {}; }
 
@@ -55,6 +56,13 @@ class OpenTransport {
   bool is_layered() const noexcept { return &lowest() != transport_.get(); }
   /// Whether it is a socket, or like one. Closing anything else harms no byte that is on its way.
   bool is_connection() const noexcept { return medium_ <= Medium::unix_socket; }
+  bool is_borrowed_socket() const noexcept {
+    return system_ != nullptr && system_->is_borrowed_socket();
+  }
+  /// Whether it is given up once it has been closed and its peer takes nothing.
+  bool may_be_given_up() const noexcept {
+    return medium_ <= Medium::child || (medium_ == Medium::borrowed && is_borrowed_socket());
+  }
   std::uint64_t bytes_below() const noexcept { return transport_->bytes_below(); }
   void note_encrypted() const noexcept { transport_->note_encrypted(); }
   /// Closes it, unless the caller keeps the result.

@@ -7,6 +7,11 @@
 
 namespace tickloop::detail {
 
+/// How long a peer may take nothing before it is given up: ordinarily, and when that holds up the
+/// end of the program or fills memory.
+inline constexpr Duration long_stall = 30s;
+inline constexpr Duration short_stall = 2s;
+
 /// A socket's buffer can hold megabytes, and nothing tells when the peer takes some of them. So
 /// whoever needs to know takes samples.
 struct OutputProgress {

@@ -19,6 +19,7 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   }
   Promise<void> closed = closers_.add_new<void>(stop, site, *this);
   record_site(site);
+  childs_input = nullptr;
   !transport_ || (state_ == State::lingering && writes_.empty()) ? tell_closers(0)
                                                                  : on_last_handle_gone();
   return closed;
@@ -26,6 +27,8 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
 
 void StreamCore::on_last_handle_gone() noexcept {
   if (!is_open()) return;
+  if (childs_input && childs_input->writes_.bytes_sent() + childs_input->queued_bytes() == 0)
+    childs_input = nullptr;
   state_ = State::closing;
   self_ = shared_from_this();
   output_.at = active_at_ = peers_time();
@@ -106,14 +109,13 @@ ReleasedStream StreamCore::release() {
 }
 
 bool StreamCore::is_delivered() const noexcept {
-  return state_ == State::lingering && writes_.empty() &&
+  return state_ == State::lingering && writes_.empty() && !childs_input &&
          (output_.undelivered == 0 || medium() > Medium::tcp);
 }
 
 // TCP answers input on a closed socket with a reset, which throws away all that has not yet reached
 // the peer. So a connection stays open, and its input is discarded, until that can do no harm.
 [[gnu::noinline]] void StreamCore::linger() noexcept {
-  constexpr Duration patience = 30s;
   // For the peer to end its side, since some systems drop unread bytes on a reset.
   constexpr Duration courtesy = 1s;
   TICKLOOP_ASSERT(!is_open() && reads_.empty());
@@ -126,15 +128,17 @@ bool StreamCore::is_delivered() const noexcept {
   if (has_sent_all) tell_closers(0);
 
   const TimePoint now = peers_time();
-  const bool heard = transport_.is_connection() && transport_.discard_input();
+  const bool listens = transport_.is_connection() || childs_input;
+  const bool heard = listens && transport_.discard_input();
   if (heard) active_at_ = now;
   // Once nothing more can come, the system sends the rest by itself.
-  if (has_sent_all && (!transport_.is_connection() || transport_.input_is_over() ||
-                       (writes_.bytes_sent() == 0 && !heard)))
+  if (has_sent_all && (!listens || transport_.input_is_over() ||
+                       (writes_.bytes_sent() == 0 && !heard && !childs_input)))
     return shut(0);
   output_.sample(transport_, writes_.bytes_sent(), now);
-  if (is_delivered() && now - output_.at >= courtesy) return shut(0);
-  if (medium() <= Medium::child && now - output_.at >= patience) {
+  if (childs_input && childs_input->writes_.any_unsent()) output_.at = now;
+  if ((is_delivered() || childs_input) && now - output_.at >= courtesy) return shut(0);
+  if (transport_.may_be_given_up() && now - output_.at >= long_stall) {
     if (medium() == Medium::custom) transport_->abort();
     return shut(ETIMEDOUT);
   }
@@ -163,33 +167,37 @@ void StreamCore::tell_closers(int error) noexcept {
 
 void StreamCore::finish_writes(Teardown& teardown) noexcept {
   using enum Teardown::Of;
-  if (transport_.system() == nullptr || transport_.inherited() || teardown.of == io) return;
+  if (!transport_ || transport_.inherited() || teardown.of == io) return;
   const std::shared_ptr<StreamCore> keep = shared_from_this();
+  if (transport_.system() == nullptr) {
+    // A user's transport cannot be waited for, and in `exit` it may not be called.
+    if (medium() != Medium::custom || teardown.of != loop || process_is_exiting()) return;
+    flush();
+    if (writes_.any_unsent()) shut(ETIMEDOUT);
+    return;
+  }
   const std::uint64_t sent = writes_.bytes_sent();
   const bool had_unsent = writes_.any_unsent();
-  if (teardown.of == loop && is_open() && medium() == Medium::child && sent == 0 && !has_writes()) {
-    // The child may have to write before it reads on.
-    if (transport_.discard_input()) teardown.note_progress();
-    return teardown.ask_again(*this);
-  }
   // A later static destructor may still print.
   if (teardown.of == loop && (medium() != Medium::standard || error_at_end() != 0))
     on_last_handle_gone();
   if (transport_ && (!is_open() || writes_.any_unsent())) transport_.system()->notify_now();
-  if (writes_.bytes_sent() != sent) teardown.note_progress();
+  if (writes_.bytes_sent() != sent || active_at_ >= teardown.now) teardown.note_progress();
   if (had_unsent && !writes_.any_unsent() && medium() == Medium::file) teardown.go_on();
   if (!transport_ || (is_open() && !writes_.any_unsent())) return;
   if (teardown.of == last_io && medium() < Medium::file) return teardown.ask_again(*this);
   if (is_delivered()) return shut(0);
+  if (writes_.any_unsent() && transport_.is_borrowed_socket() && transport_.discard_input())
+    teardown.note_progress();
 
   output_.sample(transport_, writes_.bytes_sent(), teardown.now);
   const TimePoint progressed_at = std::max(output_.at, teardown.began);
-  const TimePoint limit =
-      medium() == Medium::standard                    ? never
-      : writes_.any_unsent() && !writes_.any_wanted() ? teardown.began
-      : medium() == Medium::file
-          ? progressed_at + 30s
-          : std::min(std::max(progressed_at, active_at_) + 2s, teardown.began + 30s);
+  const TimePoint limit = writes_.any_unsent() && !writes_.any_wanted() ? teardown.began
+                          : medium() == Medium::standard                ? never
+                          : medium() == Medium::file
+                              ? progressed_at + long_stall
+                              : std::min(std::max(progressed_at, active_at_) + short_stall,
+                                         teardown.began + long_stall);
   if (teardown.now < std::min(limit, teardown.deadline)) return teardown.wait_for(*this);
   shut(ETIMEDOUT);
 }
@@ -204,6 +212,11 @@ void StreamCore::on_loop_destroyed() noexcept {
 // The report of a shutdown has named what this drops.
 void StreamCore::on_shutdown() noexcept {
   if (!transport_.inherited()) flush();
+  if (medium() == Medium::standard && is_open()) {
+    writes_.fail_all(ECANCELED);
+    if (writes_.lost == ECANCELED) writes_.lost = 0;
+    return reset();
+  }
   if (writes_.any_unsent() || transport_.system() == nullptr) return on_loop_destroyed();
   on_last_handle_gone();
 }

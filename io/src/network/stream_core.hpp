@@ -39,6 +39,8 @@ class StreamCore final : public LoopResource,
                       const std::stop_token& stop, Site site);
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   bool has_writes() const noexcept { return !writes_.empty(); }
+  /// For an adopted socket, which may hold bytes that another stream has sent.
+  void count_earlier_bytes() noexcept { writes_.count_as_sent(transport_->undelivered()); }
   /// Null once it is closed.
   const Transport* transport() const noexcept { return transport_.operator->(); }
   Duration idle_timeout() const noexcept { return idle_limit_; }
@@ -70,6 +72,9 @@ class StreamCore final : public LoopResource,
   StreamLimits limits;
   /// For standard output and standard error: the other one, whose bytes are sent first. Or null.
   StreamCore* sibling = nullptr;
+  /// For a child's output: the child's input, or null. A child that has been fed may have to write
+  /// before it has used it all, so this stream is read to its end when it is dropped.
+  std::shared_ptr<const StreamCore> childs_input;
 
  private:
   friend class ReadQueue;
@@ -122,6 +127,7 @@ class StreamCore final : public LoopResource,
 
   int make_room_past_limit(std::size_t size) noexcept;
   bool is_stalled_past_limit() const noexcept;
+  bool sample_output() noexcept;
   void note_activity() noexcept {
     if (idle_limit_ != Duration::zero()) [[unlikely]]
       restart_idle_time();
@@ -168,6 +174,7 @@ class StreamCore final : public LoopResource,
   OutputProgress output_;
   /// When the queue passed `max_queued`, or `never` while it is within that.
   TimePoint full_since_ = never;
+  std::size_t queued_before_stall_ = 0;
   /// One timer serves the idle timeout, the limit of the queue, and closing.
   TimerId timer_;
   LastPoll<StreamCore, &StreamCore::look> look_{*this, Site()};

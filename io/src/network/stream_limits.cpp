@@ -4,12 +4,6 @@
 #include "network/stream_core.hpp"
 
 namespace tickloop::detail {
-namespace {
-
-/// How long a peer may take nothing while the queue is past its limit.
-constexpr Duration stall_limit = 2s;
-
-}  // namespace
 
 bool StreamCore::shares_peers_clock() const noexcept {
   return transport_.system() == nullptr || !clock_is_simulated();
@@ -19,14 +13,31 @@ TimePoint StreamCore::peers_time() const noexcept {
   return shares_peers_clock() ? loop_time() : std::chrono::steady_clock::now();
 }
 
+// TCP shows nothing of a slow reader for seconds at a time. So a short stall counts only if the
+// queue has gone on growing.
 bool StreamCore::is_stalled_past_limit() const noexcept {
-  return full_since_ != never && loop_time() - std::max(full_since_, output_.at) >= stall_limit;
+  const bool has_grown =
+      writes_.queued_bytes() - std::min(writes_.queued_bytes(), queued_before_stall_) >
+      limits.max_queued;
+  return full_since_ != never &&
+         loop_time() - std::max(full_since_, output_.at) >= (has_grown ? short_stall : long_stall);
+}
+
+bool StreamCore::sample_output() noexcept {
+  const TimePoint now = loop_time();
+  const bool has_moved = output_.sample(transport_, writes_.bytes_sent(), now);
+  if (writes_.queued_bytes() <= limits.max_queued) full_since_ = never;
+  if (full_since_ != never && (output_.at == now || now - full_since_ < short_stall / 2))
+    queued_before_stall_ = writes_.queued_bytes();
+  return has_moved;
 }
 
 // A peer that reads, but more slowly than it is sent to for good, must not take all the memory.
 [[gnu::noinline]] int StreamCore::make_room_past_limit(std::size_t size) noexcept {
   constexpr std::size_t factor = 16;
+  transport_.on_notified();  // A long callback keeps the loop from hearing that there is room.
   flush_now();
+  if (full_since_ != never) sample_output();
   if (writes_.queued_bytes() == 0 || writes_.queued_bytes() + size <= limits.max_queued) return 0;
   const bool is_far_behind = (writes_.bytes_behind_first() + size) / factor >
                              std::max(limits.max_queued, std::size_t{4} << 20);
@@ -35,6 +46,7 @@ bool StreamCore::is_stalled_past_limit() const noexcept {
     fail(ENOBUFS, "the peer has fallen far behind StreamLimits::max_queued");
   } else if (full_since_ == never && shares_peers_clock()) {
     full_since_ = loop_time();
+    queued_before_stall_ = writes_.queued_bytes() + size;
     output_.sample(transport_, writes_.bytes_sent(), full_since_);
     clear_timer(std::exchange(timer_, {}));
     plan_look();
@@ -65,11 +77,11 @@ void StreamCore::set_idle_timeout(Duration limit) {
   const TimePoint now = loop_time();
   TimePoint time = never;
   if (!is_open()) {
-    if (shares_peers_clock() && medium() <= Medium::child) time = later(now, 1s);
+    if (shares_peers_clock() && transport_.may_be_given_up()) time = later(now, 1s);
   } else if (idle_limit_ != Duration::zero()) {
     time = std::min(later(active_at_, idle_limit_), later(now, idle_limit_ / samples + 1ns));
   }
-  if (is_open() && full_since_ != never) time = std::min(time, later(now, stall_limit / samples));
+  if (is_open() && full_since_ != never) time = std::min(time, later(now, short_stall / samples));
   const auto task = [this] {
     timer_ = {};
     look_.try_unlink();
@@ -86,8 +98,7 @@ void StreamCore::look() noexcept {
   if (!is_open()) return on_ready();
   const std::shared_ptr<StreamCore> keep = shared_from_this();
   const TimePoint now = loop_time();
-  const bool has_moved = output_.sample(transport_, writes_.bytes_sent(), now);
-  if (writes_.queued_bytes() <= limits.max_queued) full_since_ = never;
+  const bool has_moved = sample_output();
   if (is_stalled_past_limit() && medium() != Medium::standard)
     return fail(ENOBUFS, "the peer has left more than StreamLimits::max_queued untaken");
   if (has_moved || transport_.bytes_below() != bytes_below_) note_activity();

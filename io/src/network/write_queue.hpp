@@ -56,6 +56,7 @@ class WriteQueue {
   /// Without those of the first write.
   std::size_t bytes_behind_first() const noexcept;
   std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+  void count_as_sent(std::size_t bytes) noexcept { bytes_sent_ += bytes; }
 
   /// Why bytes were not sent, or 0.
   int lost = 0;

@@ -1,6 +1,7 @@
 #include "pipes/pipe.hpp"
 
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -58,8 +59,12 @@ Transfer Pipe::send(std::span<const std::string_view> pieces) {
   if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
   std::array<iovec, most_pieces> parts;
   std::ranges::transform(pieces, parts.begin(), to_iovec);
-  return transfer(
+  const Transfer sent = transfer(
       [&] { return write_some(descriptor_.get(), sharing_, {parts.data(), pieces.size()}); });
+  // A pseudo-terminal whose other side has closed stays full, and signals after each try.
+  pollfd watched{descriptor_.get(), 0, 0};
+  const bool is_orphaned = sent.error == EAGAIN && is_terminal_ && ::poll(&watched, 1, 0) == 1;
+  return is_orphaned ? Transfer{.error = EPIPE} : sent;
 }
 
 int Pipe::end() {

@@ -29,6 +29,7 @@ class Pipe : public Polled<SystemTransport>, IoDependent {
     return io_is_gone_ || !descriptor_.valid() || Polled::may_have_input();
   }
   std::size_t undelivered() const noexcept override;
+  bool is_borrowed_socket() const noexcept override { return sharing_ == Sharing::socket; }
   Address peer() const override { return {name_}; }
 
  protected:

@@ -14,6 +14,7 @@
 
 #include "base/cpu_quota.hpp"
 #include "base/process.hpp"
+#include "port/port.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/tbb.hpp"
 
@@ -75,6 +76,7 @@ void notice_exit_on_a_worker() {
 }
 
 [[gnu::destructor(101)]] void finish_exit() noexcept {
+  finish_writes_if_exiting();  // Of static objects that are older than the first loop.
   // After a fork, the thread that holds it may not exist.
   if (process_is_exiting()) static_cast<void>(settings_gate.try_lock_for(std::chrono::seconds(1)));
   if (!status_of_workers_exit) return;

@@ -88,6 +88,7 @@ Volume::Node Volume::add(const Name& name, bool is_folder) {
 
 void Volume::change(NameChange change) {
   const Node displaced = change.to.folder ? node_at(change.to) : change.node;
+  change.displaces = change.to.folder && displaced;
   apply(change, &Inode::entries);
   const std::uint64_t number = ++changes_made_;
   for (const Node& each :
@@ -128,14 +129,16 @@ void Volume::free_if_unreachable(Inode& file) {
   *use_ -= file.content.size();
   std::string().swap(file.content);
   if (file.has_synced_name) return;
-  for (const std::uint64_t number : std::exchange(file.unsynced_names, {})) {
-    NameChange change = take_change(number);
-    // A file that it has displaced must not outlast a sync of the folder.
-    const Name& name = change.to;
-    if (!name.folder || node_at(name) || !name.folder->synced_entries.contains(name.name)) continue;
-    name.folder->unsynced_names.insert(number);
-    unsynced_names_.emplace(number,
-                            NameChange{name.folder->synced_entries.at(name.name), name, {}});
+  std::string().swap(file.synced_content);
+  file.unsynced.clear();
+  const std::set<std::uint64_t> numbers = std::exchange(file.unsynced_names, {});
+  for (const std::uint64_t number : numbers) {
+    const NameChange change = take_change(number);
+    // A file that it has displaced must not outlast a sync of the folder. If it has been replaced
+    // under that name in turn, the later change sees to that.
+    if (!change.displaces || (file.is_replaced && number == *numbers.rbegin())) continue;
+    change.to.folder->unsynced_names.insert(number);
+    unsynced_names_.emplace(number, NameChange{change.node, change.to, {}});
   }
 }
 
@@ -251,9 +254,20 @@ void Volume::sync_folder(const Inode& folder) {
 }
 
 void Volume::crash(Random& random, std::size_t sector_bytes) {
+  // A change that is lost takes the later changes of its names with it.
+  std::set<std::pair<Node, std::string>> lost;
   while (!unsynced_names_.empty()) {
     const std::uint64_t number = unsynced_names_.begin()->first;
-    random.chance(0.5) ? sync_change(number) : static_cast<void>(take_change(number));
+    const NameChange& change = unsynced_names_.begin()->second;
+    const std::pair from(change.from.folder, change.from.name);
+    const std::pair to(change.to.folder, change.to.name);
+    if (random.chance(0.5) && !lost.contains(from) && !lost.contains(to)) {
+      sync_change(number);
+      continue;
+    }
+    if (from.first) lost.insert(from);
+    if (to.first) lost.insert(to);
+    take_change(number);
   }
   recover(*root_, random, sector_bytes);
 }

@@ -90,6 +90,8 @@ class Volume {
     Node node;
     Name from;
     Name to;
+    /// Whether `to` was the name of something else.
+    bool displaces = false;
   };
 
   Name name_of(const Path& path) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "network/stream_core.hpp"
 #include "network/user_handle.hpp"
 #include "pipes/pipe.hpp"
 #include "system/child.hpp"
@@ -115,7 +116,9 @@ class StartProcess final : public PoolJobOf<Process> {
       if (!launched_->pipes[index].valid()) continue;
       auto pipe = std::make_unique<Pipe>(Medium::child, roles[index] + name(), nullptr, site());
       pipe->adopt(std::move(launched_->pipes[index]));
-      pipes[index].emplace(std::move(pipe), site());
+      const Stream& stream = pipes[index].emplace(std::move(pipe), site());
+      if (index != 0 && pipes[0])
+        core_of(stream).childs_input = core_of(*pipes[0]).shared_from_this();
     }
     return {std::make_shared<ProcessCore>(std::move(launched_->child), name(), site()),
             std::move(pipes)};
@@ -175,9 +178,8 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
                                 stop, site);
   };
   // What has been printed comes before what the child prints.
-  const bool inherits = options.output == Stdio::inherit || options.errors == Stdio::inherit;
-  const std::optional<Promise<void>> printed =
-      inherits ? flush_standard_streams(stop, site) : std::nullopt;
+  const std::optional<Promise<void>> printed = flush_standard_streams(
+      options.output == Stdio::inherit, options.errors == Stdio::inherit, stop, site);
   if (printed) return printed->then(std::move(start), site);
   return start();
 }

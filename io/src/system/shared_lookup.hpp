@@ -40,7 +40,6 @@ class SharedLookup final : public PoolJob, WaitSource {
     is_settled_ = true;
     while (QueuedWait* wait = reason ? nullptr : waits_.next()) wait->give<Lookup>(found_);
     while (QueuedWait* wait = waits_.next()) wait->fail(reason);
-    waits_.cancel_all();
   }
 
   void on_wait_withdrawn() noexcept override {

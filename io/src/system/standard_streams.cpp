@@ -15,11 +15,21 @@ namespace {
 
 using FileId = std::pair<dev_t, ino_t>;
 
-/// Empty if it is closed. One of the process's own descriptors may have its number by now.
-std::optional<FileId> file_at(int number) noexcept {
+std::optional<FileId> id_of(int number) noexcept {
   struct stat status{};
-  if (fcntl(number, F_GETFD) != 0 || fstat(number, &status) != 0) return std::nullopt;
-  return FileId(status.st_dev, status.st_ino);
+  return fstat(number, &status) == 0 ? std::optional(FileId(status.st_dev, status.st_ino))
+                                     : std::nullopt;
+}
+
+const std::array files_at_start{id_of(0), id_of(1), id_of(2)};
+
+/// Empty if it is closed. One of the library's own descriptors, which are all closed on `exec`, may
+/// have its number by now.
+std::optional<FileId> file_at(int number) noexcept {
+  const std::optional<FileId> file = id_of(number);
+  return fcntl(number, F_GETFD) == 0 || file == files_at_start[static_cast<std::size_t>(number)]
+             ? file
+             : std::nullopt;
 }
 
 /// The rest of a line of which a pipe or a terminal has taken only the start. Every loop that
@@ -135,7 +145,7 @@ class StandardStreams : public std::enable_shared_from_this<StandardStreams> {
   std::array<std::optional<Stream>, 3> streams;
 
  private:
-  /// A shutdown closes them, and so does TLS.
+  /// TLS closes the stream that it takes over.
   bool is_open(int number) const {
     const std::optional<Stream>& stream = streams.at(static_cast<std::size_t>(number));
     return stream && core_of(*stream).is_open();
@@ -164,13 +174,16 @@ class StandardStreams : public std::enable_shared_from_this<StandardStreams> {
 
 }  // namespace
 
-std::optional<Promise<void>> flush_standard_streams(const std::stop_token& stop, Site site) {
+std::optional<Promise<void>> flush_standard_streams(bool output, bool errors,
+                                                    const std::stop_token& stop, Site site) {
   std::vector<Promise<void>> waits;
   for (const std::size_t number : {1U, 2U}) {
-    if (StandardStreams::current == nullptr || !StandardStreams::current->streams[number]) continue;
+    if (!(number == 1 ? output : errors) || StandardStreams::current == nullptr ||
+        !StandardStreams::current->streams[number])
+      continue;
     StreamCore& stream = core_of(*StandardStreams::current->streams[number]);
     stream.flush_now();
-    if (stream.queued_bytes() != 0)
+    if (stream.has_writes())
       waits.push_back(stream.write({}, {}, WriteQueue::Then::pass, stop, site));
   }
   return waits.empty() ? std::nullopt : std::optional<Promise<void>>(all(waits, site));

@@ -7,8 +7,9 @@
 
 namespace tickloop::detail {
 
-/// Sends what this loop has queued for standard output and standard error. Returns a promise that
-/// fulfils once that has been taken, unless it has been already.
-std::optional<Promise<void>> flush_standard_streams(const std::stop_token& stop, Site site);
+/// Sends what this loop has queued for standard output, standard error or both. Returns a promise
+/// that fulfils once that has been taken, unless it has been already.
+std::optional<Promise<void>> flush_standard_streams(bool output, bool errors,
+                                                    const std::stop_token& stop, Site site);
 
 }  // namespace tickloop::detail

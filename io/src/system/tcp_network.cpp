@@ -70,6 +70,7 @@ Stream TcpNetwork::adopt_stream(ReleasedStream released, Site site) {
   fcntl(number, F_SETFD, FD_CLOEXEC);
   set_option(parts.socket, IPPROTO_TCP, TCP_NODELAY, 1);
   Stream stream(std::make_unique<detail::StreamSocket>(std::move(parts.socket), peer, site), site);
+  detail::core_of(stream).count_earlier_bytes();
   detail::core_of(stream).reads().set_bytes(std::move(parts.unread));
   stream.send(std::move(parts.unsent), site);
   return stream;

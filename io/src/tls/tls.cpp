@@ -64,6 +64,7 @@ Promise<Stream> start_tls(Stream plain, const TlsContext& context, Session sessi
 
 std::error_code make_error_code(TlsError error) noexcept {
   // Neither this nor the default context is destroyed, since other loops may run during `exit`.
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): once, for a few bytes
   static const auto* const category = new detail::TlsCategory;
   return {static_cast<int>(error), *category};
 }

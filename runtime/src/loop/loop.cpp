@@ -7,7 +7,6 @@
 
 #include "base/process.hpp"
 #include "core/inventory.hpp"
-#include "core/teardown.hpp"
 #include "loop/loop_parts.hpp"
 #include "promise/host_owner.hpp"
 
@@ -62,7 +61,6 @@ Loop::~Loop() {
     detail::abort_unless_exiting("a Loop", "on a thread other than its own");
   } else if (parts_->core.dispatcher.running) {
     parts_->scheduler.abort_if_callback_returns();
-    detail::finish_writes_if_exiting();  // Those of static destructors too.
   } else {
     delete parts_;
   }

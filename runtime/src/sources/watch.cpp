@@ -34,9 +34,19 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
 
   void set_interest(Interest interest) {
     interest_ = interest;
-    if (!calling_) rearm(wanted());
+    if (!calling_ && !attached() && has_loop_) {  // Its callback had closed the descriptor.
+      if (fcntl(number_, F_GETFD) >= 0) start_watching(number_, wanted(), site(), keeps_alive_);
+    } else if (!calling_) {
+      rearm(wanted());
+    }
     if (calling_ ? fcntl(number_, F_GETFD) < 0 : !attached())
       throw os_error(EBADF, describe() + ", which has been closed");
+  }
+
+  void keep_alive(bool keeps) noexcept { set_referenced(keeps_alive_ = keeps); }
+  void on_loop_destroyed() noexcept override {
+    has_loop_ = false;
+    stop_watching();
   }
 
   void on_events(std::uint32_t events) override {
@@ -63,6 +73,8 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
   Interest interest_;
   std::function<void(Readiness)> callback_;
   bool calling_ = false;
+  bool keeps_alive_ = true;
+  bool has_loop_ = true;
 };
 
 }  // namespace detail
@@ -86,7 +98,7 @@ void Watch::stop() noexcept {
 }
 
 void Watch::set_interest(Interest interest) { watcher().set_interest(interest); }
-void Watch::unref() { watcher().set_referenced(false); }
-void Watch::ref() { watcher().set_referenced(true); }
+void Watch::unref() { watcher().keep_alive(false); }
+void Watch::ref() { watcher().keep_alive(true); }
 
 }  // namespace tickloop

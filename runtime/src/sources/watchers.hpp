@@ -19,6 +19,9 @@ class Watchers {
   void add(Watcher& watcher, std::uint32_t events) {
     epoll.open();
     watcher.serial_ = ++last_serial_;
+    // A task that was queued for its earlier descriptor will not find it.
+    watcher.queued_ = false;
+    watcher.events_ = 0;
     watcher.since_ = core_.clock.stamp();
     const auto index = static_cast<std::size_t>(watcher.descriptor_);
     int error = control(EPOLL_CTL_ADD, watcher, events);
