@@ -15,6 +15,8 @@ endif()
 if(TICKLOOP_ASSERTIONS)
   target_compile_definitions(tickloop_runtime PUBLIC TICKLOOP_ASSERTIONS)
 endif()
+# Pairs of pointers would be stored one by one and loaded as a vector, which stalls the processor.
+target_compile_options(tickloop_runtime PRIVATE -fno-tree-slp-vectorize)
 tickloop_precompile(tickloop_runtime src/core/core.hpp)
 
 # The hot core is one translation unit, so that a turn inlines the queues and the timers without

@@ -1,5 +1,6 @@
-// An item through a channel, from one coroutine to another.
+// An item through a channel, from one coroutine to another, or from another thread.
 #include <asio/experimental/channel.hpp>
+#include <thread>
 
 #include "micro/allocations.hpp"
 #include "micro/harness.hpp"
@@ -70,9 +71,61 @@ void channel_asio(State& state) {
   });
 }
 
+constexpr std::int64_t messages = 200'000;
+
+struct Message {
+  void handle() const { *count += name.size() == 4 ? 1 : 0; }
+
+  std::shared_ptr<std::int64_t> count;
+  std::string name = "AAPL";
+};
+
+tl::Promise<void> receive_each(tl::Channel<Message> channel) {
+  while (const std::optional<Message> message = co_await channel.receive()) message->handle();
+}
+
+tl::Promise<void> receive_batches(tl::Channel<Message> channel) {
+  while (true) {
+    const std::vector<Message> batch = co_await channel.receive_batch();
+    if (batch.empty()) co_return;
+    for (const Message& message : batch) message.handle();
+  }
+}
+
+template <auto Receive>
+void remote_channel(State& state) {
+  Tickloop subject;
+  measure_cpu(state, messages, [&] {
+    const auto count = std::make_shared<std::int64_t>();
+    const tl::Channel<Message> channel(65'536);
+    const std::jthread producer([remote = channel.remote(), count] {
+      for (std::int64_t sent = 0; sent < messages && remote.blocking_send(Message{count});) ++sent;
+      remote.close();
+    });
+    subject.loop.run_until(Receive(channel));
+    return *count;
+  });
+}
+
+void messages_by_post(State& state) {
+  Tickloop subject;
+  measure_cpu(state, messages, [&] {
+    const auto count = std::make_shared<std::int64_t>();
+    const std::jthread producer([sender = subject.loop.sender(), count] {
+      for (std::int64_t sent = 0; sent < messages; ++sent)
+        sender.post([message = Message{count}] { message.handle(); });
+    });
+    subject.run();
+    return *count;
+  });
+}
+
 const bool channels_added =
-    add("channel/tickloop", channel_tickloop<64>) && add("channel/asio", channel_asio<64>) &&
-    add("channel_0/tickloop", channel_tickloop<0>) && add("channel_0/asio", channel_asio<0>);
+    add("remote_channel/tickloop", remote_channel<receive_each>) &&
+    add("remote_channel/tickloop_batch", remote_channel<receive_batches>) &&
+    add("remote_channel/post", messages_by_post) && add("channel/tickloop", channel_tickloop<64>) &&
+    add("channel/asio", channel_asio<64>) && add("channel_0/tickloop", channel_tickloop<0>) &&
+    add("channel_0/asio", channel_asio<0>);
 
 }  // namespace
 

@@ -16,15 +16,25 @@ constexpr std::int64_t posts_per_batch = 400'000;
 
 /// moodycamel's queue, emptied in bulk by a thread that never sleeps.
 struct BareQueue {
-  template <class F>
-  void post(F&& task) {
-    queue.enqueue(std::forward<F>(task));
-  }
+  /// For one thread.
+  struct Producer {
+    template <class F>
+    void post(F&& task) {
+      queue.enqueue(token, std::forward<F>(task));
+    }
+
+    moodycamel::ConcurrentQueue<std::function<void()>>& queue;
+    moodycamel::ProducerToken token{queue};
+  };
+
   void stop() { stopped = true; }
   void run() {
     for (stopped = false; !stopped;) {
       const std::size_t count = queue.try_dequeue_bulk(batch.begin(), batch.size());
-      for (std::size_t index = 0; index < count; ++index) batch[index]();
+      for (std::size_t index = 0; index < count; ++index) {
+        batch[index]();
+        batch[index] = nullptr;
+      }
       if (count < batch.size()) std::this_thread::yield();
     }
   }
@@ -34,31 +44,48 @@ struct BareQueue {
   bool stopped = false;
 };
 
-template <class Subject, int Producers>
+template <class Subject>
+Subject& producer_for(Subject& subject) {
+  return subject;
+}
+BareQueue::Producer producer_for(BareQueue& subject) { return {subject.queue}; }
+
+/// Each task captures `Bytes`.
+template <class Subject, int Producers, std::size_t Bytes>
 void cross_thread(State& state) {
   Subject subject;
-  alignas(128) std::array<std::int64_t, 16> done{};  // Shares no cache line with the producers.
+  // It shares no cache line with the producers.
+  struct alignas(128) {
+    Subject& subject;
+    std::int64_t done = 0;
+    std::int64_t sum = 0;
+  } tally{subject};
+  constexpr std::int64_t each = posts_per_batch / Producers;
   std::barrier start(Producers + 1);
   std::atomic<bool> over = false;
   std::vector<std::jthread> producers(Producers);
   for (std::jthread& producer : producers) {
     producer = std::jthread([&] {
-      const auto task = [&subject, &done] {
-        if (++done[0] == posts_per_batch) subject.stop();
-      };
+      auto&& door = producer_for(subject);
       for (start.arrive_and_wait(); !over; start.arrive_and_wait()) {
-        for (std::int64_t count = 0; count < posts_per_batch / Producers; ++count)
-          subject.post(task);
+        for (std::int64_t count = 0; count < each; ++count) {
+          std::array<std::int64_t, Bytes / 8 - 1> payload;
+          payload.fill(count);
+          door.post([&tally, payload] {
+            tally.sum += payload.front() + payload.back();
+            if (++tally.done == posts_per_batch) tally.subject.stop();
+          });
+        }
       }
     });
   }
   measure(state, posts_per_batch, [&] {
-    done[0] = 0;
+    tally.done = tally.sum = 0;
     if constexpr (requires { subject.loop; })
       subject.loop.run_once();  // Undoes `stop` for the senders.
     start.arrive_and_wait();
     subject.run();
-    return done[0];
+    return tally.sum == posts_per_batch * (each - 1) ? tally.done : 0;
   });
   over = true;
   start.arrive_and_wait();
@@ -130,20 +157,22 @@ void ping_pong_floor(State& state) {
   });
 }
 
-template <int Producers>
+template <int Producers, std::size_t Bytes>
 bool add_cross_thread() {
-  const std::string workload = "cross_thread_" + std::to_string(Producers);
-  return add(workload + "/tickloop", cross_thread<RemoteTickloop, Producers>) &&
-         add(workload + "/libuv", cross_thread<peers::UvQueue, Producers>) &&
-         add(workload + "/asio", cross_thread<RemoteAsio, Producers>) &&
-         add(workload + "/floor", cross_thread<BareQueue, Producers>);
+  const std::string workload =
+      "cross_thread_" + std::to_string(Producers) + "x" + std::to_string(Bytes);
+  return add(workload + "/tickloop", cross_thread<RemoteTickloop, Producers, Bytes>) &&
+         add(workload + "/libuv", cross_thread<peers::UvQueue, Producers, Bytes>) &&
+         add(workload + "/asio", cross_thread<RemoteAsio, Producers, Bytes>) &&
+         add(workload + "/floor", cross_thread<BareQueue, Producers, Bytes>);
 }
 
-const bool cross_thread_added = add_cross_thread<1>() && add_cross_thread<4>() &&
-                                add("ping_pong/tickloop", ping_pong<RemoteTickloop>) &&
-                                add("ping_pong/libuv", ping_pong<peers::UvQueue>) &&
-                                add("ping_pong/asio", ping_pong<RemoteAsio>) &&
-                                add("ping_pong/floor", ping_pong_floor);
+const bool cross_thread_added =
+    add_cross_thread<1, 16>() && add_cross_thread<4, 16>() && add_cross_thread<1, 64>() &&
+    add_cross_thread<4, 64>() && add_cross_thread<1, 200>() && add_cross_thread<4, 200>() &&
+    add("ping_pong/tickloop", ping_pong<RemoteTickloop>) &&
+    add("ping_pong/libuv", ping_pong<peers::UvQueue>) &&
+    add("ping_pong/asio", ping_pong<RemoteAsio>) && add("ping_pong/floor", ping_pong_floor);
 
 }  // namespace
 }  // namespace bench

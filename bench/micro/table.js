@@ -6,18 +6,19 @@ const { execFileSync } = require('child_process');
 const path = require('path');
 
 const PEERS = ['libuv', 'asio'];
+const QUEUES = [...PEERS, 'floor'];
 const NODE = ['node'];
 
 // A workload, and the most CPU that tickloop may take, as a multiple of the cheaper peer's.
 const EVERYDAY = [
-  ['everyday_timer_100', 2.2],
-  ['everyday_timer_1000', 1.15],
-  ['everyday_timer_10000', 1.15],
-  ['everyday_offload_100', 1.2],
-  ['everyday_offload_1000', 1.2],
-  ['everyday_offload_10000', 1.2],
-  ['everyday_read_1000', 1.1],
-  ['everyday_read_10000', 1.1],
+  ['everyday_timer_100', 1.8],
+  ['everyday_timer_1000', 1],
+  ['everyday_timer_10000', 1],
+  ['everyday_offload_100', 1],
+  ['everyday_offload_1000', 1],
+  ['everyday_offload_10000', 1],
+  ['everyday_read_1000', 1],
+  ['everyday_read_10000', 1],
 ];
 
 // A workload, a subject, and the most allocations that it may add to those of the plain one.
@@ -51,15 +52,21 @@ const RATES = [
   ['timeout_thrown', 'tickloop', ['asio'], 1.2],
   ['channel', 'tickloop', ['asio'], 3],
   ['channel_0', 'tickloop', ['asio'], 3],
-  ['cross_thread_1', 'tickloop', PEERS, 2.5],
-  ['cross_thread_4', 'tickloop', PEERS, 2.5],
+  ['cross_thread_1x16', 'tickloop', PEERS, 2.5],
+  ['cross_thread_4x16', 'tickloop', PEERS, 2.5],
+  ['cross_thread_1x16', 'tickloop', QUEUES, 1],
+  ['cross_thread_4x16', 'tickloop', QUEUES, 1],
+  ['cross_thread_1x64', 'tickloop', QUEUES, 1.6],
+  ['cross_thread_4x64', 'tickloop', QUEUES, 2],
+  ['cross_thread_1x200', 'tickloop', QUEUES, 3],
+  ['cross_thread_4x200', 'tickloop', QUEUES, 2],
   ['ping_pong', 'tickloop', PEERS, 5],
   ['timer_churn', 'tickloop', PEERS, 4],
   ['timer_churn', 'tickloop_set_timeout', PEERS, 4],
   ['timer_fire', 'tickloop', PEERS, 2],
   ['offload_1', 'tickloop', PEERS, 3],
   ['offload_64', 'tickloop', PEERS, 1.5],
-  ['file_read', 'tickloop', PEERS, 1.3],
+  ['file_read', 'tickloop', PEERS, 1.15],
   ['append_1', 'tickloop', ['libuv'], 1],
   ['append_64', 'tickloop', ['libuv'], 1],
   ['process', 'tickloop', ['libuv'], 1],
@@ -74,6 +81,16 @@ const RATES = [
   ['timer_churn_100k', 'tickloop', PEERS, 1],
   ['simulated_100_hosts', 'tickloop', []],
   ['simulated_1000_hosts', 'tickloop', []],
+];
+
+// The same for the CPU of the whole process.
+const JOBS = [
+  ['empty_jobs', 'tickloop', ['libuv'], 2],
+  ['short_jobs', 'tickloop', ['libuv'], 1.5],
+  ['small_files', 'tickloop', ['libuv'], 1.25],
+  ['missing_files', 'tickloop', ['libuv'], 1],
+  ['remote_channel', 'tickloop', ['post'], 0.8],
+  ['remote_channel', 'tickloop_batch', ['post']],
 ];
 
 // The same for the CPU of a server. Against the floor, 0.8 is 1.25 times its CPU.
@@ -186,7 +203,7 @@ function printDelays(delays) {
   }
 }
 
-const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [SERVERS, printRates],
+const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [JOBS, printRates], [SERVERS, printRates],
   [REDIS, printRedis], [RATES, printRates], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
 if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {

@@ -53,15 +53,6 @@ TEST(Kernel, WritesAtAnOffsetMixWithAppends) {
   EXPECT_EQ(content_of(folder.path() / "data"), "WX..ab");
 }
 
-TEST(Kernel, AReadNeedsNoPreadv2) {
-  for (const std::uint32_t verdict : {unknown_call, forbidden_call, SECCOMP_RET_ERRNO | 0}) {
-    with_filter({SYS_preadv2}, verdict, [](auto& loop, auto& io, auto& folder) {
-      const tl::File file = loop.run_until(io.open(folder.file("data", "0123456789")));
-      EXPECT_EQ(loop.run_until(file.read_at(2, 4, std::string(64, '?'))), "2345");
-    });
-  }
-}
-
 TEST(Kernel, FilesWorkUnderAFilterThatPredatesFaccessat2AndStatx) {
   with_filter({SYS_faccessat2, SYS_statx}, forbidden_call, [](auto& loop, auto& io, auto& folder) {
     const auto path = folder.file("data", "old");

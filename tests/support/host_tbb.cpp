@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <thread>
 #include <tickloop/tbb.hpp>
 
 namespace host {
@@ -80,6 +81,20 @@ void wait_inside_own_arena(const std::function<void()>& function) {
 }
 
 tickloop::WorkerPool pool_in_own_arena() { return tickloop::pool_in_arena(odd_arena()); }
+
+void while_an_arena_is_full(const std::function<void(const tickloop::WorkerPool&)>& function) {
+  tbb::task_arena arena(2);
+  const tickloop::WorkerPool pool = tickloop::pool_in_arena(arena);
+  std::atomic<int> inside = 0;
+  std::atomic<bool> over = false;
+  const auto hold = [&](int /*index*/) {
+    for (++inside; !over;) usleep(100);
+  };
+  const std::jthread caller([&] { arena.execute([&] { tbb::parallel_for(0, 2, hold); }); });
+  while (inside != 2) usleep(100);
+  function(pool);
+  over = true;
+}
 
 bool inside_own_arena() { return tbb::this_task_arena::max_concurrency() == odd_width; }
 

@@ -33,5 +33,7 @@ bool on_a_worker();
 /// The host's own arena is told from others by its width.
 tickloop::WorkerPool pool_in_own_arena();
 bool inside_own_arena();
+/// Gives `function` a pool in an arena whose slots are all held by a `parallel_for` meanwhile.
+void while_an_arena_is_full(const std::function<void(const tickloop::WorkerPool&)>& function);
 
 }  // namespace host

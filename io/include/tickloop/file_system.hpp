@@ -17,12 +17,15 @@
 
 #include "tickloop/async_generator.hpp"
 #include "tickloop/file.hpp"
+#include "tickloop/source.hpp"
 
 namespace tickloop {
 
 struct ReadOptions {
   /// A longer file rejects with `std::errc::file_too_large`.
   std::size_t max_bytes = std::size_t{256} << 20;
+  /// Among the jobs that wait for a thread. It does not pass earlier changes of its own path.
+  Priority priority = Priority::user_visible;
 };
 
 struct ChunkOptions {
@@ -38,6 +41,8 @@ struct OpenOptions {
   /// As `create`, but fails with `file_exists` if there is one.
   bool exclusive = false;
   bool truncate = false;
+  /// Of the opening and of the `File`'s reads; see `ReadOptions`.
+  Priority priority = Priority::user_visible;
 
   [[nodiscard]] bool writes() const noexcept {
     return write || append || create || exclusive || truncate;

@@ -27,18 +27,25 @@ class IoCore;
 
 const std::shared_ptr<IoCore>& core_of(const Io& io) noexcept;
 
-template <class... Args>
-inline constexpr bool ends_with_token = false;
-template <class First, class... Rest>
-inline constexpr bool ends_with_token<First, Rest...> =
-    sizeof...(Rest) == 0 ? std::is_same_v<std::decay_t<First>, std::stop_token>
-                         : ends_with_token<Rest...>;
+template <class T, class... Args>
+inline constexpr bool ends_with = false;
+template <class T, class First, class... Rest>
+inline constexpr bool ends_with<T, First, Rest...> =
+    sizeof...(Rest) == 0 ? std::is_same_v<std::decay_t<First>, T> : ends_with<T, Rest...>;
 
 template <class F, class... Args>
 concept Takes = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
 
 template <class F, class... Args>
-concept Offloadable = ends_with_token<Args...> || Takes<F, Args...>;
+concept Offloadable =
+    ends_with<std::stop_token, Args...> || ends_with<Priority, Args...> || Takes<F, Args...>;
+
+struct JobSettings {
+  PoolLane lane;
+  Site site;
+  Priority priority = Priority::user_visible;
+  std::stop_token stop{};
+};
 
 }  // namespace detail
 
@@ -86,64 +93,90 @@ class Io final : public FileSystem {
   /// As `offload`, for a call that sleeps instead of computing. It runs on the file lane.
   template <detail::Offloadable F>
   auto blocking(F&& call, Site site = Site::current()) {
-    return start_job<PoolLane::files>(site, std::forward<F>(call));
+    return start_job({PoolLane::files, site}, std::forward<F>(call));
   }
   template <class F>
   auto blocking(F&& call, std::stop_token stop, Site site = Site::current()) {
-    return start_job<PoolLane::files>(site, std::forward<F>(call), std::move(stop));
+    return start_job({PoolLane::files, site}, std::forward<F>(call), std::move(stop));
+  }
+  template <detail::Offloadable F>
+  auto blocking(F&& call, Priority priority, Site site = Site::current()) {
+    return start_job({PoolLane::files, site, priority}, std::forward<F>(call));
+  }
+  template <class F>
+  auto blocking(F&& call, Priority priority, std::stop_token stop, Site site = Site::current()) {
+    return start_job({PoolLane::files, site, priority}, std::forward<F>(call), std::move(stop));
   }
 
   /// Calls `job` in a oneTBB arena, with up to three arguments. What it throws is the promise's
-  /// reason. The job and its arguments are stored by value, and destroyed on the loop thread. A
-  /// `std::stop_token` may follow them; it cancels the job, which is also given it if it takes it.
+  /// reason. The job and its arguments are stored by value, and destroyed on the loop thread.
+  ///
+  /// A `Priority` may follow the arguments, and then a `std::stop_token`. The token cancels the
+  /// job, which is also given it if it takes it.
   template <detail::Offloadable F>
   auto offload(F&& job, Site site = Site::current()) {
-    return start_job(site, std::forward<F>(job));
+    return start_job({PoolLane::cpu, site}, std::forward<F>(job));
   }
   template <class F, class A>
     requires detail::Offloadable<F, A>
   auto offload(F&& job, A&& a, Site site = Site::current()) {
-    return start_job(site, std::forward<F>(job), std::forward<A>(a));
+    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a));
   }
   template <class F, class A, class B>
     requires detail::Offloadable<F, A, B>
   auto offload(F&& job, A&& a, B&& b, Site site = Site::current()) {
-    return start_job(site, std::forward<F>(job), std::forward<A>(a), std::forward<B>(b));
+    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
+                     std::forward<B>(b));
   }
   template <class F, class A, class B, class C>
     requires detail::Offloadable<F, A, B, C>
   auto offload(F&& job, A&& a, B&& b, C&& c, Site site = Site::current()) {
-    return start_job(site, std::forward<F>(job), std::forward<A>(a), std::forward<B>(b),
-                     std::forward<C>(c));
+    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
+                     std::forward<B>(b), std::forward<C>(c));
   }
-
+  template <class F, class A, class B, class C, class D>
+    requires detail::ends_with<std::stop_token, D> || detail::ends_with<Priority, D>
+  auto offload(F&& job, A&& a, B&& b, C&& c, D&& last, Site site = Site::current()) {
+    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
+                     std::forward<B>(b), std::forward<C>(c), std::forward<D>(last));
+  }
   template <class F, class A, class B, class C>
-  auto offload(F&& job, A&& a, B&& b, C&& c, std::stop_token stop, Site site = Site::current()) {
-    return start_job(site, std::forward<F>(job), std::forward<A>(a), std::forward<B>(b),
-                     std::forward<C>(c), std::move(stop));
+  auto offload(F&& job, A&& a, B&& b, C&& c, Priority priority, std::stop_token stop,
+               Site site = Site::current()) {
+    return start_job({PoolLane::cpu, site, priority}, std::forward<F>(job), std::forward<A>(a),
+                     std::forward<B>(b), std::forward<C>(c), std::move(stop));
   }
 
  private:
   friend const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept;
 
-  template <PoolLane Lane = PoolLane::cpu, class F, class... Args>
-  auto start_job(Site site, F&& callable, Args&&... args) {
-    if constexpr (detail::ends_with_token<Args...>) {
-      auto all = std::forward_as_tuple(std::forward<Args>(args)...);
-      const std::stop_token stop = std::get<sizeof...(Args) - 1>(all);
-      constexpr std::size_t passed = sizeof...(Args) - (detail::Takes<F, Args...> ? 0 : 1);
-      return [&]<std::size_t... I>(std::index_sequence<I...>) {
-        // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
-        return launch(Lane, stop, site, std::forward<F>(callable), std::get<I>(std::move(all))...);
-      }(std::make_index_sequence<passed>());
+  /// Takes the token and then the priority off the end of `args`, unless the job takes them.
+  template <bool HadToken = false, class F, class... Args>
+  auto start_job(detail::JobSettings settings, F&& callable, Args&&... args) {
+    constexpr bool has_token = !HadToken && detail::ends_with<std::stop_token, Args...>;
+    constexpr bool has_priority = detail::ends_with<Priority, Args...>;
+    using Tuple = std::tuple<Args&&...>;
+    if constexpr (has_token) settings.stop = std::get<sizeof...(Args) - 1>(std::tie(args...));
+    if constexpr (HadToken && detail::Takes<F, Args..., std::stop_token>) {
+      return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...,
+                    settings.stop);
+    } else if constexpr (detail::Takes<F, Args...> || !(has_token || has_priority)) {
+      return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...);
     } else {
-      return launch(Lane, {}, site, std::forward<F>(callable), std::forward<Args>(args)...);
+      if constexpr (has_priority)
+        settings.priority = std::get<sizeof...(Args) - 1>(std::tie(args...));
+      return [&]<std::size_t... I>([[maybe_unused]] Tuple all, std::index_sequence<I...>) {
+        constexpr bool took_token = HadToken || has_token;
+        // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
+        return start_job<took_token>(std::move(settings), std::forward<F>(callable),
+                                     std::get<I>(std::move(all))...);
+      }(Tuple(std::forward<Args>(args)...), std::make_index_sequence<sizeof...(Args) - 1>());
     }
   }
 
   template <class F, class... Args>
   detail::PromiseFrom<detail::OffloadResult<F, Args...>, F, Args...> launch(
-      PoolLane lane, const std::stop_token& stop, Site site, F&& callable, Args&&... args) {
+      const detail::JobSettings& settings, F&& callable, Args&&... args) {
     static_assert(
         !detail::IsPromise<detail::OffloadResult<F, Args...>>,
         "a job runs off the loop thread, so it cannot be a coroutine or return a promise");
@@ -151,7 +184,7 @@ class Io final : public FileSystem {
         std::forward<F>(callable), std::forward<Args>(args)...);
     using Result = detail::OffloadResult<F, Args...>;
     auto promise = detail::new_promise<Result>();
-    submit(lane, std::move(work), detail::Access::state(promise), stop, site);
+    submit(std::move(work), detail::Access::state(promise), settings);
     return promise;
   }
 
@@ -171,8 +204,8 @@ class Io final : public FileSystem {
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,
                       Site site);
-  void submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
-              const std::stop_token& stop, Site site);
+  void submit(std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
+              const detail::JobSettings& settings);
 
   std::shared_ptr<detail::IoCore> core_;
 };

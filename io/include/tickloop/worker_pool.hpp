@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+
+#include "tickloop/source.hpp"
 
 namespace tickloop {
 
@@ -18,6 +21,10 @@ struct PoolOptions {
   /// CPU quota. A trickle of jobs runs on a thread of the pool's own, and so does sustained load
   /// whenever no worker is free.
   std::size_t cpu_threads = 0;
+  /// Called on each of the pool's own threads as it starts, for instance to pin it or to lower its
+  /// priority. It must not throw. With this, jobs are not handed to oneTBB's workers, unless the
+  /// pool is in the host's arena.
+  std::function<void(PoolLane)> on_thread_start{};
 };
 
 /// Three lanes, each a oneTBB arena, so that none can hold up another: timers, blocking file work
@@ -25,10 +32,10 @@ struct PoolOptions {
 /// end with the last copy or `Io`.
 class WorkerPool {
  public:
-  explicit WorkerPool(PoolOptions options = {});
+  explicit WorkerPool(const PoolOptions& options = {});
 
   /// For `pool_in_arena`, in <tickloop/tbb.hpp>.
-  WorkerPool(PoolOptions options, std::unique_ptr<detail::Arena> host_arena);
+  WorkerPool(const PoolOptions& options, std::unique_ptr<detail::Arena> host_arena);
   // There is no move, so that no pool is ever empty.
   WorkerPool(const WorkerPool&) = default;
   WorkerPool& operator=(const WorkerPool&) = default;

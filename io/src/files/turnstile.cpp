@@ -3,12 +3,12 @@
 namespace tickloop::detail {
 namespace {
 
-std::string key_of(const std::filesystem::path& path) {
-  const std::string& text = path.native();
-  if (text.starts_with('/') && text.find("//") == std::string::npos &&
-      text.find("/.") == std::string::npos && !text.ends_with('/'))
-    return text;
-  return (path / "").lexically_normal().parent_path().native();
+/// `room` holds the result if that differs from `path`.
+const std::string& key_of(const std::string& path, std::string& room) {
+  if (path.starts_with('/') && path.find("//") == std::string::npos &&
+      path.find("/.") == std::string::npos && !path.ends_with('/'))
+    return path;
+  return room = (std::filesystem::path(path) / "").lexically_normal().parent_path().native();
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ void Turnstile::Place::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) n
 
 void Turnstile::Place::leave() noexcept {
   const std::shared_ptr<Turnstile> turnstile = std::move(turnstile_);
-  if (!turnstile) return;
+  if (!turnstile) return try_unlink();
   if (!linked()) {
     --(use_ == Use::long_read ? turnstile->long_reads_ : turnstile->inside_);
     if (use_ >= Use::change) turnstile->is_taken_whole_ = false;
@@ -59,13 +59,32 @@ void Turnstile::admit() noexcept {
   on_nobody_waiting();
 }
 
-std::shared_ptr<Turnstile> PathOrders::of(const std::filesystem::path& path) {
+void PathOrders::enter(Turnstile::Place& place, Gated& job, const std::string& path) {
+  std::string room;
+  const auto known = orders_.empty() ? orders_.end() : orders_.find(key_of(path, room));
+  if (place.use_ != Use::read || (known != orders_.end() && !known->second.expired()))
+    return place.enter(place.use_ == Use::read ? known->second.lock() : of(path), job);
+  place.path_ = &path;
+  unlisted_.push_back(place);
+}
+
+std::shared_ptr<Turnstile> PathOrders::of(const std::string& path) {
+  for (; !unlisted_.empty(); unlisted_.pop_front()) {
+    Turnstile::Place& read = unlisted_.front();
+    read.turnstile_ = find_or_add(*read.path_);
+    ++read.turnstile_->inside_;
+  }
+  return find_or_add(path);
+}
+
+std::shared_ptr<Turnstile> PathOrders::find_or_add(const std::string& path) {
   constexpr std::size_t fewest_to_sweep = 64;
   if (orders_.size() > 2 * size_after_sweep_ + fewest_to_sweep) {
     std::erase_if(orders_, [](const auto& entry) { return entry.second.expired(); });
     size_after_sweep_ = orders_.size();
   }
-  std::weak_ptr<Turnstile>& known = orders_[key_of(path)];
+  std::string room;
+  std::weak_ptr<Turnstile>& known = orders_[key_of(path, room)];
   std::shared_ptr<Turnstile> order = known.lock();
   if (!order) known = order = std::make_shared<Turnstile>();
   return order;

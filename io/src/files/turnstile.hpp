@@ -50,12 +50,15 @@ class Turnstile {
     std::shared_ptr<Place> hand_on();
 
    private:
+    friend class PathOrders;
     friend class Turnstile;
 
     Gated* job_ = nullptr;
     Use use_;
     std::size_t number_ = 0;
     std::shared_ptr<Turnstile> turnstile_;
+    /// While it is in `PathOrders::unlisted_`.
+    const std::string* path_ = nullptr;
   };
 
   virtual ~Turnstile() = default;
@@ -72,6 +75,8 @@ class Turnstile {
   std::size_t inside_ = 0;
 
  private:
+  friend class PathOrders;
+
   std::size_t entries_ = 0;
   std::size_t last_change_ = 0;
   std::size_t long_reads_ = 0;
@@ -114,9 +119,19 @@ class ReadTurn final : public Gated, LoopResource {
 /// without following links.
 class PathOrders {
  public:
-  std::shared_ptr<Turnstile> of(const std::filesystem::path& path);
+  ~PathOrders() {
+    while (!unlisted_.empty()) unlisted_.pop_front();
+  }
+
+  std::shared_ptr<Turnstile> of(const std::string& path);
+  /// Holds `job` back until it is its turn. `path` must last until `place` has left.
+  void enter(Turnstile::Place& place, Gated& job, const std::string& path);
 
  private:
+  std::shared_ptr<Turnstile> find_or_add(const std::string& path);
+
+  /// Reads of paths that had no order. They are entered only when something else comes.
+  List<Turnstile::Place> unlisted_;
   std::unordered_map<std::string, std::weak_ptr<Turnstile>> orders_;
   std::size_t size_after_sweep_ = 0;
 };

@@ -12,14 +12,16 @@
 namespace tickloop::detail {
 
 struct OpenFile {
-  Descriptor descriptor;
-  std::filesystem::path path;
-  FileInfo info;
+  Descriptor descriptor{};
+  std::filesystem::path path{};
+  FileInfo info{};
   /// A pipe, a terminal or the like, which the poller waits for in place of a thread.
   bool is_stream = false;
   /// For a named pipe that is to be written to, and has no reader yet: its whole path.
   std::filesystem::path awaited{};
   Sharing sharing = Sharing::none;
+  /// Why it could not be opened, or 0.
+  int error = 0;
 
   /// Loop thread.
   Stream to_stream(IoCore& io, Site site, std::shared_ptr<void> turn = nullptr) {
@@ -53,9 +55,13 @@ class FileQueues final : LoopResource {
 };
 
 /// The path as it is meant now, whatever the working directory is later.
-inline std::filesystem::path whole_path_of(const std::filesystem::path& path) {
-  std::error_code none;
-  return path.is_relative() ? std::filesystem::current_path(none) / path : path;
+inline std::string whole_path_of(const std::filesystem::path& path) {
+  std::array<char, PATH_MAX> folder;
+  if (path.is_absolute() || getcwd(folder.data(), folder.size()) == nullptr) return path.native();
+  const std::string_view start = folder.data();
+  std::string whole;
+  whole.reserve(start.size() + 1 + path.native().size());
+  return std::move(whole.append(start).append(start == "/" ? "" : "/").append(path.native()));
 }
 
 FileInfo to_info(const struct stat& status) noexcept;
@@ -94,11 +100,12 @@ class FileJob : public PoolJobOf<T> {
     return static_cast<std::size_t>(checked(call));
   }
 
-  OpenFile open_file(const std::filesystem::path& path, int flags) const {
+  /// The result has no `path`.
+  OpenFile open_file(const char* path, int flags) const {
     // Without O_NONBLOCK, opening a pipe would wait for its other end, beyond the reach of
     // `cancel`.
     const auto attempt = [&] {
-      return open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
+      return open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
     };
     Descriptor file(uninterrupted(attempt));
     // Another process has a lease on the file, and has been told to give it up.
@@ -107,15 +114,15 @@ class FileJob : public PoolJobOf<T> {
       usleep(1000);
     struct stat status{};
     if (const int error = errno; !file.valid()) {
-      if (error != ENXIO || ::stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode))
-        fail_with(error);
-      return {{}, path, to_info(status), true, path};
+      if (error != ENXIO || ::stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
+        return {.error = error};
+      return {{}, {}, to_info(status), true, path};
     }
     checked([&] { return fstat(file.get(), &status); });
     if (S_ISDIR(status.st_mode)) fail_with(EISDIR);
     const bool is_stream =
         S_ISFIFO(status.st_mode) || (S_ISCHR(status.st_mode) && can_be_polled(file.get()));
-    return {std::move(file), path, to_info(status), is_stream};
+    return {std::move(file), {}, to_info(status), is_stream};
   }
 
   Turnstile::Place place_;
@@ -129,26 +136,31 @@ template <class T>
 class PathJob : public FileJob<T> {
  public:
   PathJob(const char* operation, std::filesystem::path file_path, Use use = Use::read)
-      : FileJob<T>(use), path(std::move(file_path)), operation_(operation) {
-    std::error_code none;
-    if (path.is_relative()) folder_ = std::filesystem::current_path(none);
-  }
+      : FileJob<T>(use),
+        path(std::move(file_path)),
+        whole_(path.is_relative() ? whole_path_of(path) : std::string()),
+        operation_(operation) {}
 
   std::string describe() const override { return describe_file_operation(operation_, path); }
 
   /// The path as it was meant at the call, whatever the working directory is now.
-  std::filesystem::path whole_path() const { return folder_ / path; }
+  const std::string& whole_path() const noexcept { return whole_.empty() ? path.native() : whole_; }
 
   const std::filesystem::path path;
 
  protected:
   /// Pool thread. A process can be in a folder that it cannot reach by name.
-  std::filesystem::path reachable_path() const {
-    return !folder_.empty() && may_access(folder_.c_str(), X_OK) ? whole_path() : path;
+  const std::string& reachable_path() const {
+    const std::string folder = whole_path().substr(0, whole_path().size() - path.native().size());
+    return folder.empty() || may_access(folder.c_str(), X_OK) ? whole_path() : path.native();
+  }
+
+  void join_queues() override {
+    FileQueues::of_this_loop().paths.enter(this->place_, *this, whole_path());
   }
 
  private:
-  std::filesystem::path folder_;
+  const std::string whole_;
   const char* operation_;
 };
 
@@ -159,7 +171,6 @@ auto start_on_path(IoCore& io, const std::stop_token& stop, Site site, std::file
   io.check_usable();
   const int error = path_error(path);
   auto job = std::make_unique<Job>(std::move(path), std::forward<Args>(args)...);
-  if (error == 0) job->keep_order(FileQueues::of_this_loop().paths.of(job->whole_path()));
   return io.start_file_job(std::move(job), error, stop, site);
 }
 

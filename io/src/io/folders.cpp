@@ -28,7 +28,8 @@ class StatFile final : public PathJob<FileInfo> {
  private:
   void work() override {
     struct stat status{};
-    checked([&] { return ::stat(reachable_path().c_str(), &status); });
+    if (uninterrupted([&] { return ::stat(reachable_path().c_str(), &status); }) != 0)
+      return fail_with_code(errno);
     result_ = to_info(status);
   }
 };

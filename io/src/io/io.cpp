@@ -75,12 +75,14 @@ Io::~Io() {
 
 void Io::check_usable() const { core_->check_usable(); }
 
-void Io::submit(PoolLane lane, std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
-                const std::stop_token& stop, Site site) {
-  if (detail::is_cancelled(stop))
+void Io::submit(std::unique_ptr<detail::CpuWork> work, detail::PromiseState& promise,
+                const detail::JobSettings& settings) {
+  if (detail::is_cancelled(settings.stop))
     return detail::refuse_as_cancelled(
-        promise, [lane] { return lane == PoolLane::cpu ? "offload" : "blocking"; });
-  core_->submit(std::make_unique<detail::CpuJob>(std::move(work)), lane, &promise, stop, site);
+        promise, [&] { return settings.lane == PoolLane::cpu ? "offload" : "blocking"; });
+  auto job = std::make_unique<detail::CpuJob>(std::move(work));
+  job->priority = settings.priority;
+  core_->submit(std::move(job), settings.lane, &promise, settings.stop, settings.site);
 }
 
 }  // namespace tickloop

@@ -34,17 +34,6 @@ class ReadRange final : public FileJob<std::string> {
 
   std::string describe() const override { return describe_file_operation(operation_, file_->path); }
 
-  // What the page cache holds can be read without blocking. If the flag is refused, or the read is
-  // short for any reason, `work` does the whole read.
-  bool try_quickly() noexcept override {
-    constexpr std::size_t largest_quick_read = 65'536;
-    if (!offset_ || length_ > largest_quick_read || result_->capacity() < length_) return false;
-    result_->resize(length_);
-    const iovec room{result_->data(), length_};
-    return preadv2(file_->descriptor.get(), &room, 1, static_cast<off_t>(*offset_), RWF_NOWAIT) ==
-           static_cast<ssize_t>(length_);
-  }
-
  private:
   void work() override {
     std::string& bytes = *result_;
@@ -194,7 +183,8 @@ class RealFile final : public FileCore, WriteSource {
            std::shared_ptr<Turnstile> paths_order, Site site)
       : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(std::move(opened))) {
+        file_(std::make_shared<SharedFile>(std::move(opened))),
+        priority_(options.priority) {
     if (!file_->is_stream) return;
     stream = file_->to_stream(*io_, site);
     stream->set_limits({.max_queued = unlimited});
@@ -223,6 +213,7 @@ class RealFile final : public FileCore, WriteSource {
                                   Site site) override {
     auto job = std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer));
     job->keep_order(std::move(order));
+    job->priority = priority_;
     return io_->start_file_job(std::move(job), error_without_io(), stop, site);
   }
 
@@ -237,6 +228,7 @@ class RealFile final : public FileCore, WriteSource {
 
   std::shared_ptr<IoCore> io_;
   std::shared_ptr<SharedFile> file_;
+  Priority priority_;
 };
 
 class OpenPath final : public PathJob<File> {
@@ -251,7 +243,9 @@ class OpenPath final : public PathJob<File> {
         options_(options),
         is_chunked_(slot != nullptr),
         io_(std::move(io)),
-        slot_(std::move(slot)) {}
+        slot_(std::move(slot)) {
+    priority = options.priority;
+  }
 
  private:
   bool writes() const noexcept override { return options_.writes(); }
@@ -268,7 +262,8 @@ class OpenPath final : public PathJob<File> {
               (options_.exclusive ? O_CREAT | O_EXCL : 0) | (options_.truncate ? O_TRUNC : 0) |
               (options_.append ? O_APPEND : 0);
     }
-    opened_ = {open_file(file, flags), options_.append};
+    opened_ = {open_file(file.c_str(), flags), options_.append};
+    if (opened_.error != 0) return fail_with_code(opened_.error);
     opened_.path = path;
     if (struct stat status{};
         writes() && !opened_.is_stream && fstat(opened_.descriptor.get(), &status) == 0)

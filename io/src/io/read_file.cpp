@@ -17,28 +17,32 @@ Promise<std::string> read_to_end(Stream stream, std::size_t max_bytes, std::stri
 
 class ReadFile : public PathJob<std::string> {
  public:
-  ReadFile(std::filesystem::path file, IoCore& io, std::size_t max_bytes, std::stop_token stop)
+  ReadFile(std::filesystem::path file, IoCore& io, ReadOptions options, std::stop_token stop)
       : PathJob("read_file", std::move(file)),
         io_(io),
-        max_bytes_(max_bytes),
-        stop_(std::move(stop)) {}
+        max_bytes_(options.max_bytes),
+        stop_(std::move(stop)) {
+    priority = options.priority;
+  }
 
  protected:
   /// Whether `work` found a pipe or a terminal, which it leaves to the loop.
-  bool found_stream() const noexcept { return stream_.is_stream; }
+  bool found_stream() const noexcept { return stream_ != nullptr; }
   Promise<std::string> read_stream() {
     const auto read = [this] {
-      return read_to_end(stream_.to_stream(io_, site()), max_bytes_, describe(), stop_, site());
+      return read_to_end(stream_->to_stream(io_, site()), max_bytes_, describe(), stop_, site());
     };
     return spawn(read, site());
   }
 
  private:
   void work() override {
-    OpenFile file = open_file(reachable_path(), O_RDONLY);
+    OpenFile file = open_file(whole_path().c_str(), O_RDONLY);
+    if (file.error == EACCES) file = open_file(reachable_path().c_str(), O_RDONLY);
+    if (file.error != 0) return fail_with_code(file.error);
     if (file.is_stream) {
-      stream_ = std::move(file);
-      stream_.path = path;
+      file.path = path;
+      stream_ = std::make_unique<OpenFile>(std::move(file));
       return;
     }
     const int descriptor = file.descriptor.get();
@@ -74,7 +78,7 @@ class ReadFile : public PathJob<std::string> {
   IoCore& io_;
   std::size_t max_bytes_;
   std::stop_token stop_;
-  OpenFile stream_;
+  std::unique_ptr<OpenFile> stream_;
 };
 
 /// Gives the outcome to a callback, in the completion's own task.
@@ -82,8 +86,8 @@ class ReadFileThen final : public ReadFile {
  public:
   using Callback = std::function<void(Settled<std::string>)>;
 
-  ReadFileThen(std::filesystem::path file, IoCore& io, std::size_t max_bytes, Callback callback)
-      : ReadFile(std::move(file), io, max_bytes, {}), callback_(std::move(callback)) {}
+  ReadFileThen(std::filesystem::path file, IoCore& io, ReadOptions options, Callback callback)
+      : ReadFile(std::move(file), io, options, {}), callback_(std::move(callback)) {}
 
  private:
   void settle(const std::exception_ptr& reason) override {
@@ -112,7 +116,7 @@ class ReadFileThen final : public ReadFile {
 Promise<std::string> Io::start_read(Path path, ReadOptions options, const std::stop_token& stop,
                                     Site site) {
   return detail::start_on_path<detail::ReadFile>(*core_, stop, site, std::move(path), *core_,
-                                                 options.max_bytes, stop);
+                                                 options, stop);
 }
 
 void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> callback,
@@ -127,8 +131,7 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
       call();
     };
   }
-  auto job =
-      std::make_unique<detail::ReadFileThen>(std::move(path), *core_, options.max_bytes, callback);
+  auto job = std::make_unique<detail::ReadFileThen>(std::move(path), *core_, options, callback);
   if (const int error = detail::path_error(job->path); error != 0) {
     auto fail = [callback = std::move(callback),
                  reason = std::make_exception_ptr(detail::os_error(error, job->describe()))] {
@@ -136,7 +139,6 @@ void Io::read_file_then(Path path, std::function<void(Settled<std::string>)> cal
     };
     detail::enqueue(Source::pending, detail::TaskInit(std::move(fail)), site);
   } else {
-    job->keep_order(detail::FileQueues::of_this_loop().paths.of(job->whole_path()));
     core_->submit(std::move(job), PoolLane::files, nullptr, {}, site);
   }
 }

@@ -116,7 +116,8 @@ class WriteFile final : public PathJob<void> {
   }
 
   void write_to_stream() {
-    OpenFile target = open_file(file_, O_WRONLY | O_APPEND);
+    OpenFile target = open_file(file_.c_str(), O_WRONLY | O_APPEND);
+    if (target.error != 0) fail_with(target.error);
     if (!target.is_stream) return write_all(target.descriptor.get());
     stream_ = std::move(target);
   }

@@ -1,6 +1,8 @@
 #include "tickloop/detail/pool/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 #include <oneapi/tbb/task_scheduler_observer.h>
 #include <unistd.h>
 
@@ -16,7 +18,6 @@
 #include "base/process.hpp"
 #include "port/port.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
-#include "tickloop/tbb.hpp"
 
 // LeakSanitizer's, in a program that has it.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
@@ -27,16 +28,11 @@ extern "C" [[gnu::weak]] void __lsan_enable();
 namespace tickloop::detail {
 namespace {
 
-/// A type of this file's own, so that no instrumented copy of `TbbArena` can take its place.
-struct PrivateArena : tbb::task_arena {
-  using task_arena::task_arena;
-};
+struct Visitors final : tbb::task_scheduler_observer {
+  using task_scheduler_observer::task_scheduler_observer;
+  ~Visitors() override { observe(false); }
 
-class ObservedArena final : public TbbArena<PrivateArena>, tbb::task_scheduler_observer {
- public:
-  ObservedArena(std::size_t own_threads, std::size_t workers)
-      : TbbArena(static_cast<int>(own_threads + workers), static_cast<unsigned>(own_threads)),
-        task_scheduler_observer(arena_) {
+  void start() {
     // oneTBB frees its record of an observer with the arena, which a worker can keep until the
     // process ends. The arena is in oneTBB's own memory, where LeakSanitizer would not find the
     // pointer.
@@ -44,20 +40,58 @@ class ObservedArena final : public TbbArena<PrivateArena>, tbb::task_scheduler_o
     const OnExit enable([] {
       if (__lsan_enable != nullptr) __lsan_enable();
     });
-    observe(workers != 0);
+    observe(true);
   }
-  ~ObservedArena() override { observe(false); }
+  void on_scheduler_entry(bool is_worker) override {
+    inside.fetch_add(1, std::memory_order_relaxed);
+    if (is_worker) workers.fetch_add(1, std::memory_order_relaxed);
+  }
+  void on_scheduler_exit(bool /*is_worker*/) override {
+    inside.fetch_sub(1, std::memory_order_relaxed);
+  }
 
+  std::atomic<int> inside{0};
+  std::atomic<std::size_t> workers{0};
+};
+
+/// A type of this file's own, so that no instrumented copy of its functions can take their place.
+struct PrivateArena : tbb::task_arena {
+  using task_arena::task_arena;
+};
+
+class TbbArena final : public Arena {
+ public:
+  explicit TbbArena(tbb::task_arena& host) : arena_(host) { visitors_.start(); }
+  TbbArena(std::size_t own_threads, std::size_t workers)
+      : own_(std::in_place, static_cast<int>(own_threads + workers),
+             static_cast<unsigned>(own_threads)),
+        arena_(*own_) {
+    arena_.initialize();
+    if (workers != 0) visitors_.start();
+  }
+
+  void execute(Function function, void* argument) override {
+    arena_.execute([=] { tbb::task_group().run_and_wait([=] { isolated(function, argument); }); });
+  }
+  void enqueue(Function function, void* argument) override {
+    arena_.enqueue([=] { isolated(function, argument); });
+  }
   std::size_t worker_visits() const noexcept override {
-    return visits_.load(std::memory_order_relaxed);
+    return visitors_.workers.load(std::memory_order_relaxed);
+  }
+  bool is_full() const noexcept override {
+    return visitors_.inside.load(std::memory_order_relaxed) >= arena_.max_concurrency();
   }
 
  private:
-  void on_scheduler_entry(bool is_worker) override {
-    if (is_worker) visits_.fetch_add(1, std::memory_order_relaxed);
+  // Without isolation, a job that waits in a `parallel_for` could run another job on its stack.
+  static void isolated(Function function, void* argument) {
+    tbb::this_task_arena::isolate([=] { function(argument); });
   }
 
-  std::atomic<std::size_t> visits_{0};
+  std::optional<PrivateArena> own_;
+  tbb::task_arena& arena_;
+  Visitors visitors_{arena_};
 };
 
 // oneTBB's own finaliser destroys its global settings while other threads may still read them, and
@@ -88,7 +122,12 @@ void notice_exit_on_a_worker() {
 
 std::unique_ptr<Arena> Arena::make(std::size_t own_threads, std::size_t workers) {
   const std::scoped_lock lock(settings_gate);
-  return std::make_unique<ObservedArena>(own_threads, workers);
+  return std::make_unique<TbbArena>(own_threads, workers);
+}
+
+std::unique_ptr<Arena> Arena::of_host(void* task_arena) {
+  const std::scoped_lock lock(settings_gate);
+  return std::make_unique<TbbArena>(*static_cast<tbb::task_arena*>(task_arena));
 }
 
 std::size_t Arena::workers() {

@@ -22,7 +22,7 @@ class Arrival final : public PoolJob {
     reason ? task_.destroy() : task_.run();
   }
 
-  Task task_{};
+  TaskSlot task_{};
   bool settled_ = false;
 };
 

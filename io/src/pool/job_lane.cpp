@@ -1,22 +1,40 @@
 #include "pool/job_lane.hpp"
 
+#include <thread>
+
 #include "base/spinning.hpp"
 #include "base/start_thread.hpp"
 
 namespace tickloop::detail {
 
-JobLane::JobLane(PoolLane kind, std::size_t limit, std::unique_ptr<Arena> host_arena)
+namespace {
+
+/// A job that takes less has not blocked, and costs less than a wake-up.
+constexpr Duration short_job = 25us;
+/// After this many short jobs in a row, the next is expected to be short too.
+constexpr std::size_t streak = 8;
+
+}  // namespace
+
+JobLane::JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
+                 std::unique_ptr<Arena> host_arena)
     : kind_(kind),
       limit_(limit),
-      arena_([this](Duration time) { return drain(time); }, limit, kind == PoolLane::cpu,
+      enough_drainers_(kind == PoolLane::cpu ? limit
+                                             : std::clamp<std::size_t>(Arena::workers(), 1, 4)),
+      arena_([this](Duration time) { return drain(time); }, kind, limit, options,
              std::move(host_arena)),
-      threads_(kind == PoolLane::cpu ? "tickloop-cpu" : "tickloop-file", limit,
-               [this] { serve(); }) {}
+      threads_(
+          kind == PoolLane::cpu ? "tickloop-cpu" : "tickloop-file", limit, [this] { serve(); },
+          arena_),
+      guard_thread_("tickloop-guard", 1, [this] { guard(); }, arena_) {}
 
 void JobLane::submit(PoolJob& job) noexcept {
+  const bool is_urgent = job.priority == Priority::user_blocking;
   job.next_in_lane = incoming_.load(std::memory_order_relaxed);
   while (!incoming_.compare_exchange_weak(job.next_in_lane, &job)) {
   }
+  if (is_urgent) has_urgent_.store(true);
   add_drainer();
 }
 
@@ -35,9 +53,9 @@ void JobLane::add_drainer() noexcept {
     threads_.wake(shared_from_this());
   } catch (...) {
     if (drainers_.fetch_sub(one_drainer + one_searching) >= 2 * one_drainer) return;
-    while (PoolJob* job = pop()) {
+    for (Drainer nobody; PoolJob* job = pop(nobody);) {
       job->fail(std::current_exception());
-      job->finish();
+      job->finish({});
     }
   }
 }
@@ -66,9 +84,11 @@ bool JobLane::drain(Duration limit) noexcept {
   });
   do {
     do {
-      while (PoolJob* job = pop()) {
-        run(*job, self);
-        if (end != INT64_MAX && cycles() > end && has_jobs()) return false;
+      for (std::int64_t now = cycles(); PoolJob* job = pop(self);) {
+        now = run(*job, self, now);
+        if (now > end && has_jobs()) return false;
+        if (self.jobs_behind == 0 && self.short_jobs_in_a_row > streak && spinner.is_allowed())
+          let_loop_get_ahead();
       }
     } while (spinner.spin([this] { return has_jobs(); }));
     drainers_.fetch_sub(one_drainer + one_searching);
@@ -76,49 +96,105 @@ bool JobLane::drain(Duration limit) noexcept {
   return true;
 }
 
-void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
+std::int64_t JobLane::run(PoolJob& job, Drainer& drainer, std::int64_t start) noexcept {
+  using enum Drainer::State;
   const Site previous = drainer.running.load(std::memory_order_relaxed);
   drainer.running.store(job.site(), std::memory_order_relaxed);
-  if (job.start(previous) && !job.try_quickly()) {
-    const bool could_have_help = limit_ > 1;
-    if (could_have_help) {
-      drainers_.fetch_sub(one_searching);
-      if (has_jobs()) add_drainer();
-    }
-    job.execute();
-    if (could_have_help) drainers_.fetch_add(one_searching);
+  if (limit_ > 1 && drainer.state.load(std::memory_order_relaxed) == searching) {
+    drainer.state.store(in_job, std::memory_order_relaxed);
+    stop_searching();
   }
-  job.finish();
+  if (job.start(previous)) job.execute();
+  if (limit_ > 1 && drainer.state.exchange(searching) == in_job) drainers_.fetch_add(one_searching);
+  const std::int64_t end = cycles();
+  const bool was_short = end - start < rough_cycles(short_job);
+  drainer.short_jobs_in_a_row = was_short ? drainer.short_jobs_in_a_row + 1 : 0;
+  const std::int64_t work_behind =
+      std::min(std::exchange(drainer.last_length, end - start), end - start) *
+      static_cast<std::int64_t>(drainer.jobs_behind);
+  job.finish(was_short && job.priority != Priority::user_blocking
+                 ? 1us * (work_behind / rough_cycles(1us))
+                 : 0us);
+  return end;
+}
+
+// A drainer that keeps up with a loop takes the queue's cache line from it for each job.
+void JobLane::let_loop_get_ahead() noexcept {
+  thread_local AdaptivePause pause;
+  const auto count_jobs = [this] {
+    const std::scoped_lock lock(ready_mutex_);
+    take_incoming();
+    return ready_.size();
+  };
+  pause.if_it_pays(count_jobs, 4, 1500ns);
+}
+
+void JobLane::stop_searching() noexcept {
+  drainers_.fetch_sub(one_searching);
+  if (has_jobs()) add_drainer();
 }
 
 void JobLane::take_incoming() noexcept {
-  if (incoming_.load(std::memory_order_relaxed) == nullptr) return;
+  if (has_urgent_.load(std::memory_order_relaxed)) has_urgent_.store(false);
+  if (incoming_.load() == nullptr) return;
   // First, so that `has_jobs` sees the jobs while they are in neither list.
-  has_ready_.store(true);
-  List<PoolJob, JobLane> newer;
-  for (PoolJob* job = incoming_.exchange(nullptr); job != nullptr; job = job->next_in_lane) {
-    job->prefetch();
-    newer.push_front(*job);
-  }
-  ready_.splice(newer);
+  if (!has_ready_.load(std::memory_order_relaxed)) has_ready_.store(true);
+  ready_.add(incoming_.exchange(nullptr));
 }
 
-PoolJob* JobLane::pop() noexcept {
+PoolJob* JobLane::pop(Drainer& drainer) noexcept {
   const std::scoped_lock lock(ready_mutex_);
-  if (ready_.empty()) take_incoming();
-  if (ready_.empty()) return nullptr;
-  PoolJob* job = &ready_.pop_front();
-  if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
+  // To know its backlog is worth a cache miss, unless the jobs cost less than that.
+  const bool looks_ahead = ready_.size() < 32 && drainer.last_length > rough_cycles(1us);
+  if (looks_ahead || ready_.has_only_background_jobs() ||
+      has_urgent_.load(std::memory_order_relaxed))
+    take_incoming();
+  PoolJob* job = ready_.pop();
+  if (job == nullptr) return nullptr;
+  drainer.jobs_behind = ready_.size();
+  drainer.has_moved = true;
+  if (ready_.size() == 0) has_ready_.store(false, std::memory_order_relaxed);
+  if (enough_drainers_ < limit_ && drainer.short_jobs_in_a_row >= streak &&
+      drainers_.load(std::memory_order_relaxed) / one_drainer >= enough_drainers_ && has_guard())
+    drainer.state.store(Drainer::State::in_short_job, std::memory_order_relaxed);
   return job;
+}
+
+bool JobLane::has_guard() noexcept try {
+  if (is_guarded_ || ready_.size() == 0) return is_guarded_;
+  guard_thread_.wake(shared_from_this());
+  return is_guarded_ = true;
+} catch (const std::exception&) {
+  return false;
+}
+
+void JobLane::guard() noexcept {
+  for (bool goes_on = true; goes_on;) {
+    std::this_thread::sleep_for(1ms);
+    std::size_t blocked = 0;
+    {
+      const std::scoped_lock lock(ready_mutex_);
+      goes_on = false;
+      at_work_.for_each([&](Drainer& each) {
+        auto expected = Drainer::State::in_short_job;
+        if (std::exchange(each.has_moved, false)) {
+          goes_on = true;
+        } else if (each.state.compare_exchange_strong(expected, Drainer::State::in_job)) {
+          ++blocked;
+        }
+      });
+      is_guarded_ = goes_on;
+    }
+    for (; blocked != 0; --blocked) stop_searching();
+  }
 }
 
 bool JobLane::withdraw(PoolJob& job) noexcept {
   const std::scoped_lock lock(ready_mutex_);
   take_incoming();
-  if (!job.LinkFor<JobLane>::linked()) return false;
-  job.LinkFor<JobLane>::unlink();
-  if (ready_.empty()) has_ready_.store(false, std::memory_order_relaxed);
-  return true;
+  const bool was_queued = ready_.remove(job);
+  if (ready_.size() == 0) has_ready_.store(false, std::memory_order_relaxed);
+  return was_queued;
 }
 
 std::vector<Site> JobLane::running_jobs() const {
@@ -133,6 +209,7 @@ bool JobLane::has_jobs() const noexcept { return incoming_.load() != nullptr || 
 
 void JobLane::stop() noexcept {
   threads_.stop();
+  guard_thread_.stop();
   arena_.stop();
 }
 

@@ -1,8 +1,11 @@
 // A queue of jobs and the threads that drain it: the file lane, or the CPU lane. Any thread.
 //
 // A drainer is "searching" unless it is inside a job. Whoever sees a job queued while nobody
-// searches starts another drainer, so a job never waits behind another while a thread is free,
-// and a stream of short jobs is carried by one thread.
+// searches starts another drainer, so a job never waits behind another while a thread is free.
+//
+// The file lane has far more threads than cores, and they help only while jobs block. So a drainer
+// whose jobs have been short, such as reads from the page cache, goes on counting as searching. In
+// case one blocks after all, a guard thread looks at it every millisecond.
 #pragma once
 
 #include <atomic>
@@ -14,14 +17,15 @@
 #include "base/atomics.hpp"
 #include "pool/lane_arena.hpp"
 #include "pool/own_threads.hpp"
-#include "pool/pool_job.hpp"
+#include "pool/ready_jobs.hpp"
 
 namespace tickloop::detail {
 
 class JobLane final : public LaneView, public std::enable_shared_from_this<JobLane> {
  public:
   /// At most `limit` jobs run at once. `host_arena` may be null.
-  JobLane(PoolLane kind, std::size_t limit, std::unique_ptr<Arena> host_arena);
+  JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
+          std::unique_ptr<Arena> host_arena = nullptr);
 
   /// Every job is handed back to its loop, with an error if no thread can be had.
   void submit(PoolJob& job) noexcept;
@@ -37,24 +41,45 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   static constexpr std::uint64_t one_drainer = std::uint64_t{1} << 32;
 
   struct Drainer : Link {
+    enum class State : std::uint8_t {
+      searching,
+      in_short_job,  ///< It counts as searching.
+      in_job,
+    };
+
     std::atomic<Site> running;
+    std::atomic<State> state{State::searching};
+    /// Under the mutex: whether it has taken a job since the guard last looked.
+    bool has_moved = false;
+    /// Only its own thread uses these.
+    std::size_t short_jobs_in_a_row = 0;
+    std::size_t jobs_behind = 0;
+    std::int64_t last_length = 0;
   };
 
   bool reserve_drainer() noexcept;
   void add_drainer() noexcept;
   void serve() noexcept;
   bool drain(Duration limit) noexcept;
-  void run(PoolJob& job, Drainer& drainer) noexcept;
-  PoolJob* pop() noexcept;
+  /// Returns the cycle count at the end of the job, which began at about `start`.
+  std::int64_t run(PoolJob& job, Drainer& drainer, std::int64_t start) noexcept;
+  PoolJob* pop(Drainer& drainer) noexcept;
   void take_incoming() noexcept;
   bool has_jobs() const noexcept;
+  void let_loop_get_ahead() noexcept;
+  void stop_searching() noexcept;
+  bool has_guard() noexcept;
+  void guard() noexcept;
 
   const PoolLane kind_;
   const std::size_t limit_;
+  /// With this many drainers, short jobs start no more.
+  const std::size_t enough_drainers_;
   LaneArena arena_;
   OwnThreads threads_;
+  OwnThreads guard_thread_;
 
-  // These three are sequentially consistent: a submitter writes `incoming_` and reads `drainers_`,
+  // These four are sequentially consistent: a submitter writes `incoming_` and reads `drainers_`,
   // a drainer that stops searching does the reverse, and one of them must see the other.
 
   /// Counts drainers in the high half, and those that are searching in the low half.
@@ -63,11 +88,15 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   alignas(cache_line) std::atomic<PoolJob*> incoming_{nullptr};
   /// False only if `ready_` is empty.
   alignas(cache_line) std::atomic<bool> has_ready_{false};
-  /// Older jobs, oldest first.
-  List<PoolJob, JobLane> ready_;
-  /// The drainers that have begun, under the same mutex.
-  List<Drainer> at_work_;
+  /// One of the new jobs is `user_blocking`.
+  std::atomic<bool> has_urgent_{false};
+
   mutable std::mutex ready_mutex_;
+  /// Older jobs.
+  ReadyJobs ready_;
+  /// The drainers that have begun.
+  List<Drainer> at_work_;
+  bool is_guarded_ = false;
 };
 
 }  // namespace tickloop::detail

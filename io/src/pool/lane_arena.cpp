@@ -2,11 +2,9 @@
 
 #include <atomic>
 #include <chrono>
-#include <thread>
 #include <vector>
 
 #include "base/process.hpp"
-#include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/detail/promise/context.hpp"
 
 namespace tickloop::detail {
@@ -27,49 +25,67 @@ void keep_reachable(std::weak_ptr<void> lane) {
 
 }  // namespace
 
-LaneArena::LaneArena(Work work, std::size_t own_threads, bool may_use_workers,
+LaneArena::LaneArena(Work work, PoolLane lane, std::size_t own_threads, const PoolOptions& options,
                      std::unique_ptr<Arena> host_arena)
     : work_(std::move(work)),
+      lane_(lane),
       own_threads_(own_threads),
-      may_use_workers_(may_use_workers),
-      in_host_arena_(host_arena != nullptr),
-      arena_(std::move(host_arena)),
-      has_room_for_workers_(in_host_arena_) {}
+      on_thread_start_(options.on_thread_start),
+      host_arena_(std::move(host_arena)),
+      shared_arena_(host_arena_.get()) {}
 
-void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
+void LaneArena::live_in(const std::function<void()>& life) noexcept {
+  struct Call {
+    const std::function<void()>& life;
+    bool has_begun = false;
+  } call{life};
+  if (on_thread_start_) on_thread_start_(lane_);
   try {
     std::unique_lock lock(mutex_);
-    if (!arena_) {
+    if (!own_arena_) {
       // oneTBB prints a warning if an arena asks for more workers than there are.
-      const std::size_t workers = may_use_workers_ ? Arena::workers() : 0;
-      arena_ = Arena::make(own_threads_, workers);
-      has_room_for_workers_ = workers != 0;
+      const std::size_t workers = lane_ == PoolLane::cpu ? Arena::workers() : 0;
+      own_arena_ = Arena::make(own_threads_ + (lane_ == PoolLane::files ? 1 : 0), workers);
+      // Workers would not have the settings that the hook makes.
+      if (workers != 0 && !host_arena_ && !on_thread_start_) shared_arena_ = own_arena_.get();
     }
-    // The reserved slots of the host's arena are meant for the host.
-    for (bool offer = in_host_arena_ || own_threads_at_work_ != 0;
-         !offer || !hand_to_worker(lock, owner); offer = time_before_offer() != Duration::max()) {
-      const Duration limit = time_before_offer();
-      ++own_threads_at_work_;
-      lock.unlock();
-      const OnExit leave([&] {
-        lock.lock();
-        --own_threads_at_work_;
-      });
-      if (run_here(limit)) return;
-    }
+    lock.unlock();
+    own_arena_->execute(
+        [](void* argument) {
+          static_cast<Call*>(argument)->has_begun = true;
+          static_cast<Call*>(argument)->life();
+        },
+        &call);
   } catch (const std::exception&) {
-    work_(Duration::max());  // Entering an arena can fail, and the work must not be lost.
+    if (!call.has_begun) life();  // Entering an arena can fail, and the work must not be lost.
+  }
+}
+
+void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
+  std::unique_lock lock(mutex_);
+  // The reserved slots of the host's arena are meant for the host.
+  for (bool offer = host_arena_ || own_threads_at_work_ != 0;
+       !offer || !hand_to_worker(lock, owner); offer = time_before_offer() != Duration::max()) {
+    const Duration limit = time_before_offer();
+    ++own_threads_at_work_;
+    lock.unlock();
+    const bool has_finished = run_here(limit);
+    lock.lock();
+    --own_threads_at_work_;
+    if (has_finished) return;
   }
 }
 
 Duration LaneArena::time_before_offer() const noexcept {
   // Workers that come unasked are in the jobs' own parallel algorithms, which need this thread too.
-  if (!has_room_for_workers_ || arena_->worker_visits() > tasks_enqueued_) return Duration::max();
+  if (shared_arena_ == nullptr || (!host_arena_ && own_arena_->worker_visits() > tasks_enqueued_))
+    return Duration::max();
   return 5ms * (1 << 2 * declined_);
 }
 
-// In a full arena oneTBB gives the call to any thread that is inside, which may be a loop's.
-bool LaneArena::run_here(Duration limit) {
+// In a full arena oneTBB would queue the call for a thread that is inside, which may be a loop's.
+// So the work stays in the private arena while the host's is full.
+bool LaneArena::run_here(Duration limit) noexcept {
   enum class Progress : std::uint8_t { not_begun, stopped, finished };
   struct Call {
     const Work& work;
@@ -81,24 +97,27 @@ bool LaneArena::run_here(Duration limit) {
     if (progress.load() != Progress::not_begun || current_context != nullptr) return;
     progress.store(work(time) ? Progress::finished : Progress::stopped);
   };
+  if (!host_arena_ || host_arena_->is_full()) return work_(limit);
   call.progress.store(Progress::not_begun);
-  for (arena_->execute(attempt, &call); call.progress.load() == Progress::not_begun;
-       arena_->execute(attempt, &call))
-    std::this_thread::sleep_for(offer_time);
-  return call.progress.load() == Progress::finished;
+  try {
+    host_arena_->execute(attempt, &call);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is done below
+  }
+  return call.progress.load() == Progress::not_begun ? work_(limit)
+                                                     : call.progress.load() == Progress::finished;
 }
 
 bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
                                const std::shared_ptr<void>& owner) {
   // Besides being of no use, a task that is enqueued without workers can leave oneTBB spinning.
-  if (!has_room_for_workers_ || tasks_running_ + offers_ >= Arena::workers()) return false;
+  if (shared_arena_ == nullptr || tasks_running_ + offers_ >= Arena::workers()) return false;
   if (++offers_ > tasks_queued_) {
     ++tasks_queued_;
     ++tasks_enqueued_;
     used_workers_ = true;
     owner_ = owner;
     try {
-      arena_->enqueue([](void* self) { static_cast<LaneArena*>(self)->take_offer(); }, this);
+      shared_arena_->enqueue([](void* self) { static_cast<LaneArena*>(self)->take_offer(); }, this);
     } catch (const std::exception&) {
       --offers_;  // No worker could be started, but the task has been queued all the same.
       return false;

@@ -18,6 +18,7 @@
 
 #include "tickloop/detail/pool/arena.hpp"
 #include "tickloop/time.hpp"
+#include "tickloop/worker_pool.hpp"
 
 namespace tickloop::detail {
 
@@ -26,11 +27,13 @@ class LaneArena {
   /// Says whether it has finished. If more is left after the given time, it stops and says no.
   using Work = std::function<bool(Duration)>;
 
-  /// `work` must not throw, nor block if it `may_use_workers`. Without `host_arena`, a private
-  /// arena is made on first use.
-  LaneArena(Work work, std::size_t own_threads, bool may_use_workers,
+  /// `work` must not throw. Only the CPU lane uses workers. `host_arena` may be null.
+  LaneArena(Work work, PoolLane lane, std::size_t own_threads, const PoolOptions& options,
             std::unique_ptr<Arena> host_arena = nullptr);
 
+  /// On a new thread of the pool's, which then sleeps and works inside the lane's private arena. To
+  /// enter that for each job would cost more than a short job does.
+  void live_in(const std::function<void()>& life) noexcept;
   /// On a thread of the pool's: has the work done once, though never on a loop's thread. `owner`
   /// keeps this alive for a worker.
   void run(const std::shared_ptr<void>& owner) noexcept;
@@ -41,17 +44,20 @@ class LaneArena {
   bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& owner);
   void take_offer() noexcept;
   Duration time_before_offer() const noexcept;
-  bool run_here(Duration limit);
+  bool run_here(Duration limit) noexcept;
 
   const Work work_;
+  const PoolLane lane_;
   const std::size_t own_threads_;
-  const bool may_use_workers_;
-  const bool in_host_arena_;
+  const std::function<void(PoolLane)> on_thread_start_;
+  const std::unique_ptr<Arena> host_arena_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::unique_ptr<Arena> arena_;
-  bool has_room_for_workers_;
+  /// Made by the first thread.
+  std::unique_ptr<Arena> own_arena_;
+  /// Where work is offered to workers, or null.
+  Arena* shared_arena_ = nullptr;
   std::size_t own_threads_at_work_ = 0;
   std::size_t tasks_enqueued_ = 0;
   /// Offers in a row that no worker has taken.

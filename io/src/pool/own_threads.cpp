@@ -4,11 +4,13 @@
 
 #include "base/process.hpp"
 #include "base/start_thread.hpp"
+#include "pool/lane_arena.hpp"
 
 namespace tickloop::detail {
 
-OwnThreads::OwnThreads(const char* name, std::size_t limit, std::function<void()> work)
-    : name_(name), limit_(limit), work_(std::move(work)) {}
+OwnThreads::OwnThreads(const char* name, std::size_t limit, std::function<void()> work,
+                       LaneArena& home)
+    : name_(name), limit_(limit), work_(std::move(work)), home_(home) {}
 
 void OwnThreads::wake(const std::shared_ptr<void>& owner) {
   std::unique_lock lock(mutex_);
@@ -37,7 +39,8 @@ void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
   idle_.reserve(limit_);
   Worker& worker = workers_.emplace_back();
   try {
-    worker.thread = start_thread(name_, [this, owner, &worker] { serve(worker); });
+    worker.thread =
+        start_thread(name_, [this, owner, &worker] { home_.live_in([&] { serve(worker); }); });
   } catch (...) {
     workers_.pop_back();
     throw;

@@ -14,9 +14,12 @@
 
 namespace tickloop::detail {
 
+class LaneArena;
+
 class OwnThreads {
  public:
-  OwnThreads(const char* name, std::size_t limit, std::function<void()> work);
+  /// The threads live in `home`.
+  OwnThreads(const char* name, std::size_t limit, std::function<void()> work, LaneArena& home);
 
   /// Has one thread do the work, and starts one if none is idle and the limit allows. A new
   /// thread shares `owner`, which must keep this alive. Throws only if there is no thread at all.
@@ -40,6 +43,7 @@ class OwnThreads {
   const char* name_;
   std::size_t limit_;
   std::function<void()> work_;
+  LaneArena& home_;
 
   std::mutex mutex_;
   std::condition_variable rested_;

@@ -25,13 +25,13 @@ void PoolJob::execute() noexcept {
   }
 }
 
-void PoolJob::finish() noexcept {
+void PoolJob::finish(Duration backlog) noexcept {
   // A job that saw the stop may have cut its work short, before the loop has heard of it.
   const std::uint32_t after = finished_bit | (stop_requested() ? cancelled_bit : 0);
   // Partners: `running`, `has_ended` and `wait_until`.
   if ((progress_.fetch_or(after, std::memory_order_release) & awaited_bit) != 0)
     futex_wake(progress_, 1);
-  hand_back();
+  hand_back(backlog);
 }
 
 bool PoolJob::running() const noexcept {
@@ -85,11 +85,17 @@ void PoolJob::settle_once(const std::exception_ptr& reason) {
   settle(reason);
 }
 
+const std::exception_ptr& PoolJob::error() noexcept {
+  if (error_code_ != 0)
+    error_ = failure_of(std::exchange(error_code_, 0), [this] { return describe(); });
+  return error_;
+}
+
 void PoolJob::complete() {
   leave_io();
   const OnExit next([this] { leave_queues(); });
   if ((progress_.load(std::memory_order_relaxed) & cancelled_bit) == 0) {
-    settle_once(error_);
+    settle_once(error());
   } else {
     settle_once(cancellation_ ? cancellation_ : cancellation());
   }
@@ -140,7 +146,7 @@ bool PoolJob::wait_until(TimePoint deadline) noexcept {
 
 void PoolJob::complete_now() noexcept {
   give_up();
-  if (Losses* losses = error_ && !cancelled() ? unheard_losses() : nullptr)
+  if (Losses* losses = !cancelled() && error() ? unheard_losses() : nullptr)
     losses->add(text_of(error_));
   try {
     complete();

@@ -37,12 +37,9 @@ class PoolJob : public Operation,
 
   /// False if the job has been cancelled, and must not be touched but to `finish` it.
   bool start(Site preceded_by) noexcept;
-  /// Does the job if that is sure to be brief and cannot block. While it tries, no other thread
-  /// is woken for the jobs behind it.
-  virtual bool try_quickly() noexcept { return false; }
   void execute() noexcept;
   void fail(std::exception_ptr error) noexcept { error_ = std::move(error); }
-  void finish() noexcept;
+  void finish(Duration backlog) noexcept;
 
   // Loop thread.
 
@@ -73,10 +70,14 @@ class PoolJob : public Operation,
   void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
 
   PoolJob* next_in_lane = nullptr;
+  /// Set before it is submitted.
+  Priority priority = Priority::user_visible;
 
  protected:
   /// Pool thread. What it throws is the promise's reason.
   virtual void work() = 0;
+  /// Pool thread, for a failure that is routine. To throw would cost more than the job.
+  void fail_with_code(int code) noexcept { error_code_ = code; }
   bool running() const noexcept;
   PoolLane lane() const noexcept { return lane_; }
 
@@ -109,9 +110,12 @@ class PoolJob : public Operation,
   void tear_down() noexcept final;
   void settle_once(const std::exception_ptr& reason);
   void leave_io() noexcept;
+  /// Null after a success.
+  const std::exception_ptr& error() noexcept;
 
   /// A futex.
   std::atomic<std::uint32_t> progress_{0};
+  int error_code_ = 0;
   std::exception_ptr error_;
 
   // Loop thread.

@@ -6,14 +6,9 @@
 
 namespace tickloop::detail {
 
-TimerLane::TimerLane()
-    : arena_(
-          [this](Duration /*limit*/) {
-            serve();
-            return true;
-          },
-          1, false),
-      thread_("tickloop-timer", 1, [this] { arena_.run(nullptr); }) {}
+TimerLane::TimerLane(const PoolOptions& options)
+    : arena_(nullptr, PoolLane::timers, 1, options),
+      thread_("tickloop-timer", 1, [this] { serve(); }, arena_) {}
 
 void TimerLane::signal_at(const DeadlineSignal& signal, TimePoint deadline) {
   const std::scoped_lock lock(mutex_);

@@ -19,7 +19,7 @@ namespace tickloop::detail {
 
 class TimerLane : public std::enable_shared_from_this<TimerLane> {
  public:
-  TimerLane();
+  explicit TimerLane(const PoolOptions& options);
 
   /// Sends `signal` at `deadline`, in place of its earlier deadline.
   void signal_at(const DeadlineSignal& signal, TimePoint deadline);

@@ -9,7 +9,7 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-PoolOptions checked(const PoolOptions& options) {
+const PoolOptions& checked(const PoolOptions& options) {
   constexpr std::size_t most_threads = 1024;
   if (options.file_threads == 0 || options.file_threads > most_threads) {
     throw std::invalid_argument("tickloop: file_threads must be from 1 to 1024");
@@ -19,9 +19,11 @@ PoolOptions checked(const PoolOptions& options) {
   return options;
 }
 
-std::shared_ptr<JobLane> make_cpu_lane(std::size_t wanted, std::unique_ptr<Arena> host_arena) {
-  const std::size_t limit = wanted != 0 ? wanted : std::max<std::size_t>(Arena::workers(), 1);
-  return std::make_shared<JobLane>(PoolLane::cpu, limit, std::move(host_arena));
+std::shared_ptr<JobLane> make_cpu_lane(const PoolOptions& options,
+                                       std::unique_ptr<Arena> host_arena) {
+  const std::size_t limit =
+      options.cpu_threads != 0 ? options.cpu_threads : std::max<std::size_t>(Arena::workers(), 1);
+  return std::make_shared<JobLane>(PoolLane::cpu, limit, options, std::move(host_arena));
 }
 
 void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
@@ -32,10 +34,10 @@ void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
 }  // namespace
 
 Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena)
-    : timers(std::make_shared<TimerLane>()),
-      files(std::make_shared<JobLane>(PoolLane::files, checked(options).file_threads, nullptr)),
-      names(std::make_shared<JobLane>(PoolLane::files, 64, nullptr)),
-      cpu(make_cpu_lane(options.cpu_threads, std::move(host_arena))) {}
+    : timers(std::make_shared<TimerLane>(options)),
+      files(std::make_shared<JobLane>(PoolLane::files, checked(options).file_threads, options)),
+      names(std::make_shared<JobLane>(PoolLane::files, 64, options)),
+      cpu(make_cpu_lane(options, std::move(host_arena))) {}
 
 Lanes::~Lanes() {
   if (forked()) {
@@ -51,9 +53,9 @@ Lanes::~Lanes() {
 
 }  // namespace detail
 
-WorkerPool::WorkerPool(PoolOptions options) : WorkerPool(options, nullptr) {}
+WorkerPool::WorkerPool(const PoolOptions& options) : WorkerPool(options, nullptr) {}
 
-WorkerPool::WorkerPool(PoolOptions options, std::unique_ptr<detail::Arena> host_arena)
+WorkerPool::WorkerPool(const PoolOptions& options, std::unique_ptr<detail::Arena> host_arena)
     : lanes_(std::make_shared<detail::Lanes>(options, std::move(host_arena))) {}
 
 std::size_t WorkerPool::cpu_threads() const noexcept { return lanes_->cpu->limit(); }

@@ -11,21 +11,21 @@ class JobsPost {
   /// The inbox moves it only to accept it, and until then the user's task stays untouched.
   // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
   JobsPost(JobsPost&& other)
-      : host_(std::move(other.host_)), init_(other.init_), site_(other.site_), task_(new Task) {
+      : host_(std::move(other.host_)), init_(other.init_), site_(other.site_), task_(new TaskSlot) {
     init_.fill(*task_, site_);
   }
 
   void operator()() {
     if (host_->dead()) return;
-    const auto run = [](TaskPointer& task) { std::unique_ptr<Task>(task.release())->run(); };
+    const auto run = [](TaskPointer& task) { std::unique_ptr<TaskSlot>(task.release())->run(); };
     host_->adopt(TaskInit([run, task = std::move(task_)]() mutable { run(task); }), site_, false)();
   }
 
  private:
   struct Destroy {
-    void operator()(Task* task) const noexcept { std::unique_ptr<Task>(task)->destroy(); }
+    void operator()(TaskSlot* task) const noexcept { std::unique_ptr<TaskSlot>(task)->destroy(); }
   };
-  using TaskPointer = std::unique_ptr<Task, Destroy>;
+  using TaskPointer = std::unique_ptr<TaskSlot, Destroy>;
 
   std::shared_ptr<HostOwner> host_;
   TaskInit init_;
@@ -89,7 +89,7 @@ class ProgramRun::OwnCallback final : public Work,
   }
 
   const bool repeats_;
-  Task task_{};
+  TaskSlot task_{};
   std::shared_ptr<OwnCallback> self_while_held_;
 };
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <stop_token>
 #include <utility>
+#include <vector>
 
-#include "tickloop/detail/base/on_exit.hpp"
 #include "tickloop/detail/sync/any_channel.hpp"
 
 namespace tickloop {
@@ -26,7 +26,10 @@ class RemoteChannel {
   template <std::convertible_to<T> V = T>
   [[nodiscard]] detail::PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
                                                   Site site = Site::current()) const {
-    return channel_.send(item(std::forward<V>(value)), stop, site);
+    if (detail::AnyRemoteChannel::may_send(stop) && try_send(std::forward<V>(value), site))
+      return Promise<void>::resolve();
+    // NOLINTNEXTLINE(bugprone-use-after-move): it is untouched
+    return channel_.send_later(item(std::forward<V>(value)), stop, site);
   }
 
   /// For a thread without a loop: blocks until there is room. Says false, and drops `value`, if the
@@ -34,17 +37,16 @@ class RemoteChannel {
   template <std::convertible_to<T> V = T>
   [[nodiscard]] bool blocking_send(V&& value, const std::stop_token& stop = {},
                                    Site site = Site::current()) const {
-    return channel_.blocking_send(item(std::forward<V>(value)), stop, site);
+    if (!detail::AnyRemoteChannel::may_block(stop)) return false;
+    if (try_send(std::forward<V>(value), site)) return true;
+    // NOLINTNEXTLINE(bugprone-use-after-move): it is untouched
+    return channel_.block_to_send(item(std::forward<V>(value)), stop, site);
   }
 
   /// Says false, and leaves `value` untouched, if the channel is full or closed.
   template <std::convertible_to<T> V = T>
   [[nodiscard]] bool try_send(V&& value, Site site = Site::current()) const {
-    if (!channel_.take_place()) return false;
-    detail::ItemPointer made;
-    const detail::OnExit fill([&] { channel_.fill_place(std::move(made), site); });
-    made = item(std::forward<V>(value));
-    return true;
+    return channel_.try_send<T>(std::forward<V>(value), site);
   }
 
   void close(Site site = Site::current()) const { channel_.close(nullptr, site); }
@@ -103,6 +105,17 @@ class Channel {
                                                   Site site = Site::current()) const {
     auto promise = detail::new_promise<std::optional<T>>();
     channel_.receive(detail::Access::state(promise), stop, site);
+    return promise;
+  }
+
+  /// As `receive`, but returns from 1 to `most` items, or none at the end. It takes in the items
+  /// that other threads have already sent, and waits for no more. Throws `std::invalid_argument` if
+  /// `most` is 0.
+  [[nodiscard]] Promise<std::vector<T>> receive_batch(std::size_t most = 1024,
+                                                      const std::stop_token& stop = {},
+                                                      Site site = Site::current()) const {
+    auto promise = detail::new_promise<std::vector<T>>();
+    channel_.receive_batch(detail::Access::state(promise), most, detail::give_batch<T>, stop, site);
     return promise;
   }
 

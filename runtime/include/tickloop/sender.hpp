@@ -28,6 +28,11 @@ class Sender {
   /// A sender without a loop, whose posts say `closed`.
   Sender() = default;
 
+  /// Whether a task of this type is queued without an allocation of its own: it has at most 256
+  /// bytes.
+  template <class F>
+  static constexpr bool fits_inline = detail::Task::fits<std::decay_t<F>>;
+
   /// Queues `task`, waiting for room if the inbox is full. On a loop's or the pool's thread it
   /// goes past the capacity instead, as it does once a loop has taken no task for 100 ms outside
   /// `run` or for 2 s inside it. Unless the post is accepted, `task` is left untouched.
@@ -53,8 +58,8 @@ class Sender {
                                                          Site site = Site::current()) const;
 
   /// For a real-time thread, which calls this once beforehand. From then on that thread's
-  /// `try_post` to this loop takes no lock, allocates nothing and cannot throw, if the task is at
-  /// most 40 bytes and its move is as harmless. There is room for at least `tasks` of its posts to
+  /// `try_post` to this loop takes no lock, allocates nothing and cannot throw, if the task
+  /// `fits_inline` and its move is as harmless. There is room for at least `tasks` of its posts to
   /// wait, within the inbox's capacity; when the room is used up, `try_post` says `full`.
   void reserve(std::size_t tasks) const;
 

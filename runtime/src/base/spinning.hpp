@@ -33,6 +33,8 @@ class Spinner {
  public:
   explicit Spinner(bool allowed) noexcept : allowed_(allowed && has_second_cpu()) {}
 
+  bool is_allowed() const noexcept { return allowed_; }
+
   template <class F>
   bool spin(const F& done) {
     const Duration limit = woke_a_thread ? for_an_answer : briefly;
@@ -68,10 +70,10 @@ class AdaptivePause {
  public:
   /// `progress` counts what the other has done, and `worth_it` is how much pays for a pause.
   template <class F>
-  void if_it_pays(const F& progress, std::uint64_t worth_it) noexcept {
+  void if_it_pays(const F& progress, std::uint64_t worth_it, Duration length = 8us) noexcept {
     if (--countdown_ != 0) return;
     const std::uint64_t before = progress();
-    pause_for(8us);
+    pause_for(length);
     if (progress() - before >= worth_it) {
       interval_ = 1;
     } else if (interval_ < rarest) {

@@ -75,8 +75,9 @@ class Dispatcher {
 
   [[gnu::noinline, gnu::cold]] Task& take_and_trace(Source from) noexcept {
     const std::int32_t thread = queues_.next_thread(from);
+    const Stamp stamp = queues_.peek(from).stamp;
     Task& task = queues_.take(from);
-    trace({from, task.site, task.stamp, never, thread});
+    trace({from, task.site, stamp, never, thread});
     return task;
   }
 

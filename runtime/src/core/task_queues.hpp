@@ -5,12 +5,10 @@
 #include <array>
 #include <cstddef>
 
-#include "base/block_queue.hpp"
 #include "core/agenda.hpp"
+#include "core/task_queue.hpp"
 
 namespace tickloop::detail {
-
-using TaskQueue = BlockQueue<Task, Heap::largest_block>;
 
 class TaskQueues {
  public:
@@ -24,17 +22,10 @@ class TaskQueues {
                                         Stamp ready_since = no_stamp) {
     if (source == Source::posted && !posts_.quiet()) [[unlikely]]
       return posts_.post(task, site, admission);
-    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
-    Task& slot = queue.reserve(promises_.heap);
-    queue.commit();
-    ++agenda_.alive_count;
-    agenda_.set_ready(source, true);
-    slot.stamp = no_stamp;
-    if (agenda_.observer != nullptr) [[unlikely]]
-      slot.stamp = agenda_.observer->on_queued(source, ready_since);
-    promises_.tell_host();
-    task.fill(slot, site);
-    return PostResult::accepted;
+    if (!local(source).has_room(task.size()) || agenda_.observer != nullptr ||
+        promises_.waiting_host != nullptr) [[unlikely]]
+      return add_slowly(task, site, source, ready_since);
+    return put(source, task, site, no_stamp);
   }
 
   [[gnu::always_inline]] bool has_task(Source source) const {
@@ -73,10 +64,10 @@ class TaskQueues {
   }
 
   /// The next task, if the loop has seen one.
-  const Task* peek(Source source) const noexcept {
-    if (!local(source).empty()) return &local(source).front();
+  QueuedTask peek(Source source) const noexcept {
+    if (!local(source).empty()) return local(source).front();
     const Inbox* inbox = agenda_.inbox_of(source);
-    return inbox != nullptr && inbox->has_gathered() ? &inbox->peek() : nullptr;
+    return inbox != nullptr && inbox->has_gathered() ? inbox->peek() : QueuedTask();
   }
 
   /// Follows `has_task`: the thread that queued the next task, or 0 for the loop's own.
@@ -86,6 +77,23 @@ class TaskQueues {
   }
 
  private:
+  [[gnu::noinline]] PostResult add_slowly(TaskInit task, Site site, Source source,
+                                          Stamp ready_since) {
+    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
+    if (!queue.has_room(task.size())) queue.grow(promises_.heap);
+    const OnExit tell([this] { promises_.tell_host(); });
+    return put(
+        source, task, site,
+        agenda_.observer != nullptr ? agenda_.observer->on_queued(source, ready_since) : no_stamp);
+  }
+
+  [[gnu::always_inline]] PostResult put(Source source, TaskInit task, Site site, Stamp stamp) {
+    ++agenda_.alive_count;
+    agenda_.set_ready(source, true);
+    task.fill(queues_[static_cast<std::size_t>(source)].push(task.size(), stamp), site);
+    return PostResult::accepted;
+  }
+
   PromiseContext& promises_;
   Agenda& agenda_;
   Inbox& posts_;

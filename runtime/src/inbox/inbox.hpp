@@ -37,6 +37,7 @@ enum class Admission : std::uint8_t {
   wait_if_full,  ///< Goes past the capacity instead, unless `thread_may_wait`.
   ignore_capacity,
   ignore_close,  ///< Also ignores the capacity. Refused only once the loop is gone.
+  after_nap,     ///< As `ignore_close`, but does not wake a loop that only naps.
 };
 
 /// The inbox of this thread's loop, while a draining shutdown still takes the loop's own posts.
@@ -46,7 +47,7 @@ enum class Admission : std::uint8_t {
 struct RecentQueue {
   const Inbox* inbox = nullptr;
   ProducerQueue* queue = nullptr;
-  /// While the next ticket is below this, the inbox is open, and both it and the queue have room.
+  /// While the next ticket is below this, the inbox is open and has room.
   std::uint64_t ticket_limit = 0;
 };
 
@@ -100,7 +101,7 @@ class Inbox {
   /// Touches nothing that producers write.
   bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
-  Task& take() noexcept {
+  [[gnu::always_inline]] Task& take() noexcept {
     Task& task = merge_.front()->take();
     published_taken_.store(++taken_, std::memory_order_relaxed);
     if (merge_.size() > 1 || !merge_.front()->has_task_below(ticket_snapshot_)) reorder_merge();
@@ -109,7 +110,7 @@ class Inbox {
     return task;
   }
   /// The next task and the thread that posted it, if `has_gathered`.
-  const Task& peek() const noexcept { return merge_.front()->peek(); }
+  QueuedTask peek() const noexcept { return merge_.front()->peek(); }
   std::int32_t next_thread() const noexcept {
     return merge_.front()->thread.load(std::memory_order_relaxed);
   }
@@ -132,7 +133,8 @@ class Inbox {
   void abandon() noexcept;
   /// Whether enough has passed through since the last `trim` that there may be memory to free.
   bool has_surplus() const noexcept {
-    return (taken_ - trimmed_at_) * sizeof(Task) > idle_reserve_bytes ||
+    return segments_.read.load(std::memory_order_relaxed) - trimmed_at_ >
+               idle_reserve_bytes / ProducerQueue::segment_size ||
            vacant_.size() > kept_vacant_queues;
   }
   /// Frees what a burst left behind. Between tasks only.
@@ -149,10 +151,10 @@ class Inbox {
     std::uint64_t number = 0;
   };
 
-  /// Takes a ticket. `recent_queue` then has a slot for it.
+  /// Takes a ticket. `recent_queue` then has room for its task.
   Ticket reserve_slot(Admission admission);
   bool try_take_ticket(std::uint64_t& next) noexcept;
-  void publish(ProducerQueue& queue, std::uint64_t ticket) noexcept;
+  void publish(ProducerQueue& queue, Admission admission) noexcept;
   /// `collided` says that another thread has just taken the ticket that this one wanted.
   [[gnu::noinline]] Ticket reserve_slot_slowly(Admission admission, bool collided);
   ProducerQueue& join();
@@ -176,6 +178,9 @@ class Inbox {
   const LoopClock& clock_;
   Parker& parker_;
   const std::uint64_t capacity_;
+  /// The capacity in memory: 128 bytes for each task, and at least 1 MiB.
+  const std::uint64_t most_segments_ =
+      std::max<std::uint64_t>(capacity_, 8192) / (ProducerQueue::segment_size / 128) + 2;
   bool may_pause_ = false;
   Atomic<bool> abandoned_{false};
   Atomic<bool> stopped_{false};
@@ -197,6 +202,7 @@ class Inbox {
   Atomic<Stamp> first_ungathered_{no_stamp};
   /// A copy of `taken_`, which producers read only when the inbox looks full.
   alignas(cache_line) Atomic<std::uint64_t> published_taken_{0};
+  alignas(cache_line) ProducerQueue::Totals segments_;
 
   alignas(cache_line) std::uint64_t taken_ = 0;
   std::uint64_t next_wake_;
@@ -213,10 +219,11 @@ class Inbox {
 /// Goes past the capacity and past `close`. If there is no memory, another thread waits for some. A
 /// loop's thread cannot, since only it might free any, and so the program terminates.
 template <class F>
-void post_persistently(Inbox& inbox, F task, Site site) noexcept {
+void post_persistently(Inbox& inbox, F task, Site site,
+                       Admission admission = Admission::ignore_close) noexcept {
   for (;; std::this_thread::sleep_for(1ms)) {
     try {
-      inbox.post(TaskInit(std::move(task)), site, Admission::ignore_close);
+      inbox.post(TaskInit(std::move(task)), site, admission);
       return;
     } catch (const std::bad_alloc&) {  // A post that throws has not taken the task.
       if (current_context != nullptr) std::terminate();

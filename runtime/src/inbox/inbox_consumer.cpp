@@ -180,7 +180,7 @@ void Inbox::abandon() noexcept {
 
 void Inbox::trim() noexcept {
   if (!has_surplus()) return;
-  trimmed_at_ = taken_;
+  trimmed_at_ = segments_.read.load(std::memory_order_relaxed);
   for (ProducerQueue* queue = vacant_.pop(); queue != nullptr; queue = vacant_.pop()) {
     if (!queue->empty()) {
       vacant_.push(*queue);

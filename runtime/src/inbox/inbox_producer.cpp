@@ -17,18 +17,18 @@ namespace tickloop::detail {
 
 [[gnu::always_inline]] inline Inbox::Ticket Inbox::reserve_slot(Admission admission) {
   std::uint64_t next = next_ticket_.load(std::memory_order_relaxed);
-  const bool is_routine =
-      recent_queue.inbox == this && next < recent_queue.ticket_limit && !recent_queue.queue->in_use;
+  const bool is_routine = recent_queue.inbox == this && next < recent_queue.ticket_limit &&
+                          !recent_queue.queue->in_use && recent_queue.queue->has_room();
   if (is_routine && try_take_ticket(next)) [[likely]]
     return {PostResult::accepted, next};
   return reserve_slot_slowly(admission, is_routine);
 }
 
 [[gnu::always_inline]] inline void Inbox::publish(ProducerQueue& queue,
-                                                  std::uint64_t ticket) noexcept {
+                                                  Admission admission) noexcept {
   queue.in_use = false;
-  queue.publish(ticket);
-  parker_.unpark_after_fence();  // See `Mailbox::sleep_limit`.
+  queue.publish();
+  parker_.unpark_after_fence(admission == Admission::after_nap);  // See `Mailbox::sleep_limit`.
   if (abandoned()) [[unlikely]]
     discard_after_loop(queue);
 }
@@ -42,11 +42,10 @@ namespace tickloop::detail {
   if (queue.attention.load(std::memory_order_seq_cst) != ProducerQueue::Attention::watched)
       [[unlikely]]
     ask_to_be_watched(queue);
-  Task& slot = queue.next_slot();
-  slot.stamp = clock_.stamping() ? stamp() : no_stamp;
+  Task& slot = queue.push(ticket, task.size(), clock_.stamping() ? stamp() : no_stamp);
   queue.in_use = true;
   // The loop counts on a task for every ticket, even if this throws.
-  const OnExit end([&, number = ticket] { publish(queue, number); });
+  const OnExit end([&] { publish(queue, admission); });
   task.fill(slot, site);
   return PostResult::accepted;
 }
@@ -61,34 +60,32 @@ Inbox::Ticket Inbox::reserve_slot_slowly(Admission admission, bool collided) {
     if (abandoned()) return {PostResult::closed};
     misuse("a task's copy or move constructor posted to the loop that it was being posted to");
   }
-  if (queue->at_array_end() && !queue->extend(admission == Admission::refuse_if_full))
+  if (!queue->has_room() && !queue->prepare_segment(admission == Admission::refuse_if_full))
     return {closed() ? PostResult::closed : PostResult::full};
   if (draining_inbox == this) admission = Admission::ignore_close;
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
   // This pays only while the others post 32 million tasks a second, more than all would together.
   if (collided && may_pause_ && admission == Admission::wait_if_full)
-
     queue->pause.if_it_pays([this] { return next_ticket_.load(std::memory_order_relaxed); }, 256);
 
-  const std::size_t run = queue->prepare_run();
   const Ticket taken = take_ticket(*queue, admission);
-  if (taken.result == PostResult::accepted) {
-    // Each post raises the next ticket, so a ticket below the limit also has a slot.
-    recent_queue = {this, queue, std::min(taken.number + run, queue->known_taken + capacity_)};
-  }
+  if (taken.result != PostResult::accepted) return taken;
+  if (!queue->has_room()) queue->extend();
+  recent_queue = {this, queue, std::min(queue->known_taken + capacity_, ticket_mask)};
   return taken;
 }
 
 void Inbox::reserve(std::size_t tasks) {
   if (abandoned()) return;
   ProducerQueue* queue = find_queue(*this);
-  (queue != nullptr ? *queue : join()).reserve(std::min<std::uint64_t>(tasks, capacity_));
+  (queue != nullptr ? *queue : join())
+      .reserve(std::min<std::uint64_t>(tasks, capacity_), most_segments_);
 }
 
 ProducerQueue& Inbox::join() {
   ProducerQueue* queue = vacant_.pop();
-  if (queue == nullptr) queue = new ProducerQueue;
+  if (queue == nullptr) queue = new ProducerQueue(segments_);
   try {
     remember_queue({mailbox_.shared_from_this(), this}, *queue);
   } catch (...) {
@@ -117,7 +114,7 @@ void Inbox::ask_to_be_watched(ProducerQueue& queue) noexcept {
 }
 
 inline Inbox::Ticket Inbox::take_ticket(ProducerQueue& queue, Admission admission) noexcept {
-  const std::uint64_t refusing = admission == Admission::ignore_close ? gone_bit : closed_bit;
+  const std::uint64_t refusing = admission >= Admission::ignore_close ? gone_bit : closed_bit;
   bool bounded = admission == Admission::refuse_if_full || admission == Admission::wait_if_full;
   std::uint64_t next = next_ticket_.load(std::memory_order_relaxed);
   while ((next & refusing) == 0) {
@@ -136,8 +133,14 @@ inline Inbox::Ticket Inbox::take_ticket(ProducerQueue& queue, Admission admissio
 }
 
 inline bool Inbox::full(ProducerQueue& queue, std::uint64_t next) const noexcept {
-  // `next` may be older than the count of taken_then tasks, so the difference may be negative.
-  const auto looks_full = [&] { return (next & ticket_mask) >= queue.known_taken + capacity_; };
+  // Even then a quarter of the capacity is allowed, so that the loop has enough to take to wake
+  // those that wait.
+  const bool is_out_of_bytes =
+      !queue.has_room() && segments_.filled.load(std::memory_order_relaxed) >=
+                               segments_.read.load(std::memory_order_relaxed) + most_segments_;
+  const std::uint64_t limit = is_out_of_bytes ? capacity_ / 4 + 1 : capacity_;
+  // `next` may be older than the count of taken tasks, so the difference may be negative.
+  const auto looks_full = [&] { return (next & ticket_mask) >= queue.known_taken + limit; };
   if (!looks_full()) [[likely]]
     return false;
   queue.known_taken = published_taken_.load(std::memory_order_relaxed);

@@ -70,6 +70,8 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
   Inbox completions;
   /// These only end a wait, and are not callbacks.
   Inbox wake_ups;
+  /// Loop thread. What the last completion told of the short jobs behind it.
+  Duration pool_backlog{};
 
  private:
   alignas(cache_line) Atomic<std::size_t> sender_count_{0};

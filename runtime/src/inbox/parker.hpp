@@ -55,9 +55,16 @@ class alignas(cache_line) Parker {
   }
 
   /// For a caller whose own sequentially consistent write has served as the fence.
-  void unpark_after_fence() noexcept {
-    if (state_.load(std::memory_order_seq_cst) != awake) wake();  // Partner: `announce`.
+  /// If the work `can_wait`, a loop that only naps is left to wake by itself.
+  void unpark_after_fence(bool can_wait = false) noexcept {
+    // Partner: `announce`.
+    if (state_.load(std::memory_order_seq_cst) != awake &&
+        !(can_wait && naps_.load(std::memory_order_relaxed)))
+      wake();
   }
+
+  /// Loop thread, while it is awake: whether its next sleep will be very short.
+  void set_napping(bool naps) noexcept { naps_.store(naps, std::memory_order_relaxed); }
 
  private:
   static constexpr std::uint32_t awake = 0;
@@ -90,6 +97,7 @@ class alignas(cache_line) Parker {
   }
 
   Atomic<std::uint32_t> state_{awake};
+  Atomic<bool> naps_{false};
   Atomic<std::uint32_t> descriptor_users_{0};
   int descriptor_ = -1;
   pid_t process_ = 0;

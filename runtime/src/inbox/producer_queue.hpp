@@ -1,8 +1,10 @@
-// One thread's tasks for one inbox: a chain of arrays with one writer and one reader.
+// One thread's tasks for one inbox: a chain of segments with one writer and one reader. Each task
+// follows a word that holds its ticket, times two.
 #pragma once
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -12,8 +14,8 @@
 #include "base/cpu.hpp"
 #include "base/spinning.hpp"
 #include "inbox/shared_stack.hpp"
+#include "promise/task_cursor.hpp"
 #include "tickloop/detail/base/list.hpp"
-#include "tickloop/detail/promise/task.hpp"
 
 namespace tickloop::detail {
 
@@ -22,72 +24,78 @@ class ProducerQueue : public Link {
   /// The loop stops looking at a queue that stays empty, so that idle threads cost it nothing.
   enum class Attention : std::uint8_t { watched, fading, unwatched };
 
-  ProducerQueue() : write_segment_(new Segment), read_segment_(write_segment_) {}
+  /// How many segments all the queues of an inbox have filled, and how many of those have been
+  /// read.
+  struct Totals {
+    Atomic<std::uint64_t> filled{0};
+    Atomic<std::uint64_t> read{0};
+  };
+
+  static constexpr std::size_t segment_size = 32'768;
+
+  explicit ProducerQueue(Totals& totals) : totals_(totals), read_segment_(new Segment) {
+    begin_writing(*read_segment_);
+    visible_ = read_.at = write_.at;
+    published_.store(write_.at, std::memory_order_relaxed);
+  }
+  /// It is empty by now.
   ~ProducerQueue() {
     delete previous_segment_;
+    delete read_segment_;
     delete upcoming_;
-    while (read_segment_ != nullptr) delete std::exchange(read_segment_, read_segment_->next);
     while (const Segment* spare = spares_.pop()) delete spare;
   }
 
   // Producer.
 
-  /// Adds spare arrays for `tasks`, which are then never trimmed.
-  void reserve(std::size_t tasks) {
-    // The reader may keep two arrays that it has all but finished.
-    const std::size_t wanted = tasks / segment_size + 3;
-    for (std::size_t have = reserved_arrays_.load(std::memory_order_relaxed); have < wanted;
+  /// Adds spare segments for `tasks` of the largest size, but for no more than `most` full ones.
+  /// They are then never trimmed.
+  void reserve(std::size_t tasks, std::size_t most) {
+    // The reader may keep two segments that it has all but finished.
+    const std::size_t wanted = std::min(tasks / (segment_size / largest_entry - 1), most) + 3;
+    for (std::size_t have = reserved_segments_.load(std::memory_order_relaxed); have < wanted;
          ++have) {
       // Zeroed, so that its pages are there before they are needed.
       auto* segment = new Segment();
-      reserved_arrays_.store(have + 1, std::memory_order_relaxed);
+      reserved_segments_.store(have + 1, std::memory_order_relaxed);
       spares_.push(*segment);
     }
   }
 
-  bool at_array_end() const noexcept { return written_ == write_end_; }
-  /// Goes on to another array. False if there is none, room was reserved, and `only_reserved`.
-  bool extend(bool only_reserved) {
-    Segment* segment = upcoming_ != nullptr ? std::exchange(upcoming_, nullptr) : spares_.pop();
-    if (segment == nullptr && only_reserved &&
-        reserved_arrays_.load(std::memory_order_relaxed) != 0)
-      return false;
-    if (segment == nullptr) segment = new Segment;
-    segment->next = nullptr;
-    // The consumer follows this link only for a task that is published after it.
-    write_segment_->next = segment;
-    write_segment_ = segment;
-    write_end_ += segment_size;
+  /// Whether the present segment has room for a task of any size.
+  bool has_room() const noexcept { return write_.at <= write_limit_; }
+  /// Finds a segment for `extend`. False if there is none, room was reserved, and `only_reserved`.
+  bool prepare_segment(bool only_reserved) {
+    if (upcoming_ == nullptr) upcoming_ = spares_.pop();
+    if (upcoming_ != nullptr) return true;
+    if (only_reserved && reserved_segments_.load(std::memory_order_relaxed) != 0) return false;
+    upcoming_ = new Segment;
     return true;
   }
-
-  /// Readies the next slots of this array, and gives their number.
-  std::size_t prepare_run() noexcept {
-    const std::size_t left = write_end_ - written_;
-    segment_ahead_ = write_segment_;
-    if (left > distance) return left - distance;
-    if (upcoming_ == nullptr) upcoming_ = spares_.pop();
-    if (upcoming_ != nullptr) segment_ahead_ = upcoming_;
-    return left;
+  /// A task must follow.
+  void extend() noexcept {
+    write_.put_jump(upcoming_->bytes.data());
+    begin_writing(*std::exchange(upcoming_, nullptr));
+    totals_.filled.fetch_add(1, std::memory_order_relaxed);
   }
 
-  Task& next_slot() noexcept {
+  /// The caller fills the task, and then calls `publish`.
+  [[gnu::always_inline]] Task& push(std::uint64_t ticket, std::size_t size, Stamp stamp) noexcept {
     // The loop read these lines last. Without this, the fence of each post would wait for one.
-    const std::size_t ahead = (written_ + distance) % segment_size;
-    prefetch_for_write(&segment_ahead_->tasks[ahead]);
-    prefetch_for_write(&segment_ahead_->tickets[ahead]);
-    return write_segment_->tasks[written_ % segment_size];
+    for (std::size_t offset = 0; offset <= size; offset += line_size)
+      prefetch_for_write(write_.at + distance + offset);
+    write_.put_word(ticket << 1);
+    return write_.put_task(size, stamp);
   }
 
-  void publish(std::uint64_t ticket) noexcept {
-    write_segment_->tickets[written_ % segment_size] = ticket;
-    published_.store(++written_, std::memory_order_release);  // Partner: `refresh`.
+  void publish() noexcept {
+    published_.store(write_.at, std::memory_order_release);  // Partner: `refresh`.
   }
 
   /// The calling thread becomes the producer. An earlier one's tasks may still be here.
   void take_over() noexcept { thread.store(gettid(), std::memory_order_relaxed); }
   /// The producer will not touch the queue again.
-  void give_up() noexcept { reserved_arrays_.store(0, std::memory_order_relaxed); }
+  void give_up() noexcept { reserved_segments_.store(0, std::memory_order_relaxed); }
 
   // Consumer.
 
@@ -98,46 +106,50 @@ class ProducerQueue : public Link {
   /// Whether a task that `refresh` has seen has a ticket below `ticket_snapshot`. Sets
   /// `front_ticket`.
   bool has_task_below(std::uint64_t ticket_snapshot) noexcept {
-    if (read_ == visible_) return false;
-    if (read_ == read_end_) [[unlikely]]
+    if (read_.at == visible_) return false;
+    if (read_.at_jump()) [[unlikely]]
       advance();
-    front_ticket_ = read_segment_->tickets[read_ % segment_size];
+    front_ticket_ = read_.word() >> 1;
     return front_ticket_ < ticket_snapshot;
   }
 
   std::uint64_t front_ticket() const noexcept { return front_ticket_; }
 
-  const Task& peek() const noexcept { return read_segment_->tasks[read_ % segment_size]; }
+  QueuedTask peek() const noexcept { return TaskCursor{read_.at + Task::word}.peek_task(); }
 
-  Task& take() noexcept {
+  [[gnu::always_inline]] Task& take() noexcept {
+    std::byte* const start = std::exchange(read_.at, read_.at + Task::word);
+    read_.skip_stamp();
+    Task& task = read_.take_task();
     // A line that is not yet published would be taken from under the producer.
-    if (const std::uint64_t ahead = read_ + distance; ahead < visible_) {
-      const Segment& segment = ahead < read_end_ ? *read_segment_ : *read_segment_->next;
-      prefetch_for_read(&segment.tasks[ahead % segment_size]);
-      prefetch_for_read(&segment.tickets[ahead % segment_size]);
+    if (reinterpret_cast<std::uintptr_t>(visible_) - reinterpret_cast<std::uintptr_t>(start) >
+        distance + largest_entry) {
+      for (const std::byte* line = start; line < read_.at; line += line_size)
+        prefetch_for_read(line + distance);
     }
-    return read_segment_->tasks[read_++ % segment_size];
+    return task;
   }
 
   template <class F>
   void for_each(const F& visit) {
     refresh();
-    const Segment* segment = read_segment_;
-    for (std::uint64_t index = read_; index != visible_; ++index) {
-      if (index >= read_end_ && index % segment_size == 0) segment = segment->next;
-      visit(segment->tasks[index % segment_size]);
+    for (TaskCursor cursor = read_; cursor.at != visible_;) {
+      if (cursor.at_jump()) cursor.jump();
+      cursor.at += Task::word;
+      cursor.skip_stamp();
+      visit(cursor.take_task());
     }
   }
 
   bool empty() noexcept {
     refresh();
-    return read_ == visible_;
+    return read_.at == visible_;
   }
 
-  /// Frees the spare arrays beyond `keep_bytes`.
+  /// Frees the spare segments beyond `keep_bytes`.
   void trim(std::size_t keep_bytes) noexcept {
     const auto reserved = [&] {
-      return keep_bytes != 0 && reserved_arrays_.load(std::memory_order_relaxed) != 0;
+      return keep_bytes != 0 && reserved_segments_.load(std::memory_order_relaxed) != 0;
     };
     while (!reserved() && spares_.size() * sizeof(Segment) > keep_bytes) {
       Segment* spare = spares_.pop();
@@ -148,22 +160,30 @@ class ProducerQueue : public Link {
   }
 
  private:
-  static constexpr std::size_t segment_size = 256;
-  /// Each side prefetches this many slots ahead, a line at a time, because a processor drops
+  static constexpr std::size_t largest_entry = Task::word + Task::largest + TaskCursor::overhead;
+  static constexpr std::size_t line_size = 64;
+  /// Each side prefetches this many bytes ahead, a line at a time, because a processor drops
   /// prefetches that come in a rush.
-  static constexpr std::size_t distance = 32;
+  static constexpr std::size_t distance = 1536;
 
   struct Segment {
-    alignas(cache_line) std::array<Task, segment_size> tasks;
-    std::array<std::uint64_t, segment_size> tickets;
+    alignas(cache_line) std::array<std::byte, segment_size> bytes;
     Segment* next = nullptr;
   };
 
+  void begin_writing(Segment& segment) noexcept {
+    write_.at = segment.bytes.data();
+    write_limit_ = write_.at + segment_size - largest_entry;
+  }
+
   [[gnu::noinline]] void advance() noexcept {
     if (previous_segment_ != nullptr) spares_.push(*previous_segment_);
-    previous_segment_ = std::exchange(read_segment_, read_segment_->next);
-    read_end_ += segment_size;
+    read_.jump();
+    previous_segment_ = std::exchange(read_segment_, reinterpret_cast<Segment*>(read_.at));
+    totals_.read.fetch_add(1, std::memory_order_relaxed);
   }
+
+  Totals& totals_;
 
  public:
   /// The producer's last look at how many tasks the loop has taken.
@@ -176,26 +196,22 @@ class ProducerQueue : public Link {
   AdaptivePause pause;
 
  private:
-  Segment* write_segment_;
-  /// A spare that is taken early, so that it can be prefetched.
+  TaskCursor write_;
+  const std::byte* write_limit_ = nullptr;
   Segment* upcoming_ = nullptr;
-  std::uint64_t written_ = 0;
-  std::uint64_t write_end_ = segment_size;
-  /// The array to prefetch from.
-  const Segment* segment_ahead_ = nullptr;
 
-  alignas(cache_line) Atomic<std::uint64_t> published_{0};
+  /// The end of the last task that is complete.
+  alignas(cache_line) Atomic<std::byte*> published_{nullptr};
 
-  /// Arrays that have been read.
+  /// Segments that have been read.
   alignas(cache_line) SharedStack<Segment, &Segment::next> spares_;
-  Atomic<std::size_t> reserved_arrays_{0};
+  Atomic<std::size_t> reserved_segments_{0};
 
   alignas(cache_line) Segment* read_segment_;
-  /// The array before `read_segment_`, whose last task may still be running.
+  /// The segment before `read_segment_`, whose last task may still be running.
   Segment* previous_segment_ = nullptr;
-  std::uint64_t read_ = 0;
-  std::uint64_t read_end_ = segment_size;
-  std::uint64_t visible_ = 0;
+  TaskCursor read_;
+  const std::byte* visible_ = nullptr;
   std::uint64_t front_ticket_ = 0;
 
  public:

@@ -32,8 +32,7 @@ void Probe::sample_queues(Nanos now) {
     stats_[source].depth_samples.record(static_cast<std::int64_t>(stats_.depth(source)));
 
     // Work that is passed over again and again may never run, and so never be reported as late.
-    const Task* first = core_.queues.peek(source);
-    const Stamp stamp = first != nullptr ? first->stamp : no_stamp;
+    const auto [first, stamp] = core_.queues.peek(source);
     Waiting& waiting = waiting_[index];
     if (stamp != waiting.stamp) waiting = {stamp, now};
     if (stamp != no_stamp && now - waiting.first_since > threshold_ &&

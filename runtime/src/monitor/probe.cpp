@@ -199,10 +199,8 @@ Stamp Probe::on_queued(Source source, Stamp ready_since) noexcept {
 }
 
 inline void Probe::show_queue(Source source) noexcept {
-  const TaskQueue& local = core_.queues.local(source);
-  const Task* oldest = core_.queues.peek(source);
-  stats_[source].depth.set(local.size());
-  stats_[source].oldest.set(oldest != nullptr ? oldest->stamp : no_stamp);
+  stats_[source].depth.set(core_.queues.local(source).size());
+  stats_[source].oldest.set(core_.queues.peek(source).stamp);
 }
 
 void Probe::on_deadlines_changed() noexcept {

@@ -42,18 +42,21 @@ class HostOwner : public Owner, public std::enable_shared_from_this<HostOwner> {
   virtual const std::string& name() const noexcept = 0;
 };
 
+template <class F>
+[[gnu::noinline, gnu::cold]] auto add_hosts_callback(TaskInit task, bool repeats, Site site,
+                                                     F add) {
+  const HostOwner::Call call = current_owner().host()->adopt(task, site, repeats);
+  const auto result = add(TaskInit(call));
+  if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.callback->id = result;
+  return result;
+}
+
 /// Gives a callback to `add`. If the running code is a simulated host's, so is the callback.
 template <class F>
 [[gnu::always_inline]] inline auto add_callback(TaskInit task, bool repeats, Site site, F add) {
-  HostOwner* host = current_owner().host();
-  if (host == nullptr) [[likely]]
+  if (current_owner().host() == nullptr) [[likely]]
     return add(task);
-  return [=]() __attribute__((noinline, cold)) {
-    const HostOwner::Call call = host->adopt(task, site, repeats);
-    const auto result = add(TaskInit(call));
-    if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.callback->id = result;
-    return result;
-  }();
+  return add_hosts_callback(task, repeats, site, add);
 }
 
 /// Whether the running code is a destructor of a host that has crashed, or has just crashed its

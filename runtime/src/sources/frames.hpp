@@ -79,7 +79,7 @@ class Frames {
         counts_.late += lateness_ > period_ / 2 ? 1U : 0U;
         counts_.dropped += static_cast<std::uint64_t>(lateness_ / period_);
       }
-      const Task& task = core_.callbacks.task(id);
+      const TaskSlot& task = core_.callbacks.task(id);
       core_.dispatcher.run({Source::frame, task.site, task.stamp, was_due_},
                            [&] { core_.callbacks.run(id); });
       return true;

@@ -72,7 +72,7 @@ class IdleCallbacks {
     const CallbackId id = callbacks_.pop();
     clear_timeout_of(id);
     deadline_ = {std::min(period_end_, core_.agenda.next_deadline()), false};
-    const Task& task = core_.callbacks.task(id);
+    const TaskSlot& task = core_.callbacks.task(id);
     core_.dispatcher.run({.source = Source::idle,
                           .site = task.site,
                           .stamp = task.stamp,

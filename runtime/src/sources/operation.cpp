@@ -36,17 +36,20 @@ void Operation::mark_started(Site preceded_by) noexcept {
   timing_.started.store(mailbox_->clock.stamp(), std::memory_order_relaxed);
 }
 
-void Operation::hand_back() noexcept {
+void Operation::hand_back(Duration backlog) noexcept {
   if (timing_.submitted != no_stamp) timing_.finished = mailbox_->clock.stamp();
-  auto task = [operation = std::unique_ptr<Operation>(this)]() mutable {
+  constexpr Duration wake_time = 15us;
+  auto task = [operation = std::unique_ptr<Operation>(this), backlog]() mutable {
     operation->prefetch();
+    current_core->mailbox->pool_backlog = backlog;
     if (operation->attached() && current_sources->sequencer) {
       current_sources->sequencer->set_aside(std::move(operation));
     } else {
       operation->finish_on_loop();
     }
   };
-  post_persistently(mailbox_->completions, std::move(task), site());
+  post_persistently(mailbox_->completions, std::move(task), site(),
+                    backlog >= wake_time ? Admission::after_nap : Admission::ignore_close);
 }
 
 void Operation::finish_on_loop() {

@@ -32,8 +32,9 @@ class Operation : public LoopResource {
   /// It waits for something that a seed cannot fix, such as a name server.
   void mark_waiting_outside() noexcept { waits_outside_.store(true, std::memory_order_relaxed); }
   /// Once: gives the operation to the loop, which calls `complete` unless it was given up, and then
-  /// deletes it. If the loop is gone it is deleted here.
-  void hand_back() noexcept;
+  /// deletes it. If the loop is gone it is deleted here. `backlog` is about how long the short jobs
+  /// behind it will take, during which the loop may nap.
+  void hand_back(Duration backlog = {}) noexcept;
   /// Asks at once for the cache lines that the other thread wrote last.
   void prefetch() const noexcept {
     for (std::uintptr_t offset = 0; offset < 192; offset += 64)

@@ -269,7 +269,7 @@ inline TimerEntry Timers::next() const noexcept {
 
 void Timers::run_next() {
   const TimerEntry timer = next();
-  const Task& task = table_.task(timer.id);
+  const TaskSlot& task = table_.task(timer.id);
   const Source source = table_.kind(timer.id) == Kind::arrival ? Source::io : Source::timer;
   core_.dispatcher.run({source, task.site, task.stamp, timer.deadline}, [&] {
     batch_earliest_ = timer.deadline;

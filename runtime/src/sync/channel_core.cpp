@@ -82,14 +82,14 @@ bool ChannelCore::has_room() noexcept {
 }
 
 void ChannelCore::put(ItemPointer item) noexcept {
-  // No take that has started waits while there is an item, so this one does not overtake another.
-  if (QueuedWait* receive = receives_.next()) {
+  Receive* receive = receives_.next();
+  if (receive != nullptr && receive->give_batch == nullptr && size_ == 0) {
     item->give_to(*receive->finish());
-    update_reference();
-  } else {
-    buffer_.push_back(*item.release());
-    ++size_;
+    return update_reference();
   }
+  buffer_.push_back(*item.release());
+  ++size_;
+  if (receive != nullptr) serve();
 }
 
 Promise<void> ChannelCore::send(ItemPointer item, const std::stop_token& stop, Site site) {
@@ -105,9 +105,10 @@ Promise<void> ChannelCore::send(ItemPointer item, const std::stop_token& stop, S
   return promise;
 }
 
-void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Site site) {
+void ChannelCore::receive(PromiseState& promise, const std::stop_token& stop, Site site,
+                          std::size_t most, GiveBatch give) {
   set_site(site);
-  receives_.add(promise, stop, site);
+  receives_.add(promise, stop, site, most, give);
   if (size_ == 0) update_reference();
 }
 
@@ -119,14 +120,17 @@ void ChannelCore::on_take_started(const QueuedWait& /*take*/) noexcept {
 
 void ChannelCore::serve() noexcept {
   while (true) {
-    QueuedWait* receive = receives_.next();
+    Receive* receive = receives_.next();
     if (!waiting_.empty() && (size_ < capacity_ || (size_ == 0 && receive != nullptr))) {
       admit_next();
+    } else if (receive != nullptr && receive->give_batch != nullptr &&
+               (size_ != 0 || (has_ended() && !error_))) {
+      serve_batch(*receive);
     } else if (receive != nullptr && size_ != 0) {
       const ItemPointer item(&buffer_.pop_front());
       --size_;
       item->give_to(*receive->finish());
-      if (item->remote_) door_->free_place();
+      if (item->remote_) door_->free_places(1);
     } else if (receive == nullptr || !has_ended()) {
       return update_reference();
     } else if (error_) {
@@ -135,6 +139,38 @@ void ChannelCore::serve() noexcept {
       end_(*receive->finish());
     }
   }
+}
+
+void ChannelCore::serve_batch(Receive& receive) noexcept {
+  List<ChannelItem> batch;
+  std::size_t count = 0;
+  std::size_t remote = 0;
+  for (; count < receive.most && size_ != 0; ++count, --size_) {
+    remote += buffer_.front().remote_ ? 1 : 0;
+    batch.push_back(buffer_.pop_front());
+  }
+  const GiveBatch give = receive.give_batch;
+  give(*receive.finish(), batch, count);
+  while (!batch.empty()) delete &batch.pop_front();
+  if (remote != 0) door_->free_places(remote);
+}
+
+// Each item from another thread arrives in a task of its own, so a batch would have only one.
+bool ChannelCore::waits_for_more() noexcept {
+  const Receive* first = receives_.first();
+  if (first == nullptr || first->give_batch == nullptr ||
+      size_ + 1 >= std::min(first->most, capacity_) ||
+      !(will_serve_ || current_core->mailbox->posts.has_gathered()))
+    return false;
+  if (std::exchange(will_serve_, true)) return true;
+  door_->tell_channel(
+      [](ChannelCore& channel) {
+        const std::shared_ptr<ChannelCore> keep = channel.shared_from_this();
+        channel.will_serve_ = false;
+        channel.serve();
+      },
+      site());
+  return true;
 }
 
 void ChannelCore::admit_next() noexcept {
@@ -188,13 +224,20 @@ std::shared_ptr<ChannelDoor> ChannelCore::add_remote() {
 }
 
 void ChannelCore::arrive(ItemPointer item) noexcept {
-  const std::shared_ptr<ChannelCore> keep = shared_from_this();
-  if (item) {
-    item->remote_ = true;
-    waiting_.push_back(*item.release());
-  } else {
-    door_->free_place();
+  if (item) item->remote_ = true;
+  if (item && waiting_.empty() && waits_for_more()) {
+    buffer_.push_back(*item.release());
+    ++size_;
+    return;
   }
+  if (const Receive* first =
+          item && waiting_.empty() && size_ == 0 && !closed_ ? receives_.next() : nullptr;
+      first != nullptr && first->give_batch == nullptr) {
+    door_->free_places(1);
+    return put(std::move(item));
+  }
+  const std::shared_ptr<ChannelCore> keep = shared_from_this();
+  item ? waiting_.push_back(*item.release()) : door_->free_places(1);
   serve();
 }
 
@@ -221,6 +264,12 @@ void AnyChannel::put(ItemPointer item) const noexcept { core_->put(std::move(ite
 
 void AnyChannel::receive(PromiseState& promise, const std::stop_token& stop, Site site) const {
   core().receive(promise, stop, site);
+}
+
+void AnyChannel::receive_batch(PromiseState& promise, std::size_t most, GiveBatch give,
+                               const std::stop_token& stop, Site site) const {
+  if (most == 0) throw std::invalid_argument("tickloop: receive_batch needs room for an item");
+  core().receive(promise, stop, site, most, give);
 }
 
 void AnyChannel::close(std::exception_ptr error) const { core().close(std::move(error)); }

@@ -21,7 +21,9 @@ class ChannelCore final : public LoopResource,
   Promise<void> send(ItemPointer item, const std::stop_token& stop, Site site);
   bool has_room() noexcept;
   void put(ItemPointer item) noexcept;
-  void receive(PromiseState& promise, const std::stop_token& stop, Site site);
+  /// With `give`, it receives a batch of up to `most`.
+  void receive(PromiseState& promise, const std::stop_token& stop, Site site, std::size_t most = 1,
+               GiveBatch give = nullptr);
   /// Whether the receives would take more than it holds.
   bool wants_more() const noexcept { return receives_.size() > size_; }
   void for_each_receive(const std::function<void(Work*)>& visit) const {
@@ -45,6 +47,14 @@ class ChannelCore final : public LoopResource,
   bool gives_error_once = false;
 
  private:
+  struct Receive final : QueuedWait {
+    Receive(Site origin, std::size_t limit, GiveBatch give) noexcept
+        : QueuedWait(origin), most(limit), give_batch(give) {}
+
+    const std::size_t most;
+    const GiveBatch give_batch;
+  };
+
   std::string describe() const override { return describe_wait(); }
   void on_loop_destroyed() noexcept override;
   const char* wait_name() const noexcept override;
@@ -52,6 +62,8 @@ class ChannelCore final : public LoopResource,
 
   void on_take_started(const QueuedWait& take) noexcept override;
   void serve() noexcept;
+  void serve_batch(Receive& receive) noexcept;
+  bool waits_for_more() noexcept;
   void admit_next() noexcept;
   bool has_ended() const noexcept;
   void update_reference() noexcept { set_referenced(remotes_ != 0 && !receives_.empty()); }
@@ -66,8 +78,10 @@ class ChannelCore final : public LoopResource,
   std::size_t size_ = 0;
   /// Behind those, the items of sends that wait, and those from other threads.
   List<ChannelItem> waiting_;
-  WaitQueue<> receives_{*this};
+  WaitQueue<Receive> receives_{*this};
   bool closed_ = false;
+  /// A task is in the inbox, behind the items that a batch waits for.
+  bool will_serve_ = false;
   std::exception_ptr error_;
   std::shared_ptr<ChannelDoor> door_;
   std::size_t remotes_ = 0;

@@ -14,7 +14,13 @@ ChannelDoor::ChannelDoor(ChannelCore& core, std::shared_ptr<Mailbox> mailbox,
     : channel(&core), mailbox_(std::move(mailbox)), places_(std::max<std::size_t>(capacity, 1)) {}
 
 bool ChannelDoor::take_place_unless(std::uint64_t bits) noexcept {
-  for (std::uint64_t state = state_.load(); (state & bits) == 0 && state / one_place < places_;) {
+  for (std::uint64_t state = state_.load(); (state & bits) == 0;) {
+    const std::uint64_t taken = state / one_place;
+    if (taken >= places_ && taken - places_ >= known_freed_.load(std::memory_order_relaxed)) {
+      const std::uint64_t freed = freed_.load();
+      if (taken - places_ >= freed) return false;
+      known_freed_.store(freed, std::memory_order_relaxed);
+    }
     if (state_.compare_exchange_weak(state, state + one_place)) return true;
   }
   return false;
@@ -40,16 +46,20 @@ void ChannelDoor::with_waiters(const F& change) noexcept {
     finished.reset();
     lock.lock();
   }
-  if (waiters_.empty()) state_ &= ~waiters_bit;
+  if (!waiters_.empty()) return;
+  state_ &= ~waiters_bit;
+  has_waiters_ = false;
 }
 
-void ChannelDoor::free_place() noexcept {
-  if ((state_.fetch_sub(one_place) & waiters_bit) != 0) with_waiters([] {});
+void ChannelDoor::free_places(std::size_t count) noexcept {
+  freed_ += count;
+  if (has_waiters_) with_waiters([] {});
 }
 
 void ChannelDoor::wait_for_place(std::shared_ptr<Waiter> waiter) noexcept {
   with_waiters([&] {
     state_ |= waiters_bit;
+    has_waiters_ = true;
     waiters_.push_back(*waiter);
     waiter->self = waiter;
   });
@@ -80,8 +90,20 @@ ChannelDoor& AnyRemoteChannel::door() const {
   return *door_;
 }
 
-Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& stop,
-                                     Site site) const {
+bool AnyRemoteChannel::may_send(const std::stop_token& stop) {
+  if (current_context == nullptr)
+    wrong_thread("send() needs a Loop on its thread; use blocking_send()");
+  return !is_cancelled(stop);
+}
+
+bool AnyRemoteChannel::may_block(const std::stop_token& stop) {
+  if (current_context != nullptr)
+    misuse("blocking_send() would block a loop; use send() or try_send()");
+  return !stop.stop_requested() && (running_job == nullptr || !running_job->is_interrupted());
+}
+
+Promise<void> AnyRemoteChannel::send_later(ItemPointer item, const std::stop_token& stop,
+                                           Site site) const {
   struct FromLoop final : ChannelDoor::Waiter {
     void finish(std::exception_ptr failure) noexcept override {
       failure ? resolver.reject(failure) : resolver.resolve();
@@ -90,15 +112,8 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
     RemoteResolver<void> resolver;
   };
 
-  if (current_context == nullptr)
-    wrong_thread("send() needs a Loop on its thread; use blocking_send()");
   if (is_cancelled(stop)) return cancelled_wait<void>([] { return send_name; });
   auto promise = new_promise<void>();
-  if (take_place()) {
-    fill_place(std::move(item), site);
-    Access::state(promise).fulfil();
-    return promise;
-  }
   const auto waiter = std::make_shared<FromLoop>();
   waiter->item = std::move(item);
   waiter->site = site;
@@ -112,7 +127,7 @@ Promise<void> AnyRemoteChannel::send(ItemPointer item, const std::stop_token& st
   return promise;
 }
 
-bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& stop,
+bool AnyRemoteChannel::block_to_send(ItemPointer item, const std::stop_token& stop,
                                      Site site) const {
   struct FromThread final : ChannelDoor::Waiter {
     void finish(std::exception_ptr failure) noexcept override { sent.set_value(!failure); }
@@ -120,14 +135,6 @@ bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& st
     std::promise<bool> sent;
   };
 
-  if (current_context != nullptr)
-    misuse("blocking_send() would block a loop; use send() or try_send()");
-  if (stop.stop_requested() || (running_job != nullptr && running_job->is_interrupted()))
-    return false;
-  if (take_place()) {
-    fill_place(std::move(item), site);
-    return true;
-  }
   const auto waiter = std::make_shared<FromThread>();
   waiter->item = std::move(item);
   waiter->site = site;
@@ -141,6 +148,14 @@ bool AnyRemoteChannel::blocking_send(ItemPointer item, const std::stop_token& st
   const std::stop_callback on_stop(stop, give_up);
   const std::stop_callback on_interrupt(interruption, give_up);
   return sent.get();
+}
+
+void AnyRemoteChannel::fill_place(TaskInit arrival, Site site) const noexcept {
+  door_->fill_place(arrival, site);
+}
+
+void AnyRemoteChannel::arrive(const ChannelDoor& door, ItemPointer item) noexcept {
+  if (door.channel != nullptr) door.channel->arrive(std::move(item));
 }
 
 bool AnyRemoteChannel::take_place() const { return door().take_place(); }

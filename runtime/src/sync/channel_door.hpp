@@ -31,8 +31,13 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
 
   /// Fails while others wait, so that it overtakes nobody.
   bool take_place() noexcept { return take_place_unless(closed_bit | waiters_bit); }
+  /// `arrival` cannot throw when it is moved.
+  void fill_place(TaskInit arrival, Site site) noexcept {
+    post_persistently(mailbox_->posts, arrival, site);
+  }
   void fill_place(ItemPointer item, Site site) noexcept;
-  void free_place() noexcept;
+  /// On the channel's thread.
+  void free_places(std::size_t count) noexcept;
   void wait_for_place(std::shared_ptr<Waiter> waiter) noexcept;
   /// Says false if it has been finished.
   bool withdraw(Waiter& waiter) noexcept;
@@ -41,7 +46,7 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   void close(const std::exception_ptr& error) noexcept;
   bool closed() const noexcept { return (state_.load() & closed_bit) != 0; }
   std::exception_ptr error() const noexcept;
-  bool is_empty() const noexcept { return state_.load() < one_place; }
+  bool is_empty() const noexcept { return state_.load() / one_place == freed_.load(); }
 
   /// Calls `action` with the channel, in a task of its loop, if it still exists then.
   template <class F>
@@ -67,8 +72,18 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
 
   const std::shared_ptr<Mailbox> mailbox_;
   const std::uint64_t places_;
-  /// The two bits, and the places that are taken. Data goes by the inbox and the lock, not by this.
-  std::atomic<std::uint64_t> state_{0};
+
+  // Senders and the loop each write a cache line of their own. Data goes by the inbox and the lock,
+  // not by these.
+
+  /// The two bits, and how many places have ever been taken.
+  alignas(cache_line) std::atomic<std::uint64_t> state_{0};
+  /// At most `freed_`.
+  std::atomic<std::uint64_t> known_freed_{0};
+  /// Sequentially consistent with `has_waiters_`: a waiter writes that and reads this, and the loop
+  /// does the reverse.
+  alignas(cache_line) std::atomic<std::uint64_t> freed_{0};
+  std::atomic<bool> has_waiters_{false};
   mutable std::mutex mutex_;
   List<Waiter> waiters_;
   std::exception_ptr error_;

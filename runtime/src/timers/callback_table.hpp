@@ -88,7 +88,7 @@ class CallbackTable {
   /// The callback is referenced.
   CallbackId add(TaskInit task, Site site, Kind kind) {
     const std::uint32_t index = occupy();
-    Task& slot = this->task({index});
+    TaskSlot& slot = this->task({index});
     try {
       task.fill(slot, site);
     } catch (...) {
@@ -173,7 +173,7 @@ class CallbackTable {
   void set_runs_alone(CallbackId id) noexcept { entries_[id.index].runs_alone = true; }
   /// How many JavaScript timers deep this one was set.
   std::uint8_t& nesting(CallbackId id) noexcept { return entries_[id.index].nesting; }
-  Task& task(CallbackId id) const noexcept {
+  TaskSlot& task(CallbackId id) const noexcept {
     return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
   }
   Schedule& schedule(std::uint32_t index) const noexcept {
@@ -233,8 +233,8 @@ class CallbackTable {
   };
 
   static constexpr std::uint32_t chunk_size = 256;
-  struct alignas(sizeof(Task)) Tasks {
-    std::array<Task, chunk_size> slots;
+  struct alignas(sizeof(TaskSlot)) Tasks {
+    std::array<TaskSlot, chunk_size> slots;
   };
   using Schedules = std::array<Schedule, chunk_size>;
   static constexpr std::size_t kept_chunks =

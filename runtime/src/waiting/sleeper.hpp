@@ -42,8 +42,11 @@ class Sleeper {
     const TimePoint now = deadline != never ? SteadyClock::now() : TimePoint();
     const Duration margin =
         mode_ == Wait::precise && deadline != never ? 100us + 2 * wake_latency_ : 0us;
+    const Duration backlog = std::exchange(mailbox_.pool_backlog, {});
     if (mode_ == Wait::spin || deadline <= now + margin) {
       spin_until(std::min(deadline, trim_time));
+    } else if (backlog > nap_margin && mode_ != Wait::precise) {
+      nap(std::min(deadline, SteadyClock::now() + std::min(backlog - nap_margin, longest_nap)));
     } else {
       spin_then_block(deadline - margin, now, trim_time);
     }
@@ -63,6 +66,10 @@ class Sleeper {
   static constexpr Duration shortest_alarm = 2ms;
   /// How long the loop gives that lane before it wakes by itself.
   static constexpr Duration alarm_grace = 1ms;
+  /// With the kernel's timer slack of 50 µs, this delays a completion by less than 200 µs.
+  static constexpr Duration longest_nap = 130us;
+  /// A nap ends this long before the pool would run out of jobs, which covers the same slack.
+  static constexpr Duration nap_margin = 60us;
 
   // What keeps the loop alive then is a listener or a stream of a simulated network.
   bool nothing_can_wake() const noexcept {
@@ -84,6 +91,13 @@ class Sleeper {
     while (!should_wake() && !sources_.watchers.poll() &&
            (deadline == never || SteadyClock::now() < deadline))
       relax();
+  }
+
+  // To spin or to be woken for each of many short jobs would cost more than the jobs do.
+  void nap(TimePoint deadline) {
+    const OnExit end([this] { mailbox_.parker.set_napping(false); });
+    mailbox_.parker.set_napping(true);
+    block_until(deadline);
   }
 
   void spin_then_block(TimePoint deadline, TimePoint now, TimePoint trim_time) {

@@ -1,4 +1,4 @@
-// The library's door to oneTBB; <tickloop/tbb.hpp> adds one for a host's arena. Any thread.
+// The library's door to oneTBB. Any thread.
 //
 // Debian's libtbb is not instrumented, so `arena.cpp` is built without ThreadSanitizer, and nothing
 // may rely on these calls to order memory.
@@ -17,6 +17,8 @@ class Arena {
   /// An arena with a reserved slot for each of `own_threads`, and room for `workers` of oneTBB's.
   /// It takes its floating-point mode from the first thread that enters it.
   static std::unique_ptr<Arena> make(std::size_t own_threads, std::size_t workers);
+  /// Refers to a `tbb::task_arena`.
+  static std::unique_ptr<Arena> of_host(void* task_arena);
   /// How many workers oneTBB may have now, within the process's CPU quota.
   static std::size_t workers();
   virtual ~Arena() = default;
@@ -26,8 +28,10 @@ class Arena {
   virtual void execute(Function function, void* argument) = 0;
   /// Has a thread of the arena run `function` as an isolated task. There must be room for workers.
   virtual void enqueue(Function function, void* argument) = 0;
-  /// How many times a worker has entered, if that is known.
-  [[nodiscard]] virtual std::size_t worker_visits() const noexcept { return 0; }
+  /// How many times a worker has entered.
+  [[nodiscard]] virtual std::size_t worker_visits() const noexcept = 0;
+  /// Whether every slot has a thread.
+  [[nodiscard]] virtual bool is_full() const noexcept = 0;
 };
 
 }  // namespace tickloop::detail

@@ -1,4 +1,4 @@
-// A queued callable and the place that queued it, in one cache line.
+// A queued callable and the source location that queued it, stored at its own size.
 #pragma once
 
 #include <array>
@@ -18,29 +18,33 @@ namespace tickloop::detail {
 using Stamp = std::int64_t;
 inline constexpr Stamp no_stamp = -1;
 
-/// A slot that is filled where it will run, so a task is never moved. Whoever fills it ends it
-/// with `run` or `destroy`.
+class TaskInit;
+
+/// The header of a task, which its callable follows in memory. A task is built where it will run,
+/// and is never moved. Whoever builds it ends it with `run` or `destroy`.
 class Task {
+  struct Operations {
+    void (*run)(Task&);
+    void (*call)(Task&);
+    void (*destroy)(Task&) noexcept;
+    std::size_t size;
+  };
+
+  /// This comes first, so a task's first word is even.
+  const Operations* operations_;
+
  public:
-  static constexpr std::size_t inline_size = 40;
-
   Site site;
-  Stamp stamp;
 
+  static constexpr std::size_t word = 8;
+  /// With the header, and with room to align the callable.
   template <class F>
-  static constexpr bool fits = sizeof(F) <= inline_size && alignof(F) <= alignof(std::max_align_t);
-
+  static constexpr std::size_t size_of =
+      2 * word + (sizeof(F) + word - 1) / word * word + (alignof(F) - 1) / word * word;
+  /// A larger callable is stored in a box on the heap.
   template <class F>
-  void emplace(F&& callable) {
-    using Callable = std::decay_t<F>;
-    static_assert(std::is_invocable_v<Callable&>, "a task must be callable with no arguments");
-    if constexpr (fits<Callable>) {
-      ::new (storage_.data()) Callable(std::forward<F>(callable));
-    } else {
-      ::new (storage_.data()) Callable*(new Callable(std::forward<F>(callable)));
-    }
-    operations_ = &operations_of<Callable>;
-  }
+  static constexpr bool fits = sizeof(F) <= 256 && alignof(F) <= 64;
+  static constexpr std::size_t largest = 2 * word + 256 + 64 - word;
 
   /// Calls the callable, and destroys it even if it throws.
   void run() { operations_->run(*this); }
@@ -50,57 +54,67 @@ class Task {
   [[nodiscard]] bool holds() const noexcept {
     return operations_ == &operations_of<F>;
   }
+  [[nodiscard]] std::size_t size() const noexcept { return operations_->size; }
   [[nodiscard]] bool needs_destroying() const noexcept { return operations_->destroy != nullptr; }
   void destroy() noexcept {
     if (needs_destroying()) operations_->destroy(*this);
   }
 
  private:
-  struct Operations {
-    void (*run)(Task&);
-    void (*call)(Task&);
-    void (*destroy)(Task&) noexcept;
-  };
+  friend class TaskInit;
 
   template <class F>
-  F& callable() noexcept {
-    if constexpr (fits<F>) {
-      return *std::launder(reinterpret_cast<F*>(storage_.data()));
-    } else {
-      return **std::launder(reinterpret_cast<F**>(storage_.data()));
-    }
+  void* storage() noexcept {
+    auto* start = reinterpret_cast<std::byte*>(this + 1);
+    if constexpr (alignof(F) > word) start += -reinterpret_cast<std::uintptr_t>(start) % alignof(F);
+    return start;
   }
+  template <class F>
+  F& callable() noexcept {
+    return *std::launder(static_cast<F*>(storage<F>()));
+  }
+
+  template <class F>
+  void emplace(F&& source) {
+    using Callable = std::decay_t<F>;
+    static_assert(std::is_invocable_v<Callable&>, "a task must be callable with no arguments");
+    operations_ = &blank<size_of<Callable>>;
+    ::new (storage<Callable>()) Callable(std::forward<F>(source));
+    operations_ = &operations_of<Callable>;
+  }
+  void emplace_in_box(TaskInit inner);
 
   template <class F>
   static void destroy_as(Task& task) noexcept {
-    if constexpr (fits<F>) {
-      std::destroy_at(std::addressof(task.callable<F>()));
-    } else {
-      delete std::addressof(task.callable<F>());
-    }
+    std::destroy_at(std::addressof(task.callable<F>()));
   }
-
   template <class F>
   static void run_as(Task& task) {
     const OnExit end([&task] { destroy_as<F>(task); });
     static_cast<void>(call_once(task.site, task.callable<F>()));
   }
-
   template <class F>
   static void call_as(Task& task) {
     static_cast<void>(task.callable<F>()());
   }
+  static void do_nothing(Task& /*task*/) {}
 
   template <class F>
   static constexpr Operations operations_of{
-      &run_as<F>, &call_as<F>,
-      fits<F>&& std::is_trivially_destructible_v<F> ? nullptr : &destroy_as<F>};
-
-  alignas(std::max_align_t) std::array<std::byte, inline_size> storage_;
-  const Operations* operations_;
+      &run_as<F>, &call_as<F>, std::is_trivially_destructible_v<F> ? nullptr : &destroy_as<F>,
+      size_of<F>};
+  /// Of a task whose callable is being made, or could not be.
+  template <std::size_t Size>
+  static constexpr Operations blank{&do_nothing, &do_nothing, nullptr, Size};
 };
 
-static_assert(sizeof(Task) == 64);
+static_assert(sizeof(Task) == 2 * Task::word);
+
+/// A task in a fixed place, which holds a callable of up to 40 bytes without a box.
+struct TaskSlot : Task {
+  std::array<std::byte, 40> room;
+  Stamp stamp;
+};
 
 /// Refers to a callable, so that code which is not a template can put it in a task. The callable
 /// is not touched until then.
@@ -108,7 +122,8 @@ class TaskInit {
  public:
   template <class F>
     requires(!std::is_same_v<std::remove_cvref_t<F>, TaskInit>)
-  explicit TaskInit(F&& callable) noexcept : fill_(&fill_from<F>) {
+  explicit TaskInit(F&& callable) noexcept : maker_(&maker_of<F>) {
+    if constexpr (!Task::fits<std::decay_t<F>>) maker_ = &box_maker_of<F>;
     if constexpr (std::is_function_v<std::remove_reference_t<F>>) {
       source_ = reinterpret_cast<void*>(&callable);
     } else {
@@ -116,24 +131,43 @@ class TaskInit {
     }
   }
 
-  /// If this throws, `task` is left as one that does nothing.
+  /// What the task will take, which is at most `Task::largest`.
+  [[nodiscard]] std::size_t size() const noexcept { return maker_->size; }
+
+  /// `task` has room for `size()` bytes. If this throws, `task` is left as one that does nothing.
   void fill(Task& task, Site site) const {
     task.site = site;
-    fill_(task, source_);
+    maker_->fill(task, source_);
+  }
+  void fill(TaskSlot& slot, Site site) const {
+    slot.site = site;
+    size() <= sizeof(Task) + sizeof slot.room ? maker_->fill(slot, source_)
+                                              : slot.emplace_in_box(*this);
   }
 
  private:
-  struct DoNothing {
-    void operator()() const noexcept {}
+  struct Maker {
+    void (*fill)(Task&, void* source);
+    std::size_t size;
   };
+
+  TaskInit(const Maker& maker, void* source) noexcept : maker_(&maker), source_(source) {}
 
   template <class F>
   static void fill_from(Task& task, void* source) {
-    task.emplace(DoNothing());
     task.emplace(std::forward<F>(*reinterpret_cast<std::remove_reference_t<F>*>(source)));
   }
+  template <class F>
+  static void box_from(Task& task, void* source) {
+    task.emplace_in_box(TaskInit(maker_of<F>, source));
+  }
 
-  void (*fill_)(Task&, void*);
+  template <class F>
+  static constexpr Maker maker_of{&fill_from<F>, Task::size_of<std::decay_t<F>>};
+  template <class F>
+  static constexpr Maker box_maker_of{&box_from<F>, Task::size_of<Task*>};
+
+  const Maker* maker_;
   void* source_;
 };
 

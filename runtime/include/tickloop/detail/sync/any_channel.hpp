@@ -8,7 +8,10 @@
 #include <optional>
 #include <stop_token>
 #include <utility>
+#include <vector>
 
+#include "tickloop/detail/base/on_exit.hpp"
+#include "tickloop/detail/promise/task.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop::detail {
@@ -21,6 +24,8 @@ class ChannelItem : public Link {
  public:
   virtual ~ChannelItem() = default;
   virtual void give_to(PromiseState& receive) noexcept = 0;
+  /// `batch` is a vector that has room for it.
+  virtual void add_to(void* batch) = 0;
 
  private:
   friend class ChannelCore;
@@ -43,6 +48,9 @@ class ItemOf final : public ChannelItem, public Memory {
   void give_to(PromiseState& receive) noexcept override {
     static_cast<StateOf<std::optional<T>>&>(receive).fulfil(std::in_place, std::move(value_));
   }
+  void add_to(void* batch) override {
+    static_cast<std::vector<T>*>(batch)->push_back(std::move(value_));
+  }
 
  private:
   T value_;
@@ -61,22 +69,76 @@ void give_end(PromiseState& receive) noexcept {
   static_cast<StateOf<std::optional<T>>&>(receive).fulfil();
 }
 
+/// Fulfils a `receive_batch` with the values of `items`, which number `count`.
+using GiveBatch = void (*)(PromiseState& receive, const List<ChannelItem>& items,
+                           std::size_t count) noexcept;
+
+template <class T>
+void give_batch(PromiseState& receive, const List<ChannelItem>& items, std::size_t count) noexcept {
+  try {
+    std::vector<T> batch;
+    batch.reserve(count);
+    items.for_each([&](ChannelItem& item) { item.add_to(&batch); });
+    static_cast<StateOf<std::vector<T>>&>(receive).fulfil(std::move(batch));
+  } catch (...) {
+    receive.reject(std::current_exception());
+  }
+}
+
 /// Any thread.
 class AnyRemoteChannel {
  public:
   AnyRemoteChannel() = default;
   explicit AnyRemoteChannel(std::shared_ptr<ChannelDoor> door) noexcept : door_(std::move(door)) {}
 
-  [[nodiscard]] Promise<void> send(ItemPointer item, const std::stop_token& stop, Site site) const;
-  [[nodiscard]] bool blocking_send(ItemPointer item, const std::stop_token& stop, Site site) const;
-  /// If this says yes, `fill_place` must follow, with null if no item could be made.
-  [[nodiscard]] bool take_place() const;
-  void fill_place(ItemPointer item, Site site) const noexcept;
+  /// Each throws on the wrong kind of thread, and returns false if the send is cancelled.
+  static bool may_send(const std::stop_token& stop);
+  static bool may_block(const std::stop_token& stop);
+
+  /// The value travels inside a task, and takes memory only on the loop's thread.
+  template <class T, class V>
+  [[nodiscard]] bool try_send(V&& value, Site site) const {
+    if (!take_place()) return false;
+    ItemPointer made;
+    bool is_sent = false;
+    const OnExit fill([&] {
+      if (!is_sent) fill_place(std::move(made), site);
+    });
+    if constexpr (std::is_nothrow_move_constructible_v<T> && Task::fits<Arrival<T>>) {
+      fill_place(TaskInit(Arrival<T>{door_.get(), static_cast<T>(std::forward<V>(value))}), site);
+      is_sent = true;
+    } else {
+      made = make_item<T, OnAnyThread>(std::forward<V>(value));
+    }
+    return true;
+  }
+  /// For an item that must wait for a place.
+  [[nodiscard]] Promise<void> send_later(ItemPointer item, const std::stop_token& stop,
+                                         Site site) const;
+  [[nodiscard]] bool block_to_send(ItemPointer item, const std::stop_token& stop, Site site) const;
   void close(const std::exception_ptr& error, Site site) const;
   [[nodiscard]] bool closed() const;
 
  private:
+  template <class T>
+  struct Arrival {
+    void operator()() {
+      ItemPointer item;
+      const OnExit end([&] { arrive(*door, std::move(item)); });
+      item = make_item<T>(std::move(value));
+    }
+
+    /// The last copy of a `RemoteChannel` posts a task that keeps this alive.
+    const ChannelDoor* door;
+    T value;
+  };
+
   [[nodiscard]] ChannelDoor& door() const;
+  /// If this returns true, `fill_place` must follow, with null if no item could be made.
+  [[nodiscard]] bool take_place() const;
+  void fill_place(ItemPointer item, Site site) const noexcept;
+  void fill_place(TaskInit arrival, Site site) const noexcept;
+  static void arrive(const ChannelDoor& door, ItemPointer item) noexcept;
 
   std::shared_ptr<ChannelDoor> door_;
 };
@@ -91,6 +153,8 @@ class AnyChannel {
   [[nodiscard]] bool has_room() const;
   void put(ItemPointer item) const noexcept;
   void receive(PromiseState& promise, const std::stop_token& stop, Site site) const;
+  void receive_batch(PromiseState& promise, std::size_t most, GiveBatch give,
+                     const std::stop_token& stop, Site site) const;
   void close(std::exception_ptr error) const;
   [[nodiscard]] bool closed() const;
   [[nodiscard]] std::size_t size() const;

@@ -1,0 +1,66 @@
+// The jobs that wait in a lane, by priority and then in order. The lane's mutex guards it.
+#pragma once
+
+#include <array>
+
+#include "pool/pool_job.hpp"
+
+namespace tickloop::detail {
+
+class ReadyJobs {
+ public:
+  std::size_t size() const noexcept { return size_; }
+  bool has_only_background_jobs() const noexcept {
+    return levels_[0].jobs.empty() && levels_[1].jobs.empty();
+  }
+
+  /// `newest` begins a chain through `next_in_lane`.
+  void add(PoolJob* newest) noexcept {
+    std::array<List<PoolJob, JobLane>, level_count> newer;
+    for (PoolJob* job = newest; job != nullptr; job = job->next_in_lane, ++size_) {
+      job->prefetch();
+      newer[static_cast<std::size_t>(job->priority)].push_front(*job);
+    }
+    for (std::size_t index = 0; index < level_count; ++index)
+      levels_[index].jobs.splice(newer[index]);
+  }
+
+  /// Returns whether `job` was here.
+  bool remove(PoolJob& job) noexcept {
+    if (!job.LinkFor<JobLane>::linked()) return false;
+    job.LinkFor<JobLane>::unlink();
+    --size_;
+    return true;
+  }
+
+  /// Null if there is none.
+  PoolJob* pop() noexcept {
+    Level* chosen = nullptr;
+    for (Level& level : levels_) {
+      if (level.jobs.empty()) {
+        level.times_passed = 0;
+      } else if (chosen == nullptr || ++level.times_passed > most_times_passed) {
+        chosen = &level;
+      }
+    }
+    if (chosen == nullptr) return nullptr;
+    chosen->times_passed = 0;
+    --size_;
+    return &chosen->jobs.pop_front();
+  }
+
+ private:
+  static constexpr std::size_t level_count = 3;
+  /// So that no priority is starved, it gets a turn after this many jobs have gone ahead of it.
+  static constexpr int most_times_passed = 15;
+
+  struct Level {
+    List<PoolJob, JobLane> jobs;
+    int times_passed = 0;
+  };
+
+  std::array<Level, level_count> levels_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace tickloop::detail
