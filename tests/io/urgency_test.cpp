@@ -1,6 +1,7 @@
 // Which job the pool takes next, and how its threads are started and woken.
 #include <sys/resource.h>
 
+#include <cfenv>
 #include <set>
 
 #include "support/fixtures.hpp"
@@ -59,6 +60,20 @@ TEST_F(Urgency, AnUrgentJobPassesThoseThatTheThreadHasAlreadySeen) {
   EXPECT_EQ(order.find('!'), 0);
 }
 
+TEST_F(Urgency, ABackgroundJobGetsItsTurnThoughTheThreadHasABacklog) {
+  std::latch second_begun(1);
+  std::latch is_queued(1);
+  io.offload([&] { second_begun.count_down(), is_queued.wait(); });
+  for (int count = 0; count < 100; ++count) io.offload(note('.'));
+  released.count_down();
+  second_begun.wait();
+  io.offload(std::bind(note('!')),
+             background);  // NOLINT(modernize-avoid-bind): it takes any argument
+  is_queued.count_down();
+  loop.run();
+  EXPECT_EQ(order.find('!'), 15);
+}
+
 TEST_F(Urgency, NoPriorityIsStarved) {
   io.blocking(note('b'), background);
   io.blocking(note('v'));
@@ -87,6 +102,36 @@ TEST(Lanes, CallsThatBlockAfterManyShortOnesStillGetAThreadEach) {
     for (int count = 0; count < 500; ++count) io.blocking([] {});
     for (int count = 0; count < 16; ++count) io.blocking([&] { together.arrive_and_wait(); });
     EXPECT_FALSE(loop.run_for(30s).work_remains);
+  }
+}
+
+TEST(Lanes, CallsThatBlockBrieflyAmongShortOnesOverlap) {
+  if (sanitized) GTEST_SKIP() << "no call is short";
+  tl::Loop loop;
+  tl::Io io(loop);
+  std::atomic<int> asleep = 0;
+  std::atomic<bool> were_many = false;
+  for (int count = 0; count < 20'000; ++count) {
+    io.blocking([&, count] {
+      if (count % 20 != 0) return;
+      if (++asleep > 5) were_many = true;
+      usleep(800);
+      --asleep;
+    });
+  }
+  loop.run();
+  EXPECT_TRUE(were_many);
+}
+
+TEST(Lanes, AJobsRoundingModeEndsWithItsRun) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const tl::TimePoint start = loop.now();
+  loop.run_until(io.offload([] { return std::fesetround(FE_UPWARD); }));
+  while (loop.run_until(io.offload([] { return std::fegetround(); })) != FE_TONEAREST &&
+         !HasFailure()) {
+    EXPECT_LT(loop.now() - start, 20s);
+    loop.run_until(tl::sleep_for(10ms));
   }
 }
 

@@ -1,4 +1,6 @@
 // Channel::receive_batch.
+#include <deque>
+
 #include "support/fixtures.hpp"
 
 namespace {
@@ -36,6 +38,25 @@ TEST(ChannelBatch, TakesInWhatAnotherThreadHasAlreadySent) {
   }).join();
   for (const std::size_t size : {100U, 100U, 50U})
     EXPECT_EQ(loop.run_until(channel.receive_batch(100)).size(), size);
+}
+
+TEST(ChannelBatch, DoesNotWaitBehindLaterPosts) {
+  tl::Loop loop;
+  const tl::Channel<int> channel(1000);
+  bool later_ran = false;
+  std::jthread([&, remote = channel.remote(), sender = loop.sender()] {
+    EXPECT_TRUE(remote.try_send(1));
+    sender.post([&] { later_ran = true; });
+  }).join();
+  EXPECT_FALSE(loop.run_until(channel.receive_batch().then([&] { return later_ran; })));
+}
+
+TEST(Channel, CarriesAValueThatAVectorWouldTryToCopy) {
+  using Parts = std::deque<std::unique_ptr<int>>;
+  tl::Loop loop;
+  const tl::Channel<Parts> channel(1);
+  EXPECT_TRUE(channel.try_send(Parts(3)));
+  EXPECT_EQ(channel.size(), 1);
 }
 
 TEST(ChannelBatch, MixesWithSingleReceivesAndChoicesAndKeepsTheOrderAtAnyCapacity) {

@@ -111,8 +111,8 @@ class Io final : public FileSystem {
   /// Calls `job` in a oneTBB arena, with up to three arguments. What it throws is the promise's
   /// reason. The job and its arguments are stored by value, and destroyed on the loop thread.
   ///
-  /// A `Priority` may follow the arguments, and then a `std::stop_token`. The token cancels the
-  /// job, which is also given it if it takes it.
+  /// A `Priority` may follow the arguments, and then a `std::stop_token`, which cancels the job.
+  /// The job is also given each of them if it takes it.
   template <detail::Offloadable F>
   auto offload(F&& job, Site site = Site::current()) {
     return start_job({PoolLane::cpu, site}, std::forward<F>(job));
@@ -151,25 +151,26 @@ class Io final : public FileSystem {
   friend const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept;
 
   /// Takes the token and then the priority off the end of `args`, unless the job takes them.
-  template <bool HadToken = false, class F, class... Args>
+  template <bool HadToken = false, bool HadPriority = false, class F, class... Args>
   auto start_job(detail::JobSettings settings, F&& callable, Args&&... args) {
-    constexpr bool has_token = !HadToken && detail::ends_with<std::stop_token, Args...>;
-    constexpr bool has_priority = detail::ends_with<Priority, Args...>;
+    constexpr bool has_token =
+        !HadToken && !HadPriority && detail::ends_with<std::stop_token, Args...>;
+    constexpr bool has_priority = !HadPriority && detail::ends_with<Priority, Args...>;
     using Tuple = std::tuple<Args&&...>;
     if constexpr (has_token) settings.stop = std::get<sizeof...(Args) - 1>(std::tie(args...));
+    if constexpr (has_priority)
+      settings.priority = std::get<sizeof...(Args) - 1>(std::tie(args...));
     if constexpr (HadToken && detail::Takes<F, Args..., std::stop_token>) {
       return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...,
                     settings.stop);
     } else if constexpr (detail::Takes<F, Args...> || !(has_token || has_priority)) {
       return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...);
     } else {
-      if constexpr (has_priority)
-        settings.priority = std::get<sizeof...(Args) - 1>(std::tie(args...));
       return [&]<std::size_t... I>([[maybe_unused]] Tuple all, std::index_sequence<I...>) {
         constexpr bool took_token = HadToken || has_token;
         // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
-        return start_job<took_token>(std::move(settings), std::forward<F>(callable),
-                                     std::get<I>(std::move(all))...);
+        return start_job<took_token, has_priority>(std::move(settings), std::forward<F>(callable),
+                                                   std::get<I>(std::move(all))...);
       }(Tuple(std::forward<Args>(args)...), std::make_index_sequence<sizeof...(Args) - 1>());
     }
   }

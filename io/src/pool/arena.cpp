@@ -1,6 +1,8 @@
 #include "tickloop/detail/pool/arena.hpp"
 
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 #include <oneapi/tbb/task_scheduler_observer.h>
@@ -8,6 +10,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -76,6 +79,15 @@ class TbbArena final : public Arena {
   void enqueue(Function function, void* argument) override {
     arena_.enqueue([=] { isolated(function, argument); });
   }
+  void start_workers() override {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+    const auto threads = static_cast<int>(workers()) + 1;
+    std::atomic<int> arrived = 0;
+    const auto meet = [&](int /*index*/) {
+      for (++arrived; arrived < threads && std::chrono::steady_clock::now() < end;) usleep(100);
+    };
+    arena_.execute([&] { tbb::parallel_for(0, threads, meet, tbb::simple_partitioner()); });
+  }
   std::size_t worker_visits() const noexcept override {
     return visitors_.workers.load(std::memory_order_relaxed);
   }
@@ -128,6 +140,12 @@ std::unique_ptr<Arena> Arena::make(std::size_t own_threads, std::size_t workers)
 std::unique_ptr<Arena> Arena::of_host(void* task_arena) {
   const std::scoped_lock lock(settings_gate);
   return std::make_unique<TbbArena>(*static_cast<tbb::task_arena*>(task_arena));
+}
+
+void Arena::reset_task() noexcept {
+  tbb::task_group_context* context = tbb::task::current_context();
+  if (context != nullptr && context->is_group_execution_cancelled()) context->reset();
+  std::fesetenv(FE_DFL_ENV);
 }
 
 std::size_t Arena::workers() {

@@ -30,11 +30,11 @@ JobLane::JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
       guard_thread_("tickloop-guard", 1, [this] { guard(); }, arena_) {}
 
 void JobLane::submit(PoolJob& job) noexcept {
-  const bool is_urgent = job.priority == Priority::user_blocking;
+  const bool is_default = job.priority == Priority::user_visible;
   job.next_in_lane = incoming_.load(std::memory_order_relaxed);
   while (!incoming_.compare_exchange_weak(job.next_in_lane, &job)) {
   }
-  if (is_urgent) has_urgent_.store(true);
+  if (!is_default) has_other_priority_.store(true);
   add_drainer();
 }
 
@@ -84,9 +84,9 @@ bool JobLane::drain(Duration limit) noexcept {
   });
   do {
     do {
-      for (std::int64_t now = cycles(); PoolJob* job = pop(self);) {
-        now = run(*job, self, now);
-        if (now > end && has_jobs()) return false;
+      while (PoolJob* job = pop(self)) {
+        run(*job, self);
+        if (self.last_end > end && has_jobs()) return false;
         if (self.jobs_behind == 0 && self.short_jobs_in_a_row > streak && spinner.is_allowed())
           let_loop_get_ahead();
       }
@@ -96,7 +96,7 @@ bool JobLane::drain(Duration limit) noexcept {
   return true;
 }
 
-std::int64_t JobLane::run(PoolJob& job, Drainer& drainer, std::int64_t start) noexcept {
+void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
   using enum Drainer::State;
   const Site previous = drainer.running.load(std::memory_order_relaxed);
   drainer.running.store(job.site(), std::memory_order_relaxed);
@@ -104,9 +104,14 @@ std::int64_t JobLane::run(PoolJob& job, Drainer& drainer, std::int64_t start) no
     drainer.state.store(in_job, std::memory_order_relaxed);
     stop_searching();
   }
+  const std::int64_t start = cycles();
   if (job.start(previous)) job.execute();
   if (limit_ > 1 && drainer.state.exchange(searching) == in_job) drainers_.fetch_add(one_searching);
-  const std::int64_t end = cycles();
+  const std::int64_t end = drainer.last_end = cycles();
+  // So a lane that trusts its jobs to be short spends at most a tenth of its time blocked.
+  if (end - start > 2 * rough_cycles(short_job))
+    wary_until_.store(end + std::min(10 * (end - start), rough_cycles(100ms)),
+                      std::memory_order_relaxed);
   const bool was_short = end - start < rough_cycles(short_job);
   drainer.short_jobs_in_a_row = was_short ? drainer.short_jobs_in_a_row + 1 : 0;
   const std::int64_t work_behind =
@@ -115,7 +120,6 @@ std::int64_t JobLane::run(PoolJob& job, Drainer& drainer, std::int64_t start) no
   job.finish(was_short && job.priority != Priority::user_blocking
                  ? 1us * (work_behind / rough_cycles(1us))
                  : 0us);
-  return end;
 }
 
 // A drainer that keeps up with a loop takes the queue's cache line from it for each job.
@@ -135,7 +139,7 @@ void JobLane::stop_searching() noexcept {
 }
 
 void JobLane::take_incoming() noexcept {
-  if (has_urgent_.load(std::memory_order_relaxed)) has_urgent_.store(false);
+  if (has_other_priority_.load(std::memory_order_relaxed)) has_other_priority_.store(false);
   if (incoming_.load() == nullptr) return;
   // First, so that `has_jobs` sees the jobs while they are in neither list.
   if (!has_ready_.load(std::memory_order_relaxed)) has_ready_.store(true);
@@ -146,8 +150,8 @@ PoolJob* JobLane::pop(Drainer& drainer) noexcept {
   const std::scoped_lock lock(ready_mutex_);
   // To know its backlog is worth a cache miss, unless the jobs cost less than that.
   const bool looks_ahead = ready_.size() < 32 && drainer.last_length > rough_cycles(1us);
-  if (looks_ahead || ready_.has_only_background_jobs() ||
-      has_urgent_.load(std::memory_order_relaxed))
+  if (looks_ahead || !ready_.has_default_jobs() ||
+      has_other_priority_.load(std::memory_order_relaxed))
     take_incoming();
   PoolJob* job = ready_.pop();
   if (job == nullptr) return nullptr;
@@ -155,6 +159,7 @@ PoolJob* JobLane::pop(Drainer& drainer) noexcept {
   drainer.has_moved = true;
   if (ready_.size() == 0) has_ready_.store(false, std::memory_order_relaxed);
   if (enough_drainers_ < limit_ && drainer.short_jobs_in_a_row >= streak &&
+      drainer.last_end > wary_until_.load(std::memory_order_relaxed) &&
       drainers_.load(std::memory_order_relaxed) / one_drainer >= enough_drainers_ && has_guard())
     drainer.state.store(Drainer::State::in_short_job, std::memory_order_relaxed);
   return job;

@@ -1,7 +1,7 @@
 // A queue of jobs and the threads that drain it: the file lane, or the CPU lane. Any thread.
 //
 // A drainer is "searching" unless it is inside a job. Whoever sees a job queued while nobody
-// searches starts another drainer, so a job never waits behind another while a thread is free.
+// searches starts another drainer, so a job does not wait behind another while a thread is free.
 //
 // The file lane has far more threads than cores, and they help only while jobs block. So a drainer
 // whose jobs have been short, such as reads from the page cache, goes on counting as searching. In
@@ -54,15 +54,16 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
     /// Only its own thread uses these.
     std::size_t short_jobs_in_a_row = 0;
     std::size_t jobs_behind = 0;
+    /// Of its last job, in cycles.
     std::int64_t last_length = 0;
+    std::int64_t last_end = 0;
   };
 
   bool reserve_drainer() noexcept;
   void add_drainer() noexcept;
   void serve() noexcept;
   bool drain(Duration limit) noexcept;
-  /// Returns the cycle count at the end of the job, which began at about `start`.
-  std::int64_t run(PoolJob& job, Drainer& drainer, std::int64_t start) noexcept;
+  void run(PoolJob& job, Drainer& drainer) noexcept;
   PoolJob* pop(Drainer& drainer) noexcept;
   void take_incoming() noexcept;
   bool has_jobs() const noexcept;
@@ -88,8 +89,8 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   alignas(cache_line) std::atomic<PoolJob*> incoming_{nullptr};
   /// False only if `ready_` is empty.
   alignas(cache_line) std::atomic<bool> has_ready_{false};
-  /// One of the new jobs is `user_blocking`.
-  std::atomic<bool> has_urgent_{false};
+  /// One of the new jobs has a priority other than the default.
+  std::atomic<bool> has_other_priority_{false};
 
   mutable std::mutex ready_mutex_;
   /// Older jobs.
@@ -97,6 +98,8 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   /// The drainers that have begun.
   List<Drainer> at_work_;
   bool is_guarded_ = false;
+  /// A cycle count. Until then no job is expected to be short, since one has blocked lately.
+  std::atomic<std::int64_t> wary_until_{0};
 };
 
 }  // namespace tickloop::detail

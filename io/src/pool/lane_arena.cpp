@@ -35,11 +35,12 @@ LaneArena::LaneArena(Work work, PoolLane lane, std::size_t own_threads, const Po
       shared_arena_(host_arena_.get()) {}
 
 void LaneArena::live_in(const std::function<void()>& life) noexcept {
-  struct Call {
-    const std::function<void()>& life;
-    bool has_begun = false;
-  } call{life};
-  if (on_thread_start_) on_thread_start_(lane_);
+  bool has_begun = false;
+  auto begin = [&]() noexcept {
+    has_begun = true;
+    if (on_thread_start_) on_thread_start_(lane_);
+    life();
+  };
   try {
     std::unique_lock lock(mutex_);
     if (!own_arena_) {
@@ -48,16 +49,12 @@ void LaneArena::live_in(const std::function<void()>& life) noexcept {
       own_arena_ = Arena::make(own_threads_ + (lane_ == PoolLane::files ? 1 : 0), workers);
       // Workers would not have the settings that the hook makes.
       if (workers != 0 && !host_arena_ && !on_thread_start_) shared_arena_ = own_arena_.get();
+      if (workers != 0 && on_thread_start_) own_arena_->start_workers();
     }
     lock.unlock();
-    own_arena_->execute(
-        [](void* argument) {
-          static_cast<Call*>(argument)->has_begun = true;
-          static_cast<Call*>(argument)->life();
-        },
-        &call);
+    own_arena_->execute([](void* call) { (*static_cast<decltype(begin)*>(call))(); }, &begin);
   } catch (const std::exception&) {
-    if (!call.has_begun) life();  // Entering an arena can fail, and the work must not be lost.
+    if (!has_begun) begin();  // Entering an arena can fail, and the work must not be lost.
   }
 }
 
@@ -70,6 +67,7 @@ void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
     ++own_threads_at_work_;
     lock.unlock();
     const bool has_finished = run_here(limit);
+    Arena::reset_task();
     lock.lock();
     --own_threads_at_work_;
     if (has_finished) return;

@@ -10,8 +10,8 @@ namespace tickloop::detail {
 class ReadyJobs {
  public:
   std::size_t size() const noexcept { return size_; }
-  bool has_only_background_jobs() const noexcept {
-    return levels_[0].jobs.empty() && levels_[1].jobs.empty();
+  bool has_default_jobs() const noexcept {
+    return !levels_[static_cast<std::size_t>(Priority::user_visible)].jobs.empty();
   }
 
   /// `newest` begins a chain through `next_in_lane`.
@@ -51,7 +51,7 @@ class ReadyJobs {
 
  private:
   static constexpr std::size_t level_count = 3;
-  /// So that no priority is starved, it gets a turn after this many jobs have gone ahead of it.
+  /// So that no priority is starved, it gets a turn once this many jobs have gone ahead of it.
   static constexpr int most_times_passed = 15;
 
   struct Level {

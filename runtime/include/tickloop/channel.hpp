@@ -108,9 +108,9 @@ class Channel {
     return promise;
   }
 
-  /// As `receive`, but returns from 1 to `most` items, or none at the end. It takes in the items
-  /// that other threads have already sent, and waits for no more. Throws `std::invalid_argument` if
-  /// `most` is 0.
+  /// As `receive`, but returns from 1 to `most` items, or none at the end. It also takes in the
+  /// items from other threads that come next in the inbox, and waits for no others. Throws
+  /// `std::invalid_argument` if `most` is 0.
   [[nodiscard]] Promise<std::vector<T>> receive_batch(std::size_t most = 1024,
                                                       const std::stop_token& stop = {},
                                                       Site site = Site::current()) const {

@@ -45,8 +45,9 @@ struct TaskCursor {
   }
   bool at_jump() const noexcept { return (word() & jump_tag) == jump_tag; }
   void jump() noexcept {
-    std::memcpy(static_cast<void*>(&at), at, sizeof at);
-    at -= jump_tag;
+    std::byte* tagged = nullptr;
+    std::memcpy(static_cast<void*>(&tagged), at, sizeof tagged);
+    at = tagged - jump_tag;
   }
   bool at_task() const noexcept { return (word() & stamp_tag) == 0; }
   /// Not at a jump. A branch, so that the place of the next task does not wait for the test.

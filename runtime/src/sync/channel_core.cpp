@@ -155,22 +155,13 @@ void ChannelCore::serve_batch(Receive& receive) noexcept {
   if (remote != 0) door_->free_places(remote);
 }
 
-// Each item from another thread arrives in a task of its own, so a batch would have only one.
-bool ChannelCore::waits_for_more() noexcept {
+// Each item from another thread arrives in a task of its own. So a batch waits while the very next
+// post brings another.
+bool ChannelCore::waits_for_more(IsArrival is_arrival) const noexcept {
   const Receive* first = receives_.first();
-  if (first == nullptr || first->give_batch == nullptr ||
-      size_ + 1 >= std::min(first->most, capacity_) ||
-      !(will_serve_ || current_core->mailbox->posts.has_gathered()))
-    return false;
-  if (std::exchange(will_serve_, true)) return true;
-  door_->tell_channel(
-      [](ChannelCore& channel) {
-        const std::shared_ptr<ChannelCore> keep = channel.shared_from_this();
-        channel.will_serve_ = false;
-        channel.serve();
-      },
-      site());
-  return true;
+  const Inbox& posts = current_core->mailbox->posts;
+  return first != nullptr && size_ + 1 < std::min(first->most, capacity_) &&
+         is_arrival != nullptr && posts.has_gathered() && is_arrival(*posts.peek().task, *door_);
 }
 
 void ChannelCore::admit_next() noexcept {
@@ -223,9 +214,9 @@ std::shared_ptr<ChannelDoor> ChannelCore::add_remote() {
   return {door_.get(), release};
 }
 
-void ChannelCore::arrive(ItemPointer item) noexcept {
+void ChannelCore::arrive(ItemPointer item, IsArrival is_arrival) noexcept {
   if (item) item->remote_ = true;
-  if (item && waiting_.empty() && waits_for_more()) {
+  if (item && waiting_.empty() && waits_for_more(is_arrival)) {
     buffer_.push_back(*item.release());
     ++size_;
     return;

@@ -39,7 +39,7 @@ class ChannelCore final : public LoopResource,
   /// Gives what the copies of one `RemoteChannel` share.
   std::shared_ptr<ChannelDoor> add_remote();
   /// `item` is null if its sender could not make it.
-  void arrive(ItemPointer item) noexcept;
+  void arrive(ItemPointer item, IsArrival is_arrival = nullptr) noexcept;
 
   /// A generator's coroutine while nobody wants its next item, or null.
   Microtask* parked_producer = nullptr;
@@ -63,7 +63,7 @@ class ChannelCore final : public LoopResource,
   void on_take_started(const QueuedWait& take) noexcept override;
   void serve() noexcept;
   void serve_batch(Receive& receive) noexcept;
-  bool waits_for_more() noexcept;
+  bool waits_for_more(IsArrival is_arrival) const noexcept;
   void admit_next() noexcept;
   bool has_ended() const noexcept;
   void update_reference() noexcept { set_referenced(remotes_ != 0 && !receives_.empty()); }
@@ -80,8 +80,6 @@ class ChannelCore final : public LoopResource,
   List<ChannelItem> waiting_;
   WaitQueue<Receive> receives_{*this};
   bool closed_ = false;
-  /// A task is in the inbox, behind the items that a batch waits for.
-  bool will_serve_ = false;
   std::exception_ptr error_;
   std::shared_ptr<ChannelDoor> door_;
   std::size_t remotes_ = 0;

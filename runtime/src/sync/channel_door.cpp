@@ -154,8 +154,9 @@ void AnyRemoteChannel::fill_place(TaskInit arrival, Site site) const noexcept {
   door_->fill_place(arrival, site);
 }
 
-void AnyRemoteChannel::arrive(const ChannelDoor& door, ItemPointer item) noexcept {
-  if (door.channel != nullptr) door.channel->arrive(std::move(item));
+void AnyRemoteChannel::arrive(const ChannelDoor& door, ItemPointer item,
+                              IsArrival is_arrival) noexcept {
+  if (door.channel != nullptr) door.channel->arrive(std::move(item), is_arrival);
 }
 
 bool AnyRemoteChannel::take_place() const { return door().take_place(); }

@@ -28,6 +28,11 @@ class Arena {
   virtual void execute(Function function, void* argument) = 0;
   /// Has a thread of the arena run `function` as an isolated task. There must be room for workers.
   virtual void enqueue(Function function, void* argument) = 0;
+  /// Has oneTBB start its workers now, since they inherit the priority of the thread that does so.
+  virtual void start_workers() = 0;
+  /// Inside `execute`: undoes a job's cancellation of the enclosing task, and its floating-point
+  /// mode.
+  static void reset_task() noexcept;
   /// How many times a worker has entered.
   [[nodiscard]] virtual std::size_t worker_visits() const noexcept = 0;
   /// Whether every slot has a thread.

@@ -54,6 +54,11 @@ class Task {
   [[nodiscard]] bool holds() const noexcept {
     return operations_ == &operations_of<F>;
   }
+  /// For a task that `holds` an `F`.
+  template <class F>
+  F& callable() noexcept {
+    return *std::launder(static_cast<F*>(storage<F>()));
+  }
   [[nodiscard]] std::size_t size() const noexcept { return operations_->size; }
   [[nodiscard]] bool needs_destroying() const noexcept { return operations_->destroy != nullptr; }
   void destroy() noexcept {
@@ -68,10 +73,6 @@ class Task {
     auto* start = reinterpret_cast<std::byte*>(this + 1);
     if constexpr (alignof(F) > word) start += -reinterpret_cast<std::uintptr_t>(start) % alignof(F);
     return start;
-  }
-  template <class F>
-  F& callable() noexcept {
-    return *std::launder(static_cast<F*>(storage<F>()));
   }
 
   template <class F>

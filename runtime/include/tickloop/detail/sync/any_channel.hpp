@@ -24,8 +24,7 @@ class ChannelItem : public Link {
  public:
   virtual ~ChannelItem() = default;
   virtual void give_to(PromiseState& receive) noexcept = 0;
-  /// `batch` is a vector that has room for it.
-  virtual void add_to(void* batch) = 0;
+  virtual void* value() noexcept = 0;
 
  private:
   friend class ChannelCore;
@@ -48,9 +47,7 @@ class ItemOf final : public ChannelItem, public Memory {
   void give_to(PromiseState& receive) noexcept override {
     static_cast<StateOf<std::optional<T>>&>(receive).fulfil(std::in_place, std::move(value_));
   }
-  void add_to(void* batch) override {
-    static_cast<std::vector<T>*>(batch)->push_back(std::move(value_));
-  }
+  void* value() noexcept override { return std::addressof(value_); }
 
  private:
   T value_;
@@ -69,6 +66,9 @@ void give_end(PromiseState& receive) noexcept {
   static_cast<StateOf<std::optional<T>>&>(receive).fulfil();
 }
 
+/// Whether a task brings an item through a door.
+using IsArrival = bool (*)(const Task& task, const ChannelDoor& door) noexcept;
+
 /// Fulfils a `receive_batch` with the values of `items`, which number `count`.
 using GiveBatch = void (*)(PromiseState& receive, const List<ChannelItem>& items,
                            std::size_t count) noexcept;
@@ -78,7 +78,8 @@ void give_batch(PromiseState& receive, const List<ChannelItem>& items, std::size
   try {
     std::vector<T> batch;
     batch.reserve(count);
-    items.for_each([&](ChannelItem& item) { item.add_to(&batch); });
+    items.for_each(
+        [&](ChannelItem& item) { batch.push_back(std::move(*static_cast<T*>(item.value()))); });
     static_cast<StateOf<std::vector<T>>&>(receive).fulfil(std::move(batch));
   } catch (...) {
     receive.reject(std::current_exception());
@@ -124,8 +125,12 @@ class AnyRemoteChannel {
   struct Arrival {
     void operator()() {
       ItemPointer item;
-      const OnExit end([&] { arrive(*door, std::move(item)); });
+      const OnExit end([&] { arrive(*door, std::move(item), is_arrival); });
       item = make_item<T>(std::move(value));
+    }
+
+    static bool is_arrival(const Task& task, const ChannelDoor& wanted) noexcept {
+      return task.holds<Arrival>() && const_cast<Task&>(task).callable<Arrival>().door == &wanted;
     }
 
     /// The last copy of a `RemoteChannel` posts a task that keeps this alive.
@@ -138,7 +143,7 @@ class AnyRemoteChannel {
   [[nodiscard]] bool take_place() const;
   void fill_place(ItemPointer item, Site site) const noexcept;
   void fill_place(TaskInit arrival, Site site) const noexcept;
-  static void arrive(const ChannelDoor& door, ItemPointer item) noexcept;
+  static void arrive(const ChannelDoor& door, ItemPointer item, IsArrival is_arrival) noexcept;
 
   std::shared_ptr<ChannelDoor> door_;
 };
