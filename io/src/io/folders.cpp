@@ -28,8 +28,12 @@ class StatFile final : public PathJob<FileInfo> {
  private:
   void work() override {
     struct stat status{};
-    if (uninterrupted([&] { return ::stat(reachable_path().c_str(), &status); }) != 0)
-      return fail_with_code(errno);
+    const auto ask = [&](const std::string& file) {
+      return uninterrupted([&] { return ::stat(file.c_str(), &status); }) == 0 ? 0 : errno;
+    };
+    int error = ask(whole_path());
+    if (error == EACCES) error = ask(reachable_path());
+    if (error != 0) return fail_with_code(error);
     result_ = to_info(status);
   }
 };

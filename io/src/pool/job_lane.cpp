@@ -1,5 +1,7 @@
 #include "pool/job_lane.hpp"
 
+#include <sys/resource.h>
+
 #include <thread>
 
 #include "base/spinning.hpp"
@@ -13,6 +15,13 @@ namespace {
 constexpr Duration short_job = 25us;
 /// After this many short jobs in a row, the next is expected to be short too.
 constexpr std::size_t streak = 8;
+
+/// How often the calling thread has slept. Being preempted does not count.
+long count_sleeps() noexcept {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
 
 }  // namespace
 
@@ -77,6 +86,9 @@ bool JobLane::drain(Duration limit) noexcept {
   {
     const std::scoped_lock lock(ready_mutex_);
     at_work_.push_back(self);
+    // Otherwise each new drainer would start the next.
+    self.last_end = cycles();
+    if (self.last_end - short_at_ < rough_cycles(300us)) self.short_jobs_in_a_row = streak;
   }
   const OnExit leave([&] {
     const std::scoped_lock lock(ready_mutex_);
@@ -103,15 +115,14 @@ void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
   if (limit_ > 1 && drainer.state.load(std::memory_order_relaxed) == searching) {
     drainer.state.store(in_job, std::memory_order_relaxed);
     stop_searching();
+  } else if (limit_ > 1 && !drainer.sleeps) {
+    drainer.sleeps = count_sleeps();
   }
   const std::int64_t start = cycles();
   if (job.start(previous)) job.execute();
   if (limit_ > 1 && drainer.state.exchange(searching) == in_job) drainers_.fetch_add(one_searching);
   const std::int64_t end = drainer.last_end = cycles();
-  // So a lane that trusts its jobs to be short spends at most a tenth of its time blocked.
-  if (end - start > 2 * rough_cycles(short_job))
-    wary_until_.store(end + std::min(10 * (end - start), rough_cycles(100ms)),
-                      std::memory_order_relaxed);
+  look_for_blocking(drainer, end - start);
   const bool was_short = end - start < rough_cycles(short_job);
   drainer.short_jobs_in_a_row = was_short ? drainer.short_jobs_in_a_row + 1 : 0;
   const std::int64_t work_behind =
@@ -120,6 +131,15 @@ void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
   job.finish(was_short && job.priority != Priority::user_blocking
                  ? 1us * (work_behind / rough_cycles(1us))
                  : 0us);
+}
+
+// So a lane that expects its jobs to be short spends at most a tenth of its time blocked.
+void JobLane::look_for_blocking(Drainer& drainer, std::int64_t length) noexcept {
+  if (length < 2 * rough_cycles(short_job) || !drainer.sleeps) return;
+  const long sleeps = count_sleeps();
+  if (std::exchange(drainer.sleeps, sleeps) != sleeps)
+    wary_until_.store(drainer.last_end + std::min(10 * length, rough_cycles(100ms)),
+                      std::memory_order_relaxed);
 }
 
 // A drainer that keeps up with a loop takes the queue's cache line from it for each job.
@@ -157,6 +177,7 @@ PoolJob* JobLane::pop(Drainer& drainer) noexcept {
   if (job == nullptr) return nullptr;
   drainer.jobs_behind = ready_.size();
   drainer.has_moved = true;
+  if (drainer.short_jobs_in_a_row > streak) short_at_ = drainer.last_end;
   if (ready_.size() == 0) has_ready_.store(false, std::memory_order_relaxed);
   if (enough_drainers_ < limit_ && drainer.short_jobs_in_a_row >= streak &&
       drainer.last_end > wary_until_.load(std::memory_order_relaxed) &&

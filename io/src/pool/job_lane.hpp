@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "base/atomics.hpp"
 #include "pool/lane_arena.hpp"
@@ -57,6 +58,8 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
     /// Of its last job, in cycles.
     std::int64_t last_length = 0;
     std::int64_t last_end = 0;
+    /// How often its thread had slept at the last look.
+    std::optional<long> sleeps;
   };
 
   bool reserve_drainer() noexcept;
@@ -67,6 +70,7 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   PoolJob* pop(Drainer& drainer) noexcept;
   void take_incoming() noexcept;
   bool has_jobs() const noexcept;
+  void look_for_blocking(Drainer& drainer, std::int64_t length) noexcept;
   void let_loop_get_ahead() noexcept;
   void stop_searching() noexcept;
   bool has_guard() noexcept;
@@ -98,6 +102,8 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   /// The drainers that have begun.
   List<Drainer> at_work_;
   bool is_guarded_ = false;
+  /// The cycle count when a drainer last had a streak of short jobs.
+  std::int64_t short_at_ = 0;
   /// A cycle count. Until then no job is expected to be short, since one has blocked lately.
   std::atomic<std::int64_t> wary_until_{0};
 };
