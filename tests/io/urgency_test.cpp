@@ -67,8 +67,7 @@ TEST_F(Urgency, ABackgroundJobGetsItsTurnThoughTheThreadHasABacklog) {
   for (int count = 0; count < 100; ++count) io.offload(note('.'));
   released.count_down();
   second_begun.wait();
-  io.offload(std::bind(note('!')),
-             background);  // NOLINT(modernize-avoid-bind): it takes any argument
+  io.offload([this](auto... /*any*/) { order += '!'; }, background);
   is_queued.count_down();
   loop.run();
   EXPECT_EQ(order.find('!'), 15);
