@@ -168,9 +168,10 @@ class Io final : public FileSystem {
     } else {
       return [&]<std::size_t... I>([[maybe_unused]] Tuple all, std::index_sequence<I...>) {
         constexpr bool took_token = HadToken || has_token;
-        // NOLINTNEXTLINE(bugprone-use-after-move): each takes an element of its own
+        // NOLINTBEGIN(bugprone-use-after-move): each takes an element of its own
         return start_job<took_token, has_priority>(std::move(settings), std::forward<F>(callable),
                                                    std::get<I>(std::move(all))...);
+        // NOLINTEND(bugprone-use-after-move)
       }(Tuple(std::forward<Args>(args)...), std::make_index_sequence<sizeof...(Args) - 1>());
     }
   }

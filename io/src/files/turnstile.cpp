@@ -7,7 +7,7 @@ namespace {
 const std::string& key_of(const std::string& path, std::string& room) {
   if (path.starts_with('/') && path.find("//") == std::string::npos &&
       path.find("/.") == std::string::npos && !path.ends_with('/'))
-    return path;
+    return path;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the key
   return room = (std::filesystem::path(path) / "").lexically_normal().parent_path().native();
 }
 

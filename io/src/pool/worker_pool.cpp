@@ -9,7 +9,7 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-const PoolOptions& checked(const PoolOptions& options) {
+PoolOptions checked(const PoolOptions& options) {
   constexpr std::size_t most_threads = 1024;
   if (options.file_threads == 0 || options.file_threads > most_threads) {
     throw std::invalid_argument("tickloop: file_threads must be from 1 to 1024");

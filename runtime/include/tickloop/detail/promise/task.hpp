@@ -40,6 +40,7 @@ class Task {
   /// With the header, and with room to align the callable.
   template <class F>
   static constexpr std::size_t size_of =
+      // NOLINTNEXTLINE(bugprone-sizeof-expression): a box is a pointer
       2 * word + (sizeof(F) + word - 1) / word * word + (alignof(F) - 1) / word * word;
   /// A larger callable is stored in a box on the heap.
   template <class F>
