@@ -168,22 +168,26 @@ TEST_F(Connections, ATlsDownloadThatIsReadSlowlyOutlastsTheIdleTimeout) {
   server.reset();
 }
 
+void shake_hands_on_a_new_loop(const tl::TlsContext& context) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const std::array<Descriptor, 2> ends = socket_ends();
+  const auto offloaded = io.offload([] {});
+  loop.run_until(tl::all(
+      tl::tls_accept(tl::descriptor_stream(io, ends[0].get()), context),
+      tl::tls_connect(tl::descriptor_stream(io, ends[1].get()), "localhost", context), offloaded));
+}
+
 void exit_beside_loops_that_use_tls() {
   static std::atomic<int> rounds = 0;
   const auto connect_for_ever = [](const tl::TlsContext& context) {
-    for (; true; ++rounds) {
-      tl::Loop loop;
-      tl::Io io(loop);
-      const std::array<Descriptor, 2> ends = socket_ends();
-      const auto offloaded = io.offload([] {});
-      loop.run_until(
-          tl::all(tl::tls_accept(tl::descriptor_stream(io, ends[0].get()), context),
-                  tl::tls_connect(tl::descriptor_stream(io, ends[1].get()), "localhost", context),
-                  offloaded));
-    }
+    for (; true; ++rounds) shake_hands_on_a_new_loop(context);
   };
   tl::TlsOptions options = showing("server");
   options.ca_file = pem("ca");
+  // The first handshake fills OpenSSL's table of algorithm names. From 3.5 on, readers of that
+  // table synchronise by atomics that ThreadSanitizer cannot see, so it must come before them.
+  shake_hands_on_a_new_loop(tl::TlsContext(options));
   for (int count = 0; count < 3; ++count)
     std::thread(connect_for_ever, tl::TlsContext(options)).detach();
   while (rounds < 6) std::this_thread::sleep_for(1ms);
