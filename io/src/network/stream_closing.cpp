@@ -233,6 +233,7 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   flush_.try_unlink();
   progress_.try_unlink();
   answer_.try_unlink();
+  held_.try_unlink();
   look_.try_unlink();
   reads_.close();
   writes_.fail_all(error);

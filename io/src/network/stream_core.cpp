@@ -84,6 +84,9 @@ void StreamCore::flush() noexcept {
 
 // Only a reply is settled without a task, so that a writer with a fast peer cannot starve the loop.
 [[gnu::flatten]] void StreamCore::answer() noexcept {
+  if (writes_.may_be_held() && transport_.system() != nullptr && transport_.is_connection() &&
+      !held_.linked() && hold_reply(held_))
+    return;
   if (!transport_.output_blocked()) flush();
   writes_.settle();
   if (transport_.broken != 0 && !reads_.empty()) queue_progress();

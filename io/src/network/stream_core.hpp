@@ -162,6 +162,8 @@ class StreamCore final : public LoopResource,
   MemberMicrotask<StreamCore, &StreamCore::make_progress> progress_{*this, Site()};
   /// In place of `flush_`, after a read has been served.
   MemberMicrotask<StreamCore, &StreamCore::answer> answer_{*this, Site()};
+  /// In place of that, while other sockets are ready.
+  MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> held_{*this, Site()};
   State state_ = State::open;
 
   Duration idle_limit_{};

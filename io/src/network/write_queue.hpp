@@ -50,6 +50,10 @@ class WriteQueue {
   /// Whether it holds more than the rest of a cancelled write.
   bool any_wanted() const noexcept { return wanted_ != 0; }
   bool any_promise() const noexcept;
+  /// Whether it has a few bytes, and no callback waits for them to be sent.
+  bool may_be_held() const noexcept {
+    return queued_bytes_ != 0 && queued_bytes_ <= 4096 && over_.empty() && !any_promise();
+  }
   /// Whether a half-close is queued or done.
   bool ended() const noexcept { return ends_ != 0; }
   std::size_t queued_bytes() const noexcept { return queued_bytes_; }

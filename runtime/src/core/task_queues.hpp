@@ -1,5 +1,6 @@
-// A queue of tasks for each source. Where a source also has an inbox, that is read once the loop's
-// own queue is empty. Loop thread only.
+// A queue of tasks for each source. The inbox of posts is read once the loop's own queue is empty.
+// That of the pool's completions takes turns with the queue of I/O tasks, which busy sockets never
+// let run empty. Loop thread only.
 #pragma once
 
 #include <array>
@@ -29,27 +30,26 @@ class TaskQueues {
   }
 
   [[gnu::always_inline]] bool has_task(Source source) const {
-    if (!local(source).empty()) [[likely]]
+    if (!is_inboxes_turn(source)) [[likely]]
       return true;
     Inbox* inbox = agenda_.inbox_of(source);
-    return inbox != nullptr && inbox->has_task();
+    return (inbox != nullptr && inbox->has_task()) || !local(source).empty();
   }
 
   /// Follows `has_task`. The task stays where it is until the next of its source is taken.
   [[gnu::always_inline]] Task& take(Source source) noexcept {
-    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
-    if (Inbox* inbox = agenda_.inbox_of(source); queue.empty() && inbox != nullptr) [[unlikely]]
+    Inbox* inbox = inbox_with_next(source);
+    if (source == Source::io) is_completions_turn_ = inbox == nullptr;
+    if (inbox != nullptr) [[unlikely]]
       return inbox->take();
-    --agenda_.alive_count;
-    if (queue.size() == 1) agenda_.set_ready(source, false);
-    return queue.pop();
+    return take_local(source);
   }
 
   /// Destroys the tasks of the local queues, and says whether there were any.
   bool discard() noexcept {
     bool found = false;
     for (const SourceRow& row : source_table) {
-      for (; !local(row.source).empty(); found = true) take(row.source).destroy();
+      for (; !local(row.source).empty(); found = true) take_local(row.source).destroy();
     }
     return found;
   }
@@ -65,18 +65,35 @@ class TaskQueues {
 
   /// The next task, if the loop has seen one.
   QueuedTask peek(Source source) const noexcept {
-    if (!local(source).empty()) return local(source).front();
-    const Inbox* inbox = agenda_.inbox_of(source);
-    return inbox != nullptr && inbox->has_gathered() ? inbox->peek() : QueuedTask();
+    if (const Inbox* inbox = inbox_with_next(source))
+      return inbox->has_gathered() ? inbox->peek() : QueuedTask();
+    return local(source).empty() ? QueuedTask() : local(source).front();
   }
 
   /// Follows `has_task`: the thread that queued the next task, or 0 for the loop's own.
   std::int32_t next_thread(Source source) const noexcept {
-    const Inbox* inbox = agenda_.inbox_of(source);
-    return inbox != nullptr && local(source).empty() ? inbox->next_thread() : 0;
+    const Inbox* inbox = inbox_with_next(source);
+    return inbox != nullptr ? inbox->next_thread() : 0;
   }
 
  private:
+  [[gnu::always_inline]] bool is_inboxes_turn(Source source) const noexcept {
+    return local(source).empty() || (source == Source::io && is_completions_turn_);
+  }
+
+  /// Null unless the next task of `source` comes from an inbox.
+  [[gnu::always_inline]] Inbox* inbox_with_next(Source source) const noexcept {
+    Inbox* inbox = is_inboxes_turn(source) ? agenda_.inbox_of(source) : nullptr;
+    return inbox != nullptr && (local(source).empty() || inbox->has_gathered()) ? inbox : nullptr;
+  }
+
+  [[gnu::always_inline]] Task& take_local(Source source) noexcept {
+    TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
+    --agenda_.alive_count;
+    if (queue.size() == 1) agenda_.set_ready(source, false);
+    return queue.pop();
+  }
+
   [[gnu::noinline]] PostResult add_slowly(TaskInit task, Site site, Source source,
                                           Stamp ready_since) {
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
@@ -98,6 +115,7 @@ class TaskQueues {
   Agenda& agenda_;
   Inbox& posts_;
   std::array<TaskQueue, source_count> queues_;
+  bool is_completions_turn_ = false;
 };
 
 }  // namespace tickloop::detail

@@ -18,6 +18,8 @@ void after_checkpoint(Microtask& microtask) noexcept {
   if (!microtask.linked()) current_core->dispatcher.checkpoint.continue_with(microtask);
 }
 
+bool hold_reply(Microtask& reply) noexcept { return current_sources->watchers.hold_reply(reply); }
+
 TimerId start_timer(Duration delay, TaskInit task, Site site) {
   return this_sources().timers.start_after(task, delay, site);
 }

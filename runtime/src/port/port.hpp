@@ -31,6 +31,9 @@ Replay& replay();
 void enqueue(Source source, TaskInit task, Site site);
 /// Runs `microtask` when the present checkpoint is over, and another checkpoint after it.
 void after_checkpoint(Microtask& microtask) noexcept;
+/// Returns true if other descriptors are ready, and `reply` is to run in a burst with theirs. It
+/// must run no callback.
+bool hold_reply(Microtask& reply) noexcept;
 TimerId start_timer(Duration delay, TaskInit task, Site site);
 /// An unreferenced timer that counts as I/O.
 TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);

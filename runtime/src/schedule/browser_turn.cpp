@@ -43,6 +43,7 @@ class BrowserTurn final : public Turn {
   /// descriptor.
   [[gnu::noinline]] void check_clock() {
     const TimePoint now = core_.clock.now();
+    sources_.watchers.send_replies_if_due(now);
     if (sources_.timers.collect(now)) {
       const std::size_t posted = core_.queues.size(Source::posted);
       posts_before_timers_ =

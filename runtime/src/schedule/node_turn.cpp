@@ -166,7 +166,10 @@ class NodeTurn final : public Turn {
       } else if (!after_callback(false)) {
         return false;
       }
+      if (sources_.watchers.holds_replies())
+        sources_.watchers.send_replies_if_due(core_.clock.now());
     }
+    sources_.watchers.send_replies();
     begun_ = false;
     return true;
   }

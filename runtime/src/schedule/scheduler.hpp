@@ -178,6 +178,7 @@ class Scheduler {
 
   void end_run() noexcept {
     if (has_lost_its_loop_) abort_for_destroying("a Loop", "while running");
+    sources_.watchers.send_replies();
     core_.dispatcher.running = nested_ = false;
     core_.mailbox->posts.set_running(false);
     core_.dispatcher.set_activity(Activity::host);

@@ -69,9 +69,11 @@ class Watchers {
   void poll_if_code_ran() {
     if (any() && polled_at_progress_ != core_.dispatcher.progress()) queue_events(false);
   }
-  /// Does nothing if the last poll was a moment ago. A poll costs as much as many tasks.
+  /// Does nothing if the last poll was a moment ago, or its events still wait. A poll costs as much
+  /// as many tasks. An observer needs it all the same, to tell how long a descriptor has been ready.
   void poll_if_due(TimePoint now) {
-    if (any() && now - polled_at_ >= poll_interval_) poll_if_code_ran();
+    if (now - polled_at_ >= poll_interval_ && (!events_wait() || core_.agenda.observer != nullptr))
+      poll_if_code_ran();
   }
   /// As `poll_if_due`, but also polls if the code since the last call could have made a descriptor
   /// ready. That takes a system call, which is no quicker than a poll that finds nothing.
@@ -81,9 +83,9 @@ class Watchers {
     poll_if_code_ran();
     if (polled_at_ >= now) quickest_poll_ = std::min(quickest_poll_, polled_at_ - now);
   }
-  /// As `poll_if_due`, however many descriptors are ready.
+  /// Finds all that was ready a moment ago, however many descriptors that is.
   void poll_all_if_due() {
-    poll_if_due(core_.clock.now());
+    if (core_.clock.now() - polled_at_ >= poll_interval_) poll_if_code_ran();
     for (std::size_t left = count_ / Epoll::most_events; left != 0 && last_poll_was_full_; --left)
       queue_events(false);
   }
@@ -98,12 +100,37 @@ class Watchers {
   void forget_last_poll() noexcept {
     --polled_at_progress_;
     looked_at_ = {};
+    last_event_ = 0;
     polled_stamp_ = core_.clock.stamp();
+  }
+
+  // Replies to many ready sockets cost less in a burst, since their peers are woken less often.
+
+  /// Keeps `reply` to be run later and returns true, if it can join a burst.
+  bool hold_reply(Microtask& reply) noexcept {
+    if ((!events_wait() && replies_.empty()) || core_.clock.simulated()) return false;
+    replies_.push_back(reply);
+    return true;
+  }
+  bool holds_replies() const noexcept { return !replies_.empty(); }
+  /// Follows each callback. The time counts from the last poll or burst, so the reply of a slow
+  /// callback is sent at once.
+  void send_replies_if_due(TimePoint now) noexcept {
+    if (!events_wait() || now - burst_began_at_ >= longest_hold) send_replies();
+  }
+  void send_replies() noexcept {
+    if (replies_.empty()) return;
+    while (!replies_.empty()) replies_.pop_front().run();
+    burst_began_at_ = core_.clock.now();
   }
 
   Epoll epoll;
 
  private:
+  static constexpr Duration longest_hold = 50us;
+
+  bool events_wait() const noexcept { return last_event_ != 0; }
+
   bool queue_events(bool block) {
     const Stamp before_wait = block ? core_.clock.stamp() : no_stamp;
     if (undelivered_.empty()) undelivered_ = epoll.take_events(block);
@@ -117,6 +144,7 @@ class Watchers {
     for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1))
       queue_event(undelivered_.front().data.u64, undelivered_.front().events, ready_since);
     polled_at_ = looked_at_ = core_.clock.now();
+    if (replies_.empty()) burst_began_at_ = polled_at_;
     polled_at_progress_ = core_.dispatcher.progress();
     return tasks.size() != before;
   }
@@ -125,6 +153,7 @@ class Watchers {
     Watcher* watcher = find(key);
     if (watcher == nullptr) return;
     const auto task = [this, key] {
+      if (key == last_event_) last_event_ = 0;
       Watcher* still = find(key);
       if (still == nullptr) return;
       still->queued_ = false;
@@ -132,10 +161,11 @@ class Watchers {
     };
     if (ready_since != no_stamp) ready_since = std::max(ready_since, watcher->since_);
     watcher->events_ |= events;
-    if (!watcher->queued_)
-      core_.queues.add(Source::io, TaskInit(task), watcher->site(), Admission::ignore_close,
-                       ready_since);
+    if (watcher->queued_) return;
+    core_.queues.add(Source::io, TaskInit(task), watcher->site(), Admission::ignore_close,
+                     ready_since);
     watcher->queued_ = true;
+    last_event_ = key;
   }
 
   Watcher* find(std::uint64_t key) const noexcept {
@@ -164,6 +194,10 @@ class Watchers {
   std::span<epoll_event> undelivered_;
   std::vector<Watcher*> by_descriptor_;
   std::size_t count_ = 0;
+  /// The key of the last event that was queued, until its task runs.
+  std::uint64_t last_event_ = 0;
+  List<Microtask> replies_;
+  TimePoint burst_began_at_;
   std::uint32_t last_serial_ = 0;
   bool last_poll_was_full_ = false;
 };
