@@ -62,7 +62,8 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   return read != nullptr;
 }
 
-bool ReadQueue::fetch(OpenTransport& transport, Read* read, std::size_t most) {
+[[gnu::always_inline]] inline bool ReadQueue::fetch(OpenTransport& transport, Read* read,
+                                                    std::size_t most) {
   std::array<char, 65'536> scratch;
   const bool is_direct = read != nullptr && read->wanted.kind == Wanted::Kind::into;
   const Transfer got =
@@ -74,6 +75,10 @@ bool ReadQueue::fetch(OpenTransport& transport, Read* read, std::size_t most) {
     end_ = got.error;
   } else if (is_direct) {
     read->give<std::size_t>(got.bytes);
+    return true;
+  }
+  if (read != nullptr && read->wanted.kind == Wanted::Kind::some && got.bytes != 0) {
+    read->give<std::string>(std::string(scratch.data(), got.bytes));
     return true;
   }
   keep({scratch.data(), got.bytes});

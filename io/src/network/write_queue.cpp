@@ -111,7 +111,7 @@ Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, Th
   return promise;
 }
 
-void WriteQueue::flush(OpenTransport& transport) noexcept {
+[[gnu::flatten]] void WriteQueue::flush(OpenTransport& transport) noexcept {
   while (!unsent_.empty()) {
     Write& first = unsent_.front();
     if (first.sent == 0 && first.stop_requested()) {
@@ -133,7 +133,11 @@ void WriteQueue::flush(OpenTransport& transport) noexcept {
 
 Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
   const std::string_view first = unsent_.front().rest();
-  if (&unsent_.front() == &unsent_.back()) return transport.send({&first, 1});
+  return &unsent_.front() == &unsent_.back() ? transport.send({&first, 1})
+                                             : send_several(transport);
+}
+
+[[gnu::noinline]] Transfer WriteQueue::send_several(OpenTransport& transport) const noexcept {
   std::array<std::string_view, most_pieces> pieces;
   std::size_t count = 0;
   std::ignore = unsent_.any_of([&](const Write& write) {
@@ -181,7 +185,7 @@ void WriteQueue::finish_first(int error) noexcept {
   over_.push_back(unsent_.pop_front());
 }
 
-void WriteQueue::note_loss(const Write& write, int error) noexcept {
+[[gnu::noinline]] void WriteQueue::note_loss(const Write& write, int error) noexcept {
   const bool has_bytes = !write.owned.empty() || !write.shared.empty();
   if (lost != 0 ||
       (write.promise() != nullptr && (error == ECANCELED || !(has_bytes || write.ends()))))

@@ -74,6 +74,7 @@ class WriteQueue {
   static constexpr std::size_t shortest_piece = 256;
 
   Transfer send_pieces(OpenTransport& transport) const noexcept;
+  Transfer send_several(OpenTransport& transport) const noexcept;
   void note_sent(std::size_t bytes) noexcept;
   /// The transport has taken them but not passed them on, so no write is over yet.
   void note_held(std::size_t bytes) noexcept;
