@@ -42,6 +42,8 @@ class ReadinessListener {
   virtual void on_ready() = 0;
   /// Called anywhere.
   virtual void on_ready_later() {}
+  /// `on_ready` is about to be called for input. Returns how many bytes this has read already.
+  virtual std::size_t read_ahead() noexcept { return 0; }
   /// Its simulated host has crashed. It may destroy what called it.
   virtual void on_crash() noexcept {}
 

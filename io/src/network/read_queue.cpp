@@ -86,6 +86,19 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   return read != nullptr && serve(*read);
 }
 
+std::size_t ReadQueue::read_ahead(OpenTransport& transport) noexcept {
+  const Read* read = reads_.first();
+  if (read == nullptr || read->wanted.kind == Wanted::Kind::into || has_bytes() || end_ ||
+      lost_bytes_)
+    return 0;
+  try {
+    fetch(transport, nullptr, read->wanted.most_at_once());
+  } catch (const std::bad_alloc&) {
+    lost_bytes_ = true;
+  }
+  return buffer_.size();
+}
+
 bool ReadQueue::serve(Read& read) {
   if (serve_from_buffer(read)) return true;
   const std::optional<int> error = std::exchange(end_, std::nullopt);

@@ -42,6 +42,8 @@ class ReadQueue final {
     if (reads_.size() == 1 && reads_.first() == &read)
       ahead_ = reads_.first()->wanted.most_at_once();
   }
+  /// Buffers what the first read would fetch, and returns its size. It settles nothing.
+  std::size_t read_ahead(OpenTransport& transport) noexcept;
   /// Asks the transport at most once. Says whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
 

@@ -109,6 +109,12 @@ void StreamCore::on_ready_later() {
   queue_progress();
 }
 
+std::size_t StreamCore::read_ahead() noexcept {
+  const std::size_t count = is_open() ? reads_.read_ahead(transport_) : 0;
+  if (count != 0) note_activity();
+  return count;
+}
+
 // The transport is never asked within this call: a busy peer could keep a checkpoint going for
 // ever.
 [[gnu::flatten]] void StreamCore::on_take_started(const QueuedWait& read) noexcept {

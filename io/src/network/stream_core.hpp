@@ -112,6 +112,7 @@ class StreamCore final : public LoopResource,
 
   void on_ready() override;
   void on_ready_later() override;
+  std::size_t read_ahead() noexcept override;
   void on_crash() noexcept override { shared_from_this()->reset(); }
   void on_take_started(const QueuedWait& read) noexcept override;
   void on_wait_withdrawn() noexcept override;

@@ -33,6 +33,10 @@ class StreamSocket final : public Polled<SystemTransport> {
 
  private:
   Medium medium() const noexcept override { return is_tcp_ ? Medium::tcp : Medium::unix_socket; }
+  std::optional<std::size_t> on_input_ahead() noexcept override {
+    readable_ = true;
+    return owner != nullptr ? owner->read_ahead() : 0;
+  }
   Transfer send_several(std::span<const std::string_view> pieces) noexcept;
 
   Address peer_;

@@ -133,7 +133,7 @@ class Watchers {
 
   bool queue_events(bool block) {
     const Stamp before_wait = block ? core_.clock.stamp() : no_stamp;
-    if (undelivered_.empty()) undelivered_ = epoll.take_events(block);
+    if (undelivered_.empty()) upcoming_ = undelivered_ = epoll.take_events(block);
     last_poll_was_full_ = undelivered_.size() == Epoll::most_events;
     // An event came after the last poll at the earliest, but has not waited while the loop slept.
     Stamp ready_since = std::exchange(polled_stamp_, core_.clock.stamp());
@@ -154,6 +154,7 @@ class Watchers {
     if (watcher == nullptr) return;
     const auto task = [this, key] {
       if (key == last_event_) last_event_ = 0;
+      if (upcoming_.size() > 2 && upcoming_.front().data.u64 == key) read_ahead();
       Watcher* still = find(key);
       if (still == nullptr) return;
       still->queued_ = false;
@@ -166,6 +167,25 @@ class Watchers {
                      ready_since);
     watcher->queued_ = true;
     last_event_ = key;
+  }
+
+  // A system call leaves the processor's predictors cold, so callbacks run faster when the reads of
+  // several sockets come before them. More than a few bytes would leave the cache meanwhile.
+  void read_ahead() noexcept {
+    constexpr int most_sockets = 24;
+    constexpr std::size_t most_bytes = 16'384;
+    std::size_t bytes = 0;
+    for (int count = 0; count < most_sockets && bytes < most_bytes && !upcoming_.empty(); ++count) {
+      Watcher* watcher = find(upcoming_.front().data.u64);
+      upcoming_ = upcoming_.subspan(1);
+      if (watcher == nullptr || (watcher->events_ & ~EPOLLOUT) != EPOLLIN) continue;
+      if (const std::optional<std::size_t> got = watcher->on_input_ahead()) {
+        watcher->events_ &= ~EPOLLIN;
+        bytes += *got;
+      }
+    }
+    while (!upcoming_.empty() && find(upcoming_.front().data.u64) == nullptr)
+      upcoming_ = upcoming_.subspan(1);
   }
 
   Watcher* find(std::uint64_t key) const noexcept {
@@ -192,6 +212,8 @@ class Watchers {
   std::uint64_t polled_at_progress_ = 0;
   /// Not empty only after running out of memory. epoll would not tell of these again.
   std::span<epoll_event> undelivered_;
+  /// The events of the last poll that `read_ahead` has not reached.
+  std::span<epoll_event> upcoming_;
   std::vector<Watcher*> by_descriptor_;
   std::size_t count_ = 0;
   /// The key of the last event that was queued, until its task runs.
