@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -15,9 +16,12 @@
 
 namespace tickloop {
 
+class File;
+
 namespace detail {
 class FileCore;
-}
+FileCore& core_of(const File& file);
+}  // namespace detail
 
 struct FileInfo {
   std::filesystem::file_type type;
@@ -70,9 +74,25 @@ class File {
   [[nodiscard]] const FileInfo& info() const;
 
  private:
+  friend detail::FileCore& detail::core_of(const File& file);
+
   [[nodiscard]] detail::FileCore& core() const;
 
   std::shared_ptr<detail::FileCore> core_;
 };
+
+struct FileRange {
+  std::uint64_t offset = 0;
+  /// By default, up to the size that the file had when it was opened, or has been given since
+  /// through this `File`. A file that states no size, as in /proc, is sent to its end.
+  std::optional<std::uint64_t> length{};
+};
+
+/// Queues a part of `file` among the writes of `stream`, and returns the count once the connection
+/// has taken it all. The file is read on the pool, a piece at a time. Like a `write`, it is sent
+/// whole if it is cancelled after it has begun. If the file cannot be read, or ends too soon
+/// (`std::errc::no_message_available`), this rejects and the stream is reset.
+Promise<std::uint64_t> send_file(const File& file, const Stream& stream, FileRange range = {},
+                                 const std::stop_token& stop = {}, Site site = Site::current());
 
 }  // namespace tickloop

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -24,11 +25,14 @@ namespace tickloop {
 
 class Stream;
 class TcpNetwork;
+struct CopyOptions;
 
 namespace detail {
 class StreamCore;
 struct ReleasedParts;
 StreamCore& core_of(const Stream& stream);
+Promise<std::uint64_t> copy_with(Stream from, Stream to, const CopyOptions& options,
+                                 std::stop_token stop, Site site);
 }  // namespace detail
 
 struct StreamLimits {
@@ -159,10 +163,24 @@ class Stream {
   std::shared_ptr<detail::StreamCore> core_;
 };
 
-/// Passes on what `from` gives, no faster than `to` takes it, and then ends `to`. Gives the count.
-/// A cancellation loses no byte. If `from` fails, `to` is reset, so that its peer does not take the
-/// part for the whole. For a proxy, await `all(copy(a, b), copy(b, a))`.
+struct CopyOptions {
+  /// Copies exactly this many bytes, and leaves the rest in `from`. If that ends sooner, the copy
+  /// fails with `std::errc::no_message_available`. By default it goes on to the end.
+  std::optional<std::uint64_t> bytes{};
+  /// Whether to call `to.end()` afterwards.
+  bool end = true;
+};
+
+/// Passes on the bytes of `from`, no faster than `to` takes them, and then ends `to`. Returns the
+/// count. A cancellation loses no byte. If `from` fails, `to` is reset, so that its peer does not
+/// take the part for the whole. For a proxy, await `all(copy(a, b), copy(b, a))`. Between two real
+/// sockets without TLS, bulk data stays inside the kernel.
 Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop = {},
                             Site site = Site::current());
+template <std::convertible_to<CopyOptions> Options = CopyOptions>
+Promise<std::uint64_t> copy(Stream from, Stream to, Options&& options, std::stop_token stop = {},
+                            Site site = Site::current()) {
+  return detail::copy_with(std::move(from), std::move(to), options, std::move(stop), site);
+}
 
 }  // namespace tickloop

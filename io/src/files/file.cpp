@@ -9,6 +9,8 @@ detail::FileCore& File::core() const {
   return detail::checked_core(core_, "this File is empty or moved from");
 }
 
+detail::FileCore& detail::core_of(const File& file) { return file.core(); }
+
 const FileInfo& File::info() const { return core().info; }
 
 Stream File::stream() const {

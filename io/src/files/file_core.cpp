@@ -65,6 +65,13 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
     delete this;
   }
 
+  std::uint64_t size_after(std::uint64_t size) const noexcept {
+    if (!change) return size;
+    if (change->kind == FileChange::Kind::append) return size + cost_;
+    if (change->kind == FileChange::Kind::truncate) return change->offset;
+    return cost_ != 0 ? std::max(size, change->offset + cost_) : size;
+  }
+
   std::string describe() const override {
     return describe_file_operation(name_of(change), file_.path);
   }
@@ -142,6 +149,18 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
       reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
   if (reader_ == nullptr) advance_reads();
   return promise;
+}
+
+std::uint64_t FileCore::expected_size() const noexcept {
+  std::uint64_t size = size_;
+  for (const List<Request, FileCore>* list : {&in_batch_, &queued_})
+    list->for_each([&](const Request& request) { size = request.size_after(size); });
+  return size;
+}
+
+std::optional<std::string> FileCore::read_piece_now(std::uint64_t /*offset*/,
+                                                    std::size_t /*length*/) {
+  throw os_error(ECANCELED, describe_file_operation("send_file", path));
 }
 
 std::string FileCore::describe_wait() const { return describe_file_operation("read", path); }
@@ -332,6 +351,7 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
     if (!request.change) return;
     if (applied.count != 0) {
       --applied.count;
+      size_ = request.size_after(size_);
       return request.settle(nullptr);
     }
     if (!failure) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "files/turnstile.hpp"
+#include "network/kernel_pipe.hpp"
 #include "port/port.hpp"
 #include "tickloop/file_system.hpp"
 
@@ -41,6 +42,19 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   Promise<void> change(FileChange change, const std::stop_token& stop, Site site);
   Promise<void> sync(const std::stop_token& stop, Site site);
 
+  // For `send_file`.
+
+  /// Its size when it was opened, with the changes that have been asked of this.
+  std::uint64_t expected_size() const noexcept;
+  bool is_read_only() const noexcept { return !options_.writes(); }
+  /// Reads into `pipe` and returns no bytes, if that is not null and the file allows it.
+  virtual Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
+                                          const std::shared_ptr<KernelPipe>& /*pipe*/, Site site) {
+    return start_read("send_file", offset, length, {}, paths_order_, {}, site);
+  }
+  /// Blocks, and may throw. Returns nothing while an earlier change has yet to be made.
+  virtual std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length);
+
   /// Cancels all that waits, and every later call.
   void on_loop_destroyed() noexcept override;
 
@@ -65,6 +79,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   bool take_due_steps() noexcept;
   /// From `on_request_added` until the step that finds nothing left to do.
   bool is_active() const noexcept { return self_ != nullptr; }
+  const std::shared_ptr<Turnstile>& paths_order() const noexcept { return paths_order_; }
 
  private:
   class Request;
@@ -110,6 +125,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   const OpenOptions options_;
   const std::shared_ptr<Turnstile> paths_order_;
+  /// After the changes that have been made.
+  std::uint64_t size_ = info.size;
   std::weak_ptr<Turn> last_turn_;
   /// The changes and syncs that have not begun.
   List<Request, FileCore> queued_;

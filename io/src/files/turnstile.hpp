@@ -63,6 +63,8 @@ class Turnstile {
 
   virtual ~Turnstile() = default;
 
+  /// Whether a change is being made, or waits.
+  bool is_changing() const noexcept { return is_taken_whole_ || !waiting_.empty(); }
   /// Grows whenever a change enters.
   std::size_t last_change() const noexcept { return last_change_; }
 

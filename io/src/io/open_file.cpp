@@ -34,10 +34,14 @@ class ReadRange final : public FileJob<std::string> {
 
   std::string describe() const override { return describe_file_operation(operation_, file_->path); }
 
+  /// If this is not null, the bytes go there if they can, and not into the result.
+  std::shared_ptr<KernelPipe> pipe;
+
  private:
   void work() override {
     std::string& bytes = *result_;
     const int descriptor = file_->descriptor.get();
+    if (pipe && pipe->fill(descriptor, offset_, length_).bytes != 0) return;
     std::size_t size = 0;
     while (size < length_) {
       // Grown in steps, so that a generous length costs no more than the file gives.
@@ -211,7 +215,30 @@ class RealFile final : public FileCore, WriteSource {
                                   std::size_t length, std::string buffer,
                                   std::shared_ptr<Turnstile> order, const std::stop_token& stop,
                                   Site site) override {
-    auto job = std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer));
+    return start(std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer)),
+                 std::move(order), stop, site);
+  }
+
+  Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
+                                  const std::shared_ptr<KernelPipe>& pipe, Site site) override {
+    auto job = std::make_unique<ReadRange>(file_, "send_file", offset, length, std::string());
+    job->pipe = pipe;
+    return start(std::move(job), paths_order(), {}, site);
+  }
+
+  std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length) override {
+    if (paths_order() && paths_order()->is_changing()) return std::nullopt;
+    std::string bytes(length, '\0');
+    const ssize_t count = uninterrupted([&] {
+      return pread(file_->descriptor.get(), bytes.data(), length, static_cast<off_t>(offset));
+    });
+    if (count < 0) throw os_error(errno, describe_file_operation("send_file", path));
+    bytes.resize(static_cast<std::size_t>(count));
+    return bytes;
+  }
+
+  Promise<std::string> start(std::unique_ptr<ReadRange> job, std::shared_ptr<Turnstile> order,
+                             const std::stop_token& stop, Site site) {
     job->keep_order(std::move(order));
     job->priority = priority_;
     return io_->start_file_job(std::move(job), error_without_io(), stop, site);

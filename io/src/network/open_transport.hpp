@@ -10,6 +10,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/process.hpp"
+#include "network/kernel_pipe.hpp"
 #include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
@@ -29,8 +30,15 @@ class SystemTransport : public Transport {
   /// In a child of `fork`, which must leave the connection to its parent.
   bool inherited() const noexcept { return process_id() != process_; }
   virtual bool is_borrowed_socket() const noexcept { return false; }
-  /// For a socket.
+  /// For a teardown, which does not poll.
+  virtual void assume_ready() noexcept = 0;
+  // For a socket.
   virtual Descriptor release() noexcept { return {}; }
+  virtual Transfer receive_into(KernelPipe& /*pipe*/, std::size_t /*most*/) noexcept { return {}; }
+  virtual Transfer send_from(KernelPipe& /*pipe*/) noexcept { return {.error = EINVAL}; }
+
+  /// More bytes or the end will follow the next send, so the two may share a packet.
+  bool more_follows = false;
 
  private:
   SystemTransport* as_system() noexcept final { return this; }
@@ -58,6 +66,10 @@ class OpenTransport {
   bool is_connection() const noexcept { return medium_ <= Medium::unix_socket; }
   bool is_borrowed_socket() const noexcept {
     return system_ != nullptr && system_->is_borrowed_socket();
+  }
+  /// Whether it is a real socket with no layer on it.
+  bool is_plain_socket() const noexcept {
+    return system_ != nullptr && is_connection() && !is_layered();
   }
   /// Whether it is given up once it has been closed and its peer takes nothing.
   bool may_be_given_up() const noexcept {
@@ -92,7 +104,16 @@ class OpenTransport {
     });
     if (got.error != EAGAIN) input_blocked_ = false;
     if (broken == 0 && got.error != EAGAIN && medium_ != Medium::standard) broken = got.error;
+    if (got.bytes == 0 && got.error == 0 && !room.empty() && is_plain_socket())
+      input_is_over_ = true;
     return got.bytes == 0 && broken != 0 ? Transfer{.error = broken} : got;
+  }
+
+  /// For a plain socket. If this returns 0, `receive` tells why.
+  std::size_t receive_into(KernelPipe& pipe, std::size_t most) noexcept {
+    const Transfer got = system_->receive_into(pipe, most);
+    if (broken == 0) broken = got.error;
+    return got.bytes;
   }
 
   /// Reads from the lowest transport, since TLS would not look behind `close_notify`. Returns
@@ -120,6 +141,15 @@ class OpenTransport {
     });
   }
 
+  /// For a plain socket. Bytes may have been sent before an error.
+  Transfer send_from(KernelPipe& pipe) noexcept {
+    return output([&] { return system_->send_from(pipe); });
+  }
+
+  void expect_more(bool more) const noexcept {
+    if (system_ != nullptr) system_->more_follows = more;
+  }
+
   int flush() noexcept {
     return output([&] { return Transfer{.error = transport_->flush()}; }).error;
   }
@@ -127,6 +157,7 @@ class OpenTransport {
   /// Tells the transport once.
   int end() noexcept {
     if (ended_) return 0;
+    expect_more(true);
     const int error = output([&] { return Transfer{.error = transport_->end()}; }).error;
     ended_ = error != EAGAIN && medium_ != Medium::standard;
     return error;

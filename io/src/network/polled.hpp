@@ -35,12 +35,14 @@ class Polled : public Interface, public Watcher {
   bool hung_up_ = false;
   /// A read stops short at urgent data, though more may follow.
   bool saw_urgent_data_ = false;
+  bool saw_error_ = false;
 
  private:
   void on_events(std::uint32_t events) final {
     readable_ = readable_ || (events & (EPOLLIN | EPOLLERR)) != 0;
     hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
     saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
+    saw_error_ = saw_error_ || (events & (EPOLLERR | EPOLLHUP)) != 0;
     this->notify_now();
   }
 };

@@ -53,6 +53,8 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
     if (!lost_bytes_) {
       if (read != nullptr && serve(*read)) return true;
       if (end_ || !transport.may_have_input() || (read == nullptr && ahead == 0)) return false;
+      if (read != nullptr && read->wanted.pipe != nullptr && fetch_into_pipe(transport, *read))
+        return true;
       return fetch(transport, read, read != nullptr ? read->wanted.most_at_once() : ahead);
     }
   } catch (const std::bad_alloc&) {
@@ -86,9 +88,18 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   return read != nullptr && serve(*read);
 }
 
+bool ReadQueue::fetch_into_pipe(OpenTransport& transport, Read& read) {
+  std::shared_ptr<KernelPipe> pipe = PipeStock::of_this_loop()->take();
+  if (!pipe || transport.receive_into(*pipe, read.wanted.size) == 0) return false;
+  bytes_received_ += pipe->size();
+  *read.wanted.pipe = std::move(pipe);
+  read.give<std::string>();
+  return true;
+}
+
 std::size_t ReadQueue::read_ahead(OpenTransport& transport) noexcept {
   const Read* read = reads_.first();
-  if (read == nullptr || read->wanted.kind == Wanted::Kind::into || has_bytes() || end_ ||
+  if (read == nullptr || read->wanted.room != nullptr || read->wanted.pipe != nullptr || has_bytes() || end_ ||
       lost_bytes_)
     return 0;
   try {

@@ -22,6 +22,8 @@ struct Wanted {
   std::size_t size;
   std::string_view delimiter;
   char* room = nullptr;
+  /// For `some` from a plain socket: the result may be empty, with the bytes in a pipe here.
+  std::shared_ptr<KernelPipe>* pipe = nullptr;
 
   bool gives_count() const noexcept { return kind == Kind::into || kind >= Kind::more; }
   std::size_t most_at_once() const noexcept {
@@ -89,6 +91,7 @@ class ReadQueue final {
   bool serve_from_buffer(Read& read);
   /// With no `read`, it reads ahead.
   bool fetch(OpenTransport& transport, Read* read, std::size_t most);
+  bool fetch_into_pipe(OpenTransport& transport, Read& read);
   void end(Read& read, int error);
 
   StreamCore& stream_;

@@ -4,7 +4,6 @@
 
 #include "network/stream_core.hpp"
 #include "network/user_handle.hpp"
-#include "pool/await_at.hpp"
 
 namespace tickloop {
 
@@ -131,46 +130,5 @@ void Stream::set_limits(StreamLimits limits) const { core().limits = limits; }
 const Address& Stream::peer() const { return core().peer; }
 
 const Address& Stream::local() const { return core().local; }
-
-namespace {
-
-/// `own` points to this coroutine's promise by the time that it is first resumed.
-Promise<std::uint64_t> pass_on(Stream from, Stream to, std::shared_ptr<detail::PromiseState*> own,
-                               std::stop_token stop, Site site) {
-  for (std::uint64_t count = 0;;) {
-    std::string bytes;
-    try {
-      bytes = co_await detail::AwaitAt(from.read(stop, site), site);
-    } catch (...) {
-      if (!detail::is_cancelled(stop)) to.reset();
-      throw;
-    }
-    const bool is_over = bytes.empty();
-    count += bytes.size();
-    if (!is_over && to.send(std::move(bytes), site)) continue;
-    try {
-      co_await detail::AwaitAt(to.drain(stop, site), site);
-    } catch (const std::system_error& error) {
-      // A child need not read its input.
-      if (error.code() == std::errc::broken_pipe &&
-          detail::core_of(to).medium() == detail::Medium::child)
-        (*own)->mark_handled();
-      throw;
-    }
-    if (!is_over) continue;
-    co_await detail::AwaitAt(to.end(stop, site), site);
-    co_return count;
-  }
-}
-
-}  // namespace
-
-Promise<std::uint64_t> copy(Stream from, Stream to, std::stop_token stop, Site site) {
-  const auto own = std::make_shared<detail::PromiseState*>();
-  Promise<std::uint64_t> copied =
-      pass_on(std::move(from), std::move(to), own, std::move(stop), site);
-  *own = &detail::Access::state(copied);
-  return copied;
-}
 
 }  // namespace tickloop

@@ -97,7 +97,7 @@ ReleasedStream StreamCore::release() {
       setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     delete parts;
   });
-  if (transport_.system() == nullptr || !transport_.is_connection() || transport_.is_layered())
+  if (!transport_.is_plain_socket())
     throw os_error(EOPNOTSUPP, describe("release") + ", which is not a real socket");
   released.parts_->was_connected = true;
   released.parts_->unsent = writes_.take_bytes();
@@ -129,7 +129,10 @@ bool StreamCore::is_delivered() const noexcept {
 
   const TimePoint now = peers_time();
   const bool listens = transport_.is_connection() || childs_input;
-  const bool heard = listens && transport_.discard_input();
+  // Input that a real socket has not announced yet will bring another look.
+  const bool is_quiet = transport_.system() != nullptr && writes_.bytes_sent() != 0 &&
+                        !transport_.lowest().may_have_input();
+  const bool heard = listens && !is_quiet && transport_.discard_input();
   if (heard) active_at_ = now;
   // Once nothing more can come, the system sends the rest by itself.
   if (has_sent_all && (!listens || transport_.input_is_over() ||
@@ -181,7 +184,13 @@ void StreamCore::finish_writes(Teardown& teardown) noexcept {
   // A later static destructor may still print.
   if (teardown.of == loop && (medium() != Medium::standard || error_at_end() != 0))
     on_last_handle_gone();
-  if (transport_ && (!is_open() || writes_.any_unsent())) transport_.system()->notify_now();
+  if (Feed* feed = writes_.awaited_feed();
+      feed != nullptr && (teardown.of == loop || medium() >= Medium::file))
+    feed->want_piece_now();
+  if (transport_ && (!is_open() || writes_.any_unsent())) {
+    transport_.system()->assume_ready();
+    transport_.system()->notify_now();
+  }
   if (writes_.bytes_sent() != sent || active_at_ >= teardown.now) teardown.note_progress();
   if (had_unsent && !writes_.any_unsent() && medium() == Medium::file) teardown.go_on();
   if (!transport_ || (is_open() && !writes_.any_unsent())) return;

@@ -56,6 +56,17 @@ Promise<void> StreamCore::write(std::string&& owned, const Bytes& shared, WriteQ
   return result;
 }
 
+Promise<std::uint64_t> StreamCore::write(std::unique_ptr<Feed> feed, const std::stop_token& stop,
+                                         Site site) {
+  if (stop.stop_requested())
+    return cancelled_wait<std::uint64_t>([this] { return describe("write to"); });
+  if (const int error = make_room(1); error != 0)
+    return fail_later<std::uint64_t>(failure(error, "write to"), site);
+  Promise<std::uint64_t> result = writes_.add_feed(std::move(feed), stop, site);
+  after_queueing(site);
+  return result;
+}
+
 void StreamCore::after_queueing(Site site) noexcept {
   TICKLOOP_ASSERT(transport_ && is_open());
   // To join more than this would save nothing.
@@ -99,7 +110,7 @@ void StreamCore::queue_progress() noexcept {
   run_in_task(progress_, Source::io);
 }
 
-void StreamCore::on_ready() {
+void StreamCore::on_ready() noexcept {
   transport_.on_notified();
   make_progress();
 }

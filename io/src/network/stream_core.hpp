@@ -37,6 +37,14 @@ class StreamCore final : public LoopResource,
   /// One of `owned` and `shared` is empty.
   Promise<void> write(std::string&& owned, const Bytes& shared, WriteQueue::Then then,
                       const std::stop_token& stop, Site site);
+  Promise<std::uint64_t> write(std::unique_ptr<Feed> feed, const std::stop_token& stop, Site site);
+  /// For the feed of the first write. It may destroy the feed, and this.
+  void refill(Piece&& piece) noexcept {
+    writes_.refill(std::move(piece));
+    on_ready();
+  }
+  /// Whether its bytes can come and go in a `KernelPipe`.
+  bool is_plain_socket() const noexcept { return transport_.is_plain_socket(); }
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   bool has_writes() const noexcept { return !writes_.empty(); }
   /// For an adopted socket, which may hold bytes that another stream has sent.
@@ -61,6 +69,8 @@ class StreamCore final : public LoopResource,
 
   Promise<void> close(const std::stop_token& stop, Site site);
   void reset() noexcept;
+  /// Resets the connection. Every call, now and later, fails with `error`.
+  void fail(int error, const char* cause) noexcept;
   ReleasedStream release();
   /// Closes this, and gives its transport and its unread bytes to another stream. No write may
   /// wait.
@@ -110,7 +120,7 @@ class StreamCore final : public LoopResource,
   void after_queueing(Site site) noexcept;
   void record_site(Site site) noexcept;
 
-  void on_ready() override;
+  void on_ready() noexcept override;
   void on_ready_later() override;
   std::size_t read_ahead() noexcept override;
   void on_crash() noexcept override { shared_from_this()->reset(); }
@@ -148,8 +158,6 @@ class StreamCore final : public LoopResource,
   void linger() noexcept;
   bool is_delivered() const noexcept;
   void tell_closers(int error) noexcept;
-  /// Resets the connection. Every call, now and later, fails with `error`.
-  void fail(int error, const char* cause) noexcept;
   /// Closes the transport. What has not been sent fails with `error`.
   void shut(int error) noexcept;
   std::unique_ptr<Transport> let_go_of_transport(int error) noexcept;

@@ -101,7 +101,9 @@ void StreamCore::look() noexcept {
   const bool has_moved = sample_output();
   if (is_stalled_past_limit() && medium() != Medium::standard)
     return fail(ENOBUFS, "the peer has left more than StreamLimits::max_queued untaken");
-  if (has_moved || transport_.bytes_below() != bytes_below_) note_activity();
+  // While a file is being read, the peer is not the one that is silent.
+  const bool awaits_file = writes_.awaited_feed() != nullptr && !transport_.output_blocked();
+  if (has_moved || transport_.bytes_below() != bytes_below_ || awaits_file) note_activity();
   if (idle_limit_ == Duration::zero() || now < later(active_at_, idle_limit_)) return plan_look();
   if (writes_.any_unsent()) return fail(ETIMEDOUT, "the peer took nothing within the idle timeout");
   keeps_idle_time_ = keeps_idle_time_ && reads_.empty();

@@ -30,6 +30,9 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   using PendingWait::stop_listening;
 
   bool ends() const noexcept { return then == Then::end; }
+  bool has_begun() const noexcept { return sent != 0 || has_sent_a_piece; }
+  bool awaits_more() const noexcept { return feed && feed->has_more; }
+  std::size_t bytes_left() const noexcept { return pipe ? pipe->size() : rest().size(); }
   bool is_wanted() const noexcept { return wanted_; }
   std::string_view rest() const noexcept {
     return (shared.empty() ? std::string_view(owned) : shared.view()).substr(sent);
@@ -40,7 +43,12 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
     if (!std::exchange(wanted_, false)) return;
     --queue_.wanted_;
     // As for `close`, the failure of an `end` that nobody holds is left to the stream's next call.
-    if (outcome == 0 || (then == Then::pass && outcome != ECANCELED) ||
+    if (outcome == 0 && feed) {
+      static_cast<StateOf<std::uint64_t>*>(promise())->fulfil(feed->count);
+    } else if (feed && feed->failure) {
+      queue_.stream_.failure(outcome, "write to");  // This counts as having been told.
+      promise()->reject(feed->failure);
+    } else if (outcome == 0 || (then == Then::pass && outcome != ECANCELED) ||
         (ends() && !promise()->has_handles())) {
       static_cast<StateOf<void>*>(promise())->fulfil();
     } else if (outcome == ECANCELED) {
@@ -55,17 +63,22 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   /// One that has begun is still sent whole, or the peer would get a part of a message.
   void withdraw() noexcept {
     settle(ECANCELED);
-    if (sent != 0) return;
+    if (has_begun()) return;
     queue_.ends_ -= ends() ? 1 : 0;
-    queue_.queued_bytes_ -= rest().size();
+    queue_.queued_bytes_ -= bytes_left();
     delete this;
   }
 
   std::string owned;
   const Bytes shared;
-  const Then then;
+  /// In place of those two.
+  std::shared_ptr<KernelPipe> pipe;
+  std::unique_ptr<Feed> feed;
+  /// Of the bytes that are in memory now.
   std::size_t sent = 0;
   int error = 0;
+  const Then then;
+  bool has_sent_a_piece = false;
 
  private:
   std::string describe() const override { return queue_.stream_.describe("write to"); }
@@ -83,7 +96,7 @@ void WriteQueue::append(std::string_view bytes) {
   constexpr std::size_t first_room = 1024;
   constexpr std::size_t most_joined = 16'384;
   Write* last = unsent_.empty() ? nullptr : &unsent_.back();
-  if (last == nullptr || last->promise() != nullptr || !last->shared.empty() ||
+  if (last == nullptr || last->promise() != nullptr || !last->shared.empty() || last->pipe ||
       last->owned.size() + bytes.size() > most_joined) {
     new Write(*this, std::string(bytes), {});
     return;
@@ -103,6 +116,13 @@ void WriteQueue::add(const Bytes& bytes) {
   new Write(*this, {}, bytes);
 }
 
+void WriteQueue::add(Piece&& piece) {
+  if (!piece.pipe) return add(std::move(piece.bytes));
+  Write& write = *new Write(*this, {}, {});
+  write.pipe = std::move(piece.pipe);
+  queued_bytes_ += write.bytes_left();
+}
+
 Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, Then then,
                                     const std::stop_token& stop, Site site) {
   auto promise = new_promise<void>();
@@ -111,37 +131,90 @@ Promise<void> WriteQueue::add_write(std::string&& owned, const Bytes& shared, Th
   return promise;
 }
 
+Promise<std::uint64_t> WriteQueue::add_feed(std::unique_ptr<Feed> feed, const std::stop_token& stop,
+                                            Site site) {
+  auto promise = new_promise<std::uint64_t>();
+  Write& write = *new Write(*this, {}, {});
+  write.feed = std::move(feed);
+  write.promise_to(Access::state(promise), stop, site);
+  return promise;
+}
+
+Feed* WriteQueue::awaited_feed() const noexcept {
+  if (unsent_.empty()) return nullptr;
+  const Write& first = unsent_.front();
+  return first.awaits_more() && first.bytes_left() == 0 ? first.feed.get() : nullptr;
+}
+
+void WriteQueue::refill(Piece&& piece) noexcept {
+  Write& write = unsent_.front();
+  TICKLOOP_ASSERT(write.feed && write.bytes_left() == 0);
+  queued_bytes_ += piece.size();
+  write.has_sent_a_piece = write.has_begun();
+  write.sent = 0;
+  write.owned = std::move(piece.bytes);
+  write.pipe = std::move(piece.pipe);
+}
+
 [[gnu::flatten]] void WriteQueue::flush(OpenTransport& transport) noexcept {
   while (!unsent_.empty()) {
     Write& first = unsent_.front();
-    if (first.sent == 0 && first.stop_requested()) {
+    if (!first.has_begun() && first.stop_requested()) {
       first.withdraw();
-    } else if (first.rest().empty()) {
-      const int error = first.ends()      ? transport.end()
-                        : first.sent != 0 ? transport.flush()
-                                          : transport.broken;
+    } else if (first.bytes_left() == 0 && !first.awaits_more()) {
+      if (first.feed) transport.expect_more(false);
+      const int error = first.ends()                    ? transport.end()
+                        : first.sent != 0 || first.feed ? transport.flush()
+                                                        : transport.broken;
       if (error == EAGAIN) return;
-      finish_first(error != 0 || first.sent != 0 ? error : lost);
-    } else if (const Transfer sent = send_pieces(transport); sent.error != 0) {
-      if (sent.error == EAGAIN) return note_held(sent.bytes);
-      while (!unsent_.empty()) finish_first(sent.error);
-    } else {
-      note_sent(sent.bytes);
+      finish_first(error != 0 || first.has_begun() ? error : lost);
+    } else if (const int error = send_first(transport); error != 0) {
+      if (error == EAGAIN) return;
+      while (!unsent_.empty()) finish_first(error);
     }
   }
 }
 
+int WriteQueue::send_first(OpenTransport& transport) noexcept {
+  Write& first = unsent_.front();
+  if (first.bytes_left() == 0) {
+    if (transport.broken != 0) return transport.broken;
+    first.feed->want_piece();
+    return EAGAIN;
+  }
+  transport.expect_more(!stream_.is_open() || first.awaits_more());
+  if (!first.pipe) {
+    const Transfer sent = send_pieces(transport);
+    if (sent.error == 0) note_sent(sent.bytes);
+    if (sent.error == EAGAIN) note_held(sent.bytes);
+    return sent.error;
+  }
+  const Transfer sent = transport.send_from(*first.pipe);
+  bytes_sent_ += sent.bytes;
+  queued_bytes_ -= sent.bytes;
+  first.has_sent_a_piece = first.has_sent_a_piece || sent.bytes != 0;
+  if (sent.error != 0) return sent.error;
+  first.pipe.reset();
+  if (!first.awaits_more()) finish_first(0);
+  return 0;
+}
+
 Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
   const std::string_view first = unsent_.front().rest();
-  return &unsent_.front() == &unsent_.back() ? transport.send({&first, 1})
-                                             : send_several(transport);
+  return &unsent_.front() == &unsent_.back() || unsent_.front().awaits_more()
+             ? transport.send({&first, 1})
+             : send_several(transport);
 }
 
 [[gnu::noinline]] Transfer WriteQueue::send_several(OpenTransport& transport) const noexcept {
   std::array<std::string_view, most_pieces> pieces;
   std::size_t count = 0;
   std::ignore = unsent_.any_of([&](const Write& write) {
-    if (count != 0 && (write.ends() || write.stop_requested())) return true;
+    if (count != 0 && write.stop_requested()) return true;
+    if (count != 0 && (write.ends() || write.pipe || write.awaits_more())) {
+      transport.expect_more(true);
+      return true;
+    }
     if (!write.rest().empty()) pieces[count++] = write.rest();
     return count == pieces.size();
   });
@@ -156,6 +229,7 @@ void WriteQueue::note_sent(std::size_t bytes) noexcept {
     write.sent += part;
     queued_bytes_ -= part;
     bytes -= part;
+    if (write.awaits_more()) return;
     if (write.rest().empty()) finish_first(0);
   }
 }
@@ -173,20 +247,21 @@ void WriteQueue::note_held(std::size_t bytes) noexcept {
 
 void WriteQueue::finish_first(int error) noexcept {
   Write& write = unsent_.front();
-  TICKLOOP_ASSERT(queued_bytes_ >= write.rest().size());
-  queued_bytes_ -= write.rest().size();
+  TICKLOOP_ASSERT(queued_bytes_ >= write.bytes_left());
+  queued_bytes_ -= write.bytes_left();
   if (error != 0) note_loss(write, error);
   if (write.promise() == nullptr) {
     delete &write;
     return;
   }
   write.error = error;
+  if (write.feed) write.feed->has_more = false;
   write.stop_listening();
   over_.push_back(unsent_.pop_front());
 }
 
 [[gnu::noinline]] void WriteQueue::note_loss(const Write& write, int error) noexcept {
-  const bool has_bytes = !write.owned.empty() || !write.shared.empty();
+  const bool has_bytes = !write.owned.empty() || !write.shared.empty() || write.pipe || write.feed;
   if (lost != 0 ||
       (write.promise() != nullptr && (error == ECANCELED || !(has_bytes || write.ends()))))
     return;
@@ -196,14 +271,14 @@ void WriteQueue::finish_first(int error) noexcept {
       (error == EPIPE && stream_.medium() == Medium::child))
     return;
   losses->add(text_of(failure_of(error, [&] {
-    return stream_.describe("write to") + " (" +
-           std::to_string(queued_bytes_ + write.rest().size()) + " bytes unsent)";
+    return stream_.describe("write to") + " (" + (write.awaits_more() ? "a part of a file and " : "") +
+           std::to_string(queued_bytes_ + write.bytes_left()) + " bytes unsent)";
   })));
   loss_is_known = true;
 }
 
 std::size_t WriteQueue::bytes_behind_first() const noexcept {
-  return unsent_.empty() ? 0 : queued_bytes_ - unsent_.front().rest().size();
+  return unsent_.empty() ? 0 : queued_bytes_ - unsent_.front().bytes_left();
 }
 
 bool WriteQueue::settle() noexcept {
@@ -223,12 +298,16 @@ void WriteQueue::fail_all(int error) noexcept {
 
 bool WriteQueue::any_promise() const noexcept {
   return unsent_.any_of(
-      [](Write& write) { return write.promise() != nullptr && write.promise()->pending(); });
+      [](Write& write) { return write.feed || (write.promise() != nullptr && write.promise()->pending()); });
 }
 
 std::string WriteQueue::take_bytes() {
   std::string bytes;
-  unsent_.for_each([&](Write& write) { bytes += write.rest(); });
+  unsent_.for_each([&](Write& write) {
+    if (write.pipe) write.owned = write.pipe->take_bytes();
+    write.pipe.reset();
+    bytes += write.rest();
+  });
   fail_all(0);
   return bytes;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "network/feed.hpp"
 #include "network/open_transport.hpp"
 #include "port/port.hpp"
 #include "tickloop/bytes.hpp"
@@ -31,10 +32,18 @@ class WriteQueue {
   void append(std::string_view bytes);
   void add(std::string&& bytes);
   void add(const Bytes& bytes);
+  void add(Piece&& piece);
 
   /// One of `owned` and `shared` is empty.
   Promise<void> add_write(std::string&& owned, const Bytes& shared, Then then,
                           const std::stop_token& stop, Site site);
+
+  Promise<std::uint64_t> add_feed(std::unique_ptr<Feed> feed, const std::stop_token& stop,
+                                  Site site);
+  /// The feed of the first write if that waits for its next piece, or null.
+  Feed* awaited_feed() const noexcept;
+  /// Gives that write its next piece.
+  void refill(Piece&& piece) noexcept;
 
   /// Gives the transport what it takes.
   void flush(OpenTransport& transport) noexcept;
@@ -73,6 +82,8 @@ class WriteQueue {
   /// Below this, a copy costs less than a piece of its own.
   static constexpr std::size_t shortest_piece = 256;
 
+  /// Returns an error number, or 0 if the first write may go on.
+  int send_first(OpenTransport& transport) noexcept;
   Transfer send_pieces(OpenTransport& transport) const noexcept;
   Transfer send_several(OpenTransport& transport) const noexcept;
   void note_sent(std::size_t bytes) noexcept;

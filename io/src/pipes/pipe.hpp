@@ -30,6 +30,7 @@ class Pipe : public Polled<SystemTransport>, IoDependent {
   }
   std::size_t undelivered() const noexcept override;
   bool is_borrowed_socket() const noexcept override { return sharing_ == Sharing::socket; }
+  void assume_ready() noexcept override { readable_ = true; }
   Address peer() const override { return {name_}; }
 
  protected:

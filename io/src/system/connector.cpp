@@ -113,7 +113,7 @@ class Connector final : public PendingWait {
 
   void on_ready(Dialling& attempt) {
     if (is_cancelled()) return cancel();
-    int error = attempt.socket->pending_error();
+    int error = attempt.socket->connect_error();
     if (error == 0 && endpoints_[0].storage.ss_family != AF_UNIX &&
         attempt.socket->connected_to_itself()) {
       attempt.socket->abort();  // Frees the port at once, for the server that is to come.

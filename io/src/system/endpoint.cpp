@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <span>
 
 namespace tickloop::detail {
 
@@ -23,6 +24,14 @@ Lookup explain(int failure, int error) {
   return {{}, EHOSTUNREACH, gai_strerror(failure)};
 }
 
+// `inet_ntop` and `getnameinfo` go through `sprintf`, which costs a third of a short connection's
+// instructions.
+std::string dotted(const std::uint8_t* four) {
+  std::string text = std::to_string(four[0]);
+  for (const std::uint8_t part : std::span(four + 1, 3)) (text += '.') += std::to_string(part);
+  return text;
+}
+
 }  // namespace
 
 Address Endpoint::address() const {
@@ -35,15 +44,15 @@ Address Endpoint::address() const {
   }
   sockaddr_in6 six{};
   std::memcpy(&six, &storage, sizeof six);
-  std::array<char, NI_MAXHOST> host{};
-  if (storage.ss_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
-    // An IPv4 peer of a socket for both families.
-    inet_ntop(AF_INET, &six.sin6_addr.s6_addr[12], host.data(), host.size());
-  } else {
-    getnameinfo(get(), size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  }
   // The port is in the same place for both families.
-  return {host.data(), ntohs(six.sin6_port)};
+  const std::uint16_t port = ntohs(six.sin6_port);
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(&storage);
+  if (storage.ss_family == AF_INET) return {dotted(bytes + offsetof(sockaddr_in, sin_addr)), port};
+  // An IPv4 peer of a socket for both families.
+  if (IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) return {dotted(&six.sin6_addr.s6_addr[12]), port};
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(get(), size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return {host.data(), port};
 }
 
 void Endpoint::set_port(std::uint16_t port) noexcept {
@@ -58,6 +67,13 @@ Lookup look_up(const Address& address, bool numeric_only) {
   // glibc takes "*" for the loopback address.
   if (host.empty() || host == "*" || host.find('\0') != std::string::npos)
     return {{}, EHOSTUNREACH, "not a host's name"};
+
+  if (sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(address.port)};
+      inet_pton(AF_INET, host.c_str(), &four.sin_addr) == 1) {
+    Endpoint endpoint{.size = sizeof four};
+    std::memcpy(&endpoint.storage, &four, sizeof four);
+    return {{endpoint}};
+  }
 
   const addrinfo hints{.ai_flags = AI_NUMERICSERV | (numeric_only ? AI_NUMERICHOST : 0),
                        .ai_socktype = SOCK_STREAM};

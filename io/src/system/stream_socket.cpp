@@ -57,7 +57,7 @@ Transfer StreamSocket::receive(std::span<char> room) {
 Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
   if (pieces.size() > 1) return send_several(pieces);
   return transfer(
-      [&] { return ::send(descriptor_.get(), pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL); });
+      [&] { return ::send(descriptor_.get(), pieces[0].data(), pieces[0].size(), send_flags()); });
 }
 
 [[gnu::noinline]] Transfer StreamSocket::send_several(
@@ -65,7 +65,21 @@ Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
   std::array<iovec, most_pieces> parts;
   std::ranges::transform(pieces, parts.begin(), to_iovec);
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = pieces.size()};
-  return transfer([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); });
+  return transfer([&] { return sendmsg(descriptor_.get(), &message, send_flags()); });
+}
+
+Transfer StreamSocket::send_from(KernelPipe& pipe) noexcept {
+  Transfer sent = pipe.send(descriptor_.get(), (send_flags() & MSG_MORE) != 0);
+  // A call that sent some bytes may have used up the one report of a reset.
+  if (sent.error == EPIPE && sent.bytes != 0 && !hung_up_) sent.error = ECONNRESET;
+  return sent;
+}
+
+int StreamSocket::flush() {
+  // Setting this again sends what is held back.
+  if (!more_follows && std::exchange(is_corked_, false))
+    set_option(descriptor_, IPPROTO_TCP, TCP_NODELAY, 1);
+  return 0;
 }
 
 int StreamSocket::end() {
@@ -104,7 +118,9 @@ int SocketAcceptor::accept(std::unique_ptr<Transport>& accepted) {
     if (error == EAGAIN) readable_ = false;
     if (error != 0) return error;
     try {
-      accepted = std::make_unique<StreamSocket>(std::move(connection), peer, site());
+      const bool is_any = address.host == "0.0.0.0" || address.host == "::";
+      accepted = std::make_unique<StreamSocket>(std::move(connection), peer, site(),
+                                                is_any ? Address() : address);
       return 0;
     } catch (const std::system_error& failure) {
       return failure.code().value();

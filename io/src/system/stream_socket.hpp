@@ -11,25 +11,33 @@ namespace tickloop::detail {
 
 class StreamSocket final : public Polled<SystemTransport> {
  public:
-  StreamSocket(Descriptor socket, const Endpoint& peer, Site site)
+  /// `local` is empty if it is not known.
+  StreamSocket(Descriptor socket, const Endpoint& peer, Site site, Address local = {})
       : Polled(std::move(socket), site),
         peer_(peer.address()),
+        local_(local.port != 0 ? std::move(local) : local_endpoint(descriptor_).address()),
         is_tcp_(peer.storage.ss_family != AF_UNIX) {}
 
-  /// How a connect has ended: 0, or an error number.
-  int pending_error() const noexcept;
+  /// How a connect has ended, once it has notified: 0, or an error number.
+  int connect_error() const noexcept { return saw_error_ ? pending_error() : 0; }
   /// Connecting to a local port that nobody listens on can pick that very port for this end.
-  bool connected_to_itself() const { return local() == peer_; }
+  bool connected_to_itself() const { return local_ == peer_; }
 
   Transfer receive(std::span<char> room) override;
   Transfer send(std::span<const std::string_view> pieces) override;
+  int flush() override;
   int end() override;
   void abort() noexcept override;
   std::size_t undelivered() const noexcept override;
   Address peer() const override { return peer_; }
-  Address local() const override { return local_endpoint(descriptor_).address(); }
+  Address local() const override { return local_; }
 
+  void assume_ready() noexcept override { readable_ = true; }
   Descriptor release() noexcept override;
+  Transfer receive_into(KernelPipe& pipe, std::size_t most) noexcept override {
+    return pipe.fill(descriptor_.get(), std::nullopt, most);
+  }
+  Transfer send_from(KernelPipe& pipe) noexcept override;
 
  private:
   Medium medium() const noexcept override { return is_tcp_ ? Medium::tcp : Medium::unix_socket; }
@@ -39,8 +47,17 @@ class StreamSocket final : public Polled<SystemTransport> {
   }
   Transfer send_several(std::span<const std::string_view> pieces) noexcept;
 
+  int send_flags() noexcept {
+    is_corked_ = more_follows && is_tcp_;
+    return MSG_NOSIGNAL | (is_corked_ ? MSG_MORE : 0);
+  }
+  int pending_error() const noexcept;
+
   Address peer_;
+  Address local_;
   bool is_tcp_;
+  /// The kernel holds the last bytes back for more, for up to 200 ms.
+  bool is_corked_ = false;
   bool ended_ = false;
 };
 

@@ -75,26 +75,32 @@ ssize_t read_some(int number, Sharing sharing, std::span<char> room) noexcept {
              : -1;
 }
 
-// `write` has no flag against SIGPIPE, nor against SIGXFSZ at the limit of a file's size.
 ssize_t write_some(int number, Sharing sharing, std::span<const iovec> parts) noexcept {
+  const WriteSignalsBlocked blocked;
+  const ssize_t count = write_parts(number, sharing, parts);
+  if (count < 0) blocked.discard_signal_of(errno);
+  return count;
+}
+
+WriteSignalsBlocked::WriteSignalsBlocked() noexcept {
   sigset_t signals;
-  sigset_t before;
   sigemptyset(&signals);
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
-  pthread_sigmask(SIG_BLOCK, &signals, &before);
-  const ssize_t count = write_parts(number, sharing, parts);
-  const int error = count < 0 ? errno : 0;
+  pthread_sigmask(SIG_BLOCK, &signals, &before_);
+}
+
+WriteSignalsBlocked::~WriteSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+void WriteSignalsBlocked::discard_signal_of(int error) const noexcept {
   const int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
-  if ((error == EPIPE || error == EFBIG) && sigismember(&before, raised) != 1) {
-    const timespec at_once{};
-    sigemptyset(&signals);
-    sigaddset(&signals, raised);
-    sigtimedwait(&signals, nullptr, &at_once);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if ((error != EPIPE && error != EFBIG) || sigismember(&before_, raised) == 1) return;
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, raised);
+  const timespec at_once{};
+  sigtimedwait(&signals, nullptr, &at_once);
   errno = error;
-  return count;
 }
 
 void report_line(const std::function<std::string()>& text) noexcept try {

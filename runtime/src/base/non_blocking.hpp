@@ -4,6 +4,7 @@
 
 #include <sys/uio.h>
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -28,6 +29,22 @@ Sharing sharing_of(int number) noexcept;
 // As `read` and `writev`.
 ssize_t read_some(int number, Sharing sharing, std::span<char> room) noexcept;
 ssize_t write_some(int number, Sharing sharing, std::span<const iovec> parts) noexcept;
+
+/// `write` and `splice` have no flag against SIGPIPE, nor against SIGXFSZ at the limit of a file's
+/// size. This blocks both on the calling thread while it lives.
+class WriteSignalsBlocked {
+ public:
+  WriteSignalsBlocked() noexcept;
+  WriteSignalsBlocked(const WriteSignalsBlocked&) = delete;
+  WriteSignalsBlocked& operator=(const WriteSignalsBlocked&) = delete;
+  ~WriteSignalsBlocked();
+
+  /// Follows a call that failed with `error`.
+  void discard_signal_of(int error) const noexcept;
+
+ private:
+  sigset_t before_{};
+};
 
 /// Writes "tickloop: " and `text()` as one line to standard error, or drops it if that is full.
 void report_line(const std::function<std::string()>& text) noexcept;

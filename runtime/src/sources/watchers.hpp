@@ -154,7 +154,7 @@ class Watchers {
     if (watcher == nullptr) return;
     const auto task = [this, key] {
       if (key == last_event_) last_event_ = 0;
-      if (upcoming_.size() > 2 && upcoming_.front().data.u64 == key) read_ahead();
+      if (upcoming_.size() > 2) read_ahead(key);
       Watcher* still = find(key);
       if (still == nullptr) return;
       still->queued_ = false;
@@ -171,9 +171,12 @@ class Watchers {
 
   // A system call leaves the processor's predictors cold, so callbacks run faster when the reads of
   // several sockets come before them. More than a few bytes would leave the cache meanwhile.
-  void read_ahead() noexcept {
+  void read_ahead(std::uint64_t next_key) noexcept {
     constexpr int most_sockets = 24;
     constexpr std::size_t most_bytes = 16'384;
+    if (const std::uint64_t first = upcoming_.front().data.u64;
+        first != next_key && find(first) != nullptr)
+      return;
     std::size_t bytes = 0;
     for (int count = 0; count < most_sockets && bytes < most_bytes && !upcoming_.empty(); ++count) {
       Watcher* watcher = find(upcoming_.front().data.u64);
@@ -184,8 +187,6 @@ class Watchers {
         bytes += *got;
       }
     }
-    while (!upcoming_.empty() && find(upcoming_.front().data.u64) == nullptr)
-      upcoming_ = upcoming_.subspan(1);
   }
 
   Watcher* find(std::uint64_t key) const noexcept {
