@@ -23,10 +23,20 @@ class Polled : public Interface, public Watcher {
   std::string describe() const final { return "descriptor " + std::to_string(descriptor_.get()); }
 
  protected:
+  static constexpr std::uint32_t input_events = EPOLLIN | EPOLLPRI;
+  static constexpr std::uint32_t other_events = EPOLLOUT | EPOLLRDHUP | EPOLLET;
+
   void poll(Descriptor descriptor, Site site) {
-    start_watching(descriptor.get(), EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, site,
-                   false);
+    start_watching(descriptor.get(), input_events | other_events, site, false);
     descriptor_ = std::move(descriptor);
+  }
+
+  void on_events(std::uint32_t events) override {
+    readable_ = readable_ || (events & (EPOLLIN | EPOLLERR)) != 0;
+    hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
+    saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
+    saw_error_ = saw_error_ || (events & (EPOLLERR | EPOLLHUP)) != 0;
+    this->notify_now();
   }
 
   Descriptor descriptor_;
@@ -36,15 +46,6 @@ class Polled : public Interface, public Watcher {
   /// A read stops short at urgent data, though more may follow.
   bool saw_urgent_data_ = false;
   bool saw_error_ = false;
-
- private:
-  void on_events(std::uint32_t events) final {
-    readable_ = readable_ || (events & (EPOLLIN | EPOLLERR)) != 0;
-    hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP)) != 0;
-    saw_urgent_data_ = saw_urgent_data_ || (events & EPOLLPRI) != 0;
-    saw_error_ = saw_error_ || (events & (EPOLLERR | EPOLLHUP)) != 0;
-    this->notify_now();
-  }
 };
 
 inline iovec to_iovec(std::string_view piece) noexcept {

@@ -49,9 +49,22 @@ Transfer StreamSocket::receive(std::span<char> room) {
   // A short read has emptied a TCP socket, as epoll(7) says, which saves the call that would fail.
   // On a Unix socket it may have stopped at a message that carries descriptors.
   if (got.error == EAGAIN ||
-      (is_tcp_ && got.error == 0 && got.bytes < room.size() && !saw_urgent_data_))
+      (is_tcp_ && got.error == 0 && got.bytes < room.size() && !saw_urgent_data_)) {
     readable_ = false;
+    if (std::exchange(ignores_input_, false)) rearm(input_events | other_events);
+  }
+  unread_events_ = 0;
   return got;
+}
+
+// While a slow reader leaves input waiting, each further packet would wake the loop for nothing.
+void StreamSocket::on_events(std::uint32_t events) {
+  constexpr std::uint8_t most_unread_events = 3;
+  if ((events & EPOLLIN) != 0 && !ignores_input_ && ++unread_events_ == most_unread_events) {
+    ignores_input_ = true;
+    rearm(other_events);
+  }
+  Polled::on_events(events);
 }
 
 Transfer StreamSocket::send(std::span<const std::string_view> pieces) {

@@ -35,12 +35,14 @@ class StreamSocket final : public Polled<SystemTransport> {
   void assume_ready() noexcept override { readable_ = true; }
   Descriptor release() noexcept override;
   Transfer receive_into(KernelPipe& pipe, std::size_t most) noexcept override {
+    unread_events_ = 0;
     return pipe.fill(descriptor_.get(), std::nullopt, most);
   }
   Transfer send_from(KernelPipe& pipe) noexcept override;
 
  private:
   Medium medium() const noexcept override { return is_tcp_ ? Medium::tcp : Medium::unix_socket; }
+  void on_events(std::uint32_t events) override;
   std::optional<std::size_t> on_input_ahead() noexcept override {
     readable_ = true;
     return owner != nullptr ? owner->read_ahead() : 0;
@@ -59,6 +61,10 @@ class StreamSocket final : public Polled<SystemTransport> {
   /// The kernel holds the last bytes back for more, for up to 200 ms.
   bool is_corked_ = false;
   bool ended_ = false;
+  /// Input events since the last read.
+  std::uint8_t unread_events_ = 0;
+  /// Until a read has emptied the socket.
+  bool ignores_input_ = false;
 };
 
 class SocketAcceptor : public Polled<Acceptor> {
