@@ -183,18 +183,8 @@ template <class Subject>
 void serve(State& state, const Load& load) {
   std::vector<Descriptor> clients;
   std::vector<Descriptor> accepted;
-  {
-    asio::io_context context;
-    asio::ip::tcp::acceptor acceptor(context, {asio::ip::address_v4::loopback(), 0});
-    while (clients.size() < load.connections) {
-      asio::ip::tcp::socket client(context);
-      client.connect(acceptor.local_endpoint());
-      asio::ip::tcp::socket server = acceptor.accept();
-      for (auto* end : {&client, &server}) end->set_option(asio::ip::tcp::no_delay(true));
-      clients.emplace_back(client.release());
-      accepted.emplace_back(server.release());
-    }
-  }
+  while (clients.size() < load.connections)
+    std::tie(clients.emplace_back(), accepted.emplace_back()) = connected_sockets();
   Replies replies{tl::Bytes(std::string(load.reply_size, 'x'))};
   const ClientProcess client([&] { keep_asking(load, clients); });
   Subject subject;

@@ -99,13 +99,23 @@ const SERVERS = [
   ['server_pipelined', 'tickloop', PEERS],
   ['server_pipelined', 'tickloop', ['floor'], 0.8],
   ['server_256k', 'tickloop', ['libuv'], 1],
+  ['short_connections', 'tickloop', ['asio'], 1],
   ['datagrams', 'tickloop', PEERS],
   ['datagrams', 'tickloop_batch', PEERS],
   ['datagrams', 'tickloop_batch', ['floor'], 0.91],
 ];
 
+// The same for a mebibyte, against plain reads and writes.
+const BULK = [
+  ['bulk_proxy', 'tickloop', ['plain'], 2.5],
+  ['bulk_file', 'tickloop', ['plain'], 2],
+];
+
 // A workload of redis.js, and the most CPU that example-resp may take, as a multiple of redis-server's.
 const REDIS = ['get', 'set', 'get_pipelined', 'set_pipelined'].map((name) => [`resp_${name}`, 1]);
+
+// The same for gateway.js, example-gateway and nginx.
+const GATEWAY = [['gateway_small_file'], ['gateway_large_file'], ['gateway_proxy'], ['gateway_resumed_tls12', 1], ['gateway_resumed_tls13', 1]];
 
 // A workload, a figure, tickloop's subject, the peer, and the most that ours may be of theirs.
 const DELAYS = [
@@ -176,16 +186,16 @@ function printRates(rates) {
   }
 }
 
-function printRedis(rows) {
-  heading(['Workload', 'example-resp', 'redis-server', 'Times the CPU', 'At most']);
+const printServers = (script, example, peer) => (rows) => {
+  heading(['Workload', example, peer, 'Times the CPU', 'At most']);
   for (const [workload, most] of rows) {
     const rounds = Array.from({ length: Number(roundCount) }, () => JSON.parse(run(process.execPath,
-      [path.join(__dirname, 'redis.js'), path.join(path.dirname(program), 'example-resp'), workload])));
-    const ratio = median(rounds.map((round) => round.example / round.redis));
-    row([`\`${workload}\``, ...['example', 'redis'].map((name) => figure(median(rounds.map((round) => round[name])))),
+      [path.join(__dirname, script), path.resolve(path.dirname(program), example), workload])));
+    const ratio = median(rounds.map((round) => round.example / round.peer));
+    row([`\`${workload}\``, ...['example', 'peer'].map((name) => figure(median(rounds.map((round) => round[name])))),
       figure(ratio), verdict(most, ratio <= most)]);
   }
-}
+};
 
 function printDelays(delays) {
   heading(['Workload', 'Subject', 'Least, µs', 'p50, µs', 'p99, µs', 'CPU, %', 'Against the target']);
@@ -204,7 +214,8 @@ function printDelays(delays) {
 }
 
 const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [JOBS, printRates], [SERVERS, printRates],
-  [REDIS, printRedis], [RATES, printRates], [DELAYS, printDelays]];
+  [BULK, printRates], [REDIS, printServers('redis.js', 'example-resp', 'redis-server')],
+  [GATEWAY, printServers('gateway.js', 'example-gateway', 'nginx')], [RATES, printRates], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
 if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {
   console.error('usage: scripts/bench [ROUNDS [WORKLOAD_PATTERN]]');

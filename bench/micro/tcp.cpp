@@ -1,4 +1,5 @@
-// Round trips of 64 bytes over loopback. One loop runs both ends of 100 connections.
+// Round trips over loopback, on 100 lasting connections or on a new one each. One loop runs both
+// ends.
 #include <deque>
 #include <vector>
 
@@ -152,7 +153,68 @@ void echo_peer(State& state) {
   });
 }
 
-const bool tcp_added = add("tcp_echo/tickloop", echo_tickloop) &&
+constexpr std::int64_t connections_per_batch = 500;
+
+tl::Promise<std::int64_t> ping_anew(tl::Network& network, const tl::Listener& listener) {
+  std::int64_t whole = 0;
+  for (std::int64_t count = 0; count < connections_per_batch; ++count) {
+    const auto connected = network.connect("127.0.0.1", listener.address().port);
+    const tl::Stream client = co_await connected;
+    {
+      const tl::Stream server = co_await listener.accept();
+      client.send("ping");
+      server.send(co_await server.read());
+    }
+    for (std::string reply = "?"; !reply.empty(); whole += reply == "ping" ? 1 : 0)
+      reply = co_await client.read();
+  }
+  co_return whole;
+}
+
+void short_connections_tickloop(State& state) {
+  Tickloop subject;
+  tl::TcpNetwork network(subject.io);
+  const tl::Listener listener = network.listen("127.0.0.1", 0);
+  measure_cpu(state, connections_per_batch,
+              [&] { return subject.loop.run_until(ping_anew(network, listener)); });
+}
+
+asio::awaitable<void> ping_anew_with_asio(asio::ip::tcp::acceptor& acceptor, std::int64_t& whole) {
+  const asio::ip::tcp::endpoint address = acceptor.local_endpoint();
+  std::array<char, message_size> room{};
+  for (std::int64_t count = 0; count < connections_per_batch; ++count) {
+    asio::ip::tcp::socket client(acceptor.get_executor());
+    co_await client.async_connect(address, asio::use_awaitable);
+    client.set_option(asio::ip::tcp::no_delay(true));
+    {
+      asio::ip::tcp::socket server = co_await acceptor.async_accept(asio::use_awaitable);
+      co_await asio::async_write(client, asio::buffer("ping", 4), asio::use_awaitable);
+      const std::size_t size =
+          co_await server.async_read_some(asio::buffer(room), asio::use_awaitable);
+      co_await asio::async_write(server, asio::buffer(room, size), asio::use_awaitable);
+    }
+    for (std::error_code end; !end;) {
+      const std::size_t size = co_await client.async_read_some(
+          asio::buffer(room), asio::redirect_error(asio::use_awaitable, end));
+      whole += size == 4 ? 1 : 0;
+    }
+  }
+}
+
+void short_connections_asio(State& state) {
+  Asio subject;
+  asio::ip::tcp::acceptor acceptor(subject.context, {asio::ip::address_v4::loopback(), 0});
+  measure_cpu(state, connections_per_batch, [&] {
+    std::int64_t whole = 0;
+    asio::co_spawn(subject.context, ping_anew_with_asio(acceptor, whole), asio::detached);
+    subject.run();
+    return whole;
+  });
+}
+
+const bool tcp_added = add("short_connections/tickloop", short_connections_tickloop) &&
+                       add("short_connections/asio", short_connections_asio) &&
+                       add("tcp_echo/tickloop", echo_tickloop) &&
                        add("tcp_echo/libuv", echo_peer<UvEcho>) &&
                        add("tcp_echo/asio", echo_peer<AsioEcho>);
 

@@ -12,8 +12,14 @@ class EachNetwork : public testing::TestWithParam<std::string> {
       if (GetParam() != "Ipv6") throw;
       GTEST_SKIP() << error.what();
     }
-    std::tie(near, far) = loop.run_until(tl::all(connect(), listener.accept()));
+    std::tie(near, far) = new_ends();
+  }
+
+  std::tuple<tl::Stream, tl::Stream> new_ends() {
+    listener.ref();
+    auto ends = loop.run_until(tl::all(connect(), listener.accept()));
     listener.unref();
+    return ends;
   }
 
   tl::Promise<tl::Stream> connect(const std::stop_token& stop = {}) {

@@ -127,6 +127,14 @@ inline tl::Promise<std::string> read_all(tl::Stream stream) {
   co_return text;
 }
 
+/// No two neighbouring stretches of it are alike.
+inline std::string pattern(std::size_t size) {
+  std::string bytes;
+  while (bytes.size() < size) bytes += std::to_string(bytes.size()) + ",";
+  bytes.resize(size);
+  return bytes;
+}
+
 inline void busy_for(tl::Duration length) {
   for (const auto end = std::chrono::steady_clock::now() + length;
        std::chrono::steady_clock::now() < end;) {

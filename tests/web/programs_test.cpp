@@ -78,6 +78,22 @@ TEST_F(Programs, CurlMakesThousandsOfTlsConnectionsToAServerWithFewDescriptors) 
   EXPECT_EQ(std::ranges::count(outcome.output, 'x'), connections);
 }
 
+TEST_F(Programs, CurlResumesItsSessionsUnderBothVersions) {
+  const tl::Listener listener = tcp.listen("127.0.0.1", 0);
+  const tl::TlsContext context(showing("server"));
+  for (const char* version : {"1.2", "1.3"}) {
+    const auto client = run({"curl", "-sS", "--max-time", "20", "--tls-max", version, "--cacert",
+                             pem("ca"), "https://" + to_string(listener.address()) + "/[1-4]"});
+    for (int count = 0; count < 4; ++count) {
+      const tl::Stream stream =
+          loop.run_until(tl::tls_accept(loop.run_until(listener.accept()), context));
+      loop.run_until(stream.read_until("\r\n\r\n"));
+      stream.send("HTTP/1.0 200 OK\r\n\r\n" + std::to_string(int{tl::tls_info(stream).resumed}));
+    }
+    EXPECT_EQ(loop.run_until(client).output, "0111");
+  }
+}
+
 class Nginx : public Programs {
  protected:
   void SetUp() override {
@@ -127,6 +143,17 @@ TEST_F(Nginx, AnswersATlsStream) {
       loop.run_until(tcp.connect("127.0.0.1", port)), "localhost", tl::TlsContext(trusting())));
   stream.send("GET /large HTTP/1.0\r\n\r\n");
   EXPECT_TRUE(loop.run_until(read_all(stream)).ends_with("\r\n\r\n" + large));
+}
+
+TEST_F(Nginx, ResumesTheSessionOfATlsStream) {
+  const tl::TlsContext context(trusting());
+  for (const bool is_later : {false, true, true}) {
+    const tl::Stream stream = loop.run_until(
+        tl::tls_connect(loop.run_until(tcp.connect("127.0.0.1", port)), "localhost", context));
+    EXPECT_EQ(tl::tls_info(stream).resumed, is_later);
+    stream.send("GET /post HTTP/1.0\r\n\r\n");
+    EXPECT_THAT(loop.run_until(read_all(stream)), HasSubstr("200 OK"));
+  }
 }
 
 TEST_F(Nginx, EveryPostIsAnsweredAcrossItsKeepAliveTime) {

@@ -5,11 +5,6 @@ namespace {
 
 class Tls : public EachNetwork {
  protected:
-  std::tuple<tl::Stream, tl::Stream> new_ends() {
-    const tl::Listener own = network.listen(host, 0);
-    return loop.run_until(tl::all(network.connect(host, own.address().port), own.accept()));
-  }
-
   /// Replaces both ends by new secure ones, and gives the error of each.
   std::pair<std::system_error, std::system_error> secure(
       const tl::TlsOptions& client = trusting(), const tl::TlsOptions& server = showing("server"),

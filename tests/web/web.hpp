@@ -10,11 +10,3 @@ inline tl::TlsOptions showing(const std::string& name) {
 }
 
 inline tl::TlsOptions trusting() { return {.ca_file = pem("ca")}; }
-
-/// No two neighbouring stretches of it are alike.
-inline std::string pattern(std::size_t size) {
-  std::string bytes;
-  while (bytes.size() < size) bytes += std::to_string(bytes.size()) + ",";
-  bytes.resize(size);
-  return bytes;
-}

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -10,6 +11,9 @@
 #include <vector>
 
 #include "tickloop/stream.hpp"
+
+/// OpenSSL's `SSL_CTX`.
+struct ssl_ctx_st;  // NOLINT(readability-identifier-naming)
 
 namespace tickloop {
 
@@ -28,6 +32,8 @@ enum class TlsError : std::uint8_t {
 };
 
 std::error_code make_error_code(TlsError error) noexcept;
+
+enum class TlsVersion : std::uint8_t { v1_2, v1_3 };
 
 /// Two PEM files.
 struct TlsCertificate {
@@ -50,6 +56,12 @@ struct TlsOptions {
   /// Without this, a client believes anybody.
   bool verify_server = true;
   Duration handshake_timeout = std::chrono::seconds(10);
+  TlsVersion min_version = TlsVersion::v1_2;
+  /// Lets a connection skip the certificates by resuming an earlier session of this context.
+  bool resume_sessions = true;
+  /// Called by the constructor of `TlsContext` with each `SSL_CTX`, after the settings above. There
+  /// is one for each certificate, and at least one.
+  std::function<void(ssl_ctx_st*)> configure{};
 };
 
 /// The settings of any number of connections. Copies share them, and any thread may use one.
@@ -87,6 +99,8 @@ struct TlsInfo {
   std::string server_name;
   /// Of the peer's certificate, such as "CN=example.org".
   std::string peer_subject;
+  /// Whether an earlier session was resumed.
+  bool resumed = false;
 };
 
 /// Throws `std::invalid_argument` unless `stream` is an open one of `tls_connect` or `tls_accept`.

@@ -41,6 +41,8 @@ TlsSettings::TlsSettings(TlsOptions settings) : options(std::move(settings)) {
   for (const TlsCertificate& certificate : options.certificates)
     contexts_.push_back(make_context(&certificate));
   if (contexts_.empty()) contexts_.push_back(make_context(nullptr));
+  if (!options.configure) return;
+  for (const Context& context : contexts_) options.configure(context.get());
 }
 
 TlsSettings::Context TlsSettings::make_context(const TlsCertificate* certificate) {
@@ -49,12 +51,13 @@ TlsSettings::Context TlsSettings::make_context(const TlsCertificate* certificate
   SSL_CTX* context = made.get();
   if (context == nullptr)
     throw std::runtime_error("tickloop: OpenSSL could not start: " + take_openssl_error());
-  if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  const int least = options.min_version == TlsVersion::v1_3 ? TLS1_3_VERSION : TLS1_2_VERSION;
+  if (SSL_CTX_get_min_proto_version(context) < least) SSL_CTX_set_min_proto_version(context, least);
   SSL_CTX_set_options(context,
                       SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_num_tickets(context, 0);  // See `TlsTransport::send_ticket`.
+  if (options.resume_sessions) resumption.enable(context);
   // Several records come in one system call, and an idle connection holds no buffer.
   SSL_CTX_set_read_ahead(context, 1);
   SSL_CTX_set_default_read_buffer_len(context, 66'560);
@@ -129,8 +132,10 @@ Session TlsSettings::server_session() const {
 
 int TlsSettings::choose_certificate(SSL* session, int* /*alert*/, void* self) {
   const char* name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
-  if (name == nullptr || SSL_is_server(session) == 0) return SSL_TLSEXT_ERR_OK;
-  for (const Context& context : static_cast<const TlsSettings*>(self)->contexts_) {
+  const std::vector<Context>& contexts = static_cast<const TlsSettings*>(self)->contexts_;
+  if (name == nullptr || SSL_is_server(session) == 0 || contexts.size() == 1)
+    return SSL_TLSEXT_ERR_OK;
+  for (const Context& context : contexts) {
     if (X509_check_host(SSL_CTX_get0_certificate(context.get()), name, 0, 0, nullptr) != 1)
       continue;
     SSL_set_SSL_CTX(session, context.get());

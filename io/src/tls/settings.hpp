@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tickloop/tls.hpp"
+#include "tls/resumption.hpp"
 
 namespace tickloop::detail {
 
@@ -28,6 +29,7 @@ class TlsSettings {
   Session server_session() const;
 
   const TlsOptions options;
+  mutable Resumption resumption;
 
  private:
   using Context = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;

@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <array>
 
+#include "port/port.hpp"
+
 namespace tickloop::detail {
 namespace {
 
@@ -67,12 +69,19 @@ TlsTransport::TlsTransport(std::shared_ptr<const TlsSettings> settings, Session 
   if (bio == nullptr) throw std::bad_alloc();
   BIO_set_data(bio, this);
   SSL_set_bio(session_.get(), bio, bio);
+  if (settings_->options.resume_sessions) {
+    link_.simulation = clock_is_simulated() ? replay().serial : 0;
+    settings_->resumption.attach(session_.get(), link_, peer().port);
+    owes_ticket_ = SSL_is_server(session_.get()) == 1;
+  }
   lower_->owner = this;
   lower_.note_encrypted();
 }
 
 // A stream of its own sees an alert off, which a plain close could overtake with a reset.
 TlsTransport::~TlsTransport() {
+  // Otherwise OpenSSL forgets the session of a connection that was cut.
+  SSL_set_shutdown(session_.get(), SSL_SENT_SHUTDOWN);
   std::unique_ptr<Transport> lower = lower_.let_go();
   if (!failure_ || output_.empty() || current_context == nullptr) return;
   try {
@@ -179,6 +188,15 @@ bool TlsTransport::may_have_input() const noexcept {
          SSL_has_pending(session_.get()) == 1 || lower_.may_have_input();
 }
 
+// Under TLS 1.3 a ticket is a record after the handshake. A client that only writes would leave it
+// unread, so that its `close` would reset the connection and lose its last bytes. The ticket
+// therefore goes with the first record that the server sends anyway.
+void TlsTransport::send_ticket() {
+  if (std::exchange(owes_ticket_, false) && SSL_version(session_.get()) == TLS1_3_VERSION &&
+      SSL_new_session_ticket(session_.get()) == 1)
+    SSL_do_handshake(session_.get());
+}
+
 void TlsTransport::encrypt(std::string_view bytes) {
   std::size_t count = 0;
   if (bytes.empty() || SSL_write_ex(session_.get(), bytes.data(), bytes.size(), &count) == 1)
@@ -191,6 +209,7 @@ Transfer TlsTransport::send(std::span<const std::string_view> pieces) {
   if (const int error = repeat_failure(); error != 0) return {.error = error};
   if (const int error = flush(); error != 0) return {.error = error};
   ERR_clear_error();
+  send_ticket();
   if (pieces.front().size() >= record_bytes)
     output_.reserve(std::min(pieces.front().size(), batch_bytes) + 1024);
   // Small pieces share a record.
@@ -228,6 +247,7 @@ int TlsTransport::flush() {
 int TlsTransport::end() {
   if (const int error = repeat_failure(); error != 0) return error;
   if (!std::exchange(has_ended_, true) && is_established_) {
+    send_ticket();
     SSL_shutdown(session_.get());
     ERR_clear_error();
   }
@@ -261,6 +281,7 @@ TlsInfo TlsTransport::info() const {
   SSL_get0_alpn_selected(ssl, &protocol, &size);
   const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
   TlsInfo info{SSL_get_version(ssl), {protocol, protocol + size}, name != nullptr ? name : ""};
+  info.resumed = SSL_session_reused(ssl) == 1;
   if (const X509* certificate = SSL_get0_peer_certificate(ssl)) {
     const std::unique_ptr<BIO, decltype(&BIO_free)> text(BIO_new(BIO_s_mem()), BIO_free);
     if (!text ||

@@ -52,6 +52,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   /// Calls `read`, which has OpenSSL read, and sends what OpenSSL has to say meanwhile.
   template <class F>
   Transfer take_records(const F& read);
+  void send_ticket();
   void encrypt(std::string_view bytes);
   /// After a call that gave `result`: notes why it did not succeed, and gives `EAGAIN`, another
   /// error, or 0 at the end.
@@ -60,6 +61,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   int repeat_failure() const;
 
   std::shared_ptr<const TlsSettings> settings_;
+  Resumption::Link link_;
   Session session_;
   OpenTransport lower_;
   std::string unread_;
@@ -70,6 +72,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   /// loop.
   int receives_left_ = 0;
   bool is_established_ = false;
+  bool owes_ticket_ = false;
   bool lower_has_ended_ = false;
   bool peer_has_ended_ = false;
   bool has_ended_ = false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -62,6 +63,8 @@ struct Replay {
     }
   }
 
+  /// Differs for each loop of the process, and so must not affect what happens.
+  const std::uint64_t serial = ++last_serial;
   /// Users and the loop draw from separate generators, so that neither shifts the other's numbers.
   Random random;
   Random scheduler_random;
@@ -74,6 +77,9 @@ struct Replay {
   std::vector<std::pair<TimePoint, std::string>> faults;
   /// The numbers of those that are to happen, if not all are.
   std::optional<std::set<std::size_t>> chosen_faults;
+
+ private:
+  static inline constinit std::atomic<std::uint64_t> last_serial = 0;
 };
 
 }  // namespace tickloop::detail

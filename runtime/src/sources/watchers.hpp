@@ -70,7 +70,8 @@ class Watchers {
     if (any() && polled_at_progress_ != core_.dispatcher.progress()) queue_events(false);
   }
   /// Does nothing if the last poll was a moment ago, or its events still wait. A poll costs as much
-  /// as many tasks. An observer needs it all the same, to tell how long a descriptor has been ready.
+  /// as many tasks. An observer needs it all the same, to tell how long a descriptor has been
+  /// ready.
   void poll_if_due(TimePoint now) {
     if (now - polled_at_ >= poll_interval_ && (!events_wait() || core_.agenda.observer != nullptr))
       poll_if_code_ran();
@@ -141,17 +142,20 @@ class Watchers {
       ready_since += polled_stamp_ - before_wait;
     const TaskQueue& tasks = core_.queues.local(Source::io);
     const std::size_t before = tasks.size();
-    for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1))
-      queue_event(undelivered_.front().data.u64, undelivered_.front().events, ready_since);
+    for (; !undelivered_.empty(); undelivered_ = undelivered_.subspan(1)) {
+      const std::uint64_t key = undelivered_.front().data.u64;
+      if (queue_event(key, undelivered_.front().events, ready_since)) last_event_ = key;
+    }
     polled_at_ = looked_at_ = core_.clock.now();
     if (replies_.empty()) burst_began_at_ = polled_at_;
     polled_at_progress_ = core_.dispatcher.progress();
     return tasks.size() != before;
   }
 
-  void queue_event(std::uint64_t key, std::uint32_t events, Stamp ready_since = no_stamp) {
+  /// Returns whether it has added a task.
+  bool queue_event(std::uint64_t key, std::uint32_t events, Stamp ready_since = no_stamp) {
     Watcher* watcher = find(key);
-    if (watcher == nullptr) return;
+    if (watcher == nullptr) return false;
     const auto task = [this, key] {
       if (key == last_event_) last_event_ = 0;
       if (upcoming_.size() > 2) read_ahead(key);
@@ -162,11 +166,10 @@ class Watchers {
     };
     if (ready_since != no_stamp) ready_since = std::max(ready_since, watcher->since_);
     watcher->events_ |= events;
-    if (watcher->queued_) return;
+    if (watcher->queued_) return false;
     core_.queues.add(Source::io, TaskInit(task), watcher->site(), Admission::ignore_close,
                      ready_since);
-    watcher->queued_ = true;
-    last_event_ = key;
+    return watcher->queued_ = true;
   }
 
   // A system call leaves the processor's predictors cold, so callbacks run faster when the reads of
@@ -217,7 +220,7 @@ class Watchers {
   std::span<epoll_event> upcoming_;
   std::vector<Watcher*> by_descriptor_;
   std::size_t count_ = 0;
-  /// The key of the last event that was queued, until its task runs.
+  /// The key of the last event that a poll has queued, until its task runs.
   std::uint64_t last_event_ = 0;
   List<Microtask> replies_;
   TimePoint burst_began_at_;

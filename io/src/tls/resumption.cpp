@@ -1,0 +1,169 @@
+#include "tls/resumption.hpp"
+
+#include <openssl/core_names.h>
+#include <openssl/rand.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "tickloop/detail/base/on_exit.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+int index_of_links() noexcept {
+  static const int index = SSL_get_ex_new_index(0, nullptr, nullptr, nullptr, nullptr);
+  return index;
+}
+
+/// Each resumption brings a new ticket, so without this a session could outlive its certificate.
+void end_with_certificate(SSL_SESSION* session) noexcept {
+  const X509* certificate = SSL_SESSION_get0_peer(session);
+  std::tm end{};
+  if (certificate == nullptr || ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) != 1) return;
+  const long left = std::max<long>(timegm(&end) - SSL_SESSION_get_time(session), 0);
+  if (left < SSL_SESSION_get_timeout(session)) SSL_SESSION_set_timeout(session, left);
+}
+
+/// A ticket holds a random number of varying length, which would keep a simulation from repeating.
+int pad_to_fixed_size(SSL_SESSION* session) noexcept {
+  static constexpr std::array<char, 1024> padding{};
+  const X509* certificate = SSL_SESSION_get0_peer(session);
+  SSL_SESSION_set1_ticket_appdata(session, nullptr, 0);
+  const int varying = i2d_SSL_SESSION(session, nullptr) -
+                      (certificate != nullptr ? i2d_X509(certificate, nullptr) : 0);
+  const auto size = std::min(static_cast<std::size_t>(varying), padding.size());
+  return SSL_SESSION_set1_ticket_appdata(session, padding.data(), padding.size() - size);
+}
+
+/// The name or the address that a client checks the certificate for.
+std::string checked_host(SSL* connection) {
+  X509_VERIFY_PARAM* checks = SSL_get0_param(connection);
+  if (const char* name = X509_VERIFY_PARAM_get0_host(checks, 0)) return name;
+  const auto release = [](char* text) { OPENSSL_free(text); };
+  const std::unique_ptr<char, decltype(release)> address(X509_VERIFY_PARAM_get1_ip_asc(checks));
+  if (!address) throw std::bad_alloc();
+  return address.get();
+}
+
+}  // namespace
+
+void Resumption::enable(SSL_CTX* context) {
+  if (first_context_ == nullptr) {
+    first_context_ = context;
+    cipher_.reset(EVP_CIPHER_fetch(nullptr, "AES-256-CBC", nullptr));
+  }
+  SSL_CTX_clear_options(context, SSL_OP_NO_TICKET);
+  // OpenSSL would put a client's sessions among the server's, where that peer could resume them.
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_BOTH | SSL_SESS_CACHE_NO_INTERNAL_STORE);
+  SSL_CTX_sess_set_new_cb(context, on_new_session);
+  SSL_CTX_set_tlsext_ticket_key_evp_cb(context, on_ticket);
+  const auto before_ticket = [](SSL* connection, void* /*none*/) {
+    SSL_SESSION* session = SSL_get_session(connection);
+    end_with_certificate(session);
+    return link_of(connection).simulation != 0 ? pad_to_fixed_size(session) : 1;
+  };
+  SSL_CTX_set_session_ticket_cb(context, before_ticket, nullptr, nullptr);
+}
+
+void Resumption::attach(SSL* connection, Link& link, std::uint16_t port) {
+  link.resumption = this;
+  if (SSL_set_ex_data(connection, index_of_links(), &link) != 1) throw std::bad_alloc();
+  if (SSL_is_server(connection) == 1) {
+    // Without one, OpenSSL resumes no session that has a client's certificate.
+    constexpr std::array<unsigned char, 1> purpose{1};
+    SSL_set_session_id_context(connection, purpose.data(), purpose.size());
+  } else if (SSL_get_verify_mode(connection) != SSL_VERIFY_NONE) {
+    link.server = checked_host(connection) + ' ' + std::to_string(port) + ' ' +
+                  std::to_string(link.simulation);
+    if (const Saved session = find(link.server)) SSL_set_session(connection, session.get());
+  }
+}
+
+Resumption::Link& Resumption::link_of(const SSL* connection) noexcept {
+  return *static_cast<Link*>(SSL_get_ex_data(connection, index_of_links()));
+}
+
+int Resumption::on_new_session(SSL* connection, SSL_SESSION* session) noexcept try {
+  const Link& link = link_of(connection);
+  end_with_certificate(session);
+  if (SSL_is_server(connection) == 1) {
+    if (SSL_version(connection) < TLS1_3_VERSION)
+      SSL_CTX_add_session(link.resumption->first_context_, session);
+  } else if (!link.server.empty() && SSL_get_verify_result(connection) == X509_V_OK) {
+    link.resumption->save(link.server, session);
+  }
+  return 0;
+} catch (const std::bad_alloc&) {
+  return 0;
+}
+
+// OpenSSL changes a session that a connection uses, so only copies are kept and handed out.
+void Resumption::save(const std::string& server, const SSL_SESSION* session) {
+  constexpr std::size_t most_servers = 1024;
+  Servers added;
+  if (!added.emplace_back(server, Saved(SSL_SESSION_dup(session), SSL_SESSION_free)).second) return;
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = by_server_.try_emplace(added.front().first, added.begin());
+  if (!is_new) entry->second->second.swap(added.front().second);
+  servers_.splice(servers_.begin(), is_new ? added : servers_, entry->second);
+  if (servers_.size() <= most_servers) return;
+  by_server_.erase(servers_.back().first);
+  servers_.pop_back();
+}
+
+Resumption::Saved Resumption::find(const std::string& server) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = by_server_.find(server);
+  const SSL_SESSION* session = entry != by_server_.end() ? entry->second->second.get() : nullptr;
+  const bool is_valid = session != nullptr && std::time(nullptr) - SSL_SESSION_get_time(session) <
+                                                  SSL_SESSION_get_timeout(session);
+  return {is_valid ? SSL_SESSION_dup(session) : nullptr, SSL_SESSION_free};
+}
+
+// A key that is stolen opens the recorded sessions of TLS 1.2 whose tickets it made. So each is
+// used for one lifetime of a session, and kept for one more.
+bool Resumption::copy_keys(std::array<TicketKey, 2>& keys) noexcept {
+  const TimePoint now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> lifetime(SSL_CTX_get_timeout(first_context_));
+  const std::scoped_lock lock(mutex_);
+  if (key_made_at_ == never || now - key_made_at_ >= lifetime) {
+    if (RAND_priv_bytes(reinterpret_cast<unsigned char*>(keys.data()), sizeof keys) != 1)
+      return false;
+    if (key_made_at_ != never && now - key_made_at_ < 2 * lifetime) keys[1] = keys_[0];
+    keys_ = keys;
+    key_made_at_ = now;
+  }
+  keys = keys_;
+  return true;
+}
+
+int Resumption::on_ticket(SSL* connection, unsigned char* name, unsigned char* vector,
+                          EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac, int encrypts) noexcept {
+  enum Verdict : std::int8_t { failed = -1, unknown_key, usable, to_be_renewed };
+  Resumption& self = *link_of(connection).resumption;
+  std::array<TicketKey, 2> keys{};
+  const OnExit wipe([&] { OPENSSL_cleanse(keys.data(), sizeof keys); });
+  if (!self.cipher_ || !self.copy_keys(keys)) return failed;
+  if (encrypts == 1) {
+    std::ranges::copy(keys[0].name, name);
+    if (RAND_bytes(vector, EVP_CIPHER_get_iv_length(self.cipher_.get())) != 1) return failed;
+  }
+  const auto has_name = [&](const TicketKey& key) {
+    return std::equal(key.name.begin(), key.name.end(), name);
+  };
+  TicketKey& key = has_name(keys[0]) ? keys[0] : keys[1];
+  if (!has_name(key)) return unknown_key;
+  std::string digest = "SHA256";
+  const std::array settings{
+      OSSL_PARAM_construct_octet_string(OSSL_MAC_PARAM_KEY, key.for_mac.data(), key.for_mac.size()),
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
+      OSSL_PARAM_construct_end()};
+  if (EVP_MAC_CTX_set_params(mac, settings.data()) != 1 ||
+      EVP_CipherInit_ex2(cipher, self.cipher_.get(), key.for_cipher.data(), vector, encrypts,
+                         nullptr) != 1)
+    return failed;
+  return &key == keys.data() ? usable : to_be_renewed;
+}
+
+}  // namespace tickloop::detail
