@@ -28,7 +28,6 @@ set_source_files_properties(resp/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(TARGET tickloop::tls)
   tickloop_program(example-gateway gateway/main.cpp gateway/gateway.cpp)
   target_link_libraries(example-gateway PRIVATE tickloop::tls CLI11::CLI11)
-  set_source_files_properties(gateway/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 if(TARGET tickloop::fetch)

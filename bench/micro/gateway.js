@@ -54,7 +54,8 @@ function wrk(port, target, connections) {
 
 async function resume(port) {
   const [clients, each] = [8, 150];
-  const secureContext = tls.createSecureContext({ ca: fs.readFileSync(certificate), minVersion: tlsVersion, maxVersion: tlsVersion });
+  const secureContext = tls.createSecureContext({ ca: fs.readFileSync(certificate), ecdhCurve: 'X25519:P-256',
+    minVersion: tlsVersion, maxVersion: tlsVersion });
   await Promise.all(Array.from({ length: clients }, async () => {
     let session;
     for (let count = 0; count < each; ++count) {
@@ -62,8 +63,9 @@ async function resume(port) {
       socket.on('session', (latest) => { session = latest; }).setNoDelay().resume();
       await once(socket, 'secureConnect');
       if (count > 0 && !socket.isSessionReused()) throw new Error('a session was not resumed');
-      socket.write('GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n');
-      await once(socket, 'close');
+      socket.write('GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n');
+      await once(socket, 'data');
+      await once(socket.end(), 'close');
     }
   }));
   return clients * each;

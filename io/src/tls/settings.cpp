@@ -60,7 +60,6 @@ TlsSettings::Context TlsSettings::make_context(const TlsCertificate* certificate
   if (options.resume_sessions) resumption.enable(context);
   // Several records come in one system call, and an idle connection holds no buffer.
   SSL_CTX_set_read_ahead(context, 1);
-  SSL_CTX_set_default_read_buffer_len(context, 66'560);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_tlsext_servername_callback(context, choose_certificate);
   SSL_CTX_set_tlsext_servername_arg(context, this);

@@ -46,13 +46,15 @@ Promise<Stream> shake_hands(Stream plain, std::shared_ptr<const TlsSettings> set
 Promise<Stream> start_tls(Stream plain, const TlsContext& context, Session session,
                           const std::stop_token& stop, Site site) {
   const std::shared_ptr<const TlsSettings>& settings = TlsSettings::of(context);
-  const std::string what = "TLS handshake with " + to_string(plain.peer());
+  Address peer = plain.peer();
   auto start = [plain = std::move(plain), settings, session = std::move(session),
                 site](std::stop_token limit) mutable {
     return shake_hands(std::move(plain), settings, std::move(session), std::move(limit), site);
   };
-  const auto name_the_timeout = [what](const std::exception_ptr& reason) -> Stream {
-    if (code_of(reason) == std::errc::timed_out) throw os_error(ETIMEDOUT, what);
+  const auto name_the_timeout = [peer =
+                                     std::move(peer)](const std::exception_ptr& reason) -> Stream {
+    if (code_of(reason) == std::errc::timed_out)
+      throw os_error(ETIMEDOUT, "TLS handshake with " + to_string(peer));
     std::rethrow_exception(reason);
   };
   return with_timeout(std::move(start), settings->options.handshake_timeout, stop, site)

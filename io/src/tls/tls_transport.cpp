@@ -15,6 +15,11 @@ constexpr std::size_t batch_bytes = 8 * record_bytes;
 constexpr std::size_t most_output = 8 * batch_bytes;
 constexpr int most_receives = 8;
 
+/// Looking is much cheaper than clearing.
+void forget_old_errors() noexcept {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
+
 TlsError error_of_verdict(long verdict) noexcept {
   switch (verdict) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
@@ -98,6 +103,8 @@ std::size_t TlsTransport::read_records(std::span<char> room) noexcept {
   }
   if (!lower_.may_have_input() || receives_left_-- <= 0) return 0;
   const Transfer got = lower_.receive(room);
+  // So large a buffer is slow to allocate, and only bulk data gains from it.
+  if (got.bytes == room.size()) SSL_set_default_read_buffer_len(session_.get(), 66'560);
   bytes_moved_ += got.bytes;
   lower_has_ended_ = got.bytes == 0 && got.error != EAGAIN;
   return got.bytes;
@@ -150,7 +157,7 @@ int TlsTransport::note_failure(int result) {
 template <class F>
 Transfer TlsTransport::take_records(const F& read) {
   if (const int error = repeat_failure(); error != 0 || peer_has_ended_) return {.error = error};
-  ERR_clear_error();
+  forget_old_errors();
   receives_left_ = most_receives;
   const Transfer got = read();
   // The handshake's messages. If that fails, a later read or write says so.
@@ -208,7 +215,7 @@ void TlsTransport::encrypt(std::string_view bytes) {
 Transfer TlsTransport::send(std::span<const std::string_view> pieces) {
   if (const int error = repeat_failure(); error != 0) return {.error = error};
   if (const int error = flush(); error != 0) return {.error = error};
-  ERR_clear_error();
+  forget_old_errors();
   send_ticket();
   if (pieces.front().size() >= record_bytes)
     output_.reserve(std::min(pieces.front().size(), batch_bytes) + 1024);
@@ -249,7 +256,7 @@ int TlsTransport::end() {
   if (!std::exchange(has_ended_, true) && is_established_) {
     send_ticket();
     SSL_shutdown(session_.get());
-    ERR_clear_error();
+    forget_old_errors();
   }
   const int error = flush();
   return error != 0 ? error : lower_error(lower_.end());
