@@ -8,7 +8,7 @@ target_compile_options(web-tests PRIVATE -O0)
 set_target_properties(web-tests PROPERTIES UNITY_BUILD ON)
 add_dependencies(web-tests example-fetch)
 add_test(NAME Examples.GatewayServesFilesAndProxies COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/../gateway_example.sh
-  $<TARGET_FILE:example-gateway> ${PROJECT_BINARY_DIR}/certificates)
+  $<TARGET_FILE:example-gateway> ${CMAKE_CURRENT_BINARY_DIR}/web-tests-certificates)
 set_tests_properties(Examples.GatewayServesFilesAndProxies PROPERTIES
   SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 gtest_discover_tests(web-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
