@@ -184,6 +184,16 @@ TEST_P(Bulk, ACancelledFileIsSentWholeOrNotAtAll) {
   EXPECT_TRUE(loop.run_until(read_all(far)) == bulk() + "!");
 }
 
+TEST_P(Bulk, WritesGoOnBehindAFileThatIsCancelledDuringItsFirstRead) {
+  const tl::File file = file_with("abc");
+  std::stop_source stop;
+  const auto sent = tl::settled(tl::send_file(file, near, {}, stop.get_token()));
+  near.send("after"), near.end();
+  loop.post([&] { stop.request_stop(); });
+  const std::string received = loop.run_until(read_all(far));
+  EXPECT_TRUE(received == "after" || received == "abcafter") << received;
+}
+
 TEST_P(Bulk, AFileFailsWhenItsPeerGoesAwayOrStalls) {
   const tl::File file = file_with(bulk());
   far = {};
@@ -205,7 +215,10 @@ TEST_P(Bulk, MoreTransfersThanPipesAllArrive) {
   }
   stall();
   EXPECT_LE(open_pipes(), pipes_before + 32);
+  tl::send_file(file, near).catch_error([] {});
   for (const tl::Stream& sink : sinks) EXPECT_TRUE(loop.run_until(read_all(sink)) == bytes);
+  EXPECT_LE(open_pipes(), pipes_before + 6);
+  near.reset();
 }
 
 class RealBulk : public testing::Test {
@@ -248,6 +261,18 @@ TEST_F(RealBulk, AFileGoesToStandardOutputAndAFileWithoutASizeToItsEnd) {
     tl::send_file(loop.run_until(io.open(path)), tl::standard_output(io));
   });
   EXPECT_TRUE(output == content_of("/proc/version") + bulk());
+}
+
+TEST_F(RealBulk, AFileThatIsCutWhileItsLastPagesAreInThePipeIsAnError) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const auto sent = tl::settled(tl::send_file(
+      loop.run_until(io.open(path)), tl::TcpNetwork(io).adopt(ends[1].release()), {0, 900'000}));
+  loop.run_until(tl::sleep_for(100ms));
+  std::filesystem::resize_file(path, 600'001);
+  std::future<std::string> received = read_later(std::move(ends[0]));
+  EXPECT_EQ(loop.run_until(sent).error(), std::errc::no_message_available);
+  EXPECT_LT(received.get().size(), 900'000);
 }
 
 TEST_F(RealBulk, BytesInAPipeMoveWithAStreamThatIsReleased) {
@@ -321,6 +346,7 @@ TEST_F(RealBulk, TheLoopsThreadNeverTouchesTheFile) {
   const long by_all = blocks_read(RUSAGE_SELF);
   std::future<std::string> received = read_later(std::move(ends[0]));
   loop.run_until(tl::send_file(file, tl::TcpNetwork(io).adopt(ends[1].release())));
+  EXPECT_TRUE(received.get() == bulk());
   const long blocks = static_cast<long>(bulk().size() / 512);
   if (blocks_read(RUSAGE_SELF) - by_all < blocks) GTEST_SKIP() << "the file stayed in memory";
   EXPECT_LT(blocks_read(RUSAGE_THREAD) - by_loop, blocks / 10);

@@ -80,6 +80,39 @@ TEST_P(Bursts, NoReplyIsLeftWhenTheLoopStops) {
   EXPECT_EQ(replies_arrived(), 4);
 }
 
+TEST_P(Bursts, AResetInALaterTaskDoesNotOvertakeAReply) {
+  serve(40, [&](const tl::Stream& server) {
+    server.send("!");
+    loop.post([server] { server.reset(); });
+  });
+  loop.run();
+  for (const Descriptor& client : clients) EXPECT_EQ(read_to_end(client), "!<reset>");
+}
+
+TEST_P(Bursts, NodesPollPhaseRunsItsSocketsBeforeLaterCompletions) {
+  if (GetParam() == tl::Profile::browser) GTEST_SKIP() << "a browser has no phases";
+  std::size_t handled_before_immediate = 0;
+  serve(4, [&](const tl::Stream& /*server*/) {
+    if (handled != 0) return;
+    io.offload([] {}), io.offload([] {});
+    std::this_thread::sleep_for(20ms);
+    loop.set_immediate([&] { handled_before_immediate = handled; });
+  });
+  loop.run();
+  EXPECT_EQ(handled_before_immediate, 4);
+}
+
+TEST_P(Bursts, ReadMoreDoesNotCountWhatAnEarlierReadLeft) {
+  std::vector<tl::Promise<std::string>> lines(servers.size());
+  std::ranges::transform(servers, lines.begin(),
+                         [](const tl::Stream& server) { return server.read_until("\n"); });
+  loop.run_for(1ms);
+  for (const Descriptor& client : clients) send(client.get(), "a\nrest", 6, 0);
+  loop.run_until(tl::all(lines));
+  ask(1);
+  EXPECT_EQ(loop.run_until(servers[0].read_more()), 1);
+}
+
 TEST_P(Bursts, BytesThatWereReadAheadStayWithTheStream) {
   std::stop_source stop;
   std::vector<tl::Promise<tl::Settled<std::string>>> reads;

@@ -53,15 +53,18 @@ class FileFeed final : public Feed {
     }
   }
 
-  // The peer reads a pipe's pages later, and would see a write that this `File` made meanwhile.
+  // A pipe holds the file's own pages, which show later changes. So a `File` that can write is
+  // copied. So are the last bytes of any file, whose read shows whether it was cut meanwhile.
   void start_read() {
-    if (next_size(most_in_memory) >= 2 * KernelPipe::least_worthwhile && file_.is_read_only() &&
+    constexpr std::size_t last_bytes = 4096;
+    const std::size_t ahead = next_size(KernelPipe::capacity + last_bytes);
+    if (range_.length && ahead > most_in_memory && file_.is_read_only() &&
         stream_.is_plain_socket()) {
       if (!stock_) stock_ = PipeStock::of_this_loop();
       pipe_ = stock_->take();
     }
     const EnteredOwner unowned(loop_owner());
-    const std::size_t size = next_size(pipe_ ? KernelPipe::capacity : most_in_memory);
+    const std::size_t size = pipe_ ? ahead - last_bytes : next_size(most_in_memory);
     reading_ = Handle<StateOf<std::string>>(
         &Access::state(file_.read_piece(position(), size, pipe_, step_.site)));
     reading_->attach(step_);
@@ -121,7 +124,9 @@ Promise<std::uint64_t> send_file(const File& file, const Stream& stream, FileRan
   const detail::FileCore& source = detail::core_of(file);
   detail::StreamCore& target = detail::core_of(stream);
   const auto refuse = [&](int error, const char* why) {
-    const auto what = [&] { return detail::describe_file_operation("send_file", source.path) + why; };
+    const auto what = [&] {
+      return detail::describe_file_operation("send_file", source.path) + why;
+    };
     return detail::fail_later<std::uint64_t>(detail::failure_of(error, what), site);
   };
   if (source.stream) return refuse(ESPIPE, ", which is a pipe or a terminal: use copy");

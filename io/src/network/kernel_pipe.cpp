@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -12,7 +13,8 @@
 namespace tickloop::detail {
 namespace {
 
-/// Once a user's pipes have 64 MiB in all, Linux makes that user's new pipes tiny, in every program.
+/// Once a user's pipes have 64 MiB in all, Linux makes that user's new pipes tiny, in every
+/// program.
 constexpr int most_pipes_in_process = 16;
 constinit std::atomic<int> pipes_in_process = 0;
 constinit thread_local PipeStock* current_stock = nullptr;
@@ -45,13 +47,12 @@ Transfer KernelPipe::fill(int source, std::optional<std::uint64_t> offset,
 }
 
 // A call that has sent some bytes hides its error, but not its signal. The next call fails as well.
-Transfer KernelPipe::send(int socket, bool more_follows) noexcept {
+Transfer KernelPipe::send(int socket) noexcept {
   const WriteSignalsBlocked blocked;
   Transfer sent;
   while (size_ != 0 && sent.error == 0) {
     const Transfer part = transfer([&] {
-      return splice(read_end_.get(), nullptr, socket, nullptr, size_,
-                    SPLICE_F_NONBLOCK | (more_follows ? SPLICE_F_MORE : 0U));
+      return splice(read_end_.get(), nullptr, socket, nullptr, size_, SPLICE_F_NONBLOCK);
     });
     size_ -= part.bytes;
     sent = {sent.bytes + part.bytes, part.error};
@@ -69,10 +70,10 @@ std::string KernelPipe::take_bytes() {
 }
 
 std::shared_ptr<PipeStock> PipeStock::of_this_loop() {
-  if (current_stock != nullptr) return current_stock->shared_from_this();
-  auto stock = std::make_shared<PipeStock>();
+  const auto stock =
+      current_stock != nullptr ? current_stock->shared_from_this() : std::make_shared<PipeStock>();
   current_stock = stock.get();
-  return stock;
+  return {current_stock, [stock](PipeStock* /*same*/) { stock->trim(); }};
 }
 
 PipeStock::~PipeStock() { current_stock = nullptr; }
@@ -80,21 +81,20 @@ PipeStock::~PipeStock() { current_stock = nullptr; }
 std::shared_ptr<KernelPipe> PipeStock::take() {
   // A child of `fork` must leave its parent's pipes alone.
   if (std::exchange(process_, process_id()) != process_id()) pipes_.clear();
-  constexpr int most_spare = 4;
-  std::shared_ptr<KernelPipe> taken;
+  const auto spare = std::ranges::find_if(
+      pipes_, [](const auto& pipe) { return pipe.use_count() == 1 && pipe->size() == 0; });
+  if (spare != pipes_.end()) return *spare;
+  if (pipes_in_process >= most_pipes_in_process) return nullptr;
+  auto made = std::make_shared<KernelPipe>();
+  return made->read_end_.valid() ? pipes_.emplace_back(std::move(made)) : nullptr;
+}
+
+void PipeStock::trim() noexcept {
+  constexpr int most_spare = 2;
   int spare = 0;
-  for (std::shared_ptr<KernelPipe>& pipe : pipes_) {
-    if (pipe.use_count() != 1) continue;
-    if (pipe->size() != 0 || ++spare > most_spare) {
-      pipe.reset();
-    } else {
-      taken = pipe;
-    }
-  }
-  std::erase(pipes_, nullptr);
-  if (taken || pipes_in_process >= most_pipes_in_process) return taken;
-  taken = std::make_shared<KernelPipe>();
-  return taken->read_end_.valid() ? pipes_.emplace_back(std::move(taken)) : nullptr;
+  std::erase_if(pipes_, [&](const std::shared_ptr<KernelPipe>& pipe) {
+    return pipe.use_count() == 1 && (pipe->size() != 0 || ++spare > most_spare);
+  });
 }
 
 }  // namespace tickloop::detail

@@ -31,7 +31,7 @@ class KernelPipe {
   /// nothing comes and there is no error, an ordinary read must tell why.
   Transfer fill(int source, std::optional<std::uint64_t> offset, std::size_t most) noexcept;
   /// Sends until the pipe is empty or there is an error. The result may have both.
-  Transfer send(int socket, bool more_follows) noexcept;
+  Transfer send(int socket) noexcept;
   /// Empties it into memory.
   std::string take_bytes();
 
@@ -43,7 +43,8 @@ class KernelPipe {
   std::size_t size_ = 0;
 };
 
-/// The pipes of one loop, which are closed with the last transfer that holds this. Loop thread only.
+/// The pipes of one loop, which are closed with the last transfer that holds this. Loop thread
+/// only.
 class PipeStock : public std::enable_shared_from_this<PipeStock> {
  public:
   static std::shared_ptr<PipeStock> of_this_loop();
@@ -55,6 +56,9 @@ class PipeStock : public std::enable_shared_from_this<PipeStock> {
   void forget(const std::shared_ptr<KernelPipe>& pipe) noexcept { std::erase(pipes_, pipe); }
 
  private:
+  /// Follows each transfer: closes the pipes that nobody uses, but for a few.
+  void trim() noexcept;
+
   std::vector<std::shared_ptr<KernelPipe>> pipes_;
   pid_t process_ = 0;
 };

@@ -37,8 +37,8 @@ class SystemTransport : public Transport {
   virtual Transfer receive_into(KernelPipe& /*pipe*/, std::size_t /*most*/) noexcept { return {}; }
   virtual Transfer send_from(KernelPipe& /*pipe*/) noexcept { return {.error = EINVAL}; }
 
-  /// More bytes or the end will follow the next send, so the two may share a packet.
-  bool more_follows = false;
+  /// The end of the stream will follow the next send at once, so the two may share a packet.
+  bool end_follows = false;
 
  private:
   SystemTransport* as_system() noexcept final { return this; }
@@ -146,8 +146,8 @@ class OpenTransport {
     return output([&] { return system_->send_from(pipe); });
   }
 
-  void expect_more(bool more) const noexcept {
-    if (system_ != nullptr) system_->more_follows = more;
+  void expect_end(bool follows) const noexcept {
+    if (system_ != nullptr) system_->end_follows = follows;
   }
 
   int flush() noexcept {
@@ -157,7 +157,7 @@ class OpenTransport {
   /// Tells the transport once.
   int end() noexcept {
     if (ended_) return 0;
-    expect_more(true);
+    expect_end(true);
     const int error = output([&] { return Transfer{.error = transport_->end()}; }).error;
     ended_ = error != EAGAIN && medium_ != Medium::standard;
     return error;

@@ -99,8 +99,8 @@ bool ReadQueue::fetch_into_pipe(OpenTransport& transport, Read& read) {
 
 std::size_t ReadQueue::read_ahead(OpenTransport& transport) noexcept {
   const Read* read = reads_.first();
-  if (read == nullptr || read->wanted.room != nullptr || read->wanted.pipe != nullptr || has_bytes() || end_ ||
-      lost_bytes_)
+  if (read == nullptr || read->wanted.room != nullptr || read->wanted.pipe != nullptr ||
+      has_bytes() || end_ || lost_bytes_)
     return 0;
   try {
     fetch(transport, nullptr, read->wanted.most_at_once());
@@ -125,6 +125,7 @@ bool ReadQueue::serve_from_buffer(Read& read) {
     read.give<std::size_t>(std::exchange(unreported_, 0));
     return true;
   }
+  unreported_ = 0;
   const std::size_t size = match(wanted, searcher_ == &read ? searched_ : 0);
   if (size == 0) {
     searcher_ = &read;

@@ -44,6 +44,7 @@ void StreamCore::reset() noexcept {
     reads_.cancel_all();
     return after_change();
   }
+  if (held_.linked()) flush_now();  // Outside a burst it would have been sent by now.
   if (transport_) transport_->abort();
   writes_.loss_is_known = true;
   shut(ECANCELED);

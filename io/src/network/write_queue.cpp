@@ -49,7 +49,7 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
       queue_.stream_.failure(outcome, "write to");  // This counts as having been told.
       promise()->reject(feed->failure);
     } else if (outcome == 0 || (then == Then::pass && outcome != ECANCELED) ||
-        (ends() && !promise()->has_handles())) {
+               (ends() && !promise()->has_handles())) {
       static_cast<StateOf<void>*>(promise())->fulfil();
     } else if (outcome == ECANCELED) {
       promise()->reject(cancellation());
@@ -84,6 +84,8 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   std::string describe() const override { return queue_.stream_.describe("write to"); }
   void cancel() noexcept override {
     StreamCore& stream = queue_.stream_;
+    // No event of the transport follows a write that only waited for its feed.
+    if (feed) stream.queue_progress();
     withdraw();
     stream.after_change();
   }
@@ -162,10 +164,9 @@ void WriteQueue::refill(Piece&& piece) noexcept {
     if (!first.has_begun() && first.stop_requested()) {
       first.withdraw();
     } else if (first.bytes_left() == 0 && !first.awaits_more()) {
-      if (first.feed) transport.expect_more(false);
-      const int error = first.ends()                    ? transport.end()
-                        : first.sent != 0 || first.feed ? transport.flush()
-                                                        : transport.broken;
+      const int error = first.ends()      ? transport.end()
+                        : first.sent != 0 ? transport.flush()
+                                          : transport.broken;
       if (error == EAGAIN) return;
       finish_first(error != 0 || first.has_begun() ? error : lost);
     } else if (const int error = send_first(transport); error != 0) {
@@ -182,7 +183,7 @@ int WriteQueue::send_first(OpenTransport& transport) noexcept {
     first.feed->want_piece();
     return EAGAIN;
   }
-  transport.expect_more(!stream_.is_open() || first.awaits_more());
+  transport.expect_end(!stream_.is_open() && &first == &unsent_.back() && !first.awaits_more());
   if (!first.pipe) {
     const Transfer sent = send_pieces(transport);
     if (sent.error == 0) note_sent(sent.bytes);
@@ -209,15 +210,16 @@ Transfer WriteQueue::send_pieces(OpenTransport& transport) const noexcept {
 [[gnu::noinline]] Transfer WriteQueue::send_several(OpenTransport& transport) const noexcept {
   std::array<std::string_view, most_pieces> pieces;
   std::size_t count = 0;
-  std::ignore = unsent_.any_of([&](const Write& write) {
-    if (count != 0 && write.stop_requested()) return true;
-    if (count != 0 && (write.ends() || write.pipe || write.awaits_more())) {
-      transport.expect_more(true);
+  const bool stops_early = unsent_.any_of([&](const Write& write) {
+    if (count != 0 && (write.stop_requested() || write.pipe || write.awaits_more())) return true;
+    if (count != 0 && write.ends()) {
+      transport.expect_end(true);
       return true;
     }
     if (!write.rest().empty()) pieces[count++] = write.rest();
     return count == pieces.size();
   });
+  if (!stops_early) transport.expect_end(!stream_.is_open());
   return transport.send(std::span(pieces).first(count));
 }
 
@@ -271,7 +273,8 @@ void WriteQueue::finish_first(int error) noexcept {
       (error == EPIPE && stream_.medium() == Medium::child))
     return;
   losses->add(text_of(failure_of(error, [&] {
-    return stream_.describe("write to") + " (" + (write.awaits_more() ? "a part of a file and " : "") +
+    return stream_.describe("write to") + " (" +
+           (write.awaits_more() ? "a part of a file and " : "") +
            std::to_string(queued_bytes_ + write.bytes_left()) + " bytes unsent)";
   })));
   loss_is_known = true;
@@ -297,8 +300,9 @@ void WriteQueue::fail_all(int error) noexcept {
 }
 
 bool WriteQueue::any_promise() const noexcept {
-  return unsent_.any_of(
-      [](Write& write) { return write.feed || (write.promise() != nullptr && write.promise()->pending()); });
+  return unsent_.any_of([](Write& write) {
+    return write.feed || (write.promise() != nullptr && write.promise()->pending());
+  });
 }
 
 std::string WriteQueue::take_bytes() {

@@ -82,17 +82,10 @@ Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
 }
 
 Transfer StreamSocket::send_from(KernelPipe& pipe) noexcept {
-  Transfer sent = pipe.send(descriptor_.get(), (send_flags() & MSG_MORE) != 0);
+  Transfer sent = pipe.send(descriptor_.get());
   // A call that sent some bytes may have used up the one report of a reset.
   if (sent.error == EPIPE && sent.bytes != 0 && !hung_up_) sent.error = ECONNRESET;
   return sent;
-}
-
-int StreamSocket::flush() {
-  // Setting this again sends what is held back.
-  if (!more_follows && std::exchange(is_corked_, false))
-    set_option(descriptor_, IPPROTO_TCP, TCP_NODELAY, 1);
-  return 0;
 }
 
 int StreamSocket::end() {

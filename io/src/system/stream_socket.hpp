@@ -25,7 +25,6 @@ class StreamSocket final : public Polled<SystemTransport> {
 
   Transfer receive(std::span<char> room) override;
   Transfer send(std::span<const std::string_view> pieces) override;
-  int flush() override;
   int end() override;
   void abort() noexcept override;
   std::size_t undelivered() const noexcept override;
@@ -49,17 +48,12 @@ class StreamSocket final : public Polled<SystemTransport> {
   }
   Transfer send_several(std::span<const std::string_view> pieces) noexcept;
 
-  int send_flags() noexcept {
-    is_corked_ = more_follows && is_tcp_;
-    return MSG_NOSIGNAL | (is_corked_ ? MSG_MORE : 0);
-  }
+  int send_flags() const noexcept { return MSG_NOSIGNAL | (end_follows ? MSG_MORE : 0); }
   int pending_error() const noexcept;
 
   Address peer_;
   Address local_;
   bool is_tcp_;
-  /// The kernel holds the last bytes back for more, for up to 200 ms.
-  bool is_corked_ = false;
   bool ended_ = false;
   /// Input events since the last read.
   std::uint8_t unread_events_ = 0;

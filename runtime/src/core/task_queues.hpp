@@ -39,10 +39,19 @@ class TaskQueues {
   /// Follows `has_task`. The task stays where it is until the next of its source is taken.
   [[gnu::always_inline]] Task& take(Source source) noexcept {
     Inbox* inbox = inbox_with_next(source);
-    if (source == Source::io) is_completions_turn_ = inbox == nullptr;
+    if (source == Source::io) {
+      if (inbox != nullptr && completions_allowed_ != 0) --completions_allowed_;
+      is_completions_turn_ = inbox == nullptr && completions_allowed_ != 0;
+    }
     if (inbox != nullptr) [[unlikely]]
       return inbox->take();
     return take_local(source);
+  }
+
+  /// Until the next call, completions that have not arrived yet wait for all other I/O tasks.
+  void hold_later_completions() noexcept {
+    completions_allowed_ = size(Source::io) - local(Source::io).size();
+    is_completions_turn_ = is_completions_turn_ && completions_allowed_ != 0;
   }
 
   /// Destroys the tasks of the local queues, and says whether there were any.
@@ -115,6 +124,7 @@ class TaskQueues {
   Agenda& agenda_;
   Inbox& posts_;
   std::array<TaskQueue, source_count> queues_;
+  std::size_t completions_allowed_ = unlimited;
   bool is_completions_turn_ = false;
 };
 

@@ -156,6 +156,7 @@ class NodeTurn final : public Turn {
   }
 
   bool tasks_of(Source source) {
+    if (!begun_ && source == Source::io) core_.queues.hold_later_completions();
     if (!begun_) begin(tasks_to_take(source));
     while (left_ > 0 && core_.queues.has_task(source)) {
       --left_;
