@@ -96,6 +96,77 @@ TEST_P(Resuming, ASessionEndsWithItsCertificate) {
   EXPECT_FALSE(resumes(client, server));
 }
 
+TEST_P(Resuming, NewTicketsDoNotLengthenASession) {
+  const auto briefly = [](SSL_CTX* context) { SSL_CTX_set_timeout(context, 2); };
+  const bool server_limits = is_simulated;  // One side for each network halves the time.
+  const tl::TlsContext server(server_limits ? with(showing("server"), briefly) : showing("server"));
+  const tl::TlsContext client(server_limits ? trusting() : with(trusting(), briefly));
+  int full_handshakes = 0;
+  for (int round = 0; round < 18 && full_handshakes < 2; ++round) {
+    full_handshakes += resumes(client, server) ? 0 : 1;
+    std::this_thread::sleep_for(250ms);
+  }
+  EXPECT_EQ(full_handshakes, 2);
+}
+
+TEST_P(Resuming, AClientStopsOfferingSessionsToAServerThatFailsOnThem) {
+  const auto without_id_context = [](SSL_CTX* context) {
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    const auto erase = [](SSL* connection, int* /*alert*/, void* /*none*/) {
+      return SSL_set_session_id_context(connection, reinterpret_cast<const unsigned char*>(""), 0);
+    };
+    SSL_CTX_set_client_hello_cb(context, erase, nullptr);
+  };
+  const tl::TlsContext server(with(showing("server"), without_id_context));
+  const tl::TlsContext client(trusting());
+  EXPECT_FALSE(resumes(client, server));
+  EXPECT_THAT(error_of([&] { resumes(client, server); }), HasSubstr("TLS handshake"));
+  for (int round = 0; round < 3; ++round) EXPECT_FALSE(resumes(client, server));
+}
+
+TEST_P(Resuming, AServerRefusesASessionOfAnotherName) {
+  for (const auto& way : ways) {
+    // The client believes that it asks for the same name each time.
+    static const char* sent_name = nullptr;
+    const auto swap_names = [&](SSL_CTX* context) {
+      if (way) way(context);
+      SSL_CTX_set_info_callback(context, [](const SSL* connection, int event, int /*result*/) {
+        if (event == SSL_CB_HANDSHAKE_START)
+          SSL_ctrl(const_cast<SSL*>(connection), SSL_CTRL_SET_TLSEXT_HOSTNAME,
+                   TLSEXT_NAMETYPE_host_name, const_cast<char*>(sent_name));
+      });
+    };
+    const tl::TlsContext server(showing("server"));
+    const tl::TlsContext client(with(trusting(), swap_names));
+    for (const char* name : {"a.test", "a-name-that-is-longer-than-an-id-context.test", "b.test"}) {
+      sent_name = name;
+      EXPECT_FALSE(resumes(client, server));
+      EXPECT_TRUE(resumes(client, server));
+      EXPECT_EQ(tl::tls_info(far).server_name, name);
+    }
+  }
+}
+
+TEST_P(Resuming, ChecksThatTheHookAsksForAreMade) {
+  const auto refuse_all = [](SSL_CTX* context) {
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, [](int, X509_STORE_CTX*) { return 0; });
+  };
+  const tl::TlsContext pinning(with({.verify_server = false}, refuse_all));
+  EXPECT_THAT(error_of([&] { resumes(pinning, tl::TlsContext(showing("server"))); }),
+              HasSubstr("TLS handshake"));
+
+  tl::TlsOptions two = showing("other");
+  two.certificates.push_back({pem("server")});
+  two.configure = [count = 0](SSL_CTX* context) mutable {
+    if (++count == 2)
+      SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  };
+  const tl::TlsContext server(two);
+  EXPECT_THAT(error_of([&] { resumes(tl::TlsContext(trusting()), server); }),
+              HasSubstr("certificate"));
+  EXPECT_FALSE(resumes(tl::TlsContext(showing("client")), server));
+}
+
 TEST_P(Resuming, AMinimumVersionRefusesOlderPeers) {
   tl::TlsOptions modern = showing("server");
   modern.min_version = tl::TlsVersion::v1_3;

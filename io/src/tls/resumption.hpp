@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <ctime>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -28,6 +29,8 @@ class Resumption {
     Resumption* resumption = nullptr;
     /// For a client: what its sessions are kept under.
     std::string server;
+    /// When the session that was offered ends, or 0 if there was none.
+    std::time_t offer_ends_at = 0;
   };
 
   /// The first context that it is given holds the sessions with ids.
@@ -35,10 +38,20 @@ class Resumption {
   /// Before the handshake. A client offers a session only to the host name that it was verified
   /// for, on the same port.
   void attach(SSL* connection, Link& link, std::uint16_t port);
+  /// Some servers give out sessions, and then fail the handshakes that offer them. A client offers
+  /// such a server none for the lifetime of a session.
+  void on_handshake_refused(const Link& link);
 
  private:
   using Saved = std::unique_ptr<SSL_SESSION, decltype(&SSL_SESSION_free)>;
-  using Servers = std::list<std::pair<std::string, Saved>>;
+
+  struct Server {
+    std::string name;
+    /// Null if it has refused one.
+    Saved session;
+    std::time_t ends_at;
+  };
+  using Servers = std::list<Server>;
 
   struct TicketKey {
     std::array<unsigned char, 16> name;
@@ -46,12 +59,11 @@ class Resumption {
     std::array<unsigned char, 32> for_mac;
   };
 
-  static Link& link_of(const SSL* connection) noexcept;
   static int on_new_session(SSL* connection, SSL_SESSION* session) noexcept;
   static int on_ticket(SSL* connection, unsigned char* name, unsigned char* vector,
                        EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac, int encrypts) noexcept;
-  void save(const std::string& server, const SSL_SESSION* session);
-  Saved find(const std::string& server);
+  void save(Server server);
+  void offer(SSL* connection, Link& link);
   /// The present key and the one before it. Returns false if there is no randomness for a new one.
   bool copy_keys(std::array<TicketKey, 2>& keys) noexcept;
 

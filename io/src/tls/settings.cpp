@@ -17,6 +17,11 @@ void require_file(int loaded, const char* what, const std::filesystem::path& pat
                        "\", which must be PEM without a password: " + take_openssl_error());
 }
 
+/// Keeps the checks that `TlsOptions::configure` has asked for.
+void add_checks(SSL* session, int mode, SSL_verify_cb callback = nullptr) noexcept {
+  SSL_set_verify(session, SSL_get_verify_mode(session) | mode, callback);
+}
+
 }  // namespace
 
 std::string take_openssl_error() {
@@ -108,24 +113,26 @@ Session TlsSettings::client_session(std::string host) const {
   Session session = new_session();
   SSL* ssl = session.get();
   SSL_set_connect_state(ssl);
-  SSL_set_verify(ssl, options.verify_server ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+  if (options.verify_server) add_checks(ssl, SSL_VERIFY_PEER);
   SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   const bool is_address = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
   if (!is_address &&
       (SSL_set1_host(ssl, host.c_str()) != 1 ||
        SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host.data()) != 1))
     throw std::bad_alloc();
-  if (SSL_set_alpn_protos(ssl, protocols_.data(), static_cast<unsigned>(protocols_.size())) != 0)
+  if (!protocols_.empty() &&
+      SSL_set_alpn_protos(ssl, protocols_.data(), static_cast<unsigned>(protocols_.size())) != 0)
     throw std::bad_alloc();
   return session;
 }
 
 Session TlsSettings::server_session() const {
-  require(!options.certificates.empty(), "tls_accept needs a TlsContext with a certificate");
+  require(!options.certificates.empty() || options.configure,
+          "tls_accept needs a TlsContext with a certificate");
   Session session = new_session();
   SSL_set_accept_state(session.get());
   if (options.require_client_certificate)
-    SSL_set_verify(session.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    add_checks(session.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT);
   return session;
 }
 
@@ -138,6 +145,8 @@ int TlsSettings::choose_certificate(SSL* session, int* /*alert*/, void* self) {
     if (X509_check_host(SSL_CTX_get0_certificate(context.get()), name, 0, 0, nullptr) != 1)
       continue;
     SSL_set_SSL_CTX(session, context.get());
+    add_checks(session, SSL_CTX_get_verify_mode(context.get()),
+               SSL_CTX_get_verify_callback(context.get()));
     break;
   }
   return SSL_TLSEXT_ERR_OK;

@@ -150,6 +150,7 @@ int TlsTransport::note_failure(int result) {
     fail(error_of_verdict(verdict), what + " (" + X509_verify_cert_error_string(verdict) + ")");
   } else {
     fail(TlsError::protocol, what + " (" + reason + ")");
+    if (!is_established_) settings_->resumption.on_handshake_refused(link_);
   }
   return EPROTO;
 }
