@@ -174,14 +174,14 @@ function printAllocations(rows) {
   }
 }
 
-function printRates(rates) {
-  heading(['Workload', 'tickloop', 'libuv', 'Asio', 'Node', 'Floor', 'Times as fast', 'Target']);
+function printRates(rates, columns = { libuv: 'libuv', asio: 'Asio', node: 'Node' }) {
+  heading(['Workload', 'tickloop', ...Object.values(columns), 'Floor', 'Times as fast', 'Target']);
   for (const [workload, ours, peers, target] of rates) {
     const rounds = roundsOf(workload);
     const cell = (subject) => (rounds[0][subject] ? figure(median(rounds.map((round) => round[subject].ns))) : '');
     const ratio = median(rounds.map((round) => Math.min(...peers.map((peer) => round[peer].ns)) / round[ours].ns));
     row([`\`${workload}\`${ours.replace('tickloop', '').replace(/(?<!set)_/g, ', ')}`, cell(ours),
-      ...[...PEERS, ...NODE].map((peer) => (peers.includes(peer) ? cell(peer) : '')), cell('floor'),
+      ...Object.keys(columns).map((peer) => (peers.includes(peer) ? cell(peer) : '')), cell('floor'),
       peers.length > 0 ? figure(ratio) : '', verdict(target, ratio >= target)]);
   }
 }
@@ -214,7 +214,7 @@ function printDelays(delays) {
 }
 
 const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [JOBS, printRates], [SERVERS, printRates],
-  [BULK, printRates], [REDIS, printServers('redis.js', 'example-resp', 'redis-server')],
+  [BULK, (rows) => printRates(rows, { plain: 'Plain' })], [REDIS, printServers('redis.js', 'example-resp', 'redis-server')],
   [GATEWAY, printServers('gateway.js', 'example-gateway', 'nginx')], [RATES, printRates], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
 if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {

@@ -11,6 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t longest_head = 8192;
+/// Such a file is read first, so that it shares a packet with its head.
+constexpr std::size_t largest_small_file = 16'384;
 constexpr std::size_t most_idle_upstreams = 256;
 constexpr tl::Duration patience = 30s;
 
@@ -89,6 +91,11 @@ tl::Promise<void> Gateway::answer_from_disk(const tl::Stream& client, std::strin
     co_return;
   }
   const std::uint64_t size = opened.value->info().size;
+  if (size <= largest_small_file) {
+    const std::string body = co_await opened.value->read_at(0, size);
+    client.send(head_of("200 OK", body.size()) + body);
+    co_return;
+  }
   client.send(head_of("200 OK", size));
   co_await tl::send_file(*opened.value, client, {.length = size});
 }
