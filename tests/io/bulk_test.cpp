@@ -46,9 +46,14 @@ TEST_P(Bulk, ACopyCarriesEveryByteAndUsesAPipeOnlyMeanwhile) {
   near.send("line\n" + bulk()), near.end();
   EXPECT_EQ(loop.run_until(far.read_until("\n")), "line\n");
   const auto copied = tl::copy(far, out);
-  stall();
-  EXPECT_EQ(open_pipes() > pipes_before, !is_simulated);
-  EXPECT_TRUE(loop.run_until(read_all(sink)) == bulk());
+  std::string received;
+  long most_pipes = 0;
+  while (received.size() < bulk().size()) {
+    received += loop.run_until(sink.read_exactly(500'000));
+    most_pipes = std::max(most_pipes, open_pipes());
+  }
+  EXPECT_EQ(most_pipes > pipes_before, !is_simulated);
+  EXPECT_TRUE(received + loop.run_until(read_all(sink)) == bulk());
   EXPECT_EQ(loop.run_until(copied), bulk().size());
   EXPECT_EQ(open_pipes(), pipes_before);
 }
@@ -127,9 +132,9 @@ TEST_P(Bulk, FilesKeepTheirPlacesAmongOtherWrites) {
   near.send("a");
   const auto whole = tl::send_file(file, near);
   near.send("b"), near.write("c");
-  const auto parts = tl::all(tl::send_file(file, near, {5, 1'100'000}),
-                             tl::send_file(file, near, {.offset = 7, .length = 0}),
-                             tl::send_file(file, near, {.offset = bulk().size() - 9}));
+  const auto middle = tl::send_file(file, near, {5, 1'100'000});
+  const auto none = tl::send_file(file, near, {.offset = 7, .length = 0});
+  const auto parts = tl::all(middle, none, tl::send_file(file, near, {bulk().size() - 9}));
   near.send("d");
   near = {};
   EXPECT_TRUE(loop.run_until(read_all(far)) == "a" + bulk() + "bc" + bulk().substr(5, 1'100'000) +
