@@ -14,9 +14,9 @@ class CopyReader {
   CopyReader(const Stream& from, const Stream& to) noexcept : from_(from), to_(to) {}
 
   Promise<std::string> read(std::uint64_t most, const std::stop_token& stop, Site site) {
-    const std::size_t room =
-        stock_ ? std::clamp<std::size_t>(core_of(to_).limits.max_queued, in_memory, KernelPipe::capacity)
-               : in_memory;
+    const std::size_t room = stock_ ? std::clamp<std::size_t>(core_of(to_).limits.max_queued,
+                                                              in_memory, KernelPipe::capacity)
+                                    : in_memory;
     return core_of(from_).read<std::string>({.kind = Wanted::Kind::some,
                                              .size = std::min<std::uint64_t>(most, room),
                                              .pipe = stock_ ? &pipe_ : nullptr},
@@ -52,7 +52,8 @@ std::system_error early_end(const Stream& from, std::uint64_t count, std::uint64
 
 /// `own` points to this coroutine's promise by the time that it is first resumed.
 Promise<std::uint64_t> pass_on(Stream from, Stream to, CopyOptions options,
-                               std::shared_ptr<PromiseState*> own, std::stop_token stop, Site site) {
+                               std::shared_ptr<PromiseState*> own, std::stop_token stop,
+                               Site site) {
   CopyReader reader(from, to);
   const std::uint64_t wanted = options.bytes.value_or(UINT64_MAX);
   for (std::uint64_t count = 0;;) {

@@ -15,8 +15,8 @@ class Watcher : public LoopResource {
   /// Called in an I/O task. It may destroy the watcher.
   virtual void on_events(std::uint32_t events) = 0;
 
-  /// May take the place of EPOLLIN, shortly before `on_events`. It must run no callback. Returns how
-  /// many bytes it has read, or nothing if it wants that event after all.
+  /// May take the place of EPOLLIN, shortly before `on_events`. It must run no callback. Returns
+  /// how many bytes it has read, or nothing if it wants that event after all.
   virtual std::optional<std::size_t> on_input_ahead() noexcept { return std::nullopt; }
 
   void on_loop_destroyed() noexcept override { stop_watching(); }
