@@ -21,6 +21,8 @@ endfunction()
 tickloop_needs(wanted tickloop::tls OpenSSL OPTION TICKLOOP_TLS)
 if(wanted)
   optional_library(tls OpenSSL::SSL)
+  # Later versions deprecate calls for which 3.0 has no replacement.
+  target_compile_definitions(tickloop_tls PRIVATE OPENSSL_API_COMPAT=30000)
 endif()
 tickloop_needs(wanted tickloop::fetch CURL OPTION TICKLOOP_FETCH)
 if(wanted)
