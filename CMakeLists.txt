@@ -10,6 +10,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/include/t
 option(TICKLOOP_IO "Build the worker pool, files and networks, which need oneTBB" ON)
 set(TICKLOOP_TLS AUTO CACHE STRING "Build tickloop::tls, which needs OpenSSL 3: ON, OFF or AUTO")
 set(TICKLOOP_FETCH AUTO CACHE STRING "Build tickloop::fetch, which needs libcurl 7.87: ON, OFF or AUTO")
+set(TICKLOOP_STACKS AUTO CACHE STRING "Build tickloop::stacks, which needs libdw: ON, OFF or AUTO")
 if(PROJECT_IS_TOP_LEVEL)
   set(TICKLOOP_JS AUTO CACHE STRING "Build tickloop-js, which needs SpiderMonkey: ON, OFF or AUTO")
 endif()

@@ -45,6 +45,12 @@ function(tickloop_precompile target header)
     <filesystem> <map> <mutex> <ranges> <thread> <unordered_map> ${header})
 endfunction()
 
+# For files that most programs link, and whose speed does not matter or is the kernel's.
+function(tickloop_optimise_for_size)
+  set_source_files_properties(${ARGN} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 function(tickloop_program target)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE tickloop::tickloop)

@@ -34,6 +34,11 @@ const RATES = [
   ['task_chain', 'tickloop', PEERS, 1.5],
   ['task_chain', 'tickloop_node', PEERS],
   ['task_chain', 'tickloop_monitor', PEERS, 0.5],
+  ...['requests_1us', 'requests_5us', 'requests_50us'].flatMap((workload) => [
+    [workload, 'tickloop_monitor', ['plain'], 0.95],
+    [workload, 'tickloop_monitor_200us', ['plain'], 0.95],
+  ]),
+  ['requests_1us', 'tickloop_local', ['plain']],
   ['task_chain_with_timer', 'tickloop', PEERS, 2],
   ['task_chain_with_socket', 'tickloop', ['asio']],
   ['task_chain_with_socket', 'tickloop_node', ['asio'], 3],

@@ -9,6 +9,10 @@ add_test(NAME Compiler.GivesOneErrorWithoutExceptions COMMAND sh -c
   "\"$@\" 2>&1 | awk '/error: .*without -fno-exceptions/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1)}'"
   sh ${check} -fno-exceptions -x c++ ${PROJECT_SOURCE_DIR}/io/include/tickloop/tickloop.hpp)
 
+add_test(NAME Compiler.WarnsOfAForgottenAwait COMMAND sh -c "\"$@\" 2>&1 | grep -c 'warning: ignoring return value'"
+  sh ${check} -DFORGET -DTICKLOOP_ALLOW_GCC12 ${CMAKE_CURRENT_SOURCE_DIR}/forgotten_await.cpp)
+set_tests_properties(Compiler.WarnsOfAForgottenAwait PROPERTIES PASS_REGULAR_EXPRESSION "^12\n")
+
 # Names one field of each option struct in the public headers, as a user would, and leaves out the rest.
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/tickloop/*.hpp)
 set(uses "")
@@ -31,7 +35,7 @@ add_test(NAME Compiler.HasNoWarningForHeadersOrOptions
 # What must not compile on GCC 12, and must on every other compiler.
 set(compile ${check} ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
 
-add_library(temporary-in-await OBJECT temporary_in_await.cpp mixed_race.cpp)
+add_library(temporary-in-await OBJECT temporary_in_await.cpp mixed_race.cpp forgotten_await.cpp)
 target_link_libraries(temporary-in-await PRIVATE tickloop::tickloop)
 target_compile_definitions(temporary-in-await PRIVATE TICKLOOP_ALLOW_GCC12)
 

@@ -101,10 +101,10 @@ TEST_P(FileSystems, AFilesChangesAndAListKeepTheirPlacesOnTheirPaths) {
   const tl::File file = wait(files.open(path, {.append = true, .create = true}));
   for (int round = 0; round < 100; ++round) {
     file.append("old");
-    files.open(path, {.truncate = true});
+    std::ignore = files.open(path, {.truncate = true});
     std::stop_source stop;
     const auto cancelled = tl::settled(file.append("never", stop.get_token()));
-    files.stat(path);
+    std::ignore = files.stat(path);
     file.append("1"), file.append("2");
     const auto read = files.read_file(path);
     file.append("later");

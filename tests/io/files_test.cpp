@@ -151,7 +151,7 @@ TEST_F(Files, ACancelledReadOfAFileLosesNothing) {
 TEST_F(Files, ReadsThatAreOutTogetherFollowEachOtherAndAnUnseenOneTakesNothing) {
   const tl::File file = loop.run_until(io.open(folder.file("file", "abcd")));
   const auto first = file.read(1);
-  file.read(1);
+  std::ignore = file.read(1);
   const auto second = file.read(1);
   EXPECT_EQ(loop.run_until(tl::all(first, second, file.read(5))), std::tuple("a", "b", "cd"));
 }

@@ -24,7 +24,7 @@ void append_lines(const tl::File& file) {
 
 void start_writes(tl::Io& io, const tl::File& log, const fs::path& folder) {
   append_lines(log);
-  log.sync();
+  std::ignore = log.sync();
   io.rename(folder / "log", folder / "old");
   log.append("last\n");
   for (int version = 0; version < 50; ++version) {
@@ -121,7 +121,7 @@ TEST(LastWrites, OneThatHangsIsGivenUpAfterTheGraceAndCostsNoOther) {
     const tl::File log = loop.run_until(io.open(folder.file("log", ""), {.append = true}));
     io.write_file(folder.path() / "other", "first", {.durable = false});
     io.write_file(folder.path() / "other", "new", {.durable = false});
-    io.open(held, {.truncate = true});
+    std::ignore = io.open(held, {.truncate = true});
     io.write_file(held, "new");
     log.append("line");
   }

@@ -199,7 +199,7 @@ TEST(Shutdown, ReturnsByItsDeadlineAndNamesWhatIsStuck) {
       tl::Loop loop({.clock = clock});
       tl::Io io(loop);
       std::latch started(1);
-      io.read_file(folder.pipe("pipe"));
+      std::ignore = io.read_file(folder.pipe("pipe"));
       tl::spawn([&]() -> tl::Promise<void> {
         const auto flag = alive_flag(borrowed);
         const auto job = io.offload([release, &started] { started.count_down(), release->wait(); });

@@ -95,7 +95,7 @@ TEST_P(Networks, AReadThatLosesAChoiceOrIsCancelledTakesNothing) {
     loop.run_until(near.write("x").then([] { return tl::sleep_for(2ms); }));
     EXPECT_EQ(loop.run_until(tl::with_timeout(far.read(), 10s)), "x") << &way - ways.data();
   }
-  far.read();
+  std::ignore = far.read();
   EXPECT_THAT(loop.keeping_alive(), IsEmpty());
 }
 

@@ -183,4 +183,24 @@ TEST(Lanes, AJobDoesNotWaitWhileTheHostFillsItsArena) {
   EXPECT_TRUE(has_run);
 }
 
+TEST(Lanes, AMonitorSaysThatAJobWaitedForTheHostsArena) {
+  if (host::allowed_width() < 2) GTEST_SKIP() << "oneTBB has no workers";
+  host::while_an_arena_is_full([&](const tl::WorkerPool& pool) {
+    tl::Loop loop;
+    tl::Io io(loop, pool);
+    std::atomic<bool> said = false;
+    const auto on_report = [&](const tl::Report& report) {
+      if (to_string(report).find("(cpu), behind the program's own work") != std::string::npos)
+        said = report.cause == tl::Cause::full_pool_lane;
+    };
+    // The job waits only for 2 ms, and on a loaded machine it may wait longer for a CPU.
+    for (int attempt = 0; attempt < 100 && !said; ++attempt) {
+      const tl::Monitor monitor(loop, {.threshold = 1ms, .on_report = on_report});
+      loop.run_until(io.offload([] {}));
+      std::this_thread::sleep_for(5ms);
+    }
+    EXPECT_TRUE(said);
+  });
+}
+
 }  // namespace

@@ -166,6 +166,14 @@ TEST(LabAccuracy, EachCauseIsFoundInAMixOfHealthyLoad) {
   }
 }
 
+TEST(LabAccuracy, EachGuiltyLineIsFoundInAMixOfHealthyLoad) {
+  for (const auto& row : lab::GuiltyLine::rows) {
+    std::uint64_t seed = 1;
+    while (seed <= 10 && !lab::diagnose_planted(row, seed).right) ++seed;
+    EXPECT_LE(seed, 10) << row.name;
+  }
+}
+
 lab::Results with_rates(const std::vector<double>& rates) {
   lab::Results results;
   for (const double rate : rates) results.stress.push_back({.achieved_per_s = rate});

@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.25)
 # A layer is a folder of src/ and of include/tickloop/detail/, and the public headers after its name.
 set(runtime_layers
   "base callbacks options random running site source time version"
-  "promise combinators foreign_rejection promise"
+  "promise awaits combinators foreign_rejection local promise"
   "inbox sender"
   timers
   polling
@@ -13,11 +13,12 @@ set(runtime_layers
   "sources watch"
   waiting
   schedule
-  "monitor histogram monitor"
+  "monitor histogram monitor stacks"
   "dom events mutation_observer"
   "sync async_generator channel remote_resolver scope semaphore sleep timeout"
   port
-  "loop loop runtime seeds")
+  "loop loop runtime seeds"
+  stacks)
 set(io_layers
   "pool tbb worker_pool"
   "network bytes datagram network stream transport"

@@ -115,7 +115,7 @@ TEST_P(Cancelling, WithScopeWaitsForAllItsWorkAndThenHasTheValue) {
   const auto body = [&](tl::Scope& inner) {
     inner.spawn([&] { return sleeps("spawned", 1ms); });
     sleeps("stray", 2ms);
-    tl::race(tl::yield(), tl::sleep_for(1h));
+    std::ignore = tl::race(tl::yield(), tl::sleep_for(1h));
     return 7;
   };
   EXPECT_EQ(loop.run_until(tl::with_scope(body)), 7);

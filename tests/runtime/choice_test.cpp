@@ -82,7 +82,7 @@ TEST_P(Choices, ATakeThatHasFulfilledHasTakenForGood) {
     const auto unseen = a.receive();
     EXPECT_EQ(loop.run_until(a.receive()), 3);
   }
-  tl::race(a.receive(), b.receive());
+  std::ignore = tl::race(a.receive(), b.receive());
   EXPECT_EQ(loop.run_until(a.receive()), 4);
 }
 

@@ -1,5 +1,7 @@
 // Each cause is planted, and must give the right victim, culprit and cause.
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -10,6 +12,12 @@
 namespace {
 
 using tl::Cause;
+
+tl::Duration own_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + tl::Duration(time.tv_nsec);
+}
 
 class Watched {
  public:
@@ -250,6 +258,90 @@ TEST(MonitorCauses, ABlockingCall) {
   watched.set_victim(100ms);
   watched.loop.post([] { std::this_thread::sleep_for(400ms); });
   watched.expect(Cause::blocking_call, here(-1));
+}
+
+TEST(MonitorCauses, PageFaultsOfNewMemory) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer's own work hides them";
+  Watched watched({});
+  watched.set_victim(1ms);
+  const auto touch = [] {
+    for (const tl::Duration end = own_cpu_time() + 200ms; own_cpu_time() < end;) {
+      constexpr std::size_t size = 16 << 20;
+      void* memory = mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      madvise(memory, size, MADV_NOHUGEPAGE);
+      for (std::size_t at = 0; at < size; at += 4096) static_cast<volatile char*>(memory)[at] = 1;
+      munmap(memory, size);
+    }
+  };
+  watched.loop.post(touch);
+  watched.expect(Cause::page_faults, here(-1));
+}
+
+TEST(MonitorCauses, PageFaultsThatWaitForTheDisk) {
+  constexpr std::size_t size = 4 << 20;
+  const tl::detail::Descriptor file(open("/var/tmp", O_TMPFILE | O_RDWR, 0600));
+  if (write(file.get(), std::string(size, 'x').data(), size) < 0 || fsync(file.get()) != 0)
+    GTEST_SKIP() << "there is no temporary file";
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  madvise(memory, size, MADV_RANDOM);
+  const auto read_cold = [&] {
+    madvise(memory, size, MADV_DONTNEED);
+    posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+    for (std::size_t at = 0; at < size; at += 4096)
+      std::ignore = +static_cast<volatile char*>(memory)[at];
+  };
+  read_cold();
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  if (usage.ru_majflt < 1000) GTEST_SKIP() << "/var/tmp is in memory";
+
+  Watched watched({});
+  watched.set_victim(1ms);
+  const auto stall = [&] {
+    for (const tl::Duration end = own_cpu_time() + 100ms; own_cpu_time() < end;) read_cold();
+  };
+  watched.loop.post(stall);
+  watched.expect(Cause::page_faults, here(-1));
+  munmap(memory, size);
+}
+
+TEST(MonitorCauses, ALongCallbackOnABusyMachine) {
+  std::jthread([] {
+    cpu_set_t one{};
+    CPU_SET(static_cast<unsigned>(sched_getcpu()), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    Watched watched({});
+    std::array<std::jthread, 5> rivals;
+    for (std::jthread& rival : rivals)
+      rival = std::jthread([](const std::stop_token& stop) {
+        while (!stop.stop_requested()) busy_for(1ms);
+      });
+    const auto compute = [&] {
+      watched.set_victim(1ms);
+      for (const tl::Duration end = own_cpu_time() + 150ms; own_cpu_time() < end;) busy_for(100us);
+      rivals = {};
+    };
+    watched.loop.post(compute);
+    watched.expect(Cause::long_callback, here(-1));
+  }).join();
+}
+
+TEST(MonitorCauses, AReportCallsAJobAJobAndNamesItsLane) {
+  Watched watched({});
+  tl::Io io(watched.loop, tl::WorkerPool({.cpu_threads = 1}));
+  io.offload([] { std::this_thread::sleep_for(300ms); });
+  io.offload([] {});
+  watched.victim_place = here(-1);
+  watched.loop.run();
+  EXPECT_THAT(to_string(watched.report_for_victim()),
+              AllOf(testing::StartsWith("CPU job started at "), HasSubstr("full pool lane (cpu)")));
+
+  io.blocking([] {});
+  watched.victim_place = here(-1);
+  std::this_thread::sleep_for(400ms);
+  watched.loop.run();
+  EXPECT_THAT(to_string(watched.report_for_victim()),
+              testing::StartsWith("the result of the file job started at "));
 }
 
 TEST(MonitorCauses, AFullPoolLane) {

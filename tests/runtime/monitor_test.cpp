@@ -175,6 +175,27 @@ TEST(Monitor, ALongCallbackCountsForItsSiteWhileItRuns) {
   EXPECT_EQ(monitor.snapshot().since(during).sites.at(0).time, 100ms);
 }
 
+TEST(Monitor, SeveralLoopsShareOnePrometheusPage) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  const tl::Snapshot idle = monitor.snapshot();
+  loop.post([&] { loop.advance(2s); });
+  loop.run();
+  const std::string page = tl::to_prometheus(std::vector<tl::LabelledSnapshot>{
+      {{{"loop", "0"}}, idle}, {{{"loop", "a\"b"}}, monitor.snapshot()}});
+  EXPECT_THAT(page, AllOf(HasSubstr("counter\ntickloop_elapsed_seconds_total{loop=\"0\"} 0\n"
+                                    "tickloop_elapsed_seconds_total{loop=\"a\\\"b\"} 2\n# HELP"),
+                          HasSubstr("_bucket{loop=\"a\\\"b\",source=\"posted\",le=\"10\"} 1\n")));
+  const std::string heading = "# TYPE tickloop_lag_seconds ";
+  EXPECT_EQ(page.find(heading), page.rfind(heading));
+
+  for (const char* name : {"", "1st", "a-b", "__own", "source"}) {
+    const std::vector<tl::LabelledSnapshot> loops{{{{name, "0"}}, idle}};
+    EXPECT_THROW(tl::to_prometheus(loops), std::invalid_argument) << name;
+  }
+  EXPECT_THROW(tl::to_prometheus(std::vector<tl::LabelledSnapshot>(2)), std::invalid_argument);
+}
+
 TEST(Monitor, PrometheusTextHasCumulativeBucketsAndEscapedLabels) {
   tl::Loop loop(simulated());
   const tl::Monitor monitor(loop, quiet());

@@ -73,7 +73,8 @@ tl::Promise<void> exchange_bytes(tl::Loop& loop, tl::Stream near, tl::Stream far
   for (int count = 0; count < 20; ++count) {
     const std::string sent = random_bytes(loop);
     near.send(sent);
-    if (count % 2 == 0) tl::race(tl::Promise<std::string>::resolve(""), far.read(stop));
+    if (count % 2 == 0)
+      std::ignore = tl::race(tl::Promise<std::string>::resolve(""), far.read(stop));
     const std::string got = co_await far.read_exactly(sent.size(), stop);
     require(got == sent, "a stream's bytes were wrong");
     co_await near.drain(stop);

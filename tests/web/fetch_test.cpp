@@ -296,7 +296,7 @@ TEST(RealFetchLifetime, AResponseAndAClientMayOutliveTheirLoop) {
     const tl::Stream server = loop.run_until(listener.accept());
     server.send("HTTP/1.1 200 OK\r\n\r\npart");
     response = loop.run_until(fetched);
-    client->fetch("http://" + to_string(listener.address()));
+    std::ignore = client->fetch("http://" + to_string(listener.address()));
   }
   EXPECT_EQ(response.status, 200);
 }

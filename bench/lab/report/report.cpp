@@ -195,6 +195,7 @@ std::string snapshot_html(const SavedSnapshot& snapshot) {
                        percentile_chart("Run time by percentile", run_times)},
                       lags);
   for (const auto& report : snapshot.reports) html += diagnosis_html(report.text);
+  if (!snapshot.oldest_chains.empty()) html += diagnosis_html(chains_text(snapshot));
   html += table_html(snapshot_table(snapshot));
   return html + (snapshot.sites.empty() ? "" : table_html(site_table(snapshot))) + "</section>";
 }

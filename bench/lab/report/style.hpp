@@ -37,7 +37,7 @@ th, td { padding: 3px 0 3px 18px; text-align: right; border-bottom: 1px solid va
 th { color: var(--soft); font-weight: 600; }
 th:first-child, td:first-child { padding-left: 0; text-align: left; }
 .note { margin: 2px 0; font-size: 13px; }
-.diagnosis { margin: 6px 0; padding: 6px 10px; color: var(--ink); background: var(--page); border-left: 3px solid #e2711d; }
+.diagnosis { white-space: pre-wrap; margin: 6px 0; padding: 6px 10px; color: var(--ink); background: var(--page); border-left: 3px solid #e2711d; }
 @media (max-width: 520px) { section { padding: 12px; } }
 )css";
 

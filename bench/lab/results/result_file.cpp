@@ -48,6 +48,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SavedSnapshot::Lane, waiting_ns,
                                                 oldest_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedSnapshot::Site, site, label, time_ns, calls)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SavedSnapshot::Report, text, at_ns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedSnapshot::Chain, owner, steps, count, age_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedSnapshot, elapsed_ns, busy_ns, frames, late_frames,
                                    dropped_frames, sources, lanes, reports)
 
@@ -158,6 +159,8 @@ SavedSnapshot snapshot_from(const Json& json) {
   auto snapshot = json.get<SavedSnapshot>();
   snapshot.worst_reports = json.value("worst_reports", snapshot.worst_reports);
   snapshot.sites = json.value("sites", snapshot.sites);
+  snapshot.oldest_chains = json.value("oldest_chains", snapshot.oldest_chains);
+  snapshot.chain_count = json.value("chain_count", snapshot.chain_count);
   return snapshot;
 }
 

@@ -168,6 +168,12 @@ struct SavedSnapshot {
     std::string text;
     std::int64_t at_ns = 0;
   };
+  struct Chain {
+    std::string owner;
+    std::string steps;
+    std::uint64_t count = 0;
+    std::int64_t age_ns = 0;
+  };
 
   std::int64_t elapsed_ns = 0;
   std::int64_t busy_ns = 0;
@@ -179,6 +185,8 @@ struct SavedSnapshot {
   std::vector<Report> reports;
   std::vector<Report> worst_reports;
   std::vector<Site> sites;
+  std::vector<Chain> oldest_chains;
+  std::uint64_t chain_count = 0;
 };
 
 struct Results {

@@ -3,11 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "lab/results/findings.hpp"
 #include "lab/results/statistics.hpp"
 
 namespace lab {
+namespace {
+
+/// A report's stack is on lines of its own.
+std::string indented(std::string_view report) {
+  std::string text;
+  for (const char letter : report) text += letter == '\n' ? "\n  " : std::string(1, letter);
+  return text;
+}
+
+}  // namespace
 namespace {
 
 std::vector<const StressRun*> rows_of(const Section& section, const Results& results) {
@@ -139,14 +150,25 @@ Table site_table(const SavedSnapshot& snapshot) {
   return table;
 }
 
+std::string chains_text(const SavedSnapshot& snapshot) {
+  constexpr std::size_t most = 8;
+  std::string text = fmt::format("The oldest of {} chains of awaits:\n", snapshot.chain_count);
+  for (const auto& [owner, steps, count, age_ns] : snapshot.oldest_chains | std::views::take(most))
+    text += fmt::format("  {}, {}{}, in {}\n", steps, show_time(static_cast<double>(age_ns)),
+                        count > 1 ? fmt::format(" ({} times)", count) : "", owner);
+  return text;
+}
+
 std::string to_text(const SavedSnapshot& snapshot) {
   std::string text = describe(snapshot) + '\n' + to_text(snapshot_table(snapshot));
   if (!snapshot.sites.empty()) text += '\n' + to_text(site_table(snapshot));
+  if (!snapshot.oldest_chains.empty()) text += '\n' + chains_text(snapshot);
   if (!snapshot.worst_reports.empty()) text += "\nThe worst reports:\n";
   for (const auto& report : snapshot.worst_reports)
-    text += fmt::format("  at {}: {}\n", show_time(static_cast<double>(report.at_ns)), report.text);
+    text += fmt::format("  at {}: {}\n", show_time(static_cast<double>(report.at_ns)),
+                        indented(report.text));
   if (!snapshot.reports.empty()) text += "\nThe latest reports:\n";
-  for (const auto& report : snapshot.reports) text += "  " + report.text + '\n';
+  for (const auto& report : snapshot.reports) text += "  " + indented(report.text) + '\n';
   return text;
 }
 
@@ -181,7 +203,7 @@ std::string to_text(const Results& results) {
         fmt::format("\n{}: {}\n{}", run.scenario, starve_title(run), to_text(starve_table(run)));
     for (const StarveVariant& variant : run.variants) {
       for (const std::string& line : variant.diagnosis)
-        text += fmt::format("  {}: {}\n", variant.name, line);
+        text += fmt::format("  {}: {}\n", variant.name, indented(line));
     }
   }
   if (results.snapshot) text += to_text(*results.snapshot);

@@ -29,6 +29,7 @@ std::string describe(const SavedSnapshot& snapshot);
 Table snapshot_table(const SavedSnapshot& snapshot);
 /// The ten that took most time.
 Table site_table(const SavedSnapshot& snapshot);
+std::string chains_text(const SavedSnapshot& snapshot);
 std::string to_text(const SavedSnapshot& snapshot);
 
 /// Without control characters, by which a file's text could steer the terminal.

@@ -22,29 +22,45 @@ namespace {
 using namespace std::chrono_literals;
 using tl::Cause;
 
-/// One run: a loop with a Monitor at its default settings, healthy load, and at most one stall.
+/// One run: a loop with a Monitor that samples stacks, healthy load, and at most one stall.
 class Trial {
  public:
   Trial(Cause cause, std::uint64_t seed) : random_(seed), loop_({.profile = pick_profile(cause)}) {}
 
   Diagnosis run(Cause cause) {
+    return run(
+        cause, [&](tl::Duration length) { plant(cause, length); },
+        [this](const tl::Report& report) {
+          return tl::to_string(report.culprit ? report.culprit->site : tl::Site()) ==
+                 tl::to_string(culprit_);
+        });
+  }
+
+  Diagnosis run(const GuiltyLine::Row& row) {
+    GuiltyLine line(row.kind, random_);
+    return run(
+        row.cause, [&](tl::Duration length) { loop_.run_until(line.handle_request(length)); },
+        [&](const tl::Report& report) { return line.is_named_by(report); });
+  }
+
+ private:
+  Diagnosis run(Cause cause, const std::function<void(tl::Duration)>& plant_stall,
+                const std::function<bool(const tl::Report&)>& names_the_line) {
     add_healthy_load();
     const tl::Duration length = between(100ms, 160ms);
     loop_.run_for(between(20ms, 50ms));
     const tl::TimePoint end = loop_.now() + length;
-    plant(cause, length);
-    loop_.run_for(end + 40ms - loop_.now());
+    plant_stall(length);
+    loop_.run_for(std::max<tl::Duration>(end + 40ms - loop_.now(), 20ms));
 
     Diagnosis diagnosis{monitor_.snapshot().reports};
     const auto longest = std::ranges::max_element(diagnosis.reports, {}, &tl::Report::delay);
     if (longest == diagnosis.reports.end()) return {{}, cause == Cause::unknown};
-    const tl::Site blamed = longest->culprit ? longest->culprit->site : tl::Site();
-    diagnosis.right = cause != Cause::unknown && longest->cause == cause &&
-                      tl::to_string(blamed) == tl::to_string(culprit_);
+    diagnosis.right =
+        cause != Cause::unknown && longest->cause == cause && names_the_line(*longest);
     return diagnosis;
   }
 
- private:
   tl::Profile pick_profile(Cause cause) {
     // Only a browser's priorities are strict.
     return cause == Cause::higher_priority ? tl::Profile::browser
@@ -72,7 +88,7 @@ class Trial {
     sometimes(10ms, []() -> tl::Promise<void> {
       for (int count = 0; count < 200; ++count) co_await tl::ready();
     });
-    sometimes(10ms, [this] { io_.read_file("/proc/self/stat"); });
+    sometimes(10ms, [this] { std::ignore = io_.read_file("/proc/self/stat"); });
     sometimes(40ms, [this] {
       loop_.request_idle_callback(
           [](tl::IdleDeadline deadline) { spin_for(deadline.time_remaining()); });
@@ -146,6 +162,7 @@ class Trial {
         crowd_out(length);
         break;
       case Cause::descriptor_shortage:  // It is reported where it happens, and not inferred.
+      case Cause::page_faults:          // See `GuiltyLine`.
       case Cause::unknown:
         break;
     }
@@ -169,7 +186,8 @@ class Trial {
   tl::Random random_;
   tl::Loop loop_;
   tl::Io io_{loop_, tl::WorkerPool({.cpu_threads = 1})};
-  tl::Monitor monitor_{loop_, {.on_report = [](const tl::Report& /*report*/) {}}};
+  tl::Monitor monitor_{
+      loop_, {.on_report = [](const tl::Report& /*report*/) {}, .stacks = tl::stack_sampler()}};
   tl::Site culprit_;
   std::function<void()> link_;
   tl::detail::Descriptor event_{eventfd(0, EFD_NONBLOCK)};
@@ -184,36 +202,44 @@ Diagnosis diagnose_planted(Cause cause, std::uint64_t seed) {
   return std::async(std::launch::async, [=] { return Trial(cause, seed).run(cause); }).get();
 }
 
+Diagnosis diagnose_planted(const GuiltyLine::Row& row, std::uint64_t seed) {
+  return Trial(row.cause, seed).run(row);
+}
+
 int accuracy_command(std::int64_t trials, std::uint64_t seed) {
   Table table{{"planted", "trials", "right"}};
   std::string misses;
   std::int64_t stalls = 0;
   std::int64_t wrong = 0;
-  bool false_alarm = false;
   const OthersLoad others(allowed_cpus());
-  for (int number = 0; number <= static_cast<int>(Cause::os_not_running) && !interrupted();
-       ++number) {
-    const auto cause = static_cast<Cause>(number);
-    const std::string name(cause == Cause::unknown ? "nothing" : to_string(cause));
+  const auto stacks = tl::stack_sampler();  // So that all trials share the debug information.
+  // Returns how many trials were done, and how many of them were wrong.
+  const auto try_all = [&](const std::string& name, const auto& planted) {
     std::int64_t done = 0;
     std::int64_t right = 0;
     for (; done < trials && !interrupted(); ++done, ++seed) {
       show_progress(fmt::format("{}, seed {}", name, seed));
-      const Diagnosis diagnosis = diagnose_planted(cause, seed);
+      const Diagnosis diagnosis = diagnose_planted(planted, seed);
       right += diagnosis.right ? 1 : 0;
       if (diagnosis.right) continue;
       const auto longest = std::ranges::max_element(diagnosis.reports, {}, &tl::Report::delay);
       misses += fmt::format("{}, seed {}: {}\n", name, seed,
                             diagnosis.reports.empty() ? "no report" : to_string(*longest));
     }
-    table.push_back({name, std::to_string(done), std::to_string(right)});
-    if (cause == Cause::unknown) {
-      false_alarm = right != done;
-    } else {
-      stalls += done;
-      wrong += done - right;
-    }
+    if (done != 0) table.push_back({name, std::to_string(done), std::to_string(right)});
+    return std::pair(done, done - right);
+  };
+  const auto count = [&](std::pair<std::int64_t, std::int64_t> result) {
+    stalls += result.first;
+    wrong += result.second;
+  };
+  const bool false_alarm = try_all("nothing", Cause::unknown).second != 0;
+  for (int number = 1; number <= static_cast<int>(Cause::os_not_running); ++number) {
+    const auto cause = static_cast<Cause>(number);
+    count(try_all(std::string(to_string(cause)), cause));
   }
+  for (const GuiltyLine::Row& row : GuiltyLine::rows)
+    count(try_all("the line of " + std::string(row.name), row));
   const std::string summary = fmt::format(
       "The cause and the line were right for {} of {} stalls. Other programs used {:.1f} cores.\n",
       stalls - wrong, stalls, others.so_far());

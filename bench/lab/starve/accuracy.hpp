@@ -7,6 +7,8 @@
 #include <tickloop/monitor.hpp>
 #include <vector>
 
+#include "lab/starve/guilty_lines.hpp"
+
 namespace lab {
 
 struct Diagnosis {
@@ -17,6 +19,7 @@ struct Diagnosis {
 
 /// `Cause::unknown` plants nothing. It takes about a quarter of a second.
 Diagnosis diagnose_planted(tickloop::Cause cause, std::uint64_t seed);
+Diagnosis diagnose_planted(const GuiltyLine::Row& row, std::uint64_t seed);
 
 /// Tries each cause `trials` times, and prints a table. Gives the exit status.
 int accuracy_command(std::int64_t trials, std::uint64_t seed);

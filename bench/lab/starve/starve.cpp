@@ -97,7 +97,8 @@ StarveVariant run_variant(const char* name, tl::LoopOptions options, void (*work
   tl::Io spare_io(loop, tl::WorkerPool({.cpu_threads = pool.cpu_threads() + 1}));
   const tl::Monitor monitor(loop, {.threshold = std::clamp<tl::Duration>(intensity / 2, 5ms, 50ms),
                                    .on_report = [](const tl::Report& /*report*/) {},
-                                   .trace_events = trace == nullptr ? 0U : 1U << 18});
+                                   .trace_events = trace == nullptr ? 0U : 1U << 18,
+                                   .stacks = tl::stack_sampler()});
 
   Stage stage{loop, io, pool.cpu_threads(), spare_io, loop.now() + calm + intensity};
   const Probes probes(loop, io, stage.end + calm, variant);

@@ -57,12 +57,13 @@ class DatagramSocket {
 
   /// One that is cancelled, is dropped or loses a choice takes nothing. The socket takes up to 32
   /// from the system at once, and gives those without a task in between.
-  Promise<Datagram> receive(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<Datagram> receive(const std::stop_token& stop = {},
+                                          Site site = Site::current()) const;
 
   /// Gives from 1 to 32. Pass the last result in again, and its memory is reused.
-  Promise<std::vector<Datagram>> receive_batch(std::vector<Datagram> spare = {},
-                                               const std::stop_token& stop = {},
-                                               Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::vector<Datagram>> receive_batch(std::vector<Datagram> spare = {},
+                                                             const std::stop_token& stop = {},
+                                                             Site site = Site::current()) const;
 
   // These throw `std::system_error`.
 

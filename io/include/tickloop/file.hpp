@@ -42,13 +42,16 @@ class File {
   // allocates nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
 
   /// Gives `length` bytes from `offset` on, or fewer only at the end of the file.
-  Promise<std::string> read_at(std::uint64_t offset, std::size_t length, std::string buffer = {},
-                               const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::string> read_at(std::uint64_t offset, std::size_t length,
+                                             std::string buffer = {},
+                                             const std::stop_token& stop = {},
+                                             Site site = Site::current()) const;
   /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Reads
   /// that are out together follow each other, and one that is cancelled, is dropped or loses a
   /// choice takes nothing.
-  Promise<std::string> read(std::size_t length, std::string buffer = {},
-                            const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::string> read(std::size_t length, std::string buffer = {},
+                                          const std::stop_token& stop = {},
+                                          Site site = Site::current()) const;
 
   // Changes take effect in the order of the calls. If one fails, so do those that are queued behind
   // it, and the next `sync`. A stop takes back only one that has not begun. Past 256 MiB of queued
@@ -65,7 +68,8 @@ class File {
   /// Fulfils when every earlier change is on the disk. Syncs that wait together share one system
   /// call. Once the disk has failed one, every later one fails too. A new file's name needs
   /// `sync_directory`.
-  Promise<void> sync(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<void> sync(const std::stop_token& stop = {},
+                                   Site site = Site::current()) const;
 
   /// For a pipe or a terminal: the stream that `read` and `append` use. Throws `std::logic_error`
   /// otherwise.

@@ -77,12 +77,13 @@ class FileSystem {
   using Path = std::filesystem::path;
 
   /// Reads a whole file, or a pipe to its end.
-  Promise<std::string> read_file(Path path, ReadOptions options = {},
-                                 const std::stop_token& stop = {}, Site site = Site::current()) {
+  [[nodiscard]] Promise<std::string> read_file(Path path, ReadOptions options = {},
+                                               const std::stop_token& stop = {},
+                                               Site site = Site::current()) {
     return start_read(std::move(path), options, stop, site);
   }
-  Promise<std::string> read_file(Path path, std::same_as<std::stop_token> auto stop,
-                                 Site site = Site::current()) {
+  [[nodiscard]] Promise<std::string> read_file(Path path, std::same_as<std::stop_token> auto stop,
+                                               Site site = Site::current()) {
     return start_read(std::move(path), {}, stop, site);
   }
 
@@ -110,12 +111,12 @@ class FileSystem {
     return start_chunks(std::move(path), std::move(handle), options.chunk_bytes, stop, site);
   }
 
-  Promise<File> open(Path path, OpenOptions options = {}, const std::stop_token& stop = {},
-                     Site site = Site::current()) {
+  [[nodiscard]] Promise<File> open(Path path, OpenOptions options = {},
+                                   const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_open(std::move(path), options, stop, site);
   }
-  Promise<File> open(Path path, std::same_as<std::stop_token> auto stop,
-                     Site site = Site::current()) {
+  [[nodiscard]] Promise<File> open(Path path, std::same_as<std::stop_token> auto stop,
+                                   Site site = Site::current()) {
     return start_open(std::move(path), {}, stop, site);
   }
 
@@ -133,7 +134,8 @@ class FileSystem {
   }
 
   /// Follows symbolic links.
-  Promise<FileInfo> stat(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
+  [[nodiscard]] Promise<FileInfo> stat(Path path, const std::stop_token& stop = {},
+                                       Site site = Site::current()) {
     return start_stat(std::move(path), stop, site);
   }
 
@@ -161,8 +163,8 @@ class FileSystem {
     return start_change(Change::remove, std::move(path), {}, stop, site);
   }
   /// Covers the changes to the folder that have fulfilled.
-  Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
-                               Site site = Site::current()) {
+  [[nodiscard]] Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
+                                             Site site = Site::current()) {
     return start_change(Change::sync, std::move(path), {}, stop, site);
   }
 

@@ -74,14 +74,15 @@ class HttpClient {
   /// Fulfils when the response's headers have come. Rejects with `std::invalid_argument` for a URL
   /// that is not http or https, or for a bad method or header, and otherwise with
   /// `std::system_error`.
-  Promise<Response> fetch(const std::string& url, const std::stop_token& stop = {},
-                          Site site = Site::current()) const {
+  [[nodiscard]] Promise<Response> fetch(const std::string& url, const std::stop_token& stop = {},
+                                        Site site = Site::current()) const {
     return start(url, {}, stop, site);
   }
   template <std::convertible_to<RequestOptions> Options = RequestOptions>
-  detail::PromiseFrom<Response, Options> fetch(const std::string& url, Options&& options,
-                                               const std::stop_token& stop = {},
-                                               Site site = Site::current()) const {
+  [[nodiscard]] detail::PromiseFrom<Response, Options> fetch(const std::string& url,
+                                                             Options&& options,
+                                                             const std::stop_token& stop = {},
+                                                             Site site = Site::current()) const {
     return start(url, std::forward<Options>(options), stop, site);
   }
 

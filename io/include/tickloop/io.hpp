@@ -84,10 +84,10 @@ class Io final : public FileSystem {
   template <std::invocable<Settled<std::string>> F>
   void read_file(std::filesystem::path path, F&& callback, ReadOptions options = {},
                  Site site = Site::current()) {
-    read_file_then(
-        std::move(path),
-        detail::to_shared_function<Settled<std::string>>(site, std::forward<F>(callback)), options,
-        site);
+    read_file_then(std::move(path),
+                   detail::carry_locals(detail::to_shared_function<Settled<std::string>>(
+                       site, std::forward<F>(callback))),
+                   options, site);
   }
 
   /// As `offload`, for a call that sleeps instead of computing. It runs on the file lane.

@@ -44,7 +44,8 @@ class Listener {
 
   /// One that is cancelled, is dropped or loses a choice takes no connection. It waits out a
   /// shortage of descriptors.
-  Promise<Stream> accept(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<Stream> accept(const std::stop_token& stop = {},
+                                       Site site = Site::current()) const;
 
   /// Cancels the accepts that wait, and resets the connections that nobody has accepted.
   void close() const;
@@ -75,14 +76,16 @@ class Network {
   }
 
   /// A name that cannot be resolved rejects with `std::errc::host_unreachable`.
-  Promise<Stream> connect(const std::string& host, std::uint16_t port,
-                          const std::stop_token& stop = {}, Site site = Site::current()) {
+  [[nodiscard]] Promise<Stream> connect(const std::string& host, std::uint16_t port,
+                                        const std::stop_token& stop = {},
+                                        Site site = Site::current()) {
     return open_stream({host, port}, {}, stop, site);
   }
   template <std::convertible_to<ConnectOptions> Options = ConnectOptions>
-  detail::PromiseFrom<Stream, Options> connect(const std::string& host, std::uint16_t port,
-                                               Options&& options, const std::stop_token& stop = {},
-                                               Site site = Site::current()) {
+  [[nodiscard]] detail::PromiseFrom<Stream, Options> connect(const std::string& host,
+                                                             std::uint16_t port, Options&& options,
+                                                             const std::stop_token& stop = {},
+                                                             Site site = Site::current()) {
     return open_stream({host, port}, options, stop, site);
   }
 
@@ -93,8 +96,9 @@ class Network {
     return open_unix_listener(path, options, site);
   }
   /// Waits while the listener's backlog is full.
-  Promise<Stream> connect_unix(const std::string& path, const std::stop_token& stop = {},
-                               Site site = Site::current()) {
+  [[nodiscard]] Promise<Stream> connect_unix(const std::string& path,
+                                             const std::stop_token& stop = {},
+                                             Site site = Site::current()) {
     return open_unix_stream(path, stop, site);
   }
 

@@ -66,7 +66,8 @@ class Process {
   /// Fulfils when the child has ended, whoever still holds its pipes. A stop ends only the wait.
   /// Rejects with `no_child_process` if the program ignores SIGCHLD, or has reaped the child
   /// itself.
-  Promise<ExitStatus> wait(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<ExitStatus> wait(const std::stop_token& stop = {},
+                                         Site site = Site::current()) const;
   /// Says false if the child has ended. It never reaches another process that has the same id.
   bool kill(int signal = SIGTERM) const;  // NOLINT(modernize-use-nodiscard)
   [[nodiscard]] int id() const;

@@ -27,7 +27,8 @@ class Signals {
   /// Gives the number of a signal that has come, also if that was before this call. It keeps
   /// `run()` going, unless this is unreferenced. One that is cancelled, is dropped or loses a
   /// choice takes no signal.
-  Promise<int> next(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<int> next(const std::stop_token& stop = {},
+                                  Site site = Site::current()) const;
 
   void unref() const;
   void ref() const;

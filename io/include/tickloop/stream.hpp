@@ -74,31 +74,36 @@ class Stream {
   // nothing.
 
   /// Gives from 1 to `most` bytes, or an empty string once the peer has ended its side.
-  Promise<std::string> read(std::size_t most = 65'536, const std::stop_token& stop = {},
-                            Site site = Site::current()) const;
-  Promise<std::string> read(const std::stop_token& stop, Site site = Site::current()) const {
+  [[nodiscard]] Promise<std::string> read(std::size_t most = 65'536,
+                                          const std::stop_token& stop = {},
+                                          Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::string> read(const std::stop_token& stop,
+                                          Site site = Site::current()) const {
     return read(65'536, stop, site);
   }
   /// As `read`, and gives the count. Once it has fulfilled, the bytes are in `room` and nowhere
   /// else. `room` must last until the promise has settled or been dropped.
-  Promise<std::size_t> read_into(std::span<char> room, const std::stop_token& stop = {},
-                                 Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::size_t> read_into(std::span<char> room,
+                                               const std::stop_token& stop = {},
+                                               Site site = Site::current()) const;
   /// Rejects with `std::errc::no_message_available` if the stream ends first.
-  Promise<std::string> read_exactly(std::size_t size, const std::stop_token& stop = {},
-                                    Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::string> read_exactly(std::size_t size,
+                                                  const std::stop_token& stop = {},
+                                                  Site site = Site::current()) const;
   /// Gives the bytes up to and including `delimiter`, or an empty string at a clean end. Rejects
   /// with `message_size` if they are more than `limit`, and with `no_message_available` if the
   /// stream ends among them.
-  Promise<std::string> read_until(std::string_view delimiter, std::size_t limit = 65'536,
-                                  const std::stop_token& stop = {},
-                                  Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::string> read_until(std::string_view delimiter,
+                                                std::size_t limit = 65'536,
+                                                const std::stop_token& stop = {},
+                                                Site site = Site::current()) const;
 
   // For a parser that works in place, with no promise or copy for each message.
 
   /// Adds to the buffered bytes, and gives how many came, or 0 at the end. The caller limits their
   /// size.
-  Promise<std::size_t> read_more(const std::stop_token& stop = {},
-                                 Site site = Site::current()) const;
+  [[nodiscard]] Promise<std::size_t> read_more(const std::stop_token& stop = {},
+                                               Site site = Site::current()) const;
   /// What has come and not been read. The view lasts until the next read, `skip`, or end of the
   /// stream.
   [[nodiscard]] std::string_view buffered() const;
@@ -118,7 +123,8 @@ class Stream {
     return send_owned(std::forward<decltype(bytes)>(bytes), site);
   }
   /// Fulfils when the connection has taken all that is queued now.
-  Promise<void> drain(const std::stop_token& stop = {}, Site site = Site::current()) const;
+  [[nodiscard]] Promise<void> drain(const std::stop_token& stop = {},
+                                    Site site = Site::current()) const;
   [[nodiscard]] std::size_t queued_bytes() const;
 
   /// Queues `bytes`, and fulfils when the connection has taken them all: await it, and a slow peer

@@ -81,14 +81,18 @@ class TlsContext {
 // `stream`. It gives a new stream after the handshake. Nothing below TLS 1.2 is spoken.
 
 /// The server's certificate must be for `host`, which is a name or a numeric address.
-Promise<Stream> tls_connect(Stream stream, const std::string& host, const TlsContext& context,
-                            const std::stop_token& stop = {}, Site site = Site::current());
+[[nodiscard]] Promise<Stream> tls_connect(Stream stream, const std::string& host,
+                                          const TlsContext& context,
+                                          const std::stop_token& stop = {},
+                                          Site site = Site::current());
 /// The same with default options.
-Promise<Stream> tls_connect(Stream stream, const std::string& host,
-                            const std::stop_token& stop = {}, Site site = Site::current());
+[[nodiscard]] Promise<Stream> tls_connect(Stream stream, const std::string& host,
+                                          const std::stop_token& stop = {},
+                                          Site site = Site::current());
 /// Throws `std::invalid_argument` if `context` has no certificate.
-Promise<Stream> tls_accept(Stream stream, const TlsContext& context,
-                           const std::stop_token& stop = {}, Site site = Site::current());
+[[nodiscard]] Promise<Stream> tls_accept(Stream stream, const TlsContext& context,
+                                         const std::stop_token& stop = {},
+                                         Site site = Site::current());
 
 /// What the two sides have agreed on. What they have not is empty.
 struct TlsInfo {

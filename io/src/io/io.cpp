@@ -2,6 +2,7 @@
 
 #include "base/process.hpp"
 #include "pool/io_core.hpp"
+#include "promise/origin.hpp"
 
 namespace tickloop {
 namespace detail {
@@ -15,10 +16,12 @@ class CpuJob final : public PoolJob {
     if (wait_for_host_ != TimerId{}) clear_timer(wait_for_host_);
   }
 
-  std::string describe() const override { return lane() == PoolLane::cpu ? "offload" : "blocking"; }
+  std::string describe() const override { return name(); }
   bool borrows() const noexcept override { return true; }
 
  private:
+  const char* name() const noexcept { return lane() == PoolLane::cpu ? "offload" : "blocking"; }
+
   // A simulated host's job takes its time first, and then runs while the clock stands still.
   void join_queues() override {
     HostOwner* host = current_owner().host();
@@ -36,6 +39,7 @@ class CpuJob final : public PoolJob {
 
   void work() override {
     const OnExit leave([outer = std::exchange(running_job, &context_)] { running_job = outer; });
+    const EnteredLocals values(locals_);
     work_->run();
   }
   PromiseState* find_job(int /*hops*/) const noexcept override {
@@ -45,11 +49,14 @@ class CpuJob final : public PoolJob {
   void release() noexcept override { work_.reset(); }
 
   void settle(const std::exception_ptr& reason) override {
-    reason ? promise()->reject(reason) : work_->fulfil(*promise());
+    if (!reason) return work_->fulfil(*promise());
+    if (!cancelled()) note_passage(reason, name(), site());
+    promise()->reject(reason);
   }
 
   std::unique_ptr<CpuWork> work_;
   JobContext context_;
+  Locals locals_;
   TimerId wait_for_host_;
 };
 

@@ -35,6 +35,9 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   void stop() noexcept;
 
   std::vector<Site> running_jobs() const override;
+  std::pair<TimePoint, TimePoint> last_wait_for_arena() const noexcept override {
+    return arena_.last_wait();
+  }
   std::size_t limit() const noexcept { return limit_; }
 
  private:

@@ -59,6 +59,10 @@ void LaneArena::live_in(const std::function<void()>& life) noexcept {
 }
 
 void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
+  if (host_arena_) {
+    wait_began_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+    wait_ended_.store(never, std::memory_order_relaxed);
+  }
   std::unique_lock lock(mutex_);
   // The reserved slots of the host's arena are meant for the host.
   for (bool offer = host_arena_ || own_threads_at_work_ != 0;
@@ -74,6 +78,12 @@ void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
   }
 }
 
+bool LaneArena::do_work(Duration limit) noexcept {
+  if (wait_ended_.load(std::memory_order_relaxed) == never)
+    wait_ended_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+  return work_(limit);
+}
+
 Duration LaneArena::time_before_offer() const noexcept {
   // Workers that come unasked are in the jobs' own parallel algorithms, which need this thread too.
   if (shared_arena_ == nullptr || (!host_arena_ && own_arena_->worker_visits() > tasks_enqueued_))
@@ -86,22 +96,22 @@ Duration LaneArena::time_before_offer() const noexcept {
 bool LaneArena::run_here(Duration limit) noexcept {
   enum class Progress : std::uint8_t { not_begun, stopped, finished };
   struct Call {
-    const Work& work;
+    LaneArena& lane;
     Duration limit;
     std::atomic<Progress> progress;
-  } call{work_, limit, {}};
+  } call{*this, limit, {}};
   const auto attempt = [](void* argument) {
-    auto& [work, time, progress] = *static_cast<Call*>(argument);
+    auto& [lane, time, progress] = *static_cast<Call*>(argument);
     if (progress.load() != Progress::not_begun || current_context != nullptr) return;
-    progress.store(work(time) ? Progress::finished : Progress::stopped);
+    progress.store(lane.do_work(time) ? Progress::finished : Progress::stopped);
   };
-  if (!host_arena_ || host_arena_->is_full()) return work_(limit);
+  if (!host_arena_ || host_arena_->is_full()) return do_work(limit);
   call.progress.store(Progress::not_begun);
   try {
     host_arena_->execute(attempt, &call);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is done below
   }
-  return call.progress.load() == Progress::not_begun ? work_(limit)
+  return call.progress.load() == Progress::not_begun ? do_work(limit)
                                                      : call.progress.load() == Progress::finished;
 }
 
@@ -138,7 +148,7 @@ void LaneArena::take_offer() noexcept {
     ++tasks_running_;
     changed_.notify_all();
     lock.unlock();
-    work_(Duration::max());
+    do_work(Duration::max());
     lock.lock();
     --tasks_running_;
   }

@@ -39,18 +39,27 @@ class LaneArena {
   void run(const std::shared_ptr<void>& owner) noexcept;
   /// Waits briefly for the tasks that oneTBB still has.
   void stop() noexcept;
+  /// As `LaneView::last_wait_for_arena`.
+  std::pair<TimePoint, TimePoint> last_wait() const noexcept {
+    return {wait_began_.load(std::memory_order_relaxed),
+            wait_ended_.load(std::memory_order_relaxed)};
+  }
 
  private:
   bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& owner);
   void take_offer() noexcept;
   Duration time_before_offer() const noexcept;
   bool run_here(Duration limit) noexcept;
+  bool do_work(Duration limit) noexcept;
 
   const Work work_;
   const PoolLane lane_;
   const std::size_t own_threads_;
   const std::function<void(PoolLane)> on_thread_start_;
   const std::unique_ptr<Arena> host_arena_;
+
+  std::atomic<TimePoint> wait_began_{};
+  std::atomic<TimePoint> wait_ended_{};
 
   std::mutex mutex_;
   std::condition_variable changed_;

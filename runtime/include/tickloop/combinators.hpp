@@ -179,14 +179,15 @@ detail::PromiseFrom<Settled<T>, P> settled(P&& promise, Site site = Site::curren
 /// Fulfils with every value, or rejects with the first reason. Void promises give a void promise.
 /// A rejection waits until the `offload` jobs among the inputs have ended, since they may borrow.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
-detail::PromiseFrom<detail::AllOf<T>, R> all(R&& promises, Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<detail::AllOf<T>, R> all(R&& promises,
+                                                           Site site = Site::current()) {
   return detail::gather_vector<detail::Value, T, detail::AllOf<T>>(
       detail::Decider::rejection, detail::HeldSources(promises).states, site);
 }
 
 /// Gives a tuple, in which a void promise is a `std::monostate`.
 template <detail::IsPromise... P>
-detail::PromiseFrom<std::tuple<detail::Stored<detail::Unwrapped<P>>...>, P...> all(
+[[nodiscard]] detail::PromiseFrom<std::tuple<detail::Stored<detail::Unwrapped<P>>...>, P...> all(
     P&&... promises) {
   const auto gather = [](auto sources) {
     return detail::gather_tuple<detail::Value, detail::Unwrapped<P>...>(detail::Decider::rejection,
@@ -197,14 +198,14 @@ detail::PromiseFrom<std::tuple<detail::Stored<detail::Unwrapped<P>>...>, P...> a
 
 /// Fulfils with every outcome once all have settled.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
-detail::PromiseFrom<std::vector<Settled<T>>, R> all_settled(R&& promises,
-                                                            Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<std::vector<Settled<T>>, R> all_settled(
+    R&& promises, Site site = Site::current()) {
   return detail::gather_vector<detail::Outcome, T, std::vector<Settled<T>>>(
       detail::Decider::none, detail::HeldSources(promises).states, site);
 }
 
 template <detail::IsPromise... P>
-detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_settled(
+[[nodiscard]] detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_settled(
     P&&... promises) {
   const auto gather = [](auto sources) {
     return detail::gather_tuple<detail::Outcome, detail::Unwrapped<P>...>(detail::Decider::none,
@@ -218,12 +219,13 @@ detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_sett
 
 /// Settles as the first input does. With no inputs it never settles.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
-detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
   return detail::first_of<T>(detail::Decider::either, detail::HeldSources(promises).states, site);
 }
 
 template <detail::IsPromise P, detail::IsPromise... Rest>
-detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first, Rest&&... rest) {
+[[nodiscard]] detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first,
+                                                                         Rest&&... rest) {
   constexpr bool same = detail::SamePromises<P, Rest...>;
   static_assert(
       same, "race needs promises of one type; use select, or to limit a wait, use with_timeout");
@@ -235,7 +237,7 @@ detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first, Rest&&... 
 /// promise is a `std::monostate`. Of inputs that are ready together, the first wins.
 template <detail::IsPromise... P, class R = std::variant<detail::Stored<detail::Unwrapped<P>>...>>
   requires(sizeof...(P) != 0)
-detail::PromiseFrom<R, P...> select(P&&... promises) {
+[[nodiscard]] detail::PromiseFrom<R, P...> select(P&&... promises) {
   const auto finish = [](detail::Inputs inputs, const auto* winner, detail::StateOf<R>& result) {
     if (winner->source->rejected()) return result.reject(winner->source->reason());
     [&]<std::size_t... I>(std::index_sequence<I...>) {
@@ -254,13 +256,13 @@ detail::PromiseFrom<R, P...> select(P&&... promises) {
 
 /// Fulfils with the first value, or rejects with an `AggregateError` once every input has.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
-detail::PromiseFrom<T, R> any(R&& promises, Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, R> any(R&& promises, Site site = Site::current()) {
   return detail::first_of<T>(detail::Decider::fulfilment, detail::HeldSources(promises).states,
                              site);
 }
 
 template <detail::IsPromise P, detail::IsPromise... Rest>
-detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> any(P&& first, Rest&&... rest) {
+[[nodiscard]] detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> any(P&& first, Rest&&... rest) {
   constexpr bool same = detail::SamePromises<P, Rest...>;
   static_assert(same, "any needs promises of one type");
   return detail::first_argument(detail::Decider::fulfilment, std::forward<P>(first),

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "tickloop/awaits.hpp"
 #include "tickloop/callbacks.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/detail/sync/call.hpp"
@@ -110,7 +111,9 @@ class Loop {
   Watch watch(int descriptor, Interest interest, F&& callback, Site site = Site::current()) {
     static_cast<void>(context());
     return {descriptor, interest,
-            detail::to_shared_function<Readiness>(site, std::forward<F>(callback)), site};
+            detail::carry_locals(
+                detail::to_shared_function<Readiness>(site, std::forward<F>(callback))),
+            site};
   }
 
   // Time.
@@ -323,6 +326,9 @@ class Loop {
 
   /// The coroutines and handlers that wait on a pending promise.
   [[nodiscard]] std::vector<Waiter> waiters() const;
+  /// Returns who waits for what, by owner, with the oldest wait first. Equal chains are counted
+  /// together.
+  [[nodiscard]] std::vector<AwaitChain> await_tree() const;
 
  private:
   friend detail::LoopParts& detail::parts_of(const Loop& loop);
@@ -342,11 +348,13 @@ class Loop {
   detail::Microtask& microtask(F&& callback, Site site) {
     detail::Microtask& made =
         *new detail::CallableMicrotask<std::decay_t<F>>(site, std::forward<F>(callback));
-    return context_->running->owner->host() == nullptr ? made : for_host(made);
+    const bool is_plain =
+        context_->running->owner->host() == nullptr && detail::current_locals == nullptr;
+    return is_plain ? made : in_context(made);
   }
 
-  /// Makes `microtask` work of the simulated host that is running.
-  static detail::Microtask& for_host(detail::Microtask& microtask);
+  /// Gives `microtask` the running code's `Local` values, and its simulated host.
+  static detail::Microtask& in_context(detail::Microtask& microtask);
 
   void run_until_settled(detail::PromiseState& state, Site site);
   TimerId start_timeout(detail::TaskInit callback, Milliseconds delay, bool repeats, Site site);

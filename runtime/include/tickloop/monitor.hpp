@@ -8,12 +8,14 @@
 #include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tickloop/awaits.hpp"
 #include "tickloop/callbacks.hpp"
 #include "tickloop/histogram.hpp"
 #include "tickloop/site.hpp"
@@ -23,6 +25,8 @@
 namespace tickloop {
 
 class Loop;
+/// See `tickloop/stacks.hpp`.
+class StackSampler;
 
 namespace detail {
 class Probe;
@@ -40,6 +44,7 @@ enum class Cause : std::uint8_t {
   host_not_stepping,
   os_not_running,
   descriptor_shortage,  ///< An `accept` waits until the process has a descriptor to spare.
+  page_faults,          ///< A callback touched memory that was new, swapped out, or still on disk.
 };
 
 std::string_view to_string(Cause cause);
@@ -50,12 +55,28 @@ struct Place {
   Source source = Source::script;
   /// From `tickloop::label`.
   std::string label;
+  /// Set if it is a job of the pool, or the result of one.
+  std::optional<PoolLane> lane{};
+};
+
+/// One call on a sampled stack. A function that was inlined has a frame of its own.
+struct StackFrame {
+  /// Empty if the module has no symbol for it.
+  std::string function;
+  /// These two are empty and 0 without debug information.
+  std::string file;
+  std::uint32_t line = 0;
+  /// The executable or shared library, and the address in it as `addr2line` takes it.
+  std::string module;
+  std::uint64_t offset = 0;
+  /// False for the code of tickloop, and of the system's libraries and headers.
+  bool is_users = false;
 };
 
 struct Report {
   /// What was late. A report without one is of a stall: a task that held the loop too long.
   std::optional<Place> victim;
-  /// Absent when the cause is unknown or the OS.
+  /// Absent when the cause is unknown, the OS, or the program's own work in its oneTBB arena.
   std::optional<Place> culprit;
   Cause cause = Cause::unknown;
   /// How late the victim was, or how long the stall.
@@ -71,9 +92,19 @@ struct Report {
   std::uint64_t number = 0;
   /// When it was made, as `Snapshot::elapsed` counts.
   Duration at{};
+  /// The victim is a job that started late, and not the result of one that the loop took late.
+  bool waited_for_a_thread = false;
+  /// If the culprit resumed a coroutine: that and up to 7 that await it, outermost first.
+  std::vector<AwaitStep> chain{};
+  /// With `MonitorOptions::stacks`: where most of the time went. The user's frames come first,
+  /// innermost first, and then the frames that the first of them had called, outermost first.
+  std::vector<StackFrame> stack{};
+  /// The share of the sampled time that the first frame's function took, from 0 to 1.
+  double stack_share = 0;
 };
 
-/// One line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...".
+/// One line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...". A stack follows on lines
+/// of its own.
 std::string to_string(const Report& report);
 
 struct SourceStats {
@@ -125,6 +156,9 @@ struct Snapshot {
   std::vector<Report> worst_reports;
   /// Up to 4,096, those that took most time first. The last few milliseconds may be missing.
   std::vector<SiteStats> sites;
+  /// The 20 oldest of `Loop::await_tree`, oldest first, and how many paths that has in all.
+  std::vector<AwaitChain> oldest_chains;
+  std::size_t chain_count = 0;
 
   /// The figures of the interval since an earlier snapshot of the same monitor. Depths and ages
   /// stay those of this one. Throws `std::invalid_argument` if `earlier` is not earlier.
@@ -143,6 +177,16 @@ std::string to_json(const Snapshot& snapshot);
 /// Prometheus's text format. Its counters need a whole snapshot, not one from `since`.
 std::string to_prometheus(const Snapshot& snapshot);
 
+struct LabelledSnapshot {
+  /// Such as `{{"loop", "0"}}`.
+  std::map<std::string, std::string> labels;
+  Snapshot snapshot;
+};
+
+/// Returns one page for several loops. Throws `std::invalid_argument` if two have the same labels,
+/// or a label's name is not valid or is one that the page uses itself.
+std::string to_prometheus(const std::vector<LabelledSnapshot>& loops);
+
 struct MonitorOptions {
   /// A longer stall, or a callback later than this, is reported.
   Duration threshold = std::chrono::milliseconds(50);
@@ -157,6 +201,8 @@ struct MonitorOptions {
   /// If set, the watchdog replaces this file with a snapshot in JSON each second, and at the end.
   /// `tickloop-lab top` shows it.
   std::filesystem::path publish{};
+  /// With `stack_sampler()`, a report names the line that was running or blocked.
+  std::shared_ptr<StackSampler> stacks{};
 };
 
 /// Made and destroyed on the loop's thread; a loop has at most one. It never changes the order of
@@ -169,6 +215,8 @@ class Monitor {
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();
 
+  /// Only the loop's thread can list the chains of awaits. Another thread waits up to 20 ms for
+  /// that, and otherwise gets the last list that was made.
   [[nodiscard]] Snapshot snapshot() const;
 
   /// Writes the flight recorder as Chrome trace JSON, which Perfetto opens.
@@ -180,9 +228,9 @@ class Monitor {
   std::shared_ptr<detail::Probe> probe_;
 };
 
-/// Names what the running callback does from here on, until its next label or its end. Does nothing
-/// without a monitor. Labels are cut at 100 bytes, and those after the first 4,096 different ones
-/// are ignored.
+/// Names what the running callback does from here on, for a monitor, until its next label or its
+/// end. It also names the running coroutine in chains of awaits, until its next label. Labels are
+/// cut at 100 bytes, and a monitor times only the first 4,096 different ones.
 void label(std::string_view text);
 
 }  // namespace tickloop

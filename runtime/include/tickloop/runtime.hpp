@@ -2,10 +2,12 @@
 #pragma once
 
 #include "tickloop/async_generator.hpp"
+#include "tickloop/awaits.hpp"
 #include "tickloop/channel.hpp"
 #include "tickloop/combinators.hpp"
 #include "tickloop/events.hpp"
 #include "tickloop/foreign_rejection.hpp"
+#include "tickloop/local.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/monitor.hpp"
 #include "tickloop/mutation_observer.hpp"
@@ -17,5 +19,6 @@
 #include "tickloop/semaphore.hpp"
 #include "tickloop/sender.hpp"
 #include "tickloop/sleep.hpp"
+#include "tickloop/stacks.hpp"
 #include "tickloop/timeout.hpp"
 #include "tickloop/version.hpp"

@@ -49,8 +49,9 @@ void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseS
 class Scope {
  public:
   /// A stop of `parent` cancels the scope.
-  explicit Scope(const std::stop_token& parent = {});
-  explicit Scope(ScopeOptions options, const std::stop_token& parent = {});
+  explicit Scope(const std::stop_token& parent = {}, Site site = Site::current());
+  explicit Scope(ScopeOptions options, const std::stop_token& parent = {},
+                 Site site = Site::current());
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
@@ -117,8 +118,8 @@ class Scope {
 /// first failure, or with `operation_canceled` if the caller was cancelled, and otherwise has the
 /// value of `body`. The captures of `body` last until then, but its local variables do not.
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&, Scope&>>>
-detail::PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
-                                     Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
+                                                   Site site = Site::current()) {
   struct Body final : detail::ScopeBody {
     explicit Body(F&& given) : callable(std::forward<F>(given)) {}
     detail::Handle<detail::PromiseState> start(Scope& scope, Site origin) override {

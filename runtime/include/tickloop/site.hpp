@@ -1,6 +1,7 @@
 // Places in the user's code, by which the loop names what waits. Any thread.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <source_location>
 #include <string>
@@ -47,5 +48,10 @@ struct Waiter {
 
 /// A line for each place.
 std::string to_string(const std::vector<Waiter>& waiters);
+
+namespace detail {
+/// Equal for two sites of one call in one instance of a function.
+inline std::uintptr_t key_of(Site site) noexcept { return std::bit_cast<std::uintptr_t>(site); }
+}  // namespace detail
 
 }  // namespace tickloop

@@ -47,8 +47,9 @@ Promise<T> call_as_child(ChildKind kind, F&& callable, Duration limit, const std
 /// Settles as `promise` does, or rejects with `std::errc::timed_out` after `limit`. The work behind
 /// `promise` goes on. It is a choice, so a read or a receive that times out takes nothing.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
-detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, const std::stop_token& stop = {},
-                                       Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit,
+                                                     const std::stop_token& stop = {},
+                                                     Site site = Site::current()) {
   const Promise<T> own = std::forward<P>(promise);
   Promise<T> result = detail::new_promise<T>();
   detail::limit_wait(detail::Access::state(own), detail::Access::state(result),
@@ -65,8 +66,9 @@ detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit, const std::stop
 /// for, and anything else goes on as the caller's own. Calls nested more than 4,096 deep throw
 /// `std::length_error`.
 template <class F, class T = detail::ValueWithToken<F>>
-detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit, const std::stop_token& stop = {},
-                                       Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit,
+                                                     const std::stop_token& stop = {},
+                                                     Site site = Site::current()) {
   return detail::call_as_child(detail::ChildKind::timeout, std::forward<F>(work), limit.length(),
                                stop, site);
 }
@@ -74,7 +76,7 @@ detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit, const std::stop_to
 /// A `with_timeout` that the caller's cancellation does not reach, and that also starts in
 /// cancelled work. Use it for clean-up, and for steps that must not be cut in the middle.
 template <class F, class T = detail::ValueWithToken<F>>
-detail::PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
+[[nodiscard]] detail::PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
   return detail::call_as_child(detail::ChildKind::shield, std::forward<F>(work), limit.length(), {},
                                site);
 }

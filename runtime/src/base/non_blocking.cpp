@@ -104,7 +104,9 @@ void WriteSignalsBlocked::discard_signal_of(int error) const noexcept {
 }
 
 void report_line(const std::function<std::string()>& text) noexcept try {
-  std::string line = "tickloop: " + text() + '\n';
+  std::string line = text();
+  if (line.empty()) return;
+  line = "tickloop: " + line + '\n';
   const Descriptor own = open_again(STDERR_FILENO);
   const iovec part{line.data(), line.size()};
   uninterrupted([&] {

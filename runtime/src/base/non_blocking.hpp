@@ -46,7 +46,8 @@ class WriteSignalsBlocked {
   sigset_t before_{};
 };
 
-/// Writes "tickloop: " and `text()` as one line to standard error, or drops it if that is full.
+/// Writes "tickloop: " and `text()` as one line to standard error, unless the text is empty or
+/// standard error is full.
 void report_line(const std::function<std::string()>& text) noexcept;
 
 }  // namespace tickloop::detail

@@ -10,6 +10,7 @@
 
 #include "core/rules.hpp"
 #include "core/task_queues.hpp"
+#include "promise/owner_tree.hpp"
 
 namespace tickloop::detail {
 
@@ -116,6 +117,8 @@ class Checkpoint {
   [[gnu::noinline]] void drain() {
     std::size_t budget = rules_.checkpoint_budget;
     over_budget_ = interrupted_ = false;
+    // Any that are left have suspended in an awaiter that is not ours.
+    while (!promises_.starting.empty()) promises_.starting.pop_front();
     while (true) {
       // After a stage has used up the budget, the other goes first next time.
       if (stage_ == Stage::ticks) {
@@ -161,7 +164,7 @@ class Checkpoint {
   /// False if it threw.
   bool run_one(Microtask& microtask, bool is_tick = false) {
     if (agenda_.observer != nullptr) [[unlikely]]
-      agenda_.observer->on_microtask(microtask.site, is_tick);
+      agenda_.observer->on_microtask(microtask, is_tick);
     try {
       microtask.run();
       return true;
@@ -241,8 +244,11 @@ class Checkpoint {
   }
 
   void report(PromiseState& rejected) {
-    if (!hooks_.unhandled_rejection) std::rethrow_exception(rejected.reason());
-    hooks_.unhandled_rejection(rejected.reason());
+    if (hooks_.unhandled_rejection) return hooks_.unhandled_rejection(rejected.reason());
+    // The exception that leaves `run()` says nothing of where it came from.
+    if (!hooks_.error && promises_.owners->print_origin != nullptr)
+      promises_.owners->print_origin(rejected.reason());
+    std::rethrow_exception(rejected.reason());
   }
 
   PromiseContext& promises_;

@@ -14,6 +14,7 @@ class Dispatcher {
   Dispatcher(PromiseContext& promises, const Agenda& agenda, TaskQueues& queues, const Rules& rules,
              const LoopClock& clock, Replay& replay) noexcept
       : checkpoint(promises, agenda, queues, hooks, rules),
+        promises_(promises),
         agenda_(agenda),
         queues_(queues),
         clock_(clock),
@@ -42,6 +43,7 @@ class Dispatcher {
   }
 
   void set_activity(Activity activity) const noexcept {
+    promises_.recent_time.expire();
     if (agenda_.observer != nullptr) agenda_.observer->on_activity(activity);
   }
 
@@ -92,6 +94,7 @@ class Dispatcher {
     });
   }
 
+  PromiseContext& promises_;
   const Agenda& agenda_;
   TaskQueues& queues_;
   const LoopClock& clock_;

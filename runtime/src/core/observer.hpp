@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "tickloop/detail/promise/task.hpp"
@@ -41,6 +42,9 @@ class LaneView {
  public:
   /// Where the jobs that its threads run now were started.
   virtual std::vector<Site> running_jobs() const = 0;
+  /// The latest span in which the lane waited for a place in the program's own arena. Its end is
+  /// `never` while it lasts.
+  virtual std::pair<TimePoint, TimePoint> last_wait_for_arena() const noexcept = 0;
 
  protected:
   ~LaneView() = default;
@@ -72,7 +76,7 @@ class Observer {
  public:
   virtual void on_run(Site site) noexcept = 0;
   virtual void on_callback(const CallbackInfo& callback) noexcept = 0;
-  virtual void on_microtask(Site site, bool is_tick) noexcept = 0;
+  virtual void on_microtask(Microtask& microtask, bool is_tick) noexcept = 0;
   /// For `asleep`, `host` and `housekeeping`.
   virtual void on_activity(Activity activity) noexcept = 0;
 
@@ -90,6 +94,8 @@ class Observer {
 
   /// Called between two steps, where the user's code may do anything. Says whether any was called.
   virtual bool deliver_reports() noexcept = 0;
+  /// The loop may never run again, so the next `deliver_reports` must have them all.
+  virtual void finish_reports() noexcept = 0;
 
  protected:
   ~Observer() = default;

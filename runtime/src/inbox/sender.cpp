@@ -19,6 +19,18 @@ PoolThread::~PoolThread() { on_pool_thread = was_; }
 
 bool thread_may_wait() noexcept { return current_context == nullptr && !on_pool_thread; }
 
+namespace {
+
+[[gnu::noinline, gnu::cold]] PostResult post_in_context(Inbox& inbox, HostOwner* host,
+                                                        TaskInit task, Site site,
+                                                        Admission admission) {
+  TaskWithLocals with_locals(task, site, false);
+  const TaskInit whole = current_locals != nullptr ? TaskInit(std::move(with_locals)) : task;
+  return host != nullptr ? host->post(inbox, whole, site, admission)
+                         : inbox.post(whole, site, admission);
+}
+
+}  // namespace
 }  // namespace detail
 
 PostResult Sender::send(detail::TaskInit task, Site site, bool may_wait) const {
@@ -28,8 +40,8 @@ PostResult Sender::send(detail::TaskInit task, Site site, bool may_wait) const {
   detail::HostOwner* host = detail::current_context != nullptr ? detail::current_owner().host()
                             : detail::running_job != nullptr   ? detail::running_job->host.get()
                                                                : nullptr;
-  if (host != nullptr) [[unlikely]]
-    return host->post(*inbox_, task, site, admission);
+  if (host != nullptr || detail::current_locals != nullptr) [[unlikely]]
+    return detail::post_in_context(*inbox_, host, task, site, admission);
   return inbox_->post(task, site, admission);
 }
 

@@ -183,7 +183,7 @@ bool Loop::clear(CallbackId id) {
   return sources.clear(id) || was_held;
 }
 
-detail::Microtask& Loop::for_host(detail::Microtask& microtask) {
+detail::Microtask& Loop::in_context(detail::Microtask& microtask) {
   return detail::owned_step(microtask, detail::top_owner(), nullptr);
 }
 

@@ -22,16 +22,17 @@ LoopOptions checked(const LoopOptions& options) {
 
 }  // namespace
 
-// These are set for as long as the thread has a loop.
-[[gnu::tls_model("initial-exec")]] constinit thread_local Core* current_core = nullptr;
-[[gnu::tls_model("initial-exec")]] constinit thread_local WorkSources* current_sources = nullptr;
-
 LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
   // As Node does, so that the loop goes on to finish what the exception left.
   if (core.rules.phases)
     core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
   core.owners.run_later = [](Microtask& step) noexcept { run_in_task(step, Source::immediate); };
+  core.promises.recent_time.renew = [](RecentTime& recent) noexcept {
+    recent.time = current_core->clock.now();
+    recent.uses_left =
+        current_core->dispatcher.running && !current_core->clock.simulated() ? 64 : 1;
+  };
   current_context = &core.promises;
   current_core = &core;
   current_sources = &sources;

@@ -50,7 +50,7 @@ Monitor::~Monitor() {
   }
 }
 
-Snapshot Monitor::snapshot() const { return probe_->stats().snapshot(); }
+Snapshot Monitor::snapshot() const { return probe_->snapshot(); }
 
 void Monitor::write_trace(std::ostream& out) const { probe_->stats().write_trace(out); }
 
@@ -59,6 +59,7 @@ void Monitor::write_trace(const std::filesystem::path& path) const {
 }
 
 void label(std::string_view text) {
+  if (detail::current_context != nullptr) detail::Frame::label_running(text);
   if (detail::Probe* probe = detail::Probe::current()) probe->set_label(text);
 }
 

@@ -19,12 +19,14 @@ Nanos Probe::diagnose(Nanos now) noexcept {
         task_.source != Source::idle) {
       report_late(task_, task_ready_, task_start_, false);
     }
-    if (std::exchange(epoch_ended_, false)) sample_queues(now);
+    if (std::exchange(epoch_ended_, false) && now >= queues_sampled_at_ + 1'000'000)
+      sample_queues(now);
   });
   return reports_made_ == reports_before ? now : std::max(now, stats_.now());
 }
 
 void Probe::sample_queues(Nanos now) {
+  queues_sampled_at_ = now;
   on_deadlines_changed();
   if (const Nanos due = stats_.lanes_due.get(); due != no_time && now >= due) look_at_lanes(now);
   for (std::size_t index = 0; index < source_count; ++index) {
@@ -52,19 +54,48 @@ bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
 }
 
 bool Probe::deliver_reports() noexcept {
-  if (undelivered_.empty() || stats_.reporter.delivering()) return false;
+  if (stats_.census.is_wanted()) [[unlikely]] {
+    on_activity(span_.activity == Activity::asleep ? Activity::asleep : Activity::housekeeping);
+    log_failure_of([this] { stats_.census.take(core_.owners, core_.clock.now()); });
+  }
+  const bool delivers_all = std::exchange(delivers_all_, false);
+  if ((stats_.loops_reports.empty() && !delivers_all) || stats_.reporter.delivering()) return false;
   const std::shared_ptr<Probe> keep = shared_from_this();  // The hook may destroy the monitor.
   on_activity(Activity::housekeeping);
   bool delivered = false;
-  while (attached() && !undelivered_.empty() && stats_.reporter.deliver_first(undelivered_))
+  while (attached() && ((delivers_all && stats_.reporter.deliver_first(stats_.watchdogs_reports)) ||
+                        stats_.reporter.deliver_first(stats_.loops_reports)))
     delivered = true;
   return delivered;
 }
 
-void Probe::add_report(Report report) {
+void Probe::finish_reports() noexcept {
+  watchdog_->finish_reports();
+  delivers_all_ = !stats_.watchdogs_reports.empty();
+}
+
+void Probe::keep_chain(Nanos now) noexcept {
+  constexpr std::size_t most_kept = 16;
+  log_failure_of([&] {
+    if (long_resumptions_.size() == most_kept) long_resumptions_.pop_front();
+    long_resumptions_.push_back({span_start_, now, stats_.chain.read()});
+  });
+}
+
+void Probe::add_report(Report report, Nanos from, Nanos until) {
   ++reports_made_;
-  watchdog_->request_trace();
-  stats_.reporter.add(std::move(report), Duration(stats_.now() - stats_.began), undelivered_);
+  Nanos longest = 0;
+  for (const auto& [start, end, chain] : long_resumptions_) {
+    const Nanos overlap = std::min(end, until) - std::max(start, from);
+    if (overlap <= longest || chain.empty() || !report.culprit ||
+        key_of(chain.back().site) != key_of(report.culprit->site))
+      continue;
+    longest = overlap;
+    report.chain = chain;
+  }
+  // Stacks are sampled in real time.
+  watchdog_->add_report(std::move(report), core_.clock.simulated() ? until : from, until,
+                        stats_.loops_reports);
 }
 
 void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
@@ -76,22 +107,25 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
   if (ongoing ? !stats_.reporter.admit(until, Duration(until - ready))
               : !is_news(victim.site, ready, until))
     return;
-  ledger_.end_epoch(now_);
   Report report =
-      ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source);
+      ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source, now_);
   report.victim = victim.place();
+  if (!ongoing) report.victim->lane = task_lane_;
   report.ongoing = ongoing;
-  add_report(std::move(report));
+  add_report(std::move(report), ready, until);
 }
 
 void Probe::report_stall(Nanos now) {
   const Nanos length = now - task_start_;
-  // The watchdog's report says enough, unless the stall went on for as long again.
+  // The watchdog's report says enough, unless the stall went on for as long again, or the callback
+  // has turned out to be slow by itself.
   const bool is_known = stats_.reported_serial.get() == stats_.task_serial.get() &&
                         length < 2 * stats_.reported_length.get();
-  if (is_known || !stats_.reporter.admit(now, Duration(length))) return;
-  ledger_.end_epoch(now);
-  add_report(ledger_.explain(task_start_, now, Source::script));
+  if (is_known && (stats_.reported_cause.get() != Cause::os_not_running ||
+                   !ledger_.explain(task_start_, now, Source::script, now).culprit))
+    return;
+  if (stats_.reporter.admit(now, Duration(length)))
+    add_report(ledger_.explain(task_start_, now, Source::script, now), task_start_, now);
 }
 
 // A job that never gets a thread would never be reported as late.
@@ -160,12 +194,22 @@ void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing
       count({site, victim.lane, submitted, until});
   }
 
-  Report report{.victim = Place{victim.site, Source::io}, .delay = delay, .ongoing = ongoing};
+  Report report{.victim = Place{.site = victim.site, .source = Source::io, .lane = victim.lane},
+                .delay = delay,
+                .ongoing = ongoing,
+                .waited_for_a_thread = true};
   if (const Share* share = chief()) {
     report.cause = Cause::full_pool_lane;
-    report.culprit = Place{share->site, Source::io};
+    report.culprit = Place{.site = share->site, .source = Source::io, .lane = victim.lane};
     report.blamed = std::min(delay, Duration(share->time));
     report.count = share->jobs;
+  } else if (const auto [began, ended] = victim.view->last_wait_for_arena(); began != TimePoint()) {
+    const Duration kept_out(std::min(to_nanos(ended), until) -
+                            std::max(to_nanos(began), submitted));
+    if (kept_out >= delay / 2) {
+      report.cause = Cause::full_pool_lane;
+      report.blamed = kept_out;
+    }
   }
   add_report(std::move(report));
 }

@@ -61,6 +61,15 @@ std::string report_json(const Report& report) {
       .done();
 }
 
+std::string chain_json(const AwaitChain& chain) {
+  return JsonObject()
+      .text("owner", chain.owner)
+      .text("steps", to_string(chain.steps))
+      .number("count", chain.count)
+      .number("age_ns", chain.age.count())
+      .done();
+}
+
 std::string site_json(const NamedSite& each) {
   return JsonObject()
       .text("site", each.site)
@@ -156,6 +165,8 @@ std::string to_json(const Snapshot& snapshot) {
       .raw("reports", detail::json_array(snapshot.reports, detail::report_json))
       .raw("worst_reports", detail::json_array(snapshot.worst_reports, detail::report_json))
       .raw("sites", detail::json_array(detail::named_sites(snapshot), detail::site_json))
+      .raw("oldest_chains", detail::json_array(snapshot.oldest_chains, detail::chain_json))
+      .number("chain_count", snapshot.chain_count)
       .done();
 }
 

@@ -1,7 +1,6 @@
 #include "monitor/ledger.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "core/source_table.hpp"
@@ -11,13 +10,7 @@ namespace {
 
 bool is_user_code(Activity activity) noexcept { return activity < Activity::asleep; }
 
-Nanos scaled(Nanos value, double factor) noexcept {
-  return std::llround(static_cast<double>(value) * factor);
-}
-
-double ratio(Nanos part, Nanos whole) noexcept {
-  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
-}
+constexpr Nanos time_between_questions = 1'000'000;
 
 bool outranks(Source work, Source victim) noexcept {
   if (victim == Source::script || work == victim) return false;
@@ -32,14 +25,14 @@ struct Ledger::Suspect {
   Cause cause = Cause::unknown;
   Nanos time = 0;
   std::uint64_t count = 0;
-  ThreadUsage::OffCpu off_cpu;
+  LostTime lost;
   const Account* chief = nullptr;
   Nanos chief_time = 0;
 
   void add(const Entry& sum, Nanos share) noexcept {
     time += share;
     count += sum.count;
-    off_cpu = {off_cpu.blocked + sum.off_cpu.blocked, off_cpu.preempted + sum.off_cpu.preempted};
+    lost += sum.lost;
     if (share <= chief_time) return;
     chief = &sum.account;
     chief_time = share;
@@ -48,8 +41,8 @@ struct Ledger::Suspect {
   /// For callbacks of one site.
   Cause cause_by_shape() const noexcept {
     constexpr std::uint64_t fewest_in_a_flood = 8;
-    if (off_cpu.blocked > (time - off_cpu.preempted) / 2) return Cause::blocking_call;
-    return count >= fewest_in_a_flood ? Cause::task_flood : Cause::long_callback;
+    const Cause each = lost.cause_within(time);
+    return each == Cause::long_callback && count >= fewest_in_a_flood ? Cause::task_flood : each;
   }
 };
 
@@ -90,8 +83,10 @@ std::vector<SiteStats> SiteTimes::copy(const Account& running, Nanos time) const
 Ledger::Ledger(Nanos now, Nanos threshold, ThreadUsage* usage, SiteTimes& sites)
     : usage_(usage),
       sites_(sites),
-      epoch_length_(std::clamp<Nanos>(threshold / 25, 20'000, 10'000'000)),
-      epoch_start_(now) {
+      threshold_(threshold),
+      epoch_length_(std::clamp<Nanos>(threshold / 25, 50'000, 10'000'000)),
+      epoch_start_(now),
+      asked_at_(now) {
   history_.reserve(history_size);
 }
 
@@ -107,48 +102,61 @@ bool Ledger::select(Account account) noexcept {
   return true;
 }
 
-Nanos Ledger::open_time_outside_callbacks() const noexcept {
-  Nanos time = 0;
-  for (const Entry& entry : std::span(open_).first(open_count_))
-    time += is_user_code(entry.account.activity) ? 0 : entry.time;
-  return time;
+void Ledger::end_epoch(Nanos now) noexcept {
+  flush(now);
+  if (now - asked_at_ >= time_between_questions) ask_kernel();
 }
-
-ThreadUsage::OffCpu Ledger::sample(Nanos now, Nanos outside) noexcept {
-  if (usage_ == nullptr) return {};
-  return usage_->since_last_call(now - epoch_start_, outside + open_time_outside_callbacks());
-}
-
-void Ledger::end_epoch(Nanos now) noexcept { flush(now, sample(now, 0)); }
 
 void Ledger::add_long(const Account& account, Nanos start, Nanos end,
                       std::uint64_t count) noexcept {
-  const Nanos time = end - start;
-  ThreadUsage::OffCpu off_cpu = sample(end, is_user_code(account.activity) ? 0 : time);
-  if (!is_user_code(account.activity)) off_cpu = {};
-  off_cpu.preempted = std::min(off_cpu.preempted, time);
-  off_cpu.blocked = std::min(off_cpu.blocked, time - off_cpu.preempted);
-  flush(start, {});
-  Entry entry{account, time, count, start, end, off_cpu, true};
-  // A long microtask answers for itself, unless it was only the link at which a chain was
-  // preempted.
-  if (is_user_code(account.activity) && off_cpu.preempted < time / 2)
-    entry.account.activity = Activity::callback;
-  append(entry);
+  flush(start);
+  append({account, end - start, count, start, end, {}, true});
   epoch_start_ = end;
+  const bool may_be_reported =
+      is_user_code(account.activity) && end - start >= std::max<Nanos>(threshold_ / 2, 150'000);
+  if (may_be_reported || end - asked_at_ >= time_between_questions) ask_kernel();
 }
 
-void Ledger::flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept {
-  const Nanos in_callbacks = end - epoch_start_ - open_time_outside_callbacks();
+void Ledger::flush(Nanos end) noexcept {
   for (Entry& entry : std::span(open_).first(open_count_)) {
-    const double share = is_user_code(entry.account.activity) ? ratio(entry.time, in_callbacks) : 0;
-    entry.off_cpu = {scaled(off_cpu.blocked, share), scaled(off_cpu.preempted, share)};
     entry.start = epoch_start_;
     entry.end = end;
     append(entry);
   }
   open_count_ = 0;
   epoch_start_ = end;
+}
+
+void Ledger::ask_kernel() noexcept {
+  const std::uint64_t first =
+      std::max(std::exchange(appended_when_asked_, appended_), appended_ - history_.size());
+  const Nanos wall = epoch_start_ - std::exchange(asked_at_, epoch_start_);
+  if (first == appended_) return;
+  const auto for_each_entry = [&](const auto& visit) {
+    for (std::uint64_t index = first; index < appended_; ++index)
+      visit(history_[index % history_size]);
+  };
+  Nanos outside = 0;
+  for_each_entry([&](const Entry& entry) {
+    outside += is_user_code(entry.account.activity) ? 0 : entry.time;
+  });
+  LostTime lost = usage_ != nullptr ? usage_->since_last_call(wall, outside) : LostTime();
+  // A long span that has just ended is the likeliest to have lost it.
+  const Entry& last = history_[(appended_ - 1) % history_size];
+  if (last.is_long && !is_user_code(last.account.activity)) lost = {};
+  for_each_entry([&](Entry& entry) {
+    if (!is_user_code(entry.account.activity)) return;
+    entry.lost = lost * (!last.is_long     ? ratio(entry.time, wall - outside)
+                         : &entry == &last ? 1
+                                           : 0);
+    entry.lost.preempted = std::min(entry.lost.preempted, entry.time);
+    entry.lost.blocked = std::min(entry.lost.blocked, entry.time - entry.lost.preempted);
+    // A long microtask answers for itself, unless it was only the link at which a chain was
+    // preempted.
+    if (entry.is_long && (entry.lost.preempted < entry.time / 2 ||
+                          entry.time - entry.lost.preempted > threshold_ / 2))
+      entry.account.activity = Activity::callback;
+  });
 }
 
 void Ledger::append(const Entry& entry) noexcept {
@@ -181,13 +189,14 @@ std::vector<Ledger::Entry> Ledger::totals(Nanos from, Nanos to) const {
     sum->count += std::min<std::uint64_t>(
         entry.count, static_cast<std::uint64_t>(
                          std::max<Nanos>(scaled(static_cast<Nanos>(entry.count), share), 1)));
-    sum->off_cpu.blocked += scaled(entry.off_cpu.blocked, share);
-    sum->off_cpu.preempted += scaled(entry.off_cpu.preempted, share);
+    sum->lost += entry.lost * share;
   }
   return sums;
 }
 
-Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
+Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
+  flush(now);
+  ask_kernel();
   const std::vector<Entry> sums = totals(from, to);
   Suspect os{Cause::os_not_running};
   Suspect host{Cause::host_not_stepping};
@@ -203,10 +212,9 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim) const {
 
   for (const Entry& sum : sums) {
     const Account& account = sum.account;
-    // Code that mostly had the CPU answers for all of its time: a busy machine only stretched it.
-    const bool starved_of_cpu = sum.off_cpu.preempted > sum.time / 4 * 3;
+    const bool starved_of_cpu = sum.lost.is_the_fault_of_the_os(sum.time, threshold_);
     if (account.activity == Activity::asleep || starved_of_cpu) {
-      os.add(sum, starved_of_cpu ? sum.off_cpu.preempted : sum.time);
+      os.add(sum, starved_of_cpu ? sum.lost.preempted : sum.time);
     } else if (account.activity == Activity::host) {
       host.add(sum, sum.time);
     } else if (account.activity == Activity::microtask_chain) {

@@ -2,10 +2,10 @@
 // only.
 //
 // Time is summed by account over an epoch of a few milliseconds, and then joins a bounded history.
-// So a flood of millions of tasks costs a few entries, and the kernel is asked once an epoch.
+// So a flood of millions of tasks costs a few entries, and the kernel is asked at most once in
+// a millisecond, and after a callback that may be reported.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -19,8 +19,6 @@
 #include "tickloop/monitor.hpp"
 
 namespace tickloop::detail {
-
-inline std::uintptr_t key_of(Site site) noexcept { return std::bit_cast<std::uintptr_t>(site); }
 
 struct Account {
   Site site;
@@ -84,9 +82,9 @@ class Ledger {
   /// Ends the epoch, and gives a longer span one of its own.
   void add_long(const Account& account, Nanos start, Nanos end, std::uint64_t count) noexcept;
 
-  /// Explains the time from `from` to `to`. `victim` is the source that waited, where sources
-  /// have strict priorities, and otherwise `Source::script`.
-  Report explain(Nanos from, Nanos to, Source victim) const;
+  /// Explains the time from `from` to `to`, which ended by `now`. `victim` is the source that
+  /// waited, where sources have strict priorities, and otherwise `Source::script`.
+  Report explain(Nanos from, Nanos to, Source victim, Nanos now);
 
  private:
   struct Entry {
@@ -95,8 +93,8 @@ class Ledger {
     std::uint64_t count = 0;
     Nanos start = 0;
     Nanos end = 0;
-    /// The parts of `time` in which the thread was not on a CPU.
-    ThreadUsage::OffCpu off_cpu;
+    /// Known once the kernel has been asked.
+    LostTime lost;
     /// It is one span, not a sum of short ones.
     bool is_long = false;
   };
@@ -104,9 +102,9 @@ class Ledger {
   static constexpr std::size_t history_size = 16'384;
 
   bool select(Account account) noexcept;
-  Nanos open_time_outside_callbacks() const noexcept;
-  ThreadUsage::OffCpu sample(Nanos now, Nanos outside) noexcept;
-  void flush(Nanos end, ThreadUsage::OffCpu off_cpu) noexcept;
+  void flush(Nanos end) noexcept;
+  /// Shares what was lost among the entries since the last time.
+  void ask_kernel() noexcept;
   void append(const Entry& entry) noexcept;
   struct Suspect;
   /// Sums by account. A span that is an eighth of the time by itself stays apart, as `is_long`.
@@ -114,8 +112,11 @@ class Ledger {
 
   ThreadUsage* usage_;
   SiteTimes& sites_;
+  Nanos threshold_;
   Nanos epoch_length_;
   Nanos epoch_start_;
+  Nanos asked_at_;
+  std::uint64_t appended_when_asked_ = 0;
   /// As this fills up, labels are left out. Time for which there is still no room goes unexplained.
   std::array<Entry, 64> open_;
   std::size_t open_count_ = 0;

@@ -35,6 +35,7 @@ void Probe::show_all() noexcept {
 void Probe::on_loop_destroyed() noexcept {
   if (!attached()) return;
   stats_.ended.set(stats_.now());
+  stats_.census.close();
   watchdog_.reset();
   while (!out_.empty()) out_.pop_front();
   core_.clock.set_stamping(false);
@@ -45,8 +46,18 @@ void Probe::on_loop_destroyed() noexcept {
 void Probe::close() noexcept {
   const bool between_runs = attached() && !core_.dispatcher.running;
   on_loop_destroyed();
-  while (between_runs && !undelivered_.empty() && stats_.reporter.deliver_first(undelivered_)) {
+  while (between_runs && stats_.reporter.deliver_first(stats_.loops_reports)) {
   }
+}
+
+Snapshot Probe::snapshot() {
+  if (current() != this) {
+    stats_.request_chains();
+  } else {
+    if (!core_.dispatcher.running) watchdog_->finish_reports();
+    stats_.census.take(core_.owners, core_.clock.now());
+  }
+  return stats_.snapshot();
 }
 
 inline Nanos Probe::read_clock() noexcept {
@@ -90,6 +101,7 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
       stats_.recorder.record(
           {TraceEvent::Type::microtask, span_.source, span_.site, span_.label, span_start_, now});
     stats_.span_start.set(now);  // Or a snapshot could count the span twice.
+    if (is_microtask && time >= threshold_ / 4) keep_chain(now);
     ledger_.add_long(span_, span_start_, now, ends_call ? 1 : 0);
     epoch_ended_ = true;
     return now;
@@ -136,6 +148,8 @@ void Probe::end_checkpoint(Nanos now) noexcept {
   if (epoch_ended_ || (task_ready_ != no_time && task_start_ - task_ready_ > threshold_))
       [[unlikely]]
     now = diagnose(now);
+  stats_.chain.clear();
+  task_lane_.reset();
   task_ready_ = no_time;
   task_start_ = now;
   stats_.task_start.set(now);
@@ -165,8 +179,11 @@ void Probe::on_callback(const CallbackInfo& callback) noexcept {
   }
 }
 
-void Probe::on_microtask(Site site, bool is_tick) noexcept {
+void Probe::on_microtask(Microtask& microtask, bool is_tick) noexcept {
   const Nanos now = end_span();
+  const Site site = microtask.site;
+  const Frame* frame = microtask.as_frame();
+  frame != nullptr ? stats_.chain.set(*frame) : stats_.chain.clear();
   if (microtasks_++ == 0) checkpoint_start_ = now;
   stats_.microtasks_in_checkpoint.set(microtasks_);
   const Activity chain = is_tick ? Activity::tick_chain : Activity::microtask_chain;
@@ -237,6 +254,7 @@ void Probe::on_operation_given_up(const PoolTiming& timing) noexcept {
 
 void Probe::on_operation_done(const PoolTiming& timing) noexcept {
   forget_oldest_if(timing);
+  if (timing.submitted != no_stamp) task_lane_ = timing.lane;
   const Stamp started = timing.started.load(std::memory_order_relaxed);
   if (timing.submitted == no_stamp || started == no_stamp || timing.finished == no_stamp) return;
   const Nanos submitted = stats_.clock.to_nanos(timing.submitted);
@@ -266,18 +284,22 @@ void Probe::on_alarm(const AlarmTiming& timing) noexcept {
 }
 
 void Probe::set_label(std::string_view text) {
-  constexpr std::size_t longest = 100;
   constexpr std::size_t most = 4096;
-  text = text.substr(0, longest);
+  text = text.substr(0, longest_label);
   auto found = labels_.find(text);
   if (found == labels_.end()) {
     if (labels_.size() < most) found = labels_.emplace(text).first;
   }
   // One that there is no room for still ends the one before.
   const std::string* label = found != labels_.end() ? &*found : nullptr;
-  if (span_.label == label || span_.activity >= Activity::asleep) return;
-  const Nanos now = end_span(false);
-  begin_span({span_.site, label, span_.source, span_.activity}, now);
+  if (span_.activity >= Activity::asleep) return;
+  if (span_.label != label) {
+    const Nanos now = end_span(false);
+    begin_span({span_.site, label, span_.source, span_.activity}, now);
+  }
+  if (const Work* work = core_.promises.running->work;
+      work != nullptr && work->as_frame() != nullptr)
+    stats_.chain.set(*work->as_frame());
 }
 
 }  // namespace tickloop::detail

@@ -23,6 +23,8 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   static Probe* current() noexcept;
 
   const PublishedStats& stats() const noexcept { return stats_; }
+  /// Any thread.
+  Snapshot snapshot();
   void set_label(std::string_view text);
   /// The `Monitor` is being destroyed. Outside `run` its hook still gets the reports that are left.
   void close() noexcept;
@@ -36,6 +38,12 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
     PoolLane lane;
     Nanos start;
     Nanos end;
+  };
+
+  struct LongResumption {
+    Nanos start;
+    Nanos end;
+    std::vector<AwaitStep> chain;
   };
 
   /// The task at the head of a queue, and for how long it has been seen there.
@@ -53,7 +61,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
 
   void on_run(Site site) noexcept override;
   void on_callback(const CallbackInfo& callback) noexcept override;
-  void on_microtask(Site site, bool is_tick) noexcept override;
+  void on_microtask(Microtask& microtask, bool is_tick) noexcept override;
   void on_activity(Activity activity) noexcept override;
   Stamp on_queued(Source source, Stamp ready_since) noexcept override;
   void on_deadlines_changed() noexcept override;
@@ -63,6 +71,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void on_shortage(Site site, Duration waited) noexcept override;
   void on_alarm(const AlarmTiming& timing) noexcept override;
   bool deliver_reports() noexcept override;
+  void finish_reports() noexcept override;
 
   Nanos read_clock() noexcept;
   /// `ends_call` is false at a label, in the middle of a callback.
@@ -83,7 +92,9 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void look_at_lanes(Nanos now);
   void report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing);
   bool is_news(Site victim, Nanos ready, Nanos now);
-  void add_report(Report report);
+  /// `report` is about the loop's own time from `from` to `until`.
+  void add_report(Report report, Nanos from = 0, Nanos until = 0);
+  void keep_chain(Nanos now) noexcept;
 
   Core& core_;
   const Timers& timers_;
@@ -100,6 +111,8 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   Nanos task_ready_ = no_time;
   Nanos task_queued_ = no_time;
   std::int32_t task_thread_ = 0;
+  /// Set if the task brings the result of a job.
+  std::optional<PoolLane> task_lane_;
   bool in_callback_ = false;
   bool in_task_ = false;
   /// The longest of the callback's spans so far, whose label names it in traces.
@@ -113,7 +126,9 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   Nanos now_ = 0;
   Site run_site_;
   std::uint64_t reports_made_ = 0;
-  Undelivered undelivered_;
+  /// Those of the latest coroutines that ran for long.
+  std::deque<LongResumption> long_resumptions_;
+  Nanos queues_sampled_at_ = no_time;
   std::array<Waiting, source_count> waiting_;
   FrameCounts frames_before_;
   std::set<std::string, std::less<>> labels_;
@@ -126,6 +141,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   std::array<Stamp, pool_lane_count> oldest_submitted_{};
   std::vector<PoolRun> pool_runs_;
   std::uint64_t pool_run_count_ = 0;
+  bool delivers_all_ = false;
   std::optional<Watchdog> watchdog_;
 };
 

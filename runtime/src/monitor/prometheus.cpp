@@ -1,24 +1,35 @@
-// A snapshot in Prometheus's text format.
+// Snapshots in Prometheus's text format.
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <set>
+#include <stdexcept>
 
 #include "monitor/json.hpp"
 
 namespace tickloop {
 namespace {
 
+/// The samples of a family must stand together, whichever loops they are of.
 class Exposition {
  public:
-  /// The samples that follow are of this family.
+  /// The samples that follow have these labels too.
+  void begin_loop(std::string labels) {
+    loop_labels_ = std::move(labels);
+    families_begun_ = 0;
+  }
+  /// The samples that follow are of this family. Each loop has the same families in the same order.
   void family(std::string_view name, std::string_view type, std::string_view help) {
     name_ = "tickloop_" + std::string(name);
-    text += "# HELP " + name_ + " " + std::string(help) + "\n# TYPE " + name_ + " " +
-            std::string(type) + "\n";
+    if (families_begun_++ == families_.size())
+      families_.push_back("# HELP " + name_ + " " + std::string(help) + "\n# TYPE " + name_ + " " +
+                          std::string(type) + "\n");
   }
 
   void sample(const std::string& labels, double value, const char* suffix = "") {
-    text +=
-        name_ + suffix + (labels.empty() ? "" : "{" + labels + "}") + " " + number(value) + "\n";
+    const std::string all = joined(loop_labels_, labels);
+    families_[families_begun_ - 1] +=
+        name_ + suffix + (all.empty() ? "" : "{" + all + "}") + " " + number(value) + "\n";
   }
   void count(const std::string& labels, std::uint64_t value, const char* suffix = "") {
     sample(labels, static_cast<double>(value), suffix);
@@ -28,7 +39,6 @@ class Exposition {
   }
 
   void times(const std::string& labels, const Histogram& histogram) {
-    const std::string before = labels.empty() ? "" : labels + ",";
     const std::vector<Histogram::Bucket> buckets = histogram.buckets();
     auto next = buckets.begin();
     std::uint64_t within = 0;
@@ -39,9 +49,9 @@ class Exposition {
                                           Histogram::bucket_of(next->value))) <= limit * 1e9;
            ++next)
         within += next->count;
-      count(before + label("le", number(limit)), within, "_bucket");
+      count(joined(labels, label("le", number(limit))), within, "_bucket");
     }
-    count(before + label("le", "+Inf"), histogram.count(), "_bucket");
+    count(joined(labels, label("le", "+Inf")), histogram.count(), "_bucket");
     double sum = 0;
     for (const auto& [value, times] : buckets)
       sum += static_cast<double>(Histogram::middle_of(Histogram::bucket_of(value))) *
@@ -50,8 +60,8 @@ class Exposition {
     count(labels, histogram.count(), "_count");
   }
 
-  static std::string label(const char* name, std::string_view value) {
-    std::string quoted = std::string(name) + "=\"";
+  static std::string label(const std::string& name, std::string_view value) {
+    std::string quoted = name + "=\"";
     for (const char letter : value) {
       if (letter == '"' || letter == '\\' || letter == '\n') quoted += '\\';
       quoted += letter == '\n' ? 'n' : letter;
@@ -59,7 +69,15 @@ class Exposition {
     return quoted + '"';
   }
 
-  std::string text;
+  static std::string joined(const std::string& first, const std::string& second) {
+    return first + (first.empty() || second.empty() ? "" : ",") + second;
+  }
+
+  std::string text() const {
+    std::string whole;
+    for (const std::string& each : families_) whole += each;
+    return whole;
+  }
 
  private:
   static std::string number(double value) {
@@ -67,13 +85,26 @@ class Exposition {
     return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
   }
 
+  std::string loop_labels_;
+  std::vector<std::string> families_;
+  std::size_t families_begun_ = 0;
   std::string name_;
 };
 
-}  // namespace
+void check_label_name(const std::string& name) {
+  constexpr std::array taken{"source", "lane", "site", "label", "outcome", "le"};
+  constexpr std::string_view letters =
+      "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  const auto refuse = [&](const char* reason) {
+    throw std::invalid_argument("tickloop: the label name \"" + name + "\" " + reason);
+  };
+  if (name.empty() || name.find_first_not_of(letters) != std::string::npos || name[0] <= '9' ||
+      name.starts_with("__"))
+    refuse("must have only letters, digits and underscores, and begin with no digit or \"__\"");
+  if (std::ranges::find(taken, name) != taken.end()) refuse("is one that the page uses itself");
+}
 
-std::string to_prometheus(const Snapshot& snapshot) {
-  Exposition out;
+void write_loop(Exposition& out, const Snapshot& snapshot) {
   const auto for_each_source = [&](const auto& write) {
     for (std::size_t index = 0; index < source_count; ++index) {
       const SourceStats& stats = snapshot.sources[index];
@@ -127,7 +158,37 @@ std::string to_prometheus(const Snapshot& snapshot) {
   out.count("", snapshot.reports.empty() ? 0 : snapshot.reports.back().number);
   out.family("reports_held_back_total", "counter", "Those that the rate limit held back.");
   out.count("", snapshot.reports_held_back);
-  return std::move(out.text);
+  out.family("await_chains", "gauge", "Chains of coroutines that wait.");
+  out.count("", snapshot.chain_count);
+  out.family("await_oldest_seconds", "gauge", "How long the oldest chain has waited.");
+  out.seconds("", snapshot.oldest_chains.empty() ? Duration() : snapshot.oldest_chains.front().age);
+}
+
+}  // namespace
+
+std::string to_prometheus(const Snapshot& snapshot) {
+  Exposition out;
+  write_loop(out, snapshot);
+  return out.text();
+}
+
+std::string to_prometheus(const std::vector<LabelledSnapshot>& loops) {
+  Exposition out;
+  std::set<std::string> seen;
+  for (const auto& [labels, snapshot] : loops) {
+    std::string text;
+    for (const auto& [name, value] : labels) {
+      check_label_name(name);
+      // Prometheus takes an empty value for no label.
+      if (!value.empty())
+        text = Exposition::joined(text, Exposition::label(name, detail::valid_utf8(value)));
+    }
+    if (!seen.insert(text).second)
+      throw std::invalid_argument("tickloop: two snapshots have the same labels: {" + text + "}");
+    out.begin_loop(std::move(text));
+    write_loop(out, snapshot);
+  }
+  return out.text();
 }
 
 }  // namespace tickloop

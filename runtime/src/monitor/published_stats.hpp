@@ -10,10 +10,12 @@
 
 #include "base/descriptor.hpp"
 #include "inbox/mailbox.hpp"
+#include "monitor/chain_census.hpp"
 #include "monitor/flight_recorder.hpp"
 #include "monitor/ledger.hpp"
 #include "monitor/published.hpp"
 #include "monitor/reporter.hpp"
+#include "monitor/running_chain.hpp"
 
 namespace tickloop::detail {
 
@@ -75,6 +77,15 @@ struct PublishedStats {
     return {site.get(), label.load(std::memory_order_acquire), source.get(), activity.get()};
   }
 
+  /// Any thread.
+  void add_report(Report report, Undelivered& undelivered) {
+    reporter.add(std::move(report), Duration(now() - began), undelivered);
+  }
+  /// For another thread than the loop's, before a snapshot.
+  void request_chains() {
+    if (ended.get() == no_time) census.request(mailbox->wake_ups);
+  }
+
   Snapshot snapshot() const {
     Snapshot result;
     const Nanos end = ended.get() != no_time ? ended.get() : now();
@@ -108,6 +119,7 @@ struct PublishedStats {
                                 ? so_far
                                 : 0);
     reporter.show_in(result);
+    census.show_in(result);
     return result;
   }
 
@@ -131,7 +143,8 @@ struct PublishedStats {
   }
 
   /// A reader finds the old snapshot or the new, and never a part.
-  void publish() const {
+  void publish() {
+    request_chains();
     const std::string text = to_json(snapshot());
     const std::string temporary =
         options.publish.native() + "." + std::to_string(usage.id()) + ".tmp";
@@ -150,7 +163,11 @@ struct PublishedStats {
   ThreadUsage usage;
   FlightRecorder recorder;
   Reporter reporter;
+  Undelivered loops_reports;
+  Undelivered watchdogs_reports;
   SiteTimes sites;
+  ChainCensus census;
+  RunningChain chain;
   const Nanos began;
   Published<Nanos> ended{no_time};
 
@@ -169,9 +186,11 @@ struct PublishedStats {
   Published<Nanos> granted_until{no_time};
   /// When the loop is to look for pool jobs that have no thread, if it has any out.
   Published<Nanos> lanes_due{no_time};
-  /// Written by the watchdog: the last `task_serial` whose stall it reported, and at what length.
+  /// Written by the watchdog: the last `task_serial` whose stall it reported, at what length, and
+  /// with what cause.
   Published<std::uint64_t> reported_serial{~std::uint64_t{0}};
   Published<Nanos> reported_length;
+  Published<Cause> reported_cause;
 
   /// Asleep or with the host, not counting the present span.
   Published<Nanos> time_not_running;

@@ -1,103 +1,10 @@
 #include "monitor/reporter.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/non_blocking.hpp"
-#include "core/source_table.hpp"
 
-namespace tickloop {
-namespace {
-
-std::string time_text(Duration length) {
-  using namespace std::chrono_literals;
-  if (length < 2ms) return std::to_string(length / 1us) + " us";
-  return std::to_string(std::chrono::round<std::chrono::milliseconds>(length).count()) + " ms";
-}
-
-std::string count_text(std::uint64_t count) {
-  std::string text = std::to_string(count);
-  for (std::size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  return text;
-}
-
-std::string place_text(const Place& place) {
-  return to_string(place.site) + (place.label.empty() ? "" : " (" + place.label + ")");
-}
-
-std::string victim_text(const Place& victim) {
-  return detail::first_row_of(detail::bit_of(victim.source)).how_scheduled +
-         (" at " + place_text(victim));
-}
-
-std::string culprit_text(const Report& report) {
-  const std::string at = report.culprit ? place_text(*report.culprit) : "";
-  const std::string count = count_text(report.count);
-  const bool one = report.count <= 1;
-  switch (report.cause) {
-    case Cause::long_callback:
-      return (one ? "one long callback" : count + " long callbacks") + " scheduled at " + at;
-    case Cause::blocking_call:
-      return (one ? "a blocking call in the callback"
-                  : "blocking calls in " + count + " callbacks") +
-             " scheduled at " + at;
-    case Cause::microtask_chain:
-      return count + " microtasks started at " + at;
-    case Cause::tick_chain:
-      return count + " next_tick callbacks started at " + at;
-    case Cause::task_flood:
-      return "a flood of " + count + " tasks from " + at;
-    case Cause::higher_priority:
-      return count + " tasks of higher priority from " + at;
-    case Cause::full_pool_lane:
-      return "waiting in a full pool lane, behind " + (one ? "a job" : count + " jobs") + " from " +
-             at;
-    case Cause::host_not_stepping:
-      return "the host, which did not step the loop (it does so at " + at + ")";
-    case Cause::os_not_running:
-      return "the OS, which did not run the loop's thread";
-    case Cause::descriptor_shortage:
-      return "waiting for a free descriptor, or memory, to accept a connection";
-    case Cause::unknown:
-      break;
-  }
-  return {};
-}
-
-}  // namespace
-
-std::string_view to_string(Cause cause) {
-  constexpr std::array names{"unknown",         "long_callback",      "blocking_call",
-                             "microtask_chain", "tick_chain",         "task_flood",
-                             "higher_priority", "full_pool_lane",     "host_not_stepping",
-                             "os_not_running",  "descriptor_shortage"};
-  return names.at(static_cast<std::size_t>(cause));
-}
-
-std::string to_string(const Report& report) {
-  const std::string delay = time_text(report.delay);
-  std::string text;
-  if (report.victim) {
-    // A descriptor does not tell when it became ready.
-    const bool is_bound = report.victim->source == Source::io &&
-                          report.cause != Cause::full_pool_lane &&
-                          report.cause != Cause::descriptor_shortage;
-    text = victim_text(*report.victim) +
-           (report.ongoing ? " has been waiting for " + delay
-                           : (is_bound ? " ran up to " : " ran ") + delay + " late");
-  } else {
-    text =
-        (report.ongoing ? "the loop has been stalled for " : "the loop was stalled for ") + delay;
-  }
-  text += report.cause == Cause::unknown
-              ? ": the cause is unknown"
-              : ": " + time_text(report.blamed) + " went to " + culprit_text(report);
-  if (report.suppressed != 0)
-    text += " [" + count_text(report.suppressed) + " earlier reports were held back]";
-  return text;
-}
-
-namespace detail {
+namespace tickloop::detail {
 
 bool Reporter::admit(Nanos now, Duration delay) {
   constexpr Nanos interval = 1'000'000'000;
@@ -146,8 +53,9 @@ void Reporter::add(Report report, Duration at, Undelivered& undelivered) {
   keep_if_among_worst(worst_, report);
   if (latest_.size() == most_kept) latest_.pop_front();
   latest_.push_back(report);
-  if (undelivered.size() < most_kept) {
-    undelivered.push_back(std::move(report));
+  if (undelivered.reports_.size() < most_kept) {
+    undelivered.reports_.push_back(std::move(report));
+    undelivered.size_.add(1);
   } else {
     suppressed_ = report.suppressed + 1;
   }
@@ -155,9 +63,14 @@ void Reporter::add(Report report, Duration at, Undelivered& undelivered) {
 
 bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
   // Partner: the store below, on the other thread.
-  if (delivering_.exchange(true, std::memory_order_acquire)) return false;
-  const Report report = std::move(undelivered.front());
-  undelivered.pop_front();
+  if (undelivered.empty() || delivering_.exchange(true, std::memory_order_acquire)) return false;
+  const OnExit done([this] { delivering_.store(false, std::memory_order_release); });
+  std::unique_lock lock(mutex_);
+  if (undelivered.reports_.empty()) return false;
+  const Report report = std::move(undelivered.reports_.front());
+  undelivered.reports_.pop_front();
+  undelivered.size_.set(undelivered.reports_.size());
+  lock.unlock();
   log_failure_of([&] {
     if (hook_) {
       hook_(report);
@@ -165,7 +78,6 @@ bool Reporter::deliver_first(Undelivered& undelivered) noexcept {
       report_line([&] { return to_string(report); });
     }
   });
-  delivering_.store(false, std::memory_order_release);
   return true;
 }
 
@@ -176,5 +88,4 @@ void Reporter::show_in(Snapshot& snapshot) const {
   snapshot.reports_held_back = held_back_in_all_;
 }
 
-}  // namespace detail
-}  // namespace tickloop
+}  // namespace tickloop::detail

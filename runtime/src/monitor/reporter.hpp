@@ -14,7 +14,17 @@
 namespace tickloop::detail {
 
 /// The reports that one thread has made and not yet delivered.
-using Undelivered = std::deque<Report>;
+class Undelivered {
+ public:
+  bool empty() const noexcept { return size_.get() == 0; }
+
+ private:
+  friend class Reporter;
+
+  /// These are written under the reporter's mutex.
+  std::deque<Report> reports_;
+  Published<std::size_t> size_;
+};
 
 class Reporter {
  public:
@@ -24,8 +34,8 @@ class Reporter {
   bool admit(Nanos now, Duration delay);
   /// Shows `report` in snapshots, and adds it to `undelivered`.
   void add(Report report, Duration at, Undelivered& undelivered);
-  /// Calls the hook with the first report. If another thread is in the hook, this does not wait for
-  /// it, but gives false.
+  /// Calls the hook with the first report. Returns false if there is none, or if another thread is
+  /// in the hook.
   bool deliver_first(Undelivered& undelivered) noexcept;
   bool delivering() const noexcept { return delivering_.load(); }
   void show_in(Snapshot& snapshot) const;

@@ -1,88 +1,95 @@
-// What the kernel knows of the loop thread: whether it computed, blocked, or waited for a CPU.
+// What the kernel knows of the loop thread: whether it computed, blocked, took page faults, or
+// waited for a CPU.
 #pragma once
 
-#include <fcntl.h>
-#include <pthread.h>
-#include <sys/resource.h>
 #include <sys/types.h>
 
-#include <algorithm>
-#include <array>
-#include <charconv>
+#include <cmath>
+#include <cstdint>
 #include <ctime>
-#include <fstream>
 
 #include "base/descriptor.hpp"
+#include "monitor/published.hpp"
 #include "monitor/stamp_clock.hpp"
+#include "tickloop/monitor.hpp"
 
 namespace tickloop::detail {
+
+/// The parts of a span in which the thread did not run the program's code.
+struct LostTime {
+  /// In a system call.
+  Nanos blocked = 0;
+  /// Ready to run.
+  Nanos preempted = 0;
+  /// In page faults, on a CPU or not.
+  Nanos faulting = 0;
+
+  LostTime& operator+=(const LostTime& other) noexcept;
+  LostTime operator*(double factor) const noexcept;
+  /// Code that would have been slow anyway answers for all of its `time`: a busy machine only
+  /// stretched it.
+  bool is_the_fault_of_the_os(Nanos time, Nanos threshold) const noexcept {
+    return preempted > time / 4 * 3 && time - preempted < threshold;
+  }
+  /// Why callbacks took `time`, of which this is part.
+  Cause cause_within(Nanos time) const noexcept;
+};
 
 /// Made on the thread that it is about.
 class ThreadUsage {
  public:
-  struct OffCpu {
-    Nanos blocked = 0;
-    Nanos preempted = 0;
+  enum class State : std::uint8_t { runnable, in_call, in_fault };
+
+  /// Totals since the thread began.
+  struct Faults {
+    std::int64_t count = 0;
+    Nanos kernel_time = 0;
+
+    /// An estimate of the CPU time that page faults have taken since `before`.
+    Nanos time_since(const Faults& before) const noexcept;
   };
 
-  ThreadUsage()
-      : id_(gettid()), schedstat_(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC)) {
-    pthread_getcpuclockid(pthread_self(), &cpu_clock_);
-    last_ = read();
-  }
+  ThreadUsage();
 
-  /// That thread only. How the time since the last call was spent, given that `asleep` of it was
-  /// the loop's own waiting.
-  OffCpu since_last_call(Nanos wall, Nanos asleep) noexcept {
-    const Totals before = std::exchange(last_, read());
-    const Nanos off_cpu = std::max<Nanos>(wall - asleep - (last_.cpu - before.cpu), 0);
-    if (last_.voluntary_switches == before.voluntary_switches) return {.preempted = off_cpu};
-    const Nanos preempted = std::min(off_cpu, last_.run_queue - before.run_queue);
-    return {.blocked = off_cpu - preempted, .preempted = preempted};
-  }
+  /// That thread only. How the `wall` time since the last call was lost, given that `outside` of it
+  /// went to no callback. This makes three system calls.
+  LostTime since_last_call(Nanos wall, Nanos outside) noexcept;
+
+  /// Watchdog only. What it sees also goes into `since_last_call`.
+  std::pair<State, Faults> look();
 
   // Any thread.
 
   pid_t id() const noexcept { return id_; }
-  Nanos cpu_time() const noexcept {
-    timespec time{};
-    clock_gettime(cpu_clock_, &time);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  }
-
-  /// Running, or ready to.
-  bool runnable() const {
-    std::string line;
-    std::getline(std::ifstream("/proc/self/task/" + std::to_string(id_) + "/stat"), line);
-    // The state follows the thread's name, which is in brackets and may hold some.
-    const std::size_t bracket = line.rfind(')');
-    return bracket != std::string::npos && line.compare(bracket, 3, ") R") == 0;
-  }
+  Nanos cpu_time() const noexcept;
 
  private:
   struct Totals {
     Nanos cpu = 0;
     Nanos run_queue = 0;
-    long voluntary_switches = 0;
+    std::int64_t sleeps = 0;
+    std::int64_t major_faults = 0;
+    Faults faults;
+    std::int64_t seen_in_call = 0;
+    std::int64_t seen_in_fault = 0;
   };
 
-  Totals read() const noexcept {
-    rusage usage{};
-    getrusage(RUSAGE_THREAD, &usage);
-    Totals totals{.cpu = cpu_time(), .voluntary_switches = usage.ru_nvcsw};
-    // The second number is the time spent ready to run. Not every kernel keeps it.
-    std::array<char, 96> text{};
-    const ssize_t size = pread(schedstat_.get(), text.data(), text.size(), 0);
-    const char* end = text.data() + std::max<ssize_t>(size, 0);
-    if (const char* space = std::find(text.cbegin(), end, ' '); space != end)
-      std::from_chars(space + 1, end, totals.run_queue);
-    return totals;
-  }
+  Totals read() const noexcept;
 
   pid_t id_;
   clockid_t cpu_clock_{};
   Descriptor schedstat_;
+  Published<std::int64_t> seen_in_call_;
+  Published<std::int64_t> seen_in_fault_;
   Totals last_;
 };
+
+inline double ratio(std::int64_t part, std::int64_t whole) noexcept {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+inline Nanos scaled(Nanos value, double factor) noexcept {
+  return std::llround(static_cast<double>(value) * factor);
+}
 
 }  // namespace tickloop::detail

@@ -39,6 +39,11 @@ Combination::~Combination() {
   result_->set_maker(nullptr);
 }
 
+std::string Combination::describe() const {
+  constexpr std::array names{"all_settled", "all", "any", "race or select", "settled"};
+  return names.at(static_cast<std::size_t>(decider_));
+}
+
 void Combination::begin() noexcept {
   join(current_owner());
   result_->set_maker(this);

@@ -30,6 +30,7 @@ class OwnedStep final : public Work, public OnLoopHeap {
   void run() override {
     if (!owner()->admit(*this)) return;
     const EnteredOwner entered(*owner(), this);
+    const EnteredLocals values(locals_);
     const OnExit end([this] { drop(); });
     std::exchange(step_, nullptr)->run();
   }
@@ -43,6 +44,7 @@ class OwnedStep final : public Work, public OnLoopHeap {
  private:
   Microtask* step_;
   Producer<PromiseState> promise_;
+  Locals locals_;
 };
 
 }  // namespace
@@ -66,10 +68,26 @@ Microtask& owned_step(Microtask& microtask, Owner& owner, PromiseState* promise)
   }
 }
 
+void Frame::label_running(std::string_view text) {
+  const PromiseContext& context = *current_context;
+  Work* work = context.running->work;
+  if (!context.starting.empty() && context.starting.back().as_work()->owner() == &current_owner())
+    work = context.starting.back().as_work();
+  if (work == nullptr || work->as_frame() == nullptr) return;
+  Label*& label = static_cast<Frame*>(work)->label_;
+  if (label == nullptr) label = new Label;
+  label->size = static_cast<std::uint8_t>(text.copy(label->text.data(), longest_label));
+}
+
+void Frame::resume_with_locals() {
+  const EnteredLocals entered(locals_);
+  coroutine_.resume();
+}
+
 void ForeignFrame::run() {
   if (!is_due()) return;
   leave();
-  coroutine_.resume();
+  resume_with_locals();
 }
 
 void ForeignFrame::drop() noexcept {

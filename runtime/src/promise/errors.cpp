@@ -19,7 +19,7 @@ class OtherExceptions final : public std::error_category {
 template <class E>
 const E* exception_as(const std::exception_ptr& reason) noexcept {
 #ifdef __GLIBCXX__
-  void* object = *reinterpret_cast<void* const*>(&reason);
+  void* object = object_of(reason);
   return typeid(E).__do_catch(reason.__cxa_exception_type(), &object, 1)
              ? static_cast<const E*>(object)
              : nullptr;

@@ -13,6 +13,11 @@ struct ExpectedCancellation : std::system_error {
       : system_error(os_error(ECANCELED, what)) {}
 };
 
+/// The thrown object, or null.
+inline void* object_of(const std::exception_ptr& reason) noexcept {
+  return *reinterpret_cast<void* const*>(&reason);
+}
+
 bool is_cancellation(const std::exception_ptr& reason) noexcept;
 /// Its `what()`, or nothing if there is no memory.
 std::string text_of(const std::exception_ptr& reason) noexcept;

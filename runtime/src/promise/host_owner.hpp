@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "promise/task_with_locals.hpp"
 #include "tickloop/callbacks.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/source.hpp"
@@ -43,20 +44,27 @@ class HostOwner : public Owner, public std::enable_shared_from_this<HostOwner> {
 };
 
 template <class F>
-[[gnu::noinline, gnu::cold]] auto add_hosts_callback(TaskInit task, bool repeats, Site site,
-                                                     F add) {
-  const HostOwner::Call call = current_owner().host()->adopt(task, site, repeats);
-  const auto result = add(TaskInit(call));
-  if constexpr (std::is_same_v<decltype(result), const CallbackId>) call.callback->id = result;
+[[gnu::noinline, gnu::cold]] auto add_callback_in_context(TaskInit task, bool repeats, Site site,
+                                                          F add) {
+  TaskWithLocals with_locals(task, site, repeats);
+  const TaskInit whole = current_locals != nullptr ? TaskInit(std::move(with_locals)) : task;
+  HostOwner* host = current_owner().host();
+  const HostOwner::Call call =
+      host != nullptr ? host->adopt(whole, site, repeats) : HostOwner::Call();
+  const auto result = add(host != nullptr ? TaskInit(call) : whole);
+  if constexpr (std::is_same_v<decltype(result), const CallbackId>) {
+    if (host != nullptr) call.callback->id = result;
+  }
   return result;
 }
 
-/// Gives a callback to `add`. If the running code is a simulated host's, so is the callback.
+/// Gives a callback to `add`. The callback gets the running code's `Local` values, and its
+/// simulated host.
 template <class F>
 [[gnu::always_inline]] inline auto add_callback(TaskInit task, bool repeats, Site site, F add) {
-  if (current_owner().host() == nullptr) [[likely]]
+  if (current_owner().host() == nullptr && current_locals == nullptr) [[likely]]
     return add(task);
-  return add_hosts_callback(task, repeats, site, add);
+  return add_callback_in_context(task, repeats, site, add);
 }
 
 /// Whether the running code is a destructor of a host that has crashed, or has just crashed its

@@ -28,6 +28,8 @@ class OwnerTree final : Microtask {
   Owner nobody;
   /// Runs a microtask in a later task, after timers have had their turn.
   void (*run_later)(Microtask&) noexcept = nullptr;
+  /// Set once an exception has an origin, so that other programs do not link the code.
+  void (*print_origin)(const std::exception_ptr&) noexcept = nullptr;
   /// Tokens are being stopped for an owner, so the writes that they end belong to cancelled work.
   bool is_stopping = false;
   std::array<RecentError, 16> recent_errors;

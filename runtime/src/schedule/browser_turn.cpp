@@ -42,7 +42,7 @@ class BrowserTurn final : public Turn {
   /// Any task may be slow, so this follows each one while something waits for a time or a
   /// descriptor.
   [[gnu::noinline]] void check_clock() {
-    const TimePoint now = core_.clock.now();
+    const TimePoint now = core_.promises.recent_time.time = core_.clock.now();
     sources_.watchers.send_replies_if_due(now);
     if (sources_.timers.collect(now)) {
       const std::size_t posted = core_.queues.size(Source::posted);

@@ -62,7 +62,7 @@ class NodeTurn final : public Turn {
     if (!begun_) {
       if (!checkpoint().interrupted()) checkpoint().run();  // What a budget left over.
       if (core_.agenda.next_deadline() != never || sources_.watchers.any()) {
-        began_at_ = core_.clock.now();
+        began_at_ = core_.promises.recent_time.time = core_.clock.now();
         progress_at_beginning_ = core_.dispatcher.progress();
         timers.collect(began_at_);
       }

@@ -26,6 +26,7 @@ class Scheduler {
       end_run();
     });
     const EnteredOwner entered(core_.owners.root);
+    const EnteredLocals no_values(Locals(nullptr));
     limits_.begin(slice, core_.clock.simulated());
     core_.mailbox->posts.set_stopped(limits_.stopping());
     begin_run(slice.site);
@@ -38,6 +39,7 @@ class Scheduler {
     while (reason == StopReason::finished && slice.calls_before_exit && call_before_exit())
       reason = run_turns();
     dispatcher.set_activity(Activity::housekeeping);  // The last task may have been late or long.
+    if (core_.agenda.observer != nullptr && !slice.is_step) core_.agenda.observer->finish_reports();
     while (dispatcher.deliver_reports() && reason == StopReason::finished) reason = run_turns();
     if (reason == StopReason::stopped) dispatcher.checkpoint.make_queued_reports();
     return {reason, reason != StopReason::finished && core_.agenda.alive()};
@@ -62,6 +64,7 @@ class Scheduler {
     if (dispatcher.running || turn_->inside_batch()) return;
     const OnExit end([this] { end_run(); });
     const EnteredOwner entered(core_.owners.root);
+    const EnteredLocals no_values(Locals(nullptr));
     begin_run(site);
     do {
       dispatcher.checkpoint.run();

@@ -58,6 +58,7 @@ class ChannelCore final : public LoopResource,
   std::string describe() const override { return describe_wait(); }
   void on_loop_destroyed() noexcept override;
   const char* wait_name() const noexcept override;
+  bool is_fed_by_an_owner() const noexcept override { return kind_ == Kind::generator; }
   void on_wait_withdrawn() noexcept override { update_reference(); }
 
   void on_take_started(const QueuedWait& take) noexcept override;

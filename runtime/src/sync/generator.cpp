@@ -22,6 +22,7 @@ class GeneratorCore final : public Owner {
   std::shared_ptr<GeneratorCore> self;
 
  private:
+  std::string describe_owner() const override { return "an AsyncGenerator"; }
   void on_ended() noexcept override { std::exchange(self, nullptr); }
   void for_each_waiter(const std::function<void(Work*)>& visit) override {
     items->for_each_receive(visit);
@@ -88,9 +89,9 @@ void GeneratorFrame::return_void() noexcept {
                               : core_->finish();
 }
 
-void GeneratorFrame::unhandled_exception() noexcept {
+void GeneratorFrame::unhandled_exception(Site function) noexcept {
   core_->items->gives_error_once = true;
-  core_->items->close(std::current_exception());
+  core_->items->close(escaped_exception(function));
 }
 
 void GeneratorFrame::yield_when_settled(Handle<PromiseState>&& operand, bool is_promise,

@@ -15,7 +15,7 @@ class RefusedWait final : public PendingWait, public OnLoopHeap {
   }
 
  private:
-  std::string describe() const override { return {}; }
+  std::string describe() const override { return "a cancelled wait"; }
   std::exception_ptr cancellation() const noexcept override { return reason_; }
 
   std::exception_ptr reason_;

@@ -28,7 +28,7 @@ class PendingWait : public Work, public StopListener {
   }
 
   /// As "read from host:80". Errors and lists of waiters begin with this.
-  virtual std::string describe() const = 0;
+  std::string describe() const override = 0;
 
   /// A cancelled owner tells its work in slices, so this may be true before `cancel` is called.
   bool is_cancelled() const noexcept { return stop_requested() || owner()->cancelled(); }

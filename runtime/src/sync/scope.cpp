@@ -72,13 +72,12 @@ class ScopeCore final : public Owner, StopListener {
   const ScopeOptions options;
   /// Only with a limit.
   std::optional<Semaphore> places;
-  /// The `with_scope` that is to be queued whenever this is idle, or null.
-  Work* call = nullptr;
 
  private:
   class Join;
   class Member;
 
+  std::string describe_owner() const override { return "the Scope at " + to_string(made_at); }
   void on_stop() noexcept override { cancel({"its Scope"}); }
   void on_idle() noexcept override {
     release_joiners();
@@ -196,6 +195,7 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
 
  private:
   std::string describe() const override { return "join a Scope"; }
+  bool waits_for_an_owner() const noexcept override { return true; }
   /// Work that has been cancelled is waited for, since it may refer to the joiner's variables.
   /// Spawned work cannot wait for itself, though.
   void cancel() noexcept override {
@@ -288,6 +288,8 @@ class ScopedCall final : public Work, public OnLoopHeap {
   PromiseState* promise() const noexcept override { return result_.get(); }
   bool is_waiting() const noexcept override { return true; }
   const char* listed_as() const noexcept override { return "with_scope"; }
+  std::string describe() const override { return listed_as(); }
+  bool waits_for_an_owner() const noexcept override { return true; }
   void drop() noexcept override { delete this; }
 
   void run() override {
@@ -329,10 +331,12 @@ void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseS
 
 using detail::ScopeCore;
 
-Scope::Scope(const std::stop_token& parent) : Scope(ScopeOptions(), parent) {}
+Scope::Scope(const std::stop_token& parent, Site site) : Scope(ScopeOptions(), parent, site) {}
 
-Scope::Scope(ScopeOptions options, const std::stop_token& parent)
-    : core_(new ScopeCore(options, parent)) {}
+Scope::Scope(ScopeOptions options, const std::stop_token& parent, Site site)
+    : core_(new ScopeCore(options, parent)) {
+  core_->made_at = site;
+}
 
 Scope::~Scope() {
   if (core_ == nullptr) return;

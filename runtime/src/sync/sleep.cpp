@@ -69,6 +69,7 @@ class PostedTask final : public Sleep {
     if (is_cancelled()) return cancel();
     if (!owner()->admit(*this)) return;
     const EnteredOwner entered(*owner(), this);
+    const EnteredLocals values(locals_);
     const std::unique_ptr<PostedTask> self(this);
     std::exchange(body_, nullptr)->run();
   }
@@ -79,6 +80,7 @@ class PostedTask final : public Sleep {
   /// Null once it has begun.
   Microtask* body_;
   Source source_;
+  Locals locals_;
 };
 
 }  // namespace

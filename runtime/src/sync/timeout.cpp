@@ -31,6 +31,7 @@ class LimitedWait final : public Combination, StopListener {
   }
 
  private:
+  std::string describe() const override { return child_names[0]; }
   void expire() noexcept { stop_waiting(ETIMEDOUT); }
   void on_stop() noexcept override {
     if (!owner()->cancelled()) stop_waiting(ECANCELED);
@@ -58,8 +59,13 @@ class LimitedWait final : public Combination, StopListener {
 /// starts. It waits first for the promise of `f`, and then for that other work.
 class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
  public:
-  Child(const ChildCall& call, PromiseState& result, Site origin)
-      : Work(origin), result_(&result), pass_(call.pass), limit_(call.limit), kind_(call.kind) {
+  Child(const ChildCall& function, PromiseState& result, Site origin)
+      : Work(origin),
+        result_(&result),
+        pass_(function.pass),
+        limit_(function.limit),
+        kind_(function.kind) {
+    call = this;
     attach_to(current_owner(), kind_ == ChildKind::shield ? Bond::shield : Bond::child);
     join(current_owner());
     result.set_maker(this);
@@ -71,12 +77,12 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
     leave();
   }
 
-  void start(const ChildCall& call, const std::stop_token& stop) noexcept {
+  void start(const ChildCall& function, const std::stop_token& stop) noexcept {
     // Until this ends, nothing that `f` does can destroy this.
     const EnteredOwner entered(*this, this);
     listen(stop, owner()->token(), site);
     try {
-      work_ = call.start(call.callable, *this, site);
+      work_ = function.start(function.callable, *this, site);
       if (limit_ != Duration::max() && (!work_->settled() || has_jobs()))
         timer_ =
             current_sources->timers.start_after(TaskInit([this] { expiry_.run(); }), limit_, site);
@@ -96,7 +102,11 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   bool is_waiting() const noexcept override {
     return has_started_ && !cancelled() && work_->pending();
   }
-  void for_each_waiter(const std::function<void(Work*)>& visit) override { visit(this); }
+  std::string describe() const override { return name(); }
+  bool waits_for_an_owner() const noexcept override { return true; }
+  void for_each_source(const std::function<void(const PromiseState*)>& visit) const override {
+    if (is_waiting()) visit(work_.get());
+  }
   void tear_down() noexcept override { delete this; }
   void expire() noexcept { Owner::cancel({name(), site, true}); }
   void on_stop() noexcept override { Owner::cancel({"the token of with_timeout", site}); }

@@ -25,6 +25,10 @@ std::string QueuedWait::describe() const { return queue_->source_.describe_wait(
 
 const char* QueuedWait::listed_as() const noexcept { return queue_->source_.wait_name(); }
 
+bool QueuedWait::waits_for_an_owner() const noexcept {
+  return queue_->source_.is_fed_by_an_owner();
+}
+
 void QueuedWait::cancel() noexcept {
   WaitSource& source = queue_->source_;
   PendingWait::cancel();

@@ -19,6 +19,7 @@ class WaitSource {
   virtual std::string describe_wait() const { return wait_name(); }
   /// What a list of waiters calls them, unless they keep the loop alive and are listed there.
   virtual const char* wait_name() const noexcept { return nullptr; }
+  virtual bool is_fed_by_an_owner() const noexcept { return false; }
   /// A take may be served from now on, within this call if it is first and its value is at hand.
   virtual void on_take_started(const QueuedWait& /*take*/) noexcept {}
   /// One has left, or has begun to rest, without being served.
@@ -52,6 +53,7 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
   enum class Stage : std::uint8_t { unstarted, waiting, resting };
 
   const char* listed_as() const noexcept final;
+  bool waits_for_an_owner() const noexcept final;
   bool is_waiting() const noexcept final { return stage_ != Stage::resting; }
   void run() final { promise()->start_early(); }
   void cancel() noexcept final;

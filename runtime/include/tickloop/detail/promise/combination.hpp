@@ -76,6 +76,7 @@ class Combination : public Work, public OnLoopHeap {
   void for_each_source(const std::function<void(const PromiseState*)>& visit) const final {
     for (const Input& input : inputs_) visit(input.source.get());
   }
+  [[nodiscard]] std::string describe() const override;
   void cancel() noexcept override;
 
  protected:

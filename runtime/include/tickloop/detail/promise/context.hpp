@@ -11,10 +11,12 @@
 #include "tickloop/detail/base/list.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 #include "tickloop/site.hpp"
+#include "tickloop/time.hpp"
 
 namespace tickloop::detail {
 
 class Combination;
+class Frame;
 class Owner;
 class OwnerTree;
 class PromiseState;
@@ -33,6 +35,7 @@ class Microtask : public Link {
   [[nodiscard]] virtual const char* listed_as() const noexcept { return "a promise handler"; }
   /// The owned work that this is, or is part of.
   [[nodiscard]] virtual Work* as_work() noexcept { return nullptr; }
+  [[nodiscard]] virtual const Frame* as_frame() const noexcept { return nullptr; }
   /// For a reaction: the choice that it passes the outcome to, if that is all that it does.
   [[nodiscard]] virtual Combination* choice() noexcept { return nullptr; }
 
@@ -62,6 +65,21 @@ struct RunningCode {
 
 /// How many pieces of cancelled work are told in one task, so that timers get in between.
 inline constexpr std::size_t cancellations_per_task = 256;
+
+/// The loop's last reading of its clock, which dates waits without a reading for each.
+struct RecentTime {
+  [[gnu::always_inline]] TimePoint get() noexcept {
+    if (--uses_left == 0) [[unlikely]]
+      renew(*this);
+    return time;
+  }
+  /// The next `get` reads the clock.
+  void expire() noexcept { uses_left = 1; }
+
+  TimePoint time;
+  std::uint32_t uses_left = 1;
+  void (*renew)(RecentTime&) noexcept = nullptr;
+};
 
 struct PromiseContext {
   void add_microtask(Microtask& microtask) noexcept {
@@ -96,6 +114,9 @@ struct PromiseContext {
   List<PromiseState> unhandled;
   /// Those that got one after they were reported.
   List<PromiseState> handled_late;
+  /// The coroutines that have been called and have not suspended yet, outermost first.
+  List<Microtask> starting;
+  RecentTime recent_time;
   /// Never null: the outermost level is the loop's own.
   RunningCode* running = nullptr;
   OwnerTree* owners = nullptr;

@@ -1,6 +1,7 @@
 // Work that waits for one promise: a coroutine or a handler. Loop thread only.
 #pragma once
 
+#include "tickloop/detail/promise/locals.hpp"
 #include "tickloop/detail/promise/state.hpp"
 
 namespace tickloop::detail {
@@ -23,6 +24,9 @@ class Continuation : public Work {
   [[nodiscard]] bool is_waiting() const noexcept final {
     return source_.get() != nullptr && source_->pending();
   }
+  [[nodiscard]] TimePoint waiting_since() const noexcept final {
+    return is_waiting() ? since_ : never;
+  }
   void for_each_source(const std::function<void(const PromiseState*)>& visit) const final {
     visit(source_.get());
   }
@@ -35,12 +39,12 @@ class Continuation : public Work {
 
   // Either may drop this at once.
   [[gnu::always_inline]] void attach_to_source() noexcept {
-    note_wait(*this, *source_);
+    begin_wait();
     source_->attach(*this);
   }
   /// A rejection stays unhandled.
   void observe_source() noexcept {
-    note_wait(*this, *source_);
+    begin_wait();
     source_->observe(*this);
   }
 
@@ -55,6 +59,15 @@ class Continuation : public Work {
   }
 
   Handle<PromiseState> source_;
+
+ private:
+  [[gnu::always_inline]] void begin_wait() noexcept {
+    if (!source_->pending()) return;
+    since_ = current_context->recent_time.get();
+    note_wait(*this, *source_);
+  }
+
+  TimePoint since_ = never;
 };
 
 }  // namespace tickloop::detail

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -12,6 +13,8 @@
 #include "tickloop/detail/promise/reactions.hpp"
 
 namespace tickloop::detail {
+
+inline constexpr std::size_t longest_label = 100;
 
 /// A coroutine, as its owner and the queues see it. It lives in the coroutine's frame, so an await
 /// allocates nothing.
@@ -33,8 +36,10 @@ class Frame : public Continuation {
   }
   [[nodiscard]] const char* listed_as() const noexcept final { return "co_await"; }
   [[nodiscard]] bool is_running() const noexcept final { return !suspended_; }
+  [[nodiscard]] const Frame* as_frame() const noexcept final { return this; }
 
   void suspend(std::coroutine_handle<> coroutine, Site origin) noexcept {
+    try_unlink();  // From `PromiseContext::starting`.
     coroutine_ = coroutine;
     site = origin;
     suspended_ = true;
@@ -53,14 +58,28 @@ class Frame : public Continuation {
   template <class T>
   [[gnu::always_inline]] T take_result() {
     const Handle<PromiseState> source = std::move(source_);
+    if (source->rejected()) [[unlikely]]
+      awaited_error_ = fingerprint_of(source->reason());
     return static_cast<StateOf<T>&>(*source).result();
   }
+
+  [[nodiscard]] std::string_view label() const noexcept {
+    return label_ != nullptr ? std::string_view(label_->text.data(), label_->size) : "";
+  }
+  /// Labels the innermost coroutine on the stack, if there is one.
+  static void label_running(std::string_view text);
 
  protected:
   explicit Frame(Owner& owner) noexcept : Continuation(Site()) { join(owner); }
   ~Frame() {
+    try_unlink();
     if (owner() != nullptr) leave();
+    delete label_;
   }
+
+  /// Returns the current exception, and records that it has left this coroutine, which is the
+  /// `function`.
+  [[nodiscard]] std::exception_ptr escaped_exception(Site function) const noexcept;
 
   /// Returns false if it has queued itself again, or is held back.
   [[gnu::always_inline]] bool is_due() noexcept {
@@ -74,15 +93,29 @@ class Frame : public Continuation {
   [[gnu::always_inline]] void resume() {
     const EnteredOwner entered(*owner(), this);
     suspended_ = false;
-    coroutine_.resume();
+    locals_.first() == current_locals ? coroutine_.resume() : resume_with_locals();
   }
+  void resume_with_locals();
 
   std::coroutine_handle<> coroutine_;
   std::uint8_t extra_hops_ = 0;
 
  private:
+  struct Label : OnLoopHeap {
+    std::array<char, longest_label> text;
+    std::uint8_t size = 0;
+  };
+
+  static std::uint32_t fingerprint_of(const std::exception_ptr& reason) noexcept {
+    return static_cast<std::uint32_t>(*reinterpret_cast<const std::uintptr_t*>(&reason) / 16);
+  }
+
   bool attaches_first_ = false;
   bool suspended_ = false;
+  /// Tells the exception that a `co_await` threw last from one that the coroutine throws itself.
+  std::uint32_t awaited_error_ = 0;
+  Locals locals_;
+  Label* label_ = nullptr;
 };
 
 /// Stands for one await in a coroutine of a user's own type, which belongs to the user and is never
@@ -90,7 +123,6 @@ class Frame : public Continuation {
 class ForeignFrame final : public Frame {
  public:
   ForeignFrame() noexcept : Frame(loop_owner()) {}
-  ~ForeignFrame() { try_unlink(); }
 
  private:
   void run() override;
@@ -171,12 +203,17 @@ class ReadyAwaiter final : public Suspension {
 template <class T>
 class FrameOf : public Frame {
  public:
-  FrameOf() : Frame(current_owner()) { state_->set_maker(this); }
+  FrameOf() : Frame(current_owner()) {
+    state_->set_maker(this);
+    current_context->starting.push_back(*this);
+  }
 
   Promise<T> get_return_object() noexcept { return Access::make<Promise<T>>(state_.get()); }
   std::suspend_never initial_suspend() noexcept { return {}; }
   std::suspend_never final_suspend() noexcept { return {}; }
-  void unhandled_exception() noexcept { state_->reject(std::current_exception()); }
+  void unhandled_exception(Site function = Site::current()) noexcept {
+    state_->reject(escaped_exception(function));
+  }
   [[nodiscard]] PromiseState* promise() const noexcept final { return state_.get(); }
 
  protected:

@@ -27,6 +27,10 @@ class Work : public Microtask, public LinkFor<Work> {
   /// The promise that it is to settle, if any.
   [[nodiscard]] virtual PromiseState* promise() const noexcept { return nullptr; }
   [[nodiscard]] virtual bool is_waiting() const noexcept { return false; }
+  /// `never` unless it is a coroutine or a handler that waits.
+  [[nodiscard]] virtual TimePoint waiting_since() const noexcept { return never; }
+  /// What a chain of awaits calls it. Empty for a coroutine, and for what a chain leaves out.
+  [[nodiscard]] virtual std::string describe() const { return {}; }
   /// For a coroutine that is on the stack.
   [[nodiscard]] virtual bool is_running() const noexcept { return false; }
   /// What `keeping_alive` calls it, if it keeps the loop running by itself.
@@ -36,6 +40,8 @@ class Work : public Microtask, public LinkFor<Work> {
 
   /// The promises that it waits for, whether or not it is attached to them yet.
   virtual void for_each_source(const std::function<void(const PromiseState*)>& /*visit*/) const {}
+  /// Whether `Owner::for_each_waiter` may visit it.
+  [[nodiscard]] virtual bool waits_for_an_owner() const noexcept { return false; }
   /// Whether a `join` of `scope` waits for this.
   [[nodiscard]] virtual bool is_member_of(const Owner& /*scope*/) const noexcept { return false; }
   /// Whether it was given the token of one of its caller's owners, and that has been stopped.
@@ -54,6 +60,9 @@ class Work : public Microtask, public LinkFor<Work> {
   virtual void on_unwanted() noexcept {}
   /// The last handle to its promise has gone, and `PromiseState::watch_handles` was called.
   virtual void on_unheld() noexcept {}
+
+  /// Scratch for `await_tree`.
+  mutable bool is_visited = false;
 
  protected:
   /// Jobs are ended before any other work.
@@ -135,7 +144,14 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   /// Visits the work here and below.
   void for_each_work(const std::function<void(const Work&)>& visit) const;
   /// Visits what waits for the work of this owner other than through its promises.
-  virtual void for_each_waiter(const std::function<void(Work*)>& /*visit*/) {}
+  virtual void for_each_waiter(const std::function<void(Work*)>& visit) { visit(call); }
+  /// What a chain of awaits calls it.
+  [[nodiscard]] virtual std::string describe_owner() const { return {}; }
+
+  /// The `with_timeout`, `shield` or `with_scope` whose work this owns, or null.
+  Work* call = nullptr;
+  /// Where a `Scope` was made.
+  Site made_at;
 
  protected:
   // None of the first three may destroy anything.

@@ -110,12 +110,15 @@ void resolve_with_call(StateOf<U>& target, Site site, F& handler, Args&&... args
   }
 }
 
+/// Returns the current exception, and records that it came from the handler at `site`.
+std::exception_ptr thrown_in_handler(Site site) noexcept;
+
 /// A derived promise and the reaction that settles it, in one allocation. `Step` is called with
 /// the settled source, the derived promise and the site.
 template <class T, class U, class Step>
 class Reaction final : public StateOf<U>, public Continuation {
  public:
-  Reaction(Site origin, Step&& step) : Continuation(origin), step_(std::move(step)) {}
+  Reaction(Site origin, Step&& step) : Continuation(origin), step_(std::move(step)), locals_() {}
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   ~Reaction() noexcept override {}
 
@@ -132,21 +135,24 @@ class Reaction final : public StateOf<U>, public Continuation {
       return;
     const EnteredOwner entered(*owner(), this);
     try {
+      const EnteredLocals values(locals_);
       step_(source_as<T>(), static_cast<StateOf<U>&>(*this), site);
     } catch (...) {
-      this->reject(std::current_exception());
+      this->reject(thrown_in_handler(site));
     }
     drop();
   }
   void drop() noexcept override {
     leave();
     std::destroy_at(std::addressof(step_));
+    std::destroy_at(&locals_);
     source_.reset();
     this->drop_producer();
   }
   [[nodiscard]] PromiseState* promise() const noexcept override {
     return const_cast<Reaction*>(this);
   }
+  [[nodiscard]] std::string describe() const override { return "a handler"; }
   [[nodiscard]] PromiseState* find_job(int hops) const noexcept override {
     return job_of_source(hops);
   }
@@ -154,9 +160,12 @@ class Reaction final : public StateOf<U>, public Continuation {
  private:
   void destroy() noexcept override { this->destroy_as(this); }
 
+  // These two last until `drop`, which always comes before the destructor.
   union {
-    /// Until `drop`, which always comes before the destructor.
     Step step_;
+  };
+  union {
+    Locals locals_;
   };
 };
 

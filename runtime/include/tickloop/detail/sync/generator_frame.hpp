@@ -43,7 +43,7 @@ class GeneratorFrame : public Frame {
   std::suspend_never final_suspend() noexcept { return {}; }
   // NOLINTEND(readability-convert-member-functions-to-static)
   void return_void() noexcept;
-  void unhandled_exception() noexcept;
+  void unhandled_exception(Site function = Site::current()) noexcept;
 
   /// Follows `suspend`. As in JavaScript, `co_yield` first awaits its operand.
   void yield_when_settled(Handle<PromiseState>&& operand, bool is_promise, MakeItem make) noexcept;

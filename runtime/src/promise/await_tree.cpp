@@ -1,0 +1,227 @@
+// Work does not know all that it waits for, but each promise and owner knows its waiters. So the
+// chains are found from their ends upwards.
+#include "promise/await_tree.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "promise/await_text.hpp"
+#include "promise/host_owner.hpp"
+#include "tickloop/detail/promise/coroutine.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// Innermost first.
+using Path = std::vector<const Work*>;
+
+bool contains(const Path& path, const Work* work) {
+  return std::ranges::find(path, work) != path.end();
+}
+
+/// A `join` or a `next` comes before the call that made the owner.
+const Work* waiter_of(Owner& owner, const Path& path) {
+  const Work* last = nullptr;
+  owner.for_each_waiter([&](const Work* each) {
+    if (each != nullptr && !contains(path, each)) last = each;
+  });
+  return last;
+}
+
+/// The work that `work` waits for first, or null.
+const Work* first_source_of(const Work& work) {
+  const Work* first = nullptr;
+  work.for_each_source([&](const PromiseState* source) {
+    if (first == nullptr && source != nullptr) first = source->maker();
+  });
+  return first;
+}
+
+std::string name_of(const Owner& owner) {
+  const std::string own = owner.describe_owner();
+  if (owner.host() == nullptr) return own.empty() ? "the loop" : own;
+  return (own.empty() ? "" : own + " on ") + "the host " + owner.host()->name();
+}
+
+class TreeWalk {
+ public:
+  explicit TreeWalk(const OwnerTree& owners) {
+    for (const Owner* top : {&owners.root, &owners.nobody}) {
+      top->for_each_work([&](const Work& work) {
+        work.is_visited = false;
+        all_.push_back(&work);
+      });
+    }
+  }
+
+  AwaitTree run(TimePoint now, std::size_t most_chains) {
+    // A wait for an owner is the end of a path only if no path of that owner's work leads to it.
+    std::vector<const Work*> waits_for_owners;
+    for (const Work* work : all_) {
+      if (work->waits_for_an_owner()) waits_for_owners.push_back(work);
+      start_at(*work, !work->waits_for_an_owner());
+    }
+    for (const Work* work : waits_for_owners | std::views::reverse) {
+      if (!work->is_visited) start_at(*work, true);
+    }
+    for (const Work* work : all_) {
+      if (!work->is_visited && work->as_frame() != nullptr && work->is_waiting())
+        climb_from(cycle_below(*work), "a cycle of awaits");
+    }
+    const auto last =
+        groups_.begin() + static_cast<std::ptrdiff_t>(std::min(most_chains, groups_.size()));
+    std::ranges::partial_sort(
+        groups_, last, {}, [](const Group& group) { return std::pair(group.since, group.number); });
+    AwaitTree tree{.paths = paths_, .work_visited = all_.size()};
+    for (const Group& group : std::span(groups_.begin(), last))
+      tree.chains.push_back(chain_of(group, now));
+    return tree;
+  }
+
+ private:
+  static constexpr std::size_t most_steps = 64;
+
+  struct Group {
+    /// These three are of the oldest path. `end` is what its first work waits for, if not work.
+    Path path;
+    const char* end;
+    TimePoint since;
+    std::size_t number;
+    std::size_t count = 0;
+  };
+
+  /// Begins the paths that end in `work`.
+  void start_at(const Work& work, bool may_be_an_end) {
+    struct {
+      std::size_t pending = 0;
+      std::size_t left_to_resolvers = 0;
+    } sources;
+    work.for_each_source([&sources](const PromiseState* source) {
+      if (source == nullptr || !source->pending()) return;
+      ++sources.pending;
+      if (source->maker() == nullptr) ++sources.left_to_resolvers;
+    });
+    // One that only watches the promise of spawned work stands for the scope's wait.
+    if (sources.left_to_resolvers != 0 && (is_waiter(&work) || work.is_member_of(*work.owner())))
+      climb_from(work, "a Resolver");
+    const PromiseState* result = work.promise();
+    if (sources.pending != 0 || result == nullptr || result->reactions().empty()) return;
+    if (work.as_frame() != nullptr) {
+      if (result->reactions().any_of([](Microtask& each) { return is_waiter(each.as_work()); }))
+        climb_from(work, work.is_running() ? "running" : "ready to run");
+    } else if (may_be_an_end) {
+      climb_from(work, nullptr);
+    }
+  }
+
+  /// Work that no end leads up to can only wait for itself.
+  static const Work& cycle_below(const Work& work) {
+    std::unordered_set<const Work*> seen;
+    const Work* each = &work;
+    while (seen.insert(each).second && first_source_of(*each) != nullptr)
+      each = first_source_of(*each);
+    return *each;
+  }
+
+  void climb_from(const Work& work, const char* end) {
+    end_ = end;
+    climb(work);
+  }
+
+  /// Work that several others wait for leads to all of them only once, and then to the first. So
+  /// there are no more paths than waits.
+  void climb(const Work& work) {
+    const bool was_visited = std::exchange(work.is_visited, true);
+    path_.push_back(&work);
+    bool has_waiter = false;
+    const auto go_up = [&](const Work* waiter) {
+      if (!is_waiter(waiter) || contains(path_, waiter)) return false;
+      has_waiter = true;
+      climb(*waiter);
+      return was_visited;
+    };
+    if (path_.size() == most_steps) {
+      visit_waiters_of(work);
+    } else {
+      if (const PromiseState* result = work.promise())
+        std::ignore =
+            result->reactions().any_of([&](Microtask& each) { return go_up(each.as_work()); });
+      if (!has_waiter) go_up(waiter_of(*work.owner(), path_));
+    }
+    if (!has_waiter) count_path();
+    path_.pop_back();
+  }
+
+  /// For the part of a path that is left out.
+  static void visit_waiters_of(const Work& work) {
+    for (Path left{&work}; !left.empty();) {
+      const Work& each = *left.back();
+      left.pop_back();
+      const auto add = [&](const Work* waiter) {
+        if (waiter != nullptr && !std::exchange(waiter->is_visited, true)) left.push_back(waiter);
+      };
+      if (const PromiseState* result = each.promise())
+        result->reactions().for_each([&](Microtask& reaction) { add(reaction.as_work()); });
+      add(waiter_of(*each.owner(), {}));
+    }
+  }
+
+  void count_path() {
+    const auto append = [this](auto word) {
+      key_.append(reinterpret_cast<const char*>(&word), sizeof word);
+    };
+    const Owner& owner = *path_.back()->owner();
+    key_.clear();
+    append(key_of(owner.made_at));
+    append(reinterpret_cast<std::uintptr_t>(owner.host()));
+    append(reinterpret_cast<std::uintptr_t>(end_));
+    TimePoint since = never;
+    for (const Work* work : path_) {
+      const std::string_view label = work->as_frame() != nullptr ? work->as_frame()->label() : "";
+      append(key_of(work->site));
+      key_.append(1, static_cast<char>(label.size())).append(label);
+      if (since == never) since = work->waiting_since();
+    }
+    const std::size_t number = numbers_.try_emplace(key_, groups_.size()).first->second;
+    if (number == groups_.size()) groups_.push_back({path_, end_, since, number});
+    Group& group = groups_[number];
+    if (since < group.since) group = {path_, end_, since, number, group.count};
+    ++group.count;
+    ++paths_;
+  }
+
+  static AwaitChain chain_of(const Group& group, TimePoint now) {
+    const auto age = [now](TimePoint since) { return since < now ? now - since : Duration(); };
+    AwaitChain chain{name_of(*group.path.back()->owner()), {}, group.count, age(group.since)};
+    if (group.end != nullptr) chain.steps.push_back({.name = group.end});
+    for (const Work* work : group.path) {
+      const Frame* frame = work->as_frame();
+      AwaitStep step{
+          frame != nullptr ? short_function_name(work->site.function_name()) : work->describe(),
+          work->site, std::string(frame != nullptr ? frame->label() : ""),
+          age(work->waiting_since())};
+      if (!step.name.empty()) chain.steps.push_back(std::move(step));
+    }
+    std::ranges::reverse(chain.steps);
+    return chain;
+  }
+
+  std::vector<const Work*> all_;
+  Path path_;
+  const char* end_ = nullptr;
+  std::string key_;
+  std::unordered_map<std::string, std::size_t> numbers_;
+  std::vector<Group> groups_;
+  std::size_t paths_ = 0;
+};
+
+}  // namespace
+
+AwaitTree await_tree(const OwnerTree& owners, TimePoint now, std::size_t most_chains) {
+  return TreeWalk(owners).run(now, most_chains);
+}
+
+}  // namespace tickloop::detail

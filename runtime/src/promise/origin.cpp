@@ -1,0 +1,138 @@
+// Records where each exception has been, for `origin_of`.
+//
+// A record must last exactly as long as its exception. To hold a reference would delay the
+// exception's destructor, and with it whatever the exception owns. So this puts a function of its
+// own in the place that the Itanium C++ ABI gives that destructor, in front of the thrown object.
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/non_blocking.hpp"
+#include "promise/await_text.hpp"
+#include "promise/errors.hpp"
+#include "promise/origin.hpp"
+#include "promise/owner_tree.hpp"
+#include "tickloop/awaits.hpp"
+#include "tickloop/detail/base/on_exit.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
+
+using Destructor = void (*)(void*);
+
+/// `__cxa_exception::exceptionDestructor`, which libstdc++ and libc++abi have at the same distance
+/// on every 64-bit system. The reference count that orders its accesses is not instrumented.
+[[gnu::no_sanitize("thread")]] Destructor exchange_destructor(void* object,
+                                                              Destructor other) noexcept {
+  constexpr std::ptrdiff_t words_before_object = 13;
+  Destructor* place = static_cast<Destructor*>(object) - words_before_object;
+  const Destructor before = *place;
+  *place = other;
+  return before;
+}
+
+struct Passage {
+  /// Null for a coroutine, whose name is in its site.
+  const char* name;
+  Site site;
+  std::string label;
+};
+
+struct Record {
+  Destructor destructor = nullptr;
+  /// The innermost comes first.
+  std::vector<Passage> passages;
+};
+
+struct Records {
+  std::mutex mutex;
+  std::map<void*, Record> by_object;
+  bool is_closed = false;
+};
+
+/// Other threads may use it while the process exits.
+Records& records() {
+  static Records& all = *new Records;
+  return all;
+}
+
+void destroy_exception(void* object) {
+  std::unique_lock lock(records().mutex);
+  const auto record = records().by_object.extract(object);
+  lock.unlock();
+  const Destructor destructor =
+      record ? record.mapped().destructor : exchange_destructor(object, nullptr);
+  if (destructor != nullptr) destructor(object);
+}
+
+/// An exception may outlive the plugin that this code is part of.
+void restore_destructors() noexcept {
+  const std::scoped_lock lock(records().mutex);
+  records().is_closed = true;
+  for (const auto& [object, record] : records().by_object)
+    exchange_destructor(object, record.destructor);
+  records().by_object.clear();
+}
+
+void print_origin(const std::exception_ptr& reason) noexcept {
+  report_line([&] {
+    const std::vector<AwaitStep> steps = origin_of(reason);
+    return steps.empty()
+               ? ""
+               : "unhandled rejection \"" + text_of(reason) + "\" from " + to_string(steps);
+  });
+}
+
+}  // namespace
+
+void note_passage(const std::exception_ptr& reason, const char* name, Site site,
+                  std::string_view label) noexcept try {
+  constexpr std::size_t most_passages = 64;
+  if (!reason || current_context == nullptr) return;
+  OwnerTree& tree = *current_context->owners;
+  tree.print_origin = print_origin;
+  // Later waits must not share this error, and with it this record.
+  for (OwnerTree::RecentError& recent : tree.recent_errors) {
+    if (recent.reason == reason) recent.key = {};
+  }
+  static const OnExit at_unload(restore_destructors);
+  const std::scoped_lock lock(records().mutex);
+  if (records().is_closed) return;
+  const auto [found, is_new] = records().by_object.try_emplace(object_of(reason));
+  auto& [destructor, passages] = found->second;
+  if (is_new) destructor = exchange_destructor(found->first, destroy_exception);
+  const auto is_same = [&](const Passage& each) { return key_of(each.site) == key_of(site); };
+  if (passages.size() < most_passages && std::ranges::none_of(passages, is_same))
+    passages.push_back({name, site, std::string(label)});
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error itself goes on
+}
+
+std::exception_ptr thrown_in_handler(Site site) noexcept {
+  std::exception_ptr reason = std::current_exception();
+  note_passage(reason, "a handler", site);
+  return reason;
+}
+
+std::exception_ptr Frame::escaped_exception(Site function) const noexcept {
+  std::exception_ptr reason = std::current_exception();
+  const bool was_awaited = awaited_error_ != 0 && awaited_error_ == fingerprint_of(reason);
+  note_passage(reason, nullptr, was_awaited ? site : function, label());
+  return reason;
+}
+
+}  // namespace detail
+
+std::vector<AwaitStep> origin_of(const std::exception_ptr& reason) {
+  std::vector<AwaitStep> steps;
+  const std::scoped_lock lock(detail::records().mutex);
+  const auto found = detail::records().by_object.find(detail::object_of(reason));
+  if (found == detail::records().by_object.end()) return steps;
+  for (const auto& [name, site, label] : found->second.passages)
+    steps.push_back(
+        {name != nullptr ? name : detail::short_function_name(site.function_name()), site, label});
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+}  // namespace tickloop

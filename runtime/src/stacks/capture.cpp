@@ -1,0 +1,259 @@
+#include "stacks/capture.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/utsname.h>
+#include <ucontext.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <charconv>
+#include <mutex>
+#include <set>
+
+#include "base/non_blocking.hpp"
+#include "base/process.hpp"
+
+namespace tickloop::detail {
+namespace {
+
+/// A function that calls nothing may keep its data this far below the stack pointer.
+constexpr Word red_zone = 128;
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local StackCapture* own_capture = nullptr;
+
+template <std::size_t Size>
+std::string_view read_into(std::array<char, Size>& room, const Descriptor& file) noexcept {
+  const ssize_t size = pread(file.get(), room.data(), Size, 0);
+  return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+Word hexadecimal(std::string_view text) noexcept {
+  Word number = 0;
+  if (text.starts_with("0x")) text.remove_prefix(2);
+  std::from_chars(text.data(), text.data() + text.size(), number, 16);
+  return number;
+}
+
+Word outermost_return_of_this_thread() noexcept {
+  Word last = 0;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* result) {
+        if (const Word address = _Unwind_GetIP(frame)) *static_cast<Word*>(result) = address;
+        return _URC_NO_REASON;
+      },
+      &last);
+  return last;
+}
+
+/// Prints once for each `reason`, which is a literal.
+void say_why_not(const char* what, const char* reason) noexcept {
+  report_line([&] {
+    static auto& mutex = *new std::mutex;
+    static auto& said = *new std::set<const char*>;
+    const std::scoped_lock lock(mutex);
+    return said.insert(reason).second
+               ? "the stacks of " + std::string(what) + " are not sampled: " + reason
+               : "";
+  });
+}
+
+/// Returns null if a signal is harmless here.
+const char* reason_against_signals() noexcept {
+  utsname system{};
+  uname(&system);
+  char* rest = nullptr;
+  const long major = std::strtol(system.release, &rest, 10);
+  if (std::pair(major, std::strtol(rest + 1, nullptr, 10)) < std::pair(5L, 10L))
+    return "before Linux 5.10 the signal could interrupt a system call";
+  return dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr ? "ThreadSanitizer delays signals" : nullptr;
+}
+
+Nanos read_clock(clockid_t clock) noexcept {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+}  // namespace
+
+StackCapture::StackCapture() {
+#ifndef __x86_64__
+  say_why_not("stalls", "that needs an x86-64 processor");
+  return;
+#endif
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
+    say_why_not("stalls", "the thread's stack cannot be found without /proc");
+    return;
+  }
+  void* bottom = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &bottom, &size);
+  pthread_attr_destroy(&attributes);
+  stack_bottom_ = reinterpret_cast<Word>(bottom);
+  stack_top_ = stack_bottom_ + size;
+  outermost_return_ = outermost_return_of_this_thread();
+  pthread_getcpuclockid(pthread_self(), &cpu_clock_);
+  room_.resize(StackCopy::most_words);
+
+  // A process that has changed its user can no longer open this, but can still read it.
+  system_call_ = Descriptor(open("/proc/thread-self/syscall", O_RDONLY | O_CLOEXEC));
+  if (!system_call_.valid())
+    say_why_not("blocked callbacks", "/proc/thread-self/syscall cannot be opened");
+  status_ = Descriptor(open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC));
+  make_timer();
+}
+
+StackCapture::~StackCapture() {
+  own_capture = nullptr;
+  if (signal_ != 0) timer_delete(timer_);
+}
+
+void StackCapture::make_timer() noexcept {
+  const auto refuse = [](const char* reason) { say_why_not("running callbacks", reason); };
+  if (const char* reason = reason_against_signals()) return refuse(reason);
+  if (!status_.valid()) return refuse("/proc/thread-self/status cannot be opened");
+  static const int signal = claim_signal();
+  if (signal == 0) return refuse("no real-time signal is free");
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = signal;
+  event._sigev_un._tid = gettid();
+  if (timer_create(cpu_clock_, &event, &timer_) != 0) return refuse("timer_create was refused");
+  signal_ = signal;
+  own_capture = this;
+  // A program that takes its signals from a descriptor may have blocked them all.
+  sigset_t ours;
+  sigemptyset(&ours);
+  sigaddset(&ours, signal);
+  pthread_sigmask(SIG_UNBLOCK, &ours, nullptr);
+}
+
+// Programs count their own up from `SIGRTMIN`, and Valgrind has `SIGRTMAX`.
+int StackCapture::claim_signal() noexcept {
+  for (int signal = SIGRTMAX - 3; signal > SIGRTMIN; --signal) {
+    struct sigaction action{};
+    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    action.sa_sigaction = on_signal;
+    action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+    if (sigaction(signal, &action, nullptr) != 0) continue;
+    pin_module();
+    return signal;
+  }
+  return 0;
+}
+
+void StackCapture::on_signal(int /*number*/, siginfo_t* /*info*/,
+                             [[maybe_unused]] void* context) noexcept {
+  StackCapture* self = own_capture;
+  Stage armed = Stage::armed;
+  // Partner: `arm`.
+  if (self == nullptr ||
+      !self->stage_.compare_exchange_strong(armed, Stage::copying, std::memory_order_acquire))
+    return;
+#ifdef __x86_64__
+  constexpr std::array order{REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                             REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                             REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+  const greg_t* registers = static_cast<const ucontext_t*>(context)->uc_mcontext.gregs;
+  for (std::size_t index = 0; index < order.size(); ++index)
+    self->by_signal_.registers[index] = static_cast<Word>(registers[order[index]]);
+#endif
+  self->size_by_signal_ = self->copy_stack(self->by_signal_, self->room_.data());
+  self->stage_.store(Stage::copied, std::memory_order_release);  // Partner: `collect`.
+}
+
+std::size_t StackCapture::words_above(Word stack_pointer) const noexcept {
+  // A fiber or a signal handler may have a stack of its own, whose end is not known.
+  if (stack_pointer < stack_bottom_ + red_zone || stack_pointer >= stack_top_) return 0;
+  return std::min((stack_top_ - stack_pointer + red_zone) / sizeof(Word), StackCopy::most_words);
+}
+
+// Not by `memcpy`, which sanitizers intercept.
+[[gnu::no_sanitize("address", "thread", "undefined")]] std::size_t StackCapture::copy_stack(
+    StackCopy& copy, Word* room) const noexcept {
+  const Word stack_pointer = copy.registers[StackCopy::stack_pointer] & ~Word{7};
+  const std::size_t size = words_above(stack_pointer);
+  copy.time = read_clock(CLOCK_MONOTONIC);
+  copy.address = stack_pointer - red_zone;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a register's value
+  const auto* words = reinterpret_cast<const volatile Word*>(copy.address);
+  for (std::size_t index = 0; index < size; ++index) room[index] = words[index];
+  return size;
+}
+
+Nanos StackCapture::cpu_time() const noexcept { return read_clock(cpu_clock_); }
+
+std::optional<StackCopy> StackCapture::copy_if_blocked() const {
+  const Nanos cpu_before = cpu_time();
+  // The line is "running", or ends with the two registers.
+  std::array<char, 256> room{};
+  std::string_view line = read_into(room, system_call_);
+  StackCopy copy{.was_blocked = true};
+  for (const unsigned number : {StackCopy::program_counter, StackCopy::stack_pointer}) {
+    const std::size_t space = line.rfind(' ');
+    if (space == std::string_view::npos) return std::nullopt;
+    copy.registers.at(number) = hexadecimal(line.substr(space + 1));
+    line = line.substr(0, space);
+  }
+  copy.words.resize(words_above(copy.registers[StackCopy::stack_pointer] & ~Word{7}));
+  copy_stack(copy, copy.words.data());
+  // Otherwise it has run meanwhile, and the copy may be torn.
+  if (cpu_time() != cpu_before) return std::nullopt;
+  return copy;
+}
+
+bool StackCapture::is_our_handler(int signal) noexcept {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_sigaction == on_signal;
+}
+
+// A signal that is blocked would stay pending, and could interrupt a `ppoll` that unblocks it.
+bool StackCapture::may_signal() {
+  if (signal_ == 0) return false;
+  if (!is_our_handler(signal_)) {
+    say_why_not("running callbacks", "the program has replaced the handler of the signal");
+    return false;
+  }
+  std::array<char, 8192> room{};
+  const std::string_view status = read_into(room, status_);
+  constexpr std::string_view field = "\nSigBlk:\t";
+  const std::size_t place = status.find(field);
+  const bool is_blocked =
+      place == std::string_view::npos ||
+      (hexadecimal(status.substr(place + field.size())) >> (signal_ - 1) & 1) != 0;
+  refusals_ = is_blocked ? refusals_ + 1 : 0;
+  if (refusals_ == 8) say_why_not("running callbacks", "the loop's thread has blocked the signal");
+  return !is_blocked;
+}
+
+// It must be relative. With a time that has passed, the kernel would send the signal at once.
+void StackCapture::set_timer(long nanoseconds) const noexcept {
+  const itimerspec once{.it_interval = {}, .it_value = {0, nanoseconds}};
+  timer_settime(timer_, 0, &once, nullptr);
+}
+
+void StackCapture::arm() {
+  if (!may_signal()) return disarm();
+  Stage idle = Stage::idle;
+  // Partner: `on_signal`.
+  if (stage_.compare_exchange_strong(idle, Stage::armed, std::memory_order_release)) set_timer(1);
+}
+
+void StackCapture::disarm() noexcept {
+  Stage armed = Stage::armed;
+  if (stage_.compare_exchange_strong(armed, Stage::idle, std::memory_order_relaxed)) set_timer(0);
+}
+
+std::optional<StackCopy> StackCapture::collect() {
+  // Partner: `on_signal`.
+  if (stage_.load(std::memory_order_acquire) != Stage::copied) return std::nullopt;
+  StackCopy copy = by_signal_;
+  copy.words.assign(room_.data(), room_.data() + size_by_signal_);
+  stage_.store(Stage::idle, std::memory_order_relaxed);
+  return copy;
+}
+
+}  // namespace tickloop::detail

@@ -1,0 +1,44 @@
+// The function, file and line of an address. One thread at a time.
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "stacks/modules.hpp"
+#include "tickloop/monitor.hpp"
+
+namespace tickloop::detail {
+
+class Symbols {
+ public:
+  /// Returns a frame for each function that is inlined at `address`, and one for the function that
+  /// has them. The innermost comes first. It is valid until `forget`.
+  const std::vector<StackFrame>& frames_at(Word address, const Modules& modules);
+  /// A module has been unloaded.
+  void forget() noexcept {
+    frames_.clear();
+    functions_.clear();
+  }
+
+ private:
+  struct Function {
+    Dwarf_Addr end;
+    Dwarf_Die entry;
+  };
+  /// By the start of each of their ranges.
+  using Functions = std::map<Dwarf_Addr, Function>;
+
+  static void add_functions(Dwarf_Die& parent, Functions& functions);
+  /// Outermost first.
+  std::vector<Dwarf_Die> functions_at(Dwarf_Die& unit, Dwarf_Addr address);
+  std::vector<StackFrame> describe(Word address, Dwfl_Module* module);
+
+  std::unordered_map<Word, std::vector<StackFrame>> frames_;
+  /// For each compilation unit that has been searched.
+  std::unordered_map<const void*, Functions> functions_;
+};
+
+}  // namespace tickloop::detail

@@ -1,0 +1,21 @@
+add_library(stalling-library MODULE library.cpp)
+tickloop_own_target(stalling-library)
+target_compile_options(stalling-library PRIVATE -O2 -g)
+
+# The same stalls, as a release and as a debug build compile them.
+foreach(kind "optimised;-O2;-fomit-frame-pointer" "plain;-O0;-fno-omit-frame-pointer")
+  list(POP_FRONT kind name)
+  add_library(stalls-${name} OBJECT stalls.cpp)
+  tickloop_own_target(stalls-${name})
+  target_link_libraries(stalls-${name} PRIVATE tickloop::runtime)
+  target_compile_options(stalls-${name} PRIVATE ${kind} -g)
+  target_compile_definitions(stalls-${name} PRIVATE BUILD=${name})
+endforeach()
+
+tickloop_program(stack-tests stacks_test.cpp)
+target_include_directories(stack-tests PRIVATE .. ${PROJECT_SOURCE_DIR}/runtime/src)
+target_link_libraries(stack-tests PRIVATE stalls-optimised stalls-plain tickloop::stacks GTest::gmock_main)
+target_compile_options(stack-tests PRIVATE -O0)
+target_compile_definitions(stack-tests PRIVATE LIBRARY="$<TARGET_FILE:stalling-library>")
+add_dependencies(stack-tests stalling-library)
+gtest_discover_tests(stack-tests DISCOVERY_MODE PRE_TEST)
