@@ -34,11 +34,6 @@ const RATES = [
   ['task_chain', 'tickloop', PEERS, 1.5],
   ['task_chain', 'tickloop_node', PEERS],
   ['task_chain', 'tickloop_monitor', PEERS, 0.5],
-  ...['requests_1us', 'requests_5us', 'requests_50us'].flatMap((workload) => [
-    [workload, 'tickloop_monitor', ['plain'], 0.95],
-    [workload, 'tickloop_monitor_200us', ['plain'], 0.95],
-  ]),
-  ['requests_1us', 'tickloop_local', ['plain']],
   ['task_chain_with_timer', 'tickloop', PEERS, 2],
   ['task_chain_with_socket', 'tickloop', ['asio']],
   ['task_chain_with_socket', 'tickloop_node', ['asio'], 3],
@@ -114,6 +109,15 @@ const SERVERS = [
 const BULK = [
   ['bulk_proxy', 'tickloop', ['plain'], 2.5],
   ['bulk_file', 'tickloop', ['plain'], 2],
+];
+
+// The same for a busy loop with a Monitor or a Local, against one without.
+const MONITORED = [
+  ...['requests_1us', 'requests_5us', 'requests_50us'].flatMap((workload) => [
+    [workload, 'tickloop_monitor', ['plain'], 0.95],
+    [workload, 'tickloop_monitor_200us', ['plain'], 0.95],
+  ]),
+  ['requests_1us', 'tickloop_local', ['plain']],
 ];
 
 // A workload of redis.js, and the most CPU that example-resp may take, as a multiple of redis-server's.
@@ -220,7 +224,8 @@ function printDelays(delays) {
 
 const TABLES = [[EVERYDAY, printEveryday], [ALLOCATIONS, printAllocations], [JOBS, printRates], [SERVERS, printRates],
   [BULK, (rows) => printRates(rows, { plain: 'Plain' })], [REDIS, printServers('redis.js', 'example-resp', 'redis-server')],
-  [GATEWAY, printServers('gateway.js', 'example-gateway', 'nginx')], [RATES, printRates], [DELAYS, printDelays]];
+  [GATEWAY, printServers('gateway.js', 'example-gateway', 'nginx')], [RATES, printRates],
+  [MONITORED, (rows) => printRates(rows, { plain: 'Plain' })], [DELAYS, printDelays]];
 const chosen = (rows) => rows.filter(([workload]) => workload.match(pattern));
 if (!(Number(roundCount) >= 1) || TABLES.every(([rows]) => chosen(rows).length === 0)) {
   console.error('usage: scripts/bench [ROUNDS [WORKLOAD_PATTERN]]');

@@ -16,14 +16,14 @@ if(FETCH_FROM)
     message(FATAL_ERROR "tickloop brought tests or settings into its parent")
   endif()
 else()
-  find_package(tickloop 0.3 REQUIRED COMPONENTS tls fetch)
+  find_package(tickloop 0.3 REQUIRED COMPONENTS tls fetch stacks)
 endif()
 
 add_executable(outside main.cpp)
 target_link_libraries(outside PRIVATE tickloop::tickloop)
 
 add_executable(outside-optional optional.cpp)
-target_link_libraries(outside-optional PRIVATE tickloop::tls tickloop::fetch)
+target_link_libraries(outside-optional PRIVATE tickloop::tls tickloop::fetch tickloop::stacks)
 
 add_executable(outside-runtime main.cpp)
 target_compile_definitions(outside-runtime PRIVATE RUNTIME_ONLY)

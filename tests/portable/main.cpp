@@ -1,5 +1,6 @@
 // Uses each part of the runtime that depends on the processor or on the standard library: the inbox
-// under several threads, spinning, the cycle counter, stop tokens, coroutines and interned sites.
+// under several threads, spinning, the cycle counter, stop tokens, coroutines, the header of an
+// exception and interned sites.
 #include <algorithm>
 #include <cstdio>
 #include <thread>
@@ -19,6 +20,11 @@ tl::Promise<int> sum_of(tl::Channel<int> channel) {
   for (std::optional<int> item = 0; item; sum += item.value_or(0))
     item = co_await channel.receive();
   co_return sum;
+}
+
+tl::Promise<int> fail(std::shared_ptr<int> owned) {
+  co_await tl::yield();
+  throw std::move(owned);
 }
 
 void check(tl::Profile profile) {
@@ -48,6 +54,12 @@ void check(tl::Profile profile) {
   const auto hour = [](const std::stop_token& stop) { return tl::sleep_for(1h, stop); };
   require(!loop.run_until(tl::settled(tl::with_timeout(hour, 1ms))).fulfilled(),
           "a timeout was missed");
+
+  const auto owned = std::make_shared<int>();
+  require(tl::origin_of(loop.run_until(tl::settled(fail(owned))).reason).at(0).name == "fail",
+          "an error lost its origin");
+  loop.run();
+  require(owned.use_count() == 1, "an exception was not destroyed");
 
   loop.post([] { std::this_thread::sleep_for(200ms); }, tl::Site::intern("script.js", 7));
   loop.run();

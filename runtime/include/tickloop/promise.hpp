@@ -148,10 +148,10 @@ class Promise : public detail::PromiseTag {
   [[nodiscard]] bool fulfilled() const { return started().fulfilled(); }
   [[nodiscard]] bool rejected() const { return started().rejected(); }
 
-  detail::Awaiter<T> operator co_await() const& {
+  [[gnu::always_inline]] detail::Awaiter<T> operator co_await() const& {
     return detail::Awaiter<T>(Handle(&state_.checked()));
   }
-  detail::Awaiter<T> operator co_await() && {
+  [[gnu::always_inline]] detail::Awaiter<T> operator co_await() && {
     static_cast<void>(state_.checked());
     return detail::Awaiter<T>(std::move(state_));
   }

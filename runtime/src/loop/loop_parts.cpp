@@ -29,9 +29,9 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
     core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
   core.owners.run_later = [](Microtask& step) noexcept { run_in_task(step, Source::immediate); };
   core.promises.recent_time.renew = [](RecentTime& recent) noexcept {
-    recent.time = current_core->clock.now();
-    recent.uses_left =
-        current_core->dispatcher.running && !current_core->clock.simulated() ? 64 : 1;
+    const TimePoint before = std::exchange(recent.time, current_core->clock.now());
+    const bool is_busy = recent.time - before < 100us && !current_core->clock.simulated();
+    recent.uses_left = recent.uses = is_busy ? std::min(2 * recent.uses, 128U) : 1;
   };
   current_context = &core.promises;
   current_core = &core;

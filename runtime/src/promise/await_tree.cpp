@@ -50,11 +50,13 @@ class TreeWalk {
  public:
   explicit TreeWalk(const OwnerTree& owners) {
     for (const Owner* top : {&owners.root, &owners.nobody}) {
-      top->for_each_work([&](const Work& work) {
-        work.is_visited = false;
-        all_.push_back(&work);
-      });
+      top->for_each_work([this](const Work& work) { all_.push_back(&work); });
     }
+  }
+  TreeWalk(const TreeWalk&) = delete;
+  TreeWalk& operator=(const TreeWalk&) = delete;
+  ~TreeWalk() {
+    for (const Work* work : all_) work->exchange_mark(false);
   }
 
   AwaitTree run(TimePoint now, std::size_t most_chains) {
@@ -65,10 +67,10 @@ class TreeWalk {
       start_at(*work, !work->waits_for_an_owner());
     }
     for (const Work* work : waits_for_owners | std::views::reverse) {
-      if (!work->is_visited) start_at(*work, true);
+      if (!work->is_marked()) start_at(*work, true);
     }
     for (const Work* work : all_) {
-      if (!work->is_visited && work->as_frame() != nullptr && work->is_waiting())
+      if (!work->is_marked() && work->as_frame() != nullptr && work->is_waiting())
         climb_from(cycle_below(*work), "a cycle of awaits");
     }
     const auto last =
@@ -134,7 +136,7 @@ class TreeWalk {
   /// Work that several others wait for leads to all of them only once, and then to the first. So
   /// there are no more paths than waits.
   void climb(const Work& work) {
-    const bool was_visited = std::exchange(work.is_visited, true);
+    const bool was_visited = work.exchange_mark(true);
     path_.push_back(&work);
     bool has_waiter = false;
     const auto go_up = [&](const Work* waiter) {
@@ -161,7 +163,8 @@ class TreeWalk {
       const Work& each = *left.back();
       left.pop_back();
       const auto add = [&](const Work* waiter) {
-        if (waiter != nullptr && !std::exchange(waiter->is_visited, true)) left.push_back(waiter);
+        if (is_waiter(waiter) && waiter->owner() != nullptr && !waiter->exchange_mark(true))
+          left.push_back(waiter);
       };
       if (const PromiseState* result = each.promise())
         result->reactions().for_each([&](Microtask& reaction) { add(reaction.as_work()); });

@@ -79,6 +79,8 @@ void Frame::label_running(std::string_view text) {
   label->size = static_cast<std::uint8_t>(text.copy(label->text.data(), longest_label));
 }
 
+void Frame::drop_label() noexcept { delete label_; }
+
 void Frame::resume_with_locals() {
   const EnteredLocals entered(locals_);
   coroutine_.resume();

@@ -78,6 +78,8 @@ struct RecentTime {
 
   TimePoint time;
   std::uint32_t uses_left = 1;
+  /// Of each reading. It grows while waits begin in quick succession.
+  std::uint32_t uses = 1;
   void (*renew)(RecentTime&) noexcept = nullptr;
 };
 

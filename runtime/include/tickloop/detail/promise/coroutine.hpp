@@ -21,7 +21,9 @@ inline constexpr std::size_t longest_label = 100;
 class Frame : public Continuation {
  public:
   // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
-  static void* operator new(std::size_t size) { return this_context().heap.allocate(size); }
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    return this_context().heap.allocate(size);
+  }
   static void operator delete(void* memory, std::size_t size) noexcept {
     Heap::deallocate(memory, size);
   }
@@ -71,10 +73,11 @@ class Frame : public Continuation {
 
  protected:
   explicit Frame(Owner& owner) noexcept : Continuation(Site()) { join(owner); }
-  ~Frame() {
+  [[gnu::always_inline]] ~Frame() {
     try_unlink();
     if (owner() != nullptr) leave();
-    delete label_;
+    if (label_ != nullptr) [[unlikely]]
+      drop_label();
   }
 
   /// Returns the current exception, and records that it has left this coroutine, which is the
@@ -106,6 +109,7 @@ class Frame : public Continuation {
     std::uint8_t size = 0;
   };
 
+  void drop_label() noexcept;
   static std::uint32_t fingerprint_of(const std::exception_ptr& reason) noexcept {
     return static_cast<std::uint32_t>(*reinterpret_cast<const std::uintptr_t*>(&reason) / 16);
   }
@@ -203,7 +207,7 @@ class ReadyAwaiter final : public Suspension {
 template <class T>
 class FrameOf : public Frame {
  public:
-  FrameOf() : Frame(current_owner()) {
+  [[gnu::always_inline]] FrameOf() : Frame(current_owner()) {
     state_->set_maker(this);
     current_context->starting.push_back(*this);
   }

@@ -61,12 +61,18 @@ class Work : public Microtask, public LinkFor<Work> {
   /// The last handle to its promise has gone, and `PromiseState::watch_handles` was called.
   virtual void on_unheld() noexcept {}
 
-  /// Scratch for `await_tree`.
-  mutable bool is_visited = false;
+  /// For a walk through the work, which must clear its marks before any other code runs. Returns
+  /// the mark that it had.
+  bool exchange_mark(bool mark) const noexcept {
+    const bool before = is_marked();
+    birth_ = mark ? birth_ | ~birth_of_a_job : birth_ & birth_of_a_job;
+    return before;
+  }
+  [[nodiscard]] bool is_marked() const noexcept { return birth_ > birth_of_a_job; }
 
  protected:
   /// Jobs are ended before any other work.
-  static constexpr std::uint64_t birth_of_a_job = ~std::uint64_t{0};
+  static constexpr std::uint64_t birth_of_a_job = ~std::uint64_t{0} >> 1;
 
   ~Work() { TICKLOOP_ASSERT(owner_ == nullptr); }
   void join(Owner& owner, std::uint64_t birth = ++current_context->births) noexcept;
@@ -76,8 +82,8 @@ class Work : public Microtask, public LinkFor<Work> {
   friend class Owner;
 
   Owner* owner_ = nullptr;
-  /// Work is destroyed youngest first, as a stack unwinds.
-  std::uint64_t birth_ = 0;
+  /// Work is destroyed youngest first, as a stack unwinds. The highest bit is the mark.
+  mutable std::uint64_t birth_ = 0;
 };
 
 /// What cancelled or destroyed an owner's work, for the text of errors.

@@ -118,7 +118,7 @@ std::exception_ptr thrown_in_handler(Site site) noexcept;
 template <class T, class U, class Step>
 class Reaction final : public StateOf<U>, public Continuation {
  public:
-  Reaction(Site origin, Step&& step) : Continuation(origin), step_(std::move(step)), locals_() {}
+  Reaction(Site origin, Step&& step) : Continuation(origin), step_(std::move(step)) {}
   // NOLINTNEXTLINE(modernize-use-equals-default): the union would make that deleted
   ~Reaction() noexcept override {}
 
@@ -135,7 +135,6 @@ class Reaction final : public StateOf<U>, public Continuation {
       return;
     const EnteredOwner entered(*owner(), this);
     try {
-      const EnteredLocals values(locals_);
       step_(source_as<T>(), static_cast<StateOf<U>&>(*this), site);
     } catch (...) {
       this->reject(thrown_in_handler(site));
@@ -145,7 +144,6 @@ class Reaction final : public StateOf<U>, public Continuation {
   void drop() noexcept override {
     leave();
     std::destroy_at(std::addressof(step_));
-    std::destroy_at(&locals_);
     source_.reset();
     this->drop_producer();
   }
@@ -160,18 +158,54 @@ class Reaction final : public StateOf<U>, public Continuation {
  private:
   void destroy() noexcept override { this->destroy_as(this); }
 
-  // These two last until `drop`, which always comes before the destructor.
   union {
+    /// Until `drop`, which always comes before the destructor.
     Step step_;
   };
-  union {
-    Locals locals_;
+};
+
+/// A step that has the `Local` values of the code that made it. It hides the type of the step, so
+/// that a handler does not need a second kind of reaction.
+template <class T, class U>
+class StepWithLocals {
+ public:
+  template <class Step>
+  [[gnu::noinline, gnu::cold]] static StepWithLocals of(Step&& step) {
+    struct Own final : Any {
+      explicit Own(Step&& given) : kept(std::move(given)) {}
+      void call(StateOf<T>& source, StateOf<U>& target, Site site) override {
+        kept(source, target, site);
+      }
+      Step kept;
+    };
+    return StepWithLocals(std::make_unique<Own>(std::forward<Step>(step)));
+  }
+
+  void operator()(StateOf<T>& source, StateOf<U>& target, Site site) {
+    const EnteredLocals entered(step_->locals);
+    step_->call(source, target, site);
+  }
+
+ private:
+  struct Any : OnLoopHeap {
+    virtual ~Any() = default;
+    virtual void call(StateOf<T>& source, StateOf<U>& target, Site site) = 0;
+    Locals locals;
   };
+
+  explicit StepWithLocals(std::unique_ptr<Any> step) noexcept : step_(std::move(step)) {}
+
+  std::unique_ptr<Any> step_;
 };
 
 /// Attaches `step` to `source`, and gives the derived promise as a `P`.
 template <class P, class T, class Step>
 P react(StateOf<T>& source, Site site, Step step) {
+  using WithLocals = StepWithLocals<T, typename P::value_type>;
+  if constexpr (!std::is_same_v<Step, WithLocals>) {
+    if (current_locals != nullptr) [[unlikely]]
+      return react<P>(source, site, WithLocals::of(std::move(step)));
+  }
   auto* reaction = new Reaction<T, typename P::value_type, Step>(site, std::move(step));
   P derived = Access::make<P>(reaction);
   reaction->wait_for(source);
