@@ -10,44 +10,69 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import gdb
 
 NEVER = 2**63 - 1
 MOST_STEPS = 64
 COROUTINES = {"Coroutine", "AsyncGenerator", "ForeignFrame"}
-# These wait for one promise. The last two only watch it.
-CONTINUATIONS = COROUTINES | {"Reaction", "Adoption", "CallableKeeper", "Member"}
+WATCHERS = {"CallableKeeper", "Member"}
+# These wait for one promise.
+CONTINUATIONS = COROUTINES | WATCHERS | {"Reaction", "Adoption"}
 COMBINATORS = ["all_settled", "all", "any", "race or select", "settled"]
-# The library makes the names of waits in code, which a core file cannot run.
+# The library makes the names of waits in code, which a core file cannot run. Any other class is
+# shown by its own name.
 NAMES = {
-    "Reaction": "a handler", "Adoption": "", "OwnedStep": "", "Child": "with_timeout",
-    "LimitedWait": "with_timeout", "ScopedCall": "with_scope", "Join": "join a Scope",
-    "Sleep": "sleep", "CpuJob": "a job", "SemaphoreCore": "acquire from a Semaphore",
-    "ChannelCore": "receive from a Channel or an AsyncGenerator", "PendingSend": "send to a Channel",
-    "StreamCore": "a Stream", "ListenerCore": "accept", "Write": "write", "Request": "a File",
+    "Reaction": "a handler", "Adoption": "", "OwnedStep": "", "Member": "",
+    "Child": "with_timeout or shield", "LimitedWait": "with_timeout", "ScopedCall": "with_scope",
+    "Join": "join a Scope", "Sleep": "sleep", "PostedTask": "post_task", "CpuJob": "a job",
+    "SemaphoreCore": "acquire from a Semaphore", "PendingSend": "send to a Channel",
+    "ChannelCore": "receive from a Channel or an AsyncGenerator", "RemoteWait": "another thread",
+    "Read": "read", "Write": "write", "StreamCore": "a Stream", "ListenerCore": "accept",
+    "Connector": "connect", "Request": "a File", "ProcessCore": "wait for the program",
 }
 
 
-def view(address: int, name: str) -> gdb.Value:
-    return gdb.Value(address).cast(gdb.lookup_type(name).pointer()).dereference()
+@cache
+def page(number: int) -> bytes:
+    return bytes(gdb.selected_inferior().read_memory(number * 4096, 4096))
 
 
-def word(address: int) -> int:
-    return int(view(address, "unsigned long"))
+def number_at(address: int, size: int = 8) -> int:
+    return int.from_bytes(page(address // 4096)[address % 4096:][:size], "little")
 
 
 def text(address: int, size: int = -1) -> str:
-    return view(address, "char").address.string("utf-8", "replace", size)
+    return gdb.Value(address).cast(gdb.lookup_type("char").pointer()).string("utf-8", "replace", size)
 
 
-def nanoseconds(time_point: gdb.Value) -> int:
-    return word(int(time_point.address))
+def offset_in(kind: gdb.Type, name: str) -> int | None:
+    for member in kind.fields():
+        if member.name == name:
+            return member.bitpos // 8
+        if member.is_base_class and (inner := offset_in(member.type, name)) is not None:
+            return member.bitpos // 8 + inner
+    return None
 
 
-def class_of(address: int) -> str:
-    """The name of a polymorphic object's class, from its type information."""
-    mangled = text(word(word(word(address) - 8) + 8)).replace("12_GLOBAL__N_1", "")
+@cache
+def offset(kind: str, name: str) -> int:
+    """Where a class of the library has a member or a base."""
+    found = offset_in(gdb.lookup_type(f"tickloop::detail::{kind}"), name)
+    if found is None:
+        raise gdb.GdbError("This script is of another version of tickloop than the program.")
+    return found
+
+
+def member(address: int, kind: str, name: str, size: int = 8) -> int:
+    return number_at(address + offset(kind, name), size)
+
+
+@cache
+def class_with(table: int) -> str:
+    """The name of the class that has this table of virtual functions."""
+    mangled = text(number_at(number_at(table - 8) + 8)).replace("12_GLOBAL__N_1", "")
     name, rest = "", mangled.lstrip("*N")
     while found := re.match(r"\d+", rest):
         end = found.end() + int(found[0])
@@ -55,26 +80,26 @@ def class_of(address: int) -> str:
     return name
 
 
-def items(intrusive_list: gdb.Value, name: str, tag: str) -> Iterator[int]:
-    link = f"tickloop::detail::LinkFor<tickloop::detail::{tag}>"
-    bases = gdb.lookup_type(f"tickloop::detail::{name}").fields()
-    offset = next(base.bitpos // 8 for base in bases if base.name == link)
-    end = int(intrusive_list.address)
-    each = word(end)
+def items(owner: int, name: str, kind: str) -> Iterator[int]:
+    """The objects of class `kind` in one of an owner's lists."""
+    link = offset(kind, f"tickloop::detail::LinkFor<tickloop::detail::{kind}>")
+    end = owner + offset("Owner", name)
+    each = number_at(end)
     while each not in (end, 0):
-        yield each - offset
-        each = word(each)
+        yield each - link
+        each = number_at(each)
 
 
-def site_of(site: gdb.Value) -> tuple[str, int, str]:
-    """The file, line and function."""
-    place = word(int(site.address))
+@cache
+def site_at(place: int) -> tuple[str, int, str]:
+    """The file, line and function of a `std::source_location`."""
     if place == 0 or place % 2 != 0:
         return "", 0, ""
-    line = int(view(place + 16, "unsigned int"))
-    return text(word(place)).rsplit("/", 1)[-1], line, text(word(place + 8))
+    file = text(number_at(place)).rsplit("/", 1)[-1]
+    return file, number_at(place + 16, 4), text(number_at(place + 8))
 
 
+@cache
 def short_name(signature: str) -> str:
     bare = signature.replace("(anonymous namespace)::", "").replace("{anonymous}::", "")
     is_lambda = re.search(r"<lambda|\(anonymous class\)|\(lambda\)|::operator\(\)", bare)
@@ -95,56 +120,55 @@ class Step:
     sources: list[Step] = field(default_factory=list)
     has_waiter: bool = False
     is_visited: bool = False
+    is_on_path: bool = False
 
 
 def read_work(address: int, owner: str) -> tuple[Step, str, list[int]]:
-    """Returns the step, its class, and the promises that it waits for."""
-    kind = class_of(address)
-    file, line, function = site_of(view(address, "tickloop::detail::Work")["site"])
+    """Returns the step, its class, and the pending promises that it waits for."""
+    kind = class_with(number_at(address))
+    file, line, function = site_at(member(address, "Work", "site"))
     step = Step(NAMES.get(kind, kind), file, line, owner=owner)
     promises = []
     if kind in CONTINUATIONS:
-        waiter = view(address, "tickloop::detail::Continuation")
-        promises, step.since = [int(waiter["source_"]["state_"])], nanoseconds(waiter["since_"])
+        promises = [member(address, "Continuation", "source_")]
+        step.since = member(address, "Continuation", "since_")
     if kind in COROUTINES:
         step.name = short_name(function)
-        if label := view(address, "tickloop::detail::Frame")["label_"]:
-            step.label = text(int(label["text"].address), int(label["size"]))
+        if label := member(address, "Frame", "label_"):
+            step.label = text(label + offset("Frame::Label", "text"), member(label, "Frame::Label", "size", 1))
     elif kind in ("CombinationOf", "LimitedWait"):
-        combination = view(address, "tickloop::detail::Combination")
-        step.name = NAMES.get(kind, COMBINATORS[int(combination["decider_"])])
-        inputs, name = int(combination["inputs_"].address), "tickloop::detail::Combination::Input"
-        promises = [int(view(each, name)["source"]["state_"])
-                    for each in range(word(inputs), word(inputs + 8), gdb.lookup_type(name).sizeof)]
+        step.name = NAMES.get(kind, COMBINATORS[member(address, "Combination", "decider_", 1)])
+        inputs = address + offset("Combination", "inputs_")
+        size = gdb.lookup_type("tickloop::detail::Combination::Input").sizeof
+        promises = [member(each, "Combination::Input", "source")
+                    for each in range(number_at(inputs), number_at(inputs + 8), size)]
     elif kind == "QueuedWait":
-        source = class_of(int(view(address, "tickloop::detail::QueuedWait")["queue_"]["source_"].address))
+        source = class_with(number_at(member(member(address, "QueuedWait", "queue_"), "AnyWaitQueue", "source_")))
         step.name = NAMES.get(source, source)
-    return step, kind, [each for each in promises
-                        if each != 0 and int(view(each, "tickloop::detail::PromiseState")["status_"]) == 0]
+    return step, kind, [each for each in promises if each != 0 and member(each, "PromiseState", "status_", 1) == 0]
 
 
-def read_tree(owners: gdb.Value) -> list[Step]:
+def read_tree(owners: int) -> list[Step]:
+    """Returns the steps that wait, first those that nothing waits for."""
     steps: dict[int, Step] = {}
     waits: list[tuple[Step, int]] = []
     calls: list[tuple[int, list[Step]]] = []
-    left = [int(owners[name].address) for name in ("nobody", "root")]
+    left = [owners + offset("OwnerTree", name) for name in ("nobody", "root")]
     while left:
-        address = left.pop()
-        owner = view(address, "tickloop::detail::Owner")
-        left += items(owner["children_"], "Owner", "Owner")
-        file, line, _ = site_of(owner["made_at"])
+        owner = left.pop()
+        left += items(owner, "children_", "Owner")
+        file, line, _ = site_at(member(owner, "Owner", "made_at"))
         name = f"the Scope at {file}:{line}" if line else "the loop"
-        calls.append((int(owner["call"]), []))
-        for work in (each for part in ("told_", "telling_", "work_")
-                     for each in items(owner[part], "Work", "Work")):
+        calls.append((member(owner, "Owner", "call"), []))
+        for work in (each for part in ("told_", "telling_", "work_") for each in items(owner, part, "Work")):
             step, kind, promises = read_work(work, name)
-            if kind not in ("CallableKeeper", "Member"):
+            makers = [member(each, "PromiseState", "maker_") for each in promises]
+            if kind not in WATCHERS or (kind == "Member" and makers == [0]):
                 steps[work] = step
-                waits += [(step, each) for each in promises]
+                waits += [(step, each) for each in makers]
                 calls[-1][1].append(step)
-    for step, promise in waits:
-        source = steps.get(int(view(promise, "tickloop::detail::PromiseState")["maker_"]))
-        step.sources.append(source or Step("a Resolver"))
+    for step, maker in waits:
+        step.sources.append(steps.get(maker) or Step("a Resolver"))
         step.sources[-1].has_waiter = True
     for call, work in calls:
         for step in work:
@@ -154,17 +178,20 @@ def read_tree(owners: gdb.Value) -> list[Step]:
     return sorted((step for step in steps.values() if step.sources), key=lambda step: step.has_waiter)
 
 
-def paths_from(path: list[Step]) -> Iterator[list[Step]]:
+def paths_from(top: Step) -> Iterator[list[Step]]:
     """Work that several others wait for leads to all that it waits for only once."""
-    step = path[-1]
-    sources = step.sources[:1] if step.is_visited else step.sources
-    step.is_visited = True
-    if not sources or len(path) == MOST_STEPS:
-        yield path
-        return
-    for source in sources:
-        is_cycle = any(source is each for each in path)
-        yield from paths_from(path + [Step("a cycle of awaits") if is_cycle else source])
+    path: list[Step] = []
+    left: list[Step | None] = [top]
+    while left:
+        step = left.pop()
+        if step is None:
+            path.pop().is_on_path = False
+        elif step.is_on_path or not step.sources:
+            yield path[1 - MOST_STEPS:] + [Step("a cycle of awaits") if step.is_on_path else step]
+        else:
+            path.append(step)
+            left += [None, *reversed(step.sources[:1] if step.is_visited else step.sources)]
+            step.is_visited = step.is_on_path = True
 
 
 def path_text(path: list[Step]) -> str:
@@ -178,13 +205,15 @@ def path_text(path: list[Step]) -> str:
     return " > ".join(parts)
 
 
-def print_loop(core: gdb.Value) -> None:
-    now = nanoseconds(core["promises"]["recent_time"]["time"])
-    if gdb.selected_inferior().connection.type == "native" and not core["clock"]["simulated_"]:
+def print_loop(core: int) -> None:
+    recent_time = core + offset("Core", "promises") + offset("PromiseContext", "recent_time")
+    now = member(recent_time, "RecentTime", "time")
+    is_simulated = member(member(core, "Core", "clock"), "LoopClock", "simulated_", 1)
+    if gdb.selected_inferior().connection.type == "native" and not is_simulated:
         now = time.monotonic_ns()
     ages: dict[str, dict[str, list[int]]] = {}
-    for top in read_tree(core["owners"]):
-        for path in () if top.is_visited else paths_from([top]):
+    for top in read_tree(core + offset("Core", "owners")):
+        for path in () if top.is_visited else paths_from(top):
             since = next((step.since for step in reversed(path) if step.sources and step.since != NEVER), now)
             ages.setdefault(top.owner, {}).setdefault(path_text(path), []).append(max(now - since, 0))
     for owner, chains in sorted(ages.items(), key=lambda entry: -max(map(max, entry[1].values()))):
@@ -208,11 +237,13 @@ class Awaits(gdb.Command):
         selected = gdb.selected_thread()
         if symbol is None or selected is None:
             raise gdb.GdbError("This needs a process or a core file, of a tickloop that is not stripped.")
+        for memory in (page, offset, class_with, site_at):
+            memory.cache_clear()
         for thread in sorted(gdb.selected_inferior().threads(), key=lambda each: each.num):
             thread.switch()
             if core := symbol.value(gdb.selected_frame()):
                 print(f"Thread {thread.num}")
-                print_loop(core.dereference())
+                print_loop(int(core))
         selected.switch()
 
 

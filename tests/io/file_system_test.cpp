@@ -210,7 +210,7 @@ class RealFiles : public testing::Test {
 TEST_F(RealFiles, SyncsThatWaitTogetherShareOneCall) {
   const tl::File file = loop.run_until(io.open(folder.path() / "log", {.create = true}));
   const int before = failing::syncs_so_far();
-  for (int count = 0; count < 100; ++count) file.append("record"), file.sync();
+  for (int count = 0; count < 100; ++count) file.append("record"), std::ignore = file.sync();
   loop.run();
   EXPECT_EQ(failing::syncs_so_far() - before, 1);
 }

@@ -65,8 +65,8 @@ TEST_P(Hosts, NothingThatADestructorSendsOrWritesGetsOutAndAPeerHearsOnlyAReset)
     const tl::Listener listener = server.listen("*", 80);
     const tl::Stream stream = co_await listener.accept();
     const auto last_words = on_destruction([&] {
-      stream.write("bye"), stream.close(), file.append("bye"), file.sync();
-      server.files().write_file("will", "bye"), server.connect("client", 1);
+      stream.write("bye"), stream.close(), file.append("bye"), std::ignore = file.sync();
+      server.files().write_file("will", "bye"), std::ignore = server.connect("client", 1);
     });
     co_await stream.read();
   });
@@ -211,7 +211,7 @@ std::array<std::string, 3> after_a_crash(std::uint64_t seed) {
   const auto [log, main] = loop.run_until(
       tl::all(files.open("log", {.create = true}), files.open("main", {.create = true})));
   loop.run_until(files.sync_directory("/"));
-  log.append("kept"), log.sync(), main.append("ab"), main.append("cdef");
+  log.append("kept"), std::ignore = log.sync(), main.append("ab"), main.append("cdef");
   files.write_file("new", "x", {.durable = false});
   files.rename("new", "renamed");
   loop.run();

@@ -122,6 +122,29 @@ TEST_F(AwaitTrees, NameACycle) {
   EXPECT_THAT(shapes(), ElementsAre(testing::MatchesRegex("1 > .*wait_for.* > a cycle of awaits")));
 }
 
+TEST_F(AwaitTrees, NameACycleThroughAJoinOrBesideAnotherWait) {
+  tl::Scope scope;
+  tl::Promise<void> joiner;
+  tl::Promise<void> outer;
+  const auto await_later = [](const tl::Promise<void>& other) -> tl::Promise<void> {
+    co_await tl::yield();
+    co_await other;
+  };
+  scope.spawn([&] { return await_later(joiner); });
+  joiner = shop::wait_for(scope.join());
+  outer = shop::wait_for(tl::all(std::vector{await_later(outer), tl::sleep_for(1h)}));
+  EXPECT_THAT(shapes(),
+              AllOf(testing::Contains(testing::EndsWith("join a Scope > a cycle of awaits")),
+                    testing::Contains(testing::EndsWith("all > a cycle of awaits"))));
+}
+
+TEST_F(AwaitTrees, DateAWaitThatWasSpawnedAsItIs) {
+  tl::Scope scope;
+  scope.spawn([] { return tl::sleep_for(1h); });
+  loop.advance(2s);
+  EXPECT_EQ(loop.await_tree().at(0).age, 2s);
+}
+
 TEST_F(AwaitTrees, StaySmallForDeepChainsAndForManyRoutesToOneWait) {
   shop::recurse(20'000);
   tl::Promise<void> shared = tl::sleep_for(1h);

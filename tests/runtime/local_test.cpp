@@ -137,6 +137,22 @@ TEST_F(Locals, AValueLastsAsLongAsItsWorkAndNoLonger) {
   EXPECT_EQ(value.use_count(), 1);
 }
 
+TEST_F(Locals, DestructorsSeeThoseOfTheirOwnWork) {
+  const auto guard = [&](const char* name) {
+    return std::shared_ptr<void>(nullptr, [say = note(name)](void*) { say(); });
+  };
+  std::optional<tl::Scope> scope(std::in_place);
+  const tl::TimerId timer = id.run("a", [&] {
+    scope->spawn([&]() -> tl::Promise<void> {
+      const auto held = guard("coroutine");
+      co_await tl::sleep_for(1h);
+    });
+    return loop.after(1h, [held = guard("timer")] {});
+  });
+  id.run("b", [&] { scope.reset(), loop.clear(timer); });
+  EXPECT_EQ(trace.take(), "coroutine=a timer=a");
+}
+
 TEST_F(Locals, ARefusedPostKeepsItsTask) {
   loop.close();
   auto task = [text = std::string(100, 'x')] { return text.size(); };

@@ -25,6 +25,22 @@ tl::Promise<int> translate(tl::Promise<int> inner) {
   }
 }
 
+tl::Promise<int> nap() {
+  co_await tl::sleep_for(1h);
+  co_return 0;
+}
+constexpr std::uint32_t rethrown_line = __LINE__ + 4;
+tl::Promise<int> clean_up(tl::Promise<int> inner) {
+  std::exception_ptr reason;
+  try {
+    co_return co_await inner;
+  } catch (...) {
+    reason = std::current_exception();
+  }
+  co_await tl::yield();
+  std::rethrow_exception(reason);
+}
+
 struct Owning {
   std::shared_ptr<int> resource;
 };
@@ -84,6 +100,20 @@ TEST_F(Origins, OfTwoTimeoutsAtOneLineStayApart) {
   const std::exception_ptr second = reason_of(store::other(limited()));
   EXPECT_EQ(names(first), "store::middle;");
   EXPECT_EQ(names(second), "store::other;");
+}
+
+TEST_F(Origins, OfRequestsThatAreCancelledTogetherStayApart) {
+  tl::Scope scope;
+  const auto first = tl::settled(scope.spawn([] { return store::middle(store::nap()); }));
+  const auto second = tl::settled(scope.spawn([] { return store::other(store::nap()); }));
+  scope.cancel();
+  EXPECT_EQ(names(loop.run_until(first).reason), "store::middle;store::nap;");
+  EXPECT_EQ(names(loop.run_until(second).reason), "store::other;store::nap;");
+}
+
+TEST_F(Origins, KeepTheAwaitThatThrewAcrossACleanUp) {
+  const std::exception_ptr reason = reason_of(store::clean_up(store::find()));
+  EXPECT_EQ(tl::origin_of(reason).at(0).site.line(), store::rethrown_line);
 }
 
 TEST_F(Origins, LastAsLongAsTheExceptionAndDoNotKeepItAlive) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -23,6 +24,7 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using Clock = std::chrono::steady_clock;
 
+const bool sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr;
 const bool samples_running_code = dlsym(RTLD_DEFAULT, "__tsan_init") == nullptr;
 
 tl::Duration cpu_time(clockid_t clock) {
@@ -118,6 +120,46 @@ TEST_F(Stacks, NameWhereMostOfALongStallWent) {
   EXPECT_LT(report.stack_share, 0.9);
 }
 
+TEST_F(Stacks, AreNamedAgainAfterAShortageOfDescriptors) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer needs descriptors of its own";
+  const StallBuild build = optimised::build();
+  const tl::Monitor monitor(loop, {.on_report = [](const tl::Report&) {}, .stacks = sampler});
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  for (const rlim_t spare : {0U, 1U, 100U}) {
+    const auto first_free = static_cast<rlim_t>(tl::detail::Descriptor(dup(0)).get());
+    const rlimit lower{first_free + spare, limit.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &lower);
+    stall.is_over = false;
+    const std::jthread other([&] { std::this_thread::sleep_for(300ms), stall.is_over = true; });
+    loop.post([&] { build.kinds[4].run(stall); });
+    loop.run();
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  EXPECT_THAT(to_string(monitor.snapshot().reports.back()), HasSubstr("sleeps (stalls.cpp:"));
+}
+
+TEST_F(Stacks, SurviveAProgramThatResetsItsSignals) {
+  if (!samples_running_code) GTEST_SKIP() << "ThreadSanitizer delays signals";
+  const tl::Report report = report_of([&] {
+    set_victim();
+    const auto compute = [](tl::Duration length) {
+      for (const auto end = cpu_time(CLOCK_THREAD_CPUTIME_ID) + length;
+           cpu_time(CLOCK_THREAD_CPUTIME_ID) < end;) {
+      }
+    };
+    compute(100ms);
+    std::array<struct sigaction, NSIG> before{};
+    const struct sigaction reset{};
+    for (int number = 1; number < NSIG; ++number)
+      sigaction(number, &reset, &before.at(static_cast<std::size_t>(number)));
+    compute(50ms);
+    for (int number = 1; number < NSIG; ++number)
+      sigaction(number, &before.at(static_cast<std::size_t>(number)), nullptr);
+  });
+  EXPECT_EQ(report.cause, tl::Cause::long_callback);
+}
+
 TEST_F(Stacks, ComeWhileTheStallLasts) {
   std::string text;
   const auto on_report = [&](const tl::Report& report) {
@@ -188,7 +230,7 @@ TEST_F(Stacks, AskNoDebuginfodServer) {
   ASSERT_EQ(listen(server.get(), 8), 0);
   getsockname(server.get(), reinterpret_cast<sockaddr*>(&address), &size);
   const std::string url = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port));
-  setenv("DEBUGINFOD_URLS", url.c_str(), 1);
+  setenv("DEBUGINFOD_URLS", url.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   const StallBuild build = optimised::build();
   expect_line(report_of(build, build.kinds[4]), build.kinds[4], stall);
   pollfd connection{server.get(), POLLIN, 0};

@@ -29,7 +29,7 @@ using namespace std::chrono_literals;
 }
 [[gnu::noinline]] void sorts(Stall& stall) {
   std::vector<std::string> words(1000, "a word that is too long to be stored in place");
-  stall.guilty_line = __LINE__; while (!stall.is_over) std::ranges::stable_sort(words);
+  stall.guilty_line = __LINE__; while (!stall.is_over) std::ranges::sort(words);
 }
 [[gnu::noinline]] void sleeps(Stall& stall) {
   stall.guilty_line = __LINE__; while (!stall.is_over) std::this_thread::sleep_for(20ms);

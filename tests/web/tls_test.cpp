@@ -180,7 +180,7 @@ TEST(TlsContext, BadSettingsNameTheirCause) {
   EXPECT_THAT(error_from({.certificates = {{pem("ca")}}}), HasSubstr("cannot use the key"));
   EXPECT_THAT(error_from({.require_client_certificate = true}), HasSubstr("needs a ca_file"));
   for (const char* name : {"", ".example.org"})
-    EXPECT_THROW(tl::tls_connect({}, name), std::invalid_argument);
+    EXPECT_THROW(std::ignore = tl::tls_connect({}, name), std::invalid_argument);
 }
 
 TEST(TlsReplay, ASeedRepeatsItsRunThroughLossAndACrash) {

@@ -9,9 +9,9 @@ namespace tickloop {
 
 /// Returns the value for `MonitorOptions::stacks`. Monitors on any threads may share it.
 ///
-/// The first monitor that uses it installs a handler for a free real-time signal. No sleep or
-/// system call of the program returns early because of it. Where a thread cannot be sampled, one
-/// line on standard error says why, and reports come without a stack.
+/// The first monitor that uses it installs a handler for SIGURG, or for a real-time signal if
+/// that is taken. It interrupts no sleep or read of a thread that leaves it unblocked. Where a
+/// thread cannot be sampled, one line on standard error says why, and reports come without a stack.
 std::shared_ptr<StackSampler> stack_sampler();
 
 }  // namespace tickloop

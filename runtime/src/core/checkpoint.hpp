@@ -27,6 +27,7 @@ struct ErrorHooks {
   /// Inside a catch block: gives the exception to the hook, or lets it go on.
   void report_error() const {
     if (!error) throw;
+    const EnteredLocals no_values(Locals(nullptr));
     error(std::current_exception());
     if (after_error) after_error();
   }

@@ -1,7 +1,6 @@
 // Apart from the rest of `Loop`, so that a program links it only if it calls it.
 #include "promise/await_tree.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include "loop/loop_parts.hpp"
@@ -12,10 +11,15 @@ namespace tickloop {
 std::vector<AwaitChain> Loop::await_tree() const {
   std::vector<AwaitChain> chains =
       detail::await_tree(detail::parts_of(*this).core.owners, now(), unlimited).chains;
+  // Each owner's chains stand where its oldest does.
   std::map<std::string, std::size_t> ranks;
-  for (const AwaitChain& chain : chains) ranks.try_emplace(chain.owner, ranks.size());
-  std::ranges::stable_sort(chains, {}, [&](const AwaitChain& chain) { return ranks[chain.owner]; });
-  return chains;
+  std::multimap<std::size_t, AwaitChain*> order;
+  for (AwaitChain& chain : chains)
+    order.emplace(ranks.try_emplace(chain.owner, ranks.size()).first->second, &chain);
+  std::vector<AwaitChain> tree;
+  tree.reserve(chains.size());
+  for (const auto& [rank, chain] : order) tree.push_back(std::move(*chain));
+  return tree;
 }
 
 }  // namespace tickloop

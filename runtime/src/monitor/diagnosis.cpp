@@ -117,10 +117,11 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
 
 void Probe::report_stall(Nanos now) {
   const Nanos length = now - task_start_;
-  // The watchdog's report says enough, unless the stall went on for as long again, or the callback
+  // The watchdog's report says enough, unless the stall went on much longer, or the callback
   // has turned out to be slow by itself.
-  const bool is_known = stats_.reported_serial.get() == stats_.task_serial.get() &&
-                        length < 2 * stats_.reported_length.get();
+  const bool is_known =
+      stats_.reported_serial.get() == stats_.task_serial.get() &&
+      length < scaled(stats_.reported_length.get(), stats_.options.stacks ? 1.25 : 2);
   if (is_known && (stats_.reported_cause.get() != Cause::os_not_running ||
                    !ledger_.explain(task_start_, now, Source::script, now).culprit))
     return;

@@ -2,8 +2,10 @@
 // loop's own pointers during a stall, so the loop writes them here before each resumption.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <vector>
 
 #include "monitor/published.hpp"
@@ -53,20 +55,31 @@ class RunningChain {
       const std::string_view label = frame.label();
       site_.set(frame.site);
       label_size_.set(static_cast<std::uint8_t>(label.size()));
-      for (std::size_t index = 0; index < label.size(); ++index) label_[index].set(label[index]);
+      std::size_t done = 0;
+      for (Word word = 0; done + sizeof word <= label.size(); done += sizeof word) {
+        std::memcpy(&word, label.data() + done, sizeof word);
+        label_[done / sizeof word].set(word);
+      }
+      if (done == label.size()) return;
+      Word last = 0;
+      label.copy(reinterpret_cast<char*>(&last), sizeof last, done);
+      label_[done / sizeof last].set(last);
     }
     AwaitStep get() const {
-      AwaitStep step{.site = site_.get(), .label = std::string(label_size_.get(), ' ')};
-      step.name = short_function_name(step.site.function_name());
-      for (std::size_t index = 0; index < step.label.size(); ++index)
-        step.label[index] = label_[index].get();
-      return step;
+      std::array<Word, words> text{};
+      std::ranges::transform(label_, text.begin(), &Published<Word>::get);
+      const Site site = site_.get();
+      return {short_function_name(site.function_name()), site,
+              std::string(reinterpret_cast<const char*>(text.data()), label_size_.get())};
     }
 
    private:
+    using Word = std::uint64_t;
+    static constexpr std::size_t words = longest_label / sizeof(Word) + 1;
+
     Published<Site> site_;
     Published<std::uint8_t> label_size_;
-    std::array<Published<char>, longest_label> label_;
+    std::array<Published<Word>, words> label_;
   };
 
   static const Work* first_waiter_of(const Work& work) noexcept {

@@ -22,15 +22,6 @@ bool contains(const Path& path, const Work* work) {
   return std::ranges::find(path, work) != path.end();
 }
 
-/// A `join` or a `next` comes before the call that made the owner.
-const Work* waiter_of(Owner& owner, const Path& path) {
-  const Work* last = nullptr;
-  owner.for_each_waiter([&](const Work* each) {
-    if (each != nullptr && !contains(path, each)) last = each;
-  });
-  return last;
-}
-
 /// The work that `work` waits for first, or null.
 const Work* first_source_of(const Work& work) {
   const Work* first = nullptr;
@@ -70,8 +61,8 @@ class TreeWalk {
       if (!work->is_marked()) start_at(*work, true);
     }
     for (const Work* work : all_) {
-      if (!work->is_marked() && work->as_frame() != nullptr && work->is_waiting())
-        climb_from(cycle_below(*work), "a cycle of awaits");
+      if (work->is_marked() || work->as_frame() == nullptr || !work->is_waiting()) continue;
+      if (const Work* inside = cycle_below(*work)) climb_from(*inside, cycle);
     }
     const auto last =
         groups_.begin() + static_cast<std::ptrdiff_t>(std::min(most_chains, groups_.size()));
@@ -85,6 +76,7 @@ class TreeWalk {
 
  private:
   static constexpr std::size_t most_steps = 64;
+  static constexpr const char* cycle = "a cycle of awaits";
 
   struct Group {
     /// These three are of the oldest path. `end` is what its first work waits for, if not work.
@@ -94,6 +86,18 @@ class TreeWalk {
     std::size_t number;
     std::size_t count = 0;
   };
+
+  /// The call that made `owner`, and its latest `join` or `next`. Either may be null.
+  const std::array<const Work*, 2>& waiters_of(Owner& owner) {
+    const auto [found, is_new] =
+        waiters_.try_emplace(&owner, std::array<const Work*, 2>{owner.call});
+    if (is_new) {
+      owner.for_each_waiter([&latest = found->second[1], &owner](const Work* each) {
+        if (each != owner.call) latest = each;
+      });
+    }
+    return found->second;
+  }
 
   /// Begins the paths that end in `work`.
   void start_at(const Work& work, bool may_be_an_end) {
@@ -108,7 +112,8 @@ class TreeWalk {
     });
     // One that only watches the promise of spawned work stands for the scope's wait.
     if (sources.left_to_resolvers != 0 && (is_waiter(&work) || work.is_member_of(*work.owner())))
-      climb_from(work, "a Resolver");
+      for (std::size_t each = 0; each < sources.left_to_resolvers; ++each)
+        climb_from(work, "a Resolver");
     const PromiseState* result = work.promise();
     if (sources.pending != 0 || result == nullptr || result->reactions().empty()) return;
     if (work.as_frame() != nullptr) {
@@ -119,13 +124,13 @@ class TreeWalk {
     }
   }
 
-  /// Work that no end leads up to can only wait for itself.
-  static const Work& cycle_below(const Work& work) {
+  /// Work that no end leads up to can only wait for itself, unless it is being destroyed.
+  static const Work* cycle_below(const Work& work) {
     std::unordered_set<const Work*> seen;
     const Work* each = &work;
-    while (seen.insert(each).second && first_source_of(*each) != nullptr)
+    while (each != nullptr && !each->is_marked() && seen.insert(each).second)
       each = first_source_of(*each);
-    return *each;
+    return each != nullptr && !each->is_marked() ? each : nullptr;
   }
 
   void climb_from(const Work& work, const char* end) {
@@ -140,25 +145,38 @@ class TreeWalk {
     path_.push_back(&work);
     bool has_waiter = false;
     const auto go_up = [&](const Work* waiter) {
-      if (!is_waiter(waiter) || contains(path_, waiter)) return false;
+      if (!is_waiter(waiter)) return false;
+      const auto repeated = std::ranges::find(path_, waiter);
+      if (repeated != path_.end()) {
+        if (!was_visited && end_ != cycle) count_path({repeated, path_.end()}, cycle);
+        return false;
+      }
       has_waiter = true;
       climb(*waiter);
       return was_visited;
     };
     if (path_.size() == most_steps) {
-      visit_waiters_of(work);
+      if (!was_visited) visit_waiters_of(work);
     } else {
-      if (const PromiseState* result = work.promise())
-        std::ignore =
-            result->reactions().any_of([&](Microtask& each) { return go_up(each.as_work()); });
-      if (!has_waiter) go_up(waiter_of(*work.owner(), path_));
+      bool is_member = false;
+      if (const PromiseState* result = work.promise()) {
+        std::ignore = result->reactions().any_of([&](Microtask& each) {
+          const Work* waiter = each.as_work();
+          is_member = is_member || (waiter != nullptr && waiter->is_member_of(*work.owner()));
+          return go_up(waiter);
+        });
+      }
+      // The body of a `with_scope` may join that scope, which does not wait for the body.
+      const auto [call, joiner] = waiters_of(*work.owner());
+      if (!has_waiter && (is_member || !contains(path_, joiner))) go_up(joiner);
+      if (!has_waiter) go_up(call);
     }
-    if (!has_waiter) count_path();
+    if (!has_waiter) count_path(path_, end_);
     path_.pop_back();
   }
 
   /// For the part of a path that is left out.
-  static void visit_waiters_of(const Work& work) {
+  void visit_waiters_of(const Work& work) {
     for (Path left{&work}; !left.empty();) {
       const Work& each = *left.back();
       left.pop_back();
@@ -168,30 +186,36 @@ class TreeWalk {
       };
       if (const PromiseState* result = each.promise())
         result->reactions().for_each([&](Microtask& reaction) { add(reaction.as_work()); });
-      add(waiter_of(*each.owner(), {}));
+      std::ranges::for_each(waiters_of(*each.owner()), add);
     }
   }
 
-  void count_path() {
+  void count_path(const Path& path, const char* end) {
     const auto append = [this](auto word) {
       key_.append(reinterpret_cast<const char*>(&word), sizeof word);
     };
-    const Owner& owner = *path_.back()->owner();
+    const Owner& owner = *path.back()->owner();
     key_.clear();
     append(key_of(owner.made_at));
     append(reinterpret_cast<std::uintptr_t>(owner.host()));
-    append(reinterpret_cast<std::uintptr_t>(end_));
+    append(reinterpret_cast<std::uintptr_t>(end));
     TimePoint since = never;
-    for (const Work* work : path_) {
+    for (const Work* work : path) {
       const std::string_view label = work->as_frame() != nullptr ? work->as_frame()->label() : "";
       append(key_of(work->site));
       key_.append(1, static_cast<char>(label.size())).append(label);
       if (since == never) since = work->waiting_since();
     }
+    // A wait that was spawned as it is has only a watcher.
+    if (const PromiseState* result = path.back()->promise(); since == never && result != nullptr) {
+      if (const Work* watcher =
+              result->reactions().empty() ? nullptr : result->reactions().front().as_work())
+        since = watcher->waiting_since();
+    }
     const std::size_t number = numbers_.try_emplace(key_, groups_.size()).first->second;
-    if (number == groups_.size()) groups_.push_back({path_, end_, since, number});
+    if (number == groups_.size()) groups_.push_back({path, end, since, number});
     Group& group = groups_[number];
-    if (since < group.since) group = {path_, end_, since, number, group.count};
+    if (since < group.since) group = {path, end, since, number, group.count};
     ++group.count;
     ++paths_;
   }
@@ -213,6 +237,7 @@ class TreeWalk {
   }
 
   std::vector<const Work*> all_;
+  std::unordered_map<const Owner*, std::array<const Work*, 2>> waiters_;
   Path path_;
   const char* end_ = nullptr;
   std::string key_;

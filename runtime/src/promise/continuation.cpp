@@ -79,6 +79,12 @@ void Frame::label_running(std::string_view text) {
   label->size = static_cast<std::uint8_t>(text.copy(label->text.data(), longest_label));
 }
 
+void Frame::drop() noexcept {
+  const EnteredLocals entered(locals_);
+  suspended_ = false;
+  coroutine_.destroy();
+}
+
 void Frame::drop_label() noexcept { delete label_; }
 
 void Frame::resume_with_locals() {

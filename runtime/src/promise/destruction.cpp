@@ -133,6 +133,7 @@ void Owner::for_youngest_first(std::uint64_t oldest, const F& visit) noexcept {
 }
 
 bool Owner::destroy_work() noexcept {
+  const EnteredLocals no_values(Locals(nullptr));
   TICKLOOP_ASSERT(dead_);
   // Any code of a host, its callbacks too, may refer to the variables of its `main`.
   if (host_ == this && is_entered()) return false;

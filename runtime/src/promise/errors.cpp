@@ -15,6 +15,11 @@ class OtherExceptions final : public std::error_category {
   std::string message(int /*code*/) const override { return "an exception that has no error code"; }
 };
 
+/// One that `failure_at` may give to many waits.
+struct SharedError final : std::system_error {
+  explicit SharedError(const std::system_error& error) noexcept : system_error(error) {}
+};
+
 /// C++26's `std::exception_ptr_cast`. A throw would take microseconds.
 template <class E>
 const E* exception_as(const std::exception_ptr& reason) noexcept {
@@ -67,6 +72,11 @@ bool is_expected(const std::exception_ptr& reason) noexcept {
   return exception_as<ExpectedCancellation>(reason) != nullptr;
 }
 
+std::exception_ptr unshared(std::exception_ptr reason) noexcept {
+  const std::system_error* shared = reason ? exception_as<SharedError>(reason) : nullptr;
+  return shared != nullptr ? std::make_exception_ptr(*shared) : std::move(reason);
+}
+
 std::exception_ptr broken_promise(const Work* maker) noexcept {
   try {
     return std::make_exception_ptr(
@@ -105,6 +115,8 @@ std::exception_ptr failure_at(int error, const char* what, Site site, const Owne
   auto& [known, reason] = recent[((key[1] ^ key[2]) * 0x9E37'79B9'7F4A'7C15 >> 32) % recent.size()];
   if (known == key) return reason;
   reason = failure_of(error, [&] { return describe_failure(error, what, site, owner, limit); });
+  if (const auto* made = exception_as<std::system_error>(reason))
+    reason = std::make_exception_ptr(SharedError(*made));
   known = code_of(reason).value() == error ? key : OwnerTree::RecentError::Key();
   return reason;
 }

@@ -43,5 +43,7 @@ std::string describe_failure(int error, const char* what, Site site, const Owner
 /// and the ending of an `owner`. An error that is asked for again and again is made only once.
 std::exception_ptr failure_at(int error, const char* what, Site site, const Owner* owner,
                               Duration limit = {}) noexcept;
+/// Returns a copy of such an error, which can have an origin of its own, and any other as it is.
+std::exception_ptr unshared(std::exception_ptr reason) noexcept;
 
 }  // namespace tickloop::detail

@@ -62,6 +62,7 @@ TaskWithLocals::TaskWithLocals(TaskWithLocals&& other)
 }
 
 TaskWithLocals::~TaskWithLocals() {
+  const EnteredLocals entered(locals_);
   if (has_task_) task_.destroy();
 }
 

@@ -23,13 +23,23 @@ using Destructor = void (*)(void*);
 
 /// `__cxa_exception::exceptionDestructor`, which libstdc++ and libc++abi have at the same distance
 /// on every 64-bit system. The reference count that orders its accesses is not instrumented.
-[[gnu::no_sanitize("thread")]] Destructor exchange_destructor(void* object,
-                                                              Destructor other) noexcept {
+__attribute__((no_sanitize("thread"))) Destructor exchange_destructor(void* object,
+                                                                      Destructor other) noexcept {
   constexpr std::ptrdiff_t words_before_object = 13;
   Destructor* place = static_cast<Destructor*>(object) - words_before_object;
   const Destructor before = *place;
   *place = other;
   return before;
+}
+
+/// Never 0. It has the type too, since a new exception often gets the address of the last.
+__attribute__((no_sanitize("thread"))) std::uint32_t fingerprint_of(
+    const std::exception_ptr& reason) noexcept {
+  constexpr std::ptrdiff_t words_before_object = 14;
+  const auto* object = static_cast<const std::uintptr_t*>(object_of(reason));
+  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(object) +
+                                    *(object - words_before_object) * 31) |
+         1;
 }
 
 struct Passage {
@@ -90,34 +100,39 @@ void note_passage(const std::exception_ptr& reason, const char* name, Site site,
                   std::string_view label) noexcept try {
   constexpr std::size_t most_passages = 64;
   if (!reason || current_context == nullptr) return;
-  OwnerTree& tree = *current_context->owners;
-  tree.print_origin = print_origin;
-  // Later waits must not share this error, and with it this record.
-  for (OwnerTree::RecentError& recent : tree.recent_errors) {
-    if (recent.reason == reason) recent.key = {};
-  }
+  current_context->owners->print_origin = print_origin;
   static const OnExit at_unload(restore_destructors);
   const std::scoped_lock lock(records().mutex);
   if (records().is_closed) return;
   const auto [found, is_new] = records().by_object.try_emplace(object_of(reason));
   auto& [destructor, passages] = found->second;
   if (is_new) destructor = exchange_destructor(found->first, destroy_exception);
-  const auto is_same = [&](const Passage& each) { return key_of(each.site) == key_of(site); };
-  if (passages.size() < most_passages && std::ranges::none_of(passages, is_same))
+  const auto known = std::ranges::find(passages, key_of(site),
+                                       [](const Passage& each) { return key_of(each.site); });
+  if (known != passages.end()) {
+    if (known->label != label) known->label.clear();  // It has reached several callers.
+  } else if (passages.size() < most_passages) {
     passages.push_back({name, site, std::string(label)});
+  }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error itself goes on
 }
 
 std::exception_ptr thrown_in_handler(Site site) noexcept {
-  std::exception_ptr reason = std::current_exception();
+  std::exception_ptr reason = unshared(std::current_exception());
   note_passage(reason, "a handler", site);
   return reason;
 }
 
+void Frame::note_awaited_error(const std::exception_ptr& reason) noexcept {
+  awaited_error_ = fingerprint_of(reason);
+  std::construct_at(&awaited_at_, site);
+}
+
 std::exception_ptr Frame::escaped_exception(Site function) const noexcept {
   std::exception_ptr reason = std::current_exception();
-  const bool was_awaited = awaited_error_ != 0 && awaited_error_ == fingerprint_of(reason);
-  note_passage(reason, nullptr, was_awaited ? site : function, label());
+  const bool was_awaited = reason && awaited_error_ == fingerprint_of(reason);
+  reason = unshared(std::move(reason));
+  note_passage(reason, nullptr, was_awaited ? awaited_at_ : function, label());
   return reason;
 }
 

@@ -89,6 +89,7 @@ void PromiseState::abandon() noexcept {
     dropping->splice(reactions);
     return;
   }
+  const EnteredLocals no_values(Locals(nullptr));
   dropping = &reactions;
   while (!reactions.empty()) reactions.pop_front().drop();
   dropping = nullptr;

@@ -47,16 +47,12 @@ Word outermost_return_of_this_thread() noexcept {
   return last;
 }
 
-/// Prints once for each `reason`, which is a literal.
-void say_why_not(const char* what, const char* reason) noexcept {
-  report_line([&] {
-    static auto& mutex = *new std::mutex;
-    static auto& said = *new std::set<const char*>;
-    const std::scoped_lock lock(mutex);
-    return said.insert(reason).second
-               ? "the stacks of " + std::string(what) + " are not sampled: " + reason
-               : "";
-  });
+/// `reason` is a literal.
+bool is_new_reason(const char* reason) {
+  static auto& mutex = *new std::mutex;
+  static auto& said = *new std::set<const char*>;
+  const std::scoped_lock lock(mutex);
+  return said.insert(reason).second;
 }
 
 /// Returns null if a signal is harmless here.
@@ -67,6 +63,11 @@ const char* reason_against_signals() noexcept {
   const long major = std::strtol(system.release, &rest, 10);
   if (std::pair(major, std::strtol(rest + 1, nullptr, 10)) < std::pair(5L, 10L))
     return "before Linux 5.10 the signal could interrupt a system call";
+  stack_t alternate{};
+  sigaltstack(nullptr, &alternate);
+  if ((alternate.ss_flags & SS_DISABLE) == 0 &&
+      alternate.ss_size < static_cast<std::size_t>(sysconf(_SC_MINSIGSTKSZ)) + 1024)
+    return "the thread's alternate signal stack is too small";
   return dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr ? "ThreadSanitizer delays signals" : nullptr;
 }
 
@@ -77,6 +78,14 @@ Nanos read_clock(clockid_t clock) noexcept {
 }
 
 }  // namespace
+
+void say_why_not(const char* what, const char* reason) noexcept {
+  report_line([&] {
+    return is_new_reason(reason)
+               ? "the stacks of " + std::string(what) + " are not sampled: " + reason
+               : "";
+  });
+}
 
 StackCapture::StackCapture() {
 #ifndef __x86_64__
@@ -92,8 +101,9 @@ StackCapture::StackCapture() {
   std::size_t size = 0;
   pthread_attr_getstack(&attributes, &bottom, &size);
   pthread_attr_destroy(&attributes);
-  stack_bottom_ = reinterpret_cast<Word>(bottom);
-  stack_top_ = stack_bottom_ + size;
+  stack_top_ = reinterpret_cast<Word>(bottom) + size;
+  // Without a limit, the main thread's stack is said to reach down to the heap, which then grows.
+  stack_bottom_ = stack_top_ - std::min(size, std::size_t{1} << 30);
   outermost_return_ = outermost_return_of_this_thread();
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   room_.resize(StackCopy::most_words);
@@ -116,7 +126,7 @@ void StackCapture::make_timer() noexcept {
   if (const char* reason = reason_against_signals()) return refuse(reason);
   if (!status_.valid()) return refuse("/proc/thread-self/status cannot be opened");
   static const int signal = claim_signal();
-  if (signal == 0) return refuse("no real-time signal is free");
+  if (signal == 0) return refuse("no signal is free");
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = signal;
@@ -131,9 +141,10 @@ void StackCapture::make_timer() noexcept {
   pthread_sigmask(SIG_UNBLOCK, &ours, nullptr);
 }
 
-// Programs count their own up from `SIGRTMIN`, and Valgrind has `SIGRTMAX`.
+// SIGURG does nothing if the program resets its handlers, and stops no debugger. Of the real-time
+// signals, programs count their own up from the first, and Valgrind has the last.
 int StackCapture::claim_signal() noexcept {
-  for (int signal = SIGRTMAX - 3; signal > SIGRTMIN; --signal) {
+  for (const int signal : {SIGURG, SIGRTMAX - 3, SIGRTMAX - 4, SIGRTMAX - 5}) {
     struct sigaction action{};
     if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
     action.sa_sigaction = on_signal;
@@ -172,7 +183,7 @@ std::size_t StackCapture::words_above(Word stack_pointer) const noexcept {
 }
 
 // Not by `memcpy`, which sanitizers intercept.
-[[gnu::no_sanitize("address", "thread", "undefined")]] std::size_t StackCapture::copy_stack(
+__attribute__((no_sanitize("address", "thread", "undefined"))) std::size_t StackCapture::copy_stack(
     StackCopy& copy, Word* room) const noexcept {
   const Word stack_pointer = copy.registers[StackCopy::stack_pointer] & ~Word{7};
   const std::size_t size = words_above(stack_pointer);
@@ -224,9 +235,13 @@ bool StackCapture::may_signal() {
   const bool is_blocked =
       place == std::string_view::npos ||
       (hexadecimal(status.substr(place + field.size())) >> (signal_ - 1) & 1) != 0;
-  refusals_ = is_blocked ? refusals_ + 1 : 0;
-  if (refusals_ == 8) say_why_not("running callbacks", "the loop's thread has blocked the signal");
-  return !is_blocked;
+  // A thread that has blocked it once may do so again between this look and the next tick.
+  constexpr int most_refusals = 8;
+  const Nanos now = read_clock(CLOCK_MONOTONIC);
+  if (is_blocked) quiet_until_ = now + 2'000'000'000;
+  if (is_blocked && refusals_ < most_refusals && ++refusals_ == most_refusals)
+    say_why_not("running callbacks", "the loop's thread has blocked the signal");
+  return refusals_ < most_refusals && now >= quiet_until_;
 }
 
 // It must be relative. With a time that has passed, the kernel would send the signal at once.

@@ -38,6 +38,9 @@ struct StackCopy {
   std::vector<Word> words;
 };
 
+/// Prints that the stacks of `what` are not sampled, once for each `reason`, which is a literal.
+void say_why_not(const char* what, const char* reason) noexcept;
+
 /// Made and destroyed on the thread that it is about. The other calls are for one other thread at
 /// a time.
 class StackCapture {
@@ -84,8 +87,9 @@ class StackCapture {
   /// 0 if there is no timer.
   int signal_ = 0;
   timer_t timer_{};
-  /// How many times in a row the thread had the signal blocked.
+  /// How many times the thread had the signal blocked.
   int refusals_ = 0;
+  Nanos quiet_until_ = 0;
   /// Hands the next three between the signal handler and the sampling thread.
   std::atomic<Stage> stage_{Stage::idle};
   StackCopy by_signal_;

@@ -19,11 +19,6 @@ namespace {
 
 constexpr const char* vdso_name = "[vdso]";
 
-Descriptor open_regular_file(const std::filesystem::path& path) noexcept {
-  std::error_code error;
-  return Descriptor(is_regular_file(path, error) ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
-}
-
 /// The kernel's own module, which has `clock_gettime`. Its section headers come last.
 std::span<char> vdso() noexcept {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives it as a number
@@ -33,19 +28,23 @@ std::span<char> vdso() noexcept {
   return {start, header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize};
 }
 
-int find_module(Dwfl_Module* /*module*/, void** /*data*/, const char* name, Dwarf_Addr /*start*/,
-                char** /*file_name*/, Elf** elf) noexcept try {
+int find_module(Dwfl_Module* module, void** files, const char* name, Dwarf_Addr start,
+                char** file_name, Elf** elf) noexcept try {
   if (std::strcmp(name, vdso_name) == 0) {
     // libelf may write to the image.
     static auto& image = *new std::vector<char>(vdso().begin(), vdso().end());
     *elf = elf_memory(image.data(), image.size());
     return -1;
   }
-  // A deployment may have replaced the executable, whose name then ends in " (deleted)".
+  // An upgrade may have replaced the file, whose name then ends in " (deleted)".
   std::error_code error;
   const char* own = "/proc/self/exe";
-  return open_regular_file(std::filesystem::read_symlink(own, error) == name ? own : name)
-      .release();
+  const bool is_own = std::filesystem::read_symlink(own, error) == name;
+  if (is_own || !std::string_view(name).ends_with(" (deleted)"))
+    return static_cast<OpenedFiles*>(*files)->open(is_own ? own : name).release();
+  // For a name of this form, libdw reads the loaded image, which is enough to unwind through.
+  const std::string in_memory = "[vdso: " + std::to_string(getpid()) + "]";
+  return dwfl_linux_proc_find_elf(module, files, in_memory.c_str(), start, file_name, elf);
 } catch (const std::bad_alloc&) {
   return -1;
 }
@@ -59,7 +58,7 @@ bool has_build_id(const Descriptor& file, std::span<const unsigned char> wanted)
 }
 
 // Those of the system's libraries take long to read, and name no line of the user's.
-int find_debug_file(Dwfl_Module* module, void** /*data*/, const char* name, Dwarf_Addr /*start*/,
+int find_debug_file(Dwfl_Module* module, void** files, const char* name, Dwarf_Addr /*start*/,
                     const char* /*file_name*/, const char* link, GElf_Word checksum,
                     char** /*found_name*/) noexcept try {
   const unsigned char* bytes = nullptr;
@@ -77,7 +76,8 @@ int find_debug_file(Dwfl_Module* module, void** /*data*/, const char* name, Dwar
   const char* linked = link != nullptr ? link : "";
   for (const auto& path :
        {std::filesystem::path(by_id + ".debug"), folder / linked, folder / ".debug" / linked}) {
-    if (Descriptor file = open_regular_file(path); file.valid() && has_build_id(file, id))
+    if (Descriptor file = static_cast<OpenedFiles*>(*files)->open(path);
+        file.valid() && has_build_id(file, id))
       return file.release();
   }
   return -1;
@@ -85,15 +85,23 @@ int find_debug_file(Dwfl_Module* module, void** /*data*/, const char* name, Dwar
   return -1;
 }
 
+void report_module(Dwfl* session, const char* name, Word start, Word end, OpenedFiles& files) {
+  void** argument = nullptr;
+  dwfl_module_info(dwfl_report_module(session, name, start, end), &argument, nullptr, nullptr,
+                   nullptr, nullptr, nullptr, nullptr);
+  if (argument != nullptr) *argument = &files;
+}
+
 /// Reports each file's code. libdw's own reader would join a module to the mapping by which libdw
 /// reads it, if the two are neighbours.
-void report_mappings(Dwfl* session, FILE* maps) {
+void report_mappings(Dwfl* session, FILE* maps, OpenedFiles& files) {
   std::string file;
   Word base = 0;
   Word previous_end = 0;
   Word code_end = 0;
   const auto report = [&] {
-    if (code_end != 0) dwfl_report_module(session, file.c_str(), base, std::exchange(code_end, 0));
+    if (code_end != 0)
+      report_module(session, file.c_str(), base, std::exchange(code_end, 0), files);
   };
   for (std::array<char, PATH_MAX + 128> line{}; fgets(line.data(), line.size(), maps) != nullptr;) {
     std::istringstream fields(line.data());
@@ -130,6 +138,31 @@ bool belongs_to_the_system(std::string_view path) noexcept {
   return path == vdso_name || path.starts_with("/usr/include/") || has("/include/c++/");
 }
 
+Descriptor OpenedFiles::open(const std::filesystem::path& path) {
+  const std::optional<Version> version = version_of(path);
+  if (!version) return {};
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  lacked_a_descriptor_ =
+      lacked_a_descriptor_ || (!file.valid() && (errno == EMFILE || errno == ENFILE));
+  if (file.valid()) versions_.insert_or_assign(path, *version);
+  return file;
+}
+
+bool OpenedFiles::are_stale() const noexcept {
+  return lacked_a_descriptor_ || std::ranges::any_of(versions_, [](const auto& each) {
+           const std::optional<Version> now = version_of(each.first);
+           return now && now->front() == each.second.front() && *now != each.second;
+         });
+}
+
+std::optional<OpenedFiles::Version> OpenedFiles::version_of(
+    const std::filesystem::path& path) noexcept {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return Version{static_cast<std::int64_t>(status.st_ino), status.st_size, status.st_mtim.tv_sec,
+                 status.st_mtim.tv_nsec};
+}
+
 bool Modules::refresh() {
   static constexpr Dwfl_Callbacks files{find_module, find_debug_file, nullptr, nullptr};
   static constexpr Dwfl_Thread_Callbacks threads{
@@ -157,14 +190,22 @@ bool Modules::refresh() {
                     set(StackCopy::frame_pointer, &self.frame_pointer_));
           }};
 
-  if (!session_) session_.reset(dwfl_begin(&files));
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
-  if (!session_ || !maps) throw os_error(errno, "read /proc/self/maps for a stack");
+  std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
+  if (!maps) {
+    say_why_not("some stalls", "/proc/self/maps could not be opened");
+    return false;
+  }
+  bool has_lost_one = !session_ || files_.are_stale();
+  if (has_lost_one) {
+    session_.reset(dwfl_begin(&files));
+    files_ = {};
+    is_attached_ = false;
+  }
   dwfl_report_begin(session_.get());
-  report_mappings(session_.get(), maps.get());
+  report_mappings(session_.get(), maps.get(), files_);
+  maps.reset();
   if (const auto start = reinterpret_cast<Word>(vdso().data()); start != 0)
-    dwfl_report_module(session_.get(), vdso_name, start, start + vdso().size());
-  bool has_lost_one = false;
+    report_module(session_.get(), vdso_name, start, start + vdso().size(), files_);
   const auto on_removed = [](Dwfl_Module*, void*, const char*, Dwarf_Addr, void* flag) {
     *static_cast<bool*>(flag) = true;
     return 0;
@@ -177,7 +218,8 @@ bool Modules::refresh() {
     Elf* own = dwfl_module_getelf(at(reinterpret_cast<Word>(&find_module)), &bias);
     is_attached_ = dwfl_attach_state(session_.get(), own, 1, &threads, this);
   }
-  return has_lost_one;
+  if (has_lost_one) ++generation_;
+  return true;
 }
 
 Dwfl_Module* Modules::at(Word address) const noexcept {
@@ -226,7 +268,7 @@ std::vector<Word> Modules::unwind(const StackCopy& copy, Word outermost_return) 
   const auto is_whole = [&](const std::vector<Word>& addresses) {
     return !addresses.empty() && addresses.back() + 1 == outermost_return;
   };
-  const std::vector<Word> certain = walk(0);
+  std::vector<Word> certain = walk(0);
   if (!copy.was_blocked || certain.empty() || is_whole(certain) || at(certain.back()) == nullptr)
     return certain;
 

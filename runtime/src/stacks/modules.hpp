@@ -4,6 +4,8 @@
 
 #include <elfutils/libdwfl.h>
 
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -15,10 +17,31 @@ namespace tickloop::detail {
 /// Whether a module or a source file came with the system or the compiler.
 bool belongs_to_the_system(std::string_view path) noexcept;
 
+/// libdw maps each file that it is given, and remembers each that it was refused.
+class OpenedFiles {
+ public:
+  /// Opens only a regular file.
+  Descriptor open(const std::filesystem::path& path);
+  /// Whether one has been overwritten in place, so that to read its mapping could raise SIGBUS, or
+  /// could not be opened for want of a descriptor.
+  [[nodiscard]] bool are_stale() const noexcept;
+
+ private:
+  /// The inode, the size and the time of the last change.
+  using Version = std::array<std::int64_t, 4>;
+
+  static std::optional<Version> version_of(const std::filesystem::path& path) noexcept;
+
+  std::map<std::filesystem::path, Version> versions_;
+  bool lacked_a_descriptor_ = false;
+};
+
 class Modules {
  public:
-  /// Reads the process's mappings again. Returns whether a module has gone.
+  /// Reads the process's mappings again. If this returns false, nothing else may be called.
   bool refresh();
+  /// Changes whenever what was learnt of a module is no longer valid.
+  [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
   /// Null if the address is in none.
   [[nodiscard]] Dwfl_Module* at(Word address) const noexcept;
 
@@ -32,7 +55,9 @@ class Modules {
   [[nodiscard]] bool follows_call_to(Word return_address, Word function) const noexcept;
 
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
+  OpenedFiles files_;
   bool is_attached_ = false;
+  std::uint64_t generation_ = 0;
   /// For libdw's callbacks.
   const StackCopy* copy_ = nullptr;
   Word frame_pointer_ = 0;

@@ -57,10 +57,14 @@ Nanos keep_heaviest(std::vector<NamedSample>& samples, const Key& key) {
 class Sampler final : public StackSampler, public std::enable_shared_from_this<Sampler> {
  public:
   std::unique_ptr<ThreadSamples> watch_this_thread() override;
+  /// In a child of `fork`, a thread that is gone may have left it locked.
+  [[nodiscard]] bool is_inherited() const noexcept { return process_ != getpid(); }
 
   void explain(Report& report, std::span<const Sample> samples, Word outermost_return) {
     const std::scoped_lock lock(mutex_);
-    if (modules_.refresh()) symbols_.forget();
+    const std::uint64_t generation = modules_.generation();
+    if (!modules_.refresh()) return;
+    if (modules_.generation() != generation) symbols_.forget();
     std::vector<NamedSample> named;
     Nanos total = 0;
     for (const Sample& sample : samples) {
@@ -96,6 +100,7 @@ class Sampler final : public StackSampler, public std::enable_shared_from_this<S
   }
 
  private:
+  const pid_t process_ = getpid();
   std::mutex mutex_;
   Modules modules_;
   Symbols symbols_;
@@ -122,6 +127,7 @@ class Samples final : public ThreadSamples {
     capture_.disarm();
     collect();
     asked_ = {};
+    in_this_stall_ = 0;
   }
 
   void explain(Report& report, Nanos from, Nanos until) override {
@@ -151,8 +157,16 @@ class Samples final : public ThreadSamples {
     constexpr std::size_t most_words = (std::size_t{8} << 20) / sizeof(Word);
     latest_.push_back({std::make_shared<const StackCopy>(std::move(copy)), site, weight});
     words_ += latest_.back().copy->words.size();
-    for (; latest_.size() > most_samples || words_ > most_words; latest_.pop_front())
-      words_ -= latest_.front().copy->words.size();
+    for (++in_this_stall_; latest_.size() > most_samples || words_ > most_words;) {
+      // Deep stacks of one stall are thinned out, so that they still cover all of it.
+      const bool thins = latest_.size() <= std::min(in_this_stall_, most_samples);
+      const auto dropped =
+          thins ? std::ranges::min_element(latest_.begin(), latest_.end() - 1, {}, &Sample::weight)
+                : latest_.begin();
+      if (thins) std::next(dropped)->weight += dropped->weight;
+      words_ -= dropped->copy->words.size();
+      latest_.erase(dropped);
+    }
   }
 
   const std::shared_ptr<Sampler> sampler_;
@@ -162,9 +176,12 @@ class Samples final : public ThreadSamples {
   Sample asked_;
   std::deque<Sample> latest_;
   std::size_t words_ = 0;
+  /// Those taken since the last `withdraw`.
+  std::size_t in_this_stall_ = 0;
 };
 
 std::unique_ptr<ThreadSamples> Sampler::watch_this_thread() {
+  if (is_inherited()) return stack_sampler()->watch_this_thread();
   auto samples = std::make_unique<Samples>(shared_from_this());
   return samples->works() ? std::move(samples) : nullptr;
 }
@@ -178,7 +195,7 @@ std::shared_ptr<StackSampler> stack_sampler() {
   static auto& shared = *new std::weak_ptr<detail::Sampler>;
   const std::scoped_lock lock(mutex);
   std::shared_ptr<detail::Sampler> sampler = shared.lock();
-  if (!sampler) shared = sampler = std::make_shared<detail::Sampler>();
+  if (!sampler || sampler->is_inherited()) shared = sampler = std::make_shared<detail::Sampler>();
   return sampler;
 }
 

@@ -108,7 +108,8 @@ std::vector<Dwarf_Die> Symbols::functions_at(Dwarf_Die& unit, Dwarf_Addr address
 std::vector<StackFrame> Symbols::describe(Word address, Dwfl_Module* module) {
   if (module == nullptr) return {{.offset = address}};
   Dwarf_Addr bias = 0;
-  dwfl_module_getelf(module, &bias);
+  if (dwfl_module_getelf(module, &bias) == nullptr)
+    dwfl_module_info(module, nullptr, &bias, nullptr, nullptr, nullptr, nullptr, nullptr);
   const char* symbol = dwfl_module_addrname(module, address);
   StackFrame frame{.function = name_of_symbol(symbol),
                    .module = dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr,
@@ -129,7 +130,11 @@ std::vector<StackFrame> Symbols::describe(Word address, Dwfl_Module* module) {
   int number = 0;
   dwarf_lineno(line, &number);
   move_to(dwarf_linesrc(line, nullptr, nullptr), static_cast<Dwarf_Word>(number));
-  std::vector<Dwarf_Die> functions = functions_at(*unit, address - bias);
+  // With -gsplit-dwarf, the functions are in a file beside the object file.
+  Dwarf_Die split{};
+  dwarf_cu_info(unit->cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
+  std::vector<Dwarf_Die> functions =
+      functions_at(split.addr != nullptr ? split : *unit, address - bias);
   if (functions.empty()) return {frame};
   std::vector<StackFrame> frames;
   for (; !functions.empty(); functions.pop_back()) {

@@ -17,7 +17,7 @@ class Symbols {
   /// Returns a frame for each function that is inlined at `address`, and one for the function that
   /// has them. The innermost comes first. It is valid until `forget`.
   const std::vector<StackFrame>& frames_at(Word address, const Modules& modules);
-  /// A module has been unloaded.
+  /// For a new generation of the modules.
   void forget() noexcept {
     frames_.clear();
     functions_.clear();

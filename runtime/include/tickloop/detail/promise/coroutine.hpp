@@ -32,10 +32,7 @@ class Frame : public Continuation {
     if (is_due()) [[likely]]
       resume();
   }
-  void drop() noexcept override {
-    suspended_ = false;
-    coroutine_.destroy();
-  }
+  void drop() noexcept override;
   [[nodiscard]] const char* listed_as() const noexcept final { return "co_await"; }
   [[nodiscard]] bool is_running() const noexcept final { return !suspended_; }
   [[nodiscard]] const Frame* as_frame() const noexcept final { return this; }
@@ -61,7 +58,7 @@ class Frame : public Continuation {
   [[gnu::always_inline]] T take_result() {
     const Handle<PromiseState> source = std::move(source_);
     if (source->rejected()) [[unlikely]]
-      awaited_error_ = fingerprint_of(source->reason());
+      note_awaited_error(source->reason());
     return static_cast<StateOf<T>&>(*source).result();
   }
 
@@ -110,14 +107,16 @@ class Frame : public Continuation {
   };
 
   void drop_label() noexcept;
-  static std::uint32_t fingerprint_of(const std::exception_ptr& reason) noexcept {
-    return static_cast<std::uint32_t>(*reinterpret_cast<const std::uintptr_t*>(&reason) / 16);
-  }
+  [[gnu::cold]] void note_awaited_error(const std::exception_ptr& reason) noexcept;
 
   bool attaches_first_ = false;
   bool suspended_ = false;
   /// Tells the exception that a `co_await` threw last from one that the coroutine throws itself.
   std::uint32_t awaited_error_ = 0;
+  union {
+    /// That `co_await`, if there was one.
+    Site awaited_at_;
+  };
   Locals locals_;
   Label* label_ = nullptr;
 };
