@@ -25,12 +25,14 @@
 namespace tickloop {
 
 class Loop;
-/// See `tickloop/stacks.hpp`.
-class StackSampler;
 
 namespace detail {
 class Probe;
-}
+class StackSampler;
+}  // namespace detail
+
+/// See `tickloop/stacks.hpp`.
+using detail::StackSampler;
 
 enum class Cause : std::uint8_t {
   unknown,  ///< No one thing explains half of the delay.

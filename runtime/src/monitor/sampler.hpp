@@ -6,8 +6,7 @@
 #include "monitor/stamp_clock.hpp"
 #include "tickloop/monitor.hpp"
 
-namespace tickloop {
-namespace detail {
+namespace tickloop::detail {
 
 /// The latest samples of one thread's stack. It is made and destroyed on that thread. Times are
 /// those of the steady clock.
@@ -23,13 +22,11 @@ class ThreadSamples {
   virtual void explain(Report& report, Nanos from, Nanos until) = 0;
 };
 
-}  // namespace detail
-
 class StackSampler {
  public:
   virtual ~StackSampler() = default;
   /// For the calling thread. Returns null, having said why, if it cannot be sampled.
-  virtual std::unique_ptr<detail::ThreadSamples> watch_this_thread() = 0;
+  virtual std::unique_ptr<ThreadSamples> watch_this_thread() = 0;
 };
 
-}  // namespace tickloop
+}  // namespace tickloop::detail

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 
 #include "base/cpu.hpp"
 #include "inbox/mailbox.hpp"
@@ -14,6 +15,13 @@ namespace tickloop::detail {
 using Nanos = std::int64_t;
 
 inline Nanos to_nanos(TimePoint time) noexcept { return time.time_since_epoch().count(); }
+
+/// It is safe in a signal handler.
+inline Nanos read_clock(clockid_t clock) noexcept {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
 
 class StampClock {
  public:

@@ -98,12 +98,6 @@ std::pair<ThreadUsage::State, ThreadUsage::Faults> ThreadUsage::look() {
   return {first == '-' ? State::in_fault : State::in_call, faults};
 }
 
-Nanos ThreadUsage::cpu_time() const noexcept {
-  timespec time{};
-  clock_gettime(cpu_clock_, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 ThreadUsage::Totals ThreadUsage::read() const noexcept {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);

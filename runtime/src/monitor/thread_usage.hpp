@@ -61,7 +61,7 @@ class ThreadUsage {
   // Any thread.
 
   pid_t id() const noexcept { return id_; }
-  Nanos cpu_time() const noexcept;
+  Nanos cpu_time() const noexcept { return read_clock(cpu_clock_); }
 
  private:
   struct Totals {

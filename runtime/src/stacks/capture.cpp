@@ -71,12 +71,6 @@ const char* reason_against_signals() noexcept {
   return dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr ? "ThreadSanitizer delays signals" : nullptr;
 }
 
-Nanos read_clock(clockid_t clock) noexcept {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 }  // namespace
 
 void say_why_not(const char* what, const char* reason) noexcept {
