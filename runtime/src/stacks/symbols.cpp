@@ -65,7 +65,9 @@ bool is_users(const StackFrame& frame) {
     const std::string_view name = frame.function.starts_with("lambda in ")
                                       ? std::string_view(frame.function).substr(10)
                                       : frame.function;
+    // Clang links a sanitizer into the program itself, and not all of its names are reserved ones.
     return frame.module.find("/libtickloop") == std::string::npos &&
+           name.find("InterceptorCommon") == std::string_view::npos &&
            std::ranges::none_of(spaces, [&](const char* space) { return name.starts_with(space); });
   }
   // Our own sources have debug information in a debug build.
