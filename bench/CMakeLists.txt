@@ -27,7 +27,7 @@ if(wanted)
   endif()
 endif()
 
-tickloop_needs(wanted tickloop-lab CLI11 fmt nlohmann_json libdw)
+tickloop_needs(wanted tickloop-lab CLI11 fmt nlohmann_json libdw moodycamel)
 if(wanted AND NOT TARGET tickloop::stacks)
   message(STATUS "Skipping tickloop-lab, since TICKLOOP_STACKS is off")
 endif()
@@ -36,26 +36,38 @@ if(NOT wanted OR NOT TARGET tickloop::stacks)
 endif()
 find_package(TBB 2021.8 CONFIG REQUIRED)
 
-# The lab is a library and a main(), so that the tests can call it. Only what measures is fully
-# optimised, which halves the time of the build.
+# Only what measures is fully optimised, which halves the time of the build.
 file(GLOB measuring CONFIGURE_DEPENDS lab/stress/*.cpp lab/starve/*.cpp lab/session.cpp)
-file(GLOB presenting CONFIGURE_DEPENDS lab/results/*.cpp lab/report/*.cpp lab/units.cpp lab/commands.cpp
-  lab/output.cpp lab/top.cpp)
-add_library(lab-measuring STATIC ${measuring})
-add_library(lab-presenting STATIC ${presenting})
-foreach(part lab-measuring lab-presenting)
-  target_link_libraries(${part} PUBLIC tickloop::tickloop peers fmt::fmt TBB::tbb)
-  set_target_properties(${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+file(GLOB presenting CONFIGURE_DEPENDS lab/results/*.cpp lab/report/*.cpp lab/catalogue.cpp lab/commands.cpp
+  lab/output.cpp lab/top.cpp lab/units.cpp)
+add_library(lab-measuring OBJECT ${measuring})
+add_library(lab-presenting OBJECT ${presenting})
+add_library(lab-command-line OBJECT lab/command_line.cpp)
+
+# It is static even beside shared libraries, since all that it exports is one function.
+add_library(tickloop_lab STATIC)
+add_library(tickloop::lab ALIAS tickloop_lab)
+set_target_properties(tickloop_lab PROPERTIES EXPORT_NAME lab)
+target_include_directories(tickloop_lab PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/lab/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tickloop_lab PUBLIC tickloop::tickloop PRIVATE tickloop::stacks fmt::fmt TBB::tbb ${UV_LIBRARY})
+
+foreach(part lab-measuring lab-presenting lab-command-line)
+  target_include_directories(${part} PRIVATE lab/include)
+  target_link_libraries(${part} PRIVATE tickloop::tickloop peers fmt::fmt TBB::tbb)
+  set_target_properties(${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 POSITION_INDEPENDENT_CODE ON)
   tickloop_own_target(${part})
+  target_sources(tickloop_lab PRIVATE $<TARGET_OBJECTS:${part}>)
 endforeach()
-target_link_libraries(lab-measuring PUBLIC lab-presenting tickloop::stacks)
+target_include_directories(lab-measuring SYSTEM PRIVATE ${MOODYCAMEL_INCLUDE_DIR})
 # Its reports name lines of its own.
 target_compile_options(lab-measuring PRIVATE -g1)
-target_link_libraries(lab-presenting PUBLIC lab-measuring nlohmann_json::nlohmann_json)
+target_link_libraries(lab-presenting PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(lab-presenting PRIVATE
   LAB_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_compile_options(lab-presenting PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(lab-command-line PRIVATE CLI11::CLI11)
+target_compile_options(lab-command-line PRIVATE -O0)
 
 tickloop_program(tickloop-lab lab/main.cpp)
-target_link_libraries(tickloop-lab PRIVATE lab-presenting CLI11::CLI11)
-target_compile_options(tickloop-lab PRIVATE -O0)
+target_link_libraries(tickloop-lab PRIVATE tickloop::lab)

@@ -55,6 +55,13 @@ foreach(part "tls;openssl" "fetch;libcurl" "stacks;libdw libelf")
   endif()
 endforeach()
 
+if(TARGET tickloop_lab)
+  install(TARGETS tickloop_lab EXPORT tickloop-lab-targets)
+  install(EXPORT tickloop-lab-targets NAMESPACE tickloop:: DESTINATION ${package_dir})
+  install(DIRECTORY bench/lab/include/ TYPE INCLUDE)
+  install_pkgconfig(tickloop-lab -ltickloop_lab "tickloop-stacks fmt libuv tbb" "")
+endif()
+
 foreach(program tickloop-lab tickloop-js)
   if(TARGET ${program})
     set_target_properties(${program} PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")

@@ -12,6 +12,13 @@ tickloop_program(example-pipeline pipeline/main.cpp)
 target_link_libraries(example-pipeline PRIVATE TBB::tbb)
 target_compile_definitions(example-pipeline PRIVATE PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
 
+if(TARGET tickloop::lab)
+  foreach(name queue handler)
+    tickloop_program(example-lab-${name} lab/${name}.cpp)
+    target_link_libraries(example-lab-${name} PRIVATE tickloop::lab)
+  endforeach()
+endif()
+
 tickloop_needs(wanted "the examples that take options" CLI11)
 if(NOT wanted)
   return()

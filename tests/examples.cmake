@@ -16,6 +16,10 @@ example_test(KvPassesAThousandSeeds "^1000 seeds passed" example-kv --search 100
 example_test(KvRunsOnRealTcp "counter = 10" example-kv --tcp)
 example_test(HttpAnswersAndStopsCleanly "200 OK.*200 OK.*Hello from tickloop.*Stopped: nothing was left"
   bash ${CMAKE_CURRENT_SOURCE_DIR}/http_example.sh $<TARGET_FILE:example-http>)
+if(TARGET example-lab-queue)
+  example_test(LabQueue "10k/s .*deque" example-lab-queue stress --rate 10k --duration 60ms)
+  example_test(LabHandler "workload orders, 32 B payload.*100k/s +tickloop" example-lab-handler stress --duration 60ms)
+endif()
 if(TARGET example-resp)
   add_test(NAME Examples.RespServesRedisClients
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/resp_example.sh $<TARGET_FILE:example-resp>)

@@ -5,7 +5,7 @@
 #include <string>
 #include <tickloop/options.hpp>
 
-namespace lab {
+namespace tickloop::lab {
 
 inline const std::map<std::string, tickloop::Profile> profiles{
     {"browser", tickloop::Profile::browser},
@@ -18,4 +18,4 @@ inline const std::map<std::string, tickloop::Wait> ways_of_waiting{
     {"precise", tickloop::Wait::precise},
     {"spin", tickloop::Wait::spin}};
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -10,12 +10,12 @@
 #include "lab/results/compare.hpp"
 #include "lab/results/exports.hpp"
 #include "lab/results/result_file.hpp"
-#include "lab/results/tables.hpp"
+#include "lab/results/text.hpp"
 #include "lab/session.hpp"
 #include "lab/starve/starve.hpp"
 #include "lab/stress/stress.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using Path = std::filesystem::path;
@@ -56,16 +56,33 @@ int finish(Results& results, const Outputs& outputs, Output output = {}) {
                    [&] { return to_hdr_text(group.total.latency_ns); });
     }
   }
-  if (!output.finish(to_text(results))) return 2;
-  if (!std::ranges::all_of(results.stress, &StressRun::sound)) return 1;
+  if (!output.finish(to_text(results, outputs.verbose))) return 2;
+  if (results.failed()) return 1;
   return results.interrupted ? 130 : 0;
 }
 
+/// Makes the payload the real size of a task.
+void settle_payload(StressOptions& options, const Workload* workload) {
+  if (workload != nullptr && workload->bytes != 0) {
+    const auto needed = static_cast<std::int64_t>(sizeof(detail::Stamp) + workload->bytes);
+    if (options.payload_bytes != 0 && options.payload_bytes < needed)
+      throw UsageError(fmt::format("--payload: a task of the workload {} has at least {} bytes",
+                                   workload->name, needed));
+    options.payload_bytes = std::max(options.payload_bytes, needed);
+  }
+  if (options.payload_bytes > static_cast<std::int64_t>(detail::task_sizes.back()))
+    throw UsageError("--payload: a task from --source threads has at most 64k");
+  if (options.payload_bytes != 0)
+    options.payload_bytes =
+        static_cast<std::int64_t>(detail::task_sizes.at(task_size_index(options.payload_bytes)));
+}
+
 /// Spells out "all" and "mix", and refuses options that contradict each other.
-void settle(StressCommand& command) {
+void settle(StressCommand& command, const Catalogue& catalogue) {
   StressOptions& options = command.options;
   if (std::ranges::count(command.subjects, "all") != 0)
-    command.subjects = {"tickloop", "libuv", "asio", "mutex", "tbb"};
+    command.subjects = catalogue.subject_names();
+  if (options.workload == "none") options.workload.clear();
   if (std::ranges::count(options.sources, "mix") != 0)
     options.sources = {"threads", "timers", "files", "network", "cpu"};
   const std::set<std::string> sources(options.sources.begin(), options.sources.end());
@@ -73,7 +90,11 @@ void settle(StressCommand& command) {
   const bool has_peer = std::ranges::any_of(
       command.subjects, [](const std::string& name) { return name != "tickloop"; });
   if (has_peer && sources != std::set<std::string>{"threads"})
-    throw UsageError("--subject: the peers take only --source threads");
+    throw UsageError("--source: any but threads needs --subject tickloop");
+  if (!options.workload.empty() && sources != std::set<std::string>{"threads"})
+    throw UsageError("--source: any but threads needs --workload none");
+  if (sources.contains("threads"))
+    settle_payload(options, catalogue.workload_named(options.workload));
   if (options.closed_loop() && command.sweep)
     throw UsageError("--sweep: a flat-out load has no rate to sweep");
   if (options.payload_bytes * options.capacity > std::int64_t{4} << 30)
@@ -84,8 +105,9 @@ void settle(StressCommand& command) {
 
 }  // namespace
 
-int stress_command(StressCommand command, const Outputs& outputs, const std::string& command_line) {
-  settle(command);
+int stress_command(const Catalogue& catalogue, StressCommand command, const Outputs& outputs,
+                   const std::string& command_line) {
+  settle(command, catalogue);
   check_outputs(outputs);
   Results results{Machine::this_one(), command_line};
   std::vector<StressOptions> configurations;
@@ -96,8 +118,11 @@ int stress_command(StressCommand command, const Outputs& outputs, const std::str
       options.rate_per_s = rate;
     }
   }
-  Rig rig(command.options, command.pin);
+  Rig rig(catalogue, command.options, command.pin);
   for (std::int64_t repetition = 0; repetition < command.repeat && !interrupted(); ++repetition) {
+    const auto repeat = static_cast<double>(command.repeat);
+    rig.progress = {static_cast<double>(repetition) / repeat,
+                    static_cast<double>(repetition + 1) / repeat};
     if (command.sweep) {
       run_sweep(rig, configurations, tl::Duration(command.limit_ns), results);
     } else {
@@ -136,7 +161,8 @@ int starve_command(const StarveCommand& command, const Outputs& outputs,
   return finish(results, outputs, std::move(output));
 }
 
-int report_command(const std::vector<Path>& files, const Path& html) {
+int report_command(const std::vector<Path>& files, const Outputs& outputs) {
+  const Path& html = outputs.html;
   std::vector<Results> all;
   for (const Path& file : files) {
     std::error_code ignored;
@@ -147,7 +173,8 @@ int report_command(const std::vector<Path>& files, const Path& html) {
   Output output;
   output.write("--html", html, [&] { return to_html(all); });
   std::string text;
-  for (const Results& results : all) text += html.empty() ? to_text(results) + '\n' : "";
+  for (const Results& results : all)
+    text += html.empty() ? (text.empty() ? "" : "\n") + to_text(results, outputs.verbose) : "";
   return output.finish(text) ? 0 : 2;
 }
 
@@ -158,4 +185,4 @@ int compare_command(const Path& before, const Path& after) {
   return comparison.regression ? 1 : 0;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

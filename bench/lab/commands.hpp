@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "lab/catalogue.hpp"
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// Empty paths are not written.
 struct Outputs {
@@ -17,11 +18,13 @@ struct Outputs {
   std::filesystem::path html;
   std::filesystem::path hdr;
   std::filesystem::path trace;
+  /// Print every table.
+  bool verbose = false;
 };
 
 struct StressCommand {
   StressOptions options;
-  std::vector<std::string> subjects{"tickloop"};
+  std::vector<std::string> subjects;
   std::vector<double> rates{options.rate_per_s};
   std::int64_t repeat = 1;
   bool pin = false;
@@ -37,11 +40,11 @@ struct StarveCommand {
   bool sweep = false;
 };
 
-int stress_command(StressCommand command, const Outputs& outputs, const std::string& command_line);
+int stress_command(const Catalogue& catalogue, StressCommand command, const Outputs& outputs,
+                   const std::string& command_line);
 int starve_command(const StarveCommand& command, const Outputs& outputs,
                    const std::string& command_line);
-int report_command(const std::vector<std::filesystem::path>& files,
-                   const std::filesystem::path& html);
+int report_command(const std::vector<std::filesystem::path>& files, const Outputs& outputs);
 int compare_command(const std::filesystem::path& before, const std::filesystem::path& after);
 
-}  // namespace lab
+}  // namespace tickloop::lab

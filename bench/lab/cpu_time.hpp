@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace lab {
+namespace tickloop::lab {
 
 inline std::int64_t cpu_time_ns(clockid_t clock) {
   timespec time{};
@@ -15,4 +15,4 @@ inline std::int64_t cpu_time_ns(clockid_t clock) {
 inline std::int64_t process_cpu_ns() { return cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID); }
 inline std::int64_t thread_cpu_ns() { return cpu_time_ns(CLOCK_THREAD_CPUTIME_ID); }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -7,7 +7,7 @@
 #include "lab/session.hpp"
 #include "lab/units.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 std::string cannot_write(const char* option, const std::filesystem::path& path) {
@@ -43,8 +43,7 @@ bool Output::finish(const std::string& text) {
   // Ctrl-C also ends the program that reads our output, which is no failure of ours.
   if (const int error = print(text + written_); error != 0 && !(error == EPIPE && interrupted()))
     errors_.push_back("cannot write to standard output: " + std::generic_category().message(error));
-  for (const std::string& error : errors_)
-    static_cast<void>(std::fprintf(stderr, "tickloop-lab: %s\n", error.c_str()));
+  for (const std::string& error : errors_) show_error(error);
   return errors_.empty();
 }
 
@@ -61,4 +60,4 @@ void check_writable(const char* option, const std::filesystem::path& path) {
   if (!existed) std::filesystem::remove(path);
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

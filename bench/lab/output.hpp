@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace lab {
+namespace tickloop::lab {
 
 class Output {
  public:
@@ -31,4 +31,4 @@ int print(const std::string& text);
 /// Throws a `UsageError` unless `path` can be written.
 void check_writable(const char* option, const std::filesystem::path& path);
 
-}  // namespace lab
+}  // namespace tickloop::lab

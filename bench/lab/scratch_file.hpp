@@ -6,7 +6,7 @@
 #include <string>
 #include "base/descriptor.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 class ScratchFile {
  public:
@@ -27,4 +27,4 @@ class ScratchFile {
   std::string path_;
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -3,11 +3,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <mutex>
 #include <string>
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 std::atomic<bool> interrupt_seen{false};
@@ -29,4 +32,28 @@ void show_progress(std::string_view text) {
     static_cast<void>(std::fputs(("\r\033[K" + std::string(text)).c_str(), stderr));
 }
 
-}  // namespace lab
+void show_error(const std::string& message) {
+  show_progress("");
+  static_cast<void>(
+      std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, message.c_str()));
+}
+
+void abandon(const std::string& reason) {
+  static std::mutex first;
+  first.lock();
+  show_error(reason);
+  static_cast<void>(std::fflush(nullptr));
+  std::_Exit(1);
+}
+
+void abandon_for_exception(const std::string& culprit) {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    abandon(culprit + " threw: " + error.what());
+  } catch (...) {
+    abandon(culprit + " threw");
+  }
+}
+
+}  // namespace tickloop::lab

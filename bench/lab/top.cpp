@@ -7,10 +7,10 @@
 
 #include "lab/output.hpp"
 #include "lab/results/result_file.hpp"
-#include "lab/results/tables.hpp"
+#include "lab/results/text.hpp"
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -89,4 +89,4 @@ int top_command(const std::filesystem::path& file, bool once) {
   return 0;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -5,7 +5,7 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// The figures of the interval, but all the worst reports. A `now` of another monitor is left
 /// whole.
@@ -15,4 +15,4 @@ SavedSnapshot interval_between(const SavedSnapshot& earlier, SavedSnapshot now);
 /// status.
 int top_command(const std::filesystem::path& file, bool once);
 
-}  // namespace lab
+}  // namespace tickloop::lab

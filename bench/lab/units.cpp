@@ -8,7 +8,7 @@
 #include <cmath>
 #include <map>
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using Units = std::map<std::string, double, std::less<>>;
@@ -27,9 +27,7 @@ double parse_quantity(std::string_view text, const Units& units, std::string_vie
       std::from_chars(plain.data() + (plain.starts_with('+') ? 1 : 0), end, number);
   if (error != std::errc() || !std::isfinite(number) || number < 0) throw refusal();
 
-  std::string unit(rest, end);
-  std::ranges::transform(unit, unit.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
+  const std::string unit = lower_case(std::string(rest, end));
   if (unit.empty() && number == 0) return 0;
   const auto found = units.find(unit);
   if (found == units.end()) throw refusal();
@@ -37,6 +35,12 @@ double parse_quantity(std::string_view text, const Units& units, std::string_vie
 }
 
 }  // namespace
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
 
 double parse_count(std::string_view text) {
   static const Units units = [] {
@@ -80,4 +84,4 @@ std::string show_time(double nanoseconds) {
                              : fmt::format("{:.0f} s", nanoseconds);
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <tickloop/time.hpp>
 
-namespace lab {
+namespace tickloop::lab {
 
 namespace tl = tickloop;
 
@@ -16,6 +16,8 @@ class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+std::string lower_case(std::string text);
 
 // Each throws a `UsageError` that says what it expected.
 
@@ -30,4 +32,4 @@ double parse_size(std::string_view text);
 std::string show_count(double count);
 std::string show_time(double nanoseconds);
 
-}  // namespace lab
+}  // namespace tickloop::lab

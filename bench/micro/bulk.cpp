@@ -90,7 +90,7 @@ struct KernelMover {
 
 template <class Mover>
 void move_in_bulk(State& state, bool is_from_file) {
-  const lab::ScratchFile file(std::string(is_from_file ? bulk_bytes : 0, 'x'));
+  const tl::lab::ScratchFile file(std::string(is_from_file ? bulk_bytes : 0, 'x'));
   auto [source, from] = connected_sockets();
   auto [to, sink] = connected_sockets();
   std::vector<char> room(1 << 20);

@@ -29,7 +29,7 @@ inline std::pair<tickloop::detail::Descriptor, tickloop::detail::Descriptor> con
 class ClientProcess {
  public:
   explicit ClientProcess(const std::function<void()>& body) : child_(fork()) {
-    lab::run_only_on({child_ == 0 ? cpus_.back() : cpus_.front()});
+    tickloop::lab::run_only_on({child_ == 0 ? cpus_.back() : cpus_.front()});
     if (child_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     body();
@@ -40,11 +40,11 @@ class ClientProcess {
   ~ClientProcess() {
     if (child_ > 0) kill(child_, SIGKILL);
     waitpid(child_, nullptr, 0);
-    lab::run_only_on(cpus_);
+    tickloop::lab::run_only_on(cpus_);
   }
 
  private:
-  std::vector<std::size_t> cpus_ = lab::allowed_cpus();
+  std::vector<std::size_t> cpus_ = tickloop::lab::allowed_cpus();
   pid_t child_;
 };
 

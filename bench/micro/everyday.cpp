@@ -47,7 +47,7 @@ struct Trickle {
   tl::Duration period;
   Descriptor pulse;
   std::uint64_t pulses = 0;
-  lab::ScratchFile file{std::string(small_file_size, 'x')};
+  tl::lab::ScratchFile file{std::string(small_file_size, 'x')};
   std::int64_t done = 0;
   std::int64_t wrong = 0;
 };

@@ -17,8 +17,8 @@ namespace bench {
 namespace tl = tickloop;
 using namespace std::chrono_literals;
 using benchmark::State;
-using lab::process_cpu_ns;
-using lab::thread_cpu_ns;
+using tickloop::lab::process_cpu_ns;
+using tickloop::lab::thread_cpu_ns;
 
 /// Registers a benchmark as `WORKLOAD/SUBJECT`. Its rate is by real time.
 inline bool add(const std::string& name, const std::function<void(State&)>& body) {

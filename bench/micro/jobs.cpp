@@ -35,7 +35,7 @@ class Files {
   std::string next() { return files_[next_++ % files_.size()].path() + suffix_; }
 
  private:
-  std::deque<lab::ScratchFile> files_;
+  std::deque<tl::lab::ScratchFile> files_;
   std::string suffix_;
   std::size_t next_ = 0;
 };

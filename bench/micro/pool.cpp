@@ -27,7 +27,7 @@ struct Progress {
 };
 
 struct CachedFile {
-  lab::ScratchFile scratch{std::string(block_size * block_count, 'x')};
+  tl::lab::ScratchFile scratch{std::string(block_size * block_count, 'x')};
   tl::detail::Descriptor descriptor{open(scratch.path().c_str(), O_RDONLY)};
 };
 

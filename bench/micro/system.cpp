@@ -13,7 +13,7 @@ constexpr std::size_t record_size = 64;
 constexpr std::int64_t processes = 20;
 
 /// Gives the number of records in the file, and empties it.
-std::int64_t take_records(const lab::ScratchFile& file) {
+std::int64_t take_records(const tl::lab::ScratchFile& file) {
   const auto size =
       static_cast<std::int64_t>(std::filesystem::file_size(file.path()) / record_size);
   std::filesystem::resize_file(file.path(), 0);
@@ -27,7 +27,7 @@ tl::Promise<void> append_records(tl::File file, std::int64_t count) {
 template <std::int64_t InFlight>
 void append_tickloop(State& state) {
   Tickloop subject;
-  const lab::ScratchFile scratch("");
+  const tl::lab::ScratchFile scratch("");
   const tl::File file = subject.loop.run_until(subject.io.open(scratch.path(), {.append = true}));
   measure(state, records, [&] {
     for (std::int64_t writer = 0; writer < InFlight; ++writer)
@@ -58,7 +58,7 @@ struct UvAppender {
 template <std::int64_t InFlight>
 void append_libuv(State& state) {
   peers::UvLoop loop;
-  const lab::ScratchFile scratch("");
+  const tl::lab::ScratchFile scratch("");
   const tl::detail::Descriptor file(open(scratch.path().c_str(), O_WRONLY | O_APPEND));
   measure(state, records, [&] {
     std::vector<UvAppender> writers(InFlight, {loop.get(), file.get(), records / InFlight});

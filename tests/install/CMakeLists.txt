@@ -16,7 +16,7 @@ if(FETCH_FROM)
     message(FATAL_ERROR "tickloop brought tests or settings into its parent")
   endif()
 else()
-  find_package(tickloop 0.3 REQUIRED COMPONENTS tls fetch stacks)
+  find_package(tickloop 0.3 REQUIRED COMPONENTS tls fetch stacks OPTIONAL_COMPONENTS lab)
 endif()
 
 add_executable(outside main.cpp)
@@ -24,6 +24,11 @@ target_link_libraries(outside PRIVATE tickloop::tickloop)
 
 add_executable(outside-optional optional.cpp)
 target_link_libraries(outside-optional PRIVATE tickloop::tls tickloop::fetch tickloop::stacks)
+
+if(TARGET tickloop::lab)
+  add_executable(outside-lab ../../examples/lab/handler.cpp)
+  target_link_libraries(outside-lab PRIVATE tickloop::lab)
+endif()
 
 add_executable(outside-runtime main.cpp)
 target_compile_definitions(outside-runtime PRIVATE RUNTIME_ONLY)

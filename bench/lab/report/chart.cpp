@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 constexpr double width = 360;
@@ -14,7 +14,9 @@ constexpr double left = 50;
 constexpr double right = width - 24;
 constexpr double top = 8;
 constexpr double bottom = height - 38;
-constexpr std::size_t colour_count = 6;
+
+/// The style sheet has eight colours, and then grey.
+std::size_t colour_of(const Line& line) { return line.series == grey_series ? 8 : line.series % 8; }
 
 double share_of(const Axis& axis, double value) {
   value = std::clamp(value, axis.low, axis.high);
@@ -90,7 +92,7 @@ std::string to_html(const Chart& chart) {
                         x_of(x), y_of(y), chart.y.label(y));
     }
     svg += fmt::format(R"(<g class="s{}"><title>{}</title><polyline points="{}"/>{}</g>)",
-                       line->series % colour_count, escaped(line->name), points, marks);
+                       colour_of(*line), escaped(line->name), points, marks);
   }
   return fmt::format(
       R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">{3}</svg></figure>)",
@@ -100,9 +102,9 @@ std::string to_html(const Chart& chart) {
 std::string legend_html(const std::vector<Line>& lines) {
   std::string html;
   for (const Line& line : lines)
-    html += fmt::format(R"(<li class="s{}"><span>{}</span></li>)", line.series % colour_count,
-                        escaped(line.name));
+    html +=
+        fmt::format(R"(<li class="s{}"><span>{}</span></li>)", colour_of(line), escaped(line.name));
   return R"(<ul class="legend">)" + html + "</ul>";
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace lab {
+namespace tickloop::lab {
 
 /// `text`, safe inside HTML.
 std::string escaped(std::string_view text);
@@ -19,6 +20,8 @@ struct Axis {
   double high = 10;
   std::function<std::string(double)> label;
 };
+
+inline constexpr std::size_t grey_series = SIZE_MAX;
 
 struct Line {
   std::string name;
@@ -41,4 +44,4 @@ void fit_decades(Axis& axis, const std::vector<Line>& lines, std::size_t index);
 std::string to_html(const Chart& chart);
 std::string legend_html(const std::vector<Line>& lines);
 
-}  // namespace lab
+}  // namespace tickloop::lab

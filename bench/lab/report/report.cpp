@@ -7,9 +7,9 @@
 
 #include "lab/report/chart.hpp"
 #include "lab/report/style.hpp"
-#include "lab/results/findings.hpp"
+#include "lab/results/summary.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 std::string paragraph(std::string_view style, std::string_view text) {
@@ -20,15 +20,37 @@ std::string diagnosis_html(std::string_view text) {
   return fmt::format(R"(<p class="diagnosis"><code>{}</code></p>)", escaped(text));
 }
 
+/// On a narrow screen, each row of a table of over five columns becomes a block of labelled cells.
 std::string table_html(const Table& table) {
+  const std::vector<std::string>& heading = table.front();
+  std::vector<bool> figures;
+  for (std::size_t column = 0; column < heading.size(); ++column)
+    figures.push_back(holds_figures(table, column));
   std::string html;
   for (const auto& row : table) {
-    html += "<tr>";
-    for (const std::string& cell : row)
-      html += fmt::format("<{0}>{1}</{0}>", &row == table.data() ? "th" : "td", escaped(cell));
+    const bool is_heading = &row == &heading;
+    const bool leads = row[0].ends_with(" (best)") || row[0].ends_with(" (tie)") ||
+                       (heading.size() > 1 && heading[1] == "best" && !row[1].starts_with("(#"));
+    html += is_heading ? R"(<tr class="heading">)" : leads ? R"(<tr class="leads">)" : "<tr>";
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      const bool warns = !is_heading && heading[column] == "trust" && row[column] != "yes";
+      html +=
+          fmt::format(R"(<{0} class="{1}" data-label="{2}">{3}</{0}>)", is_heading ? "th" : "td",
+                      warns             ? "warning"
+                      : figures[column] ? "figure"
+                                        : "",
+                      escaped(heading[column]), escaped(row[column]));
+    }
     html += "</tr>";
   }
-  return R"(<div class="scroll"><table>)" + html + "</table></div>";
+  return fmt::format(R"(<table class="{}">{}</table>)", heading.size() > 5 ? "wide" : "narrow",
+                     html);
+}
+
+std::string notes_html(const std::vector<std::string>& notes) {
+  std::string html;
+  for (const std::string& note : notes) html += paragraph("note", note);
+  return html;
 }
 
 std::string charts_html(const std::vector<Chart>& charts, const std::vector<Line>& legend) {
@@ -59,32 +81,31 @@ Chart percentile_chart(std::string title, std::vector<Line> lines) {
   return chart;
 }
 
-Chart load_chart(const Section& section, const std::vector<Line>& subjects, double percent) {
-  Chart chart{fmt::format("p{} latency against load", percent),
+/// Each subject has one colour in all the charts of a section.
+std::size_t series_of(const Section& section, const std::string& subject) {
+  return static_cast<std::size_t>(std::ranges::find(section.subjects, subject) -
+                                  section.subjects.begin());
+}
+
+Chart load_chart(const Section& section, const char* name,
+                 std::optional<Estimate> Standing::* figure) {
+  Chart chart{fmt::format("Typical {} against load", name),
               {.title = "achieved tasks a second", .label = show_count},
               {.label = show_time},
-              subjects,
+              {},
               true};
-  for (Line& line : chart.lines) {
-    for (const Group& group : section.groups) {
-      const auto value = supported_percentile(group.total.latency_ns, percent);
-      if (value && group.total.options.subject == line.name)
-        line.points.push_back({group.total.achieved_per_s, static_cast<double>(*value)});
+  for (const std::string& subject : section.subjects)
+    chart.lines.push_back({subject, chart.lines.size()});
+  for (const Ranking& ranking : section.rankings) {
+    for (const Standing& standing : ranking) {
+      if (const auto& value = standing.*figure)
+        chart.lines[series_of(section, standing.run.options.subject)].points.push_back(
+            {standing.run.achieved_per_s, value->value});
     }
   }
   fit_decades(chart.x, chart.lines, 0);
   fit_decades(chart.y, chart.lines, 1);
   return chart;
-}
-
-/// The rate that the most subjects ran at, and the middle one of those.
-double typical_rate(const Section& section) {
-  std::map<double, int> subjects_at;
-  int most = 0;
-  for (const Group& group : section.groups)
-    most = std::max(most, ++subjects_at[group.total.options.rate_per_s]);
-  std::erase_if(subjects_at, [most](const auto& entry) { return entry.second < most; });
-  return std::next(subjects_at.begin(), static_cast<std::ptrdiff_t>(subjects_at.size() / 2))->first;
 }
 
 Line timeline_of(const StressRun& run, std::size_t series) {
@@ -108,43 +129,43 @@ Chart timeline_chart(std::string title, std::vector<Line> lines) {
   return chart;
 }
 
-std::string stress_html(const Section& section, const Results& results) {
-  std::vector<Line> timelines;
-  std::vector<Line> subjects;
+std::string rate_html(const Ranking& ranking, const Section& section, const Results& results) {
   std::vector<Line> percentiles;
-  std::string rate_name;
-  for (const double rate = typical_rate(section); const Group& group : section.groups) {
-    const StressOptions& options = group.total.options;
-    auto subject = std::ranges::find(subjects, options.subject, &Line::name);
-    if (subject == subjects.end())
-      subject = subjects.insert(subject, {options.subject, subjects.size()});
-    if (options.rate_per_s != rate) continue;
-    percentiles.push_back(
-        percentile_line(options.subject, subject->series, group.total.latency_ns));
-    if (!group.total.windows.empty())
-      timelines.push_back(timeline_of(group.total, subject->series));
-    rate_name = options.describe_rate();
+  std::vector<Line> timelines;
+  const auto draw = [&](const StressRun& run, std::size_t series) {
+    percentiles.push_back(percentile_line(run.options.subject, series, run.latency_ns));
+    if (!run.windows.empty()) timelines.push_back(timeline_of(run, series));
+  };
+  std::vector<const Standing*> shown;
+  for (const Standing& standing : ranking) {
+    draw(standing.run, series_of(section, standing.run.options.subject));
+    shown.push_back(&standing);
   }
-  std::vector<Line> legend = subjects;
-  if (results.floor) {
-    percentiles.push_back(percentile_line("floor", subjects.size(), results.floor->latency_ns));
-    timelines.push_back(timeline_of(*results.floor, subjects.size()));
-    legend.push_back({"floor", subjects.size()});
-  }
-  std::vector<Chart> charts{percentile_chart("Latency by percentile, " + rate_name, percentiles)};
+  if (results.floor) draw(*results.floor, grey_series);
+  std::vector<Chart> charts{
+      percentile_chart("Latency by percentile, in the whole run", percentiles)};
   if (!timelines.empty())
-    charts.push_back(
-        timeline_chart("Latency over time: each window's p99, " + rate_name, timelines));
-  charts.insert(charts.end(),
-                {load_chart(section, subjects, 50), load_chart(section, subjects, 99)});
+    charts.push_back(timeline_chart("Latency over time: each window's p99", timelines));
 
-  std::string html =
-      "<section><h3>" + escaped(section.title) + "</h3>" + charts_html(charts, legend);
-  html += table_html(stress_table(section, results));
-  if (const Table intervals = interval_table(section, results); intervals.size() > 1)
-    html += table_html(intervals);
-  for (const std::string& note : stress_notes(section, results)) html += paragraph("note", note);
-  return html + "</section>";
+  // A sweep has dozens of rates, which are only its evidence.
+  return fmt::format(
+      "<details{}><summary>At {}</summary>{}{}{}{}{}{}</details>",
+      results.sweeps.empty() ? " open" : "", ranking.front().run.options.describe_rate(),
+      table_html(typical_table(ranking, results)), notes_html(explain_trust(shown, results)),
+      paragraph("note", typical_table_key), charts_html(charts, percentiles),
+      table_html(whole_run_table(ranking, results)), paragraph("note", whole_run_table_key));
+}
+
+std::string stress_html(const Section& section, const Results& results) {
+  std::string html;
+  if (section.rankings.size() > 1) {
+    const Chart medians = load_chart(section, "p50", &Standing::p50);
+    html = "<section>" +
+           charts_html({medians, load_chart(section, "p99", &Standing::p99)}, medians.lines) +
+           "</section>";
+  }
+  for (const Ranking& ranking : section.rankings) html += rate_html(ranking, section, results);
+  return html;
 }
 
 std::string starve_html(const StarveRun& run) {
@@ -194,6 +215,8 @@ std::string snapshot_html(const SavedSnapshot& snapshot) {
   html += charts_html({percentile_chart("Lag by percentile", lags),
                        percentile_chart("Run time by percentile", run_times)},
                       lags);
+  if (!snapshot.worst_reports.empty())
+    html += diagnosis_html("The worst report: " + snapshot.worst_reports.front().text);
   for (const auto& report : snapshot.reports) html += diagnosis_html(report.text);
   if (!snapshot.oldest_chains.empty()) html += diagnosis_html(chains_text(snapshot));
   html += table_html(snapshot_table(snapshot));
@@ -204,16 +227,22 @@ std::string results_html(const Results& results) {
   const char* heading = results.snapshot         ? "Monitor snapshot"
                         : results.starve.empty() ? "Stress"
                                                  : "Starvation";
-  std::string html =
-      fmt::format("<h2>{}</h2><p><code>{}</code></p>", heading, escaped(results.command));
-  if (const std::vector<std::string> sentences = findings(results); !sentences.empty())
-    html += paragraph("result", fmt::format("{}", fmt::join(sentences, " ")));
-  if (results.snapshot) return html + snapshot_html(*results.snapshot);
-  html += paragraph("note", results.machine.describe());
+  std::string html = fmt::format("<h2>{}</h2>", heading);
+  const std::string command = "<p><code>" + escaped(results.command) + "</code></p>";
+  if (results.snapshot) return html + command + snapshot_html(*results.snapshot);
+  const std::vector<Section> sections = stress_sections(results);
+  for (const Summary& summary : summarise(results, sections)) {
+    html +=
+        fmt::format(R"(<section class="answer"><h3>{}</h3>{}{}</section>)", escaped(summary.title),
+                    table_html(summary.table), notes_html(summary.notes));
+  }
   if (results.interrupted)
-    html += paragraph("result", "Interrupted: this is what had been measured by then.");
-  for (const Sweep& sweep : results.sweeps) html += paragraph("result", describe(sweep));
-  for (const Section& section : stress_sections(results)) html += stress_html(section, results);
+    html += paragraph("warning", "Interrupted: this is what had been measured by then.");
+  html += command +
+          paragraph("note",
+                    results.machine.describe() +
+                        ". Lower is better on every chart, and scales of latency are logarithmic.");
+  for (const Section& section : sections) html += stress_html(section, results);
   for (const StarveRun& run : results.starve) html += starve_html(run);
   return html;
 }
@@ -226,10 +255,10 @@ std::string to_html(const std::vector<Results>& all) {
   return fmt::format(R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>tickloop lab report</title><style>{}</style>
-<h1>tickloop lab report</h1><p>Lower is better on every chart. Scales of time are logarithmic.</p>
+<h1>tickloop lab report</h1>
 {}</html>
 )",
                      style_sheet, body);
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -6,8 +6,8 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 std::string to_html(const std::vector<Results>& all);
 
-}  // namespace lab
+}  // namespace tickloop::lab

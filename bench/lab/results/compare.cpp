@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
-#include "lab/results/findings.hpp"
 #include "lab/results/statistics.hpp"
-#include "lab/results/tables.hpp"
+#include "lab/results/text.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 struct Metric {
@@ -103,20 +103,19 @@ Figures figures_of(const Results& results) {
     if (const auto tail = supported_percentile(run.latency_ns, 99))
       add(name, tail_metric, static_cast<double>(*tail));
   }
+  if (!results.sweeps.empty()) figures.clear();  // A sweep's runs overload on purpose.
   for (const Sweep& sweep : results.sweeps) {
-    if (&sweep == &results.sweeps.front()) figures.clear();  // Its runs overload on purpose.
-    add(fmt::format("{}, swept to a p99 of {}", sweep.subject,
-                    show_time(static_cast<double>(sweep.p99_limit_ns))),
+    if (sweep.highest_rate_per_s == 0) continue;
+    add(fmt::format("{}, swept to a p99 of {}{}", sweep.subject,
+                    show_time(static_cast<double>(sweep.p99_limit_ns)),
+                    results.stress.empty() ? "" : ": " + results.stress[0].options.describe_load()),
         sweep_metric, sweep.highest_rate_per_s);
   }
   for (const StarveRun& run : results.starve) {
     for (const StarveVariant& variant : run.variants) {
-      std::int64_t worst = 0;
-      for (const auto& [probe, series] : variant.probes)
-        worst = std::max(worst, series.lag_ns.max());
       add(fmt::format("{} for {}, {}: {}", run.scenario,
                       show_time(static_cast<double>(run.intensity_ns)), run.profile, variant.name),
-          lag_metric, static_cast<double>(worst));
+          lag_metric, variant.worst_lag_ns());
     }
   }
   return figures;
@@ -155,9 +154,46 @@ const char* verdict(const Samples& before, const Samples& after) {
   return slowdown > 0 ? "worse" : "better";
 }
 
-}  // namespace
+std::string run_of(const std::string& key) { return key.substr(0, key.rfind('\n')); }
 
-Comparison compare(const Results& before, const Results& after) {
+/// What keeps a gate from passing although no figure is worse.
+void check_files(const Results& before, const Results& after, Comparison& result) {
+  for (const auto& [side, results] : {std::pair{"old", &before}, {"new", &after}}) {
+    std::set<std::string> rateless;
+    for (const Sweep& sweep : results->sweeps) {
+      if (sweep.highest_rate_per_s == 0 && rateless.insert(sweep.subject).second)
+        result.fail(
+            fmt::format("In the {} file, a sweep of {} found no rate.", side, sweep.subject));
+    }
+  }
+  if (!std::ranges::all_of(after.stress, &StressRun::sound))
+    result.fail("The new file has a run that lost, doubled or reordered tasks.");
+  if (after.interrupted) result.fail("The new file is from a run that was interrupted.");
+  std::set<std::string> seen;
+  for (const StressRun& run : after.stress) seen.insert(run.options.subject);
+  for (const StressRun& run : before.stress) {
+    const std::string& subject = run.options.subject;
+    if (!after.stress.empty() && !is_built_in(subject) && seen.insert(subject).second)
+      result.fail(fmt::format("The new file has no run of {}.", subject));
+  }
+}
+
+std::string warnings_on(const Results& before, const Results& after) {
+  std::string text;
+  const auto warn_of = [&](const char* what, const std::string& old, const std::string& fresh) {
+    if (old != fresh)
+      text += fmt::format("Warning: the {} differ.\n{}{}", what, wrapped("old: " + old, "  "),
+                          wrapped("new: " + fresh, "  "));
+  };
+  warn_of("machines", before.machine.describe(), after.machine.describe());
+  if (!before.stress.empty() && !after.stress.empty())
+    warn_of("options", before.stress[0].options.describe(), after.stress[0].options.describe());
+  if (machine_was_busy(before) || machine_was_busy(after))
+    text += "Warning: the machine was busy during one of the two, so this says little.\n";
+  return text;
+}
+
+Comparison compare_results(const Results& before, const Results& after) {
   const Figures old_figures = figures_of(before);
   const Figures new_figures = figures_of(after);
   Comparison result;
@@ -176,33 +212,41 @@ Comparison compare(const Results& before, const Results& after) {
     const std::string outcome = verdict(old, fresh);
     result.regression = result.regression || outcome == "worse";
     single_runs = single_runs || old.size() == 1 || fresh.size() == 1;
-    tables[key.substr(0, key.rfind('\n'))].push_back(
+    tables[run_of(key)].push_back(
         {fmt::format("{:12}", old.metric->name), show(old), "->", show(fresh),
          fmt::format("{:+.0f}%", std::expm1(fresh.shown_log - old.shown_log) * 100), outcome});
   }
-  if (tables.empty())
+  result.text = warnings_on(before, after);
+  for (const auto& [title, table] : tables) result.text += wrapped(title) + to_text(table);
+  std::set<std::string> unpaired;
+  for (const Figures* figures : {&old_figures, &new_figures}) {
+    for (const auto& [key, samples] : *figures) {
+      if (!tables.contains(run_of(key)) && unpaired.insert(run_of(key)).second)
+        result.text += wrapped(fmt::format("Only in the {} file: {}",
+                                           figures == &old_figures ? "old" : "new", run_of(key)));
+    }
+  }
+  if (single_runs) result.text += "With --repeat 5, smaller changes can be told from noise.\n";
+  check_files(before, after, result);
+  if (tables.empty() && !result.regression)
     throw UsageError("the two files have no run in common: the subject, rate and load must match");
+  return result;
+}
 
-  if (before.machine != after.machine) {
-    result.text = fmt::format("Warning: the machines differ.\n  old: {}\n  new: {}\n\n",
-                              before.machine.describe(), after.machine.describe());
-  }
-  if (!before.stress.empty() && !after.stress.empty() &&
-      before.stress[0].options.describe() != after.stress[0].options.describe()) {
-    result.text +=
-        fmt::format("Warning: the options differ.\n  old: {}\n  new: {}\n\n",
-                    before.stress[0].options.describe(), after.stress[0].options.describe());
-  }
-  for (const auto& [title, table] : tables) result.text += title + '\n' + to_text(table);
-  if (machine_was_busy(before) || machine_was_busy(after))
-    result.text += "\nThe machine was busy during one of the two, so this says little.\n";
-  if (single_runs) result.text += "\nWith --repeat 5, smaller changes can be told from noise.\n";
-  if (!std::ranges::all_of(after.stress, &StressRun::sound)) {
-    result.text += "\nThe new file has a run that failed its check.\n";
-    result.regression = true;
-  }
+}  // namespace
+
+void Comparison::fail(const std::string& sentence) {
+  text += wrapped("FAILED: " + sentence);
+  regression = true;
+}
+
+Comparison compare(const Results& before, const Results& after) {
+  if (before.snapshot.has_value() != after.snapshot.has_value())
+    throw UsageError("one file is a Monitor's snapshot, and the other holds the lab's results");
+  Comparison result = before.snapshot ? compare_snapshots(*before.snapshot, *after.snapshot)
+                                      : compare_results(before, after);
   result.text = printable(result.text);
   return result;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -5,14 +5,22 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 struct Comparison {
   std::string text;
+  /// A gate must not pass.
   bool regression = false;
+
+  /// For a reason other than a figure that is worse.
+  void fail(const std::string& sentence);
 };
 
-/// Throws a `UsageError` if the two have no run in common.
+/// Takes two results or two snapshots. Throws a `UsageError` for one of each, and for results that
+/// have no run in common.
 Comparison compare(const Results& before, const Results& after);
 
-}  // namespace lab
+/// Compares lag by source, and time by site.
+Comparison compare_snapshots(const SavedSnapshot& before, const SavedSnapshot& after);
+
+}  // namespace tickloop::lab

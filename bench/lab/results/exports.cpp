@@ -4,7 +4,9 @@
 
 #include <cmath>
 
-namespace lab {
+#include "lab/results/statistics.hpp"
+
+namespace tickloop::lab {
 namespace {
 
 constexpr const char* percentile_columns = "p50_ns,p90_ns,p99_ns,p99.9_ns,p99.99_ns,max_ns";
@@ -12,6 +14,11 @@ constexpr const char* percentile_columns = "p50_ns,p90_ns,p99_ns,p99.9_ns,p99.99
 std::string cell(const tl::Histogram& histogram, double percent) {
   const auto value = supported_percentile(histogram, percent);
   return value ? std::to_string(*value) : "";
+}
+
+std::string typical_cell(const StressRun& run, std::int64_t Window::* figure) {
+  const auto value = typical(run, figure);
+  return value ? fmt::format("{:.0f}", value->value) : "";
 }
 
 std::string percentile_cells(const tl::Histogram& histogram) {
@@ -22,7 +29,7 @@ std::string percentile_cells(const tl::Histogram& histogram) {
 
 }  // namespace
 
-// Every cell is a number or one of the lab's own words, so none needs quoting.
+// Every cell is a number or a name that `Catalogue` has checked, so none needs quoting.
 std::string to_csv(const Results& results) {
   std::string text;
   if (!results.starve.empty()) {
@@ -41,16 +48,18 @@ std::string to_csv(const Results& results) {
   }
   text = fmt::format(
       "subject,sources,load,producers,target_per_s,offered_per_s,achieved_per_s,offered,completed,"
-      "rejected,still_queued,{},uncorrected_p99_ns,generator_p99_ns,cpu_ns_per_task\n",
+      "rejected,still_queued,{},uncorrected_p99_ns,generator_p99_ns,cpu_ns_per_task,typical_p50_ns,"
+      "typical_p99_ns,workload\n",
       percentile_columns);
   for (const StressRun& run : results.stress) {
     const StressOptions& options = run.options;
     text += fmt::format(
-        "{},{},{},{},{},{:.1f},{:.1f},{},{},{},{},{},{},{},{:.1f}\n", options.subject,
+        "{},{},{},{},{},{:.1f},{:.1f},{},{},{},{},{},{},{},{:.1f},{},{},{}\n", options.subject,
         fmt::join(options.sources, "+"), options.load, options.producers, options.rate_per_s,
         run.offered_per_s, run.achieved_per_s, run.offered, run.completed, run.rejected,
         run.still_queued, percentile_cells(run.latency_ns), cell(run.uncorrected_ns, 99),
-        cell(run.generator_lag_ns, 99), run.cpu_ns_per_task);
+        cell(run.generator_lag_ns, 99), run.cpu_ns_per_task, typical_cell(run, &Window::p50_ns),
+        typical_cell(run, &Window::p99_ns), options.workload);
   }
   return text;
 }
@@ -77,4 +86,4 @@ std::string to_hdr_text(const tl::Histogram& histogram) {
                             tl::Histogram::bucket_count / 64, 128);
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -5,7 +5,7 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// A row for each stress run, or for each probe of each starvation run.
 std::string to_csv(const Results& results);
@@ -13,4 +13,4 @@ std::string to_csv(const Results& results);
 /// HdrHistogram's percentile distribution, in microseconds.
 std::string to_hdr_text(const tl::Histogram& histogram);
 
-}  // namespace lab
+}  // namespace tickloop::lab

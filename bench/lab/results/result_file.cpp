@@ -26,7 +26,7 @@ struct nlohmann::adl_serializer<tickloop::Histogram> {
   }
 };
 
-namespace lab {
+namespace tickloop::lab {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, cpu, cores, kernel, compiler, tbb_version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StressOptions, subject, sources, load, rate_per_s, duration_ns,
@@ -36,7 +36,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StressRun, options, elapsed_ns, offered, comp
                                    still_queued, misordered, offered_per_s, achieved_per_s,
                                    cpu_ns_per_task, threads, latency_ns, uncorrected_ns,
                                    generator_lag_ns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Window, at_ms, tasks, p50_ns, p99_ns, max_ns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Window, at_ms, tasks, p50_ns, p99_ns, max_ns,
+                                                raw_p99_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slice, achieved_per_s, p50_ns, p99_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sweep, subject, p99_limit_ns, highest_rate_per_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LagSeries, lag_ns, timeline_ms)
@@ -68,10 +69,12 @@ std::string read_text(const std::filesystem::path& path) {
   }
 }
 
-// What 0.2 added to version 1 is left out where it is empty, and may be missing.
+// What later releases added to version 1 is left out where it is empty, and may be missing.
 
 StressRun run_from(const Json& json) {
   auto run = json.get<StressRun>();
+  run.options.workload = json.at("options").value("workload", "");
+  run.working_share = json.value("working_share", 0.0);
   run.windows = json.value("windows", run.windows);
   run.slices = json.value("slices", run.slices);
   run.intervals_ns = json.value("intervals_ns", run.intervals_ns);
@@ -177,10 +180,35 @@ Json summary_of(const tl::Histogram& histogram) {
 Json json_of(const StressRun& run) {
   Json json = run;
   json["latency_percentiles_ns"] = summary_of(run.latency_ns);
+  if (!run.options.workload.empty()) json["options"]["workload"] = run.options.workload;
+  if (run.working_share != 0) json["working_share"] = run.working_share;
   if (!run.slices.empty())
     json.update(
         {{"windows", run.windows}, {"slices", run.slices}, {"intervals_ns", run.intervals_ns}});
   return json;
+}
+
+/// The library's message, such as "[json.exception.out_of_range.403] key 'cpu' not found", in words
+/// about the file.
+std::string explain(const Json::exception& error) {
+  const std::string_view text = error.what();
+  const auto between = [&](std::string_view from, std::string_view to) {
+    const std::size_t start = std::min(text.find(from), text.size() - from.size()) + from.size();
+    return text.substr(start, text.find(to, start) - start);
+  };
+  switch (error.id) {
+    case 302:
+      return fmt::format("a value that must be of type {} is of type {}", between("must be ", ","),
+                         between("but is ", "\n"));
+    case 401:
+      return "a list is too short";
+    case 403:
+      return fmt::format("the field \"{}\" is missing", between("'", "'"));
+    case 406:
+      return "a number is too large";
+    default:
+      return "a value is of the wrong type";
+  }
 }
 
 }  // namespace
@@ -224,9 +252,11 @@ Results load_results(const std::filesystem::path& path) {
         error.byte > text.size() ? "it is empty or truncated" : "it is not JSON in UTF-8";
     throw UsageError(
         fmt::format("{}: not a result file: {} (at byte {})", path.string(), fault, error.byte));
+  } catch (const Json::exception& error) {
+    throw UsageError(fmt::format("{}: not a result file: {}", path.string(), explain(error)));
   } catch (const std::exception& error) {
     throw UsageError(fmt::format("{}: not a result file: {}", path.string(), error.what()));
   }
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

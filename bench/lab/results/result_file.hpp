@@ -6,7 +6,7 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 std::string to_json_text(const Results& results);
 
@@ -14,4 +14,4 @@ std::string to_json_text(const Results& results);
 /// file and what is wrong with it.
 Results load_results(const std::filesystem::path& path);
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <fstream>
 
-namespace lab {
+namespace tickloop::lab {
 
 Machine Machine::this_one() {
   utsname system{};
@@ -34,7 +34,7 @@ std::string StressOptions::describe_load() const {
                                  fmt::join(sources, ", "));
   if (std::ranges::count(sources, "threads") != 0)
     text += fmt::format(", {} producer{}", producers, producers == 1 ? "" : "s");
-  return text;
+  return workload.empty() ? text : text + ", workload " + workload;
 }
 
 std::string StressOptions::describe() const {
@@ -45,8 +45,32 @@ std::string StressOptions::describe() const {
   if (stall_ns != 0)
     text += ", a stall of " + show_time(static_cast<double>(stall_ns)) +
             (duration_ns < 1'000'000'000 ? " once" : " each second");
-  return text + fmt::format(", {} profile, {} wait, {}", profile, wait,
-                            show_time(static_cast<double>(duration_ns)));
+  if (profile != StressOptions().profile) text += ", " + profile + " profile";
+  if (wait != StressOptions().wait) text += ", " + wait + " wait";
+  return text + ", for " + show_time(static_cast<double>(duration_ns));
+}
+
+bool is_built_in(const std::string& subject) {
+  constexpr std::array names{"tickloop", "libuv", "asio", "mutex", "tbb", "moodycamel"};
+  return std::ranges::count(names, subject) != 0;
+}
+
+double StarveVariant::worst_lag_ns() const {
+  std::int64_t worst = 0;
+  for (const auto& [probe, series] : probes) worst = std::max(worst, series.lag_ns.max());
+  return static_cast<double>(worst);
+}
+
+std::string SavedSnapshot::Site::name() const {
+  std::string text = label.empty() ? site : fmt::format("{} ({})", site, label);
+  std::ranges::replace(text, '\n', ' ');
+  return text;
+}
+
+bool Results::failed() const {
+  // A sweep that was cut short has not shown that there is no rate.
+  return !std::ranges::all_of(stress, &StressRun::sound) ||
+         (!interrupted && std::ranges::count(sweeps, 0.0, &Sweep::highest_rate_per_s) != 0);
 }
 
 std::vector<Group> group_repetitions(const std::vector<StressRun>& runs) {
@@ -71,8 +95,8 @@ std::vector<Group> group_repetitions(const std::vector<StressRun>& runs) {
                              &StressRun::still_queued, &StressRun::misordered}) {
       total.*count += run.*count;
     }
-    for (const auto mean :
-         {&StressRun::offered_per_s, &StressRun::achieved_per_s, &StressRun::cpu_ns_per_task}) {
+    for (const auto mean : {&StressRun::offered_per_s, &StressRun::achieved_per_s,
+                            &StressRun::cpu_ns_per_task, &StressRun::working_share}) {
       total.*mean += (run.*mean - total.*mean) / static_cast<double>(group.runs.size());
     }
     for (const auto samples :
@@ -105,4 +129,4 @@ std::string show_max(const tl::Histogram& histogram) {
   return histogram.count() == 0 ? "-" : show_time(static_cast<double>(histogram.max()));
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -11,7 +11,7 @@
 
 #include "lab/units.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 struct Machine {
   std::string cpu;
@@ -42,6 +42,8 @@ struct StressOptions {
   std::string profile = "browser";
   std::string wait = "balanced";
   std::uint64_t seed = 1;
+  /// Empty for none.
+  std::string workload;
 
   [[nodiscard]] bool closed_loop() const { return load == "flat-out"; }
   [[nodiscard]] std::string describe_rate() const {
@@ -53,6 +55,9 @@ struct StressOptions {
   [[nodiscard]] std::string describe() const;
   friend bool operator==(const StressOptions&, const StressOptions&) = default;
 };
+
+/// Whether this is one of the lab's own subjects.
+bool is_built_in(const std::string& subject);
 
 /// A figure, and the range in which it lies with 95% confidence.
 struct Estimate {
@@ -70,6 +75,8 @@ struct Window {
   std::int64_t p50_ns = 0;
   std::int64_t p99_ns = 0;
   std::int64_t max_ns = 0;
+  /// From the real send time. Files from 0.2 lack it.
+  std::int64_t raw_p99_ns = -1;
 };
 
 /// One turn of a run. Other subjects and rates have theirs in between.
@@ -87,7 +94,7 @@ struct StressRun {
   std::uint64_t completed = 0;
   std::uint64_t rejected = 0;
   std::uint64_t still_queued = 0;
-  /// Duplicates, and tasks out of their producer's order.
+  /// Duplicates, corrupt tasks, and tasks out of their producer's order.
   std::uint64_t misordered = 0;
   double offered_per_s = 0;
   double achieved_per_s = 0;
@@ -104,6 +111,8 @@ struct StressRun {
   std::vector<Slice> slices;
   /// For the whole run's percentiles, by names such as "p99".
   std::map<std::string, std::array<double, 2>> intervals_ns;
+  /// The share of its time that the consumer spent in the workload and in `work_ns`.
+  double working_share = 0;
 
   [[nodiscard]] bool sound() const {
     return offered == completed + rejected + still_queued && misordered == 0;
@@ -134,6 +143,8 @@ struct StarveVariant {
   std::string name;
   std::map<std::string, LagSeries> probes;
   std::vector<std::string> diagnosis;
+
+  [[nodiscard]] double worst_lag_ns() const;
 };
 
 struct StarveRun {
@@ -163,6 +174,9 @@ struct SavedSnapshot {
     std::string label;
     std::int64_t time_ns = 0;
     std::uint64_t calls = 0;
+
+    /// The site and its label, on one line.
+    [[nodiscard]] std::string name() const;
   };
   struct Report {
     std::string text;
@@ -202,6 +216,9 @@ struct Results {
   std::optional<StressRun> floor;
   /// How many CPUs other programs, and the host of a virtual machine, used meanwhile.
   double others_cpus = 0;
+
+  /// A run failed its check, or a sweep found no rate.
+  [[nodiscard]] bool failed() const;
 };
 
 /// The repetitions of one configuration.
@@ -222,4 +239,4 @@ std::optional<std::int64_t> supported_percentile(const tl::Histogram& histogram,
 std::string show_percentile(const tl::Histogram& histogram, double percent);
 std::string show_max(const tl::Histogram& histogram);
 
-}  // namespace lab
+}  // namespace tickloop::lab

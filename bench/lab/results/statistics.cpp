@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lab {
+namespace tickloop::lab {
 
 Estimate median_of(std::vector<double> values) {
   if (values.empty()) return {};
@@ -52,10 +52,18 @@ std::array<double, 2> percentile_interval(const tl::Histogram& whole,
   return {at(percent - margin), at(percent + margin)};
 }
 
+bool is_mostly_lag(double latency_ns, double raw_ns) {
+  return latency_ns - raw_ns > std::max(raw_ns, 25e3);
+}
+
+std::string show_time_of(const std::optional<Estimate>& estimate) {
+  return estimate ? show_time(estimate->value) : "-";
+}
+
 std::string show_times(const std::optional<Estimate>& estimate) {
   if (!estimate) return "-";
   return fmt::format("{} ({} to {})", show_time(estimate->value), show_time(estimate->low),
                      show_time(estimate->high));
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

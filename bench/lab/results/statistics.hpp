@@ -7,7 +7,7 @@
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// The median, with the order statistics around it. Under six values these are the least and the
 /// greatest.
@@ -25,7 +25,12 @@ std::array<double, 2> percentile_interval(const tl::Histogram& whole,
                                           const std::vector<tl::Histogram>& windows,
                                           double percent);
 
+/// Whether a latency is mostly the generator's own lag. `raw_ns` counts from the real send.
+bool is_mostly_lag(double latency_ns, double raw_ns);
+
+/// "45 us", or "-".
+std::string show_time_of(const std::optional<Estimate>& estimate);
 /// "45 us (41 us to 52 us)", or "-".
 std::string show_times(const std::optional<Estimate>& estimate);
 
-}  // namespace lab
+}  // namespace tickloop::lab

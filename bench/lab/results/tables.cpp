@@ -3,91 +3,63 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <ranges>
 
-#include "lab/results/findings.hpp"
 #include "lab/results/statistics.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
-/// A report's stack is on lines of its own.
-std::string indented(std::string_view report) {
-  std::string text;
-  for (const char letter : report) text += letter == '\n' ? "\n  " : std::string(1, letter);
-  return text;
-}
-
-}  // namespace
-namespace {
-
-std::vector<const StressRun*> rows_of(const Section& section, const Results& results) {
-  std::vector<const StressRun*> rows;
-  for (const Group& group : section.groups) rows.push_back(&group.total);
-  if (results.floor) rows.push_back(&*results.floor);
-  return rows;
-}
-
-}  // namespace
-
-std::vector<Section> stress_sections(const Results& results) {
-  std::vector<Section> sections;
-  std::map<std::string, std::size_t> by_title;
-  for (Group& group : group_repetitions(results.stress)) {
-    const auto [found, is_new] =
-        by_title.try_emplace(group.total.options.describe(), sections.size());
-    if (is_new) sections.push_back({found->first});
-    sections[found->second].groups.push_back(std::move(group));
+/// `add_cells` makes the rest of a row.
+template <class F>
+Table table_of(std::vector<std::string> heading, const Ranking& ranking, const Results& results,
+               F add_cells) {
+  Table table{std::move(heading)};
+  const auto leaders = std::ranges::count_if(ranking, &Standing::leads);
+  for (const Standing& standing : ranking) {
+    const char* mark = ranking.size() == 1 || !standing.leads ? ""
+                       : leaders > 1                          ? " (tie)"
+                                                              : " (best)";
+    add_cells(table.emplace_back(1, standing.run.options.subject + mark), standing);
   }
-  for (Section& section : sections) {
-    std::ranges::sort(section.groups, {}, [](const Group& group) {
-      return std::pair(group.total.options.rate_per_s, group.runs.front());
-    });
-  }
-  return sections;
-}
-
-Table stress_table(const Section& section, const Results& results) {
-  Table table{{"subject", "target", "offered", "achieved", "rejected", "p50", "p90", "p99", "p99.9",
-               "p99.99", "max", "raw p99", "gen p99", "CPU/task"}};
-  for (const StressRun* each : rows_of(section, results)) {
-    const StressRun& run = *each;
-    auto& row = table.emplace_back();
-    row = {run.options.subject, run.options.describe_rate(), show_count(run.offered_per_s) + "/s",
-           show_count(run.achieved_per_s) + "/s", show_count(static_cast<double>(run.rejected))};
-    for (const double percent : shown_percentiles)
-      row.push_back(show_percentile(run.latency_ns, percent));
-    row.insert(row.end(),
-               {show_max(run.latency_ns), show_percentile(run.uncorrected_ns, 99),
-                show_percentile(run.generator_lag_ns, 99), show_time(run.cpu_ns_per_task)});
-  }
+  if (results.floor) add_cells(table.emplace_back(1, "floor"), standing_of(*results.floor));
   return table;
 }
 
-Table interval_table(const Section& section, const Results& results) {
-  Table table{{"95% intervals", "target", "windows", "typical p50", "typical p99", "whole p50",
-               "whole p99", "whole p99.9"}};
-  for (const StressRun* run : rows_of(section, results)) {
-    if (run->windows.empty()) continue;
-    table.push_back({run->options.subject, run->options.describe_rate(),
-                     std::to_string(run->windows.size()),
-                     show_times(typical(*run, &Window::p50_ns)),
-                     show_times(typical(*run, &Window::p99_ns)), show_times(whole_run(*run, 50)),
-                     show_times(whole_run(*run, 99)), show_times(whole_run(*run, 99.9))});
-  }
-  return table;
+}  // namespace
+
+bool holds_figures(const Table& table, std::size_t column) {
+  return column != 0 && std::ranges::all_of(table | std::views::drop(1), [&](const auto& row) {
+           const std::string& cell = row[column];
+           return cell.empty() || cell == "none" || cell[0] == '-' || cell[0] == '+' ||
+                  std::isdigit(static_cast<unsigned char>(cell[0])) != 0;
+         });
 }
 
-std::string describe(const Sweep& sweep) {
-  const std::string limit = show_time(static_cast<double>(sweep.p99_limit_ns));
-  std::string text =
-      sweep.highest_rate_per_s == 0
-          ? fmt::format("{}: no rate that was tried kept p99 within {}", sweep.subject, limit)
-          : fmt::format("{}: the highest rate with p99 within {} is {}/s", sweep.subject, limit,
-                        show_count(sweep.highest_rate_per_s));
-  if (const auto [low, high] = sweep.range_per_s; high != 0)
-    text += fmt::format(" (range {}/s to {}/s)", show_count(low), show_count(high));
-  return sweep.caveat.empty() ? text : text + "\n  " + sweep.caveat;
+Table typical_table(const Ranking& ranking, const Results& results) {
+  return table_of(
+      {"typical", "p50", "p99", "trust", "offered", "achieved", "rejected", "CPU/task"}, ranking,
+      results, [](auto& row, const Standing& standing) {
+        const StressRun& run = standing.run;
+        row.insert(row.end(),
+                   {show_time_of(standing.p50), show_times(standing.p99), standing.trust_text(),
+                    show_count(run.offered_per_s) + "/s", show_count(run.achieved_per_s) + "/s",
+                    show_count(static_cast<double>(run.rejected)), show_time(run.cpu_ns_per_task)});
+      });
+}
+
+Table whole_run_table(const Ranking& ranking, const Results& results) {
+  return table_of(
+      {"whole run", "p50", "p90", "p99", "p99.9", "p99.99", "max", "raw p99", "gen p99"}, ranking,
+      results, [](auto& row, const Standing& standing) {
+        const StressRun& run = standing.run;
+        for (const double percent : shown_percentiles)
+          row.push_back(percent == 99 ? show_times(whole_run(run, percent))
+                                      : show_percentile(run.latency_ns, percent));
+        row.insert(row.end(), {show_max(run.latency_ns), show_percentile(run.uncorrected_ns, 99),
+                               show_percentile(run.generator_lag_ns, 99)});
+      });
 }
 
 std::string starve_title(const StarveRun& run) {
@@ -139,13 +111,10 @@ Table site_table(const SavedSnapshot& snapshot) {
   constexpr std::size_t most = 10;
   Table table{{"site", "time", "share", "calls"}};
   const auto elapsed = static_cast<double>(std::max<std::int64_t>(snapshot.elapsed_ns, 1));
-  for (const auto& [site, label, time_ns, calls] : snapshot.sites) {
-    if (table.size() > most) break;
-    const auto time = static_cast<double>(time_ns);
-    std::string name = label.empty() ? site : fmt::format("{} ({})", site, label);
-    std::ranges::replace(name, '\n', ' ');
-    table.push_back({name, show_time(time), fmt::format("{:.1f}%", 100 * time / elapsed),
-                     show_count(static_cast<double>(calls))});
+  for (const SavedSnapshot::Site& site : snapshot.sites | std::views::take(most)) {
+    const auto time = static_cast<double>(site.time_ns);
+    table.push_back({site.name(), show_time(time), fmt::format("{:.1f}%", 100 * time / elapsed),
+                     show_count(static_cast<double>(site.calls))});
   }
   return table;
 }
@@ -159,63 +128,4 @@ std::string chains_text(const SavedSnapshot& snapshot) {
   return text;
 }
 
-std::string to_text(const SavedSnapshot& snapshot) {
-  std::string text = describe(snapshot) + '\n' + to_text(snapshot_table(snapshot));
-  if (!snapshot.sites.empty()) text += '\n' + to_text(site_table(snapshot));
-  if (!snapshot.oldest_chains.empty()) text += '\n' + chains_text(snapshot);
-  if (!snapshot.worst_reports.empty()) text += "\nThe worst reports:\n";
-  for (const auto& report : snapshot.worst_reports)
-    text += fmt::format("  at {}: {}\n", show_time(static_cast<double>(report.at_ns)),
-                        indented(report.text));
-  if (!snapshot.reports.empty()) text += "\nThe latest reports:\n";
-  for (const auto& report : snapshot.reports) text += "  " + indented(report.text) + '\n';
-  return text;
-}
-
-std::string to_text(const Table& table) {
-  std::vector<std::size_t> widths(table.front().size());
-  for (const auto& row : table) {
-    for (std::size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string text;
-  for (const auto& row : table) {
-    text += fmt::format("  {:<{}}", row[0], widths[0]);
-    for (std::size_t column = 1; column < row.size(); ++column)
-      text += fmt::format("  {:>{}}", row[column], widths[column]);
-    text += '\n';
-  }
-  return text;
-}
-
-std::string to_text(const Results& results) {
-  std::string text = (results.snapshot ? results.command : results.machine.describe()) + '\n';
-  for (const std::string& sentence : findings(results)) text += sentence + '\n';
-  for (const Section& section : stress_sections(results)) {
-    text += fmt::format("\n{}\n{}", section.title, to_text(stress_table(section, results)));
-    if (const Table intervals = interval_table(section, results); intervals.size() > 1)
-      text += '\n' + to_text(intervals);
-    for (const std::string& note : stress_notes(section, results)) text += "  " + note + '\n';
-  }
-  for (const Sweep& sweep : results.sweeps) text += '\n' + describe(sweep) + '\n';
-  for (const StarveRun& run : results.starve) {
-    text +=
-        fmt::format("\n{}: {}\n{}", run.scenario, starve_title(run), to_text(starve_table(run)));
-    for (const StarveVariant& variant : run.variants) {
-      for (const std::string& line : variant.diagnosis)
-        text += fmt::format("  {}: {}\n", variant.name, indented(line));
-    }
-  }
-  if (results.snapshot) text += to_text(*results.snapshot);
-  if (results.interrupted) text += "\nInterrupted: this is what had been measured by then.\n";
-  return printable(text);
-}
-
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7F; },
-      '?');
-  return text;
-}
-
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -4,25 +4,30 @@
 #include <string>
 #include <vector>
 
-#include "lab/results/results.hpp"
+#include "lab/results/verdicts.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// The first row is the heading.
 using Table = std::vector<std::vector<std::string>>;
 
-/// The groups that differ only in subject and rate.
-struct Section {
-  std::string title;
-  std::vector<Group> groups;
-};
+/// Such a column is aligned to the right.
+bool holds_figures(const Table& table, std::size_t column);
 
-std::vector<Section> stress_sections(const Results& results);
-/// Each ends with a row for the floor, if there is one.
-Table stress_table(const Section& section, const Results& results);
-/// Only a heading for files from 0.1.
-Table interval_table(const Section& section, const Results& results);
-std::string describe(const Sweep& sweep);
+// These two have a row for each of `ranking`, and then one for the floor if there is one.
+
+Table typical_table(const Ranking& ranking, const Results& results);
+Table whole_run_table(const Ranking& ranking, const Results& results);
+
+inline constexpr const char* typical_table_key =
+    "Typical figures are those of the median window, which lasts 20 ms or more, so rare stalls are "
+    "left out. The floor is a bare futex, woken 10,000 times a second: the least that this machine "
+    "can do. Brackets hold 95% intervals.";
+inline constexpr const char* whole_run_table_key =
+    "The whole run's figures have every stall in them. They count from the planned send, but for "
+    "raw, which counts from the real one. Gen is the generator's own lag, and - is too few "
+    "samples.";
+
 std::string starve_title(const StarveRun& run);
 Table starve_table(const StarveRun& run);
 std::string describe(const SavedSnapshot& snapshot);
@@ -30,11 +35,5 @@ Table snapshot_table(const SavedSnapshot& snapshot);
 /// The ten that took most time.
 Table site_table(const SavedSnapshot& snapshot);
 std::string chains_text(const SavedSnapshot& snapshot);
-std::string to_text(const SavedSnapshot& snapshot);
 
-/// Without control characters, by which a file's text could steer the terminal.
-std::string printable(std::string text);
-std::string to_text(const Table& table);
-std::string to_text(const Results& results);
-
-}  // namespace lab
+}  // namespace tickloop::lab

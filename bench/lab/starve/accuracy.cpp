@@ -11,12 +11,12 @@
 
 #include "base/descriptor.hpp"
 #include "lab/output.hpp"
-#include "lab/results/tables.hpp"
+#include "lab/results/text.hpp"
 #include "lab/session.hpp"
 #include "lab/stress/cpus.hpp"
 #include "lab/stress/tally.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -248,4 +248,4 @@ int accuracy_command(std::int64_t trials, std::uint64_t seed) {
   return false_alarm || wrong * 100 > stalls ? 1 : 0;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -9,7 +9,7 @@
 
 #include "lab/starve/guilty_lines.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 struct Diagnosis {
   std::vector<tickloop::Report> reports;
@@ -24,4 +24,4 @@ Diagnosis diagnose_planted(const GuiltyLine::Row& row, std::uint64_t seed);
 /// Tries each cause `trials` times, and prints a table. Gives the exit status.
 int accuracy_command(std::int64_t trials, std::uint64_t seed);
 
-}  // namespace lab
+}  // namespace tickloop::lab

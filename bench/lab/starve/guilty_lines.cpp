@@ -11,7 +11,7 @@
 #include "base/descriptor.hpp"
 #include "lab/stress/tally.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -103,4 +103,4 @@ bool GuiltyLine::is_named_by(const tl::Report& report) const {
          report.chain.front().label == "request" && report.chain.back().name.ends_with("look_up");
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

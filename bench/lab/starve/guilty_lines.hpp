@@ -11,7 +11,7 @@
 
 #include "lab/units.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 class GuiltyLine {
  public:
@@ -61,4 +61,4 @@ class GuiltyLine {
   std::jthread other_;
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

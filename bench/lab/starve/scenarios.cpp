@@ -5,7 +5,7 @@
 #include "lab/session.hpp"
 #include "lab/stress/tally.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -107,4 +107,4 @@ bool Stage::goes_on() const { return before(end); }
 
 std::span<const Scenario> scenarios() { return all_scenarios; }
 
-}  // namespace lab
+}  // namespace tickloop::lab

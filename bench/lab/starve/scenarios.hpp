@@ -7,7 +7,7 @@
 
 #include "lab/units.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 struct Stage {
   tl::Loop& loop;
@@ -34,4 +34,4 @@ struct Scenario {
 
 std::span<const Scenario> scenarios();
 
-}  // namespace lab
+}  // namespace tickloop::lab

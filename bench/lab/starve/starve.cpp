@@ -10,7 +10,7 @@
 #include "lab/scratch_file.hpp"
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -134,4 +134,4 @@ StarveRun run_scenario(const Scenario& scenario, const std::string& profile, tl:
   return run;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -7,11 +7,11 @@
 #include "lab/results/results.hpp"
 #include "lab/starve/scenarios.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// `intensity` is how long the starving work lasts. If `trace` is not empty, the starved run's is
 /// written there.
 StarveRun run_scenario(const Scenario& scenario, const std::string& profile, tl::Duration intensity,
                        std::string* trace);
 
-}  // namespace lab
+}  // namespace tickloop::lab

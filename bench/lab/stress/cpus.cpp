@@ -10,7 +10,7 @@
 
 #include "lab/cpu_time.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 std::vector<std::size_t> allowed_cpus() {
   cpu_set_t set{};
@@ -54,4 +54,4 @@ double OthersLoad::others_seconds() const {
   return busy - static_cast<double>(process_cpu_ns()) / 1e9;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -6,7 +6,7 @@
 #include <tickloop/time.hpp>
 #include <vector>
 
-namespace lab {
+namespace tickloop::lab {
 
 /// Those that the calling thread may run on.
 std::vector<std::size_t> allowed_cpus();
@@ -30,4 +30,4 @@ class OthersLoad {
   double before_ = others_seconds();
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -7,50 +7,52 @@
 #include "lab/cpu_time.hpp"
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
-/// Sleeps most of the way and spins the rest. Gives the time.
-tl::TimePoint wait_until(tl::TimePoint time) {
+/// Sleeps most of the way and spins the rest. Returns the time.
+tl::TimePoint wait_until(tl::TimePoint time, bool shares_cpu) {
   tl::TimePoint now = SteadyClock::now();
   for (; now < time && !interrupted(); now = SteadyClock::now()) {
-    if (time - now > 150us)
+    if (time - now > 150us) {
       std::this_thread::sleep_for(std::min<tl::Duration>(time - now - 100us, 50ms));
+    } else if (shares_cpu) {
+      std::this_thread::yield();  // Or the others would wait for the end of this thread's time
+                                  // slice.
+    }
   }
   return now;
-}
-
-Message make_message(tl::TimePoint planned, tl::TimePoint sent, const Offer& offer,
-                     std::size_t stream) {
-  return {planned, sent, (offer.offered - offer.rejected) & 0xFFFF'FFFF'FFFF, stream & 0xFFFF};
 }
 
 }  // namespace
 
 Offer produce(const StressOptions& options, Schedule& plan, std::size_t stream, tl::TimePoint end,
-              Subject& subject) {
+              Conduit& conduit, bool shares_cpu) {
   prctl(PR_SET_TIMERSLACK, 1UL);
   const bool closed_loop = options.closed_loop();
   Schedule schedule = plan;  // A copy, which shares no cache line with another producer's.
   Offer offer;
   while (schedule.planned() < end) {
-    const tl::TimePoint now = wait_until(schedule.planned());
+    const tl::TimePoint now = wait_until(schedule.planned(), shares_cpu);
     // A generator that is only a little behind still sends all that it planned.
     if (now >= end + (closed_loop ? 0ms : 20ms) || interrupted()) break;
     const tl::TimePoint planned = closed_loop ? now : schedule.planned();
-    Message message = make_message(planned, now, offer, stream);
-    if (options.payload_bytes > 0)
-      message.payload = std::make_unique<std::string>(options.payload_bytes, 'x');
+    const bool accepted = conduit.send(stream, planned, now, schedule.take_number());
+    if (closed_loop && !accepted) {
+      std::this_thread::yield();
+      continue;
+    }
     ++offer.offered;
-    if (!subject.send(std::move(message), closed_loop)) ++offer.rejected;
     if (closed_loop) continue;
+    if (!accepted) ++offer.rejected;
     offer.lag_ns.record(now - planned);
     schedule.advance();
   }
   plan = schedule;
+  conduit.finish();
   offer.thread_cpu_ns = thread_cpu_ns();
   return offer;
 }
@@ -103,9 +105,10 @@ void LoopGenerator::send_what_is_due() {
 }
 
 void LoopGenerator::send(tl::TimePoint planned, tl::TimePoint now) {
-  auto arrive = [this, message = make_message(planned, std::max(planned, now), offer_, stream_)] {
-    receive(message);
-  };
+  const Message message{planned, std::max(planned, now),
+                        static_cast<std::uint32_t>(offer_.offered - offer_.rejected),
+                        static_cast<std::uint32_t>(stream_)};
+  const auto arrive = [this, message] { receive(message); };
   ++offer_.offered;
   if (in_flight_ >= options_.capacity) {
     ++offer_.rejected;
@@ -113,18 +116,17 @@ void LoopGenerator::send(tl::TimePoint planned, tl::TimePoint now) {
   }
   ++in_flight_;
   if (source_ == "timers") {
-    loop_.at(planned, std::move(arrive));
+    loop_.at(planned, arrive);
   } else if (file_) {
-    io_.read_file(file_->path()).then(std::move(arrive));
+    io_.read_file(file_->path()).then(arrive);
   } else if (network_) {
-    network_->fetch("client", "server", payload_, {.timeout = tl::Duration::max()})
-        .then(std::move(arrive));
+    network_->fetch("client", "server", payload_, {.timeout = tl::Duration::max()}).then(arrive);
   } else {
     const auto job = [work = tl::Duration(options_.work_ns),
                       cutoff = tally_.cutoff()](const std::string& /*payload*/) {
       if (work > 0ns && SteadyClock::now() < cutoff && !interrupted()) spin_for(work);
     };
-    io_.offload(job, payload_).then(std::move(arrive));
+    io_.offload(job, payload_).then(arrive);
   }
 }
 
@@ -138,4 +140,4 @@ void LoopGenerator::receive(const Message& message) {
   if (options_.closed_loop()) send_what_is_due();
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

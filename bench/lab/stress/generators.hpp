@@ -8,10 +8,10 @@
 #include <tickloop/tickloop.hpp>
 
 #include "lab/scratch_file.hpp"
+#include "lab/stress/conduit.hpp"
 #include "lab/stress/schedule.hpp"
-#include "lab/stress/subject.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 struct Offer {
   std::uint64_t offered = 0;
@@ -20,9 +20,9 @@ struct Offer {
   std::int64_t thread_cpu_ns = 0;
 };
 
-/// The body of a producer thread.
+/// The body of a producer thread. `shares_cpu` says that there are more busy threads than CPUs.
 Offer produce(const StressOptions& options, Schedule& plan, std::size_t stream, tl::TimePoint end,
-              Subject& subject);
+              Conduit& conduit, bool shares_cpu);
 
 /// Starts timers, file reads, fetches or CPU jobs from the loop's own thread.
 class LoopGenerator {
@@ -51,4 +51,4 @@ class LoopGenerator {
   std::int64_t in_flight_ = 0;
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

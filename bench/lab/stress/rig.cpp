@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <list>
 #include <thread>
@@ -12,7 +11,7 @@
 #include "lab/results/statistics.hpp"
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -61,28 +60,34 @@ Measurement::Measurement(const StressOptions& options)
     schedules_.emplace_back(options, stream, streams);
 }
 
-tl::Histogram Measurement::add_windows(const std::vector<tl::Histogram>& windows,
-                                       tl::Duration length) {
+SliceOutcome Measurement::add_windows(const std::vector<WindowTally>& windows,
+                                      tl::Duration length) {
   constexpr std::size_t most = 1000;
-  tl::Histogram sum;
+  SliceOutcome outcome;
   std::vector<double> medians;
   std::vector<double> tails;
+  std::vector<double> raw_tails;
   std::chrono::duration<double, std::milli> at = planned_time_;
-  for (const tl::Histogram& window : windows) {
+  for (const auto& [latency, raw] : windows) {
     const double at_ms =
         std::exchange(at, at + length / static_cast<double>(windows.size())).count();
-    if (window.count() == 0) continue;
-    sum.merge(window);
-    medians.push_back(static_cast<double>(window.percentile(50)));
-    tails.push_back(static_cast<double>(window.percentile(99)));
+    if (latency.count() == 0) continue;
+    const Window window{
+        at_ms,         latency.count(),   latency.percentile(50), latency.percentile(99),
+        latency.max(), raw.percentile(99)};
+    outcome.latency_ns.merge(latency);
+    run_.uncorrected_ns.merge(raw);
+    medians.push_back(static_cast<double>(window.p50_ns));
+    tails.push_back(static_cast<double>(window.p99_ns));
+    raw_tails.push_back(static_cast<double>(window.raw_p99_ns));
     if (windows_.size() == most) continue;  // Only the floor of a long session gets so far.
-    run_.windows.push_back(
-        {at_ms, window.count(), window.percentile(50), window.percentile(99), window.max()});
-    windows_.push_back(window);
+    run_.windows.push_back(window);
+    windows_.push_back(latency);
   }
-  run_.latency_ns.merge(sum);
-  run_.slices.push_back({0, median_of(medians).value, median_of(tails).value});
-  return sum;
+  run_.latency_ns.merge(outcome.latency_ns);
+  outcome.figures = {0, median_of(medians).value, median_of(tails).value};
+  outcome.generator_was_late = is_mostly_lag(outcome.figures.p99_ns, median_of(raw_tails).value);
+  return outcome;
 }
 
 StressRun Measurement::result() const {
@@ -93,6 +98,8 @@ StressRun Measurement::result() const {
   run.achieved_per_s = per_second(run.completed, tl::Duration(run.elapsed_ns));
   run.cpu_ns_per_task = static_cast<double>(std::max<std::int64_t>(cpu_ns_, 0)) /
                         static_cast<double>(std::max<std::uint64_t>(run.completed, 1));
+  run.working_share = static_cast<double>(working_time_.count()) /
+                      static_cast<double>(std::max<std::int64_t>(run.elapsed_ns, 1));
   for (const double percent : shown_percentiles) {
     if (supported_percentile(run.latency_ns, percent))
       run.intervals_ns[fmt::format("p{}", percent)] =
@@ -101,54 +108,72 @@ StressRun Measurement::result() const {
   return run;
 }
 
-Rig::Rig(const StressOptions& options, bool pin, tl::Clock clock)
-    : pin_(pin),
+Rig::Rig(Catalogue catalogue, const StressOptions& options, bool pin, tl::Clock clock)
+    : catalogue_(std::move(catalogue)),
+      pin_(pin),
       loop_({.profile = profiles.at(options.profile),
              .clock = clock,
              .wait = ways_of_waiting.at(options.wait),
-             .inbox_capacity = static_cast<std::size_t>(options.capacity)}),
+             // The lab limits every subject alike, so the inbox's own limits must not come first.
+             .inbox_capacity = static_cast<std::size_t>(options.capacity + options.producers) * 4}),
       floor_({.subject = "floor", .rate_per_s = 10'000, .duration_ns = 1'000'000'000}) {}
 
-std::vector<Offer> Rig::run_producers(Measurement& measurement, Subject& subject,
-                                      const Tally& tally) {
-  std::vector<Offer> offers(producer_count(measurement.options()));
-  std::atomic<std::size_t> producing = offers.size();
+const detail::AnyQueue& Rig::queue_for(const StressOptions& options) {
+  detail::AnyQueue& queue = queues_[options.subject];
+  if (queue.object) return queue;
+  const Setup setup{static_cast<std::size_t>(options.capacity), producer_count(options), loop_};
+  return queue = or_abandon(options.subject, "the constructor", [&] {
+           return catalogue_.subject_named(options.subject)
+               .make(setup, task_size_index(options.payload_bytes));
+         });
+}
+
+std::vector<Offer> Rig::run_producers(Measurement& measurement, Tally& tally) {
+  const StressOptions& options = measurement.options();
+  std::vector<Offer> offers(producer_count(options));
+  std::optional<Conduit> conduit;
+  if (!offers.empty())
+    conduit.emplace(options, queue_for(options), catalogue_.workload_named(options.workload),
+                    tally);
+  const bool shares_cpu = offers.size() >= cpus_.size();
+  // A producer on the consumer's CPU would wait for milliseconds whenever the consumer is busy.
+  const bool pin = pin_ || (shares_cpu && options.sources.size() == 1);
   std::vector<std::jthread> producers;
-  for (std::size_t stream = 0; stream < offers.size(); ++stream) {
-    // A thread inherits its CPU from the one that starts it.
-    if (pin_) run_only_on({cpus_[cpus_.size() > 1 ? 1 + stream % (cpus_.size() - 1) : 0]});
-    producers.emplace_back([&, stream, end = tally.end()] {
-      offers[stream] =
-          produce(measurement.options(), measurement.schedules_[stream], stream, end, subject);
-      if (--producing == 0) subject.finish();
-    });
-  }
-  if (offers.empty()) subject.finish();
-  try {
-    if (pin_) run_only_on({cpus_[0]});
-    subject.run();
-    if (pin_) run_only_on(cpus_);
-  } catch (...) {
-    loop_.stop();  // Releases producers that wait for room.
-    throw;
+  // Producers that have started end only when the consumer has run.
+  or_abandon(options.subject, "starting the producers", [&] {
+    for (std::size_t stream = 0; stream < offers.size(); ++stream) {
+      // A thread inherits its CPU from the one that starts it.
+      if (pin) run_only_on({cpus_[cpus_.size() > 1 ? 1 + stream % (cpus_.size() - 1) : 0]});
+      producers.emplace_back([&, stream, end = tally.end()] {
+        offers[stream] =
+            produce(options, measurement.schedules_[stream], stream, end, *conduit, shares_cpu);
+      });
+    }
+    if (pin) run_only_on({cpus_[0]});
+  });
+  if (conduit) {
+    conduit->consume();
+  } else {
+    loop_.run();
   }
   producers.clear();
+  if (pin) run_only_on(cpus_);
   return offers;
 }
 
 SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
   StressRun& run = measurement.run_;
   const StressOptions& options = run.options;
-  show_progress(fmt::format("{} at {}", options.subject, options.describe_rate()));
-  std::unique_ptr<Subject>& subject = subjects_[options.subject];
-  if (!subject) subject = make_subject(options, loop_);
+  show_progress(fmt::format("{:3.0f}%  {} at {}",
+                            100 * std::lerp(progress.from, progress.to, progress.share),
+                            options.subject, options.describe_rate()));
+  if (producer_count(options) != 0) queue_for(options);  // Before the slice's clock starts.
 
   const std::uint64_t completed_before = run.completed;
   const auto windows =
       static_cast<std::size_t>(std::max<std::int64_t>(length / measurement.window_, 1));
   Tally tally(run, length, windows, measurement.schedules_.size(),
               loop_.options().clock == tl::Clock::simulated ? &loop_ : nullptr);
-  subject->begin(tally);
   for (Schedule& schedule : measurement.schedules_)
     schedule.resume(tally.start(), measurement.planned_time_);
   std::list<LoopGenerator> generators;
@@ -159,7 +184,7 @@ SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
                               tally);
   }
   measurement.cpu_ns_ -= process_cpu_ns();
-  std::vector<Offer> offers = run_producers(measurement, *subject, tally);
+  std::vector<Offer> offers = run_producers(measurement, tally);
   measurement.cpu_ns_ += process_cpu_ns();
 
   for (const LoopGenerator& generator : generators) offers.push_back(generator.offer());
@@ -177,12 +202,13 @@ SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
   const tl::TimePoint end =
       interrupted() ? std::clamp(tally.now(), tally.start(), tally.end()) : tally.end();
   const tl::Duration elapsed = std::max(end, tally.last_completion()) - tally.start();
-  SliceOutcome outcome{.latency_ns = measurement.add_windows(tally.windows(), length)};
-  run.slices.back().achieved_per_s = per_second(run.completed - completed_before, elapsed);
+  SliceOutcome outcome = measurement.add_windows(tally.windows(), length);
+  outcome.figures.achieved_per_s = per_second(run.completed - completed_before, elapsed);
+  run.slices.push_back(outcome.figures);
   run.elapsed_ns += elapsed.count();
   measurement.offering_time_ += end - tally.start();
   measurement.planned_time_ += length;
-  outcome.figures = run.slices.back();
+  measurement.working_time_ += tally.working_time();
   // A random or bursty schedule may itself plan fewer than the rate.
   const bool sent_all = std::ranges::all_of(measurement.schedules_, [&](const Schedule& each) {
     return each.planned() >= tally.end() - length / 10;
@@ -193,7 +219,9 @@ SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
       !options.closed_loop() && tally.last_completion() > tally.end() + length / 20 + inherent;
   outcome.kept_up =
       sent_all && !outcome.fell_behind && run.completed - completed_before == all.offered;
-  outcome.generator_was_late = all.lag_ns.percentile(90) > outcome.latency_ns.percentile(90) / 2;
+  // A queue that blocks its producers makes them late too.
+  if (tally.working_time() > elapsed * 4 / 5) outcome.generator_was_late = false;
+  outcome.sound = run.sound();
   return outcome;
 }
 
@@ -202,4 +230,4 @@ void Rig::describe_machine(Results& results) const {
   results.others_cpus = others_.so_far();
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -2,14 +2,26 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <tickloop/tickloop.hpp>
 
+#include "lab/catalogue.hpp"
 #include "lab/stress/cpus.hpp"
 #include "lab/stress/generators.hpp"
-#include "lab/stress/subject.hpp"
 
-namespace lab {
+namespace tickloop::lab {
+
+struct SliceOutcome {
+  Slice figures;
+  tl::Histogram latency_ns;
+  /// Nine tenths of the rate were offered, and all were accepted and run in time.
+  bool kept_up = false;
+  /// Its backlog took over a twentieth of its length to drain. A longer slice would have more.
+  bool fell_behind = false;
+  /// Most of the typical window's p99 was the generator's own lag.
+  bool generator_was_late = false;
+  /// No task of the run so far was lost, doubled or reordered.
+  bool sound = true;
+};
 
 /// One subject at one rate, as far as it has been measured.
 class Measurement {
@@ -29,8 +41,8 @@ class Measurement {
  private:
   friend class Rig;
 
-  /// Gives the sum.
-  tl::Histogram add_windows(const std::vector<tl::Histogram>& windows, tl::Duration length);
+  /// Returns what the windows say of their slice.
+  SliceOutcome add_windows(const std::vector<WindowTally>& windows, tl::Duration length);
 
   StressRun run_;
   tl::Duration window_;
@@ -39,27 +51,18 @@ class Measurement {
   std::vector<tl::Histogram> windows_;
   tl::Duration planned_time_{};
   tl::Duration offering_time_{};
+  tl::Duration working_time_{};
   std::int64_t cpu_ns_ = 0;
 };
 
-struct SliceOutcome {
-  Slice figures;
-  tl::Histogram latency_ns;
-  /// Nine tenths of the rate were offered, and all were accepted and run in time.
-  bool kept_up = false;
-  /// Its backlog took over a twentieth of its length to drain. A longer slice would have more.
-  bool fell_behind = false;
-  /// Most of the latency was the generator's own lag.
-  bool generator_was_late = false;
-};
-
 /// The consumer's side, on the calling thread. All of its measurements share the options of the
-/// loop, the number of producers and the capacity.
+/// loop, the number of producers, the payload and the capacity.
 class Rig {
  public:
   /// With `pin`, the consumer has the first CPU, and the producers share out the others. The
   /// simulated clock is for sources on the loop's own thread.
-  Rig(const StressOptions& options, bool pin, tl::Clock clock = tl::Clock::steady);
+  Rig(Catalogue catalogue, const StressOptions& options, bool pin,
+      tl::Clock clock = tl::Clock::steady);
 
   SliceOutcome run_slice(Measurement& measurement, tl::Duration length);
   SliceOutcome run_slice(Measurement& measurement) {
@@ -68,19 +71,30 @@ class Rig {
   /// The same, for the machine's own noise.
   SliceOutcome run_floor(tl::Duration length) { return run_slice(floor_, length); }
 
+  /// For the line of progress: the present repetition is from `from` to `to` of the whole command,
+  /// and `share` of it is done.
+  struct Progress {
+    double from = 0;
+    double to = 1;
+    double share = 0;
+  } progress;
+
   /// Adds the floor and the load of other programs.
   void describe_machine(Results& results) const;
 
  private:
-  std::vector<Offer> run_producers(Measurement& measurement, Subject& subject, const Tally& tally);
+  std::vector<Offer> run_producers(Measurement& measurement, Tally& tally);
+  /// A queue lasts for all slices, so that what builds up in it shows.
+  const detail::AnyQueue& queue_for(const StressOptions& options);
 
+  const Catalogue catalogue_;
   const std::vector<std::size_t> cpus_ = allowed_cpus();
   const bool pin_;
   OthersLoad others_{cpus_};
   tl::Loop loop_;
   tl::Io io_{loop_};
-  std::map<std::string, std::unique_ptr<Subject>> subjects_;
+  std::map<std::string, detail::AnyQueue> queues_;
   Measurement floor_;
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -5,10 +5,11 @@
 #include <cmath>
 #include <cstdint>
 #include <tickloop/random.hpp>
+#include <utility>
 
 #include "lab/results/results.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 class Schedule {
  public:
@@ -18,7 +19,9 @@ class Schedule {
         poisson_(options.load == "poisson"),
         burst_(options.load == "bursts" ? options.burst : 1),
         gap_ns_(1e9 * static_cast<double>(streams) / options.rate_per_s),
-        offset_ns_(gap_ns_ * static_cast<double>(stream) / static_cast<double>(streams)) {}
+        offset_ns_(gap_ns_ * static_cast<double>(stream) / static_cast<double>(streams)),
+        number_(stream),
+        streams_(streams) {}
 
   /// The run goes on at `time`, having lasted for `elapsed`. Sends that are overdue are dropped.
   void resume(tl::TimePoint time, tl::Duration elapsed) {
@@ -29,6 +32,9 @@ class Schedule {
   [[nodiscard]] tl::TimePoint planned() const {
     return start_ + tl::Duration(static_cast<std::int64_t>(offset_ns_));
   }
+
+  /// A number that no other send of the run has.
+  std::uint64_t take_number() { return std::exchange(number_, number_ + streams_); }
 
   void advance() {
     if (poisson_) {
@@ -46,6 +52,8 @@ class Schedule {
   tl::TimePoint start_;
   double offset_ns_;
   std::int64_t sent_ = 0;
+  std::uint64_t number_;
+  std::uint64_t streams_;
 };
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -4,7 +4,7 @@
 
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& configurations) {
   using namespace std::chrono_literals;
@@ -22,6 +22,7 @@ std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& co
   for (const Measurement& each : measurements) slices_left.push_back(each.planned_slices());
   std::vector<int> times_behind(measurements.size());
   for (std::size_t round = 0; round < rounds && !interrupted(); ++round) {
+    rig.progress.share = static_cast<double>(round) / static_cast<double>(rounds);
     for (std::size_t turn = 0; turn < measurements.size() && !interrupted(); ++turn) {
       // Each in its turn goes first. One with fewer slices spreads them over the rounds.
       const std::size_t index = (round + turn) % measurements.size();
@@ -34,7 +35,8 @@ std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& co
       const SliceOutcome outcome =
           rig.run_slice(each, each.slice_length() * static_cast<std::int64_t>(slices));
       times_behind[index] = outcome.fell_behind ? times_behind[index] + 1 : 0;
-      slices_left[index] -= slices;
+      // What a faulty queue has kept back would count against its next slice.
+      slices_left[index] = outcome.sound ? slices_left[index] - slices : 0;
     }
     if (!interrupted()) rig.run_floor(floor_length);
   }
@@ -45,4 +47,4 @@ std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& co
   return runs;
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

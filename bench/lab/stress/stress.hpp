@@ -5,7 +5,7 @@
 
 #include "lab/stress/rig.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 /// Runs each for its duration, by turns, with the floor in between.
 std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& configurations);
@@ -15,4 +15,4 @@ std::vector<StressRun> run_stress(Rig& rig, const std::vector<StressOptions>& co
 void run_sweep(Rig& rig, const std::vector<StressOptions>& subjects, tl::Duration limit,
                Results& results);
 
-}  // namespace lab
+}  // namespace tickloop::lab

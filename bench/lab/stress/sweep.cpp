@@ -13,7 +13,7 @@
 #include "lab/session.hpp"
 #include "lab/stress/stress.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 namespace {
 
 using namespace std::chrono_literals;
@@ -32,9 +32,10 @@ class Search {
 
   /// Says whether there is more to try.
   bool try_next() {
-    if (trials_.size() == trial_count || failures_at_the_bottom_ == 3) return false;
+    if (trials_.size() == trial_count || failures_at_the_bottom_ == 3 || has_failed_) return false;
     const SliceOutcome outcome = rig_.run_slice(at(step_));
-    if (interrupted()) return false;
+    has_failed_ = !outcome.sound;
+    if (interrupted() || has_failed_) return false;
     const bool passed =
         outcome.kept_up && outcome.figures.p99_ns <= static_cast<double>(limit_.count());
     streak_ = !trials_.empty() && trials_.back().passed == passed ? streak_ + 1 : 1;
@@ -58,6 +59,7 @@ class Search {
 
   Sweep conclude() {
     Sweep sweep{options_.subject, limit_.count()};
+    if (has_failed_) return {sweep.subject, sweep.p99_limit_ns, 0, {}, "It failed its check."};
     std::vector<int> passed;
     std::vector<int> tried;
     int generator_votes = 0;
@@ -81,8 +83,7 @@ class Search {
                          rate_at(std::max(edge, tried[tried.size() - 1 - tried.size() / 10]))};
     if (generator_votes > 0)
       sweep.caveat =
-          "The generator was the limit: its thread, which also makes the subject's posts, fell "
-          "behind first.";
+          "The generator was the limit: the producers, which also call push, fell behind first.";
     if (interrupted()) sweep.caveat = "The sweep was cut short, so this is a rough figure.";
 
     // Close to the edge, any stall of the machine leaves a backlog that spoils a whole run.
@@ -165,6 +166,7 @@ class Search {
   int streak_ = 0;
   int failures_at_the_bottom_ = 0;
   bool machine_decides_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace
@@ -177,6 +179,7 @@ void run_sweep(Rig& rig, const std::vector<StressOptions>& subjects, tl::Duratio
   int round = 0;
   for (bool more = true; more && !interrupted();) {
     more = false;
+    rig.progress.share = static_cast<double>(round) / (trial_count + 10);
     for (Search& search : searches) more = (!interrupted() && search.try_next()) || more;
     if (!interrupted() && round++ % 3 == 0) rig.run_floor(20ms);
   }
@@ -186,4 +189,4 @@ void run_sweep(Rig& rig, const std::vector<StressOptions>& subjects, tl::Duratio
   }
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab

@@ -4,7 +4,7 @@
 
 #include "lab/session.hpp"
 
-namespace lab {
+namespace tickloop::lab {
 
 using namespace std::chrono_literals;
 
@@ -32,34 +32,42 @@ Tally::Tally(StressRun& run, tl::Duration length, std::size_t windows, std::size
       last_completion_(start_) {}
 
 void Tally::receive(const Message& message) {
-  std::uint64_t& next = streams_[message.stream].next;
-  if (message.sequence != next) ++run_.misordered;
-  next = message.sequence + 1U;
-  complete(message, tl::Duration(run_.options.work_ns));
+  check_order(message);
+  const tl::TimePoint time = now();
+  complete(message, time, is_in_time(time), tl::Duration(run_.options.work_ns));
 }
 
 void Tally::receive_unordered(const Message& message, bool work_done) {
   Stream& stream = streams_[message.stream];
-  const std::uint64_t place = message.sequence - stream.next;
-  if (message.sequence >= stream.next && place >= stream.ahead.size())
-    stream.ahead.resize(place + 1);
-  if (message.sequence < stream.next || std::exchange(stream.ahead[place], true)) ++run_.misordered;
+  const std::uint32_t place = message.sequence - stream.next;
+  const bool is_past = static_cast<std::int32_t>(place) < 0;
+  if (!is_past && place >= stream.ahead.size()) stream.ahead.resize(place + 1);
+  if (is_past || std::exchange(stream.ahead[place], true)) ++run_.misordered;
   for (; !stream.ahead.empty() && stream.ahead.front(); ++stream.next) stream.ahead.pop_front();
-  complete(message, tl::Duration(work_done ? 0 : run_.options.work_ns));
+  const tl::TimePoint time = now();
+  complete(message, time, is_in_time(time), tl::Duration(work_done ? 0 : run_.options.work_ns));
 }
 
-void Tally::complete(const Message& message, tl::Duration work) {
-  const tl::TimePoint time = now();
-  const auto window = static_cast<std::size_t>(
+void Tally::check_order(const Message& message) {
+  if (std::exchange(streams_[message.stream].next, message.sequence + 1) != message.sequence)
+    ++run_.misordered;
+}
+
+bool Tally::is_in_time(tl::TimePoint time) const { return time <= cutoff_ && !interrupted(); }
+
+void Tally::complete(const Message& message, tl::TimePoint time, bool in_time, tl::Duration work) {
+  const auto index = static_cast<std::size_t>(
       std::max(static_cast<double>((message.planned - start_).count()) * windows_per_ns_, 0.0));
-  windows_[std::min(window, windows_.size() - 1)].record(time - message.planned);
-  run_.uncorrected_ns.record(time - message.sent);
-  if (time > cutoff_ || interrupted()) {
+  WindowTally& window = windows_[std::min(index, windows_.size() - 1)];
+  window.latency_ns.record(time - message.planned);
+  window.raw_ns.record(time - message.sent);
+  if (!in_time) {
     ++run_.still_queued;
     return;
   }
   ++run_.completed;
   last_completion_ = time;
+  working_time_ += work;
   spend(work);
   if (time >= next_stall_) {
     next_stall_ += 1s;
@@ -75,4 +83,4 @@ void Tally::spend(tl::Duration length) const {
   }
 }
 
-}  // namespace lab
+}  // namespace tickloop::lab
