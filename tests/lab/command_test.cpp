@@ -199,6 +199,11 @@ TEST_F(UsersLab, AQueueThatBlocksItsProducersIsOverloaded) {
   EXPECT_THAT(output, AllOf(HasSubstr("overloaded"), testing::Not(HasSubstr("generator"))));
 }
 
+TEST_F(UsersLab, ASlowQueueIsOverloadedAndLosesNothing) {
+  EXPECT_EQ(stress("--subject slow --workload none --rate 100/s,2k --duration 240ms"), 0) << output;
+  EXPECT_THAT(output, HasSubstr("overloaded"));
+}
+
 TEST_F(UsersLab, AFaultyQueueFailsItsCheck) {
   for (const std::string subject : {"losing", "doubling", "swapping"}) {
     for (const char* mode : {"", " --sweep", " --flat-out"}) {

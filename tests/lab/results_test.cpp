@@ -110,6 +110,20 @@ TEST(LabVerdict, StallsThatHitEverySubjectAreTheMachinesAndAreMentionedOnce) {
               testing::ElementsAre("", "(#3) ring", "5 us", "5 us", "stalls 100 ms"));
 }
 
+TEST(LabVerdict, StallsThatOnlyOneSubjectMeetsAreNotTheMachines) {
+  const auto text_with = [](std::size_t stalls_in_push) {
+    lab::StressRun ring = steady_run("ring", 1e4, 10e3);
+    ring.latency_ns.record(20'000'000, 500);
+    ring.generator_lag_ns.record(20'000'000, 500);
+    ring.windows.resize(100, ring.windows[0]);
+    for (std::size_t index = 0; index < stalls_in_push; ++index)
+      ring.windows[index].p99_ns = 20'000'000;
+    return lab::to_text(results_of({ring, steady_run("tbb", 1e4, 10e3)}), false);
+  };
+  EXPECT_THAT(text_with(10), AllOf(HasSubstr("stalls 20 ms"), testing::Not(HasSubstr("noisy"))));
+  EXPECT_THAT(text_with(2), AllOf(HasSubstr("unknown cause"), testing::Not(HasSubstr("noisy"))));
+}
+
 TEST(LabVerdict, ABusyMachineIsNamed) {
   lab::Results results = results_of({steady_run("asio", 1e4, 10e3)});
   results.others_cpus = 1;
@@ -191,6 +205,21 @@ TEST(LabCompare, FailsAGateThatHasNothingToJudgeBy) {
               HasSubstr("Only in the old file: tickloop"));
 }
 
+TEST(LabCompare, RepetitionsRevealShortStallsAndFewRejections) {
+  lab::StressRun run = steady_run("ring", 1e4, 60e3);
+  const lab::Results old = results_of({run, run, run});
+  const lab::StressRun stalled = with_stall(run, 3'500'000);
+  lab::Results fresh = results_of({stalled, stalled, stalled});
+  EXPECT_TRUE(lab::compare(old, fresh).regression);
+  fresh.floor = with_stall(steady_run("floor", 1e4, 5e3), 3'000'000);
+  EXPECT_FALSE(lab::compare(old, fresh).regression);
+
+  run.completed -= run.rejected = 100;
+  EXPECT_THAT(lab::compare(old, results_of({run, run, run})).text, HasSubstr("now rejects"));
+  EXPECT_THAT(lab::compare(results_of({run, steady_run("ring", 1e5, 60e3)}), old).text,
+              HasSubstr("no run of ring at 100k/s"));
+}
+
 lab::Results snapshot_with(std::int64_t lag_ns,
                            const std::vector<lab::SavedSnapshot::Site>& sites) {
   lab::SavedSnapshot snapshot{.elapsed_ns = 1'000'000'000, .busy_ns = 500'000'000, .sites = sites};
@@ -210,6 +239,11 @@ TEST(LabCompare, ComparesSnapshotsByLagAndBySite) {
                20'000, {{"a.cpp:12", "", 100'000'000, 1000}, {"a.cpp:22", "", 40'000'000, 1000}}));
   EXPECT_TRUE(slower.regression);
   EXPECT_THAT(slower.text, testing::ContainsRegex("a.cpp:22 +10 us +40 us +\\+300% +worse"));
+  // A site has been added, and the slow one has moved.
+  EXPECT_TRUE(lab::compare(old, snapshot_with(20'000, {{"a.cpp:9", "", 1000, 1},
+                                                       {"a.cpp:11", "", 400'000'000, 1000},
+                                                       {"a.cpp:21", "", 10'000'000, 1000}}))
+                  .regression);
   const lab::Comparison later = lab::compare(old, snapshot_with(900'000, old.snapshot->sites));
   EXPECT_TRUE(later.regression);
   EXPECT_THAT(later.text, testing::ContainsRegex("timer p50 .* worse"));

@@ -57,6 +57,16 @@ struct Batching : Blocking {
   Batching() : Blocking(SIZE_MAX, 7) {}
 };
 
+/// Takes 2 ms over each item, the lab's own too.
+struct Slow : Blocking {
+  void run() {
+    for (const Function& task : take()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      task();
+    }
+  }
+};
+
 template <int Copies>
 struct TenthHas : Blocking {
   void push(const Function& task) {
@@ -106,7 +116,7 @@ int main(int argc, char** argv) {
       {{lab::subject<Ring>("ring"), lab::subject<Batching>("batching"),
         lab::subject<TenthHas<0>>("losing"), lab::subject<TenthHas<2>>("doubling"),
         lab::subject<Swapping>("swapping"), lab::subject<Inline>("inline"),
-        lab::subject<Endless>("endless")},
+        lab::subject<Endless>("endless"), lab::subject<Slow>("slow")},
        {lab::workload("checked", make_words, check_words),
         lab::workload("slow", [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }),
         lab::workload("throwing", [] { throw std::runtime_error("out of stock"); })}});

@@ -33,6 +33,8 @@ constexpr Metric accepted_metric{"accepted", true, 0.02, 1.05};
 constexpr Metric median_metric{"p50", false, 0.25, 1.12, 1.1};
 constexpr Metric typical_tail_metric{"typical p99", false, 0.60, 1.5, 1.1};
 constexpr Metric tail_metric{"p99", false, 0.60, 1.25, 0, 5e6};
+// Repetitions beside a quiet floor tell shorter stalls from the machine's.
+constexpr Metric quiet_tail_metric{"p99", false, 0.60, 2, 0, 1e6};
 constexpr Metric lag_metric{"worst lag", false, 0.60, 1.25, 0, 5e6};
 
 double mean_of(const std::vector<double>& values) {
@@ -68,7 +70,18 @@ struct Samples {
 
 using Figures = std::map<std::string, Samples>;
 
-Figures figures_of(const Results& results) {
+bool is_repeated_and_quiet(const Results& results) {
+  const auto groups = group_repetitions(results.stress);
+  return results.floor && results.floor->latency_ns.percentile(99) < 500'000 &&
+         std::ranges::all_of(groups, [](const Group& each) { return each.runs.size() >= 3; });
+}
+
+std::string name_of(const StressOptions& options) {
+  return fmt::format("{} at {}: {}", options.subject, options.describe_rate(),
+                     options.describe_load());
+}
+
+Figures figures_of(const Results& results, bool is_quiet) {
   Figures figures;
   const auto add = [&](const std::string& run, const Metric& metric, double value) {
     Samples& samples = figures[run + '\n' + metric.name];
@@ -86,8 +99,7 @@ Figures figures_of(const Results& results) {
   };
   for (const StressRun& run : results.stress) {
     const StressOptions& options = run.options;
-    const std::string name = fmt::format("{} at {}: {}", options.subject, options.describe_rate(),
-                                         options.describe_load());
+    const std::string name = name_of(options);
     add_noise(add(name, rate_metric, run.achieved_per_s), run, &Slice::achieved_per_s,
               &Window::p50_ns);
     if (options.closed_loop()) continue;
@@ -101,7 +113,7 @@ Figures figures_of(const Results& results) {
     if (const auto tail = typical(run, &Window::p99_ns))
       add_noise(add(name, typical_tail_metric, tail->value), run, &Slice::p99_ns, &Window::p99_ns);
     if (const auto tail = supported_percentile(run.latency_ns, 99))
-      add(name, tail_metric, static_cast<double>(*tail));
+      add(name, is_quiet ? quiet_tail_metric : tail_metric, static_cast<double>(*tail));
   }
   if (!results.sweeps.empty()) figures.clear();  // A sweep's runs overload on purpose.
   for (const Sweep& sweep : results.sweeps) {
@@ -169,12 +181,21 @@ void check_files(const Results& before, const Results& after, Comparison& result
   if (!std::ranges::all_of(after.stress, &StressRun::sound))
     result.fail("The new file has a run that lost, doubled or reordered tasks.");
   if (after.interrupted) result.fail("The new file is from a run that was interrupted.");
-  std::set<std::string> seen;
-  for (const StressRun& run : after.stress) seen.insert(run.options.subject);
-  for (const StressRun& run : before.stress) {
-    const std::string& subject = run.options.subject;
-    if (!after.stress.empty() && !is_built_in(subject) && seen.insert(subject).second)
-      result.fail(fmt::format("The new file has no run of {}.", subject));
+  if (after.stress.empty()) return;
+  std::map<std::string, Group> fresh;
+  // A sweep tries other rates each time.
+  const auto key_of = [&](const Group& group) {
+    return before.sweeps.empty() ? name_of(group.total.options) : group.total.options.subject;
+  };
+  for (Group& group : group_repetitions(after.stress)) fresh[key_of(group)] = std::move(group);
+  for (const Group& old : group_repetitions(before.stress)) {
+    const auto [found, is_missing] = fresh.try_emplace(key_of(old));
+    const auto& runs = found->second.runs;
+    if (is_missing && !is_built_in(old.total.options.subject))
+      result.fail(fmt::format("The new file has no run of {}.", found->first));
+    if (before.sweeps.empty() && old.total.rejected == 0 && runs.size() >= 3 &&
+        std::ranges::none_of(runs, [](const StressRun* run) { return run->rejected == 0; }))
+      result.fail(fmt::format("Every repetition now rejects tasks, in {}.", found->first));
   }
 }
 
@@ -188,14 +209,17 @@ std::string warnings_on(const Results& before, const Results& after) {
   warn_of("machines", before.machine.describe(), after.machine.describe());
   if (!before.stress.empty() && !after.stress.empty())
     warn_of("options", before.stress[0].options.describe(), after.stress[0].options.describe());
+  if (before.interrupted || !std::ranges::all_of(before.stress, &StressRun::sound))
+    text += "Warning: the old file is from a run that was interrupted, or failed its check.\n";
   if (machine_was_busy(before) || machine_was_busy(after))
     text += "Warning: the machine was busy during one of the two, so this says little.\n";
   return text;
 }
 
 Comparison compare_results(const Results& before, const Results& after) {
-  const Figures old_figures = figures_of(before);
-  const Figures new_figures = figures_of(after);
+  const bool is_quiet = is_repeated_and_quiet(before) && is_repeated_and_quiet(after);
+  const Figures old_figures = figures_of(before, is_quiet);
+  const Figures new_figures = figures_of(after, is_quiet);
   Comparison result;
   std::map<std::string, Table> tables;
   bool single_runs = false;

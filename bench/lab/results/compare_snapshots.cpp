@@ -13,6 +13,8 @@ namespace {
 
 using SiteTime = SavedSnapshot::Site;
 
+constexpr std::int64_t least_site_ns = 5'000'000;
+
 struct Changes {
   /// Values below `least` count as `least`.
   void add(const std::string& name, double old, double fresh, double factor, double least) {
@@ -73,11 +75,25 @@ Changes compare_lags(const SavedSnapshot& before, const SavedSnapshot& after) {
   return changes;
 }
 
+double time_per_call(const SiteTime& site) {
+  return static_cast<double>(site.time_ns) /
+         static_cast<double>(std::max<std::uint64_t>(site.calls, 1));
+}
+
+using ByLine = std::map<long, const SiteTime*>;
+
+/// Removes the site whose calls are longest, among those that took a noticeable time.
+const SiteTime* take_slowest(ByLine& sites) {
+  const auto slowest = std::ranges::max_element(sites, {}, [](const auto& entry) {
+    return std::pair(entry.second->time_ns >= least_site_ns, time_per_call(*entry.second));
+  });
+  return sites.extract(slowest).mapped();
+}
+
 /// An edit moves lines. So the sites of one file and label are paired in the order of their lines
-/// if there are as many as before, and otherwise by line.
+/// if there are as many as before. Otherwise the slowest are paired, and the rest by line.
 std::vector<std::pair<const SiteTime*, const SiteTime*>> pair_sites(const SavedSnapshot& before,
                                                                     const SavedSnapshot& after) {
-  using ByLine = std::map<long, const SiteTime*>;
   std::map<std::pair<std::string, std::string>, std::array<ByLine, 2>> groups;
   for (const std::size_t side : {0U, 1U}) {
     for (const SiteTime& site : (side == 0 ? before : after).sites) {
@@ -91,6 +107,8 @@ std::vector<std::pair<const SiteTime*, const SiteTime*>> pair_sites(const SavedS
   for (auto& [key, sides] : groups) {
     auto& [old, fresh] = sides;
     const bool in_order = old.size() == fresh.size();
+    if (!in_order && !old.empty() && !fresh.empty())
+      pairs.emplace_back(take_slowest(old), take_slowest(fresh));
     for (const auto& [line, site] : old) {
       const auto match = in_order ? fresh.begin() : fresh.find(line);
       pairs.emplace_back(site, match == fresh.end() ? nullptr : match->second);
@@ -101,14 +119,9 @@ std::vector<std::pair<const SiteTime*, const SiteTime*>> pair_sites(const SavedS
   return pairs;
 }
 
-double time_per_call(const SiteTime& site) {
-  return static_cast<double>(site.time_ns) /
-         static_cast<double>(std::max<std::uint64_t>(site.calls, 1));
-}
-
 Changes compare_sites(const SavedSnapshot& before, const SavedSnapshot& after) {
   const auto share = [](const SiteTime* site, const SavedSnapshot& snapshot) {
-    return site == nullptr || site->time_ns < 5'000'000
+    return site == nullptr || site->time_ns < least_site_ns
                ? 0
                : static_cast<double>(site->time_ns) /
                      static_cast<double>(std::max<std::int64_t>(snapshot.busy_ns, 1));

@@ -21,7 +21,7 @@ std::string leaders_of(const Ranking& ranking) {
     if (standing.leads) names.push_back(standing.run.options.subject);
   }
   if (names.size() < 2) return ranking.front().run.options.subject;
-  const std::string all = fmt::format("tie: {}", fmt::join(names, ", "));
+  std::string all = fmt::format("tie: {}", fmt::join(names, ", "));
   if (all.size() <= widest) return all;
   return names.size() == ranking.size() ? fmt::format("tie: all {}", names.size())
                                         : fmt::format("tie: {} +{}", names[0], names.size() - 1);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "lab/results/statistics.hpp"
 
@@ -56,20 +57,58 @@ Trust trust_in(const Standing& standing) {
   return standing.p99->high > 3 * standing.p99->value ? Trust::noisy : Trust::yes;
 }
 
-/// A stall is the subject's only if it was planted, or came after the send and is twice any that
-/// the floor and the other subjects met. A workload's stalls hit every subject.
+/// The floor, and the other subjects whose figures say something of the machine. A workload's
+/// stalls hit every subject.
+std::vector<const StressRun*> witnesses_of(const StressRun& run, std::span<const Ranking> rankings,
+                                           const Results& results) {
+  std::vector<const StressRun*> witnesses;
+  if (results.floor) witnesses.push_back(&*results.floor);
+  for (const Ranking& ranking : rankings) {
+    for (const Standing& other : ranking) {
+      if (run.options.workload.empty() && other.run.options.subject != run.options.subject &&
+          other.trust < Trust::generator)
+        witnesses.push_back(&other.run);
+    }
+  }
+  return witnesses;
+}
+
+/// Whether stalls of its length came again and again, and seldom to anything else at that rate.
+/// Only another subject can show that a late push is not the generator's doing.
+bool stalls_recur(const StressRun& run, const Ranking& ranking, const Results& results) {
+  constexpr int least_count = 8;
+  const std::vector<const StressRun*> witnesses = witnesses_of(run, {&ranking, 1}, results);
+  const auto figure = witnesses.size() > 1 ? &Window::p99_ns : &Window::raw_p99_ns;
+  const auto share_stalled = [length = run.latency_ns.percentile(99) / 2](
+                                 const StressRun& each, std::int64_t Window::* p99) {
+    const auto count =
+        std::ranges::count_if(each.windows, [&](const Window& one) { return one.*p99 >= length; });
+    return static_cast<double>(count) / std::max(static_cast<double>(each.windows.size()), 1.0);
+  };
+  const double share = share_stalled(run, figure);
+  return !witnesses.empty() &&
+         share * static_cast<double>(run.windows.size()) > least_count - 0.5 &&
+         std::ranges::all_of(witnesses, [&](const StressRun* other) {
+           return share > 4 * share_stalled(*other, &Window::p99_ns);
+         });
+}
+
+std::int64_t longest_stall_elsewhere(const StressRun& run, const Section& section,
+                                     const Results& results) {
+  std::int64_t longest = 0;
+  for (const StressRun* other : witnesses_of(run, section.rankings, results))
+    longest = std::max(longest, other->latency_ns.max());
+  return longest;
+}
+
+/// A single stall is the subject's only if it was planted, or came after the send and is twice any
+/// that the floor and the other subjects met.
 bool stalls_are_its_own(const Standing& standing, const Section& section, const Results& results) {
   const StressRun& run = standing.run;
   if (run.options.stall_ns != 0) return run.options.stall_ns >= run.latency_ns.percentile(99) / 4;
   if (!results.floor || !has_stalls(standing, run.uncorrected_ns)) return false;
-  std::int64_t others = std::max(results.floor->latency_ns.max(), run.generator_lag_ns.max());
-  for (const Ranking& ranking : section.rankings) {
-    for (const Standing& other : ranking) {
-      if (run.options.workload.empty() && other.run.options.subject != run.options.subject &&
-          other.trust < Trust::generator)
-        others = std::max(others, other.run.latency_ns.max());
-    }
-  }
+  const std::int64_t others =
+      std::max(longest_stall_elsewhere(run, section, results), run.generator_lag_ns.max());
   // The machine stalls for a few milliseconds too seldom for the floor to meet it every time.
   return run.uncorrected_ns.percentile(99) > std::max<std::int64_t>(2 * others, 5'000'000);
 }
@@ -81,10 +120,14 @@ void judge_surroundings(Section& section, const Results& results) {
       if (standing.trust > Trust::generator || section.options.closed_loop() ||
           !has_stalls(standing, standing.run.latency_ns))
         continue;
-      if (stalls_are_its_own(standing, section, results)) {
+      const StressRun& run = standing.run;
+      if (stalls_are_its_own(standing, section, results) || stalls_recur(run, ranking, results)) {
         standing.trust = std::max(standing.trust, Trust::stalls);
-      } else {
+      } else if (longest_stall_elsewhere(run, section, results) >=
+                 run.latency_ns.percentile(99) / 4) {
         standing.met_noise = true;
+      } else {
+        standing.stalled_alone = true;
       }
     }
   }
@@ -209,17 +252,17 @@ std::vector<std::string> explain_trust(const std::vector<const Standing*>& shown
 std::vector<std::string> section_notes(const Section& section, const Results& results) {
   std::vector<std::string> notes;
   std::set<std::string> failed;
-  std::set<std::string> disturbed;
   std::int64_t longest = 0;
+  const StressRun* alone = nullptr;
   int threads = 0;
   for (const Ranking& ranking : section.rankings) {
     for (const Standing& standing : ranking) {
       const StressRun& run = standing.run;
       threads = std::max(threads, run.threads);
-      if (standing.met_noise) {
-        disturbed.insert(run.options.subject);
-        longest = std::max(longest, run.latency_ns.percentile(99));
-      }
+      const std::int64_t p99 = run.latency_ns.percentile(99);
+      if (standing.met_noise) longest = std::max(longest, p99);
+      if (standing.stalled_alone && (alone == nullptr || p99 > alone->latency_ns.percentile(99)))
+        alone = &run;
       if (standing.trust != Trust::failed || !failed.insert(run.options.subject).second) continue;
       notes.push_back(fmt::format(
           "{} FAILED at {}: of {} tasks that it accepted, {} ran, and {} were corrupt, doubled or "
@@ -230,11 +273,16 @@ std::vector<std::string> section_notes(const Section& section, const Results& re
   }
   if (!results.sweeps.empty()) {
     if (machine_was_busy(results)) notes.push_back(meaning_of(Trust::busy, results));
-  } else if (!disturbed.empty()) {
+  } else if (longest != 0) {
     notes.push_back(
         fmt::format("The machine was noisy: its stalls put a whole run's p99 at up to {}.",
                     show_time(static_cast<double>(longest))));
   }
+  if (alone != nullptr && results.sweeps.empty())
+    notes.push_back(fmt::format(
+        "Rare stalls of unknown cause put the whole run's p99 of {} at {}. Use --repeat to see "
+        "whether they recur.",
+        alone->options.subject, show_time(static_cast<double>(alone->latency_ns.percentile(99)))));
   if (threads > results.machine.cores)
     notes.push_back(fmt::format("With {} threads on {} cores, the figures include the scheduler.",
                                 threads, results.machine.cores));

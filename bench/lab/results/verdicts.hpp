@@ -33,6 +33,8 @@ struct Standing {
   bool leads = false;
   /// The p99 of the whole run comes from stalls that are not the subject's.
   bool met_noise = false;
+  /// It met stalls that nothing else did, but too few to tell whose they are.
+  bool stalled_alone = false;
 
   /// A word or two.
   [[nodiscard]] std::string trust_text() const;

@@ -39,6 +39,7 @@ Conduit::Conduit(const StressOptions& options, const detail::AnyQueue& queue,
           std::max<std::int64_t>(options.capacity / options.producers, 1))),
       streams_(static_cast<std::size_t>(options.producers)),
       producing_(streams_.size()),
+      first_marker_(markers_made),
       tally_(tally) {
   const std::size_t size = detail::task_sizes.at(task_size_index(options.payload_bytes));
   // The room at the end keeps two producers' buffers out of one cache line.
@@ -74,15 +75,32 @@ bool Conduit::push(std::vector<std::byte>& task, const detail::Stamp& stamp) {
 void Conduit::finish() {
   // Pairs with the load in `take_marker`, which then reads each stream's `accepted`.
   if (--producing_ != 0) return;
-  while (true) {
-    const std::uint32_t number = markers_made++;
+  // Markers would pile up in a slow queue, so a standstill is twice the time that its items take.
+  Duration standstill = 1ms;
+  TimePoint moved_at = std::chrono::steady_clock::now();
+  std::pair<std::uint64_t, std::int64_t> progress(received(), -1);
+  for (std::optional<std::uint32_t> number; closing_.load() != stopped;
+       std::this_thread::sleep_for(1ms)) {
+    const TimePoint now = std::chrono::steady_clock::now();
+    const std::pair present(received(), last_marker_taken_.load());
+    if (std::exchange(progress, present) != present) {
+      const Duration gap = now - std::exchange(moved_at, now);
+      standstill = present.second == number ? Duration::zero() : std::max(standstill, 2 * gap);
+    }
+    if (number && now - moved_at < standstill) continue;
+    number = markers_made++;
     std::int64_t state = between_markers;
-    if (!closing_.compare_exchange_strong(state, number)) return;
-    push(streams_[0].task, {.stream = marker_stream, .sequence = number});
-    state = number;
+    if (!closing_.compare_exchange_strong(state, *number)) return;
+    push(streams_[0].task, {.stream = marker_stream, .sequence = *number});
+    state = *number;
     if (!closing_.compare_exchange_strong(state, between_markers)) return;
-    std::this_thread::sleep_for(1ms);
   }
+}
+
+std::uint64_t Conduit::received() const {
+  std::uint64_t sum = 0;
+  for (const Stream& stream : streams_) sum += stream.received.load(std::memory_order_relaxed);
+  return sum;
 }
 
 void Conduit::consume() {
@@ -115,7 +133,8 @@ void Conduit::deliver(const std::byte* task) {
 }
 
 void Conduit::take_marker(std::uint32_t number) {
-  if (has_stopped_ || producing_.load() != 0) return;
+  if (has_stopped_ || number < first_marker_ || producing_.load() != 0) return;
+  last_marker_taken_ = number;
   std::uint64_t accepted = 0;
   for (const Stream& stream : streams_) accepted += stream.accepted;
   if (delivered_ < accepted) {
@@ -123,6 +142,8 @@ void Conduit::take_marker(std::uint32_t number) {
     if (bare_markers_++ == 0) first_bare_marker_ = tally_.now();
     if (bare_markers_ < 100 || tally_.now() - first_bare_marker_ < 200ms) return;
   }
+  if (!final_marker_) final_marker_ = markers_made - 1;
+  if (number < *final_marker_) return;
   std::int64_t state = closing_.load();
   if (state != between_markers && state != number) return;
   if (!closing_.compare_exchange_strong(state, stopped)) return;
@@ -139,8 +160,9 @@ void Conduit::watch(const std::stop_token& stop) const {
   std::uint64_t last_sum = 0;
   for (int quiet_s = 0; quiet_s < patience_s;) {
     if (sleeper.wait_for(lock, stop, 1s, [&] { return stop.stop_requested(); })) return;
-    std::uint64_t sum = 0;
-    for (const Stream& stream : streams_) sum += stream.received.load(std::memory_order_relaxed);
+    if (interrupted())
+      show_progress(options_.subject + " is running its backlog. Ctrl-C again ends at once");
+    const std::uint64_t sum = received();
     const bool moved = std::exchange(last_sum, sum) != sum;
     quiet_s = moved || std::chrono::steady_clock::now() < tally_.cutoff() ? 0 : quiet_s + 1;
   }

@@ -1,8 +1,8 @@
 // A subject's queue for the length of one slice. It gives every subject the same capacity, and ends
 // the slice even if the queue loses tasks or hangs.
 //
-// When the producers have finished, the last of them pushes a marker every millisecond. The
-// consumer stops at a marker once it has had every task that was accepted.
+// When the producers have finished, the last of them pushes a marker, and another whenever the
+// queue stands still. The consumer stops at a marker once it has had every task that was accepted.
 #pragma once
 
 #include <atomic>
@@ -59,6 +59,7 @@ class Conduit {
   };
 
   bool push(std::vector<std::byte>& task, const detail::Stamp& stamp);
+  [[nodiscard]] std::uint64_t received() const;
   void take_marker(std::uint32_t number);
   void watch(const std::stop_token& stop) const;
 
@@ -76,6 +77,9 @@ class Conduit {
   /// The number of the marker that is being pushed, or one of the two constants. The consumer does
   /// not stop while a later marker is being pushed, since a full queue could block that for ever.
   std::atomic<std::int64_t> closing_{between_markers};
+  /// Earlier markers are left from another slice.
+  const std::uint32_t first_marker_;
+  std::atomic<std::int64_t> last_marker_taken_{-1};
 
   // The consumer's.
   alignas(128) Tally& tally_;
@@ -83,6 +87,8 @@ class Conduit {
   /// For telling that tasks are lost: the markers since the last task, and when the first came.
   int bare_markers_ = 0;
   TimePoint first_bare_marker_;
+  /// The markers before this one are run too, so that they do not delay the next slice.
+  std::optional<std::uint32_t> final_marker_;
   bool has_stopped_ = false;
 };
 

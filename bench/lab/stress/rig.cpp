@@ -221,6 +221,7 @@ SliceOutcome Rig::run_slice(Measurement& measurement, tl::Duration length) {
       sent_all && !outcome.fell_behind && run.completed - completed_before == all.offered;
   // A queue that blocks its producers makes them late too.
   if (tally.working_time() > elapsed * 4 / 5) outcome.generator_was_late = false;
+  outcome.rejected = all.rejected != 0;
   outcome.sound = run.sound();
   return outcome;
 }

@@ -17,6 +17,7 @@ struct SliceOutcome {
   bool kept_up = false;
   /// Its backlog took over a twentieth of its length to drain. A longer slice would have more.
   bool fell_behind = false;
+  bool rejected = false;
   /// Most of the typical window's p99 was the generator's own lag.
   bool generator_was_late = false;
   /// No task of the run so far was lost, doubled or reordered.

@@ -76,8 +76,8 @@ class Search {
     }
     std::ranges::sort(passed);
     std::ranges::sort(tried);
-    // The machine has slow spells, and no fast ones, so the best rates are those that repeat.
-    const int edge = passed[passed.size() * 9 / 10];
+    // The machine has slow spells, and the answer must hold in most of them when it is tried again.
+    const int edge = passed[passed.size() / 4];
     sweep.highest_rate_per_s = rate_at(edge);
     sweep.range_per_s = {rate_at(passed[passed.size() / 10]),
                          rate_at(std::max(edge, tried[tried.size() - 1 - tried.size() / 10]))};
@@ -96,8 +96,8 @@ class Search {
                                                   "run the machine's own stalls exceed the limit.");
     } else if (clean != easy && !interrupted()) {
       sweep.caveat = fmt::format(
-          "The typical window meets the limit up to {}/s, but stalls that the floor does not have "
-          "exceed it over a whole run.",
+          "The typical window meets the limit up to {}/s, but a whole run has rejections, or "
+          "stalls that the floor does not have.",
           show_count(rate_at(edge)));
       sweep.highest_rate_per_s = clean ? rate_at(*clean) : 0;
       sweep.range_per_s = {sweep.highest_rate_per_s, clean ? rate_at(*clean + longest_stride) : 0};
@@ -136,7 +136,9 @@ class Search {
     std::vector<double> floors;
     std::int64_t best = INT64_MAX;
     for (int attempt = 0; attempt < attempts && !interrupted(); ++attempt) {
-      best = std::min(best, rig_.run_slice(at(step), duration).latency_ns.percentile(99));
+      const SliceOutcome outcome = rig_.run_slice(at(step), duration);
+      if (outcome.rejected) continue;
+      best = std::min(best, outcome.latency_ns.percentile(99));
       if (best <= limit_.count()) return true;
       if (options_.stall_ns == 0)
         floors.push_back(static_cast<double>(rig_.run_floor(duration).latency_ns.percentile(99)));
