@@ -4,10 +4,10 @@
 
 # What the inline code of the public headers calls.
 set(for_headers
-  AnyChannel AnyGenerator AnyRemoteChannel Arena Combination ForeignFrame Frame GeneratorFrame Heap Locals Owner
+  AnyChannel AnyGenerator AnyRemoteChannel Arena Combination ForeignFrame Frame GeneratorFrame Guest GuestOperation Heap Locals Owner
   PromiseState RemoteCall Task assertion_failed code_of copy_with core_of current_context current_locals
   destroy_dying_owners frame_time heap_bypassed idle_deadline interrupt limit_wait loop_owner
-  make_remote_promise misuse parts_of post_owned release_pages run_seeds second_copy
+  make_remote_promise misuse parts_of post_owned release_pages run_cores run_seeds second_copy
   settle_after_checkpoint settle_remotely spawn_process start_call start_child start_scope thrown_in_handler top_owner
   wrong_thread)
 
@@ -18,7 +18,7 @@ set(between_libraries
   PoolThread QueuedWait ReadQueue StopListener StreamCore Watcher WriteSignalsBlocked
   after_checkpoint clear_timer clock_is_simulated cpu_quota creators_signal_mask describe_ending
   enqueue exiting_from_a_callback finish_writes_if_exiting futex_wait futex_wake has_second_cpu
-  hold_reply io_is_ready loop_time lower_case note_passage open_again own_inbox pin_module process_id
+  hold_reply io_is_ready is_cancellation loop_time lower_case note_passage open_again own_inbox pin_module process_id
   process_is_exiting read_some refuse_wait refuse_write replay report_line report_shortage
   run_as_io_at run_in_task running_job sharing_of short_function_name start_thread start_timer tear_down_for_io text_of
   unheard_losses watch_for_exit woke_a_thread write_some)

@@ -6,7 +6,7 @@ tickloop_library(tickloop tickloop ${sources})
 target_link_libraries(tickloop PUBLIC tickloop::runtime PRIVATE TBB::tbb)
 target_include_directories(tickloop PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
 tickloop_precompile(tickloop ${PROJECT_SOURCE_DIR}/runtime/src/port/port.hpp)
-tickloop_optimise_for_size(src/io/folders.cpp src/io/write_file.cpp)
+tickloop_optimise_for_size(src/files/path_watch.cpp src/io/folders.cpp src/io/watch_path.cpp src/io/write_file.cpp)
 
 # libtbb is not instrumented, so ThreadSanitizer would report false races on its task objects.
 set_source_files_properties(src/pool/arena.cpp PROPERTIES
@@ -25,7 +25,7 @@ if(wanted)
   # Later versions deprecate calls for which 3.0 has no replacement.
   target_compile_definitions(tickloop_tls PRIVATE OPENSSL_API_COMPAT=30000)
 endif()
-tickloop_needs(wanted tickloop::fetch CURL OPTION TICKLOOP_FETCH)
+tickloop_needs(wanted tickloop::fetch CURL ZLIB OPTION TICKLOOP_FETCH)
 if(wanted)
-  optional_library(fetch CURL::libcurl ${CMAKE_DL_LIBS})
+  optional_library(fetch CURL::libcurl ZLIB::ZLIB ${CMAKE_DL_LIBS})
 endif()

@@ -46,6 +46,7 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
     PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 endif()
 
+add_subdirectory(asio)
 add_subdirectory(compile)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize")
   target_compile_definitions(tickloop-tests PRIVATE TICKLOOP_SANITIZED)

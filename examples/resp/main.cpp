@@ -7,16 +7,12 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
-#include <future>
-#include <list>
-#include <thread>
 
 #include "server.hpp"
 
 namespace {
 
 namespace tl = tickloop;
-using namespace std::chrono_literals;
 
 void warn(const std::string& message) {
   static_cast<void>(std::fprintf(stderr, "example-resp: %s\n", message.c_str()));
@@ -35,62 +31,38 @@ void lock(const std::string& path) {
   throw std::system_error(errno, std::generic_category(), path);
 }
 
-/// A further loop, which does what the first asks of it until this is destroyed.
-class OtherLoop {
- public:
-  OtherLoop(const tl::WorkerPool& pool, const resp::Service& service)
-      : thread_([this, &pool, &service] { run(pool, service); }),
-        shard(started_.get_future().get()) {}
-  ~OtherLoop() {
-    shard.sender.post([this] { loop_->stop(); });
-  }
+/// What each loop has.
+struct Part {
+  Part(tl::CoreLoop& core, const resp::Service& service)
+      : network(core.io), server(core.loop, network, service) {}
 
- private:
-  void run(const tl::WorkerPool& pool, const resp::Service& service) {
-    tl::Loop loop;
-    tl::Io io(loop, pool);
-    tl::TcpNetwork network(io);
-    resp::Server server(loop, network, service);
-    loop_ = &loop;
-    started_.set_value({&server, loop.sender()});
-    loop.run();
-    loop.shutdown({.deadline = 2s});
-  }
-
-  tl::Loop* loop_ = nullptr;
-  std::promise<resp::Service::Shard> started_;
-  std::jthread thread_;
-
- public:
-  const resp::Service::Shard shard;
+  tl::TcpNetwork network;
+  resp::Server server;
 };
 
-void run(std::uint16_t port, std::size_t loops, const std::string& log_path) {
-  const tl::WorkerPool pool;
-  tl::Loop loop;
-  tl::Io io(loop, pool);
-  tl::TcpNetwork network(io);
-  resp::Log log(io.files(), log_path);
-  resp::Service service{
-      .log = log_path.empty() ? nullptr : &log,
-      .epoch = std::chrono::system_clock::now().time_since_epoch() - loop.now().time_since_epoch(),
-      .warn = warn};
-  resp::Server server(loop, network, service);
-  service.shards.push_back({&server, loop.weak_sender()});
-  std::list<OtherLoop> others;
-  while (service.shards.size() < loops)
-    service.shards.push_back(others.emplace_back(pool, service).shard);
+tl::Promise<void> run(tl::CoreLoop& core, resp::Service& service, std::uint16_t port,
+                      std::string log_path) {
+  std::shared_ptr<resp::Log> log;
+  if (core.index == 0 && !log_path.empty()) {
+    log = std::make_shared<resp::Log>(core.io.files(), log_path);
+    service.log = log.get();
+  }
+  co_await core.gather(log);
+  const auto parts = co_await core.gather(std::make_shared<Part>(core, service));
+  if (core.index != 0) co_return;  // The other loops do what the first asks of them.
 
-  std::optional<tl::Signals> signals(std::in_place, io, std::vector{SIGTERM, SIGINT});
-  loop.run_until(tl::with_scope([&](tl::Scope& scope) {
-    scope.spawn([&] { return server.run_all({"127.0.0.1", port}, announce); });
+  for (std::size_t index = 0; index < parts.size(); ++index)
+    service.shards.push_back({&parts[index]->server, core.senders[index]});
+  std::optional<tl::Signals> signals(std::in_place, core.io, std::vector{SIGTERM, SIGINT});
+  const auto until_a_signal = tl::with_scope([&](tl::Scope& scope) {
+    scope.spawn([&] { return parts[0]->server.run_all({"127.0.0.1", port}, announce); });
     return signals->next().then([&] {
       signals.reset();  // A second signal ends the process at once.
       scope.cancel();
     });
-  }));
-  loop.shutdown({.deadline = 2s});
-  std::puts("Stopped");
+  });
+  co_await until_a_signal;
+  core.stop();
 }
 
 }  // namespace
@@ -108,7 +80,11 @@ int main(int argc, char** argv) {
                    "Answers a write only once it is in this file, and reads that at the start");
     CLI11_PARSE(app, argc, argv);
     if (!log.empty()) lock(log);
-    run(port, loops, log);
+    resp::Service service{.epoch = std::chrono::system_clock::now().time_since_epoch() -
+                                   std::chrono::steady_clock::now().time_since_epoch(),
+                          .warn = warn};
+    tl::run_on_cores(loops, [&](tl::CoreLoop& core) { return run(core, service, port, log); });
+    std::puts("Stopped");
   } catch (const std::exception& error) {
     warn(error.what());
     return 1;

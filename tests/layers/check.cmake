@@ -15,7 +15,7 @@ set(runtime_layers
   schedule
   "monitor histogram monitor stacks"
   "dom events mutation_observer"
-  "sync async_generator channel remote_resolver scope semaphore sleep timeout"
+  "sync async_generator channel readiness remote_resolver scope semaphore sleep timeout"
   port
   "loop loop runtime seeds"
   stacks)
@@ -25,11 +25,12 @@ set(io_layers
   "http http"
   "tls tls"
   pipes
-  "files file file_system"
+  "files file file_system path_watch"
   "io io"
-  "system process signals standard_streams tcp_network"
+  "system cores process signals standard_streams tcp_network"
   "simulated faults host latency simulated_network"
   fetch
+  "asio asio"
   "all tickloop")
 
 set(rank 0)

@@ -11,4 +11,10 @@ add_test(NAME Examples.GatewayServesFilesAndProxies COMMAND bash ${CMAKE_CURRENT
   $<TARGET_FILE:example-gateway> ${CMAKE_CURRENT_BINARY_DIR}/web-tests-certificates)
 set_tests_properties(Examples.GatewayServesFilesAndProxies PROPERTIES
   SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+if(TARGET example-web)
+  add_test(NAME Examples.WebServesCurlAndWebSockets COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/../web_example.sh
+    $<TARGET_FILE:example-web> ${CMAKE_CURRENT_BINARY_DIR}/web-tests-certificates)
+  set_tests_properties(Examples.WebServesCurlAndWebSockets PROPERTIES
+    SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+endif()
 gtest_discover_tests(web-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

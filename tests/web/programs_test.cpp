@@ -107,15 +107,19 @@ class Nginx : public Programs {
     getsockname(reserved.get(), reinterpret_cast<sockaddr*>(&address), &size);
     port = ntohs(address.sin_port);
     site = "https://127.0.0.1:" + std::to_string(port) + "/";
-    const auto config =
-        folder.file("nginx.conf",
-                    "daemon off; master_process off; pid pid; events {} http { access_log off; "
-                    "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
-                    "uwsgi_temp_path t; scgi_temp_path t;"
-                    "keepalive_timeout 200ms; server { root .; location = /post { return 200 "
-                    "$connection_requests; } listen 127.0.0.1:" +
-                        std::to_string(port) + " ssl reuseport; ssl_certificate " + pem("server") +
-                        "; ssl_certificate_key " + pem("server") + "; } }");
+    const auto config = folder.file(
+        "nginx.conf",
+        "daemon off; master_process off; pid pid; events {} http { access_log off; "
+        "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; "
+        "uwsgi_temp_path t; scgi_temp_path t;"
+        "keepalive_timeout 200ms; server { root .; location = /post { return 200 "
+        "$connection_requests; } gzip on; gzip_types *; ssl_verify_client optional; "
+        "ssl_client_certificate " +
+            pem("ca") +
+            "; location = /who { return 200 $server_protocol,$ssl_client_s_dn; } listen unix:" +
+            (folder.path() / "socket").native() + "; listen 127.0.0.1:" + std::to_string(port) +
+            " ssl http2 reuseport; ssl_certificate " + pem("server") + "; ssl_certificate_key " +
+            pem("server") + "; } }");
     server = loop.run_until(tl::start_process(
         io, {"/usr/sbin/nginx", "-e", "stderr", "-p", folder.path(), "-c", config}));
     for (int tries = 0; tries < 1000 && failure_of(loop, tcp.connect("127.0.0.1", port)).code();
@@ -182,15 +186,86 @@ TEST_F(Nginx, RequestsGetPastAnyNumberOfConnectionsThatItHasClosed) {
   EXPECT_EQ(loop.run_until(post()), "1");
 }
 
-TEST_F(Nginx, ALargeDownloadThatPausesArrivesWhole) {
-  const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = ""});
-  const tl::Response response = loop.run_until(client.fetch(site + "large"));
-  std::string got;
-  for (int pauses = 0; pauses < 5; ++pauses) {
-    loop.run_until(tl::sleep_for(50ms));
-    got += loop.run_until(response.body.read_exactly(2'000'000));
+TEST_F(Nginx, ALargeDownloadThatPausesArrivesWholeAndHoldsUpNoOther) {
+  for (const auto& [http2, decompress] : {std::pair{false, false}, {true, false}, {true, true}}) {
+    const tl::HttpClient client(
+        io, {.ca_file = pem("ca"), .proxy = "", .http2 = http2, .decompress = decompress});
+    const tl::Response response = loop.run_until(client.fetch(site + "large"));
+    EXPECT_EQ(response.is_http2, http2);
+    EXPECT_EQ(tl::header(response.headers, "content-length").has_value(), !decompress);
+    std::string got;
+    for (int pauses = 0; pauses < 5; ++pauses) {
+      loop.run_until(tl::sleep_for(50ms));
+      EXPECT_EQ(loop.run_until(client.fetch(site + "post")).status, 200);
+      got += loop.run_until(response.body.read_exactly(2'000'000));
+    }
+    EXPECT_TRUE(got + loop.run_until(response.text()) == large);
   }
-  EXPECT_TRUE(got + loop.run_until(response.text()) == large);
+}
+
+TEST_F(Nginx, SeesTheProtocolTheClientsCertificateAndAUnixSocket) {
+  const auto who = [&](tl::HttpOptions options, const std::string& origin) {
+    options.ca_file = pem("ca");
+    options.proxy = "";
+    return loop.run_until(loop.run_until(tl::HttpClient(io, options).fetch(origin + "who")).text());
+  };
+  EXPECT_EQ(who({}, site), "HTTP/1.1,");
+  EXPECT_EQ(who({.http2 = true, .certificate_file = pem("client")}, site), "HTTP/2.0,CN=client");
+  EXPECT_EQ(who({.certificate_file = pem("client"), .key_file = CERTIFICATES "client.key"}, site),
+            "HTTP/1.1,CN=client");
+  EXPECT_EQ(who({.unix_socket = folder.path() / "socket"}, "http://localhost/"), "HTTP/1.1,");
+  EXPECT_THAT(error_of([&] { who({.certificate_file = pem("ca")}, site); }),
+              HasSubstr("has no private key"));
+  EXPECT_THAT(
+      error_of([&] { who({.unix_socket = folder.path() / "absent"}, "http://localhost/"); }),
+      HasSubstr("No such file"));
+}
+
+TEST_F(Nginx, AnHttp2ConnectionIsReusedAndReplacedWhenItIsClosed) {
+  const tl::HttpClient client(io, {.ca_file = pem("ca"), .proxy = "", .http2 = true});
+  const auto post = [&] {
+    return loop.run_until(
+        loop.run_until(client.fetch(site + "post", {.method = "POST", .body = "x"})).text());
+  };
+  int reused = 0;
+  for (int count = 0; count < 10; ++count) reused += post() != "1" ? 1 : 0;
+  EXPECT_GT(reused, 0);
+  for (const bool loop_runs : {true, false}) {
+    loop_runs ? loop.run_until(tl::sleep_for(700ms)) : std::this_thread::sleep_for(700ms);
+    EXPECT_EQ(post(), "1");
+  }
+}
+
+TEST_F(Programs, FetchUnpacksGzipOnlyIfAskedAndCountsItsLimitAfterwards) {
+  const auto gzip = [&](const std::string& command) {
+    return loop.run_until(run({"sh", "-c", command + " | gzip"})).output;
+  };
+  const tl::Listener listener = tcp.listen("127.0.0.1", 0);
+  const auto fetch = [&](const std::string& body, bool decompress = true) {
+    const auto response = tl::HttpClient(io, {.proxy = "", .decompress = decompress})
+                              .fetch("http://" + to_string(listener.address()));
+    const tl::Stream server = loop.run_until(listener.accept());
+    EXPECT_EQ(loop.run_until(server.read_until("\r\n\r\n")).find("gzip") != std::string::npos,
+              decompress);
+    server.send("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: " +
+                std::to_string(body.size()) + "\r\n\r\n" + body);
+    return loop.run_until(response);
+  };
+  const std::string word = gzip("printf word");
+  EXPECT_EQ(loop.run_until(fetch(word, false).text()), word);
+  EXPECT_EQ(loop.run_until(fetch(word + word).text()), "wordword");
+  EXPECT_EQ(loop.run_until(fetch("").text()), "");
+  EXPECT_EQ(failure_of(loop, fetch(word.substr(0, word.size() - 1)).text()).code(),
+            std::errc::connection_reset);
+  EXPECT_EQ(failure_of(loop, fetch("not gzip").text()).code(), std::errc::protocol_error);
+  std::string wrong_sum = word;
+  wrong_sum[word.size() - 8] ^= 1;
+  EXPECT_EQ(failure_of(loop, fetch(wrong_sum).text()).code(), std::errc::protocol_error);
+
+  const tl::Response zeros = fetch(gzip("head -c 20000000 /dev/zero"));
+  EXPECT_EQ(failure_of(loop, zeros.text(1'000'000)).code(), std::errc::file_too_large);
+  EXPECT_LT(zeros.body.buffered().size(), 2'000'000U);
+  EXPECT_EQ(loop.run_until(zeros.text()).size(), 20'000'000U);
 }
 
 TEST_F(Nginx, ExampleFetchPrintsInOrderAndFailsLoudly) {

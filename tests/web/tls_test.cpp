@@ -26,6 +26,18 @@ class Tls : public EachNetwork {
 INSTANTIATE_TEST_SUITE_P(, Tls, testing::Values("Simulated", "Ipv4", "Ipv4UnderNode"),
                          [](const auto& each) { return each.param; });
 
+TEST_P(Tls, ClosedIsNotFooledByATicketAndTakesNoBytes) {
+  secure();
+  const auto closed = near.closed();
+  far.send("one");
+  loop.run_until(tl::sleep_for(10ms));
+  EXPECT_EQ(loop.run_until(near.read_exactly(3)), "one");
+  EXPECT_FALSE(closed.settled());
+  far.send("two"), far.end();
+  loop.run_until(closed);
+  EXPECT_EQ(loop.run_until(read_all(near)), "two");
+}
+
 TEST_P(Tls, CarriesBytesBothWaysPastAHalfClose) {
   secure();
   const std::string bytes = pattern(9'000'000);

@@ -33,6 +33,11 @@ struct DatagramOptions {
   /// groups.
   bool reuse_port = false;
   bool broadcast = false;
+  /// SO_REUSEADDR: shares the port with other programs that ask for it, as multicast ones do.
+  bool reuse_address = false;
+  /// The system's buffers, in bytes, or 0 for its default.
+  std::size_t receive_buffer = 0;
+  std::size_t send_buffer = 0;
 };
 
 /// Copies share it, and it is closed when the last goes. It keeps `run()` going while a receive or

@@ -17,6 +17,7 @@
 
 #include "tickloop/async_generator.hpp"
 #include "tickloop/file.hpp"
+#include "tickloop/path_watch.hpp"
 #include "tickloop/source.hpp"
 
 namespace tickloop {
@@ -145,6 +146,13 @@ class FileSystem {
     return start_list(std::move(path), site);
   }
 
+  /// Tells of the changes from now on to a file, or to a directory and its entries but not theirs.
+  /// It follows the path and not the file: the path need not exist yet, and any part of it may be
+  /// replaced, symbolic links too. Throws `std::system_error` if it cannot be watched.
+  [[nodiscard]] PathWatch watch_path(Path path, Site site = Site::current()) {
+    return start_watch(std::move(path), site);
+  }
+
   // A change to a folder survives a power failure only after `sync_directory`. One that is
   // cancelled may have taken effect.
 
@@ -188,6 +196,7 @@ class FileSystem {
   virtual Promise<void> start_change(Change change, Path path, Path to, const std::stop_token& stop,
                                      Site site) = 0;
   virtual AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) = 0;
+  virtual PathWatch start_watch(Path path, Site site) = 0;
   virtual void check_usable() const = 0;
 };
 

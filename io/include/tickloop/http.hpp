@@ -48,6 +48,8 @@ struct Response {
   /// It comes no faster than it is read. A body that is cut short ends in an error. Only read from
   /// it.
   Stream body;
+  /// Whether it came by HTTP/2.
+  bool is_http2 = false;
 
   [[nodiscard]] bool ok() const noexcept { return status >= 200 && status < 300; }
   /// The rest of the body. Rejects with `std::errc::file_too_large` if that is more than `limit`.
@@ -62,11 +64,23 @@ struct HttpOptions {
   std::filesystem::path ca_file{};
   /// A proxy's URL, or "" for none. By default the environment says, as for curl.
   std::optional<std::string> proxy{};
+  /// Offers HTTP/2 to https servers. The names of headers then come in lower case.
+  bool http2 = false;
+  /// Asks for gzip, and unpacks a body that has it. Such a response loses its Content-Encoding and
+  /// Content-Length headers, and the limit of `text` counts the unpacked bytes.
+  bool decompress = false;
+  /// For servers that ask for one: a certificate in PEM, and then any intermediate ones.
+  std::filesystem::path certificate_file{};
+  /// Its key, which must not be encrypted. If this is empty, the key is in `certificate_file`.
+  std::filesystem::path key_file{};
+  /// Sends every request to this Unix socket, whatever its URL. An '@' begins an abstract one.
+  std::string unix_socket{};
 };
 
 /// Copies share their connections, which are reused. A fetch goes on if its client is destroyed.
 class HttpClient {
  public:
+  /// Reads the files of `options`. Throws `std::invalid_argument`, which names a bad setting.
   explicit HttpClient(Io& io, const HttpOptions& options = {});
   explicit HttpClient(std::shared_ptr<detail::HttpBackend> backend) noexcept
       : backend_(std::move(backend)) {}

@@ -202,6 +202,7 @@ class Io final : public FileSystem {
   Promise<void> start_change(Change change, Path path, Path to, const std::stop_token& stop,
                              Site site) override;
   AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) override;
+  PathWatch start_watch(Path path, Site site) override;
   void check_usable() const override;
   void read_file_then(std::filesystem::path path,
                       std::function<void(Settled<std::string>)> callback, ReadOptions options,

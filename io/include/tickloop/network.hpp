@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "tickloop/datagram.hpp"
 #include "tickloop/stream.hpp"
@@ -27,13 +28,20 @@ struct ListenOptions {
   /// After this much silence, the system probes the peer of each accepted stream, and gives it up
   /// after as long again. Zero is never.
   Duration keepalive{};
+  /// SO_REUSEADDR: lets a restarted server listen while its old connections are in TIME_WAIT.
+  bool reuse_address = true;
+  /// The system's buffers for each accepted stream, in bytes. With 0, it tunes the size itself.
+  std::size_t receive_buffer = 0;
+  std::size_t send_buffer = 0;
 };
 
 struct ConnectOptions {
   /// This end's numeric address, and its port unless that is 0. By default the system picks both.
   Address local{};
-  /// As for a listener.
+  // As for a listener.
   Duration keepalive{};
+  std::size_t receive_buffer = 0;
+  std::size_t send_buffer = 0;
 };
 
 /// Copies share it, and it is closed when the last goes. Until then it keeps `run()` going.
@@ -89,6 +97,14 @@ class Network {
     return open_stream({host, port}, options, stop, site);
   }
 
+  /// Returns the numeric addresses of `name`, best first, or on a simulated network the name
+  /// itself. An unknown name rejects with `std::errc::host_unreachable`.
+  [[nodiscard]] Promise<std::vector<std::string>> resolve(const std::string& name,
+                                                          const std::stop_token& stop = {},
+                                                          Site site = Site::current()) {
+    return look_up(name, stop, site);
+  }
+
   /// A `path` that begins with '@' is abstract, and has no file. A socket file that nobody listens
   /// on is replaced. Closing removes the file, unless it is another listener's by then.
   Listener listen_unix(const std::string& path, const ListenOptions& options = {},
@@ -117,6 +133,11 @@ class Network {
   Stream adopt(int descriptor, Site site = Site::current()) {
     return adopt_stream(ReleasedStream(descriptor), site);
   }
+  /// The same for a socket that is listening, such as one from systemd. Closing the listener leaves
+  /// a Unix socket's file in place.
+  Listener adopt_listener(int descriptor, Site site = Site::current()) {
+    return adopt_acceptor(descriptor, site);
+  }
 
  private:
   virtual Listener open_listener(const Address& address, const ListenOptions& options,
@@ -130,6 +151,9 @@ class Network {
   virtual DatagramSocket open_datagram_socket(const Address& address,
                                               const DatagramOptions& options, Site site) = 0;
   virtual Stream adopt_stream(ReleasedStream released, Site site) = 0;
+  virtual Listener adopt_acceptor(int descriptor, Site site) = 0;
+  virtual Promise<std::vector<std::string>> look_up(const std::string& name,
+                                                    const std::stop_token& stop, Site site) = 0;
 };
 
 }  // namespace tickloop

@@ -37,6 +37,11 @@ struct ProcessOptions {
   /// Added to this process's variables, or with `clear_environment`, the only ones.
   std::map<std::string, std::string> environment{};
   bool clear_environment = false;
+  /// Gives the child a process group of its own, so that `kill` and `kill_on_drop` also reach the
+  /// programs that it starts. The terminal's Ctrl-C then does not.
+  bool group = false;
+  /// Sends SIGKILL once the `Process`, its pipes and its waits are all gone, or the loop ends.
+  bool kill_on_drop = false;
 };
 
 struct ExitStatus {
@@ -48,9 +53,9 @@ struct ExitStatus {
   [[nodiscard]] bool success() const noexcept { return code == 0; }
 };
 
-/// Copies share it. When the last goes, its pipes are closed and the child runs on; it leaves no
-/// zombie. If it has been sent input, its output is discarded until a second after the last of
-/// that.
+/// Copies share it. When the last goes, its pipes are closed and the child runs on, unless it has
+/// `kill_on_drop`; it leaves no zombie. If it has been sent input, its output is discarded until a
+/// second after the last of that.
 class Process {
  public:
   Process() = default;
@@ -68,7 +73,8 @@ class Process {
   /// itself.
   [[nodiscard]] Promise<ExitStatus> wait(const std::stop_token& stop = {},
                                          Site site = Site::current()) const;
-  /// Says false if the child has ended. It never reaches another process that has the same id.
+  /// Returns false if the child has ended; the rest of its `group` gets the signal even then. It
+  /// never reaches another process that has the same id.
   bool kill(int signal = SIGTERM) const;  // NOLINT(modernize-use-nodiscard)
   [[nodiscard]] int id() const;
 

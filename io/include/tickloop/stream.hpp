@@ -147,6 +147,12 @@ class Stream {
   /// Closes at once, and drops what is queued. The peer gets `connection_reset`.
   void reset() const;
 
+  /// Fulfils when the peer has ended its side, the connection has broken, or this end is closed. It
+  /// takes no bytes, so some may be left to read, and the idle timeout does not apply to it. If the
+  /// end is known already, the promise is `settled()` at once.
+  [[nodiscard]] Promise<void> closed(const std::stop_token& stop = {},
+                                     Site site = Site::current()) const;
+
   /// Takes a real socket off this loop, and cancels the reads. Throws `std::system_error` for any
   /// other transport, for a stream that is closed, ended or broken, and while a `write` waits.
   [[nodiscard]] ReleasedStream release() const;
@@ -159,6 +165,8 @@ class Stream {
 
   [[nodiscard]] const Address& peer() const;
   [[nodiscard]] const Address& local() const;
+  /// Throws `std::system_error` unless this is an open Unix socket, with or without TLS.
+  [[nodiscard]] PeerCredentials peer_credentials() const;
 
  private:
   friend detail::StreamCore& detail::core_of(const Stream& stream);

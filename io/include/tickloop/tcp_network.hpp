@@ -27,6 +27,9 @@ class TcpNetwork final : public Network {
   DatagramSocket open_datagram_socket(const Address& address, const DatagramOptions& options,
                                       Site site) override;
   Stream adopt_stream(ReleasedStream released, Site site) override;
+  Listener adopt_acceptor(int descriptor, Site site) override;
+  Promise<std::vector<std::string>> look_up(const std::string& name, const std::stop_token& stop,
+                                            Site site) override;
 
   std::shared_ptr<detail::IoCore> io_;
 };

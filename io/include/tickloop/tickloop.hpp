@@ -1,6 +1,7 @@
 // All of tickloop: link `tickloop::tickloop`.
 #pragma once
 
+#include "tickloop/cores.hpp"
 #include "tickloop/faults.hpp"
 #include "tickloop/http.hpp"
 #include "tickloop/io.hpp"

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,14 @@ struct Address {
 
 /// "host:80", "[::1]:80" or "/run/app.socket".
 std::string to_string(const Address& address);
+
+/// Who was at the other end of a Unix socket when it connected or began to listen.
+struct PeerCredentials {
+  int process = 0;
+  /// The effective ids.
+  unsigned user = 0;
+  unsigned group = 0;
+};
 
 namespace detail {
 
@@ -96,6 +105,9 @@ class Transport : public detail::Notifier {
   virtual void abort() noexcept {}
   /// False only if `receive` would give `EAGAIN`, which saves that call.
   [[nodiscard]] virtual bool may_have_input() const noexcept { return true; }
+  /// Whether the peer is known to have ended its side, though bytes may be left to receive. Without
+  /// it, `Stream::closed` learns of the end only from a read.
+  [[nodiscard]] virtual bool has_peer_ended() { return false; }
   /// How many of the bytes that `send` took have yet to reach the peer. A change counts as
   /// progress. A closed stream keeps its transport until there are none, or none has gone for 30 s.
   [[nodiscard]] virtual std::size_t undelivered() const noexcept { return 0; }
@@ -115,6 +127,7 @@ class Transport : public detail::Notifier {
   [[nodiscard]] virtual detail::Medium medium() const noexcept { return detail::Medium::custom; }
   /// The transport that this one stands on in the end.
   virtual Transport& lowest() noexcept { return *this; }
+  [[nodiscard]] virtual std::optional<PeerCredentials> credentials() const { return std::nullopt; }
   /// For one that stands on another transport: counts what it has sent and received there.
   [[nodiscard]] virtual std::uint64_t bytes_below() const noexcept { return 0; }
   /// Its bytes will differ from run to run, so a simulation must leave them out of its digest.

@@ -1,7 +1,5 @@
 // The `HttpClient` of the real network.
 #include <charconv>
-#include <fstream>
-#include <sstream>
 
 #include "fetch/download.hpp"
 #include "network/stream_core.hpp"
@@ -28,8 +26,8 @@ class CurlBackend final : public HttpBackend,
                           public LoopResource,
                           public std::enable_shared_from_this<CurlBackend> {
  public:
-  CurlBackend(std::shared_ptr<IoCore> io, HttpOptions options)
-      : io_(std::move(io)), options_(std::move(options)) {
+  CurlBackend(std::shared_ptr<IoCore> io, const HttpOptions& options)
+      : io_(std::move(io)), options_(options) {
     attach(Site(), false);
   }
 
@@ -81,7 +79,8 @@ class CurlBackend final : public HttpBackend,
     const Stream body(std::move(download), site);
     body.set_idle_timeout(request.timeout);
     co_await AwaitAt(core_of(body).shake_hands(stop, site), site);
-    co_return Response{response->status, std::move(response->headers), {}, body};
+    co_return Response{
+        response->status, std::move(response->headers), {}, body, response->is_http2};
   }
 
   /// All who ask meanwhile share one job, which none of them can cancel.
@@ -115,7 +114,7 @@ class CurlBackend final : public HttpBackend,
   }
 
   std::shared_ptr<IoCore> io_;
-  HttpOptions options_;
+  const ClientSettings options_;
   std::optional<Promise<void>> loading_;
   std::shared_ptr<Multi> plain_;
   std::shared_ptr<Multi> secure_;
@@ -126,13 +125,6 @@ class CurlBackend final : public HttpBackend,
 
 HttpClient::HttpClient(Io& io, const HttpOptions& options) {
   detail::core_of(io)->check_usable();
-  if (!options.ca_file.empty()) {
-    std::ostringstream text;
-    text << std::ifstream(options.ca_file).rdbuf();
-    if (text.view().find("CERTIFICATE-----") == std::string_view::npos)
-      throw std::invalid_argument("tickloop: the ca_file \"" + options.ca_file.native() +
-                                  "\" cannot be read, or has no certificate in PEM");
-  }
   detail::start_libcurl();
   backend_ = std::shared_ptr<detail::CurlBackend>(
       new detail::CurlBackend(detail::core_of(io), options), [](detail::CurlBackend* last) {

@@ -6,7 +6,11 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <fstream>
+#include <sstream>
 #include <stdexcept>
+
+#include "http/backend.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -21,7 +25,35 @@ bool is_readable(int number) noexcept {
   return poll(&watched, 1, 0) == 1 && watched.revents == POLLIN;
 }
 
+/// `kind` is "CERTIFICATE" or "PRIVATE KEY".
+std::string read_pem(const char* option, const std::filesystem::path& path,
+                     const std::string& kind) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  const std::string what = std::string("tickloop: the ") + option + " \"" + path.native() + '"';
+  if (text.view().find(kind + "-----") == std::string_view::npos)
+    throw std::invalid_argument(what + " cannot be read, or has no " + lower_case(kind) +
+                                " in PEM");
+  if (kind != "CERTIFICATE" && (text.view().find("BEGIN ENCRYPTED") != std::string_view::npos ||
+                                text.view().find(",ENCRYPTED") != std::string_view::npos))
+    throw std::invalid_argument(what + " has an encrypted key");
+  return text.str();
+}
+
 }  // namespace
+
+ClientSettings::ClientSettings(const HttpOptions& options) : HttpOptions(options) {
+  if (!ca_file.empty()) read_pem("ca_file", ca_file, "CERTIFICATE");
+  if (!certificate_file.empty() || !key_file.empty()) {
+    certificate = read_pem("certificate_file", certificate_file, "CERTIFICATE");
+    key = key_file.empty() ? read_pem("certificate_file", certificate_file, "PRIVATE KEY")
+                           : read_pem("key_file", key_file, "PRIVATE KEY");
+  }
+  if (unix_socket.size() >= sizeof(sockaddr_un::sun_path) ||
+      unix_socket.find('\0') != std::string::npos)
+    throw std::invalid_argument("tickloop: the unix_socket has over 107 bytes, or a null byte");
+  if (!unix_socket.empty()) proxy = "";
+}
 
 std::array<Descriptor, 2> socket_pair() noexcept {
   std::array<int, 2> ends{-1, -1};

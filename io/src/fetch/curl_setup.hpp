@@ -14,6 +14,15 @@ namespace tickloop::detail {
 using EasyHandle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 using MultiHandle = std::shared_ptr<CURLM>;
 
+/// A client's options, and what their files held.
+struct ClientSettings : HttpOptions {
+  /// Throws `std::invalid_argument`.
+  explicit ClientSettings(const HttpOptions& options);
+
+  std::string certificate;
+  std::string key;
+};
+
 /// Throws `std::runtime_error` if libcurl cannot start.
 void start_libcurl();
 /// Throws `std::system_error`.

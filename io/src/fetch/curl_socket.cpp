@@ -19,7 +19,7 @@ ino_t inode_of(int number) noexcept {
 
 void CurlSocket::on_opened() noexcept {
   inode_ = inode_of(number_);
-  has_ended = false;
+  has_ended = is_http2 = false;
 }
 
 // libcurl 7.88 closes a socket that is still connecting before it tells us, when the number can be
@@ -41,7 +41,7 @@ void CurlSocket::want(std::uint32_t events, Site site) {
 
 void CurlSocket::watch_if_idle(Site site) {
   if (wanted_ == 0 && !attached() && is_our_connection())
-    start_watching(number_, EPOLLIN, site, false);
+    start_watching(number_, is_http2 ? EPOLLRDHUP : EPOLLIN, site, false);
 }
 
 void CurlSocket::hold(const Descriptor& silent) noexcept {

@@ -35,6 +35,8 @@ class CurlSocket final : public Watcher, public std::enable_shared_from_this<Cur
   std::uint64_t wake_ups = 0;
   /// The server closed it while it was idle, and it has been shut down.
   bool has_ended = false;
+  /// Such a server may send frames while the connection is idle.
+  bool is_http2 = false;
 
  private:
   std::string describe() const override { return "a connection of an HttpClient"; }

@@ -23,16 +23,17 @@ void Download::set(CURLoption option, T value) {
 }
 
 Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
-                   const HttpOptions& options, Site site)
-    : multi_(std::move(multi)), url_(std::move(url)), upload_(request.body) {
+                   const ClientSettings& options, Site site)
+    : multi_(std::move(multi)),
+      url_(std::move(url)),
+      upload_(request.body),
+      // A part of a packed body cannot be unpacked.
+      wants_gzip_(options.decompress && request.method != "HEAD" &&
+                  !header(request.headers, "Range")) {
   if (!handle_) throw std::bad_alloc();
   set(CURLOPT_ERRORBUFFER, message_.data());
   set(CURLOPT_URL, url_.text.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
-  // On a connection that is shared, libcurl would buffer all that comes for a download that is
-  // held.
-  set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   set(CURLOPT_NOSIGNAL, 1L);
   // Without this, a cancellation waits for the thread that looks the name up.
   set(CURLOPT_QUICK_EXIT, 1L);
@@ -42,10 +43,28 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   set(CURLOPT_HEADERDATA, this);
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, this);
-  if (options.proxy) set(CURLOPT_PROXY, options.proxy->c_str());
-  set_trusted_issuers(handle_.get(), options);
+  set_connection(options);
   set_request(request);
   multi_->add(handle_.get(), *this, site);
+}
+
+void Download::set_connection(const ClientSettings& options) {
+  set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+  set(CURLOPT_HTTP_VERSION,
+      options.http2 ? long{CURL_HTTP_VERSION_2TLS} : long{CURL_HTTP_VERSION_1_1});
+  if (options.proxy) set(CURLOPT_PROXY, options.proxy->c_str());
+  if (options.unix_socket.starts_with('@')) {
+    set(CURLOPT_ABSTRACT_UNIX_SOCKET, options.unix_socket.c_str() + 1);
+  } else if (!options.unix_socket.empty()) {
+    set(CURLOPT_UNIX_SOCKET_PATH, options.unix_socket.c_str());
+  }
+  set_trusted_issuers(handle_.get(), options);
+  const auto set_pem = [this](CURLoption option, const std::string& text) {
+    curl_blob blob{const_cast<char*>(text.data()), text.size(), CURL_BLOB_COPY};
+    if (!text.empty()) set(option, &blob);
+  };
+  set_pem(CURLOPT_SSLCERT_BLOB, options.certificate);
+  set_pem(CURLOPT_SSLKEY_BLOB, options.key);
 }
 
 void Download::set_request(const RequestOptions& request) {
@@ -60,6 +79,7 @@ void Download::set_request(const RequestOptions& request) {
   for (const char* name : {"Content-Type", "Expect"}) {
     if (!header(request.headers, name)) add(name + std::string(":"));
   }
+  if (wants_gzip_ && !header(request.headers, "Accept-Encoding")) add("Accept-Encoding: gzip");
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   // libcurl sends a request again if a reused connection closes without an answer.
@@ -116,12 +136,29 @@ void Download::add_header_line(std::string_view line) {
     curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
     response->status = static_cast<int>(status);
     has_head_ = status >= 200;
-    has_head_ ? notify() : headers.clear();
+    has_head_ ? end_head() : headers.clear();
   } else if (line.starts_with(' ') || line.starts_with('\t')) {
     if (!headers.empty()) headers.back().second.append(" ").append(trimmed(line));
   } else if (colon != std::string_view::npos && !line.starts_with("HTTP/")) {
     headers.emplace_back(trimmed(line.substr(0, colon)), trimmed(line.substr(colon + 1)));
   }
+}
+
+void Download::end_head() {
+  long version = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_HTTP_VERSION, &version);
+  response->is_http2 = version == CURL_HTTP_VERSION_2_0;
+  if (socket) socket->is_http2 = response->is_http2;
+  const std::string encoding =
+      lower_case(header(response->headers, "Content-Encoding").value_or(""));
+  if (wants_gzip_ && (encoding == "gzip" || encoding == "x-gzip")) {
+    gunzip_.emplace();
+    std::erase_if(response->headers, [](const auto& each) {
+      const std::string name = lower_case(each.first);
+      return name == "content-encoding" || name == "content-length";
+    });
+  }
+  notify();
 }
 
 std::size_t Download::on_body(char* bytes, std::size_t /*one*/, std::size_t size,
@@ -147,7 +184,7 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
   if (result == CURLE_COULDNT_CONNECT)
     code = system_error != 0 ? static_cast<int>(system_error) : ECONNREFUSED;
   if (result == CURLE_PARTIAL_FILE || result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR ||
-      result == CURLE_SEND_ERROR)
+      result == CURLE_SEND_ERROR || result == CURLE_HTTP2_STREAM)
     code = ECONNRESET;
   if (result == CURLE_OPERATION_TIMEDOUT) code = ETIMEDOUT;
   if (result == CURLE_OUT_OF_MEMORY) code = ENOMEM;
@@ -209,17 +246,27 @@ int Download::continue_handshake() {
   return has_head_ ? 0 : EAGAIN;
 }
 
-Transfer Download::receive(std::span<char> room) {
-  if (body_.empty() && socket) socket->resume();
-  if (body_.empty() && is_done_ && failure_) std::rethrow_exception(failure_);
-  if (body_.empty()) return {.error = is_done_ ? 0 : EAGAIN};
-  const std::size_t count = body_.copy(room.data(), room.size(), body_taken_);
-  body_taken_ += count;
+std::size_t Download::take_body(std::span<char> room) {
+  std::string_view left = std::string_view(body_).substr(body_taken_);
+  const Transfer got =
+      gunzip_ ? gunzip_->unpack(left, room) : Transfer{left.copy(room.data(), room.size())};
+  if (got.error != 0) throw os_error(got.error, "fetch " + url_.text + " (its gzip is damaged)");
+  body_taken_ = gunzip_ ? body_.size() - left.size() : body_taken_ + got.bytes;
   if (body_taken_ == body_.size()) {
     body_.clear();
     body_taken_ = 0;
   }
-  return {count};
+  return got.bytes;
+}
+
+Transfer Download::receive(std::span<char> room) {
+  if (const std::size_t count = take_body(room); count != 0) return {count};
+  if (socket) socket->resume();
+  if (!is_done_) return {.error = EAGAIN};
+  if (failure_) std::rethrow_exception(failure_);
+  if (gunzip_ && gunzip_->is_inside_a_member())
+    throw os_error(ECONNRESET, "fetch " + url_.text + " (its gzip is cut short)");
+  return {};
 }
 
 int Download::end() {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "fetch/gunzip.hpp"
 #include "fetch/multi.hpp"
 #include "http/backend.hpp"
 
@@ -14,7 +15,7 @@ namespace tickloop::detail {
 class Download final : public Transport {
  public:
   Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
-           const HttpOptions& options, Site site);
+           const ClientSettings& options, Site site);
   ~Download() override { leave_multi(); }
 
   void finish(CURLcode result) noexcept;
@@ -27,6 +28,7 @@ class Download final : public Transport {
   Transfer send(std::span<const std::string_view> /*pieces*/) override { return {.error = EPIPE}; }
   /// The stream is being closed.
   int end() override;
+  bool has_peer_ended() override { return is_done_; }
   Address peer() const override { return {url_.host, url_.port}; }
 
   const std::shared_ptr<Response> response = std::make_shared<Response>();
@@ -42,12 +44,15 @@ class Download final : public Transport {
   void leave_multi() noexcept;
   template <class T>
   void set(CURLoption option, T value);
+  void set_connection(const ClientSettings& options);
   void set_request(const RequestOptions& request);
   static int before_sending(void* self, char* peer, char* local, int peers_port,
                             int local_port) noexcept;
   static std::size_t on_header(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
   static std::size_t on_body(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
   void add_header_line(std::string_view line);
+  void end_head();
+  std::size_t take_body(std::span<char> room);
   std::exception_ptr failure_from(CURLcode result) const noexcept;
 
   std::shared_ptr<Multi> multi_;
@@ -61,6 +66,8 @@ class Download final : public Transport {
   bool has_head_ = false;
   std::string body_;
   std::size_t body_taken_ = 0;
+  bool wants_gzip_;
+  std::optional<Gunzip> gunzip_;
   bool may_repeat_ = false;
   bool was_sent_ = false;
   bool is_on_ended_connection_ = false;

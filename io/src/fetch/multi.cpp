@@ -13,6 +13,8 @@ constexpr std::size_t spare_connections = 64;
 
 Multi::Multi(MultiHandle handle) : multi_(std::move(handle)) {
   attach(Site(), false);
+  // On a shared HTTP/2 connection, libcurl would buffer all that comes for a download that is held.
+  curl_multi_setopt(multi_.get(), CURLMOPT_PIPELINING, long{CURLPIPE_NOTHING});
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
   curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer);

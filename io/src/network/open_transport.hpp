@@ -76,6 +76,7 @@ class OpenTransport {
     return medium_ <= Medium::child || (medium_ == Medium::borrowed && is_borrowed_socket());
   }
   std::uint64_t bytes_below() const noexcept { return transport_->bytes_below(); }
+  std::optional<PeerCredentials> credentials() const { return lowest().credentials(); }
   void note_encrypted() const noexcept { transport_->note_encrypted(); }
   /// Closes it, unless the caller keeps the result.
   std::unique_ptr<Transport> let_go() noexcept {
@@ -104,8 +105,10 @@ class OpenTransport {
     });
     if (got.error != EAGAIN) input_blocked_ = false;
     if (broken == 0 && got.error != EAGAIN && medium_ != Medium::standard) broken = got.error;
-    if (got.bytes == 0 && got.error == 0 && !room.empty() && is_plain_socket())
-      input_is_over_ = true;
+    if (got.bytes == 0 && got.error == 0 && !room.empty()) {
+      has_met_end_ = true;
+      if (is_plain_socket()) input_is_over_ = true;
+    }
     return got.bytes == 0 && broken != 0 ? Transfer{.error = broken} : got;
   }
 
@@ -128,6 +131,10 @@ class OpenTransport {
       if (got.bytes == 0) break;
     }
     return reads != 0;
+  }
+  bool has_peer_ended() noexcept {
+    const auto ask = [this] { return Transfer{transport_->has_peer_ended() ? 1U : 0U}; };
+    return has_met_end_ || broken != 0 || guarded(ask).bytes != 0 || broken != 0;
   }
   bool input_is_over() const noexcept { return input_is_over_ || broken != 0; }
 
@@ -205,6 +212,8 @@ class OpenTransport {
   SystemTransport* system_;
   Medium medium_;
   bool is_established_ = false;
+  /// Under TLS, this comes before the lowest transport's input is over.
+  bool has_met_end_ = false;
   bool input_is_over_ = false;
   bool input_blocked_ = false;
   bool output_blocked_ = false;

@@ -121,6 +121,10 @@ Promise<void> Stream::close(const std::stop_token& stop, Site site) const {
 
 void Stream::reset() const { core().reset(); }
 
+Promise<void> Stream::closed(const std::stop_token& stop, Site site) const {
+  return core().wait_for_end(stop, site);
+}
+
 ReleasedStream Stream::release() const { return core().release(); }
 
 void Stream::set_idle_timeout(Delay limit) const { core().set_idle_timeout(limit.length()); }
@@ -130,5 +134,7 @@ void Stream::set_limits(StreamLimits limits) const { core().limits = limits; }
 const Address& Stream::peer() const { return core().peer; }
 
 const Address& Stream::local() const { return core().local; }
+
+PeerCredentials Stream::peer_credentials() const { return core().peer_credentials(); }
 
 }  // namespace tickloop

@@ -25,6 +25,20 @@ Promise<void> StreamCore::close(const std::stop_token& stop, Site site) {
   return closed;
 }
 
+Promise<void> StreamCore::wait_for_end(const std::stop_token& stop, Site site) {
+  const auto what = [this] { return describe("wait for the end of"); };
+  if (is_cancelled(stop)) return cancelled_wait<void>(what);
+  if (!is_open() || transport_.has_peer_ended()) return Promise<void>::resolve();
+  if (!end_waits_) end_waits_ = std::make_unique<EndWaits>(what());
+  record_site(site);
+  return end_waits_->add(stop, site);
+}
+
+void StreamCore::tell_of_end() noexcept {
+  if (end_waits_ && !end_waits_->empty() && (!is_open() || transport_.has_peer_ended()))
+    end_waits_->fulfil_all();
+}
+
 void StreamCore::on_last_handle_gone() noexcept {
   if (!is_open()) return;
   if (childs_input && childs_input->writes_.bytes_sent() + childs_input->queued_bytes() == 0)
@@ -34,7 +48,9 @@ void StreamCore::on_last_handle_gone() noexcept {
   output_.at = active_at_ = peers_time();
   clear_timer(std::exchange(timer_, {}));
   reads_.close();
+  tell_of_end();
   if (!transport_.inherited()) flush();
+  child = nullptr;
   if (writes_.any_over()) queue_progress();
   after_change();
 }
@@ -248,6 +264,8 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   reads_.close();
   writes_.fail_all(error);
   tell_closers(error);
+  tell_of_end();
+  child = nullptr;
   if (const int lost = error_at_end(); lost != 0 && lost != ECANCELED && medium() >= Medium::file)
     report_line([&] { return "output was lost: " + text_of(failure(lost, "write to")); });
   clear_timer(timer_);

@@ -28,6 +28,13 @@ std::exception_ptr StreamCore::failure(int error, const char* operation) noexcep
   return failure_of(error, [&] { return describe(operation); });
 }
 
+PeerCredentials StreamCore::peer_credentials() const {
+  const auto credentials = is_open() ? transport_.credentials() : std::nullopt;
+  if (credentials) return *credentials;
+  throw os_error(is_open() ? EOPNOTSUPP : closed_error(),
+                 describe("get the credentials of") + ", which is not an open Unix socket");
+}
+
 void StreamCore::record_site(Site site) noexcept {
   set_site(site);
   if (transport_.system() != nullptr) transport_.system()->set_site(site);
@@ -167,6 +174,8 @@ void StreamCore::on_wait_withdrawn() noexcept {
   if (!reads_.empty() &&
       (transport_.may_have_input() || ((served || settled_a_write) && reads_.has_bytes())))
     queue_progress();
+  if (end_waits_) [[unlikely]]
+    tell_of_end();
   after_change();
 }
 

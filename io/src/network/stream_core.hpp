@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "network/end_waits.hpp"
 #include "network/output_progress.hpp"
 #include "network/read_queue.hpp"
 #include "network/write_queue.hpp"
@@ -51,6 +52,7 @@ class StreamCore final : public LoopResource,
   void count_earlier_bytes() noexcept { writes_.count_as_sent(transport_->undelivered()); }
   /// Null once it is closed.
   const Transport* transport() const noexcept { return transport_.operator->(); }
+  PeerCredentials peer_credentials() const;
   Duration idle_timeout() const noexcept { return idle_limit_; }
   void set_idle_timeout(Duration limit);
   bool in_transport() const noexcept { return transport_.in_call(); }
@@ -68,6 +70,7 @@ class StreamCore final : public LoopResource,
   // In stream_closing.cpp.
 
   Promise<void> close(const std::stop_token& stop, Site site);
+  Promise<void> wait_for_end(const std::stop_token& stop, Site site);
   void reset() noexcept;
   /// Resets the connection. Every call, now and later, fails with `error`.
   void fail(int error, const char* cause) noexcept;
@@ -85,6 +88,8 @@ class StreamCore final : public LoopResource,
   /// For a child's output: the child's input, or null. A child that has been fed may have to write
   /// before it has used it all, so this stream is read to its end when it is dropped.
   std::shared_ptr<const StreamCore> childs_input;
+  /// For the pipe of a child with `kill_on_drop`: spares the child until this stream is closed.
+  std::shared_ptr<void> child;
 
  private:
   friend class ReadQueue;
@@ -158,6 +163,7 @@ class StreamCore final : public LoopResource,
   void linger() noexcept;
   bool is_delivered() const noexcept;
   void tell_closers(int error) noexcept;
+  void tell_of_end() noexcept;
   /// Closes the transport. What has not been sent fails with `error`.
   void shut(int error) noexcept;
   std::unique_ptr<Transport> let_go_of_transport(int error) noexcept;
@@ -191,6 +197,8 @@ class StreamCore final : public LoopResource,
   LastPoll<StreamCore, &StreamCore::look> look_{*this, Site()};
 
   WaitQueue<Close> closers_{*this, AnyWaitQueue::Kind::writes};
+  /// Null until `closed` is called.
+  std::unique_ptr<EndWaits> end_waits_;
   /// Keeps a closing stream alive.
   std::shared_ptr<StreamCore> self_;
 };

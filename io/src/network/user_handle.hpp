@@ -13,7 +13,7 @@ namespace tickloop::detail {
 template <class Core>
 std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
   return {core.get(), [core](Core* /*same*/) {
-            if (core->out_of_reach("a stream, a socket, a Process or a Signals")) {
+            if (core->out_of_reach("a stream, a socket, a Process, a Signals or a PathWatch")) {
               leak(core);
             } else {
               core->on_last_handle_gone();

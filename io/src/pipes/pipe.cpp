@@ -76,6 +76,11 @@ int Pipe::end() {
   return 0;
 }
 
+bool Pipe::has_peer_ended() {
+  const int error = descriptor_.valid() ? 0 : open();
+  return io_is_gone_ || hung_up_ || saw_error_ || (error != 0 && error != EAGAIN);
+}
+
 std::size_t Pipe::undelivered() const noexcept {
   int count = 0;
   if (sharing_ == Sharing::socket || is_terminal_ || medium_ == Medium::child ||

@@ -28,6 +28,7 @@ class Pipe : public Polled<SystemTransport>, IoDependent {
   bool may_have_input() const noexcept override {
     return io_is_gone_ || !descriptor_.valid() || Polled::may_have_input();
   }
+  bool has_peer_ended() override;
   std::size_t undelivered() const noexcept override;
   bool is_borrowed_socket() const noexcept override { return sharing_ == Sharing::socket; }
   void assume_ready() noexcept override { readable_ = true; }

@@ -86,6 +86,8 @@ class IoCore final : public LoopResource, public Alarm {
   std::map<std::string, PoolJob*> lookups;
   /// Where its UDP sockets receive their batches.
   std::shared_ptr<void> datagram_room;
+  /// The inotify instance of its path watches, or null.
+  std::shared_ptr<void> inotify;
 
  private:
   /// Moves those that are still there afterwards to `cancelled`.

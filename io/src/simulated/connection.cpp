@@ -1,6 +1,7 @@
 #include "simulated/connection.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace tickloop::detail {
 namespace {
@@ -25,6 +26,7 @@ class SimulatedSocket final : public Transport {
   Transfer send(std::span<const std::string_view> pieces) override {
     return connection_->send(side_, pieces);
   }
+  bool has_peer_ended() override { return connection_->has_peer_ended(side_); }
   Address local() const override { return local_; }
   Address peer() const override { return peer_; }
   int end() override { return connection_->end(side_); }
@@ -33,6 +35,11 @@ class SimulatedSocket final : public Transport {
 
  private:
   Medium medium() const noexcept override { return Medium::tcp; }
+  // The process's real id would differ from run to run.
+  std::optional<PeerCredentials> credentials() const override {
+    if (!connection_->is_local()) return std::nullopt;
+    return PeerCredentials{1, geteuid(), getegid()};
+  }
   void note_encrypted() noexcept override { connection_->is_encrypted = true; }
 
   std::shared_ptr<Connection> connection_;
@@ -44,8 +51,18 @@ class SimulatedSocket final : public Transport {
 
 }  // namespace
 
-Connection::Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site)
+Connection::Connection(SimulatedHost& client, const ConnectOptions& clients_options,
+                       SimulatedHost& server, const ListenOptions& servers_options, bool is_local,
+                       Site site)
     : network_(client.network.shared_from_this()), site_(site), is_local_(is_local) {
+  // By default, half of the window is the sender's buffer, and the rest is the receiver's.
+  const auto window = [whole = network_->window()](std::size_t send, std::size_t receive) {
+    constexpr std::size_t most = std::numeric_limits<int>::max();
+    return (send != 0 ? std::min(send, most) : whole / 2) +
+           (receive != 0 ? std::min(receive, most) : whole - whole / 2);
+  };
+  ends_[0].window = window(clients_options.send_buffer, servers_options.receive_buffer);
+  ends_[1].window = window(servers_options.send_buffer, clients_options.receive_buffer);
   ends_[0].host = &client;
   ends_[1].host = &server;
   for (End& end : ends_) {
@@ -77,7 +94,7 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
     return {.error = end.peer_ended ? 0 : end.error != 0 ? end.error : EAGAIN};
   std::size_t count = std::min(room.size(), end.unread.size());
   if (network_->random.chance(0.5)) count = 1 + network_->random.below(count);
-  if (const std::size_t freed = end.read_since_update + count; freed > network_->window() / 4) {
+  if (const std::size_t freed = end.read_since_update + count; freed > ends_[1 - side].window / 4) {
     transmit(side, 1 - side, {}, [this, side, freed](Packet& /*empty*/) {
       ends_[1 - side].unacknowledged -= freed;
       wake(1 - side);
@@ -95,7 +112,7 @@ Transfer Connection::receive(std::size_t side, std::span<char> room) {
 Transfer Connection::send(std::size_t side, std::span<const std::string_view> pieces) {
   End& end = ends_[side];
   if (end.error != 0) return {.error = end.error};
-  const std::size_t room = std::min(segment_size, network_->window() - end.unacknowledged);
+  const std::size_t room = std::min(segment_size, end.window - end.unacknowledged);
   std::string segment;
   for (std::size_t index = 0; index < pieces.size() && segment.size() < room; ++index)
     segment += pieces[index].substr(0, room - segment.size());
@@ -181,8 +198,8 @@ void Connection::send_reset(std::size_t side, bool answers) {
 void Connection::probe_if_stuck(std::size_t side) {
   End& end = ends_[side];
   const End& peer = ends_[1 - side];
-  const bool stuck = end.error == 0 && end.unacknowledged == network_->window() &&
-                     (peer.closed || peer.error != 0);
+  const bool stuck =
+      end.error == 0 && end.unacknowledged == end.window && (peer.closed || peer.error != 0);
   if (stuck && !std::exchange(end.probing, true))
     transmit(side, side, {}, [this, side](Packet& /*empty*/) { send_reset(1 - side, true); });
 }

@@ -27,6 +27,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
     // Sending.
     std::uint64_t segments_sent = 0;
+    /// How many bytes may be unacknowledged.
+    std::size_t window = 0;
     std::size_t unacknowledged = 0;
     std::size_t undelivered = 0;
     bool probing = false;
@@ -40,7 +42,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     bool peer_ended = false;
   };
 
-  Connection(SimulatedHost& client, SimulatedHost& server, bool is_local, Site site);
+  Connection(SimulatedHost& client, const ConnectOptions& clients_options, SimulatedHost& server,
+             const ListenOptions& servers_options, bool is_local, Site site);
 
   std::unique_ptr<Transport> open(std::size_t side, Address local, Address peer);
   bool joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept;
@@ -50,6 +53,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   int end(std::size_t side);
   void close(std::size_t side, bool abort) noexcept;
   bool has_input(std::size_t side) const noexcept;
+  bool has_peer_ended(std::size_t side) const noexcept {
+    return ends_[side].peer_ended || ends_[side].error != 0;
+  }
+  bool is_local() const noexcept { return is_local_; }
 
   std::size_t undelivered(std::size_t side) const noexcept { return ends_[side].undelivered; }
 

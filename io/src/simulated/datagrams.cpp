@@ -84,8 +84,9 @@ class SimulatedDatagrams final : public DatagramTransport {
 
   bool hears(const Address& from) const noexcept { return !peer_ || peer_ == from; }
   void deliver(std::string bytes, const Address& from) {
-    // About what Linux's default buffer holds of small ones.
-    constexpr std::size_t most_waiting = 256;
+    // About what Linux's buffer holds of small ones.
+    const std::size_t most_waiting =
+        options.receive_buffer != 0 ? options.receive_buffer / 416 + 1 : 256;
     if (waiting_.size() == most_waiting) return;
     const bool truncated = bytes.size() > options.max_bytes;
     if (truncated) bytes.resize(options.max_bytes);
@@ -151,9 +152,12 @@ DatagramSocket SimulatedHost::open_datagram_socket(const Address& address,
   check_is_own(address, what);
   const std::uint16_t port = address.port != 0 ? address.port : free_port();
   const auto other = datagram_sockets.find(port);
+  const auto may_share = [&](const DatagramOptions& others) {
+    return (options.reuse_port && others.reuse_port) ||
+           (options.reuse_address && others.reuse_address);
+  };
   if (port == 0 || (other != datagram_sockets.end() &&
-                    !(options.reuse_port &&
-                      static_cast<SimulatedDatagrams*>(other->second)->options.reuse_port)))
+                    !may_share(static_cast<SimulatedDatagrams*>(other->second)->options)))
     throw os_error(EADDRINUSE, what);
   return DatagramSocket(std::make_unique<SimulatedDatagrams>(*this, port, options, site), site);
 }

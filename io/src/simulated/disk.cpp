@@ -204,6 +204,7 @@ void Disk::risk_error() const {
 void Disk::cancel_all() noexcept {
   while (!operations_.empty()) operations_.front().cancel();
   while (!files_.empty()) files_.pop_front().close();
+  while (!volume_.observers.empty()) volume_.observers.front().on_power_lost();
 }
 
 std::function<void()> Disk::perhaps(std::function<void()> change) const {

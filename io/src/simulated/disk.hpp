@@ -19,7 +19,7 @@ class Disk final : public FileSystem {
 
   const DiskOptions& options() const noexcept { return options_; }
   void set_options(const DiskOptions& options);
-  /// Ends every operation and every open file.
+  /// Ends every operation, open file and watch.
   void cancel_all() noexcept;
   void crash();
 
@@ -66,6 +66,7 @@ class Disk final : public FileSystem {
   Promise<void> start_change(Change change, Path path, Path to, const std::stop_token& stop,
                              Site site) override;
   AsyncGenerator<DirectoryEntry> start_list(Path path, Site site) override;
+  PathWatch start_watch(Path path, Site site) override;
   void check_usable() const override;
 
   SimulatedHost& host_;

@@ -1,5 +1,6 @@
 // A simulated host's `listen` and `connect`.
 #include "simulated/connection.hpp"
+#include "tickloop/sleep.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -8,12 +9,13 @@ namespace {
 class Handshake final : public Attempt, public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(SimulatedHost& client, SimulatedHost& server, Address local, Address peer,
-            PromiseState& result, const std::stop_token& stop, Site origin)
+            ConnectOptions options, PromiseState& result, const std::stop_token& stop, Site origin)
       : Attempt(client.network, "connect to " + to_string(peer), result, stop, origin),
         client_(client),
         server_(server),
         local_(std::move(local)),
-        address_(std::move(peer)) {
+        address_(std::move(peer)),
+        options_(std::move(options)) {
     keep_loop_alive();
   }
   // A crash has taken its last packet.
@@ -42,6 +44,7 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
   void answer() {
     const SimulatedAcceptor* found = acceptor();
     refused_ = found == nullptr;
+    if (found != nullptr) servers_options_ = found->options;
     servers_run_ = server_.run;
     if (found != nullptr && found->is_full()) return try_again_later();
     transmit(server_, client_, &Handshake::conclude);
@@ -62,7 +65,8 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
     if (clients_run_ != client_.run) return give_up(ECANCELED);
     if (refused_)
       return give_up(is_unix() && !address_.host.starts_with('@') ? ENOENT : ECONNREFUSED);
-    connection_ = std::make_shared<Connection>(client_, server_, is_unix(), site);
+    connection_ =
+        std::make_shared<Connection>(client_, options_, server_, servers_options_, is_unix(), site);
     static_cast<StateOf<Stream>*>(promise())->fulfil(
         Stream(connection_->open(0, local_, address_), site));
     end(nullptr);
@@ -82,6 +86,8 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
   SimulatedHost& server_;
   Address local_;
   Address address_;
+  ConnectOptions options_;
+  ListenOptions servers_options_;
   std::uint32_t servers_run_ = 0;
   const std::uint32_t clients_run_ = client_.run;
   int ignored_ = 0;
@@ -90,13 +96,14 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
 };
 
 Promise<Stream> start_handshake(SimulatedHost& client, SimulatedHost& server, Address local,
-                                const Address& peer, const std::stop_token& stop, Site site) {
+                                const Address& peer, const ConnectOptions& options,
+                                const std::stop_token& stop, Site site) {
   const auto what = [peer] { return "connect to " + to_string(peer); };
   if (is_cancelled(stop)) return cancelled_wait<Stream>(what);
   if (client.is_unusable()) return fail_later<Stream>(failure_of(EHOSTDOWN, what), site);
   Promise<Stream> result = new_promise<Stream>();
-  std::make_shared<Handshake>(client, server, std::move(local), peer, Access::state(result), stop,
-                              site)
+  std::make_shared<Handshake>(client, server, std::move(local), peer, options,
+                              Access::state(result), stop, site)
       ->start();
   return result;
 }
@@ -157,16 +164,33 @@ Promise<Stream> SimulatedHost::open_stream(const Address& address, const Connect
   }
   return start_handshake(*this, *server,
                          {name_, options.local.port != 0 ? options.local.port : free_port()},
-                         address, stop, site);
+                         address, options, stop, site);
 }
 
 Promise<Stream> SimulatedHost::open_unix_stream(const std::string& path,
                                                 const std::stop_token& stop, Site site) {
-  return start_handshake(*this, *this, {}, {path}, stop, site);
+  return start_handshake(*this, *this, {}, {path}, {}, stop, site);
 }
 
 Stream SimulatedHost::adopt_stream(ReleasedStream /*released*/, Site /*site*/) {
   throw os_error(EOPNOTSUPP, "adopt a real socket on the simulated host " + name_);
+}
+
+Listener SimulatedHost::adopt_acceptor(int descriptor, Site /*site*/) {
+  const Descriptor closed(descriptor);
+  throw os_error(EOPNOTSUPP, "adopt a real socket on the simulated host " + name_);
+}
+
+Promise<std::vector<std::string>> SimulatedHost::look_up(const std::string& name,
+                                                         const std::stop_token& stop, Site site) {
+  using Names = std::vector<std::string>;
+  const auto what = [&] { return "resolve " + name; };
+  if (is_cancelled(stop)) return cancelled_wait<Names>(what);
+  if (is_unusable()) return fail_later<Names>(failure_of(EHOSTDOWN, what), site);
+  if (network.find_host(name) == nullptr)
+    return fail_later<Names>(failure_of(EHOSTUNREACH, [&] { return what() + ": unknown host"; }),
+                             site);
+  return sleep_for(10us, stop, site).then([name] { return Names{name}; }, site);
 }
 
 SimulatedAcceptor::SimulatedAcceptor(SimulatedHost& host, Address place,

@@ -86,6 +86,9 @@ class SimulatedHost final : public Host {
   DatagramSocket open_datagram_socket(const Address& address, const DatagramOptions& options,
                                       Site site) override;
   Stream adopt_stream(ReleasedStream released, Site site) override;
+  Listener adopt_acceptor(int descriptor, Site site) override;
+  Promise<std::vector<std::string>> look_up(const std::string& name, const std::stop_token& stop,
+                                            Site site) override;
 
   void set_program(std::function<void()> program) override;
   void run_program();

@@ -90,6 +90,12 @@ void Volume::change(NameChange change) {
   const Node displaced = change.to.folder ? node_at(change.to) : change.node;
   change.displaces = change.to.folder && displaced;
   apply(change, &Inode::entries);
+  if (change.to.folder) change.node->name = change.to.name;
+  for (const Name* each : {&change.from, &change.to}) {
+    observers.for_each([each](VolumeObserver& observer) {
+      if (each->folder) observer.on_name_changed(*each->folder, each->name);
+    });
+  }
   const std::uint64_t number = ++changes_made_;
   for (const Node& each :
        {change.from.folder, change.to.folder, change.node->is_folder ? nullptr : change.node}) {
@@ -218,6 +224,7 @@ void Volume::make_room(Inode& file, std::uint64_t size) {
   file.content.resize(size);
   *use_ += size - before;
   file.modified = now;
+  observers.for_each([&](VolumeObserver& observer) { observer.on_written(file); });
 }
 
 void Volume::write(Inode& file, std::uint64_t offset, std::string bytes) {
@@ -283,7 +290,10 @@ void Volume::recover(Inode& node, Random& random, std::size_t sector_bytes) {
   node.entries = node.synced_entries;
   node.has_name = true;
   node.is_replaced = false;
-  for (const auto& [name, child] : node.entries) recover(*child, random, sector_bytes);
+  for (const auto& [name, child] : node.entries) {
+    child->name = name;
+    recover(*child, random, sector_bytes);
+  }
 }
 
 }  // namespace tickloop::detail

@@ -37,6 +37,8 @@ struct Inode {
   const bool is_folder;
   const std::shared_ptr<std::uint64_t> use;
   Duration modified{};
+  /// The last that it was given.
+  std::string name;
   std::string content;
   std::string synced_content;
   std::vector<Change> unsynced;
@@ -49,6 +51,20 @@ struct Inode {
   bool has_name = true;
   bool is_replaced = false;
   std::size_t open_files = 0;
+};
+
+class Volume;
+
+class VolumeObserver : public LinkFor<Volume> {
+ public:
+  /// The entry has been made, replaced or removed.
+  virtual void on_name_changed(const Inode& folder, const std::string& name) = 0;
+  virtual void on_written(const Inode& file) = 0;
+  /// Must unlink.
+  virtual void on_power_lost() noexcept = 0;
+
+ protected:
+  ~VolumeObserver() = default;
 };
 
 class Volume {
@@ -78,6 +94,7 @@ class Volume {
   std::uint64_t capacity = 0;
   /// For what is changed next.
   Duration now{};
+  List<VolumeObserver, Volume> observers;
 
  private:
   struct Name {

@@ -19,11 +19,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int wait_by_descriptor(int descriptor, siginfo_t& info) noexcept {
+int wait_by_descriptor(int descriptor, siginfo_t& info, int flags = 0) noexcept {
   // P_PIDFD, which glibc names only from 2.36 on.
   const auto by_descriptor = std::bit_cast<idtype_t>(3);
   return uninterrupted([&] {
-    return waitid(by_descriptor, static_cast<id_t>(descriptor), &info, WEXITED | WNOHANG);
+    return waitid(by_descriptor, static_cast<id_t>(descriptor), &info, WEXITED | WNOHANG | flags);
   });
 }
 
@@ -142,7 +142,8 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                            (plan.group ? POSIX_SPAWN_SETPGROUP : 0));
 
   // It shares our memory until it has loaded the program, so our size does not matter.
   pid_t id = 0;
@@ -164,6 +165,7 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
 }  // namespace
 
 Child::~Child() {
+  leads_group_ = false;
   ExitStatus ignored;
   try {
     if (reap(ignored) == EAGAIN) reap_in_background(std::move(descriptor_));
@@ -174,7 +176,9 @@ Child::~Child() {
 
 int Child::reap(ExitStatus& status) noexcept {
   siginfo_t info{};
-  if (!descriptor_.valid() || wait_by_descriptor(descriptor_.get(), info) != 0) return ECHILD;
+  if (!descriptor_.valid() ||
+      wait_by_descriptor(descriptor_.get(), info, leads_group_ ? WNOWAIT : 0) != 0)
+    return ECHILD;
   if (info.si_pid == 0) return EAGAIN;
   status = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
                                       : ExitStatus{.signal = info.si_status};
@@ -183,6 +187,12 @@ int Child::reap(ExitStatus& status) noexcept {
 
 int Child::send_signal(int signal) const noexcept {
   if (!descriptor_.valid()) return ESRCH;
+  // While the descriptor reaches the leader, the group's id is still ours. The leader may have
+  // moved to another group.
+  if (leads_group_ && signal_by_descriptor(descriptor_.get(), 0) == 0) {
+    const int error = kill(-id_, signal) == 0 ? 0 : errno;
+    if (getpgid(id_) == id_) return error;
+  }
   return signal_by_descriptor(descriptor_.get(), signal);
 }
 
@@ -204,7 +214,7 @@ Launched launch(const Launch& plan, const std::string& what) {
     uninterrupted([&] { return waitpid(id, nullptr, 0); });
     throw os_error(error, what);
   }
-  return {Child(id, std::move(handle)), std::move(ours)};
+  return {Child(id, std::move(handle), plan.group), std::move(ours)};
 }
 
 }  // namespace tickloop::detail

@@ -14,19 +14,21 @@ namespace tickloop::detail {
 
 class Child {
  public:
-  Child() = default;
   /// `descriptor` is invalid if something else has reaped it already.
-  Child(pid_t id, Descriptor descriptor) noexcept : id_(id), descriptor_(std::move(descriptor)) {}
+  Child(pid_t id, Descriptor descriptor, bool leads_group) noexcept
+      : id_(id), descriptor_(std::move(descriptor)), leads_group_(leads_group) {}
   Child(Child&&) noexcept = default;
   Child& operator=(Child&&) = delete;
   /// One that still runs goes to a thread that reaps all such children.
   ~Child();
 
-  /// Gives 0 and the status, EAGAIN while it runs, or ECHILD.
+  /// Returns 0 and the status, EAGAIN while it runs, or ECHILD. The leader of a group stays a
+  /// zombie until this is destroyed, so that no other group can get its id.
   int reap(ExitStatus& status) noexcept;
-  /// Gives an error number, or 0.
+  /// Also to its group. Returns an error number, or 0.
   int send_signal(int signal) const noexcept;
 
+  bool leads_group() const noexcept { return leads_group_; }
   pid_t id() const noexcept { return id_; }
   /// Readable once it has ended.
   int descriptor() const noexcept { return descriptor_.get(); }
@@ -34,6 +36,7 @@ class Child {
  private:
   pid_t id_ = 0;
   Descriptor descriptor_;
+  bool leads_group_;
 };
 
 /// All that a child is given, as it was at the call.
@@ -43,6 +46,8 @@ struct Launch {
   std::string search_path;
   std::filesystem::path folder;
   std::array<Stdio, 3> streams;
+  bool group = false;
+  bool kill_on_drop = false;
 };
 
 struct Launched {

@@ -97,6 +97,7 @@ class Connector final : public PendingWait {
 
   bool dial(Endpoint& endpoint) {
     Descriptor socket = open_stream_socket(endpoint.storage.ss_family, options_.keepalive);
+    set_buffers(socket, options_);
     // After EINTR the connection goes on being made, just as after EINPROGRESS.
     if (!socket.valid() || !bind_locally(socket, endpoint) ||
         (connect(socket.get(), endpoint.get(), endpoint.size) != 0 && errno != EINPROGRESS &&

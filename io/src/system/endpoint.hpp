@@ -3,6 +3,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <climits>
 #include <functional>
 #include <vector>
 
@@ -43,6 +45,16 @@ Descriptor bound_socket(Address address, bool reuse_port, const std::string& wha
 
 inline bool set_option(const Descriptor& socket, int level, int name, int value) noexcept {
   return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+}
+
+/// For the options of a listener, a connect or a datagram socket.
+template <class Options>
+void set_buffers(const Descriptor& socket, const Options& options) noexcept {
+  for (const auto& [name, bytes] :
+       {std::pair(SO_RCVBUF, options.receive_buffer), std::pair(SO_SNDBUF, options.send_buffer)}) {
+    if (bytes != 0 && socket.valid())
+      set_option(socket, SOL_SOCKET, name, static_cast<int>(std::min<std::size_t>(bytes, INT_MAX)));
+  }
 }
 
 }  // namespace tickloop::detail

@@ -18,15 +18,21 @@ class ProcessCore final : public Watcher,
                           WaitSource,
                           public std::enable_shared_from_this<ProcessCore> {
  public:
-  ProcessCore(Child&& started, std::string name, Site site)
-      : child_(std::move(started)), id_(child_->id()), name_(std::move(name)) {
+  ProcessCore(Child&& started, std::string name, bool kill_on_drop, Site site)
+      : child_(std::move(started)),
+        id_(child_->id()),
+        name_(std::move(name)),
+        killer_(kill_on_drop ? process_id() : 0) {
     if (child_->descriptor() >= 0) {
       start_watching(child_->descriptor(), EPOLLIN, site, false);
     } else {
       error_ = ECHILD;
     }
   }
-  ~ProcessCore() { stop_watching(); }
+  ~ProcessCore() {
+    stop_watching();
+    kill_if_asked();
+  }
 
   Promise<ExitStatus> wait(const std::stop_token& stop, Site site) {
     if (is_cancelled(stop)) return cancelled_wait<ExitStatus>([this] { return describe(); });
@@ -41,7 +47,7 @@ class ProcessCore final : public Watcher,
   bool kill(int signal) const {
     const int error = child_ ? child_->send_signal(signal) : ESRCH;
     if (error != 0 && error != ESRCH) throw os_error(error, "kill " + name_);
-    return error == 0;
+    return error == 0 && (error_ == EAGAIN || error_ == ECANCELED);
   }
 
   pid_t id() const noexcept { return id_; }
@@ -66,12 +72,25 @@ class ProcessCore final : public Watcher,
     // A debugger that traces the child hears of its end first.
     if (error_ == EAGAIN) return rearm(EPOLLIN);
     stop_watching();
-    child_.reset();
+    if (child_ && child_->leads_group()) {
+      attach(site(), false);  // For the rest of the group, at the end of the loop.
+    } else {
+      child_.reset();
+    }
     finish();
   }
 
+  void kill_if_asked() const noexcept {
+    if (child_ && killer_ == process_id()) child_->send_signal(SIGKILL);
+  }
+  // `exit` destroys no handle.
+  void finish_writes(Teardown& teardown) noexcept override {
+    if (teardown.of >= Teardown::Of::shutdown) kill_if_asked();
+  }
+
   void on_loop_destroyed() noexcept override {
-    error_ = ECANCELED;
+    kill_if_asked();
+    if (error_ == EAGAIN) error_ = ECANCELED;
     stop_watching();
     finish();
   }
@@ -86,6 +105,8 @@ class ProcessCore final : public Watcher,
   std::optional<Child> child_;
   pid_t id_;
   std::string name_;
+  /// With `kill_on_drop`, this process's id, so that a child of `fork` kills nobody. Otherwise 0.
+  pid_t killer_;
   /// EAGAIN while it runs.
   int error_ = EAGAIN;
   ExitStatus status_;
@@ -120,8 +141,12 @@ class StartProcess final : public PoolJobOf<Process> {
       if (index != 0 && pipes[0])
         core_of(stream).childs_input = core_of(*pipes[0]).shared_from_this();
     }
-    return {std::make_shared<ProcessCore>(std::move(launched_->child), name(), site()),
-            std::move(pipes)};
+    const auto core = std::make_shared<ProcessCore>(std::move(launched_->child), name(),
+                                                    plan_.kill_on_drop, site());
+    for (const std::optional<Stream>& pipe : pipes) {
+      if (pipe && plan_.kill_on_drop) core_of(*pipe).child = core;
+    }
+    return {core, std::move(pipes)};
   }
 
   Launch plan_;
@@ -158,7 +183,9 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
     throw std::invalid_argument("tickloop: start_process needs the name of a program");
   Launch plan{.arguments = std::move(arguments),
               .folder = options.folder,
-              .streams = {options.input, options.output, options.errors}};
+              .streams = {options.input, options.output, options.errors},
+              .group = options.group,
+              .kill_on_drop = options.kill_on_drop};
   add_environment(options, plan);
   std::error_code unknown;
   // A process can be in a folder that it cannot reach by name.

@@ -109,6 +109,14 @@ std::size_t StreamSocket::undelivered() const noexcept {
   return static_cast<std::size_t>(std::max(count - (ended_ && is_tcp_ ? 1 : 0), 0));
 }
 
+std::optional<PeerCredentials> StreamSocket::credentials() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (is_tcp_ || getsockopt(descriptor_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+    return std::nullopt;
+  return PeerCredentials{peer.pid, peer.uid, peer.gid};
+}
+
 Descriptor StreamSocket::release() noexcept {
   stop_watching_open_descriptor();
   return std::move(descriptor_);
@@ -123,6 +131,7 @@ int SocketAcceptor::accept(std::unique_ptr<Transport>& accepted) {
     if (concerns_only_that_connection(error)) continue;
     if (error == EAGAIN) readable_ = false;
     if (error != 0) return error;
+    set_buffers(connection, unix_options);
     try {
       const bool is_any = address.host == "0.0.0.0" || address.host == "::";
       accepted = std::make_unique<StreamSocket>(std::move(connection), peer, site(),

@@ -28,6 +28,7 @@ class StreamSocket final : public Polled<SystemTransport> {
   int end() override;
   void abort() noexcept override;
   std::size_t undelivered() const noexcept override;
+  bool has_peer_ended() override { return hung_up_ || saw_error_; }
   Address peer() const override { return peer_; }
   Address local() const override { return local_; }
 
@@ -41,6 +42,7 @@ class StreamSocket final : public Polled<SystemTransport> {
 
  private:
   Medium medium() const noexcept override { return is_tcp_ ? Medium::tcp : Medium::unix_socket; }
+  std::optional<PeerCredentials> credentials() const override;
   void on_events(std::uint32_t events) override;
   std::optional<std::size_t> on_input_ahead() noexcept override {
     readable_ = true;
@@ -67,7 +69,13 @@ class SocketAcceptor : public Polled<Acceptor> {
     address = local_endpoint(descriptor_).address();
   }
 
+  // Another process may have the socket too, which would keep it in the epoll set.
+  ~SocketAcceptor() override { stop_watching_open_descriptor(); }
+
   int accept(std::unique_ptr<Transport>& accepted) override;
+
+  /// For their buffers, which a Unix socket does not inherit from its listener.
+  ListenOptions unix_options;
 };
 
 /// Never blocks, has Nagle's algorithm off, and is closed on `exec`. Invalid on failure, with

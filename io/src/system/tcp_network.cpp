@@ -19,6 +19,21 @@ void require(bool succeeded, const std::string& what) {
   if (!succeeded) throw os_error(errno, what);
 }
 
+int option_of(const Descriptor& socket, int name, const std::string& what) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  require(getsockopt(socket.get(), SOL_SOCKET, name, &value, &size) == 0, what);
+  return value;
+}
+
+/// Gives a socket from elsewhere the settings of `open_stream_socket`.
+void prepare_adopted(const Descriptor& socket, const std::string& what) {
+  if (option_of(socket, SO_TYPE, what) != SOCK_STREAM) throw os_error(EPROTOTYPE, what);
+  require(fcntl(socket.get(), F_SETFL, fcntl(socket.get(), F_GETFL) | O_NONBLOCK) == 0, what);
+  fcntl(socket.get(), F_SETFD, FD_CLOEXEC);
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -32,7 +47,8 @@ Listener TcpNetwork::open_listener(const Address& address, const ListenOptions& 
   const std::string what = "listen on " + to_string(address);
   Descriptor socket = detail::bound_socket(address, options.reuse_port, what, [&](int family) {
     Descriptor made = detail::open_stream_socket(family, options.keepalive);
-    if (made.valid()) set_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (made.valid() && options.reuse_address) set_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
+    detail::set_buffers(made, options);
     return made;
   });
   detail::require(::listen(socket.get(), options.backlog) == 0, what);
@@ -56,19 +72,13 @@ Stream TcpNetwork::adopt_stream(ReleasedStream released, Site site) {
       released.parts_ ? std::move(*released.parts_) : detail::ReleasedParts();
   const int number = parts.socket.get();
   const std::string what = "adopt descriptor " + std::to_string(number);
-  int type = 0;
-  socklen_t size = sizeof type;
-  detail::require(getsockopt(number, SOL_SOCKET, SO_TYPE, &type, &size) == 0, what);
-  if (type != SOCK_STREAM) throw detail::os_error(EPROTOTYPE, what);
+  detail::prepare_adopted(parts.socket, what);
   detail::Endpoint peer;
   // One that has been reset on its way has no peer any more, and its first read says so.
   if (getpeername(number, peer.get(), &peer.size) != 0) {
     detail::require(parts.was_connected, what);
     peer = detail::local_endpoint(parts.socket);
   }
-  detail::require(fcntl(number, F_SETFL, fcntl(number, F_GETFL) | O_NONBLOCK) == 0, what);
-  fcntl(number, F_SETFD, FD_CLOEXEC);
-  set_option(parts.socket, IPPROTO_TCP, TCP_NODELAY, 1);
   Stream stream(std::make_unique<detail::StreamSocket>(std::move(parts.socket), peer, site), site);
   detail::core_of(stream).count_earlier_bytes();
   detail::core_of(stream).reads().set_bytes(std::move(parts.unread));
@@ -81,14 +91,36 @@ Promise<Stream> TcpNetwork::open_stream(const Address& address, const ConnectOpt
   io_->check_usable();
   if (detail::Lookup numeric = detail::look_up(address, true); numeric.error == 0)
     return detail::connect_to(address, std::move(numeric.endpoints), options, stop, site);
-  const auto connect = [address, options, stop, site](detail::Lookup found) {
-    if (found.error != 0)
-      throw detail::os_error(found.error,
-                             detail::connecting_to(address) + ": " + found.explanation);
-    for (detail::Endpoint& each : found.endpoints) each.set_port(address.port);
-    return detail::connect_to(address, std::move(found.endpoints), options, stop, site);
+  const auto connect = [address, options, stop, site](std::vector<detail::Endpoint> endpoints) {
+    for (detail::Endpoint& each : endpoints) each.set_port(address.port);
+    return detail::connect_to(address, std::move(endpoints), options, stop, site);
   };
-  return detail::SharedLookup::start(*io_, address, stop, site).then(connect, site);
+  return detail::SharedLookup::start(*io_, address.host, detail::connecting_to(address), stop, site)
+      .then(connect, site);
+}
+
+Listener TcpNetwork::adopt_acceptor(int descriptor, Site site) {
+  Descriptor socket(descriptor);
+  io_->check_usable();
+  const std::string what = "adopt descriptor " + std::to_string(descriptor);
+  if (detail::option_of(socket, SO_ACCEPTCONN, what) == 0)
+    throw detail::os_error(EINVAL, what + ", which is not listening");
+  detail::prepare_adopted(socket, what);
+  return Listener(std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
+}
+
+Promise<std::vector<std::string>> TcpNetwork::look_up(const std::string& name,
+                                                      const std::stop_token& stop, Site site) {
+  io_->check_usable();
+  const auto to_text = [](const std::vector<detail::Endpoint>& endpoints) {
+    std::vector<std::string> hosts;
+    for (const detail::Endpoint& each : endpoints) {
+      std::string host = each.address().host;
+      if (std::ranges::find(hosts, host) == hosts.end()) hosts.push_back(std::move(host));
+    }
+    return hosts;
+  };
+  return detail::SharedLookup::start(*io_, name, "resolve " + name, stop, site).then(to_text, site);
 }
 
 }  // namespace tickloop

@@ -177,6 +177,8 @@ DatagramSocket TcpNetwork::open_datagram_socket(const Address& address,
         Descriptor made(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
         if (!made.valid()) return made;
         set_option(made, SOL_SOCKET, SO_BROADCAST, options.broadcast ? 1 : 0);
+        if (options.reuse_address) set_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
+        detail::set_buffers(made, options);
         // Otherwise it would get the datagrams of every group that any socket has joined.
         set_option(made, IPPROTO_IP, IP_MULTICAST_ALL, 0);
         if (family == AF_INET6) set_option(made, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);

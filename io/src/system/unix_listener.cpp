@@ -40,7 +40,7 @@ bool is_stale(const std::string& path, const Endpoint& endpoint) noexcept {
   return connect(probe.get(), endpoint.get(), endpoint.size) != 0 && errno == ECONNREFUSED;
 }
 
-std::unique_ptr<Acceptor> listen_on_path(const std::string& path, int backlog, Site site) {
+std::unique_ptr<SocketAcceptor> listen_on_path(const std::string& path, int backlog, Site site) {
   const std::string what = "listen on " + path;
   const Endpoint endpoint = unix_endpoint(path, what);
   Descriptor socket = open_stream_socket(AF_UNIX);
@@ -63,7 +63,9 @@ Listener TcpNetwork::open_unix_listener(const std::string& path, const ListenOpt
                                         Site site) {
   io_->check_usable();
   detail::check_options(options);
-  return Listener(detail::listen_on_path(path, options.backlog, site), site);
+  auto acceptor = detail::listen_on_path(path, options.backlog, site);
+  acceptor->unix_options = options;
+  return Listener(std::move(acceptor), site);
 }
 
 }  // namespace tickloop

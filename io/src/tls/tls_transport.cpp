@@ -196,6 +196,24 @@ bool TlsTransport::may_have_input() const noexcept {
          SSL_has_pending(session_.get()) == 1 || lower_.may_have_input();
 }
 
+// A peer may send `close_notify` and then wait for ours, without ending the connection below.
+bool TlsTransport::has_peer_ended() {
+  if (!failure_ && error_ == 0 && is_established_ && may_have_input()) {
+    try {
+      take_records([this] {
+        char byte = 0;
+        std::size_t count = 0;
+        return SSL_peek_ex(session_.get(), &byte, 1, &count) == 1
+                   ? Transfer{count}
+                   : Transfer{.error = note_failure(0)};
+      });
+    } catch (...) {
+      return true;  // The next read repeats the failure.
+    }
+  }
+  return peer_has_ended_ || failure_ || error_ != 0 || lower_.has_peer_ended();
+}
+
 // Under TLS 1.3 a ticket is a record after the handshake. A client that only writes would leave it
 // unread, so that its `close` would reset the connection and lose its last bytes. The ticket
 // therefore goes with the first record that the server sends anyway.

@@ -27,6 +27,7 @@ class TlsTransport final : public Transport, ReadinessListener {
     lower_->abort();
   }
   bool may_have_input() const noexcept override;
+  bool has_peer_ended() override;
   std::size_t undelivered() const noexcept override {
     return output_.size() - output_sent_ + lower_->undelivered();
   }

@@ -13,6 +13,7 @@
 #include "tickloop/mutation_observer.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/random.hpp"
+#include "tickloop/readiness.hpp"
 #include "tickloop/remote_resolver.hpp"
 #include "tickloop/scope.hpp"
 #include "tickloop/seeds.hpp"

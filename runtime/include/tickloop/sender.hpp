@@ -15,8 +15,8 @@
 namespace tickloop {
 
 namespace detail {
+class Guest;
 class Inbox;
-
 }  // namespace detail
 
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
@@ -65,6 +65,7 @@ class Sender {
 
  private:
   friend class Loop;
+  friend class detail::Guest;
 
   explicit Sender(std::shared_ptr<detail::Inbox> inbox) : inbox_(std::move(inbox)) {}
 

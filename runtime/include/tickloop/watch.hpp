@@ -13,7 +13,12 @@ namespace detail {
 class UserWatcher;
 }
 
-enum class Interest : std::uint8_t { read, write, both };
+enum class Interest : std::uint8_t {
+  read,
+  write,
+  both,
+  none,  ///< The watch makes no call, even after a hang-up, and does not keep `run()` going.
+};
 
 /// After a hang-up or an error, both of the first two are as the interest asked, so that the next
 /// call on the descriptor tells what happened.

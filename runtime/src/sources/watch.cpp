@@ -29,7 +29,7 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
  public:
   UserWatcher(int descriptor, Interest interest, std::function<void(Readiness)> callback, Site site)
       : number_(descriptor), interest_(interest), callback_(std::move(callback)) {
-    start_watching(descriptor, wanted(), site, true);
+    start_watching(descriptor, wanted(), site, wanted() != 0);
   }
 
   void set_interest(Interest interest) {
@@ -39,11 +39,15 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
     } else if (!calling_) {
       rearm(wanted());
     }
+    keep_alive(keeps_alive_);
     if (calling_ ? fcntl(number_, F_GETFD) < 0 : !attached())
       throw os_error(EBADF, describe() + ", which has been closed");
   }
 
-  void keep_alive(bool keeps) noexcept { set_referenced(keeps_alive_ = keeps); }
+  void keep_alive(bool keeps) noexcept {
+    keeps_alive_ = keeps;
+    set_referenced(keeps && wanted() != 0);
+  }
   void on_loop_destroyed() noexcept override {
     has_loop_ = false;
     stop_watching();
@@ -56,7 +60,7 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
     calling_ = true;
     const OnExit resume([this] {
       calling_ = false;
-      rearm(wanted());
+      if (wanted() != 0) rearm(wanted());  // epoll reports a hang-up whatever is asked for.
     });
     if (events != 0) callback_({(events & EPOLLIN) != 0, (events & EPOLLOUT) != 0, hung_up});
   }
@@ -65,6 +69,7 @@ class UserWatcher final : public Watcher, public std::enable_shared_from_this<Us
 
  private:
   std::uint32_t wanted() const noexcept {
+    if (interest_ == Interest::none) return 0;
     return (interest_ != Interest::write ? EPOLLIN : 0U) |
            (interest_ != Interest::read ? EPOLLOUT : 0U);
   }

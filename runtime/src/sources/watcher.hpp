@@ -20,6 +20,8 @@ class Watcher : public LoopResource {
   virtual std::optional<std::size_t> on_input_ahead() noexcept { return std::nullopt; }
 
   void on_loop_destroyed() noexcept override { stop_watching(); }
+  /// Its descriptor was closed, and another watcher has the number now. It may destroy the watcher.
+  virtual void on_replaced() noexcept { stop_watching(); }
 
  protected:
   Watcher() = default;

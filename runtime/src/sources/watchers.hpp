@@ -25,7 +25,7 @@ class Watchers {
     watcher.since_ = core_.clock.stamp();
     const auto index = static_cast<std::size_t>(watcher.descriptor_);
     int error = control(EPOLL_CTL_ADD, watcher, events);
-    const Watcher* other = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+    const Watcher* other = of(watcher.descriptor_);
     if (error == EPERM && other != nullptr && other->always_ready_) error = EEXIST;
     if (error != 0 && error != EPERM) {
       throw os_error(error, "watch descriptor " + std::to_string(watcher.descriptor_) +
@@ -36,7 +36,7 @@ class Watchers {
     // An earlier watcher's descriptor was closed under it, and the number has been given out again.
     if (Watcher* earlier = std::exchange(by_descriptor_[index], &watcher)) {
       --count_;
-      earlier->stop_watching();
+      earlier->on_replaced();
     }
     watcher.always_ready_ = error == EPERM;
     if (watcher.always_ready_) queue_event(watcher.key(), events);
@@ -59,6 +59,11 @@ class Watchers {
     if (!watcher.edge_triggered_) control(EPOLL_CTL_DEL, watcher, 0);
   }
 
+  /// Null if the descriptor has no watcher.
+  Watcher* of(int descriptor) const noexcept {
+    const auto index = static_cast<std::size_t>(descriptor);
+    return index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+  }
   bool any() const noexcept { return count_ != 0; }
 
   // Each of these queues an I/O task for every descriptor that is ready.
@@ -193,8 +198,7 @@ class Watchers {
   }
 
   Watcher* find(std::uint64_t key) const noexcept {
-    const std::size_t index = key & 0xFFFF'FFFF;
-    Watcher* watcher = index < by_descriptor_.size() ? by_descriptor_[index] : nullptr;
+    Watcher* watcher = of(static_cast<int>(key & 0xFFFF'FFFF));
     return watcher != nullptr && watcher->key() == key ? watcher : nullptr;
   }
 

@@ -120,12 +120,14 @@ class WaitQueue : public AnyWaitQueue {
  public:
   using AnyWaitQueue::AnyWaitQueue;
 
-  /// `details` go to the constructor of a derived `Wait`.
+  /// `details` go to the constructor of a derived `Wait`. Returns null if the wait is refused.
   template <class... Details>
-  void add(PromiseState& promise, const std::stop_token& stop, Site site, Details&&... details) {
+  Wait* add(PromiseState& promise, const std::stop_token& stop, Site site, Details&&... details) {
     if (refuses(promise, stop)) [[unlikely]]
-      return;
-    AnyWaitQueue::add(*new Wait(site, std::forward<Details>(details)...), promise, stop);
+      return nullptr;
+    Wait* wait = new Wait(site, std::forward<Details>(details)...);
+    AnyWaitQueue::add(*wait, promise, stop);
+    return wait;
   }
   template <class T, class... Details>
   Promise<T> add_new(const std::stop_token& stop, Site site, Details&&... details) {

@@ -1,0 +1,94 @@
+#include "tickloop/readiness.hpp"
+
+#include <sys/epoll.h>
+
+#include "sources/work_sources.hpp"
+#include "sync/wait_queue.hpp"
+
+namespace tickloop {
+namespace detail {
+namespace {
+
+/// The waits on one descriptor. It deletes itself when the last has ended, since the descriptor may
+/// be closed from then on.
+class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
+ public:
+  static Promise<void> wait(int descriptor, std::uint32_t event, const std::stop_token& stop,
+                            Site site) {
+    if (is_cancelled(stop)) return cancelled_wait<void>([=] { return name_of(descriptor); });
+    auto* waits = dynamic_cast<ReadinessWaits*>(this_sources().watchers.of(descriptor));
+    const bool is_first = waits == nullptr;
+    try {
+      if (is_first) waits = new ReadinessWaits(descriptor, event, site);
+    } catch (const std::system_error&) {
+      return Promise<void>::reject(std::current_exception());
+    }
+    Promise<void> promise =
+        (event == EPOLLIN ? waits->readers_ : waits->writers_).add_new<void>(stop, site);
+    if (!is_first) waits->update();
+    return promise;
+  }
+
+ private:
+  ReadinessWaits(int descriptor, std::uint32_t event, Site site) : number_(descriptor) {
+    start_watching(descriptor, event, site, true);
+  }
+
+  static std::string name_of(int descriptor) {
+    return "wait for descriptor " + std::to_string(descriptor);
+  }
+  std::string describe() const override { return name_of(number_); }
+  std::string describe_wait() const override { return describe(); }
+
+  void on_events(std::uint32_t events) override {
+    if ((events & (EPOLLHUP | EPOLLERR)) != 0) events = EPOLLIN | EPOLLOUT;
+    if ((events & EPOLLIN) != 0) settle_all(readers_, 0);
+    if ((events & EPOLLOUT) != 0) settle_all(writers_, 0);
+    update();
+  }
+  void on_wait_withdrawn() noexcept override {
+    if (!is_settling_) update();
+  }
+  void on_loop_destroyed() noexcept override { delete this; }
+  void on_replaced() noexcept override {
+    stop_watching();
+    update();
+  }
+
+  void settle_all(WaitQueue<>& waits, int error) noexcept {
+    is_settling_ = true;
+    while (QueuedWait* wait = waits.next())
+      error == 0 ? wait->give<void>()
+                 : wait->fail(failure_of(error, [this] { return describe(); }));
+    is_settling_ = false;
+  }
+
+  /// May delete this.
+  void update() noexcept {
+    const std::uint32_t events =
+        (readers_.empty() ? 0U : EPOLLIN) | (writers_.empty() ? 0U : EPOLLOUT);
+    if (events != 0) rearm(events);
+    if (events != 0 && attached()) return;
+    settle_all(readers_, EBADF);
+    settle_all(writers_, EBADF);
+    delete this;
+  }
+
+  int number_;
+  bool is_settling_ = false;
+  WaitQueue<> readers_{*this, AnyWaitQueue::Kind::plain};
+  WaitQueue<> writers_{*this, AnyWaitQueue::Kind::plain};
+};
+
+}  // namespace
+}  // namespace detail
+
+Promise<void> readable(int descriptor, const std::stop_token& stop, Site site) {
+  return detail::ReadinessWaits::wait(descriptor, EPOLLIN, stop, site);
+}
+
+Promise<void> writable(int descriptor, const std::stop_token& stop, Site site) {
+  return detail::ReadinessWaits::wait(descriptor, EPOLLOUT, stop, site);
+}
+
+}  // namespace tickloop

@@ -1,0 +1,12 @@
+tickloop_needs(wanted "the tests of Asio" Asio Beast)
+if(NOT wanted)
+  return()
+endif()
+# One program has both kinds of Asio, so its files cannot share a unit.
+tickloop_program(asio-tests beast_test.cpp standalone_test.cpp)
+set_target_properties(asio-tests PROPERTIES UNITY_BUILD OFF)
+target_include_directories(asio-tests PRIVATE .. ${PROJECT_SOURCE_DIR}/runtime/src)
+target_include_directories(asio-tests SYSTEM PRIVATE ${ASIO_INCLUDE_DIR} ${BEAST_INCLUDE_DIR})
+target_link_libraries(asio-tests PRIVATE GTest::gmock_main)
+target_compile_options(asio-tests PRIVATE -O0)
+gtest_discover_tests(asio-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
