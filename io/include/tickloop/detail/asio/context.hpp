@@ -4,7 +4,7 @@
 #include <utility>  // Boost 1.74 needs it first.
 
 // Standalone Asio is used if it has been included, or if there is no Boost.
-#if defined(ASIO_VERSION) || !__has_include(<boost/asio/version.hpp>)
+#if defined(ASIO_DETAIL_CONFIG_HPP) || !__has_include(<boost/asio/version.hpp>)
 #include <asio/associated_executor.hpp>
 #include <asio/async_result.hpp>
 #include <asio/buffer.hpp>
@@ -17,7 +17,6 @@
 #include <asio/version.hpp>
 #define TICKLOOP_ASIO asio
 #define TICKLOOP_ASIO_SYSTEM asio
-#define TICKLOOP_ASIO_KIND standalone_asio
 #define TICKLOOP_ASIO_HAS_SLOTS (ASIO_VERSION >= 101900)
 #if TICKLOOP_ASIO_HAS_SLOTS
 #include <asio/associated_cancellation_slot.hpp>
@@ -35,7 +34,6 @@
 #include <boost/system/system_error.hpp>
 #define TICKLOOP_ASIO boost::asio
 #define TICKLOOP_ASIO_SYSTEM boost::system
-#define TICKLOOP_ASIO_KIND boost_asio
 #define TICKLOOP_ASIO_HAS_SLOTS (BOOST_ASIO_VERSION >= 101900)
 #if TICKLOOP_ASIO_HAS_SLOTS
 #include <boost/asio/associated_cancellation_slot.hpp>
@@ -49,9 +47,7 @@
 #include "tickloop/combinators.hpp"
 #include "tickloop/detail/sync/guest.hpp"
 
-// The inline namespace lets one program use both kinds, in different source files.
 namespace tickloop::detail {
-inline namespace TICKLOOP_ASIO_KIND {
 
 namespace net = ::TICKLOOP_ASIO;
 using AsioError = ::TICKLOOP_ASIO_SYSTEM::error_code;
@@ -105,5 +101,4 @@ Error to_asio_error(const std::exception_ptr& reason) noexcept {
   return {code ? EPROTO : EIO, net::error::get_system_category()};
 }
 
-}  // namespace TICKLOOP_ASIO_KIND
 }  // namespace tickloop::detail

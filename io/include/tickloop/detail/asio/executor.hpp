@@ -6,13 +6,9 @@
 
 namespace tickloop {
 namespace detail {
-inline namespace TICKLOOP_ASIO_KIND {
 template <class... Args>
 class PromiseHandler;
-}
 }  // namespace detail
-
-inline namespace TICKLOOP_ASIO_KIND {
 
 /// Runs Asio's handlers on a loop, in place of an `io_context`. Make it on the loop's thread; after
 /// that any thread may use it. `post` queues a task, and on the loop's thread `dispatch` runs at
@@ -104,5 +100,4 @@ class AsioExecutor {
   bool may_block_ = true;
 };
 
-}  // namespace TICKLOOP_ASIO_KIND
 }  // namespace tickloop

@@ -9,7 +9,6 @@ enum class role_type;  // NOLINT(readability-identifier-naming, performance-enum
 }
 
 namespace tickloop {
-inline namespace TICKLOOP_ASIO_KIND {
 
 /// Any `Stream` as Asio's AsyncReadStream and AsyncWriteStream. Loop thread only. Errors have
 /// Asio's codes, and the end of the stream is `error::eof`. A read that is cancelled takes nothing.
@@ -180,5 +179,4 @@ class AsioStream {
   std::stop_source writing_{std::nostopstate};
 };
 
-}  // namespace TICKLOOP_ASIO_KIND
 }  // namespace tickloop

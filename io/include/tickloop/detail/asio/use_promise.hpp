@@ -7,7 +7,6 @@
 #include "tickloop/detail/asio/executor.hpp"
 
 namespace tickloop {
-inline namespace TICKLOOP_ASIO_KIND {
 
 struct UsePromise {};
 
@@ -21,10 +20,7 @@ struct UsePromise {};
 /// stream of Beast's can only be destroyed.
 inline constexpr UsePromise use_promise;
 
-}  // namespace TICKLOOP_ASIO_KIND
-
 namespace detail {
-inline namespace TICKLOOP_ASIO_KIND {
 
 template <class... Args>
 struct AsioValue {
@@ -135,7 +131,6 @@ class PromiseHandler {
   AsioExecutor executor_;
 };
 
-}  // namespace TICKLOOP_ASIO_KIND
 }  // namespace detail
 }  // namespace tickloop
 
