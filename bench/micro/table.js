@@ -71,6 +71,8 @@ const RATES = [
   ['append_64', 'tickloop', ['libuv'], 1],
   ['process', 'tickloop', ['libuv'], 1],
   ['tcp_echo', 'tickloop', PEERS, 1],
+  ['asio_stream_echo', 'tickloop', ['asio']],
+  ['readable_echo', 'tickloop', ['asio']],
   ['tls_1k', 'tickloop', ['asio'], 1],
   ['tls_16k', 'tickloop', ['asio'], 1],
   ['tls_256k', 'tickloop', ['asio'], 1],

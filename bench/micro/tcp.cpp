@@ -3,7 +3,9 @@
 #include <deque>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "micro/harness.hpp"
+#include "tickloop/asio.hpp"
 
 namespace bench {
 namespace {
@@ -153,6 +155,89 @@ void echo_peer(State& state) {
   });
 }
 
+// The same round trips by Asio's own calls in coroutines, and as a C library makes them.
+
+template <class Coroutine, class Socket, class Token>
+Coroutine talk_by_asio(Socket& socket, Token token, Echoes* client, std::function<void()> stop) {
+  std::array<char, 2 * message_size> room{};
+  while (client == nullptr || client->start_one()) {
+    if (client == nullptr) co_await socket.async_read_some(asio::buffer(room), token);
+    co_await asio::async_write(socket, asio::buffer(room, message_size), token);
+    if (client == nullptr) continue;
+    const std::size_t size = co_await socket.async_read_some(asio::buffer(room), token);
+    if (client->finish_one(size)) stop();
+  }
+}
+
+template <class Coroutine, class Wait>
+Coroutine talk_by_descriptor(int socket, Wait readable, Echoes* client,
+                             std::function<void()> stop) {
+  std::array<char, 2 * message_size> room{};
+  while (client == nullptr || client->start_one()) {
+    if (client != nullptr) send(socket, room.data(), message_size, 0);
+    co_await readable();
+    const ssize_t size = recv(socket, room.data(), room.size(), 0);
+    if (client == nullptr) send(socket, room.data(), message_size, 0);
+    if (client != nullptr && client->finish_one(static_cast<std::size_t>(size))) stop();
+  }
+}
+
+/// `start` begins the coroutine of an end, which is a client's if it is given `Echoes`.
+template <class Subject, class Start>
+void echo_by_coroutines(State& state, Subject& subject, std::deque<End>& ends, const Start& start) {
+  for (std::size_t index = 1; index < ends.size(); index += 2) start(index, nullptr);
+  Echoes echoes;
+  measure(state, echoes_per_batch, [&] {
+    echoes = {};
+    for (std::size_t index = 0; index < ends.size(); index += 2) start(index, &echoes);
+    subject.run();
+    return echoes.whole;
+  });
+}
+
+void interop_tickloop(State& state, bool by_descriptor) {
+  asio::io_context context;
+  std::deque<End> ends = connect_all(context);
+  Tickloop subject;
+  std::deque<tl::AsioStream> streams;
+  std::deque<tl::detail::Descriptor> sockets;
+  for (End& end : ends) {
+    const int socket = end.socket.release();
+    by_descriptor ? void(sockets.emplace_back(socket))
+                  : void(streams.emplace_back(tl::TcpNetwork(subject.io).adopt(socket)));
+  }
+  const auto stop = [&] { subject.loop.stop(); };
+  tl::Scope scope;
+  echo_by_coroutines(state, subject, ends, [&](std::size_t index, Echoes* client) {
+    scope.spawn([&] {
+      if (!by_descriptor)
+        return talk_by_asio<tl::Promise<void>>(streams[index], tl::use_promise, client, stop);
+      const int socket = sockets[index].get();
+      return talk_by_descriptor<tl::Promise<void>>(
+          socket, [socket] { return tl::readable(socket); }, client, stop);
+    });
+  });
+}
+
+void interop_asio(State& state, bool by_descriptor) {
+  Asio subject;
+  std::deque<End> ends = connect_all(subject.context);
+  const auto stop = [&] { subject.context.stop(); };
+  echo_by_coroutines(state, subject, ends, [&](std::size_t index, Echoes* client) {
+    using Coroutine = asio::awaitable<void>;
+    auto& socket = ends[index].socket;
+    const auto readable = [&socket] {
+      return socket.async_wait(asio::socket_base::wait_read, asio::use_awaitable);
+    };
+    asio::co_spawn(
+        subject.context,
+        by_descriptor
+            ? talk_by_descriptor<Coroutine>(socket.native_handle(), readable, client, stop)
+            : talk_by_asio<Coroutine>(socket, asio::use_awaitable, client, stop),
+        asio::detached);
+  });
+}
+
 constexpr std::int64_t connections_per_batch = 500;
 
 tl::Promise<std::int64_t> ping_anew(tl::Network& network, const tl::Listener& listener) {
@@ -212,11 +297,15 @@ void short_connections_asio(State& state) {
   });
 }
 
-const bool tcp_added = add("short_connections/tickloop", short_connections_tickloop) &&
-                       add("short_connections/asio", short_connections_asio) &&
-                       add("tcp_echo/tickloop", echo_tickloop) &&
-                       add("tcp_echo/libuv", echo_peer<UvEcho>) &&
-                       add("tcp_echo/asio", echo_peer<AsioEcho>);
+const bool tcp_added =
+    add("asio_stream_echo/tickloop", [](State& state) { interop_tickloop(state, false); }) &&
+    add("asio_stream_echo/asio", [](State& state) { interop_asio(state, false); }) &&
+    add("readable_echo/tickloop", [](State& state) { interop_tickloop(state, true); }) &&
+    add("readable_echo/asio", [](State& state) { interop_asio(state, true); }) &&
+    add("short_connections/tickloop", short_connections_tickloop) &&
+    add("short_connections/asio", short_connections_asio) &&
+    add("tcp_echo/tickloop", echo_tickloop) && add("tcp_echo/libuv", echo_peer<UvEcho>) &&
+    add("tcp_echo/asio", echo_peer<AsioEcho>);
 
 }  // namespace
 }  // namespace bench

@@ -31,13 +31,17 @@ class AsioStream {
 
   template <class Buffers, class Token>
   auto async_read_some(const Buffers& buffers, Token&& token) {
-    const auto start = [this](auto handler, const Buffers& own) { read(std::move(handler), own); };
+    const auto start = [this](auto handler, const Buffers& own) {
+      this->read(std::move(handler), own);
+    };
     return detail::net::async_initiate<Token, Signature>(start, token, buffers);
   }
   /// Queues the bytes as `Stream::send` does, and completes once there is room for more.
   template <class Buffers, class Token>
   auto async_write_some(const Buffers& buffers, Token&& token) {
-    const auto start = [this](auto handler, const Buffers& own) { write(std::move(handler), own); };
+    const auto start = [this](auto handler, const Buffers& own) {
+      this->write(std::move(handler), own);
+    };
     return detail::net::async_initiate<Token, Signature>(start, token, buffers);
   }
 
