@@ -43,7 +43,7 @@ for target in absent pipe outside/secret ../root-private/secret %2e%2e/root-priv
   "$top/root-private/secret" ../root/index.html index.html%00 %zz; do
   [[ $(status "$site/$target") == 404 ]]
 done
-[[ $(status -X DELETE "$site/") == 405 && $(status -X 'NO GOOD' "$site/") == 400 ]]
+[[ $(status --data a=1 "$site/") == 405 && $(status -X 'NO GOOD' "$site/") == 400 ]]
 grep -q '^\[0\.1\] GET /inside 200$' "$log"
 kill "$server"
 wait "$server"
@@ -57,7 +57,7 @@ mv "$top/next.pem" "$top/live.pem"
 until_true logged 2 Reloaded
 echo damaged >"$top/live.pem"
 until_true logged 2 'Kept the old'
-[[ $(get "$site/metrics") == *'loop="0"'*'loop="1"'* ]]
+[[ $(get "$site/metrics?x") == *'loop="0"'*'loop="1"'* ]]
 
 # SIGTERM comes during a download, which still arrives whole, and with a connection that is silent.
 exec {silent}<>"/dev/tcp/${address/://}"

@@ -30,7 +30,7 @@ std::optional<std::string> percent_decoded(std::string_view text) {
 }  // namespace
 
 std::optional<fs::path> find_file(const fs::path& root, std::string_view target) {
-  const std::optional<std::string> name = percent_decoded(target.substr(0, target.find('?')));
+  const std::optional<std::string> name = percent_decoded(target);
   if (!name || !name->starts_with('/')) return std::nullopt;
   std::error_code error;
   // For each request, since a deployment may point `root` at another release.

@@ -7,8 +7,8 @@
 
 namespace web {
 
-/// The regular file that `target` names inside `root`, or nothing. Symbolic links are followed, but
-/// not out of `root`. It blocks.
+/// The regular file that `target`, without its query, names inside `root`, or nothing. Symbolic
+/// links are followed, but not out of `root`. It blocks.
 std::optional<std::filesystem::path> find_file(const std::filesystem::path& root,
                                                std::string_view target);
 

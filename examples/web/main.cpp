@@ -16,7 +16,8 @@ int main(int argc, char** argv) try {
                  "A PEM file with a chain and its key, for TLS. It is read again when it changes");
   CLI11_PARSE(app, argc, argv);
   tickloop::run_on_cores(loops,
-                         [&](tickloop::CoreLoop& core) { return web::serve(core, settings); });
+                         [&](tickloop::CoreLoop& core) { return web::serve(core, settings); },
+                         {.io = {.grace = std::chrono::seconds(5)}});
 } catch (const std::exception& failure) {
   std::cerr << "example-web: " << failure.what() << '\n';
   return 1;

@@ -16,15 +16,20 @@ namespace http = beast::http;
 namespace websocket = beast::websocket;
 using namespace std::chrono_literals;
 
-using Request = http::request<http::empty_body>;
+using Request = http::request<http::string_body>;
 
 constexpr tl::Duration patience = 30s;
 constexpr tl::Duration time_to_drain = 10s;
 constexpr std::size_t most_clients = 4096;
+constexpr std::size_t longest_body = 8192;
 constexpr std::size_t longest_message = 1 << 20;
 
 /// Such as "0.17": the loop, and the connection on it.
 const tl::Local<std::string> log_tag;
+
+std::string path_of(const Request& request) {
+  return std::string(request.target().substr(0, request.target().find('?')));
+}
 
 class Service {
  public:
@@ -57,6 +62,9 @@ class Service {
     if ((co_await tl::settled(tl::with_timeout(clients_.join(), time_to_drain))).reason)
       log("Some requests were cut off");
     co_await clients_.close();
+    // A stop gives the bytes that slow clients have yet to take only the grace of the `Io`.
+    co_await core_.gather(true);
+    core_.stop();
   }
 
  private:
@@ -117,14 +125,16 @@ class Service {
         const auto more = co_await tl::settled(client.stream().read_more(draining_.get_token()));
         if (more.value.value_or(0) == 0) co_return;
       }
-      Request request;
+      http::request_parser<http::string_body> parser;
+      parser.body_limit(longest_body);
       const auto read = co_await tl::settled(
-          tl::with_timeout(http::async_read(client, buffer, request, tl::use_promise), patience));
+          tl::with_timeout(http::async_read(client, buffer, parser, tl::use_promise), patience));
       if (read.reason) {
         co_await reply(client, Request(), http::status::bad_request);
         std::rethrow_exception(read.reason);
       }
-      if (request.target() == "/echo" && websocket::is_upgrade(request)) {
+      Request request = parser.release();
+      if (path_of(request) == "/echo" && websocket::is_upgrade(request)) {
         co_await echo(std::move(client), std::move(request));
         co_return;
       }
@@ -138,7 +148,7 @@ class Service {
     const bool has_body = request.method() == http::verb::get;
     if (!has_body && request.method() != http::verb::head) {
       co_await reply(client, request, http::status::method_not_allowed);
-    } else if (request.target() == "/metrics") {
+    } else if (path_of(request) == "/metrics") {
       const std::string page = co_await metrics();
       co_await reply(client, request, http::status::ok, page.size(), "text/plain; version=0.0.4");
       if (has_body) co_await client.stream().write(page);
@@ -149,7 +159,7 @@ class Service {
 
   tl::Promise<void> answer_from_disk(tl::AsioStream& client, const Request& request,
                                      bool has_body) {
-    const std::string target(request.target());
+    const std::string target = path_of(request);
     const auto find = [&] { return find_file(settings_.root, target); };
     const std::optional<std::filesystem::path> path = co_await core_.io.blocking(find);
     if (!path) {

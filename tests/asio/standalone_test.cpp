@@ -127,6 +127,19 @@ TEST_P(AsioStreams, ASlotOrTheDestructorCancelsAReadWhichTakesNothing) {
   EXPECT_THAT(errors, ElementsAre(asio::error::operation_aborted, asio::error::operation_aborted));
 }
 
+TEST_P(AsioStreams, ALoserLetsGoOfItsBufferBehindSettledOrAStoppedToken) {
+  tl::AsioStream stream(near);
+  std::array<char, 4> room{};
+  const auto read = [&] { return asio::async_read(stream, asio::buffer(room), tl::use_promise); };
+  std::stop_source stopped;
+  stopped.request_stop();
+  loop.run_until(tl::select(tl::settled(read()), tl::sleep_for(1ms)));
+  loop.run_until(tl::settled(tl::with_timeout(read(), 1h, stopped.get_token())));
+  far.send("kept");
+  EXPECT_EQ(loop.run_until(near.read_exactly(4)), "kept");
+  EXPECT_EQ(room[0], 0);
+}
+
 TEST_P(AsioStreams, ErrorsHaveAsiosCodes) {
   tl::AsioStream stream(near);
   std::array<char, 8> room{};

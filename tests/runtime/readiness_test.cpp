@@ -45,6 +45,7 @@ TEST_F(DescriptorWaits, ALoserOrACancelledWaitLetsTheDescriptorGo) {
   EXPECT_EQ(
       failure_of(loop, tl::with_timeout([&] { return tl::readable(ours.get()); }, 1ms)).code(),
       std::errc::timed_out);
+  loop.run_until(tl::select(tl::settled(tl::readable(ours.get())), tl::yield()));
   EXPECT_THAT(loop.keeping_alive(), IsEmpty());
   const tl::Watch watch = loop.watch(ours.get(), tl::Interest::read, [] {});
   EXPECT_EQ(failure_of(loop, tl::readable(ours.get())).code(), std::errc::file_exists);

@@ -128,18 +128,22 @@ class DiskWatch final : public PathWatchCore, IoDependent {
       left.pop_front();
       if (name == "/" || name == "..") reached = name == "/" ? name : reached.parent_path();
       if (name == "/" || name == ".." || name == "." || name.empty()) continue;
-      listen(reached, name_events | IN_ONLYDIR, name, unused);  // It may be unreadable.
+      const bool is_unreadable =
+          listen(reached, name_events | IN_ONLYDIR, name, unused) < 0 && errno == EACCES;
       std::error_code error;
       const fs::path link = fs::read_symlink(reached / name, error);
       if (error == std::errc::invalid_argument) {
         reached /= name;
+      } else if (is_unreadable && error) {
+        // While the target exists, its own events tell of a replacement.
+        throw os_error(EACCES, describe() + ": cannot wait for an entry of " + reached.native());
       } else if (error || ++links > most_links) {
         return error ? error.value() : ELOOP;
       } else {
         left.insert(left.begin(), link.begin(), link.end());
       }
     }
-    target_ = listen(reached, name_events | IN_MODIFY, "", unused);
+    target_ = listen(reached, name_events | IN_MODIFY | IN_MOVE_SELF, "", unused);
     return target_ < 0 ? errno : 0;
   }
 

@@ -166,9 +166,11 @@ detail::PromiseFrom<Settled<T>, P> settled(P&& promise, Site site = Site::curren
   detail::StateOf<T>& state = detail::Access::state(own);
   const auto step = [](detail::StateOf<T>& source, detail::StateOf<Settled<T>>& result,
                        Site /*site*/) { result.fulfil(detail::Outcome::of(source)); };
-  if (state.demand() == detail::PromiseState::Demand::plain)
+  if (state.demand() == detail::PromiseState::Demand::plain &&
+      !(state.pending() && state.watches_handles()))
     return detail::react<Promise<Settled<T>>>(state, site, step);
-  // A take stays part of any choice that the result is given to.
+  // A take stays part of any choice that the result is given to, and a wait that ends when it is
+  // dropped ends with the result.
   return detail::combine<Settled<T>>(
       detail::Decider::outcome, std::array<detail::PromiseState*, 1>{&state}, site,
       [step](detail::Inputs inputs, const auto* /*decider*/, auto& result) {

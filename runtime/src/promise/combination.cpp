@@ -122,6 +122,8 @@ void Combination::on_unheld() noexcept {
   }
   try_unlink();
   current_context->add_microtask(*this);
+  // The caller may free what this wait borrows before that microtask runs.
+  if (decider_ == Decider::outcome && depth_ == 0) inputs_.clear();
 }
 
 void Combination::review_choices(const PromiseState& take) noexcept {

@@ -75,10 +75,10 @@ class GuestOperation::Wait final : public PendingWait, public OnLoopHeap {
     abandon();
     fail_as_cancelled();
   }
-  // A promise that is dropped at once was only a way to start the operation. One that is dropped
-  // later has lost a choice, or its caller is unwinding.
+  // A promise that is dropped at once, unused, was only a way to start the operation. Any other
+  // has lost a choice, or its caller is unwinding.
   void on_unheld() noexcept override {
-    if (!was_kept_ && std::uncaught_exceptions() == 0) return;
+    if (!was_kept_ && !promise()->handled() && std::uncaught_exceptions() == 0) return;
     abandon();
     delete this;
   }

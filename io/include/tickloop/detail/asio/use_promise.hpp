@@ -1,6 +1,7 @@
 // The completion token of <tickloop/asio.hpp>.
 #pragma once
 
+#include <functional>
 #include <future>
 #include <tuple>
 
@@ -56,8 +57,8 @@ class PromiseHandler {
     Promise<Value> promise = new_promise<Value>();
     if (!executor.operation_->begin(Access::state(promise), "an Asio operation", Site::current()))
       return promise;
-    std::forward<Initiation>(initiation)(PromiseHandler(executor),
-                                         std::forward<Arguments>(arguments)...);
+    std::invoke(std::forward<Initiation>(initiation), PromiseHandler(executor),
+                std::forward<Arguments>(arguments)...);
     return promise;
   }
 

@@ -138,6 +138,7 @@ class PromiseState : public Link, public OnLoopHeap {
 
   /// Has its maker told when the last handle goes.
   void watch_handles() noexcept { watches_handles_ = true; }
+  [[nodiscard]] bool watches_handles() const noexcept { return watches_handles_; }
   [[nodiscard]] bool has_handles() const noexcept { return handles_ != 0; }
   [[nodiscard]] bool has_one_handle() const noexcept { return handles_ == 1; }
 
