@@ -4,9 +4,9 @@
 #include <js/ContextOptions.h>
 #include <js/Debug.h>
 #include <js/Initialization.h>
+#include <js/Object.h>
 #include <js/Promise.h>
 #include <js/SavedFrameAPI.h>
-#include <js/SourceText.h>
 #include <js/Stack.h>
 #include <jsfriendapi.h>
 #include <cstdio>
@@ -19,19 +19,13 @@
 namespace script {
 namespace {
 
-struct Shared {
-  JSContext* context = nullptr;
-  std::string script;
-  bool finds_sites = false;
-  bool halted = false;
-  std::deque<Engine::Native> natives;
-  Value debugger;
-};
+std::deque<Engine::Native> natives;
 
-Shared& shared() noexcept {
-  static Shared only;
-  return only;
-}
+/// Has the collector trace the slots as roots.
+struct SlotRoots {
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the collector calls it so
+  void trace(JSTracer* tracer) { Slots::trace(tracer); }
+};
 
 // It runs in a realm of its own, as SpiderMonkey's debugger must. A hook that gives null ends the
 // script.
@@ -39,7 +33,9 @@ constexpr std::string_view line_tracer = R"js((debuggee, script, onLine) => {
   const tracer = new Debugger(debuggee);
   tracer.onEnterFrame = (frame) => {
     if (frame.script?.url !== script) return;
-    let line = 0;
+    // A generator keeps its frame, and with it the hook.
+    const resumes = frame.onStep !== undefined && (frame.script.isAsyncFunction || frame.script.isModule);
+    let line = resumes ? frame.script.getOffsetMetadata(frame.offset).lineNumber : 0;
     let offset = -1;
     let silentLoops = 0;
     frame.onStep = () => {
@@ -55,14 +51,15 @@ constexpr std::string_view line_tracer = R"js((debuggee, script, onLine) => {
       line = lineNumber;
       return onLine(line) ? undefined : null;
     };
+    return !resumes || onLine(line, true) ? undefined : null;
   };
   return tracer;
 })js";
 
-JSObject* make_global() {
+JSObject* make_global(const JS::RealmOptions& options = JS::RealmOptions()) {
   static constexpr JSClass global_class{"global", JSCLASS_GLOBAL_FLAGS, &JS::DefaultGlobalClassOps};
-  JSObject* global = JS_NewGlobalObject(context(), &global_class, nullptr, JS::FireOnNewGlobalHook,
-                                        JS::RealmOptions());
+  JSObject* global =
+      JS_NewGlobalObject(context(), &global_class, nullptr, JS::FireOnNewGlobalHook, options);
   if (global == nullptr) throw std::runtime_error("SpiderMonkey could not start");
   return global;
 }
@@ -76,14 +73,14 @@ std::uint32_t line_in(JSObject* stack) {
     std::uint32_t line = 0;
     JS::GetSavedFrameLine(engine, nullptr, frame, &line);
     JS::GetSavedFrameSource(engine, nullptr, frame, &file);
-    if (keep(JS::StringValue(file)).text() == shared().script) return line;
+    if (keep(JS::StringValue(file)).text() == shared.script) return line;
   }
   return 0;
 }
 
 std::uint32_t running_line() {
   JS::RootedObject stack(context());
-  return JS::CaptureCurrentStack(context(), &stack, JS::StackCapture(JS::MaxFrames(8)))
+  return JS::CaptureCurrentStack(context(), &stack, JS::StackCapture(JS::MaxFrames(16)))
              ? line_in(stack)
              : 0;
 }
@@ -101,27 +98,11 @@ std::uint32_t line_of_error(JS::HandleValue thrown) {
 #else
   const char* file = report->filename;
 #endif
-  return file == shared().script ? report->lineno : 0;
+  return file == shared.script ? report->lineno : 0;
 }
 
 tl::Site site_at(std::uint32_t line) {
-  return line != 0 ? tl::Site::intern(shared().script, line) : tl::Site();
-}
-
-/// For a call from the engine: says false, as it wants, if `work` has thrown.
-template <class F>
-bool guarded(const F& work) noexcept {
-  try {
-    work();
-    return !shared().halted;
-  } catch (const ScriptError& error) {
-    JS_SetPendingException(context(), JS::RootedValue(context(), raw(error.thrown)));
-  } catch (const std::exception& error) {
-    JS_ReportErrorUTF8(context(), "%s", error.what());
-  } catch (const Halted&) {
-    return false;
-  }
-  return false;
+  return line != 0 ? tl::Site::intern(shared.script_as_given, line) : tl::Site();
 }
 
 bool call_native(JSContext* /*context*/, unsigned count, JS::Value* values) {
@@ -138,7 +119,16 @@ bool call_native(JSContext* /*context*/, unsigned count, JS::Value* values) {
 
 }  // namespace
 
-JSContext* context() noexcept { return shared().context; }
+std::string name_for_engine(std::string_view file) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string name;
+  for (const char letter : file) {
+    const auto byte = static_cast<unsigned char>(letter);
+    name +=
+        byte > 127 ? std::string{'%', digits[byte / 16], digits[byte % 16]} : std::string{letter};
+  }
+  return name;
+}
 
 void throw_pending() {
   JS::ExceptionStack pending(context());
@@ -159,30 +149,37 @@ class Engine::State final : public JS::JobQueue {
     constexpr std::size_t stack_bytes = 1U << 20;
     JSContext* made = JS_Init() ? JS_NewContext(heap_bytes) : nullptr;
     if (made == nullptr) throw std::runtime_error("SpiderMonkey could not start");
-    shared().context = made;
+    shared.context = made;
     JS_SetNativeStackQuota(made, stack_bytes);
-    JS::ContextOptionsRef(made).setAsyncStack(shared().finds_sites);
+    JS::ContextOptionsRef(made).setAsyncStack(shared.finds_sites);
     JS::SetJobQueue(made, this);
     JS::SetPromiseRejectionTrackerCallback(made, track_rejection, &engine);
-    if (!JS::InitSelfHostedCode(made) || !JS_AddExtraGCRootsTracer(made, trace_roots, nullptr))
-      throw std::runtime_error("SpiderMonkey could not start");
+    if (!JS::InitSelfHostedCode(made)) throw std::runtime_error("SpiderMonkey could not start");
+    roots_.emplace(made);
     realm_.emplace(made, make_global());
   }
 
   ~State() override {
     realm_.reset();
+    roots_.reset();
     JS_DestroyContext(context());
     JS_ShutDown();
   }
 
-  JSObject* getIncumbentGlobal(JSContext* engine) override {
-    return JS::CurrentGlobalOrNull(engine);
+  // This global is all that the engine remembers for each promise handler, so a scheduling context
+  // is one.
+  JSObject* getIncumbentGlobal(JSContext* /*context*/) override {
+    return raw(shared.held.scheduling_context).isObject()
+               ? object_of(shared.held.scheduling_context)
+               : nullptr;
   }
   bool enqueuePromiseJob(JSContext* /*context*/, JS::HandleObject /*promise*/, JS::HandleObject job,
-                         JS::HandleObject made_at, JS::HandleObject /*global*/) override {
+                         JS::HandleObject made_at, JS::HandleObject global) override {
     return guarded([&] {
-      const std::uint32_t line = line_in(made_at);
-      engine_.on_job(keep(JS::ObjectValue(*job)), line != 0 ? site_at(line) : caller());
+      const std::uint32_t line = made_at != nullptr ? line_in(made_at) : 0;
+      engine_.on_job({keep(JS::ObjectValue(*job)),
+                      global != nullptr ? keep(JS::ObjectValue(*global)) : Value()},
+                     line != 0 ? site_at(line) : caller());
     });
   }
   void runJobs(JSContext* /*context*/) override {}
@@ -194,10 +191,6 @@ class Engine::State final : public JS::JobQueue {
  private:
   js::UniquePtr<SavedJobQueue> saveJobQueue(JSContext* /*context*/) override {
     return js::MakeUnique<SavedJobQueue>();
-  }
-
-  static void trace_roots(JSTracer* tracer, void* /*data*/) {
-    for (Root* root : Root::all()) JS::TraceEdge(tracer, &root->value, "a value of the host's");
   }
 
   static void track_rejection(JSContext* /*context*/, bool /*muted*/, JS::HandleObject promise,
@@ -213,45 +206,77 @@ class Engine::State final : public JS::JobQueue {
   }
 
   Engine& engine_;
+  std::optional<JS::PersistentRooted<SlotRoots>> roots_;
   std::optional<JSAutoRealm> realm_;
 };
 
 Engine::Engine(std::string script, bool finds_sites) {
-  shared().script = std::move(script);
-  shared().finds_sites = finds_sites;
+  shared.script = name_for_engine(script);
+  shared.script_as_given = std::move(script);
+  shared.finds_sites = finds_sites;
   state_ = std::make_unique<State>(*this);
 }
 
 Engine::~Engine() {
-  shared().natives.clear();
-  shared().debugger = {};
-  if (Root::all().empty()) return;
+  natives.clear();
+  shared.held = {};
+  if (!Slots::any_in_use()) return;
   static_cast<void>(
       std::fputs("tickloop-js: a JavaScript value has outlived the engine\n", stderr));
   std::abort();
 }
 
 Value Engine::evaluate(const std::string& file, std::string_view source) {
-  JS::CompileOptions options(context());
-  options.setFileAndLine(file.c_str(), 1);
-  JS::SourceText<mozilla::Utf8Unit> text;
-  checked(text.init(context(), source.data(), source.size(), JS::SourceOwnership::Borrowed));
+  Source code(file, source);
   JS::RootedValue result(context());
-  if (!JS::Evaluate(context(), options, text, &result) && !halted()) throw_pending();
+  if (!JS::Evaluate(context(), code.options, code.text, &result) && !halted()) throw_pending();
   return keep(result);
 }
 
 Value Engine::function(Native native) {
   JSObject* made = JS_GetFunctionObject(
       checked(js::NewFunctionWithReserved(context(), call_native, 0, 0, nullptr)));
-  js::SetFunctionNativeReserved(
-      made, 0, JS::PrivateValue(&shared().natives.emplace_back(std::move(native))));
+  js::SetFunctionNativeReserved(made, 0,
+                                JS::PrivateValue(&natives.emplace_back(std::move(native))));
   return keep(JS::ObjectValue(*made));
 }
 
-tl::Site Engine::caller() { return shared().finds_sites ? site_at(running_line()) : tl::Site(); }
+tl::Site Engine::caller() { return shared.finds_sites ? site_at(running_line()) : tl::Site(); }
 
-void Engine::trace_lines(std::function<void(std::uint32_t)> on_line) {
+std::uint32_t Engine::line_of(const Value& thrown) {
+  return line_of_error(JS::RootedValue(context(), raw(thrown)));
+}
+
+Value Engine::make_context(const Value& state) {
+  JS::RealmOptions options;
+  options.creationOptions().setExistingCompartment(JS::CurrentGlobalOrNull(context()));
+  JSObject* global = make_global(options);
+  JS::SetReservedSlot(global, 0, raw(state));
+  return keep(JS::ObjectValue(*global));
+}
+
+Value Engine::enter_context(Value context) noexcept {
+  return std::exchange(shared.held.scheduling_context, std::move(context));
+}
+
+Value Engine::state_of_context() {
+  const Value& current = shared.held.scheduling_context;
+  return current.is_undefined() ? Value() : keep(JS::GetReservedSlot(object_of(current), 0));
+}
+
+void Engine::Job::operator()() const {
+  if (shared.halted) return;
+  JSContext* engine = script::context();
+  if (!context.is_undefined()) shared.held.scheduling_context = context;
+  JS::RootedValue result(engine);
+  const bool succeeded =
+      JS::Call(engine, JS::UndefinedHandleValue, JS::RootedValue(engine, raw(function)),
+               JS::HandleValueArray::empty(), &result);
+  if (!context.is_undefined()) shared.held.scheduling_context = {};
+  if (!succeeded && !shared.halted) throw_pending();
+}
+
+void Engine::trace_lines(std::function<void(std::uint32_t, bool)> on_line) {
   JSContext* engine = context();
   JS::RootedValue tracer(engine);
   {
@@ -262,15 +287,15 @@ void Engine::trace_lines(std::function<void(std::uint32_t)> on_line) {
   }
   checked(JS_WrapValue(engine, &tracer));
   const Value report = function([on_line = std::move(on_line)](const Arguments& arguments) {
-    on_line(static_cast<std::uint32_t>(arguments[0].number()));
+    on_line(static_cast<std::uint32_t>(arguments[0].number()), arguments[1].truthy());
     return Value::boolean(true);
   });
-  shared().debugger = keep(tracer)(
-      {keep(JS::ObjectValue(*JS::CurrentGlobalOrNull(engine))), shared().script, report});
+  shared.held.debugger = keep(tracer)(
+      {keep(JS::ObjectValue(*JS::CurrentGlobalOrNull(engine))), shared.script, report});
 }
 
-void Engine::halt() noexcept { shared().halted = true; }
+void Engine::halt() noexcept { shared.halted = true; }
 
-bool Engine::halted() noexcept { return shared().halted; }
+bool Engine::halted() noexcept { return shared.halted; }
 
 }  // namespace script

@@ -1,5 +1,5 @@
-// A JavaScript engine, in the few terms that the host needs. Only engine.cpp and value.cpp know
-// that it is SpiderMonkey. A process has one, and uses it on one thread.
+// A JavaScript engine, in the few terms that the host needs. Only the files that include
+// spidermonkey.hpp know that it is SpiderMonkey. A process has one, and uses it on one thread.
 #pragma once
 
 #include <any>
@@ -11,20 +11,28 @@
 #include <string>
 #include <string_view>
 #include <tickloop/site.hpp>
+#include <utility>
 #include <vector>
 
 namespace script {
 
 namespace tl = tickloop;
 
-struct Root;
-
 /// Keeps a JavaScript value alive. Every one must be gone before the `Engine`.
 class Value {
  public:
   /// `undefined`.
   Value() = default;
-  explicit Value(std::shared_ptr<Root> root) noexcept : root_(std::move(root)) {}
+  Value(const Value& other) noexcept;
+  Value(Value&& other) noexcept : slot_(std::exchange(other.slot_, 0)) {}
+  Value& operator=(Value other) noexcept {
+    std::swap(slot_, other.slot_);
+    return *this;
+  }
+  ~Value() {
+    if (slot_ != 0) release();
+  }
+
   Value(double number);
   Value(std::integral auto number) : Value(static_cast<double>(number)) {}
   /// Bytes that are not UTF-8 become U+FFFD.
@@ -49,21 +57,23 @@ class Value {
   [[nodiscard]] std::vector<Value> promise_outcome() const;
   [[nodiscard]] Value get(const char* name) const;
   void set(const char* name, const Value& value) const;
-  /// Gives `undefined` without a call once the engine is halted.
-  Value operator()(const std::vector<Value>& arguments = {}) const;
+  /// Takes up to four arguments. Returns `undefined` without a call once the engine is halted.
+  Value operator()(std::initializer_list<Value> arguments = {}) const;
 
   template <class T>
   [[nodiscard]] T& owned() const {
     return *std::any_cast<std::shared_ptr<T>&>(held());
   }
 
-  /// Null for `undefined`.
-  [[nodiscard]] const Root* root() const noexcept { return root_.get(); }
+  [[nodiscard]] bool is_undefined() const noexcept { return slot_ == 0; }
 
  private:
-  [[nodiscard]] std::any& held() const;
+  friend class Slots;
 
-  std::shared_ptr<Root> root_;
+  [[nodiscard]] std::any& held() const;
+  void release() noexcept;
+
+  std::uint32_t slot_ = 0;
 };
 
 /// What a script threw.
@@ -79,6 +89,14 @@ class Engine {
   using Arguments = std::array<Value, 5>;
   using Native = std::function<Value(const Arguments&)>;
 
+  /// A promise job, which runs in the scheduling context in which its handler was attached.
+  struct Job {
+    void operator()() const;
+
+    Value function;
+    Value context;
+  };
+
   /// `script` names the user's file. Without `finds_sites`, which is slow, every site is unknown.
   Engine(std::string script, bool finds_sites);
   Engine(const Engine&) = delete;
@@ -90,15 +108,36 @@ class Engine {
   static Value function(Native native);
   /// The innermost line of the user's script that is running.
   static tl::Site caller();
-  /// Calls `on_line` before each line of the user's script that runs.
-  static void trace_lines(std::function<void(std::uint32_t)> on_line);
+  /// Where an `Error` was made in the user's script, or 0.
+  static std::uint32_t line_of(const Value& thrown);
+  /// Calls `on_line` before each line of the user's script that runs, and tells it whether an
+  /// `await` on that line is resuming.
+  static void trace_lines(std::function<void(std::uint32_t, bool)> on_line);
+
+  // A context follows awaits and promise handlers. Each costs about as much as an empty page.
+
+  static Value make_context(const Value& state);
+  /// Returns the one before. `undefined` is no context.
+  static Value enter_context(Value context) noexcept;
+  static Value state_of_context();
+
+  // ES modules, in modules.cpp.
+
+  /// `name` comes back to the hooks below.
+  static Value compile_module(const std::string& file, std::string_view source, const Value& name);
+  /// Links it, and returns the promise of its evaluation.
+  static Value evaluate_module(const Value& module);
+  static Value namespace_of(const Value& module);
+  /// Each is a function of the script's. `on_resolve(specifier, name)` returns a module,
+  /// `on_import(specifier, name)` a promise of a namespace, and `on_meta(meta, name)` nothing.
+  static void set_module_hooks(Value on_resolve, Value on_import, Value on_meta);
 
   /// Ends the running script at once, without its `finally` blocks. No other code runs afterwards.
   static void halt() noexcept;
   static bool halted() noexcept;
 
   /// Is given each promise job.
-  std::function<void(Value job, tl::Site site)> on_job;
+  std::function<void(Job job, tl::Site site)> on_job;
   /// A promise, which `id` stands for, was rejected without a handler, or has got one since.
   std::function<void(std::uint64_t id, Value promise, ScriptError reason, bool handled)>
       on_rejection;

@@ -5,12 +5,10 @@
 namespace script {
 namespace {
 
-using Arguments = Engine::Arguments;
-
 /// Calls `callback` with the message of the failure, or with `undefined` and what `convert` makes
 /// of the value.
 template <class T, class F>
-void when_settled(tl::Promise<T> promise, const Callback& callback, tl::Site site, F convert) {
+void when_settled(tl::Promise<T> promise, const Value& callback, tl::Site site, F convert) {
   const auto fail = [callback](const std::exception_ptr& reason) {
     try {
       std::rethrow_exception(reason);
@@ -43,16 +41,13 @@ void add_fetch(Host& host) {
     }
     if (!client) client.emplace(host.io);
     const tl::Site site = Engine::caller();
-    when_settled<tl::Response>(client->fetch(url.text(), std::move(request), {}, site),
-                               host.callback(callback, {"io", "fetch"}, site), site,
-                               describe_response);
+    when_settled<tl::Response>(client->fetch(url.text(), std::move(request), {}, site), callback,
+                               site, describe_response);
     return Value();
   });
-  host.define("readBody", [&host](const Arguments& arguments) {
+  host.define("readBody", [](const Arguments& arguments) {
     const tl::Site site = Engine::caller();
-    when_settled(arguments[0].owned<tl::Response>().text(),
-                 host.callback(arguments[1], {"io", "a response's body"}, site), site,
-                 Value::from_bytes);
+    when_settled(arguments[0].owned<tl::Response>().text(), arguments[1], site, Value::from_bytes);
     return Value();
   });
 }

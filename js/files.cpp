@@ -1,26 +1,46 @@
 // The host's functions for files and bytes.
 #include <cstring>
+#include <future>
 
 #include "host.hpp"
 
 namespace script {
+namespace {
+
+/// [bytes], or [undefined, the error's code, its text].
+Value to_script(const tl::Settled<std::string>& read) {
+  if (read.value) return Value::array({Value::from_bytes(*read.value)});
+  const std::error_code error = read.error();
+  if (!error) std::rethrow_exception(read.reason);
+  return Value::array({Value(), std::string(strerrorname_np(error.value())), error.message()});
+}
+
+tl::Settled<std::string> read_on_another_loop(const std::string& path, const tl::WorkerPool& pool) {
+  tl::Loop loop;
+  tl::Io io(loop, pool);
+  return loop.run_until(tl::settled(io.read_file(path)));
+}
+
+}  // namespace
 
 void add_files(Host& host) {
-  host.define("decode", [](const Engine::Arguments& bytes) { return Value(bytes[0].bytes()); });
-  host.define("readFile", [&host](const Engine::Arguments& arguments) {
-    const tl::Site site = Engine::caller();
-    const auto deliver = [callback = host.callback(arguments[1], {"io", "fs.readFile"}, site)](
-                             const tl::Settled<std::string>& read) {
-      if (read.value) return callback({Value::from_bytes(*read.value)});
-      try {
-        std::rethrow_exception(read.reason);
-      } catch (const std::system_error& error) {
-        callback({Value(), std::string(strerrorname_np(error.code().value())),
-                  std::string(error.what())});
-      }
+  host.define("decode", [](const Arguments& bytes) { return Value(bytes[0].bytes()); });
+  // The size of a regular file, -1 if there is nothing, and otherwise `undefined`.
+  host.define("fileSize", [](const Arguments& path) {
+    std::error_code error;
+    const std::uintmax_t size = std::filesystem::file_size(path[0].text(), error);
+    if (!error) return Value(size);
+    return std::filesystem::exists(path[0].text(), error) ? Value() : Value(-1);
+  });
+  host.define("readNow", [pool = tl::WorkerPool()](const Arguments& path) {
+    return to_script(
+        std::async(std::launch::async, read_on_another_loop, path[0].text(), pool).get());
+  });
+  host.define("readLater", [&host](const Arguments& arguments) {
+    const auto deliver = [callback = arguments[1]](const tl::Settled<std::string>& read) {
+      callback({to_script(read)});
     };
-    host.io.read_file(arguments[0].text(), deliver, {}, site);
-    return Value();
+    return host.io.read_file(arguments[0].text(), deliver, {}, Engine::caller()), Value();
   });
 }
 

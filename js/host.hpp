@@ -13,23 +13,15 @@
 
 namespace script {
 
+using Arguments = Engine::Arguments;
+
 struct HostOptions {
   std::string file;
   tl::LoopOptions loop;
   bool monitors = false;
   bool explains = false;
-};
-
-/// A script's function that waits in one of the loop's queues.
-struct Callback {
-  void operator()(const std::vector<Value>& arguments = {}) const {
-    if (waiting) waiting->begin();
-    function(arguments);
-  }
-
-  Value function;
-  /// Null unless there is a story.
-  std::shared_ptr<Story::Waiting> waiting;
+  /// For `process.argv`.
+  std::vector<std::string> arguments;
 };
 
 class Host {
@@ -41,8 +33,7 @@ class Host {
 
   void define(const char* name, Engine::Native native) const;
   /// Calls one of the functions that `globals/` has put in the shared object.
-  Value call(const char* name, const std::vector<Value>& arguments = {}) const;
-  Callback callback(Value function, Story::Item item, tl::Site site);
+  Value call(const char* name, std::initializer_list<Value> arguments = {}) const;
 
  private:
   // The engine comes first, so that it outlives every value.
@@ -55,26 +46,31 @@ class Host {
   tl::Io io{loop};
 
  private:
+  /// What a report needs. It is emptied afterwards, so that the promise can be collected.
   struct Rejected {
-    std::uint64_t id;
     Value promise;
     ScriptError reason;
   };
+  struct Rejection {
+    std::shared_ptr<Rejected> details;
+    tl::ForeignRejection report;
+  };
 
+  void add_story();
+  void add_scripts();
   void add_process();
   void add_error_hooks();
-  void track_rejection(const Rejected& rejected, bool handled);
+  void track_rejection(std::uint64_t id, Rejected rejected, bool handled);
   void report(const ScriptError& error) const;
   void halt(int status);
 
   Value shared_;
-  std::unordered_map<std::uint64_t, tl::ForeignRejection> rejections_;
+  std::unordered_map<std::uint64_t, Rejection> rejections_;
   int status_ = 0;
 };
 
 void add_scheduling(Host& host);
 void add_files(Host& host);
-void add_dom(Host& host);
 void add_fetch(Host& host);
 
 }  // namespace script

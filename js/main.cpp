@@ -59,6 +59,7 @@ int main(int argc, char** argv) {
     };
     CLI::App app("Runs a script on tickloop, in the order of Node.js or of a browser.");
     app.add_option("SCRIPT", options.file, "The file to run")->required();
+    app.add_option("ARGUMENTS", options.arguments, "For process.argv");
     app.add_option("--profile", profile, "Whose order to follow")
         ->check(CLI::IsMember(profiles))
         ->capture_default_str();

@@ -6,30 +6,29 @@
 
 namespace script {
 
-Story::Waiting::Waiting(Story& story, Item item) : story_(story), item_(std::move(item)) {
-  repeat();
+std::size_t Story::show(Item item) {
+  if (loop_ == nullptr) return items_.size();
+  changes_.push_back({items_.size()});
+  items_.push_back({std::move(item), time_ms(), running_});
+  cut_if_full();
+  return items_.size() - 1;
 }
 
-void Story::Waiting::repeat() {
-  leave();
-  if (story_.loop_ == nullptr) return;
-  number_ = story_.items_.size();
-  story_.items_.emplace_back(item_, story_.time_ms());
-  story_.changes_.push_back({number_});
-  is_queued_ = true;
-  story_.cut_if_full();
+std::size_t Story::show_again(std::size_t item) {
+  hide(item);
+  return item < items_.size() ? show(Item(items_[item])) : item;
 }
 
-void Story::Waiting::leave() noexcept {
-  if (std::exchange(is_queued_, false) && story_.loop_ != nullptr)
-    story_.changes_.push_back({number_});
+void Story::hide(std::size_t item) {
+  if (loop_ != nullptr && std::exchange(items_.at(item).is_queued, false))
+    changes_.push_back({item});
 }
 
-void Story::Waiting::begin() {
-  leave();
-  story_.caption_ =
-      item_.label + (item_.line != 0 ? ", from line " + std::to_string(item_.line) : "");
-  story_.add_line(0);
+void Story::begin(std::size_t item) {
+  if (loop_ == nullptr) return;
+  hide(item);
+  running_ = item;
+  add_line(0, false);
 }
 
 void Story::start(const tl::Loop& loop) {
@@ -41,21 +40,37 @@ void Story::start(const tl::Loop& loop) {
 double Story::time_ms() const { return tl::Milliseconds(loop_->now() - began_).count(); }
 
 void Story::add_step(std::uint32_t line) {
-  steps_.push_back({line, std::string(to_string(loop_->current_source())), time_ms(), caption_,
+  steps_.push_back({line, std::string(to_string(loop_->current_source())), time_ms(), running_,
                     changes_.size()});
 }
 
-void Story::add_line(std::uint32_t line) {
+void Story::add_line(std::uint32_t line, bool resumes) {
   if (loop_ == nullptr) return;
+  // Only now is it known what a promise job is for.
+  if (line != 0 && running_ && steps_.back().line == 0 &&
+      items_[*running_].label == "promise job") {
+    Shown& job = items_[*running_];
+    if (resumes) job.label = "await";
+    if (resumes || job.line == 0) job.line = line;
+  }
   add_step(line);
   cut_if_full();
 }
 
-void Story::add_output(const std::string& text) {
-  constexpr std::size_t longest = 1000;
+void Story::add_output(const std::string& text, bool is_error) {
   if (loop_ == nullptr) return;
+  constexpr std::size_t longest = 1000;
+  std::size_t size = std::min(text.size(), longest);
+  while (size < text.size() && (text[size] & 0xC0) == 0x80) --size;  // It is inside a character.
   changes_.push_back(
-      {std::nullopt, text.size() > longest ? text.substr(0, longest) + "…\n" : text});
+      {std::nullopt, size < text.size() ? text.substr(0, size) + "…\n" : text, is_error});
+  cut_if_full();
+}
+
+void Story::add_error(std::uint32_t line, std::string text) {
+  if (loop_ == nullptr) return;
+  add_step(line);
+  steps_.back().error = std::move(text);
   cut_if_full();
 }
 
@@ -71,9 +86,8 @@ void Story::cut_if_full() {
 
 void Story::end(std::string how) {
   if (loop_ == nullptr) return;
-  caption_ = std::move(how);
+  ending_ = std::move(how);
   add_step(0);
-  steps_.back().phase = "end";
   loop_ = nullptr;
 }
 
@@ -82,22 +96,30 @@ std::string Story::page(const std::string& file, const std::string& source) cons
   Json story{{"file", file},
              {"source", source},
              {"profile", profile_},
+             {"ending", ending_},
+             {"wasCut", was_cut_},
              {"items", Json::array()},
              {"changes", Json::array()}};
-  for (const auto& [item, time] : items_) {
+  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
+  for (const Shown& item : items_) {
     story["items"].push_back({{"queue", item.queue},
                               {"label", item.label},
                               {"line", item.line},
-                              {"due", item.delay_ms ? Json(time + *item.delay_ms) : Json()}});
+                              {"delay", or_null(item.delay_ms)},
+                              {"due", item.delay_ms ? Json(item.time_ms + *item.delay_ms) : Json()},
+                              {"parent", or_null(item.parent)}});
   }
   for (const Change& change : changes_)
-    story["changes"].push_back(change.item ? Json(*change.item) : Json(change.output));
+    story["changes"].push_back(change.item
+                                   ? Json(*change.item)
+                                   : Json{{"text", change.output}, {"isError", change.is_error}});
   for (const Step& step : steps_) {
     story["steps"].push_back({{"line", step.line},
-                              {"phase", step.phase},
+                              {"source", step.source},
                               {"time", step.time_ms},
-                              {"caption", step.caption},
-                              {"changes", step.changes}});
+                              {"running", or_null(step.running)},
+                              {"changes", step.changes},
+                              {"error", step.error}});
   }
   // With no "<" in it, nothing can end the element that holds it.
   std::string data;

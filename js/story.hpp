@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <tickloop/loop.hpp>
@@ -27,34 +26,22 @@ class Story {
     std::optional<double> delay_ms;
   };
 
-  /// Shows an item in its queue until it begins, or is destroyed.
-  class Waiting {
-   public:
-    Waiting(Story& story, Item item);
-    Waiting(const Waiting&) = delete;
-    Waiting& operator=(const Waiting&) = delete;
-    ~Waiting() { leave(); }
-
-    void begin();
-    /// Joins the back of its queue again.
-    void repeat();
-
-   private:
-    void leave() noexcept;
-
-    Story& story_;
-    Item item_;
-    std::size_t number_ = 0;
-    bool is_queued_ = false;
-  };
-
   /// `on_cut` must end the script.
   explicit Story(std::function<void()> on_cut) : on_cut_(std::move(on_cut)) {}
 
   /// Nothing is recorded before this, or after `end`.
   void start(const tl::Loop& loop);
-  void add_line(std::uint32_t line);
-  void add_output(const std::string& text);
+  /// Puts an item at the back of its queue, and returns its number.
+  std::size_t show(Item item);
+  /// The same for a copy, as of a timer that is set again.
+  std::size_t show_again(std::size_t item);
+  void hide(std::size_t item);
+  /// The item leaves its queue, and is what runs from now on.
+  void begin(std::size_t item);
+  /// `resumes` means that an `await` on the line goes on.
+  void add_line(std::uint32_t line, bool resumes);
+  void add_output(const std::string& text, bool is_error);
+  void add_error(std::uint32_t line, std::string text);
   void end(std::string how);
   [[nodiscard]] bool was_cut() const noexcept { return was_cut_; }
 
@@ -62,20 +49,30 @@ class Story {
   [[nodiscard]] std::string page(const std::string& file, const std::string& source) const;
 
  private:
+  struct Shown : Item {
+    /// When it was queued, and by which item.
+    double time_ms = 0;
+    std::optional<std::size_t> parent;
+    bool is_queued = true;
+  };
+
   struct Step {
     std::uint32_t line;
-    std::string phase;
+    std::string source;
     double time_ms;
-    /// What is running, or how it all ended.
-    std::string caption;
+    /// Empty for the main script.
+    std::optional<std::size_t> running;
     /// Of the changes, how many came before.
     std::size_t changes;
+    /// Of an error that nothing caught.
+    std::string error;
   };
 
   /// An item joins its queue or leaves it, or else there is output.
   struct Change {
     std::optional<std::size_t> item;
     std::string output;
+    bool is_error = false;
   };
 
   [[nodiscard]] double time_ms() const;
@@ -86,9 +83,9 @@ class Story {
   const tl::Loop* loop_ = nullptr;
   tl::TimePoint began_;
   std::string profile_;
-  std::string caption_ = "The main script";
-  /// Each with the time at which it was queued.
-  std::vector<std::pair<Item, double>> items_;
+  std::string ending_;
+  std::optional<std::size_t> running_;
+  std::vector<Shown> items_;
   std::vector<Change> changes_;
   std::vector<Step> steps_;
   bool was_cut_ = false;

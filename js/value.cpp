@@ -21,32 +21,50 @@ constexpr JSClassOps holder_operations{.finalize = finalize_holder};
 constexpr JSClass holder_class{
     "Holder", JSCLASS_HAS_RESERVED_SLOTS(1) | JSCLASS_FOREGROUND_FINALIZE, &holder_operations};
 
+}  // namespace
+
 JSObject* object_of(const Value& value) {
   if (!raw(value).isObject()) throw std::invalid_argument("an object was expected");
   return &raw(value).toObject();
 }
 
-void append_all(JS::MutableHandleValueVector list, const std::vector<Value>& values) {
-  for (const Value& value : values) checked(list.append(raw(value)));
+Value Slots::keep(const JS::Value& value) {
+  Value kept;
+  if (value.isUndefined()) return kept;
+  if (free.empty()) {
+    all.emplace_back();
+    free.reserve(all.capacity());  // So that releasing cannot throw.
+    free.push_back(static_cast<std::uint32_t>(all.size() - 1));
+  }
+  Slot& slot = all[free.back()];
+  if (!std::exchange(slot.is_young, true)) young.push_back(free.back());
+  slot.value = value;
+  slot.references = 1;
+  kept.slot_ = free.back();
+  free.pop_back();
+  return kept;
 }
 
-}  // namespace
-
-std::list<Root*>& Root::all() {
-  static std::list<Root*> roots;
-  return roots;
+void Slots::trace(JSTracer* tracer) {
+  if (!tracer->isTenuringTracer()) {
+    for (Slot& slot : all) JS::TraceRoot(tracer, &slot.value, "a value of the host's");
+    return;
+  }
+  for (const std::uint32_t index : young) {
+    JS::TraceRoot(tracer, &all[index].value, "a value of the host's");
+    all[index].is_young = false;
+  }
+  young.clear();
 }
 
-Root::Root(const JS::Value& held) : value(held), place(all().insert(all().end(), this)) {}
+Value::Value(const Value& other) noexcept : slot_(other.slot_) { ++Slots::all[slot_].references; }
 
-Root::~Root() { all().erase(place); }
-
-Value keep(const JS::Value& value) {
-  return value.isUndefined() ? Value() : Value(std::make_shared<Root>(value));
-}
-
-JS::Value raw(const Value& value) {
-  return value.root() != nullptr ? value.root()->value.get() : JS::UndefinedValue();
+// NOLINTNEXTLINE(readability-make-member-function-const): it ends this value
+void Value::release() noexcept {
+  Slots::Slot& slot = Slots::all[slot_];
+  if (--slot.references != 0) return;
+  slot.value.setUndefined();
+  Slots::free.push_back(slot_);
 }
 
 Value::Value(double number) : Value(keep(JS::NumberValue(JS::CanonicalizeNaN(number)))) {}
@@ -64,7 +82,7 @@ Value Value::boolean(bool truth) { return keep(JS::BooleanValue(truth)); }
 
 Value Value::array(const std::vector<Value>& items) {
   JS::RootedValueVector list(context());
-  append_all(&list, items);
+  for (const Value& item : items) checked(list.append(raw(item)));
   return keep(JS::ObjectValue(*checked(JS::NewArrayObject(context(), list))));
 }
 
@@ -141,16 +159,18 @@ void Value::set(const char* name, const Value& value) const {
                          JS::RootedValue(context(), raw(value))));
 }
 
-Value Value::operator()(const std::vector<Value>& arguments) const {
-  if (Engine::halted()) return {};
-  JS::RootedValueVector list(context());
-  append_all(&list, arguments);
+Value Value::operator()(std::initializer_list<Value> arguments) const {
+  if (shared.halted) return {};
+  constexpr std::size_t most_arguments = 4;
+  if (arguments.size() > most_arguments) throw std::length_error("too many arguments");
+  JS::RootedValueArray<most_arguments> list(context());
+  for (std::size_t index = 0; const Value& each : arguments) list[index++].set(raw(each));
   JS::RootedValue result(context());
-  if (!JS::Call(context(), JS::UndefinedHandleValue, JS::RootedValue(context(), raw(*this)), list,
-                &result) &&
-      !Engine::halted())
+  if (!JS::Call(context(), JS::UndefinedHandleValue, JS::RootedValue(context(), raw(*this)),
+                JS::HandleValueArray::subarray(list, 0, arguments.size()), &result) &&
+      !shared.halted)
     throw_pending();
-  return Engine::halted() ? Value() : keep(result);
+  return shared.halted ? Value() : keep(result);
 }
 
 }  // namespace script

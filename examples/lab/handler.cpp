@@ -23,7 +23,8 @@ int main(int argc, char** argv) {
   // On the consumer's thread.
   std::map<std::uint64_t, std::int64_t> book;
   const auto handle = [&book](const Order& order) {
-    if ((book[order.price] += order.quantity) == 0) book.erase(order.price);
+    book[order.price] += order.quantity;
+    if (book[order.price] == 0) book.erase(order.price);
   };
 
   return tl::lab::main(argc, argv, {.workloads = {tl::lab::workload("orders", make, handle)}});

@@ -1,159 +1,192 @@
 // Just enough of a page for a user's click and `MutationObserver`.
 (host) => {
   'use strict';
-  const { Event, EventTarget, Map, Object, Proxy, Set, String, TypeError } = globalThis;
-  const { targetOf, dispatch, defineHandler, keysFor } = host.events;
-  // An observer is held by the elements that it observes, and from here only while it has records.
-  const awaitingDelivery = new Map();
+  const { Map, Object, Proxy, String, TypeError } = globalThis;
+  const { Event, EventTarget, MouseEvent, targetOf, dispatch, fire, defineHandler, isHeard } = host.events;
   // For each id, an element that was in the page with it.
   const knownIds = new Map();
-  let lastKey = 0;
 
-  function adopt(parent, child) {
-    host.setParent(targetOf(child).node, targetOf(parent).node);
-    targetOf(child).parent = targetOf(parent);
-  }
-
-  function isInPage(element) {
-    let top = targetOf(element);
-    while (top.parent) top = top.parent;
-    return top.object === globalThis;
-  }
-
+  const childrenOf = (node) => targetOf(node).children ??= [];
+  const isInPage = (node) => document.contains(node);
   const knownWithId = (id) => [knownIds.get(id)].find((element) => element?.id === id && isInPage(element));
-  function noteId(element) {
-    if (element.id !== '' && isInPage(element) && !knownWithId(element.id)) knownIds.set(element.id, element);
+  function noteId(node) {
+    if (node instanceof Element && node.id !== '' && isInPage(node) && !knownWithId(node.id)) knownIds.set(node.id, node);
   }
 
-  function changeAttribute(element, name, value) {
-    const { node, observers = new Set() } = targetOf(element);
-    for (const observer of observers) awaitingDelivery.set(observer.key, observer);
-    host.setAttribute(node, String(name).toLowerCase(), value, observers.size);
-    noteId(element);
+  // Replaces `count` children of `parent`, from `before` on or at the end, by `added`.
+  function splice(parent, before, count, added) {
+    for (const node of added) {
+      if (!(node instanceof Node)) throw new TypeError('only a node can be a child');
+      if (node.contains(parent)) throw new host.DOMException('The new child contains the parent', 'HierarchyRequestError');
+      if (node === before) before = node.nextSibling;
+      node.remove();
+    }
+    const children = childrenOf(parent);
+    const index = before ? children.indexOf(before) : children.length;
+    if (index < 0) throw new host.DOMException('The node is not a child of this one', 'NotFoundError');
+    const removedNodes = children.splice(index, count, ...added);
+    for (const node of removedNodes) targetOf(node).parent = null;
+    for (const node of added) targetOf(node).parent = targetOf(parent);
+    added.forEach(noteId);
+    if (added.length + removedNodes.length === 0) return;
+    host.mutated({ type: 'childList', target: parent, addedNodes: added, removedNodes, previousSibling: children[index - 1] ?? null, nextSibling: children[index + added.length] ?? null });
+  }
+  const toNodes = (items) => items.map((item) => (item instanceof Node ? item : new Text(item)));
+
+  function* descendantsOf(node) {
+    for (const child of childrenOf(node)) {
+      yield child;
+      yield* descendantsOf(child);
+    }
   }
 
-  const click = (element, byUser) => void dispatch(element, new Event('click', { bubbles: true, cancelable: true }), byUser);
+  function* select(node, selector) {
+    const [, sign, name] = /^([#.]?)([\w-]+)$/.exec(selector) ?? [];
+    if (!name) throw host.unavailable(`The selector '${selector}'`);
+    const matches = {
+      '#': (element) => element.id === name,
+      '.': (element) => element.className.split(/\s+/).includes(name),
+      '': (element) => element.tagName === name.toUpperCase(),
+    }[sign];
+    for (const each of descendantsOf(node)) if (each instanceof Element && matches(each)) yield each;
+  }
 
-  // The use of a property that a real element might have is an error.
-  class Node extends EventTarget {}
+  class Node extends EventTarget {
+    get parentNode() { return this === document ? null : targetOf(this).parent?.object ?? null; }
+    get childNodes() { return [...childrenOf(this)]; }
+    get children() { return childrenOf(this).filter((child) => child instanceof Element); }
+    get firstChild() { return childrenOf(this)[0] ?? null; }
+    get lastChild() { return childrenOf(this).at(-1) ?? null; }
+    get nextSibling() { return this.parentNode && (childrenOf(this.parentNode)[childrenOf(this.parentNode).indexOf(this) + 1] ?? null); }
+    get textContent() { return childrenOf(this).map((child) => child.textContent).join(''); }
+    set textContent(text) { this.replaceChildren(...(String(text ?? '') === '' ? [] : [String(text)])); }
+
+    contains(node) {
+      while (node && node !== this) node = node.parentNode;
+      return node === this;
+    }
+
+    append(...items) { splice(this, null, 0, toNodes(items)); }
+    prepend(...items) { splice(this, this.firstChild, 0, toNodes(items)); }
+    replaceChildren(...items) { splice(this, this.firstChild, Infinity, toNodes(items)); }
+    appendChild(child) { return this.insertBefore(child, null); }
+    insertBefore(child, before) { return splice(this, before, 0, [child]), child; }
+    removeChild(child) { return splice(this, child, 1, []), child; }
+    replaceChild(child, old) { return splice(this, old, 1, [child]), old; }
+    remove() { this.parentNode?.removeChild(this); }
+    querySelector(selector) { return select(this, selector).next().value ?? null; }
+    querySelectorAll(selector) { return [...select(this, selector)]; }
+  }
+  // The use of a property that a real node might have is an error.
   Object.setPrototypeOf(Node.prototype, new Proxy(EventTarget.prototype, {
     get: (known, key) => host.only('element', known)[key],
     set(known, key) { throw host.unavailable(`element.${String(key)}`); },
   }));
   defineHandler(Node.prototype, 'click');
 
+  class Text extends Node {
+    nodeType = 3;
+    nodeName = '#text';
+    #data;
+
+    constructor(data = '') {
+      super();
+      this.#data = String(data);
+    }
+
+    get data() { return this.#data; }
+    set data(data) {
+      host.mutated({ type: 'characterData', target: this, oldValue: this.#data });
+      this.#data = String(data ?? '');
+    }
+  }
+  for (const name of ['nodeValue', 'textContent']) Object.defineProperty(Text.prototype, name, Object.getOwnPropertyDescriptor(Text.prototype, 'data'));
+
+  const clickEvent = () => new MouseEvent('click', { bubbles: true, cancelable: true });
+
   class Element extends Node {
+    nodeType = 1;
     tagName;
-    #children = [];
+    #attributes = new Map();
     #isClicking = false;
+
+    style = new Proxy({}, {
+      get: (known, name) => known[name] ?? '',
+      set: (known, name, value) => {
+        known[name] = String(value);
+        const text = Object.entries(known).map(([key, each]) => `${key.replace(/[A-Z]/g, '-$&').toLowerCase()}: ${each};`).join(' ');
+        if (text !== this.getAttribute('style')) this.setAttribute('style', text);
+        return true;
+      },
+    });
 
     constructor(tag) {
       super();
       this.tagName = String(tag).toUpperCase();
     }
 
+    get nodeName() { return this.tagName; }
     get id() { return this.getAttribute('id') ?? ''; }
     set id(value) { this.setAttribute('id', value); }
     get className() { return this.getAttribute('class') ?? ''; }
     set className(value) { this.setAttribute('class', value); }
-    get parentNode() { return targetOf(this).parent?.object ?? null; }
-    get children() { return [...this.#children]; }
+    get innerText() { return this.textContent; }
+    set innerText(text) { this.textContent = text; }
+    get innerHTML() {
+      if (this.children.length > 0) throw host.unavailable('Markup in innerHTML');
+      return this.textContent;
+    }
+    set innerHTML(text) {
+      if (/[<&]/.test(text)) throw host.unavailable('Markup in innerHTML');
+      this.textContent = text;
+    }
 
-    getAttribute(name) { return host.getAttribute(targetOf(this).node, String(name).toLowerCase()) ?? null; }
-    setAttribute(name, value) { changeAttribute(this, name, String(value)); }
-    removeAttribute(name) { if (this.getAttribute(name) !== null) changeAttribute(this, name); }
+    getAttribute(name) { return this.#attributes.get(String(name).toLowerCase()) ?? null; }
+    hasAttribute(name) { return this.getAttribute(name) !== null; }
+    setAttribute(name, value) { this.#change(name, String(value)); }
+    removeAttribute(name) { if (this.hasAttribute(name)) this.#change(name, null); }
+
+    #change(name, value) {
+      const attributeName = String(name).toLowerCase();
+      host.mutated({ type: 'attributes', target: this, attributeName, oldValue: this.getAttribute(name) });
+      this.#attributes.set(attributeName, value);
+      noteId(this);
+    }
 
     click() {
       if (this.#isClicking) return;
       this.#isClicking = true;
-      click(this, false);
+      dispatch(this, clickEvent(), false);
       this.#isClicking = false;
     }
-
-    appendChild(child) {
-      if (!(child instanceof Element)) throw new TypeError('only an element can be appended');
-      const former = child.parentNode;
-      adopt(this, child);
-      if (former instanceof Element) former.#children.splice(former.#children.indexOf(child), 1);
-      this.#children.push(child);
-      noteId(child);
-      return child;
-    }
-
-    querySelector(selector) {
-      const [, sign, name] = /^([#.]?)([\w-]+)$/.exec(selector) ?? [];
-      if (!name) throw host.unavailable(`The selector '${selector}'`);
-      return this.#find({
-        '#': (element) => element.id === name,
-        '.': (element) => element.className.split(/\s+/).includes(name),
-        '': (element) => element.tagName === name.toUpperCase(),
-      }[sign]);
-    }
-
-    #find(matches) {
-      for (const child of this.#children) {
-        const found = matches(child) ? child : child.#find(matches);
-        if (found) return found;
-      }
-      return null;
-    }
   }
 
-  class MutationObserver {
-    #inner;
-    #own = { key: ++lastKey };
-    #observed = new Map();
-
-    constructor(callback) {
-      host.checkFunction(callback);
-      this.#inner = host.makeObserver(this.#own.key);
-      this.#own.deliver = (records) => callback.call(this, this.#take(records), this);
-    }
-
-    observe(element, options = {}) {
-      const other = ['childList', 'subtree', 'characterData', 'attributeFilter'].find((name) => options[name]);
-      if (other) throw host.unavailable(`A MutationObserver's ${other}`);
-      if (!options.attributes && !options.attributeOldValue) throw new TypeError('observe needs { attributes: true }');
-      (targetOf(element).observers ??= new Set()).add(this.#own);
-      this.#observed.set(host.observe(this.#inner, targetOf(element).node), { element, options });
-    }
-
-    takeRecords() { return this.#take(host.takeRecords(this.#inner)); }
-
-    disconnect() {
-      host.disconnect(this.#inner);
-      awaitingDelivery.delete(this.#own.key);
-      for (const { element } of this.#observed.values()) targetOf(element).observers.delete(this.#own);
-      this.#observed.clear();
-    }
-
-    #take(records) {
-      awaitingDelivery.delete(this.#own.key);
-      return records.map(([key, attributeName, oldValue = null]) => {
-        const { element, options } = this.#observed.get(key);
-        return { type: 'attributes', target: element, attributeName, oldValue: options.attributeOldValue ? oldValue : null };
-      });
-    }
-  }
-  host.deliverRecords = (key, records) => awaitingDelivery.get(key).deliver(records);
-
-  const root = new Element('html');
   const document = new class Document extends Node {
-    body = root.appendChild(new Element('body'));
+    documentElement = new Element('html');
+    body = new Element('body');
+    hidden = false;
+    visibilityState = 'visible';
+    readyState = 'loading';
 
     createElement(tag) { return new Element(tag); }
-    querySelector(selector) { return root.querySelector(selector); }
-    getElementById(id) { return knownWithId(id) ?? root.querySelector(`#${id}`); }
+    createTextNode(data) { return new Text(data); }
+    createEvent() { return new Event(''); }
+    getElementById(id) { return knownWithId(id) ?? this.querySelector(`#${id}`); }
   }();
-  adopt(globalThis, document);
-  adopt(document, root);
+  targetOf(document).parent = targetOf(globalThis);
+  host.mutated = () => {};
+  document.appendChild(document.documentElement).appendChild(document.body);
 
   host.loaded = () => {
-    for (const [target, type] of [[document, 'DOMContentLoaded'], [globalThis, 'load']]) {
-      if (keysFor(target, type).length > 0 || host.windowListens(type)) {
-        host.post(() => dispatch(target, new Event(type, { bubbles: target === document }), false));
-      }
+    for (const [target, type, readyState] of [[document, 'DOMContentLoaded', 'interactive'], [globalThis, 'load', 'complete']]) {
+      if (!host.isBrowser && !isHeard(target, type) && !isHeard(globalThis, type)) continue;
+      host.post(() => {
+        document.readyState = readyState;
+        if (isHeard(target, type) || isHeard(globalThis, type)) host.announce('tasks', `${type} event`);
+        fire(target, new Event(type, { bubbles: target === document }));
+      });
     }
   };
-  Object.assign(globalThis, { MutationObserver, document, userClick: (element) => click(element, true) });
+  host.Node = Node;
+  host.provide({ document, Node, Element, Text, userClick: (element) => void host.postInput(host.shown(() => fire(element, clickEvent()), 'input', "a user's click")) }, 'browser');
 }

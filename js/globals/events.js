@@ -1,142 +1,166 @@
 // `EventTarget` and `Event`, and the listeners of `window`.
 (host) => {
   'use strict';
-  const { Boolean, Error, Map, Object, String, TypeError, WeakMap } = globalThis;
-  let lastKey = 0;
+  const { Boolean, Map, Object, String, TypeError, WeakMap } = globalThis;
+  const PHASES = { NONE: 0, CAPTURING_PHASE: 1, AT_TARGET: 2, BUBBLING_PHASE: 3 };
 
   // What scripts cannot see of each target and event.
   const hidden = new WeakMap();
   function inside(object, kind) {
-    if (hidden.get(object)?.kind !== kind) throw new TypeError(`${host.inspect(object)} is not an ${kind}`);
+    if (hidden.get(object)?.kind !== kind) throw host.error(TypeError, 'ERR_INVALID_ARG_TYPE', `${host.inspect(object)} is not an ${kind}`);
     return hidden.get(object);
   }
   const targetOf = (object) => inside(object ?? globalThis, 'EventTarget');
-  const makeTarget = (object) =>
-    hidden.set(object, { kind: 'EventTarget', object, node: host.makeNode(), listeners: new Map(), keys: new Map() });
+  const stateOf = (event) => inside(event, 'Event');
+  // `lists` has the listeners of each type and phase, by callback, in the order that they were added.
+  const makeTarget = (object) => hidden.set(object, { kind: 'EventTarget', object, parent: null, lists: new Map() });
+
+  function cancel(state) { state.defaultPrevented ||= state.cancelable && !state.isPassive; }
 
   class Event {
-    target = null;
-    currentTarget = null;
-    eventPhase = 0;
-    defaultPrevented = false;
-    isTrusted = false;
-
-    constructor(type, { bubbles = false, cancelable = false } = {}) {
-      Object.assign(this, { type: String(type), bubbles, cancelable });
-      hidden.set(this, { kind: 'Event', stopped: 0 });
+    constructor(type, options) {
+      if (arguments.length === 0) throw host.error(TypeError, 'ERR_MISSING_ARGS', 'The "type" argument must be specified');
+      hidden.set(this, {
+        kind: 'Event', type: String(type), bubbles: Boolean(options?.bubbles), cancelable: Boolean(options?.cancelable), composed: Boolean(options?.composed),
+        target: null, currentTarget: null, eventPhase: 0, defaultPrevented: false, isTrusted: false, timeStamp: host.now(), path: null,
+      });
     }
 
-    stopPropagation() { inside(this, 'Event').stopped ||= 1; }
-    stopImmediatePropagation() { inside(this, 'Event').stopped = 2; }
-    preventDefault() { this.defaultPrevented ||= Boolean(this.cancelable) && !inside(this, 'Event').passive; }
-  }
+    get srcElement() { return this.target; }
+    get cancelBubble() { return Boolean(stateOf(this).isStopped); }
+    set cancelBubble(stops) { stateOf(this).isStopped ||= stops; }
+    get returnValue() { return !this.defaultPrevented; }
+    set returnValue(allows) { if (!allows) cancel(stateOf(this)); }
 
-  class CustomEvent extends Event {
-    constructor(type, options = {}) {
-      super(type, options);
-      this.detail = options.detail ?? null;
+    stopPropagation() { stateOf(this).isStopped = true; }
+    stopImmediatePropagation() { Object.assign(stateOf(this), { isStopped: true, isStoppedAtOnce: true }); }
+    preventDefault() { cancel(stateOf(this)); }
+    composedPath() { return stateOf(this).path?.map((each) => each.object) ?? []; }
+
+    initEvent(type, bubbles = false, cancelable = false) {
+      if (stateOf(this).path) return;
+      Object.assign(stateOf(this), {
+        type: String(type), bubbles: Boolean(bubbles), cancelable: Boolean(cancelable), target: null, defaultPrevented: false, isStopped: false, isStoppedAtOnce: false,
+      });
     }
   }
+  for (const name of ['type', 'bubbles', 'cancelable', 'composed', 'target', 'currentTarget', 'eventPhase', 'defaultPrevented', 'isTrusted', 'timeStamp']) {
+    Object.defineProperty(Event.prototype, name, { get() { return stateOf(this)[name]; }, configurable: true });
+  }
+  Object.assign(Event, PHASES);
+  Object.assign(Event.prototype, PHASES);
 
-  function pathFrom(target) {
+  const eventWith = (name, defaults) => ({
+    [name]: class extends Event {
+      constructor(...values) {
+        super(...values);
+        for (const [field, value] of Object.entries(defaults)) this[field] = values[1]?.[field] === undefined ? value : values[1][field];
+      }
+    },
+  })[name];
+  const CustomEvent = eventWith('CustomEvent', { detail: null });
+  const MouseEvent = eventWith('MouseEvent', { button: 0 });
+  const MessageEvent = eventWith('MessageEvent', { data: null, origin: '', source: null, ports: Object.freeze([]) });
+  const ErrorEvent = eventWith('ErrorEvent', { message: '', filename: '', lineno: 0, colno: 0, error: undefined });
+  const PromiseRejectionEvent = eventWith('PromiseRejectionEvent', { promise: undefined, reason: undefined });
+
+  const capturesIn = (options) => Boolean(Object(options) === options ? options.capture : options);
+  const listOf = (target, type, captures) => target.lists.get(`${captures} ${type}`);
+
+  function callListener(callback, object, event) {
+    const result = typeof callback === 'function' ? callback.call(object, event) : callback.handleEvent(event);
+    if (!host.isBrowser && typeof result?.then === 'function') result.then(undefined, (error) => host.process.nextTick(() => host.uncaught(error)));
+  }
+
+  // Takes an event down to its target and up again, and yields after each listener.
+  function* travel(object, event, isTrusted, beforeListener) {
+    const state = stateOf(event);
+    if (state.path) throw new host.DOMException('The event is already being dispatched', 'InvalidStateError');
     const path = [];
-    for (let each = target; each; each = each.parent) path.push(each);
-    return path;
+    for (let each = targetOf(object); each; each = each.parent) path.push(each);
+    Object.assign(state, { path, target: path[0].object, isTrusted });
+    const stops = [...[...path].reverse().map((target) => [target, true]), ...(state.bubbles ? path : [path[0]]).map((target) => [target, false])];
+    for (const [target, captures] of stops) {
+      if (state.isStopped) break;
+      const list = listOf(target, state.type, captures);
+      state.currentTarget = target.object;
+      state.eventPhase = target === path[0] ? PHASES.AT_TARGET : captures ? PHASES.CAPTURING_PHASE : PHASES.BUBBLING_PHASE;
+      for (const [callback, entry] of [...list ?? []]) {
+        if (state.isStoppedAtOnce) break;
+        if (list.get(callback) !== entry) continue;
+        if (entry.once) list.delete(callback);
+        beforeListener?.();
+        state.isPassive = entry.passive;
+        host.callAndReport(() => callListener(callback, target.object, event));
+        state.isPassive = false;
+        yield;
+      }
+    }
+    Object.assign(state, { path: null, currentTarget: null, eventPhase: 0, isStopped: false, isStoppedAtOnce: false });
   }
 
-  function dispatch(object, event, byUser) {
-    const state = inside(event, 'Event');
-    if (state.path) throw new Error('the event is already being dispatched');
-    event.target = object ?? globalThis;
-    event.isTrusted = byUser;
-    // A user's click finds its path when its turn comes.
-    state.path = byUser ? null : pathFrom(targetOf(object));
-    host.dispatch(targetOf(object).node, event, event.type, event.bubbles, byUser);
-    Object.assign(state, { path: null, stopped: 0 });
-    Object.assign(event, { currentTarget: null, eventPhase: 0 });
+  // As a script dispatches: no microtask runs between the listeners.
+  function dispatch(object, event, isTrusted) {
+    for (const listeners = travel(object, event, isTrusted); !listeners.next().done;);
     return !event.defaultPrevented;
   }
 
-  function removeListener(target, key) {
-    const { id, keys, listener } = target.listeners.get(key);
-    host.unlisten(target.node, id);
-    target.listeners.delete(key);
-    keys.delete(listener);
+  // As a browser does from a task: the stack is empty after each listener, so a checkpoint follows it.
+  function fire(object, event) {
+    let count = 0;
+    const listeners = travel(object, event, true, () => count++ > 0 && host.announce('listeners', `next ${event.type} listener`));
+    const goOn = () => listeners.next().done || host.afterCheckpoint(goOn);
+    goOn();
   }
-
-  // Each listener's key, among those of one type and phase.
-  function keysOf(target, type, options) {
-    const capture = Boolean(typeof options === 'object' ? options?.capture : options);
-    const name = `${capture} ${type}`;
-    if (!target.keys.has(name)) target.keys.set(name, new Map());
-    return { keys: target.keys.get(name), capture };
-  }
-
-  host.howStopped = (event) => hidden.get(event).stopped;
-  host.deliver = (event, key, eventPhase) => {
-    const state = hidden.get(event);
-    state.path ??= pathFrom(targetOf(event.target));
-    const target = state.path.find((each) => each.listeners.has(key));
-    const { listener, once, passive } = target.listeners.get(key);
-    state.passive = passive;
-    if (once) removeListener(target, key);
-    Object.assign(event, { currentTarget: target.object, eventPhase });
-    if (typeof listener === 'function') listener.call(target.object, event);
-    else listener.handleEvent(event);
-  };
 
   class EventTarget {
     constructor() { makeTarget(this); }
 
-    addEventListener(type, listener, options) {
-      if (options?.signal) throw host.unavailable("A listener's signal");
+    addEventListener(type, callback, options) {
       const target = targetOf(this);
-      const { keys, capture } = keysOf(target, type, options);
-      if (!listener || keys.has(listener)) return;
-      const key = ++lastKey;
-      keys.set(listener, key);
-      const id = host.listen(target.node, String(type), key, capture);
-      target.listeners.set(key, { id, keys, listener, once: options?.once, passive: options?.passive });
+      const captures = capturesIn(options);
+      const { once, passive, signal } = Object(options);
+      host.checkSignal(signal);
+      if (callback === null || callback === undefined || signal?.aborted) return;
+      if (Object(callback) !== callback) throw host.wrongType('listener', 'function', callback);
+      const list = listOf(target, type, captures) ?? target.lists.set(`${captures} ${type}`, new Map()).get(`${captures} ${type}`);
+      if (list.has(callback)) return;
+      const entry = { once, passive };
+      list.set(callback, entry);
+      if (signal) host.onAbort(signal, () => list.get(callback) === entry && list.delete(callback));
     }
 
-    removeEventListener(type, listener, options) {
-      const key = keysOf(targetOf(this), type, options).keys.get(listener);
-      if (key) removeListener(targetOf(this), key);
-    }
-
+    removeEventListener(type, callback, options) { listOf(targetOf(this), type, capturesIn(options))?.delete(callback); }
     dispatchEvent(event) { return dispatch(this, event, false); }
   }
-
   const { addEventListener, removeEventListener, dispatchEvent } = EventTarget.prototype;
 
   // Defines a property such as `onclick`. Its handler keeps the place at which it was first set.
-  function defineHandler(owner, type, argumentsOf = (event) => [event]) {
+  function defineHandler(owner, type, onSet) {
+    function callHandler(handler, object, event) {
+      const isError = object === globalThis && event instanceof ErrorEvent;
+      const result = isError ? handler.call(object, event.message, event.filename, event.lineno, event.colno, event.error) : handler.call(object, event);
+      if (result === isError) cancel(stateOf(event));
+    }
     Object.defineProperty(owner, `on${type}`, {
+      configurable: true,
       get() { return targetOf(this)[`on${type}`]?.handler ?? null; },
       set(handler) {
         const target = targetOf(this);
-        const slot = target[`on${type}`] ??= { listener: (event) => slot.handler.apply(target.object, argumentsOf(event)) };
+        const slot = target[`on${type}`] ??= { listener: (event) => callHandler(slot.handler, target.object, event) };
         slot.handler = typeof handler === 'function' ? handler : null;
         (slot.handler ? addEventListener : removeEventListener).call(this, type, slot.listener);
+        onSet?.(target.object);
       },
     });
   }
 
-  const keysFor = (object, type) => [...keysOf(targetOf(object), type, false).keys.values()];
-  host.windowListens = (type) => keysFor(globalThis, type).length > 0;
-  // The listeners are called directly, so that an error in one is not reported to them again.
-  host.tellWindow = (type, fields) => {
-    const event = Object.assign(new Event(type, { cancelable: true }), fields, { target: globalThis });
-    const keys = keysFor(globalThis, type);
-    for (const key of keys) {
-      if (targetOf().listeners.has(key)) host.deliver(event, key, 2);
-    }
-    return keys.length > 0;
-  };
-  host.events = { targetOf, dispatch, defineHandler, keysFor };
+  const listenersOf = (object, type) => [true, false].flatMap((captures) => [...listOf(targetOf(object), type, captures)?.keys() ?? []]);
+  const isHeard = (object, type) => listenersOf(object, type).length > 0;
+  host.events = { Event, EventTarget, MessageEvent, MouseEvent, ErrorEvent, PromiseRejectionEvent, targetOf, dispatch, fire, defineHandler, listenersOf, isHeard };
 
   makeTarget(globalThis);
-  for (const type of ['click', 'load', 'unhandledrejection', 'rejectionhandled']) defineHandler(globalThis, type);
-  defineHandler(globalThis, 'error', ({ message, lineno, error }) => [message, host.file, lineno, 0, error]);
-  Object.assign(globalThis, { Event, CustomEvent, EventTarget, addEventListener, removeEventListener, dispatchEvent, window: globalThis });
+  for (const type of ['click', 'error', 'load', 'message', 'unhandledrejection', 'rejectionhandled']) defineHandler(globalThis, type);
+  host.provide({ Event, CustomEvent, EventTarget, MessageEvent });
+  host.provide({ window: globalThis, self: globalThis, MouseEvent, ErrorEvent, PromiseRejectionEvent, addEventListener, removeEventListener, dispatchEvent }, 'browser');
 }

@@ -6,7 +6,8 @@
   const call = (start, ...values) => new Promise((resolve, reject) => {
     // It is made here, so that it names the line that asked.
     const error = new TypeError();
-    start(...values, (message, value) => (message === undefined ? resolve(value) : reject(Object.assign(error, { message }))));
+    const settle = (message, value) => (message === undefined ? resolve(value) : reject(Object.assign(error, { message })));
+    start(...values, host.shown(settle, 'io', start === host.fetch ? 'fetch' : "a response's body"));
   });
 
   class Headers {

@@ -1,69 +1,134 @@
-// `MessageChannel`, with a browser's listeners and Node's.
+// `MessageChannel`, with a browser's order or Node's, and `postMessage` to the window.
 (host) => {
   'use strict';
+  const { Map, Set, WeakMap } = globalThis;
+  const { Event, EventTarget, MessageEvent, defineHandler, dispatch, fire } = host.events;
+  const { isBrowser } = host;
+  const CLOSING = {};
+  const states = new WeakMap();
+  let lastNumber = 0;
 
-  class MessagePort {
-    #other;
-    #emit = host.makeEmitter(this, 'port', ['message'], () => this.start());
-    #listeners = [];
-    #onmessage = null;
-    // Messages wait here until the port is started.
-    #early = [];
-    #closed = false;
+  function deliverOne(state) {
+    const message = state.inbox.shift();
+    if (message === CLOSING) return close(state);
+    if (!message) return undefined;
+    if (host.explains) host.begin(message.item);
+    const event = new MessageEvent('message', { data: message.data });
+    return isBrowser ? fire(state.port, event) : dispatch(state.port, event, true);
+  }
 
-    static join(first, second) {
-      [first.#other, second.#other] = [second, first];
+  // Node empties one port after another, in the order that they were made. A port that gets a message
+  // after its turn waits for the next poll phase.
+  const ready = new Set();
+  let cursor = 0;
+  let isPolling = false;
+  function poll() {
+    let next = null;
+    for (const state of ready) {
+      if (state.inbox.length === 0) ready.delete(state);
+      else if (state.number >= cursor && !(next?.number < state.number)) next = state;
+      if (next?.number === cursor) break;
     }
+    cursor = next?.number ?? 0;
+    isPolling = ready.size > 0;
+    if (!next) return isPolling && host.setImmediate(() => host.post(poll));
+    host.post(poll);
+    return deliverOne(next);
+  }
 
-    get onmessage() { return this.#onmessage; }
-    set onmessage(listener) {
-      this.#onmessage = listener;
-      this.start();
-    }
+  function wake(state) {
+    if (isBrowser) return host.post(deliverOne, state);
+    ready.add(state);
+    if (!isPolling) host.post(poll);
+    isPolling = true;
+    return undefined;
+  }
 
-    addEventListener(type, listener) {
-      if (type !== 'message') throw host.unavailable(`A port's event '${type}'`);
-      if (!this.#listeners.includes(listener)) this.#listeners = [...this.#listeners, listener];
-      if (host.profile !== 'browser') this.start();
-    }
+  function start(port) {
+    const state = states.get(port);
+    if (state.isStarted) return;
+    state.isStarted = true;
+    for (let count = state.inbox.length; count > 0; count--) wake(state);
+  }
 
-    removeEventListener(type, listener) {
-      this.#listeners = this.#listeners.filter((each) => each !== listener);
+  function receive(state, message) {
+    if (state.isClosed) return;
+    if (host.explains && message !== CLOSING) message.item = host.show('tasks', 'message');
+    state.inbox.push(message);
+    if (state.isStarted || message === CLOSING && state.inbox.length === 1) wake(state);
+  }
+
+  // What the port has sent still arrives, and then the other end closes.
+  function close(state) {
+    if (state.isClosed) return;
+    state.isClosed = true;
+    for (const message of state.inbox.splice(0)) if (host.explains && message !== CLOSING) host.hide(message.item);
+    receive(state.other, CLOSING);
+    if (!isBrowser) host.queueClose(host.shown(() => dispatch(state.port, new Event('close'), true), 'closing', "a port's 'close'"));
+  }
+
+  class MessagePort extends EventTarget {
+    #wrappers = new Map();
+
+    constructor() {
+      super();
+      states.set(this, { port: this, number: ++lastNumber, inbox: [] });
     }
 
     postMessage(message, transfer = []) {
-      if ((transfer.transfer ?? transfer).length > 0) throw host.unavailable('A transfer list');
-      if (!this.#closed) this.#other.#receive(host.clone(message));
+      const data = host.structuredClone(message, { transfer: transfer?.transfer ?? transfer });
+      if (!states.get(this).isClosed) receive(states.get(this).other, { data });
     }
 
-    start() {
-      const early = this.#early ?? [];
-      this.#early = null;
-      for (const data of early) this.#receive(data);
+    addEventListener(type, listener, options) {
+      super.addEventListener(type, listener, options);
+      if (type === 'message' && !isBrowser) start(this);
     }
 
-    close() { this.#closed = true; }
+    start() { start(this); }
+    close(callback) {
+      if (typeof callback === 'function') this.once('close', callback);
+      close(states.get(this));
+    }
+
+    // Node's listeners get the data, and not an event.
+    #listen(type, listener, once) {
+      if (!this.#wrappers.has(listener)) this.#wrappers.set(listener, (event) => listener.call(this, event.data));
+      super.addEventListener(type, this.#wrappers.get(listener), { once });
+      if (type === 'message') start(this);
+      return this;
+    }
+    on(type, listener) { return this.#listen(type, listener, false); }
+    once(type, listener) { return this.#listen(type, listener, true); }
+    addListener(type, listener) { return this.on(type, listener); }
+    removeListener(type, listener) { return this.off(type, listener); }
+    off(type, listener) {
+      this.removeEventListener(type, this.#wrappers.get(listener));
+      return this;
+    }
+
     // A port never keeps the loop running.
     ref() {}
     unref() {}
-
-    #receive(data) {
-      if (this.#early) return void this.#early.push(data);
-      host.post(() => {
-        if (this.#closed) return;
-        const event = { type: 'message', data, target: this };
-        for (const listener of [this.#onmessage, ...this.#listeners]) listener?.call(this, event);
-        this.#emit('message', data);
-      });
-    }
   }
+  defineHandler(MessagePort.prototype, 'message', start);
 
-  globalThis.MessageChannel = class MessageChannel {
+  class MessageChannel {
     port1 = new MessagePort();
     port2 = new MessagePort();
 
     constructor() {
-      MessagePort.join(this.port1, this.port2);
+      states.get(this.port1).other = states.get(this.port2);
+      states.get(this.port2).other = states.get(this.port1);
     }
-  };
+  }
+
+  function postMessage(message, target, transfer) {
+    const data = host.structuredClone(message, { transfer: transfer ?? target?.transfer });
+    host.post(host.shown(() => fire(globalThis, new MessageEvent('message', { data, source: globalThis })), 'tasks', 'postMessage'));
+  }
+
+  host.provide({ MessageChannel, MessagePort });
+  host.provide({ postMessage }, 'browser');
+  host.modules.worker_threads = host.only('worker_threads', { MessageChannel, MessagePort, isMainThread: true, parentPort: null });
 }

@@ -1,115 +1,79 @@
-// `process`, and what becomes of uncaught errors and unhandled rejections, in Node's words and a browser's.
+// `process`, and the sequence in which it ends.
 (host) => {
   'use strict';
-  const { Error, Map, Object, String, TypeError } = globalThis;
-  const EVENTS = ['beforeExit', 'exit', 'uncaughtException', 'unhandledRejection', 'rejectionHandled'];
-  let exiting = false;
+  const { Error, Object, String, Symbol } = globalThis;
+  let isExiting = false;
 
-  host.checkFunction = (callback) => {
-    if (typeof callback !== 'function') throw new TypeError(`the callback must be a function, and not ${host.inspect(callback)}`);
+  const output = (name, isError) => host.only(`process.${name}`, {
+    isTTY: undefined,
+    write(text, ...rest) {
+      host.write(typeof text === 'string' ? text : host.decode(text), isError);
+      if (typeof rest.at(-1) === 'function') process.nextTick(rest.at(-1));
+      return true;
+    },
+  });
+
+  host.warn = (warning, type = 'Warning', code = undefined) => {
+    const details = typeof type === 'object' ? type : { type, code };
+    const error = warning instanceof Error ? warning : Object.assign(new Error(warning), { name: details.type ?? 'Warning' }, details.code && { code: details.code });
+    process.nextTick(() => process.emit('warning', error));
   };
 
-  // Gives `owner` Node's calls for listeners, and gives back what emits an event and says whether it was heard.
-  host.makeEmitter = (owner, name, events, onListen = () => {}) => {
-    const lists = new Map(events.map((event) => [event, []]));
-    const add = (once) => (event, listener) => {
-      if (!lists.has(event)) throw host.unavailable(`${name}.on('${String(event)}')`);
-      host.checkFunction(listener);
-      lists.get(event).push({ listener, once });
-      onListen();
-      return owner;
-    };
-    const remove = (event, matches) => {
-      const index = lists.get(event)?.findIndex(matches) ?? -1;
-      if (index >= 0) lists.get(event).splice(index, 1);
-      return owner;
-    };
-    owner.on = owner.addListener = add(false);
-    owner.once = add(true);
-    owner.off = owner.removeListener = (event, listener) => remove(event, (entry) => entry.listener === listener);
-    owner.listenerCount = (event) => lists.get(event)?.length ?? 0;
-    return (event, ...values) => {
-      const entries = [...lists.get(event)];
-      for (const entry of entries) {
-        if (entry.once) remove(event, (each) => each === entry);
-        entry.listener.apply(owner, values);
-      }
-      return entries.length > 0;
-    };
-  };
-
-  const process = {
+  const version = host.profile === 'node10' ? '10.24.1' : '20.20.2';
+  const process = host.only('process', Object.assign(Object.create(host.modules.events.prototype), {
+    [Symbol.toStringTag]: 'process',
     exitCode: undefined,
+    argv: ['tickloop-js', host.wholePath, ...host.arguments],
+    execArgv: [],
+    env: Object.fromEntries(host.environment.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry).slice(1))),
+    pid: host.pid,
+    platform: 'linux',
+    version: `v${version}`,
+    versions: { node: version },
+    cwd: () => host.directory,
+    stdout: output('stdout', false),
+    stderr: output('stderr', true),
+    emitWarning: host.warn,
+
     nextTick(callback, ...values) {
-      host.checkFunction(callback);
-      host.nextTick(() => callback(...values));
+      host.check(callback, 'function', 'callback');
+      if (!isExiting) host.nextTick(host.shown(values.length > 0 ? () => callback(...values) : callback, 'ticks', 'process.nextTick'));
     },
     exit(code) {
       process.exitCode = code ?? process.exitCode;
-      announceExit();
+      host.announceExit();
       host.halt(process.exitCode & 255);
     },
+  }));
+  const { emit, on } = host.modules.events.prototype;
+
+  process.on = process.addListener = (type, listener) => {
+    if (/^(SIG[A-Z0-9]+|multipleResolves)$/.test(String(type))) throw host.unavailable(`process.on('${type}')`);
+    return on.call(process, type, listener);
   };
-  const emit = host.makeEmitter(process, 'process', EVENTS);
+  process.on('warning', (warning) => host.write(`(tickloop-js) ${warning.name}: ${warning.message}\n`, true));
 
-  function announceExit() {
-    if (exiting) return;
-    exiting = true;
-    try {
-      emit('exit', process.exitCode ?? 0);
-    } catch (error) {
-      die(error, 0);
-    }
-  }
-
-  function describe(error) {
-    try {
-      return host.inspect(error);
-    } catch {
-      return 'a value that cannot be printed';
-    }
-  }
-
-  function die(error, line, where = '') {
-    const at = line || (error instanceof Error && error.fileName === host.file ? error.lineNumber : 0);
-    const text = at > 0 ? `:${at}\n    ${host.source.split(/\r\n|[\r\n\u2028\u2029]/)[at - 1]?.trim().slice(0, 200) ?? ''}` : '';
-    host.write(`${host.file}${text}\nUncaught ${where}${describe(error)}\n`, true);
-    process.exit(1);
-  }
-
-  // An error in a handler of errors ends the script.
-  function offer(error, line, origin, where) {
-    try {
-      const wrap = () => Object.assign(new Error(`a promise was rejected with ${describe(error)}`), { code: 'ERR_UNHANDLED_REJECTION' });
-      if (emit('uncaughtException', where && !(error instanceof Error) ? wrap() : error, origin)) return;
-      if (!where && host.tellWindow('error', { error, message: describe(error), lineno: line })) return;
-    } catch (second) {
-      die(second, 0);
-    }
-    die(error, line, where);
-  }
-
-  host.uncaught = (error, line) => offer(error, line, 'uncaughtException');
-  // Says whether anybody wants to hear of a handler that comes later.
-  host.unhandled = (reason, line, promise) => {
-    if (!emit('unhandledRejection', reason, promise) && !host.tellWindow('unhandledrejection', { reason, promise })) {
-      offer(reason, line, 'unhandledRejection', '(in promise) ');
-    }
-    return process.listenerCount('rejectionHandled') > 0 || host.windowListens('rejectionhandled');
+  // Emits an event of the host's own, and returns whether it was heard.
+  host.emit = (type, ...values) => {
+    if (process.listenerCount(type) > 0) host.announce('process', `'${type}' listener`);
+    return emit.call(process, type, ...values);
   };
-  host.handledLate = (reason, line, promise) => {
-    if (!emit('rejectionHandled', promise)) host.tellWindow('rejectionhandled', { reason, promise });
+  // The status if the script sets none.
+  host.status = 0;
+  host.announceExit = () => {
+    if (isExiting) return;
+    isExiting = true;
+    process.exitCode ??= host.status || undefined;
+    const failure = host.attempt(() => host.emit('exit', process.exitCode ?? 0));
+    if (failure) host.uncaught(...failure);
   };
-  host.beforeExit = () => emit('beforeExit', process.exitCode ?? 0);
-  host.announceExit = announceExit;
+  host.beforeExit = () => host.emit('beforeExit', process.exitCode ?? 0);
   host.exit = () => process.exit();
   host.fail = (message) => {
     host.write(`${message}\n`, true);
     process.exit(1);
   };
 
-  globalThis.process = host.only('process', process);
-  globalThis.global = globalThis;
-  globalThis.__filename = host.wholePath;
-  globalThis.__dirname = host.wholePath.replace(/(?!^)\/[^/]*$|[^/]*$/, '');
+  host.process = host.modules.process = process;
+  host.provide({ process, global: globalThis }, 'node');
 }

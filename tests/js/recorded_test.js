@@ -12,6 +12,7 @@ const { toJs } = require('../ordering/tools/to_js');
 const PRELUDES = {
   node: `
     const fs = require('fs');
+    process.removeAllListeners('warning');
     const onUnhandled = (report) => process.on('unhandledRejection', report);
     const onUncaught = (report) => process.on('uncaughtException', report);`,
   browser: `

@@ -146,14 +146,34 @@ test('a page has each line, each queue and the output', () => {
   const { steps, items, changes } = explain('setTimeout(() => {\n  console.log("b");\n}, 5);\nPromise.resolve().then(() =>\n  console.log("a"));');
   assert.deepStrictEqual(steps.map((step) => step.line).filter(Boolean), [1, 4, 5, 2]);
   assert.deepStrictEqual(items.map(({ queue, line, due }) => [queue, line, due]), [['timers', 1, 5], ['microtasks', 4, null]]);
-  assert.deepStrictEqual(changes, [0, 1, 1, 'a\n', 0, 'b\n']);
+  assert.deepStrictEqual(changes.map((change) => change.text ?? change), [0, 1, 1, 'a\n', 0, 'b\n']);
 });
 
 test('a page cuts an endless script', () => {
   for (const source of ['for (;;);', 'while (true) try {} finally {}', 'setInterval(() => {}, 1000);', '(async () => { for (;;) await 0; })();']) {
-    const { status, steps } = explain(source);
-    assert.deepStrictEqual([status, steps.length, steps.at(-1).caption], [0, 5000, 'The script was cut here, at 5000 steps']);
+    const { status, steps, ending } = explain(source);
+    assert.deepStrictEqual([status, steps.length, ending], [0, 5000, 'The script was cut here, at 5000 steps']);
   }
+});
+
+test('long output is cut between two characters', () => {
+  assert.strictEqual(explain("console.log('x' + '😀'.repeat(500));").changes[0].text, `x${'😀'.repeat(249)}…\n`);
+});
+
+test('files load each other in either way', () => {
+  fs.writeFileSync(path.join(folder, 'common.cjs'), 'exports.one = require("./one.json");');
+  fs.writeFileSync(path.join(folder, 'one.json'), '1');
+  fs.writeFileSync(path.join(folder, 'other.mjs'), 'import { one } from "./common.cjs"; export const two = await (one + 1);');
+  expectOutput('import { two } from "./other.mjs"; console.log(two);', ['2']);
+  expectOutput('import("./other.mjs").then(({ two }) => console.log(two, process.argv[2]));', ['2 undefined']);
+  expectFailure('\nimport { absent } from "node:fs";', /SyntaxError.*absent/);
+  expectFailure('await 0;\nnull.x;', /^main.js:2\n.*\nUncaught TypeError/);
+  assert.strictEqual(run('await new Promise(() => {});').status, 13);
+});
+
+test('the names of the other engine are there unless a script tests for them', () => {
+  expectOutput('window.requestAnimationFrame(() => console.log(typeof document));', ['undefined']);
+  expectOutput('setImmediate(() => console.log(typeof process));', ['undefined'], '--profile', 'browser');
 });
 
 test("a script's text stays text in its page", () => {

@@ -33,6 +33,20 @@ TEST_F(DescriptorWaits, ReadersAndWritersWaitTogether) {
   loop.run_until(tl::readable(ours.get()));  // The byte is still there.
 }
 
+TEST_F(DescriptorWaits, AHandlerMayReopenTheNumberOrWatchIt) {
+  loop.run_until(tl::writable(ours.get())
+                     .then([&] {
+                       ours = {}, theirs = {};
+                       open_pair();
+                       send_byte();
+                       return tl::readable(ours.get());
+                     })
+                     .then([&] {
+                       EXPECT_NO_THROW(loop.watch(ours.get(), tl::Interest::read, [] {}).stop());
+                     }));
+  EXPECT_EQ(loop.run().reason, tl::StopReason::finished);
+}
+
 TEST_F(DescriptorWaits, AHangUpEndsTheWait) {
   const auto wait = tl::readable(ours.get());
   theirs = {};

@@ -67,7 +67,7 @@ void run_posted(F& task, StateOf<T>& result, Site site) {
 [[nodiscard]] Promise<void> yield(const std::stop_token& stop = {}, Site site = Site::current());
 
 /// `scheduler.yield`: fulfils ahead of the other tasks of its priority, which is that of the
-/// running task.
+/// `post_task` that led to the caller through awaits and microtasks, or else of the running task.
 [[nodiscard]] Promise<void> scheduler_yield(const std::stop_token& stop = {},
                                             Site site = Site::current());
 [[nodiscard]] Promise<void> scheduler_yield(Priority priority, const std::stop_token& stop = {},

@@ -86,6 +86,16 @@ class Checkpoint {
     }
   }
 
+  /// For a browser, which tells of a late handler in a task of its own.
+  void queue_late_reports() {
+    while (!promises_.handled_late.empty()) {
+      auto task = [this, reason = pop_rejection(promises_.handled_late)->reason()] {
+        if (hooks_.rejection_handled) hooks_.rejection_handled(reason);
+      };
+      queues_.add(Source::posted, TaskInit(std::move(task)), Site());
+    }
+  }
+
   /// How often the budget has run out.
   std::uint64_t cuts() const noexcept { return cuts_; }
 
@@ -190,12 +200,7 @@ class Checkpoint {
   }
 
   void queue_reports() {
-    while (!promises_.handled_late.empty()) {
-      auto task = [this, reason = pop_rejection(promises_.handled_late)->reason()] {
-        if (hooks_.rejection_handled) hooks_.rejection_handled(reason);
-      };
-      queues_.add(Source::posted, TaskInit(std::move(task)), Site());
-    }
+    queue_late_reports();
     if (promises_.unhandled.empty()) return;
     const std::uint64_t batch = ++batches_;
     queues_.add(Source::posted, TaskInit([this, batch] { report_from(batch); }), Site());

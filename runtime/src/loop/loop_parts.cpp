@@ -27,6 +27,14 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   // As Node does, so that the loop goes on to finish what the exception left.
   if (core.rules.phases)
     core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
+  if (!core.rules.phases) {
+    core.promises.on_handled_late = []() noexcept {
+      try {
+        current_core->dispatcher.checkpoint.queue_late_reports();
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it only informs
+      }
+    };
+  }
   core.owners.run_later = [](Microtask& step) noexcept { run_in_task(step, Source::immediate); };
   core.promises.recent_time.renew = [](RecentTime& recent) noexcept {
     const TimePoint before = std::exchange(recent.time, current_core->clock.now());

@@ -55,7 +55,10 @@ Locals Locals::with(std::uint64_t key, std::shared_ptr<const void> value) {
 
 // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
 TaskWithLocals::TaskWithLocals(TaskWithLocals&& other)
-    : site_(other.site_), repeats_(other.repeats_), locals_(other.locals_) {
+    : site_(other.site_),
+      repeats_(other.repeats_),
+      locals_(
+          without(other.locals_.first(), find_node(other.locals_.first(), Locals::priority_key))) {
   TICKLOOP_ASSERT(other.init_ != nullptr);
   other.init_->fill(task_, site_);
   has_task_ = true;

@@ -54,6 +54,7 @@ void PromiseState::handle_rejection() noexcept {
     report_ = Report::certain;
     add_handle();
     current_context->handled_late.push_back(*this);
+    if (current_context->on_handled_late != nullptr) current_context->on_handled_late();
   } else if (report_ == Report::none && linked()) {
     unlink();
     --handles_;  // The caller holds another.

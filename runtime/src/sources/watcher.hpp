@@ -20,7 +20,10 @@ class Watcher : public LoopResource {
   virtual std::optional<std::size_t> on_input_ahead() noexcept { return std::nullopt; }
 
   void on_loop_destroyed() noexcept override { stop_watching(); }
-  /// Its descriptor was closed, and another watcher has the number now. It may destroy the watcher.
+  /// Whether it waits for nothing, and gives way to another watcher.
+  virtual bool is_idle() const noexcept { return false; }
+  /// Another watcher has its number now, because it was idle or its descriptor was closed. It may
+  /// destroy the watcher.
   virtual void on_replaced() noexcept { stop_watching(); }
 
  protected:

@@ -18,6 +18,8 @@ class Watchers {
 
   void add(Watcher& watcher, std::uint32_t events) {
     epoll.open();
+    if (Watcher* idle = of(watcher.descriptor_); idle != nullptr && idle->is_idle())
+      idle->on_replaced();
     watcher.serial_ = ++last_serial_;
     // A task that was queued for its earlier descriptor will not find it.
     watcher.queued_ = false;

@@ -10,7 +10,8 @@ namespace detail {
 namespace {
 
 /// The waits on one descriptor. It deletes itself when the last has ended, since the descriptor may
-/// be closed from then on.
+/// be closed from then on. After an event it stays until the checkpoint is over, because most
+/// callers wait again by then, which saves a system call.
 class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
  public:
   static Promise<void> wait(int descriptor, std::uint32_t event, const std::stop_token& stop,
@@ -25,7 +26,9 @@ class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
     }
     Promise<void> promise =
         (event == EPOLLIN ? waits->readers_ : waits->writers_).add_new<void>(stop, site);
-    if (!is_first) waits->update();
+    if (is_first) return promise;
+    waits->set_site(site);
+    waits->update();
     return promise;
   }
 
@@ -44,8 +47,10 @@ class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
     if ((events & (EPOLLHUP | EPOLLERR)) != 0) events = EPOLLIN | EPOLLOUT;
     if ((events & EPOLLIN) != 0) settle_all(readers_, 0);
     if ((events & EPOLLOUT) != 0) settle_all(writers_, 0);
-    update();
+    if (!readers_.empty() || !writers_.empty()) return update();
+    current_core->dispatcher.checkpoint.continue_with(last_look_);
   }
+  bool is_idle() const noexcept override { return last_look_.linked(); }
   void on_wait_withdrawn() noexcept override {
     if (!is_settling_) update();
   }
@@ -65,6 +70,7 @@ class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
 
   /// May delete this.
   void update() noexcept {
+    last_look_.try_unlink();
     const std::uint32_t events =
         (readers_.empty() ? 0U : EPOLLIN) | (writers_.empty() ? 0U : EPOLLOUT);
     if (events != 0) rearm(events);
@@ -76,6 +82,7 @@ class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
 
   int number_;
   bool is_settling_ = false;
+  MemberMicrotask<ReadinessWaits, &ReadinessWaits::update> last_look_{*this, Site()};
   WaitQueue<> readers_{*this, AnyWaitQueue::Kind::plain};
   WaitQueue<> writers_{*this, AnyWaitQueue::Kind::plain};
 };

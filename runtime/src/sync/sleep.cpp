@@ -53,11 +53,24 @@ Promise<void> start_sleep(const char* name, const std::stop_token& stop, Site si
   return promise;
 }
 
+const Priority* inherited_priority() noexcept {
+  return static_cast<const Priority*>(Locals::find(Locals::priority_key));
+}
+
+/// The usual priority needs no value, unless it hides another.
+Locals locals_with(Priority priority) {
+  if (priority == Priority::user_visible && inherited_priority() == nullptr) return Locals();
+  return Locals::with(Locals::priority_key, std::make_shared<const Priority>(priority));
+}
+
 class PostedTask final : public Sleep {
  public:
-  PostedTask(Microtask& body, Source source, PromiseState& result,
+  PostedTask(Microtask& body, Source source, const Locals& locals, PromiseState& result,
              const std::stop_token& stop) noexcept
-      : Sleep("post_task", result, Role::active, stop, body.site), body_(&body), source_(source) {}
+      : Sleep("post_task", result, Role::active, stop, body.site),
+        body_(&body),
+        source_(source),
+        locals_(locals) {}
   ~PostedTask() override {
     if (body_ != nullptr) body_->drop();
   }
@@ -97,9 +110,10 @@ void post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
   const Site site = microtask.site;
   if (is_cancelled(stop))
     return refuse_wait(result, failure_at(ECANCELED, "post_task", site, &current_owner()));
+  const Locals locals = locals_with(options.priority);
   // NOLINTNEXTLINE(bugprone-unused-return-value): it is given up only once there is memory
   std::unique_ptr<PostedTask> task(
-      new PostedTask(*body.release(), source_of(options.priority), result, stop));
+      new PostedTask(*body.release(), source_of(options.priority), locals, result, stop));
   const Duration delay = Delay(options.delay).length();
   if (delay == Duration::zero()) return task.release()->queue();
   task->timer = current_sources->timers.start_at(TaskInit([raw = task.get()] { raw->queue(); }),
@@ -137,7 +151,11 @@ Promise<void> yield(const std::stop_token& stop, Site site) {
 }
 
 Promise<void> scheduler_yield(const std::stop_token& stop, Site site) {
-  return scheduler_yield(detail::priority_of(detail::this_core().dispatcher.source), stop, site);
+  const Priority* inherited = detail::inherited_priority();
+  return scheduler_yield(inherited != nullptr
+                             ? *inherited
+                             : detail::priority_of(detail::this_core().dispatcher.source),
+                         stop, site);
 }
 
 Promise<void> scheduler_yield(Priority priority, const std::stop_token& stop, Site site) {

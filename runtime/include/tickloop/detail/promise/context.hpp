@@ -116,6 +116,8 @@ struct PromiseContext {
   List<PromiseState> unhandled;
   /// Those that got one after they were reported.
   List<PromiseState> handled_late;
+  /// Called after each addition to that list, or null.
+  void (*on_handled_late)() noexcept = nullptr;
   /// The coroutines that have been called and have not suspended yet, outermost first.
   List<Microtask> starting;
   RecentTime recent_time;

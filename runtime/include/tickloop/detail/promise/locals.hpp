@@ -30,6 +30,8 @@ class Locals {
 
   [[nodiscard]] const LocalNode* first() const noexcept { return first_; }
 
+  /// For the priority of a `post_task`. It follows awaits and microtasks, but not other tasks.
+  static constexpr std::uint64_t priority_key = 0;
   /// Returns a key that no other `Local` has had.
   static std::uint64_t new_key() noexcept;
   /// Returns the running code's value for `key`, or null.
