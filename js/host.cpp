@@ -41,6 +41,15 @@ int Host::run(const std::string& source) {
   if (options_.explains) story.start(loop);
   std::optional<tl::Monitor> monitor;
   if (options_.monitors) monitor.emplace(loop);
+  // SpiderMonkey reads the clock twice for each call from outside JavaScript, so all runs inside
+  // one.
+  const Value run_all =
+      Engine::function([this](const Arguments&) { return run_to_end(), Value(); });
+  Engine::evaluate("tickloop:run", "(run) => { run(); }")({run_all});
+  return status_;
+}
+
+void Host::run_to_end() {
   bool starts_slowly = false;
   try {
     starts_slowly = call("prepare").truthy();
@@ -56,26 +65,13 @@ int Host::run(const std::string& source) {
     if (starts_slowly)
       options_.loop.clock == tl::Clock::simulated ? loop.advance(start_up)
                                                   : std::this_thread::sleep_for(start_up);
-    // SpiderMonkey reads the clock twice for each call from outside JavaScript, so the loop runs
-    // inside one.
-    std::exception_ptr failure;
-    const Value run_loop = Engine::function([&](const Arguments&) {
-      try {
-        loop.run();
-      } catch (const std::exception&) {
-        failure = std::current_exception();
-      }
-      return Value();
-    });
-    Engine::evaluate("tickloop:run", "(run) => run()")({run_loop});
-    if (failure) std::rethrow_exception(failure);
-    call("announceExit");
+    if (!Engine::halted()) loop.run();
+    call("ranOut");
     loop.checkpoint();
   } catch (const std::exception& error) {
     call("fail", {std::string(error.what())});
   }
   call("exit");
-  return status_;
 }
 
 void Host::define(const char* name, Engine::Native native) const {

@@ -56,6 +56,7 @@ class Host {
     tl::ForeignRejection report;
   };
 
+  void run_to_end();
   void add_story();
   void add_scripts();
   void add_process();

@@ -5,7 +5,7 @@ namespace script {
 namespace {
 
 /// A script that keeps asking at one simulated instant is waiting for the clock to move, so this
-/// moves it.
+/// moves it, in steps that grow to a millisecond.
 class Patience {
  public:
   explicit Patience(tl::Duration step) : step_(step) {}
@@ -14,12 +14,16 @@ class Patience {
     constexpr int most_uses = 1000;
     if (loop.options().clock != tl::Clock::simulated) return;
     uses_ = loop.now() == last_ ? std::min(uses_ + 1, most_uses) : 0;
-    if (uses_ == most_uses) loop.advance(step_);
+    if (uses_ == 0) began_ = loop.now();
+    if (uses_ == most_uses)
+      loop.advance(
+          std::clamp<tl::Duration>((last_ - began_) / 100, step_, std::chrono::milliseconds(1)));
     last_ = loop.now();
   }
 
  private:
   tl::Duration step_;
+  tl::TimePoint began_;
   tl::TimePoint last_;
   int uses_ = 0;
 };

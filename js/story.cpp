@@ -28,6 +28,8 @@ void Story::begin(std::size_t item) {
   if (loop_ == nullptr) return;
   hide(item);
   running_ = item;
+  steps_of_callback_ = 0;
+  lines_of_callback_.clear();
   add_line(0, false);
 }
 
@@ -53,7 +55,12 @@ void Story::add_line(std::uint32_t line, bool resumes) {
     if (resumes) job.label = "await";
     if (resumes || job.line == 0) job.line = line;
   }
-  add_step(line);
+  const bool is_new = lines_of_callback_.insert(line).second;
+  if (++steps_of_callback_ <= most_steps_of_a_callback || is_new) {
+    add_step(line);
+  } else {
+    ++left_out_;
+  }
   cut_if_full();
 }
 
@@ -75,13 +82,15 @@ void Story::add_error(std::uint32_t line, std::string text) {
 }
 
 void Story::cut_if_full() {
-  if (steps_.size() + 1 < most_steps && changes_.size() < most_changes) return;
-  was_cut_ = true;
-  end(changes_.size() < most_changes
-          ? "The script was cut here, at " + std::to_string(most_steps) + " steps"
-          : "The script was cut here, at " + std::to_string(most_changes) +
-                " changes to its queues and output");
-  on_cut_();
+  const auto cut_at = [this](std::size_t count, const char* what) {
+    was_cut_ = true;
+    end("The script was cut here, at " + std::to_string(count) + what);
+    on_cut_();
+  };
+  if (steps_.size() + 1 >= most_steps) return cut_at(most_steps, " steps");
+  if (changes_.size() >= most_changes)
+    return cut_at(most_changes, " changes to its queues and output");
+  if (left_out_ >= most_left_out) cut_at(most_left_out, " repeated lines");
 }
 
 void Story::end(std::string how) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <tickloop/loop.hpp>
 #include <vector>
@@ -17,6 +18,9 @@ class Story {
   /// A script that needs more is cut. Changes are to the queues and to the output.
   static constexpr std::size_t most_steps = 5000;
   static constexpr std::size_t most_changes = 100'000;
+  /// Past this many steps of one callback, a line that it has run before is left out.
+  static constexpr std::size_t most_steps_of_a_callback = 300;
+  static constexpr std::size_t most_left_out = 200'000;
 
   struct Item {
     std::string queue;
@@ -85,6 +89,9 @@ class Story {
   std::string profile_;
   std::string ending_;
   std::optional<std::size_t> running_;
+  std::size_t steps_of_callback_ = 0;
+  std::set<std::uint32_t> lines_of_callback_;
+  std::size_t left_out_ = 0;
   std::vector<Shown> items_;
   std::vector<Change> changes_;
   std::vector<Step> steps_;

@@ -3,9 +3,19 @@
   'use strict';
   const { Error, Number, Set, TypeError, WeakMap } = globalThis;
   const { Event, EventTarget, defineHandler, dispatch, fire } = host.events;
-  // `steps` are the host's own reactions. `followers` are the signals of `any` that this is a source of.
+  // `steps` are the host's own reactions. A signal of `any` looks at its `roots` when it is asked, and is among their
+  // `followers` only once something listens to it, so that a lasting signal does not keep it alive.
   const states = new WeakMap();
   let mayConstruct = false;
+  let lastNumber = 0;
+
+  function outcomeOf(signal) {
+    const state = states.get(signal);
+    return state.outcome ?? [...state.roots ?? []].map(outcomeOf).filter(Boolean).sort((a, b) => a.number - b.number)[0] ?? null;
+  }
+  function follow(signal) {
+    if (!signal.aborted) for (const root of states.get(signal).roots ?? []) states.get(root).followers.add(signal);
+  }
 
   host.makeSignal = (Kind) => {
     mayConstruct = true;
@@ -14,8 +24,10 @@
 
   function abort(signal, reason = new host.DOMException('This operation was aborted', 'AbortError'), isFromTask = false) {
     if (signal.aborted) return;
-    const signals = [signal, ...states.get(signal).followers].filter((each) => !each.aborted);
-    for (const each of signals) states.get(each).outcome = { reason };
+    const followers = [...states.get(signal).followers].filter((each) => !each.aborted);
+    const signals = [signal, ...followers.sort((a, b) => states.get(a).number - states.get(b).number)];
+    states.get(signal).outcome = { reason, number: ++lastNumber };
+    for (const each of followers) for (const root of states.get(each).roots) states.get(root).followers.delete(each);
     for (const each of signals) {
       for (const step of states.get(each).steps) step();
       states.get(each).steps.clear();
@@ -30,8 +42,8 @@
     for (const source of all) host.checkSignal(source ?? null);
     const aborted = all.find((source) => source.aborted);
     if (aborted) abort(signal, aborted.reason);
-    const roots = states.get(signal).roots = new Set(all.flatMap((source) => [...states.get(source).roots ?? [source]]));
-    for (const root of roots) states.get(root).followers.add(signal);
+    states.get(signal).roots = new Set(all.flatMap((source) => [...states.get(source).roots ?? [source]]));
+    host.events.targetOf(signal).onListen = () => follow(signal);
     return signal;
   };
 
@@ -40,11 +52,11 @@
       if (!mayConstruct) throw host.error(TypeError, 'ERR_ILLEGAL_CONSTRUCTOR', 'Illegal constructor');
       mayConstruct = false;
       super();
-      states.set(this, { outcome: null, steps: new Set(), followers: new Set() });
+      states.set(this, { number: ++lastNumber, outcome: null, steps: new Set(), followers: new Set() });
     }
 
-    get aborted() { return states.get(this).outcome !== null; }
-    get reason() { return states.get(this).outcome?.reason; }
+    get aborted() { return outcomeOf(this) !== null; }
+    get reason() { return outcomeOf(this)?.reason; }
     throwIfAborted() { if (this.aborted) throw this.reason; }
 
     static abort(reason) {
@@ -78,6 +90,7 @@
   };
   // `step` runs before the signal's listeners. Returns a function that takes it back.
   host.onAbort = (signal, step) => {
+    follow(signal);
     states.get(signal).steps.add(step);
     return () => states.get(signal).steps.delete(step);
   };

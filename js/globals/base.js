@@ -70,6 +70,7 @@
 
   host.structuredClone = (value, options) => {
     if (options?.transfer?.length > 0) throw host.unavailable('A transfer list');
+    if (value instanceof Error) return new (/^(Eval|Range|Reference|Syntax|Type|URI)Error$/.test(value.name) ? globalThis[value.name] : Error)(value.message);
     try {
       return host.clone(value);
     } catch (error) {

@@ -104,6 +104,10 @@
 
   const clickEvent = () => new MouseEvent('click', { bubbles: true, cancelable: true });
 
+  const styleName = (name) => String(name).replace(/[A-Z]/g, '-$&').toLowerCase();
+  const stylesOf = (element) => new Map([...(element.getAttribute('style') ?? '').matchAll(/([\w-]+)\s*:\s*([^;]*)/g)].map((match) => match.slice(1)));
+  const isDisabled = (element) => /^(BUTTON|INPUT|SELECT|TEXTAREA)$/.test(element.tagName) && element.hasAttribute('disabled');
+
   class Element extends Node {
     nodeType = 1;
     tagName;
@@ -111,11 +115,10 @@
     #isClicking = false;
 
     style = new Proxy({}, {
-      get: (known, name) => known[name] ?? '',
-      set: (known, name, value) => {
-        known[name] = String(value);
-        const text = Object.entries(known).map(([key, each]) => `${key.replace(/[A-Z]/g, '-$&').toLowerCase()}: ${each};`).join(' ');
-        if (text !== this.getAttribute('style')) this.setAttribute('style', text);
+      get: (unused, name) => stylesOf(this).get(styleName(name)) ?? '',
+      set: (unused, name, value) => {
+        const text = [...stylesOf(this).set(styleName(name), String(value))].filter(([, each]) => each !== '').map((pair) => `${pair.join(': ')};`).join(' ');
+        if (text !== (this.getAttribute('style') ?? '')) this.setAttribute('style', text);
         return true;
       },
     });
@@ -148,13 +151,14 @@
 
     #change(name, value) {
       const attributeName = String(name).toLowerCase();
+      if (attributeName === 'onclick') throw host.unavailable('A handler in an attribute');
       host.mutated({ type: 'attributes', target: this, attributeName, oldValue: this.getAttribute(name) });
       this.#attributes.set(attributeName, value);
       noteId(this);
     }
 
     click() {
-      if (this.#isClicking) return;
+      if (this.#isClicking || isDisabled(this)) return;
       this.#isClicking = true;
       dispatch(this, clickEvent(), false);
       this.#isClicking = false;
@@ -177,16 +181,16 @@
   host.mutated = () => {};
   document.appendChild(document.documentElement).appendChild(document.body);
 
+  // As in Chromium, a page with nothing else to load fires both events in the script's own task.
+  function load(target, type, readyState, afterwards) {
+    document.readyState = readyState;
+    if (isHeard(target, type) || isHeard(globalThis, type)) host.announce('loading', `${type} event`);
+    fire(target, new Event(type, { bubbles: target === document }), afterwards);
+  }
   host.loaded = () => {
-    for (const [target, type, readyState] of [[document, 'DOMContentLoaded', 'interactive'], [globalThis, 'load', 'complete']]) {
-      if (!host.isBrowser && !isHeard(target, type) && !isHeard(globalThis, type)) continue;
-      host.post(() => {
-        document.readyState = readyState;
-        if (isHeard(target, type) || isHeard(globalThis, type)) host.announce('tasks', `${type} event`);
-        fire(target, new Event(type, { bubbles: target === document }));
-      });
-    }
+    if (!host.isBrowser && !isHeard(document, 'DOMContentLoaded') && !['DOMContentLoaded', 'load'].some((type) => isHeard(globalThis, type))) return;
+    host.afterCheckpoint(() => load(document, 'DOMContentLoaded', 'interactive', () => load(globalThis, 'load', 'complete')));
   };
   host.Node = Node;
-  host.provide({ document, Node, Element, Text, userClick: (element) => void host.postInput(host.shown(() => fire(element, clickEvent()), 'input', "a user's click")) }, 'browser');
+  host.provide({ document, Node, Element, Text, userClick: (element) => void host.postInput(host.shown(() => (element instanceof Element && isDisabled(element)) || fire(element, clickEvent()), 'input', "a user's click")) }, 'browser');
 }

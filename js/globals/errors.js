@@ -42,10 +42,10 @@
     return wasHeard;
   }
 
-  host.uncaught = (error, line = host.lineOf(error)) => {
+  host.uncaught = (error, line = host.lineOf(error), origin = 'uncaughtException') => {
     const isHeard = process.listenerCount('uncaughtException') > 0 || host.events.isHeard(globalThis, 'error');
     if (isHeard && !isReporting) host.showError(line, `Uncaught ${describe(error)}`.slice(0, 200));
-    if (offerToProcess(error, 'uncaughtException')) return;
+    if (offerToProcess(error, origin)) return;
     // An error in a listener for errors is not reported to them again.
     if (!isHeard || isReporting) return giveUp(error, line, '', host.isBrowser);
     isReporting = true;

@@ -106,10 +106,10 @@
   }
 
   // As a browser does from a task: the stack is empty after each listener, so a checkpoint follows it.
-  function fire(object, event) {
+  function fire(object, event, afterwards) {
     let count = 0;
     const listeners = travel(object, event, true, () => count++ > 0 && host.announce('listeners', `next ${event.type} listener`));
-    const goOn = () => listeners.next().done || host.afterCheckpoint(goOn);
+    const goOn = () => (listeners.next().done ? afterwards?.() : host.afterCheckpoint(goOn));
     goOn();
   }
 
@@ -127,6 +127,7 @@
       if (list.has(callback)) return;
       const entry = { once, passive };
       list.set(callback, entry);
+      target.onListen?.();
       if (signal) host.onAbort(signal, () => list.get(callback) === entry && list.delete(callback));
     }
 

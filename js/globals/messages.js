@@ -2,13 +2,18 @@
 (host) => {
   'use strict';
   const { Map, Set, WeakMap } = globalThis;
-  const { Event, EventTarget, MessageEvent, defineHandler, dispatch, fire } = host.events;
+  const { Event, EventTarget, MessageEvent, defineHandler, dispatch, fire, isHeard } = host.events;
   const { isBrowser } = host;
   const CLOSING = {};
   const states = new WeakMap();
   let lastNumber = 0;
 
   function deliverOne(state) {
+    // Node stops a port when its last listener is removed, and the messages wait for the next one.
+    if (!isBrowser && state.wasHeard && state.inbox[0] !== CLOSING && !isHeard(state.port, 'message')) {
+      state.isStarted = false;
+      return ready.delete(state);
+    }
     const message = state.inbox.shift();
     if (message === CLOSING) return close(state);
     if (!message) return undefined;
@@ -46,6 +51,7 @@
 
   function start(port) {
     const state = states.get(port);
+    state.wasHeard ||= isHeard(port, 'message');
     if (state.isStarted) return;
     state.isStarted = true;
     for (let count = state.inbox.length; count > 0; count--) wake(state);
@@ -124,6 +130,8 @@
   }
 
   function postMessage(message, target, transfer) {
+    const origin = typeof target === 'string' ? target : target?.targetOrigin ?? '/';
+    if (origin !== '*' && origin !== '/') throw host.unavailable(`The target origin '${origin}'`);
     const data = host.structuredClone(message, { transfer: transfer ?? target?.transfer });
     host.post(host.shown(() => fire(globalThis, new MessageEvent('message', { data, source: globalThis })), 'tasks', 'postMessage'));
   }

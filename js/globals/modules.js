@@ -116,10 +116,9 @@
     (meta, path) => Object.assign(meta, path ? { url: `file://${path}`, filename: path, dirname: directoryOf(path) } : { require: requireFrom(wholePath) }));
 
   function runMainModule(module) {
-    // The status of a top-level await that never ends.
-    if (!host.isBrowser) host.status = 13;
-    const finish = () => { host.status = host.status === 13 ? 0 : host.status; };
-    host.evaluateModule(module).then(finish, (error) => (finish(), host.uncaught(error)));
+    host.isAwaitedAtTop = true;
+    const finish = () => { host.isAwaitedAtTop = false; };
+    host.evaluateModule(module).then(finish, (error) => (finish(), host.uncaught(error, undefined, 'unhandledRejection')));
   }
 
   // Compiles the main script. Returns whether Node would start its loop after it.

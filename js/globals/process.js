@@ -67,6 +67,11 @@
     const failure = host.attempt(() => host.emit('exit', process.exitCode ?? 0));
     if (failure) host.uncaught(...failure);
   };
+  host.ranOut = () => {
+    // Node's status for a top-level await that never ends.
+    if (host.isAwaitedAtTop && !host.isBrowser) host.status = 13;
+    host.announceExit();
+  };
   host.beforeExit = () => host.emit('beforeExit', process.exitCode ?? 0);
   host.exit = () => process.exit();
   host.fail = (message) => {

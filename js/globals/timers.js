@@ -88,11 +88,14 @@
     if (explains) host.begin(handle._item);
     if (explains && handle instanceof Timeout && handle._repeat !== null) handle._item = host.showAgain(handle._item);
     if (handle instanceof Immediate) end(handle);
+    const repeated = Boolean(handle._repeat);
     running = handle;
     try {
-      handle._onTimeout.apply(isBrowser ? globalThis : handle, handle._timerArgs);
+      if (handle._onTimeout === null) clear(handle);
+      else handle._onTimeout.apply(isBrowser ? globalThis : handle, handle._timerArgs);
     } finally {
-      if (running === handle && (handle._repeat ?? null) === null) end(handle);
+      if (repeated && !handle._repeat) clear(handle);
+      else if (running === handle && (handle._repeat ?? null) === null) end(handle);
     }
   }
 

@@ -33,6 +33,7 @@ const REASONS = {
   },
   timers({ item, first, time, waited }) {
     const immediate = first('immediates');
+    if (!isBrowser && first('tasks') && item.delay <= 2) return 'The timer is due, and the timers phase comes before the poll phase. In Node it races with the message.';
     if (immediate) return `The timer is due, and the timers phase comes before the check phase, so it goes before the immediate.${raceBetween(item, immediate)}`;
     if (first('timers')?.due <= time) return 'Several timers are due. They run by due time, and equal ones in the order that they were set.';
     const race = first('frames') ? ' In a browser it races with the next frame.' : first('io') ? ' It races with the I/O that is under way.' : '';
@@ -59,10 +60,15 @@ const REASONS = {
   'user-blocking': () => 'A user-blocking task goes ahead of all tasks of a lower priority.',
   background: () => 'No task of a higher priority is ready, so a background task runs.',
   frames: ({ time }) => `A frame is due at ${milliseconds(time)}, and its callbacks run before it is painted.`,
-  idle: () => 'No task is ready, so the loop is idle. A timeout would also have made this run.',
+  idle: ({ first }) => (['user-blocking', 'tasks', 'background', 'immediates'].some(first) ? 'The loop has not been idle, but the timeout of this callback has passed.'
+    : 'No task is ready, so the loop is idle.'),
   closing: () => 'Close callbacks run in the last phase of the turn.',
   module: () => 'Node runs an ES module inside a microtask of the poll phase, so its promises come before its ticks.',
-  process: ({ item }) => (/exit/i.test(item.label) ? 'The script is ending, and Node calls the listeners for that.' : 'Nothing handled the error in time, so Node tells the listeners of process.'),
+  process({ item }) {
+    if (/exit/i.test(item.label)) return 'The script is ending, and Node calls the listeners for that.';
+    return /Handled/.test(item.label) ? 'A rejection that was reported has now got a handler.' : 'Nothing handled the error in time, so Node tells the listeners of process.';
+  },
+  loading: () => 'The script and its microtasks are over, so the page has loaded, before any other task.',
 };
 
 // `waiting` has the items that are left, timers by due time.
@@ -98,8 +104,8 @@ function starvationAt(position, waiting) {
     if (line > 0) counts.set(line, (counts.get(line) ?? 0) + 1);
   }
   const line = [...counts].sort((a, b) => b[1] - a[1])[0]?.[0] ?? 0;
-  const cause = !inCheckpoint(running) ? `The loop at line ${line} does not return`
+  const cause = !inCheckpoint(running) ? `The loop at line ${line} keeps the thread`
     : `Line ${line} keeps queueing ${running.queue === 'ticks' ? 'ticks' : 'microtasks'}`;
-  const fate = isEndless ? `is starving${items[0].due === null ? '' : `: it cannot run even once it is due at ${milliseconds(items[0].due)}`}` : 'is starving until that ends';
+  const fate = `is starving. It cannot run until that ends${items[0].due === null ? '' : `, though it is due at ${milliseconds(items[0].due)}`}`;
   return { items, line, sentence: `${cause}, so the ${nameOf(items[0])} ${fate}.` };
 }

@@ -150,10 +150,19 @@ test('a page has each line, each queue and the output', () => {
 });
 
 test('a page cuts an endless script', () => {
-  for (const source of ['for (;;);', 'while (true) try {} finally {}', 'setInterval(() => {}, 1000);', '(async () => { for (;;) await 0; })();']) {
+  for (const source of ['setInterval(() => {}, 1000);', '(async () => { for (;;) await 0; })();']) {
     const { status, steps, ending } = explain(source);
     assert.deepStrictEqual([status, steps.length, ending], [0, 5000, 'The script was cut here, at 5000 steps']);
   }
+  for (const source of ['for (;;);', 'while (true) try {} finally {}']) {
+    const { status, steps, ending } = explain(source);
+    assert.deepStrictEqual([status, steps.length, ending], [0, 301, 'The script was cut here, at 200000 repeated lines']);
+  }
+});
+
+test('a page shows a long busy wait to its end', () => {
+  const { wasCut, changes } = explain('const start = Date.now();\nwhile (Date.now() - start < 3000);\nconsole.log(Date.now() - start < 3003);');
+  assert.deepStrictEqual([wasCut, changes[0].text], [false, 'true\n']);
 });
 
 test('long output is cut between two characters', () => {
@@ -169,6 +178,7 @@ test('files load each other in either way', () => {
   expectFailure('\nimport { absent } from "node:fs";', /SyntaxError.*absent/);
   expectFailure('await 0;\nnull.x;', /^main.js:2\n.*\nUncaught TypeError/);
   assert.strictEqual(run('await new Promise(() => {});').status, 13);
+  assert.strictEqual(run('await 0; process.exit();').status, 0);
 });
 
 test('the names of the other engine are there unless a script tests for them', () => {
