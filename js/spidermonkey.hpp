@@ -29,10 +29,12 @@ class Slots {
   };
 
   /// The first is `undefined`.
-  static inline std::vector<Slot> all{1};
+  static std::vector<Slot> all;
   static inline std::vector<std::uint32_t> free;
   static inline std::vector<std::uint32_t> young;
 };
+
+inline std::vector<Slots::Slot> Slots::all(1);
 
 /// The state of the one engine.
 struct Shared {
