@@ -9,17 +9,17 @@
 
 namespace tickloop {
 
-/// Immutable. Copies and slices share the memory, which goes with the last of them.
+/// Immutable. Copies and slices share the memory, which is freed with the last of them.
 class Bytes {
  public:
   Bytes() = default;
   explicit Bytes(std::string text)
       : owner_(std::make_shared<const std::string>(std::move(text))), view_(*owner_) {}
-  // It has no move, which would leave a view without its owner.
+  // There is no move constructor, because it would leave a view of memory that is no longer held.
   Bytes(const Bytes&) = default;
   Bytes& operator=(const Bytes&) = default;
 
-  /// As `substr`: throws `std::out_of_range` if `offset` is past the end.
+  /// Like `substr`, but without a copy: throws `std::out_of_range` if `offset` is past the end.
   [[nodiscard]] Bytes slice(std::size_t offset, std::size_t length = std::string_view::npos) const {
     Bytes part = *this;
     part.view_ = view_.substr(offset, length);

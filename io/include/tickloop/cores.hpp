@@ -21,7 +21,7 @@ struct CoresOptions {
   /// For every loop.
   LoopOptions loop{};
   IoOptions io{};
-  /// By default a pool is made.
+  /// By default a new pool is created.
   std::optional<WorkerPool> pool{};
 };
 
@@ -35,7 +35,7 @@ class CoreLoop {
   Loop& loop;
   Io& io;
   const std::size_t index;
-  /// One for each loop, by index. They keep no loop running.
+  /// One for each loop, by index. They keep no loop alive.
   const std::vector<Sender>& senders;
 
   /// Cancels the work of every loop.
@@ -71,11 +71,12 @@ void run_cores(std::size_t count, const std::function<Promise<void>(CoreLoop&)>&
 
 /// Starts `count` threads, each with a `Loop` and an `Io`, and blocks until they have ended. With 0
 /// it starts one for each CPU that the process may use. Every loop calls the same `work` with its
-/// `CoreLoop&`, at the same time and as by `with_scope`. `work` may be a coroutine.
+/// `CoreLoop&`, concurrently and each inside a `with_scope`. `work` may be a coroutine.
 ///
-/// Each loop runs until the work of all has ended, and then until nothing is left to do. A failure
-/// on any loop, `stop`, `CoreLoop::stop` or `Loop::stop` cancels the work of all, and the loops are
-/// destroyed as soon as that has ended. The first failure is then thrown. A stop is not a failure.
+/// Each loop runs until `work` has ended on every loop, and then until nothing is left to do. A
+/// failure on any loop, `stop`, `CoreLoop::stop` or `Loop::stop` cancels `work` on every loop, and
+/// the loops are destroyed as soon as it has ended. The first failure is then thrown. A stop is not
+/// a failure.
 template <class F>
 void run_on_cores(std::size_t count, const F& work, const CoresOptions& options = {},
                   const std::stop_token& stop = {}, Site site = Site::current()) {

@@ -1,4 +1,4 @@
-// Faults that the seed draws. Loop thread only.
+// Random faults, chosen from the seed. Loop thread only.
 #pragma once
 
 #include <chrono>
@@ -13,14 +13,14 @@ namespace tickloop {
 struct FaultOptions {
   /// Every fault begins and ends within this long.
   Duration length = std::chrono::seconds(10);
-  /// The longest that one lasts.
+  /// The longest that a fault lasts.
   Duration longest = std::chrono::seconds(2);
-  /// Those that may crash, pause or have disk faults. By default, all that have been started.
+  /// The hosts that may crash, pause or have disk faults. By default, all that have been started.
   std::vector<std::string> hosts{};
   /// How many of them may be down or paused at once.
   std::size_t most_down = 1;
 
-  // The most of each kind. The seed draws a number from 0 to that.
+  // The maximum number of each kind of fault. The seed picks a number from 0 to the maximum.
 
   /// Each ends with a restart.
   std::size_t crashes = 3;
@@ -33,8 +33,8 @@ struct FaultOptions {
   std::size_t disk_faults = 0;
 };
 
-/// Draws faults for the hosts that there are now. Fulfils after `length`, when every one has been
-/// undone. If a seed of `for_each_seed` fails, its message names them. Throws
+/// Schedules random faults for the hosts that exist now. Fulfils after `length`, when every fault
+/// has ended. If a seed of `for_each_seed` fails, its message lists the faults. Throws
 /// `std::invalid_argument` for a bad setting.
 Promise<void> inject_faults(SimulatedNetwork& network, const FaultOptions& options = {},
                             Site site = Site::current());

@@ -30,51 +30,54 @@ struct FileInfo {
   std::filesystem::perms permissions;
 };
 
-/// Made by `FileSystem::open`. Copies share it; it is closed when the last copy and the last
-/// operation are gone. Its operations take effect in the order of the calls on its path. Once
-/// `write_file` or `rename` has replaced the file, changes reject with `ESTALE`.
+/// Returned by `FileSystem::open`. Copies share one open file, which is closed when the last copy
+/// has been destroyed and the last operation has ended. Its operations take effect in the order of
+/// the calls on its path. Once `write_file` or `rename` has replaced the file, changes reject with
+/// `ESTALE`.
 class File {
  public:
   File() = default;
   explicit File(std::shared_ptr<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
-  // A read takes `buffer` and hands it back as its result, so passing the last result in again
+  // A read fills `buffer` and returns it, so passing the previous result as `buffer`
   // allocates nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
 
-  /// Gives `length` bytes from `offset` on, or fewer only at the end of the file.
+  /// Returns `length` bytes starting at `offset`, or fewer only at the end of the file.
   [[nodiscard]] Promise<std::string> read_at(std::uint64_t offset, std::size_t length,
                                              std::string buffer = {},
                                              const std::stop_token& stop = {},
                                              Site site = Site::current()) const;
-  /// Gives the next bytes, at most `length`, or none at the end. It also works on a pipe. Reads
-  /// that are out together follow each other, and one that is cancelled, is dropped or loses a
-  /// choice takes nothing.
+  /// Returns the next bytes, at most `length`, or none at the end. It also works on a pipe.
+  /// Concurrent reads return consecutive bytes. A read that is cancelled, is dropped or loses a
+  /// choice consumes nothing.
   [[nodiscard]] Promise<std::string> read(std::size_t length, std::string buffer = {},
                                           const std::stop_token& stop = {},
                                           Site site = Site::current()) const;
 
   // Changes take effect in the order of the calls. If one fails, so do those that are queued behind
-  // it, and the next `sync`. A stop takes back only one that has not begun. Past 256 MiB of queued
-  // bytes they reject with `no_buffer_space`.
+  // it, and the next `sync`. A stop request withdraws a change only if it has not begun. Past 256
+  // MiB of queued bytes they reject with `no_buffer_space`.
 
-  /// Not for a file that was opened with `append`.
+  /// Writes `bytes` at `offset`. Refused for a file that was opened with `append`.
   Promise<void> write_at(std::uint64_t offset, std::string bytes, const std::stop_token& stop = {},
                          Site site = Site::current()) const;
-  /// If it fails, as on a full disk, the file keeps no part of `bytes`.
+  /// Writes `bytes` at the end of the file. If it fails, as on a full disk, the file keeps no part
+  /// of `bytes`.
   Promise<void> append(std::string bytes, const std::stop_token& stop = {},
                        Site site = Site::current()) const;
+  /// Sets the size of the file.
   Promise<void> truncate(std::uint64_t size, const std::stop_token& stop = {},
                          Site site = Site::current()) const;
   /// Fulfils when every earlier change is on the disk. Syncs that wait together share one system
-  /// call. Once the disk has failed one, every later one fails too. A new file's name needs
+  /// call. Once the disk has failed a sync, every later sync fails too. A new file's name needs
   /// `sync_directory`.
   [[nodiscard]] Promise<void> sync(const std::stop_token& stop = {},
                                    Site site = Site::current()) const;
 
-  /// For a pipe or a terminal: the stream that `read` and `append` use. Throws `std::logic_error`
-  /// otherwise.
+  /// For a pipe or a terminal, returns the stream that `read` and `append` use. Throws
+  /// `std::logic_error` otherwise.
   [[nodiscard]] Stream stream() const;
-  /// As it was when the file was opened.
+  /// Returns the file's metadata from the time that it was opened.
   [[nodiscard]] const FileInfo& info() const;
 
  private:
@@ -87,14 +90,14 @@ class File {
 
 struct FileRange {
   std::uint64_t offset = 0;
-  /// By default, up to the size that the file had when it was opened, or has been given since
-  /// through this `File`. A file that states no size, as in /proc, is sent to its end.
+  /// By default, up to the size that the file had when it was opened, or that changes through this
+  /// `File` have set since. A file that reports no size, as in /proc, is sent to its end.
   std::optional<std::uint64_t> length{};
 };
 
 /// Queues a part of `file` among the writes of `stream`, and returns the count once the connection
-/// has taken it all. The file is read on the pool, a piece at a time. Like a `write`, it is sent
-/// whole if it is cancelled after it has begun. If the file cannot be read, or ends too soon
+/// has accepted all of it. The file is read on the pool, a piece at a time. Like a `write`, it is
+/// sent whole if it is cancelled after it has begun. If the file cannot be read, or ends too soon
 /// (`std::errc::no_message_available`), this rejects and the stream is reset.
 Promise<std::uint64_t> send_file(const File& file, const Stream& stream, FileRange range = {},
                                  const std::stop_token& stop = {}, Site site = Site::current());

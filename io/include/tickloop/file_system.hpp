@@ -1,8 +1,8 @@
-// Files and folders, the same on a real disk and on a simulated one. Loop thread only.
+// Files and directories, the same on a real disk and on a simulated one. Loop thread only.
 //
-// Every operation keeps `run()` going, and fails by rejecting with a `std::system_error` that names
-// it and its path. Operations on one path take effect in the order of the calls. A relative path
-// starts from the working directory at the call.
+// Every operation keeps the loop alive, and fails by rejecting with a `std::system_error` that
+// names the operation and its path. Operations on one path take effect in the order of the calls. A
+// relative path starts from the working directory at the call.
 #pragma once
 
 #include <concepts>
@@ -25,7 +25,8 @@ namespace tickloop {
 struct ReadOptions {
   /// A longer file rejects with `std::errc::file_too_large`.
   std::size_t max_bytes = std::size_t{256} << 20;
-  /// Among the jobs that wait for a thread. It does not pass earlier changes of its own path.
+  /// The read's priority among the jobs that wait for a thread. A read never overtakes earlier
+  /// changes to the same path.
   Priority priority = Priority::user_visible;
 };
 
@@ -36,28 +37,29 @@ struct ChunkOptions {
 /// With none of these, the file is opened for reading.
 struct OpenOptions {
   bool write = false;
-  /// As `write`, but only at the end, also if other programs append too.
+  /// Like `write`, but every write goes to the end, even if other programs append too.
   bool append = false;
   bool create = false;
-  /// As `create`, but fails with `file_exists` if there is one.
+  /// Like `create`, but fails with `file_exists` if the file exists.
   bool exclusive = false;
   bool truncate = false;
-  /// Of the opening and of the `File`'s reads; see `ReadOptions`.
+  /// The priority of the open and of the `File`'s reads; see `ReadOptions`.
   Priority priority = Priority::user_visible;
 
+  /// Returns true if these options open the file for writing.
   [[nodiscard]] bool writes() const noexcept {
     return write || append || create || exclusive || truncate;
   }
 };
 
 struct WriteOptions {
-  /// Without it nothing is synced. Readers still find the old content or the new, but a power
+  /// If false, nothing is synced. Readers still find the old content or the new, but a power
   /// failure may leave the file empty.
   bool durable = true;
 };
 
 struct DirectoryOptions {
-  /// Also makes the folders above it, and succeeds if it exists.
+  /// Also creates missing parent directories, and succeeds if the directory exists.
   bool parents = false;
 };
 
@@ -73,6 +75,7 @@ using ChunkHandler = std::function<Promise<void>(std::shared_ptr<const std::stri
 enum class FolderChange : std::uint8_t { make_directory, make_directories, rename, remove, sync };
 }  // namespace detail
 
+/// The interface of `Io` and of a simulated host's disk.
 class FileSystem {
  public:
   using Path = std::filesystem::path;
@@ -83,14 +86,16 @@ class FileSystem {
                                                Site site = Site::current()) {
     return start_read(std::move(path), options, stop, site);
   }
+  /// The same, with default options.
   [[nodiscard]] Promise<std::string> read_file(Path path, std::same_as<std::stop_token> auto stop,
                                                Site site = Site::current()) {
     return start_read(std::move(path), {}, stop, site);
   }
 
   /// Reads a file or a pipe of any size through one buffer. `on_chunk` takes a `std::string_view`;
-  /// if it returns a promise, the view lasts until that has settled. The next read waits for it,
-  /// and so does a stop. A file is read up to the size that it has when it is opened.
+  /// if it returns a promise, the view lasts until that has settled. The next chunk waits for that
+  /// promise, and so does a cancellation. A file is read up to the size that it has when it is
+  /// opened.
   template <class F>
   detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
                                            ChunkOptions options = {},
@@ -112,10 +117,12 @@ class FileSystem {
     return start_chunks(std::move(path), std::move(handle), options.chunk_bytes, stop, site);
   }
 
+  /// Opens a file, by default for reading.
   [[nodiscard]] Promise<File> open(Path path, OpenOptions options = {},
                                    const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_open(std::move(path), options, stop, site);
   }
+  /// The same, with default options.
   [[nodiscard]] Promise<File> open(Path path, std::same_as<std::stop_token> auto stop,
                                    Site site = Site::current()) {
     return start_open(std::move(path), {}, stop, site);
@@ -123,54 +130,56 @@ class FileSystem {
 
   /// Replaces the file atomically: after a failure it has its old content. It follows
   /// symbolic links, and keeps permissions, access lists and extended attributes. A cancelled write
-  /// leaves the old content or the new. What cannot be replaced is written in place: a device, a
-  /// pipe, a kernel setting, a mount point, or an open descriptor such as /dev/stdout.
+  /// leaves the old content or the new. A target that cannot be replaced is written in place: a
+  /// device, a pipe, a kernel setting, a mount point, or an open descriptor such as /dev/stdout.
   Promise<void> write_file(Path path, std::string bytes, WriteOptions options = {},
                            const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_write(std::move(path), std::move(bytes), options, stop, site);
   }
+  /// The same, with default options.
   Promise<void> write_file(Path path, std::string bytes, std::same_as<std::stop_token> auto stop,
                            Site site = Site::current()) {
     return start_write(std::move(path), std::move(bytes), {}, stop, site);
   }
 
-  /// Follows symbolic links.
+  /// Returns a file's metadata. Follows symbolic links.
   [[nodiscard]] Promise<FileInfo> stat(Path path, const std::stop_token& stop = {},
                                        Site site = Site::current()) {
     return start_stat(std::move(path), stop, site);
   }
 
-  /// Gives the entries but "." and "..", in no particular order, holding a few hundred at a time.
-  /// The folder is opened by the first `next`.
+  /// Yields a directory's entries except "." and "..", in no particular order, holding a few
+  /// hundred at a time. The directory is opened by the first `next`.
   AsyncGenerator<DirectoryEntry> list(Path path, Site site = Site::current()) {
     return start_list(std::move(path), site);
   }
 
-  /// Tells of the changes from now on to a file, or to a directory and its entries but not theirs.
+  /// Reports later changes to a file, or to a directory and its entries. It is not recursive.
   /// It follows the path and not the file: the path need not exist yet, and any part of it may be
   /// replaced, symbolic links too. Throws `std::system_error` if it cannot be watched.
   [[nodiscard]] PathWatch watch_path(Path path, Site site = Site::current()) {
     return start_watch(std::move(path), site);
   }
 
-  // A change to a folder survives a power failure only after `sync_directory`. One that is
+  // A change to a directory survives a power failure only after `sync_directory`. A change that is
   // cancelled may have taken effect.
 
+  /// Creates a directory.
   Promise<void> make_directory(Path path, DirectoryOptions options = {},
                                const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_change(options.parents ? Change::make_directories : Change::make_directory,
                         std::move(path), {}, stop, site);
   }
-  /// Replaces `to` atomically.
+  /// Renames `from`, and replaces `to` atomically.
   Promise<void> rename(Path from, Path to, const std::stop_token& stop = {},
                        Site site = Site::current()) {
     return start_change(Change::rename, std::move(from), std::move(to), stop, site);
   }
-  /// Removes a file, a link or an empty folder.
+  /// Removes a file, a link or an empty directory.
   Promise<void> remove(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_change(Change::remove, std::move(path), {}, stop, site);
   }
-  /// Covers the changes to the folder that have fulfilled.
+  /// Makes durable the changes to the directory whose promises have fulfilled.
   [[nodiscard]] Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
                                              Site site = Site::current()) {
     return start_change(Change::sync, std::move(path), {}, stop, site);

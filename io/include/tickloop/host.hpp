@@ -16,11 +16,11 @@
 namespace tickloop {
 
 struct DiskOptions {
-  /// Of each operation but a sync.
+  /// The time of each operation except a sync.
   Latency latency = Latency::uniform(std::chrono::microseconds(20), std::chrono::microseconds(500));
   Latency sync_latency =
       Latency::uniform(std::chrono::milliseconds(1), std::chrono::milliseconds(10));
-  /// Of the content of all files.
+  /// The total size of all files, in bytes.
   std::uint64_t capacity = std::uint64_t{1} << 30;
   /// The share of reads, writes and syncs that fail with `std::errc::io_error`, from 0 to 1.
   double error_rate = 0;
@@ -28,22 +28,24 @@ struct DiskOptions {
   std::size_t sector_bytes = 512;
 };
 
-/// From `SimulatedNetwork::add_host`. It is up from the start.
+/// Returned by `SimulatedNetwork::add_host`. A new host is up.
 class Host : public Network {
  public:
+  /// Returns the name that was passed to `add_host`.
   [[nodiscard]] virtual const std::string& name() const noexcept = 0;
 
-  /// Its own disk, which is empty at first. A relative path starts from "/".
+  /// Returns the host's own disk, which is empty at first. A relative path starts from "/".
   [[nodiscard]] virtual FileSystem& files() noexcept = 0;
-  /// Throws `std::invalid_argument` for a bad setting.
+  /// Changes the disk's behaviour. Throws `std::invalid_argument` for a bad setting.
   virtual void set_disk(const DiskOptions& options) = 0;
-  /// How long each `offload` and `blocking` of its program takes. By default they take no time.
+  /// Sets how long each `offload` and `blocking` of the host's program takes. By default they take
+  /// no time.
   virtual void set_job_time(const Latency& time) = 0;
 
   /// Calls `main` now as the host's program, and again at each restart, as a new copy if it can be
   /// copied. It may be a coroutine, and may take the `Host&`. Every coroutine, handler, task, timer
-  /// and job that it starts, directly or not, is the host's. If it rejects, that is an unhandled
-  /// rejection. Throws `std::logic_error` the second time.
+  /// and job that it starts, directly or indirectly, belongs to the host. If it rejects, that is an
+  /// unhandled rejection. Throws `std::logic_error` the second time.
   template <class F>
   void start(F&& main, Site site = Site::current()) {
     auto full = detail::with_optional_arguments<Host&>(std::forward<F>(main));
@@ -56,12 +58,12 @@ class Host : public Network {
     });
   }
 
-  /// A client whose requests go to the handlers of `serve_http`, over this host's links. Nothing is
-  /// encrypted.
+  /// Returns a client whose requests go to the handlers of `serve_http`, over this host's links.
+  /// Nothing is encrypted.
   [[nodiscard]] virtual HttpClient http_client() = 0;
   /// Answers such requests at `port`, until the host crashes. `handler` turns an `HttpRequest` into
-  /// an `HttpReply`, and may be a coroutine. If it throws, that is an unhandled rejection. This
-  /// does not keep `run()` going.
+  /// an `HttpReply`, and may be a coroutine. If it throws, that is an unhandled rejection. The
+  /// server does not keep the loop alive.
   template <class F>
   void serve_http(std::uint16_t port, F&& handler, Site site = Site::current()) {
     const auto answer = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(
@@ -73,15 +75,18 @@ class Host : public Network {
     start_http_server(port, answer, site);
   }
 
-  /// The power fails. The program's work is destroyed without being resumed, and nothing that its
-  /// destructors send or write gets out. Peers hear nothing. The disk keeps what was synced, and
-  /// any part of the rest. If the program itself calls this, it goes on unheard until it suspends.
+  /// Simulates a power failure. The program's work is destroyed without being resumed, and what its
+  /// destructors send or write is discarded. Peers are not notified. The disk keeps what was
+  /// synced, and any part of the rest. If the program itself calls this, it continues until it
+  /// suspends, but its sends and writes are discarded.
   virtual void crash() = 0;
-  /// Brings it up, after a crash if it is up now, and runs its program again.
+  /// Crashes the host if it is up, brings it up, and runs its program again.
   virtual void restart() = 0;
-  /// Until `resume`, none of the program runs. Its sockets still take connections and bytes.
+  /// Suspends the host's program until `resume`. Its sockets still accept connections and bytes.
   virtual void pause() = 0;
+  /// Continues the program after `pause`.
   virtual void resume() = 0;
+  /// Returns false between a crash and the next restart.
   [[nodiscard]] virtual bool up() const noexcept = 0;
 
  private:

@@ -1,4 +1,4 @@
-// Joins a loop to a worker pool. Loop thread only.
+// Connects a loop to a worker pool. Loop thread only.
 #pragma once
 
 #include <chrono>
@@ -60,27 +60,29 @@ struct IoOptions {
 /// While an `Io` is attached, the pool also waits for the loop's timers. It is also the real
 /// `FileSystem`, whose operations run on the pool's file lane.
 ///
-/// A stop rejects with `std::errc::operation_canceled`. A job that has not started then never does,
-/// and the result of one that has is dropped. A CPU job that is running rejects only when it has
-/// ended, so it may borrow from its caller.
+/// A cancelled operation rejects with `std::errc::operation_canceled`. A job that has not started
+/// then never starts, and the result of a job that has started is dropped. A CPU job that is
+/// running rejects only when it has ended, so it may refer to its caller's variables.
 ///
-/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Writes that are still out are then
+/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Pending writes are then
 /// finished, and other operations reject with `std::errc::operation_canceled`.
 class Io final : public FileSystem {
  public:
-  /// With a pool of its own.
+  /// Creates a pool of its own.
   explicit Io(Loop& loop, IoOptions options = {});
+  /// Uses `pool`, which other loops may share.
   Io(Loop& loop, const WorkerPool& pool, IoOptions options = {});
   Io(const Io&) = delete;
   Io& operator=(const Io&) = delete;
   ~Io();
 
+  /// Returns the real file system, which is this object.
   [[nodiscard]] FileSystem& files() noexcept { return *this; }
 
   using FileSystem::read_file;
 
-  /// As Node's `fs.readFile`: `callback` is itself the I/O task, where a `then` would be a
-  /// microtask. It is given a `Settled<std::string>`.
+  /// Like Node's `fs.readFile`: `callback` is itself the I/O task, where a `then` would be a
+  /// microtask. The callback takes a `Settled<std::string>`.
   template <std::invocable<Settled<std::string>> F>
   void read_file(std::filesystem::path path, F&& callback, ReadOptions options = {},
                  Site site = Site::current()) {
@@ -90,7 +92,8 @@ class Io final : public FileSystem {
                    options, site);
   }
 
-  /// As `offload`, for a call that sleeps instead of computing. It runs on the file lane.
+  /// Like `offload`, for a call that blocks instead of computing. It runs on the file lane. The
+  /// overloads add a priority and a stop token.
   template <detail::Offloadable F>
   auto blocking(F&& call, Site site = Site::current()) {
     return start_job({PoolLane::files, site}, std::forward<F>(call));
@@ -108,11 +111,12 @@ class Io final : public FileSystem {
     return start_job({PoolLane::files, site, priority}, std::forward<F>(call), std::move(stop));
   }
 
-  /// Calls `job` in a oneTBB arena, with up to three arguments. What it throws is the promise's
-  /// reason. The job and its arguments are stored by value, and destroyed on the loop thread.
+  /// Calls `job` in a oneTBB arena, with up to three arguments, and returns a `Promise` of its
+  /// result. An exception from the job rejects the promise. The job and its arguments are stored by
+  /// value, and destroyed on the loop thread.
   ///
   /// A `Priority` may follow the arguments, and then a `std::stop_token`, which cancels the job.
-  /// The job is also given each of them if it takes it.
+  /// Each is also passed to the job if the job has a parameter for it.
   template <detail::Offloadable F>
   auto offload(F&& job, Site site = Site::current()) {
     return start_job({PoolLane::cpu, site}, std::forward<F>(job));

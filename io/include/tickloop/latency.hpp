@@ -1,4 +1,4 @@
-// A time that a seed draws. Any thread.
+// Random distributions of delays, for simulations. Any thread.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +12,16 @@ namespace tickloop {
 /// that is negative, out of order or more than a year.
 class Latency {
  public:
+  /// Always `time`.
   static Latency fixed(Duration time);
+  /// Uniformly distributed from `least` to `most`.
   static Latency uniform(Duration least, Duration most);
-  /// Cut off at zero and at six deviations.
+  /// Normally distributed, and cut off at zero and at six deviations.
   static Latency normal(Duration mean, Duration deviation);
   /// A Pareto tail: p99 lies 22 times as far above `least` as the median does.
   static Latency long_tailed(Duration least, Duration median);
 
+  /// Returns one random delay.
   [[nodiscard]] Duration sample(Random& random) const noexcept;
 
  private:

@@ -1,5 +1,5 @@
 // Listening and connecting, the same on the real network and on a simulated one. Loop thread only.
-// Errors and stops are as for streams.
+// Errors and cancellation work as for streams.
 #pragma once
 
 #include <concepts>
@@ -21,22 +21,23 @@ class ListenerCore;
 }  // namespace detail
 
 struct ListenOptions {
-  /// Lets a listener on each loop have the same port. The system shares out the connections.
+  /// Lets a listener on each loop bind the same port. The kernel distributes the connections.
   bool reuse_port = false;
-  /// How many connections may wait for an accept. The system may allow fewer.
+  /// How many connections may wait for an accept. The kernel may allow fewer.
   int backlog = 4096;
-  /// After this much silence, the system probes the peer of each accepted stream, and gives it up
-  /// after as long again. Zero is never.
+  /// After this much silence, the kernel probes the peer of each accepted stream, and drops the
+  /// connection if there is no answer for as long again. Zero turns the probes off.
   Duration keepalive{};
   /// SO_REUSEADDR: lets a restarted server listen while its old connections are in TIME_WAIT.
   bool reuse_address = true;
-  /// The system's buffers for each accepted stream, in bytes. With 0, it tunes the size itself.
+  /// The sizes of the kernel's buffers for each accepted stream, in bytes. With 0, the kernel tunes
+  /// the size itself.
   std::size_t receive_buffer = 0;
   std::size_t send_buffer = 0;
 };
 
 struct ConnectOptions {
-  /// This end's numeric address, and its port unless that is 0. By default the system picks both.
+  /// This end's numeric address, and its port unless that is 0. By default the kernel picks both.
   Address local{};
   // As for a listener.
   Duration keepalive{};
@@ -44,25 +45,28 @@ struct ConnectOptions {
   std::size_t send_buffer = 0;
 };
 
-/// Copies share it, and it is closed when the last goes. Until then it keeps `run()` going.
+/// A listening socket. Copies share one socket, which is closed when the last copy is destroyed.
+/// Until then it keeps the loop alive.
 class Listener {
  public:
   Listener() = default;
   Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site);
 
-  /// One that is cancelled, is dropped or loses a choice takes no connection. It waits out a
-  /// shortage of descriptors.
+  /// Returns the next connection. An accept that is cancelled, is dropped or loses a choice
+  /// consumes no connection. While the process is out of file descriptors, it stays pending.
   [[nodiscard]] Promise<Stream> accept(const std::stop_token& stop = {},
                                        Site site = Site::current()) const;
 
-  /// Cancels the accepts that wait, and resets the connections that nobody has accepted.
+  /// Closes the socket, cancels pending accepts, and resets the connections that have not been
+  /// accepted.
   void close() const;
 
-  /// An unreferenced listener does not keep `run()` going, even while an accept waits.
+  /// Stops the listener from keeping the loop alive, even while an accept is pending.
   void unref() const;
+  /// Undoes `unref`.
   void ref() const;
 
-  /// With the port that was picked, if 0 was asked for.
+  /// Returns the bound address, with the actual port if port 0 was requested.
   [[nodiscard]] const Address& address() const;
 
  private:
@@ -83,12 +87,14 @@ class Network {
     return open_listener({host, port}, options, site);
   }
 
-  /// A name that cannot be resolved rejects with `std::errc::host_unreachable`.
+  /// Opens a TCP connection. If `host` cannot be resolved, rejects with
+  /// `std::errc::host_unreachable`.
   [[nodiscard]] Promise<Stream> connect(const std::string& host, std::uint16_t port,
                                         const std::stop_token& stop = {},
                                         Site site = Site::current()) {
     return open_stream({host, port}, {}, stop, site);
   }
+  /// The same, with `ConnectOptions`.
   template <std::convertible_to<ConnectOptions> Options = ConnectOptions>
   [[nodiscard]] detail::PromiseFrom<Stream, Options> connect(const std::string& host,
                                                              std::uint16_t port, Options&& options,
@@ -105,31 +111,32 @@ class Network {
     return look_up(name, stop, site);
   }
 
-  /// A `path` that begins with '@' is abstract, and has no file. A socket file that nobody listens
-  /// on is replaced. Closing removes the file, unless it is another listener's by then.
+  /// Listens on a Unix socket. A `path` that begins with '@' is abstract, and has no file. A socket
+  /// file that nobody listens on is replaced. Closing removes the file, unless it is another
+  /// listener's by then.
   Listener listen_unix(const std::string& path, const ListenOptions& options = {},
                        Site site = Site::current()) {
     return open_unix_listener(path, options, site);
   }
-  /// Waits while the listener's backlog is full.
+  /// Connects to a Unix socket. Waits while the listener's backlog is full.
   [[nodiscard]] Promise<Stream> connect_unix(const std::string& path,
                                              const std::stop_token& stop = {},
                                              Site site = Site::current()) {
     return open_unix_stream(path, stop, site);
   }
 
-  /// The addresses are as for `listen`.
+  /// Creates a UDP socket. The addresses are as for `listen`.
   DatagramSocket bind_datagram(const std::string& host, std::uint16_t port,
                                const DatagramOptions& options = {}, Site site = Site::current()) {
     return open_datagram_socket({host, port}, options, site);
   }
 
-  /// Makes a stream of this loop from one that was released. A simulated host throws
+  /// Turns a released connection into a stream of this loop. A simulated host throws
   /// `std::errc::operation_not_supported`.
   Stream adopt(ReleasedStream released, Site site = Site::current()) {
     return adopt_stream(std::move(released), site);
   }
-  /// The same for a connected TCP or Unix stream socket. It is closed if this throws.
+  /// The same for a connected TCP or Unix stream socket. The descriptor is closed if this throws.
   Stream adopt(int descriptor, Site site = Site::current()) {
     return adopt_stream(ReleasedStream(descriptor), site);
   }

@@ -24,7 +24,7 @@ class ProcessCore;
 
 enum class Stdio : std::uint8_t {
   inherit,
-  pipe,  ///< Read what comes through it, or the child stops when it is full.
+  pipe,  ///< Read the output, or the child blocks when the pipe is full.
   null,
 };
 
@@ -32,50 +32,53 @@ struct ProcessOptions {
   Stdio input = Stdio::inherit;
   Stdio output = Stdio::inherit;
   Stdio errors = Stdio::inherit;
-  /// By default, this process's at the call.
+  /// The child's working directory. By default it is this process's at the time of the call.
   std::filesystem::path folder{};
   /// Added to this process's variables, or with `clear_environment`, the only ones.
   std::map<std::string, std::string> environment{};
   bool clear_environment = false;
   /// Gives the child a process group of its own, so that `kill` and `kill_on_drop` also reach the
-  /// programs that it starts. The terminal's Ctrl-C then does not.
+  /// programs that it starts. The terminal's Ctrl-C then does not reach the child.
   bool group = false;
-  /// Sends SIGKILL once the `Process`, its pipes and its waits are all gone, or the loop ends.
+  /// Sends SIGKILL once the `Process`, its pipes and its pending waits have all been destroyed, or
+  /// the loop ends.
   bool kill_on_drop = false;
 };
 
 struct ExitStatus {
-  /// -1 if a signal ended it.
+  /// The exit code, or -1 if a signal ended the child.
   int code = -1;
-  /// 0 if it exited.
+  /// The signal that ended the child, or 0 if it exited.
   int signal = 0;
 
   [[nodiscard]] bool success() const noexcept { return code == 0; }
 };
 
-/// Copies share it. When the last goes, its pipes are closed and the child runs on, unless it has
-/// `kill_on_drop`; it leaves no zombie. If it has been sent input, its output is discarded until a
-/// second after the last of that.
+/// A child process. Copies refer to the same child. When the last copy is destroyed, the pipes are
+/// closed and the child keeps running, unless it has `kill_on_drop`; it leaves no zombie. If it has
+/// been sent input, its output is discarded until a second after the last of that input.
 class Process {
  public:
   Process() = default;
   Process(const std::shared_ptr<detail::ProcessCore>& core,
           std::array<std::optional<Stream>, 3> pipes);
 
-  // Each throws `std::logic_error` unless its option was `Stdio::pipe`.
+  // These return the child's standard streams. Each throws `std::logic_error` unless its option was
+  // `Stdio::pipe`.
 
   [[nodiscard]] Stream input() const { return pipe(0); }
   [[nodiscard]] Stream output() const { return pipe(1); }
   [[nodiscard]] Stream errors() const { return pipe(2); }
 
-  /// Fulfils when the child has ended, whoever still holds its pipes. A stop ends only the wait.
-  /// Rejects with `no_child_process` if the program ignores SIGCHLD, or has reaped the child
-  /// itself.
+  /// Fulfils when the child has ended, even if other processes still hold its pipes. `stop` ends
+  /// only the wait. Rejects with `no_child_process` if the program ignores SIGCHLD, or has reaped
+  /// the child itself.
   [[nodiscard]] Promise<ExitStatus> wait(const std::stop_token& stop = {},
                                          Site site = Site::current()) const;
-  /// Returns false if the child has ended; the rest of its `group` gets the signal even then. It
-  /// never reaches another process that has the same id.
+  /// Sends `signal` to the child. Returns false if the child has ended; the rest of its `group`
+  /// gets the signal even then. It never reaches another process that has the same id.
   bool kill(int signal = SIGTERM) const;  // NOLINT(modernize-use-nodiscard)
+  /// Returns the child's process id.
   [[nodiscard]] int id() const;
 
  private:
@@ -92,11 +95,11 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
                                Site site);
 }
 
-/// Starts the program `arguments[0]` from the pool, with no shell. A name without a slash is looked
-/// for in the child's PATH, and a relative path starts from its folder. The child has no blocked or
-/// ignored signal, and no descriptor but the three. If the start is cancelled, a child that it made
-/// is killed. If the child inherits standard output or standard error, what this loop has queued
-/// for them is written first.
+/// Starts the program `arguments[0]` from the pool, with no shell. A name without a slash is
+/// searched for in the child's PATH, and a relative path starts from the child's working directory.
+/// The child has no blocked or ignored signal, and inherits only the three standard descriptors. If
+/// the start is cancelled after the child was created, the child is killed. If the child inherits
+/// standard output or standard error, what this loop has queued for them is written first.
 template <std::convertible_to<ProcessOptions> Options = ProcessOptions>
 detail::PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::string> arguments,
                                                     Options&& options,
@@ -105,6 +108,7 @@ detail::PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::str
   return detail::spawn_process(io, std::move(arguments), options, stop, site);
 }
 
+/// The same, with default options.
 inline Promise<Process> start_process(Io& io, std::vector<std::string> arguments,
                                       Site site = Site::current()) {
   return detail::spawn_process(io, std::move(arguments), {}, {}, site);

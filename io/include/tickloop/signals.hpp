@@ -1,4 +1,4 @@
-// Signals, as something to wait for. Loop thread only.
+// Waiting for signals. Loop thread only.
 #pragma once
 
 #include <csignal>
@@ -14,9 +14,9 @@ namespace detail {
 class SignalsCore;
 }
 
-/// While it lives, the signals have a handler of tickloop's in the whole process, and are unblocked
-/// on this thread. When the last listener for a signal, or its `Io`, is destroyed, the earlier
-/// action is back. Every listener, on any loop, gets every arrival.
+/// While this object exists, tickloop handles its signals for the whole process, and they are
+/// unblocked on this thread. When the last `Signals` for a signal, or its `Io`, is destroyed, the
+/// previous action is restored. Every `Signals`, on any loop, receives every delivery.
 class Signals {
  public:
   /// Throws `std::invalid_argument` for a signal that cannot be caught, or that a fault raises.
@@ -24,13 +24,14 @@ class Signals {
   Signals(Signals&&) noexcept = default;
   Signals& operator=(Signals&&) noexcept = default;
 
-  /// Gives the number of a signal that has come, also if that was before this call. It keeps
-  /// `run()` going, unless this is unreferenced. One that is cancelled, is dropped or loses a
-  /// choice takes no signal.
+  /// Returns the number of a signal that has arrived, possibly before this call. A pending `next`
+  /// keeps the loop alive. If it is cancelled, is dropped or loses a choice, it consumes no signal.
   [[nodiscard]] Promise<int> next(const std::stop_token& stop = {},
                                   Site site = Site::current()) const;
 
+  /// Stops a pending `next` from keeping the loop alive.
   void unref() const;
+  /// Undoes `unref`.
   void ref() const;
 
  private:

@@ -1,4 +1,4 @@
-// A network inside the process, with faults that a seed fixes. Loop thread only.
+// A network inside the process, with faults that a seed determines. Loop thread only.
 #pragma once
 
 #include <chrono>
@@ -62,13 +62,14 @@ class SimulatedNetwork {
   SimulatedNetwork& operator=(const SimulatedNetwork&) = delete;
   ~SimulatedNetwork();
 
-  /// Gives the new host, which lives as long as this does. It listens at its
+  /// Adds a host and returns it. The host lives as long as the network. It listens at its
   /// name, "*", "0.0.0.0" or "::".
   Host& add_host(const std::string& name);
+  /// Returns the host that was added under `name`.
   [[nodiscard]] Host& host(const std::string& name);
 
-  /// `handler` turns each request to `host` into its reply. It may be a coroutine. What it throws
-  /// goes back to the caller.
+  /// `handler` turns each request to `host` into its reply. It may be a coroutine. An exception
+  /// from it rejects the caller's promise.
   template <class F>
   void serve(const std::string& host, F&& handler, Site site = Site::current()) {
     set_handler(host,
@@ -82,21 +83,24 @@ class SimulatedNetwork {
                 });
   }
 
-  /// One request and one reply, each a single packet that can be lost or overtaken. Rejects with
-  /// `connection_refused` if `to` has no handler.
+  /// Sends one request and returns its reply, each a single packet that can be lost or overtaken.
+  /// Rejects with `connection_refused` if `to` has no handler.
   Promise<std::string> fetch(const std::string& from, const std::string& to, std::string request,
                              FetchOptions options = {}, const std::stop_token& stop = {},
                              Site site = Site::current());
 
-  // These work while the network runs. One way is from `a` to `b`.
+  // These work while the network runs. `Direction::one_way` is from `a` to `b`.
 
+  /// Changes the link between two hosts.
   void set_link(const std::string& a, const std::string& b, const LinkOptions& link,
                 Direction direction = Direction::both);
   /// Every packet is lost, those in flight too, until `heal`.
   void partition(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  /// Ends a `partition`.
   void heal(const std::string& a, const std::string& b, Direction direction = Direction::both);
   /// Packets wait at the end of the link until `release`.
   void hold(const std::string& a, const std::string& b, Direction direction = Direction::both);
+  /// Ends a `hold`, and delivers the held packets.
   void release(const std::string& a, const std::string& b, Direction direction = Direction::both);
   /// Both ends of every connection between the two get `connection_reset`.
   void reset(const std::string& a, const std::string& b);

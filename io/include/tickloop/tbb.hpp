@@ -1,5 +1,5 @@
-// Runs a pool's CPU jobs in the host's own oneTBB arena. This is the only header that includes
-// oneTBB, so a program that uses it links TBB::tbb too.
+// Runs a pool's CPU jobs in the application's own oneTBB arena. This is the only header that
+// includes oneTBB, so a program that uses it links TBB::tbb too.
 #pragma once
 
 #include <oneapi/tbb/task_arena.h>
@@ -12,8 +12,8 @@
 namespace tickloop {
 
 /// `arena` must outlive the pool, and have a slot that is not reserved. Jobs run on its workers;
-/// when none comes, a thread of the pool's enters the arena instead, or runs the job outside it if
-/// every slot is taken. By default they leave one slot to the host.
+/// when none comes, a thread of the pool enters the arena instead, or runs the job outside it if
+/// every slot is taken. By default jobs leave one slot to the application.
 inline WorkerPool pool_in_arena(tbb::task_arena& arena, PoolOptions options = {}) {
   const auto slots = static_cast<std::size_t>(arena.max_concurrency());
   options.cpu_threads =

@@ -10,8 +10,8 @@ namespace tickloop {
 
 /// `listen` takes a numeric address or "localhost"; "*" is every interface of both families.
 /// `connect` also takes a name, which is resolved on the pool, and tries its next address when one
-/// has failed or been silent for 250 ms. Streams have Nagle's algorithm off, and never raise
-/// SIGPIPE. They may outlive this.
+/// has failed or has not answered for 250 ms. Streams have Nagle's algorithm off, and never raise
+/// SIGPIPE. They may outlive this object.
 class TcpNetwork final : public Network {
  public:
   explicit TcpNetwork(Io& io) noexcept : io_(detail::core_of(io)) {}

@@ -1,4 +1,4 @@
-// TLS on any `Stream`. Link `tickloop::tls`. Loop thread only, but for `TlsContext`.
+// TLS on any `Stream`. Link `tickloop::tls`. Loop thread only, except for `TlsContext`.
 #pragma once
 
 #include <chrono>
@@ -28,7 +28,7 @@ enum class TlsError : std::uint8_t {
   unknown_issuer,
   bad_certificate,  ///< For any other reason.
   truncated,        ///< The connection was cut without `close_notify`.
-  protocol,         ///< The peer has refused us, or does not speak TLS as we do.
+  protocol,         ///< The peer refused the handshake, or has no compatible TLS.
 };
 
 std::error_code make_error_code(TlsError error) noexcept;
@@ -44,16 +44,17 @@ struct TlsCertificate {
 };
 
 struct TlsOptions {
-  /// A server shows the first that has the name which the client asks for, or else the first. A
-  /// client shows the first, if it is asked for one.
+  /// A server presents the first certificate that matches the requested name (SNI), or else the
+  /// first in the list. A client presents the first in the list, if it is asked for one.
   std::vector<TlsCertificate> certificates{};
-  /// The issuers to trust, in PEM, in place of the system's.
+  /// The certificate authorities to trust, in PEM, in place of the system's.
   std::filesystem::path ca_file{};
-  /// For ALPN, best first. If both sides have some and none in common, the handshake fails.
+  /// The ALPN protocols, most preferred first. If both sides list protocols and have none in
+  /// common, the handshake fails.
   std::vector<std::string> protocols{};
   /// For a server, which then needs `ca_file`.
   bool require_client_certificate = false;
-  /// Without this, a client believes anybody.
+  /// If false, a client accepts any certificate.
   bool verify_server = true;
   Duration handshake_timeout = std::chrono::seconds(10);
   TlsVersion min_version = TlsVersion::v1_2;
@@ -77,10 +78,11 @@ class TlsContext {
   std::shared_ptr<const detail::TlsSettings> settings_;
 };
 
-// Each of these takes the connection of `stream`, once that has sent what it has queued, and closes
-// `stream`. It gives a new stream after the handshake. Nothing below TLS 1.2 is spoken.
+// Each of these sends the queued output of `stream`, takes over its connection, and closes
+// `stream`. It returns a new stream after the handshake. Versions below TLS 1.2 are refused.
 
-/// The server's certificate must be for `host`, which is a name or a numeric address.
+/// Does a client's handshake. The server's certificate must be for `host`, which is a name or a
+/// numeric address.
 [[nodiscard]] Promise<Stream> tls_connect(Stream stream, const std::string& host,
                                           const TlsContext& context,
                                           const std::stop_token& stop = {},
@@ -89,12 +91,12 @@ class TlsContext {
 [[nodiscard]] Promise<Stream> tls_connect(Stream stream, const std::string& host,
                                           const std::stop_token& stop = {},
                                           Site site = Site::current());
-/// Throws `std::invalid_argument` if `context` has no certificate.
+/// Does a server's handshake. Throws `std::invalid_argument` if `context` has no certificate.
 [[nodiscard]] Promise<Stream> tls_accept(Stream stream, const TlsContext& context,
                                          const std::stop_token& stop = {},
                                          Site site = Site::current());
 
-/// What the two sides have agreed on. What they have not is empty.
+/// The result of a handshake. A field that was not negotiated is empty.
 struct TlsInfo {
   /// Such as "TLSv1.3".
   std::string version;
@@ -107,7 +109,8 @@ struct TlsInfo {
   bool resumed = false;
 };
 
-/// Throws `std::invalid_argument` unless `stream` is an open one of `tls_connect` or `tls_accept`.
+/// Returns the result of the handshake. Throws `std::invalid_argument` unless `stream` is an open
+/// stream from `tls_connect` or `tls_accept`.
 TlsInfo tls_info(const Stream& stream);
 
 }  // namespace tickloop

@@ -1,4 +1,4 @@
-// The seam under `Stream`: a way to move bytes that never blocks. Loop thread only.
+// The interface under `Stream`, which moves bytes without blocking. Loop thread only.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ struct Address {
   friend bool operator==(const Address&, const Address&) = default;
 };
 
-/// "host:80", "[::1]:80" or "/run/app.socket".
+/// Returns "host:80", "[::1]:80" or "/run/app.socket".
 std::string to_string(const Address& address);
 
 /// Who was at the other end of a Unix socket when it connected or began to listen.
@@ -60,7 +60,7 @@ class ReadinessListener {
   ~ReadinessListener() = default;
 };
 
-/// Tells its owner that what gave EAGAIN is worth trying again.
+/// Tells its listener that a call which returned EAGAIN is worth trying again.
 class Notifier {
  public:
   /// For an I/O task. It may destroy this.
@@ -79,20 +79,21 @@ struct Transfer {
   int error = 0;
 };
 
-/// Derive from this, and give one to a `Stream`, which adds the queues, framing, timeouts and
-/// cancellation. A call that cannot go on gives `EAGAIN`, and the transport later calls `notify`.
-/// Any other error, or an exception, breaks the stream. The destructor closes the connection.
+/// Derive from this, and pass an instance to a `Stream`, which adds the queues, framing, timeouts
+/// and cancellation. A call that cannot make progress returns `EAGAIN`, and the transport later
+/// calls `notify`. Any other error, or an exception, breaks the stream. The destructor closes the
+/// connection.
 class Transport : public detail::Notifier {
  public:
   virtual ~Transport() = default;
 
-  /// No bytes and no error is the end of the stream.
+  /// Reads into `room`. Returning no bytes and no error means the end of the stream.
   virtual Transfer receive(std::span<char> room) = 0;
-  /// Takes at least the first byte of `pieces`, none of which is empty, and says how many it took.
-  /// If it has taken some that it could not pass on yet, it gives their count together with
-  /// `EAGAIN`.
+  /// Accepts at least the first byte of `pieces`, none of which is empty, and returns how many
+  /// bytes it accepted. If it has buffered bytes that it could not write yet, it returns the
+  /// accepted count together with `EAGAIN`.
   virtual Transfer send(std::span<const std::string_view> pieces) = 0;
-  /// Tells the peer that no more will come, and gives an error number or 0. After `EAGAIN` it is
+  /// Tells the peer that no more will come, and returns an error number or 0. After `EAGAIN` it is
   /// called again.
   virtual int end() = 0;
 
@@ -101,21 +102,23 @@ class Transport : public detail::Notifier {
   virtual int continue_handshake() { return 0; }
   /// Called after `send` has buffered bytes. Returns `EAGAIN` until they are written.
   virtual int flush() { return 0; }
-  /// Comes before the destructor if the peer must not take the stream for complete.
+  /// Called before the destructor if the peer must not mistake the stream for complete.
   virtual void abort() noexcept {}
-  /// False only if `receive` would give `EAGAIN`, which saves that call.
+  /// Returns false only if `receive` would return `EAGAIN`, which saves that call.
   [[nodiscard]] virtual bool may_have_input() const noexcept { return true; }
   /// Whether the peer is known to have ended its side, though bytes may be left to receive. Without
   /// it, `Stream::closed` learns of the end only from a read.
   [[nodiscard]] virtual bool has_peer_ended() { return false; }
-  /// How many of the bytes that `send` took have yet to reach the peer. A change counts as
-  /// progress. A closed stream keeps its transport until there are none, or none has gone for 30 s.
+  /// Returns how many of the bytes that `send` accepted have yet to reach the peer. A change counts
+  /// as progress. A closed stream keeps its transport until there are none, or none has been
+  /// delivered for 30 s.
   [[nodiscard]] virtual std::size_t undelivered() const noexcept { return 0; }
+  /// These two provide `Stream::peer` and `Stream::local`.
   [[nodiscard]] virtual Address peer() const { return {}; }
   [[nodiscard]] virtual Address local() const { return {}; }
 
  protected:
-  /// Has the stream try again, in a later I/O task.
+  /// Makes the stream try again, in a later I/O task.
   void notify() const {
     if (owner != nullptr) owner->on_ready_later();
   }
@@ -125,10 +128,10 @@ class Transport : public detail::Notifier {
 
   virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
   [[nodiscard]] virtual detail::Medium medium() const noexcept { return detail::Medium::custom; }
-  /// The transport that this one stands on in the end.
+  /// The innermost transport that this one wraps.
   virtual Transport& lowest() noexcept { return *this; }
   [[nodiscard]] virtual std::optional<PeerCredentials> credentials() const { return std::nullopt; }
-  /// For one that stands on another transport: counts what it has sent and received there.
+  /// For a transport that wraps another: counts what it has sent and received there.
   [[nodiscard]] virtual std::uint64_t bytes_below() const noexcept { return 0; }
   /// Its bytes will differ from run to run, so a simulation must leave them out of its digest.
   virtual void note_encrypted() noexcept {}

@@ -23,7 +23,7 @@ struct PoolOptions {
   std::size_t cpu_threads = 0;
   /// Called on each of the pool's own threads as it starts, for instance to pin it or to lower its
   /// priority. It must not throw. With this, jobs are not handed to oneTBB's workers, unless the
-  /// pool is in the host's arena.
+  /// pool is in the application's arena.
   std::function<void(PoolLane)> on_thread_start{};
 };
 
@@ -36,11 +36,11 @@ class WorkerPool {
 
   /// For `pool_in_arena`, in <tickloop/tbb.hpp>.
   WorkerPool(const PoolOptions& options, std::unique_ptr<detail::Arena> host_arena);
-  // There is no move, so that no pool is ever empty.
+  // There is no move constructor, so that no pool is ever empty.
   WorkerPool(const WorkerPool&) = default;
   WorkerPool& operator=(const WorkerPool&) = default;
 
-  /// How many CPU jobs can run at once.
+  /// Returns how many CPU jobs can run at once.
   [[nodiscard]] std::size_t cpu_threads() const noexcept;
 
  private:

@@ -1,4 +1,5 @@
-// JavaScript's async generators, with every microtask hop kept. Loop thread only.
+// JavaScript's async generators, with the same number of microtasks for each step. Loop thread
+// only.
 #pragma once
 
 #include <concepts>
@@ -11,10 +12,10 @@
 namespace tickloop {
 
 /// The return type of a coroutine that may `co_await`, and `co_yield` values or promises of them.
-/// It runs only while a `next` waits.
+/// The coroutine runs only while a `next` is pending.
 ///
-/// It owns its coroutine, and all that this starts, as a `Scope` does. Destroying it runs their
-/// destructors, and cancels a `next` that waits.
+/// The generator owns its coroutine, and everything that the coroutine starts, as a `Scope` does.
+/// Destroying the generator runs their destructors, and cancels a pending `next`.
 template <class T>
 class [[nodiscard]] AsyncGenerator {
  public:
@@ -42,8 +43,9 @@ class [[nodiscard]] AsyncGenerator {
   /// An empty handle, to be assigned later.
   AsyncGenerator() = default;
 
-  /// Gives the next value, or rejects with what the coroutine throws. After its end, this gives an
-  /// empty optional. If the wait is cancelled or loses a choice, the value is kept for the next.
+  /// Returns the next value, or rejects with the coroutine's exception. After the coroutine has
+  /// ended, returns an empty optional. If the wait is cancelled or loses a choice, the value is
+  /// kept for the next call.
   [[nodiscard]] Promise<std::optional<T>> next(const std::stop_token& stop = {},
                                                Site site = Site::current()) const {
     auto promise = detail::new_promise<std::optional<T>>();

@@ -20,14 +20,14 @@ struct AwaitStep {
   Site site;
   /// The coroutine's latest `tickloop::label`.
   std::string label;
-  /// How long a coroutine or a handler has been in its present wait.
+  /// How long a coroutine or a handler has been in its current wait.
   Duration age{};
 };
 
 /// Returns one line: `order "17" (app.cpp:12) > price (:10)`. It does not repeat a file or a line.
 std::string to_string(const std::vector<AwaitStep>& steps);
 
-/// One path from work that nothing waits for down to what it waits for in the end.
+/// One path from work that nothing awaits down to the operation that it is waiting for.
 struct AwaitChain {
   /// The owner of the first step, such as "the loop" or "Scope at app.cpp:30".
   std::string owner;
@@ -45,8 +45,8 @@ std::string to_string(const AwaitChain& chain);
 std::string to_string(const std::vector<AwaitChain>& tree);
 
 /// Returns the coroutines that `reason` has escaped from, outermost first, each at the `co_await`
-/// that threw it. The last step is where it began: a coroutine, a handler or a job. A coroutine
-/// that threw it without a `co_await` has the line at which its function begins or ends.
+/// that threw it. The last step is where it was thrown: a coroutine, a handler or a job. A
+/// coroutine that threw it without a `co_await` has the line at which its function begins or ends.
 ///
 /// Each source location is listed once, and there are at most 64. Any thread.
 std::vector<AwaitStep> origin_of(const std::exception_ptr& reason);

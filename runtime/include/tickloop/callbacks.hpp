@@ -1,4 +1,4 @@
-// The values that go with timers, frames and idle callbacks.
+// Ids and options of timers, frames and idle callbacks.
 #pragma once
 
 #include <cstdint>
@@ -8,15 +8,15 @@
 
 namespace tickloop {
 
-/// Names a timer or another callback that can be cleared. An id that is stale, or made by
-/// default, names nothing.
+/// Identifies a timer or another callback that can be cleared. A stale or default-constructed id
+/// refers to nothing.
 struct CallbackId {
   std::uint32_t index = std::numeric_limits<std::uint32_t>::max();
   std::uint32_t generation = 0;
 
-  /// For a script: a whole number below 2^53, which `Loop::id_of` turns back. It is 0 for an id
-  /// made by default. Throws `std::length_error` if the loop had more than 67 million callbacks at
-  /// once.
+  /// Returns the id as a whole number below 2^53, for a script. `Loop::id_of` converts it back. It
+  /// is 0 for a default-constructed id. Throws `std::length_error` if the loop had more than 67
+  /// million callbacks at once.
   [[nodiscard]] double number() const;
 
   friend bool operator==(CallbackId, CallbackId) = default;
@@ -31,7 +31,7 @@ struct FrameCounts {
   std::uint64_t rendered = 0;
   /// Begun more than half a period after they were due.
   std::uint64_t late = 0;
-  /// Periods in which a frame was wanted and none began.
+  /// Periods in which a frame was requested and none began.
   std::uint64_t dropped = 0;
 };
 
@@ -40,12 +40,12 @@ struct IdleOptions {
   Milliseconds timeout{};
 };
 
-/// What an idle callback is given.
+/// The argument of an idle callback.
 struct IdleDeadline {
   TimePoint end;
   bool did_timeout = false;
 
-  /// Loop thread only.
+  /// Returns the time left in the idle period. Loop thread only.
   [[nodiscard]] Duration time_remaining() const;
 };
 

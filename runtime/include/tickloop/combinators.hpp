@@ -30,16 +30,18 @@ struct Settled {
   std::optional<detail::Stored<T>> value;
   std::exception_ptr reason;
 
+  /// Returns true if there is a value.
   [[nodiscard]] bool fulfilled() const noexcept { return reason == nullptr; }
-  /// Returns the code of a `std::system_error` or a `std::future_error`, without throwing. It is
-  /// false only if this is fulfilled: any other exception has a code of the category "tickloop".
+  /// Returns the code of a `std::system_error` or a `std::future_error`, without throwing. The code
+  /// is zero only if the promise was fulfilled: any other exception has a code of the category
+  /// "tickloop".
   [[nodiscard]] std::error_code error() const noexcept { return detail::code_of(reason); }
 };
 
 template <class T>
 inline constexpr bool copyable_value<Settled<T>> = copyable_value<detail::Stored<T>>;
 
-/// Why `any` rejects: every input did.
+/// The reason with which `any` rejects when every input has rejected.
 class AggregateError : public std::runtime_error {
  public:
   explicit AggregateError(std::vector<std::exception_ptr> reasons)
@@ -70,9 +72,10 @@ struct HeldSources {
   Combination::Sources states;
 };
 
-/// Combines promises that were given as arguments, and lets go of those given as rvalues: inside a
-/// `co_await` expression they would otherwise stand in the way of a move. A variadic call cannot
-/// take a site, so its reactions go by the site of whatever queued before them.
+/// Combines promises that were given as arguments, and releases those passed as rvalues: inside a
+/// `co_await` expression they would otherwise prevent their values from being moved. A variadic
+/// call cannot take a site, so its reactions are attributed to the site of whatever was queued
+/// before them.
 template <class Combine, class... P>
 auto over_arguments(const Combine& combine, P&&... promises) {
   const std::array<PromiseState*, sizeof...(P)> sources{&Access::state(promises)...};
@@ -178,8 +181,9 @@ detail::PromiseFrom<Settled<T>, P> settled(P&& promise, Site site = Site::curren
       });
 }
 
-/// Fulfils with every value, or rejects with the first reason. Void promises give a void promise.
-/// A rejection waits until the `offload` jobs among the inputs have ended, since they may borrow.
+/// Fulfils with every value, or rejects with the first reason. For void promises the result is a
+/// void promise. A rejection waits until the `offload` jobs among the inputs have ended, since they
+/// may refer to the caller's variables.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
 [[nodiscard]] detail::PromiseFrom<detail::AllOf<T>, R> all(R&& promises,
                                                            Site site = Site::current()) {
@@ -187,7 +191,7 @@ template <detail::PromiseRange R, class T = detail::RangeValue<R>>
       detail::Decider::rejection, detail::HeldSources(promises).states, site);
 }
 
-/// Gives a tuple, in which a void promise is a `std::monostate`.
+/// Like `all` of a range, but fulfils with a tuple, in which a void promise is a `std::monostate`.
 template <detail::IsPromise... P>
 [[nodiscard]] detail::PromiseFrom<std::tuple<detail::Stored<detail::Unwrapped<P>>...>, P...> all(
     P&&... promises) {
@@ -206,6 +210,7 @@ template <detail::PromiseRange R, class T = detail::RangeValue<R>>
       detail::Decider::none, detail::HeldSources(promises).states, site);
 }
 
+/// Like `all_settled` of a range, but fulfils with a tuple.
 template <detail::IsPromise... P>
 [[nodiscard]] detail::PromiseFrom<std::tuple<Settled<detail::Unwrapped<P>>...>, P...> all_settled(
     P&&... promises) {
@@ -216,15 +221,17 @@ template <detail::IsPromise... P>
   return detail::over_arguments(gather, std::forward<P>(promises)...);
 }
 
-// The next three are choices: of the reads, receives, accepts, acquires and `next`s that are given
-// to one directly, or through `settled` and other choices, only the winner takes a value.
+// `race`, `select` and `any` are *choices*. When reads, receives, accepts, acquires and `next`s are
+// passed to a choice, directly or through `settled` and other choices, only the winner consumes a
+// value.
 
-/// Settles as the first input does. With no inputs it never settles.
+/// Settles like the first input to settle. With no inputs it never settles.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
 [[nodiscard]] detail::PromiseFrom<T, R> race(R&& promises, Site site = Site::current()) {
   return detail::first_of<T>(detail::Decider::either, detail::HeldSources(promises).states, site);
 }
 
+/// The same, for arguments of one promise type.
 template <detail::IsPromise P, detail::IsPromise... Rest>
 [[nodiscard]] detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> race(P&& first,
                                                                          Rest&&... rest) {
@@ -236,7 +243,7 @@ template <detail::IsPromise P, detail::IsPromise... Rest>
 }
 
 /// A `race` of promises of any types. The index of the variant is that of the winner, and a void
-/// promise is a `std::monostate`. Of inputs that are ready together, the first wins.
+/// promise is a `std::monostate`. If several inputs are ready, the first wins.
 template <detail::IsPromise... P, class R = std::variant<detail::Stored<detail::Unwrapped<P>>...>>
   requires(sizeof...(P) != 0)
 [[nodiscard]] detail::PromiseFrom<R, P...> select(P&&... promises) {
@@ -256,13 +263,14 @@ template <detail::IsPromise... P, class R = std::variant<detail::Stored<detail::
       std::forward<P>(promises)...);
 }
 
-/// Fulfils with the first value, or rejects with an `AggregateError` once every input has.
+/// Fulfils with the first value, or rejects with an `AggregateError` once every input has rejected.
 template <detail::PromiseRange R, class T = detail::RangeValue<R>>
 [[nodiscard]] detail::PromiseFrom<T, R> any(R&& promises, Site site = Site::current()) {
   return detail::first_of<T>(detail::Decider::fulfilment, detail::HeldSources(promises).states,
                              site);
 }
 
+/// The same, for arguments of one promise type.
 template <detail::IsPromise P, detail::IsPromise... Rest>
 [[nodiscard]] detail::PromiseFrom<detail::Unwrapped<P>, P, Rest...> any(P&& first, Rest&&... rest) {
   constexpr bool same = detail::SamePromises<P, Rest...>;

@@ -30,6 +30,7 @@ struct EventOptions {
 /// Copies are the same event, as references to a JavaScript object are.
 class Event {
  public:
+  /// `detail` is any value for the listeners, as in the DOM's `CustomEvent`.
   explicit Event(std::string type, EventOptions options = {}, std::any detail = {});
 
   [[nodiscard]] const std::string& type() const noexcept;
@@ -41,10 +42,12 @@ class Event {
   [[nodiscard]] EventTarget* current_target() const noexcept;
   [[nodiscard]] bool default_prevented() const noexcept;
 
-  /// The current target's listeners of this phase still run.
+  /// Stops the event from reaching further targets. The current target's listeners of this phase
+  /// still run.
   void stop_propagation() const noexcept;
+  /// Also skips the current target's remaining listeners.
   void stop_immediate_propagation() const noexcept;
-  /// Does nothing unless the event is cancelable.
+  /// Makes `dispatch_event` return false. Does nothing unless the event is cancelable.
   void prevent_default() const noexcept;
 
  private:
@@ -61,7 +64,7 @@ struct ListenerOptions {
 
 enum class ListenerId : std::uint64_t {};
 
-/// A target may be destroyed at any time, also during a dispatch. Its children then have no parent.
+/// A target may be destroyed at any time, even during a dispatch. Its children then have no parent.
 class EventTarget {
  public:
   explicit EventTarget(EventTarget* parent = nullptr);
@@ -73,8 +76,8 @@ class EventTarget {
   void set_parent(EventTarget* parent);
   [[nodiscard]] EventTarget* parent() const noexcept;
 
-  /// `listener` may take the `Event`. What it throws is an error of the loop's, and the dispatch
-  /// goes on.
+  /// `listener` may take the `Event`. The loop reports an exception from it like one from any
+  /// callback, and the dispatch continues.
   template <class F>
   ListenerId add_event_listener(std::string type, F&& listener, ListenerOptions options = {},
                                 Site site = Site::current()) {
@@ -84,13 +87,15 @@ class EventTarget {
                options, site);
   }
 
-  /// A listener that is removed during a dispatch does not run in it.
+  /// Returns true if the listener was registered. A listener that is removed during a dispatch does
+  /// not run in it.
   bool remove_event_listener(ListenerId id);
 
-  /// Runs the listeners now, with no checkpoint between them. False if one prevented the default.
+  /// Runs the listeners now, with no checkpoint between them. Returns false if one of them
+  /// prevented the default.
   bool dispatch_event(const Event& event);
 
-  /// Dispatches in a task of user input, with a checkpoint after each listener.
+  /// Dispatches in an input task, with a checkpoint after each listener.
   void queue_event(Event event, Site site = Site::current());
 
  private:

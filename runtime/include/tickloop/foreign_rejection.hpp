@@ -9,16 +9,16 @@
 
 namespace tickloop {
 
-/// Make one when a foreign promise is rejected without a handler, and keep it with that promise.
-/// The loop reports `reason` when it would report a promise of its own. Destroying this does not
-/// take the report back.
+/// Create one when a foreign promise is rejected without a handler, and keep it with that promise.
+/// The loop reports `reason` when it would report a promise of its own. Destroying this object does
+/// not withdraw the report.
 class ForeignRejection {
  public:
   explicit ForeignRejection(std::exception_ptr reason)
       : promise_(Promise<void>::reject(std::move(reason))) {}
 
-  /// The foreign promise has got a handler. Before the report, this withdraws it. After it, the
-  /// loop calls its `on_rejection_handled` hook.
+  /// Call this when the foreign promise gets a handler. If the rejection has not been reported yet,
+  /// it never is. Otherwise the loop calls its `on_rejection_handled` hook.
   void handled() const { detail::Access::state(promise_).mark_handled(); }
 
  private:

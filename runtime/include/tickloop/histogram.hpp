@@ -19,21 +19,22 @@ class Histogram {
     std::uint64_t count;
   };
 
-  /// A negative value counts as 0.
+  /// Adds `value`, `times` times. A negative value counts as 0.
   void record(std::int64_t value, std::uint64_t times = 1);
   void record(Duration length) { record(length.count()); }
+  /// Adds all the samples of `other`.
   void merge(const Histogram& other);
-  /// What was recorded after `earlier` was copied from this. Its maximum is exact if that has
-  /// risen.
+  /// Returns the samples that were recorded after `earlier` was copied from this histogram. The
+  /// result's maximum is exact if the maximum has risen since.
   [[nodiscard]] Histogram since(const Histogram& earlier) const;
 
   [[nodiscard]] std::uint64_t count() const noexcept { return count_; }
-  /// Exact.
+  /// Returns the exact largest sample.
   [[nodiscard]] std::int64_t max() const noexcept { return max_; }
   [[nodiscard]] double mean() const;
-  /// The value that `percent` of the samples do not exceed, or 0 if there are none.
+  /// Returns the value that `percent` of the samples do not exceed, or 0 if there are none.
   [[nodiscard]] std::int64_t percentile(double percent) const;
-  /// Those that are not empty, in order. Recording them gives the same histogram.
+  /// Returns the non-empty buckets, in order. Recording them rebuilds the same histogram.
   [[nodiscard]] std::vector<Bucket> buckets() const;
 
   static constexpr std::size_t bucket_count = std::size_t{58} * 64;

@@ -10,8 +10,8 @@
 namespace tickloop {
 
 /// Carries a value, such as a request's id, from `run` into the coroutines, promise handlers,
-/// microtasks, timers, posts, watches and jobs that are started there, and into all that those
-/// start.
+/// microtasks, timers, posts, watches and jobs that are started there, and into everything that
+/// they start.
 ///
 /// The value is destroyed after the last of that work. A job or a post to another loop reads it on
 /// another thread, and such a post may also destroy it there.

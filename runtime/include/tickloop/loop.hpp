@@ -1,5 +1,5 @@
-// The event loop. Every call is for the thread that made the loop, and throws `std::logic_error`
-// on any other; other threads use a `Sender`.
+// The event loop. Call its functions on the thread that created the loop. On any other thread they
+// throw `std::logic_error`; other threads use a `Sender`.
 #pragma once
 
 #include <exception>
@@ -46,32 +46,35 @@ auto bind_late(F&& callback, Site site) {
 /// A thread has at most one loop. The code before `run()` is the main script.
 ///
 /// A callback may be move-only, and may be a coroutine: it is then kept alive until its promise
-/// settles. An exception from a callback, or a rejection that nobody handles, leaves the running
-/// call unless a hook is set; the loop can run again afterwards, in the same order.
+/// settles. An exception from a callback, or a rejection that nobody handles, is thrown out of
+/// `run` unless a hook is set; the loop can run again afterwards, in the same order.
 class Loop {
  public:
+  /// Throws `std::invalid_argument` for a bad option, and `std::logic_error` if this thread already
+  /// has a loop.
   explicit Loop(LoopOptions options = {});
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
-  /// Destroys, without running them, the callbacks and coroutines that still wait.
+  /// Destroys, without running them, the callbacks and coroutines that are still pending.
   ~Loop();
 
   // Running.
 
-  /// Runs until nothing referenced is left, or until `stop()`.
+  /// Runs until nothing keeps the loop alive, or until `stop()`.
   RunResult run(Site site = Site::current());
 
-  // The next two are a host's steps. They also run unreferenced work that is due, but do not wait
-  // for it. During a callback, as from a modal dialog's loop, they do nothing and say `nested`; the
-  // descriptor is then quiet, and there is no next deadline, until the outer call returns.
+  // The next two are *steps*, for an application that has its own main loop. They also run
+  // unreferenced work that is due, but do not wait for it. During a callback, as from a modal
+  // dialog's loop, they do nothing and return `StopReason::nested`; `descriptor()` is then not
+  // readable, and there is no next deadline, until the outer call returns.
 
   /// Runs one turn, and does not wait for work.
   RunResult run_once(Site site = Site::current());
   /// Runs for `budget`, which is checked after each callback.
   RunResult run_for(Delay budget, WhenIdle when_idle = WhenIdle::wait, Site site = Site::current());
 
-  /// Runs until `promise` settles, and gives its value or throws its reason. Throws
-  /// `std::runtime_error` if the loop is stopped or empties first.
+  /// Runs until `promise` settles, and returns its value or throws its reason. Throws
+  /// `std::runtime_error` if the loop is stopped or runs out of work first.
   template <class T>
   T run_until(Promise<T> promise, Site site = Site::current()) {
     auto& state = detail::Access::state(promise);
@@ -79,34 +82,35 @@ class Loop {
     return state.result();
   }
 
-  /// Ends the running call, or else the next, after the current callback and its checkpoint.
+  /// Ends the current run, or the next run if none is in progress, after the current callback and
+  /// its checkpoint.
   void stop();
-  /// Refuses new posts, and lets `run()` end though `Sender`s remain. Accepted posts still run.
+  /// Refuses new posts, and lets `run()` end even if `Sender`s remain. Accepted posts still run.
   void close();
 
   /// Closes the loop and ends all its work by a deadline. While it drains, the loop's own thread
-  /// can still post. Not from a callback.
+  /// can still post. Must not be called from a callback.
   ShutdownReport shutdown(ShutdownOptions options = {}, Site site = Site::current());
 
-  // Inside a host's own loop.
+  // Embedding in another main loop.
 
-  /// When the loop should next be stepped: now if work is ready, and nothing if only another thread
-  /// or a descriptor can bring any. It is never too late, and with many cleared timers may be
-  /// early.
+  /// Returns when the loop should next be stepped: now if work is ready, and nothing if only
+  /// another thread or a descriptor can bring work. The time is never too late, but may be early if
+  /// many timers have been cleared.
   [[nodiscard]] std::optional<TimePoint> next_deadline() const;
-  /// A descriptor that is readable whenever a step has something to do, timers included. The loop
-  /// owns it. From this call on, the loop counts as asleep between steps.
+  /// Returns a descriptor that is readable whenever a step has something to do, timers included.
+  /// The loop owns it. From this call on, the loop counts as asleep between steps.
   [[nodiscard]] int descriptor();
 
-  /// Runs the microtasks that the host's own code has queued. It does nothing during a callback,
-  /// whose own checkpoint follows.
+  /// Runs the microtasks that the application's own code has queued. It does nothing during a
+  /// callback, whose own checkpoint follows.
   void checkpoint(Site site = Site::current());
-  /// Runs a rendering step for `time`, if one is wanted: at once, or if called during a callback,
-  /// after it. From then on only this call begins a frame, until `set_frame_rate`.
+  /// Runs a rendering step for `time`, if a frame has been requested: at once, or if called during
+  /// a callback, after it. From then on only this call begins a frame, until `set_frame_rate`.
   void begin_frame(TimePoint time, Site site = Site::current());
 
-  /// Calls `callback` as I/O while `descriptor` is ready. It may take a `Readiness`. Throws
-  /// `std::system_error` if the descriptor is not open, or has a watch already.
+  /// Calls `callback` in an I/O task while `descriptor` is ready. The callback may take a
+  /// `Readiness`. Throws `std::system_error` if the descriptor is not open, or has a watch already.
   template <class F>
   Watch watch(int descriptor, Interest interest, F&& callback, Site site = Site::current()) {
     static_cast<void>(context());
@@ -118,22 +122,24 @@ class Loop {
 
   // Time.
 
+  /// Returns the time on the loop's clock, steady or simulated.
   [[nodiscard]] TimePoint now() const;
-  /// Moves the simulated clock, to stand for time spent in a callback.
+  /// Moves the simulated clock, to simulate time spent in a callback.
   void advance(Delay length);
+  /// Returns the options that the loop was created with.
   [[nodiscard]] const LoopOptions& options() const;
-  /// The queue of the task that is running, or whose checkpoint is.
+  /// Returns the queue of the task that is running, or whose checkpoint is running.
   [[nodiscard]] Source current_source() const;
 
   // JavaScript's calls.
 
-  /// Queues a task, as `postMessage` does. Says `closed` after `close()`.
+  /// Queues a task, as `postMessage` does. Returns `closed` after `close()`.
   template <class F>
   PostResult post(F&& task, Site site = Site::current()) {
     return post_task(detail::TaskInit(std::forward<F>(task)), site);
   }
 
-  /// As `scheduler.postTask`. A plain `post` is `user_visible`.
+  /// Queues a task with a priority, as `scheduler.postTask` does. A plain `post` is `user_visible`.
   template <class F>
   PostResult post(F&& task, Priority priority, Site site = Site::current()) {
     if (priority == Priority::user_visible) return post(std::forward<F>(task), site);
@@ -147,35 +153,40 @@ class Loop {
     return post_to(Source::input, detail::TaskInit(std::forward<F>(task)), site);
   }
 
+  /// Runs `callback` in the next checkpoint, in order with promise handlers.
   template <class F>
   void queue_microtask(F&& callback, Site site = Site::current()) {
     context().add_microtask(microtask(std::forward<F>(callback), site));
   }
 
+  /// Node's `process.nextTick`: runs `callback` in the next checkpoint, before its microtasks. If a
+  /// microtask calls this, the microtask queue is emptied first.
   template <class F>
   void next_tick(F&& callback, Site site = Site::current()) {
     context().add_tick(microtask(std::forward<F>(callback), site));
   }
 
-  /// The delay is rounded and clamped as the profile's engine does it.
+  /// Runs `callback` once after `delay`, which is rounded and clamped as the profile's engine does.
   template <class F>
   TimerId set_timeout(F&& callback, Milliseconds delay = {}, Site site = Site::current()) {
     return start_timeout(detail::TaskInit(detail::repeatable(site, std::forward<F>(callback))),
                          delay, false, site);
   }
 
+  /// Like `set_timeout`, but repeats until it is cleared.
   template <class F>
   TimerId set_interval(F&& callback, Milliseconds delay, Site site = Site::current()) {
     return start_timeout(detail::TaskInit(detail::repeatable(site, std::forward<F>(callback))),
                          delay, true, site);
   }
 
+  /// Runs `callback` in Node's check phase. Under the browser profile it is a posted task.
   template <class F>
   CallbackId set_immediate(F&& callback, Site site = Site::current()) {
     return start_immediate(detail::TaskInit(std::forward<F>(callback)), site);
   }
 
-  /// Runs in the next rendering step. `callback` may take the frame's `TimePoint`.
+  /// Runs `callback` in the next rendering step. It may take the frame's `TimePoint`.
   template <class F>
   CallbackId request_animation_frame(F&& callback, Site site = Site::current()) {
     return start_frame(
@@ -183,7 +194,7 @@ class Loop {
         site);
   }
 
-  /// Runs when no task is ready. `callback` may take an `IdleDeadline`.
+  /// Runs `callback` when no task is ready. It may take an `IdleDeadline`.
   template <class F>
   CallbackId request_idle_callback(F&& callback, IdleOptions options = {},
                                    Site site = Site::current()) {
@@ -192,64 +203,70 @@ class Loop {
         options, site);
   }
 
-  /// Clears any callback that has an id, and says whether it was still to run.
+  /// Cancels any callback that has an id, and returns true if it was still pending.
   bool clear(CallbackId id);
+  /// These three are JavaScript's names for `clear`.
   bool clear_timeout(TimerId id) { return clear(id); }
   bool clear_interval(TimerId id) { return clear(id); }
   bool clear_immediate(CallbackId id) { return clear(id); }
 
-  /// Starts the delay of a `set_timeout` or `set_interval` again, also from its own callback. Says
+  /// Restarts the delay of a `set_timeout` or `set_interval`, even from its own callback. Returns
   /// false if the timer has ended. Throws `std::invalid_argument` for any other kind of callback.
   bool refresh(TimerId id);
-  /// The id whose `number()` this is, if its callback has yet to end. Otherwise an id that names
-  /// nothing.
+  /// Converts a `CallbackId::number()` back to an id. If that callback has ended, the returned id
+  /// refers to nothing.
   [[nodiscard]] CallbackId id_of(double number) const;
 
+  /// These two are also JavaScript's names for `clear`.
   bool cancel_animation_frame(CallbackId id) { return clear(id); }
   bool cancel_idle_callback(CallbackId id) { return clear(id); }
 
   // Rendering.
 
-  /// `hook` ends each rendering step, and may take the frame's `TimePoint`. It asks for no frame.
+  /// Calls `hook` at the end of each rendering step. It may take the frame's `TimePoint`. Setting
+  /// the hook does not request a frame.
   template <class F>
   void on_render(F&& hook, Site site = Site::current()) {
     set_render_hook(detail::to_shared_function<TimePoint>(site, std::forward<F>(hook)), site);
   }
 
-  /// Asks for one rendering step.
+  /// Requests one rendering step.
   void request_render(Site site = Site::current());
+  /// Changes the frame rate, and makes the loop time its own frames again after `begin_frame`.
   void set_frame_rate(double per_second);
 
   // The rest of Node's phases.
 
-  /// Runs once, in the pending phase: the place for an I/O error that was known at once.
+  /// Runs `callback` once, in the pending phase, where Node reports I/O errors that were known
+  /// immediately.
   template <class F>
   void queue_pending(F&& callback, Site site = Site::current()) {
     enqueue(Source::pending, detail::TaskInit(std::forward<F>(callback)), site);
   }
 
-  /// Runs in each idle phase until cleared. While there is one, the loop never waits.
+  /// Runs `hook` in each idle phase until it is cleared. While such a hook exists, the loop never
+  /// sleeps.
   template <class F>
   CallbackId on_idle_phase(F&& hook, Site site = Site::current()) {
     return start_hook(detail::TaskInit(detail::repeatable(site, std::forward<F>(hook))), true,
                       site);
   }
 
-  /// Runs in each prepare phase, just before the loop may wait, until cleared.
+  /// Runs `hook` in each prepare phase, just before the loop may sleep, until it is cleared.
   template <class F>
   CallbackId on_prepare(F&& hook, Site site = Site::current()) {
     return start_hook(detail::TaskInit(detail::repeatable(site, std::forward<F>(hook))), false,
                       site);
   }
 
-  /// Runs once, in the close phase.
+  /// Runs `callback` once, in the close phase.
   template <class F>
   void queue_close(F&& callback, Site site = Site::current()) {
     enqueue(Source::close, detail::TaskInit(std::forward<F>(callback)), site);
   }
 
-  /// Node's `beforeExit`: `run()` calls `hook` each time that nothing referenced is left, and goes
-  /// on if it adds work.
+  /// Node's `beforeExit`: `run()` calls `hook` each time the loop runs out of work, and continues
+  /// if the hook adds more.
   template <class F>
   void on_before_exit(F&& hook, Site site = Site::current()) {
     set_before_exit(detail::to_shared_function<>(site, std::forward<F>(hook)), site);
@@ -257,17 +274,19 @@ class Loop {
 
   // Native timers: exact to the nanosecond, never clamped, run in order of deadline.
 
+  /// Runs `callback` once after `delay`.
   template <class F>
   TimerId after(Delay delay, F&& callback, Site site = Site::current()) {
     return start_after(detail::TaskInit(std::forward<F>(callback)), delay.length(), site);
   }
 
+  /// Runs `callback` once at `deadline`.
   template <class F>
   TimerId at(TimePoint deadline, F&& callback, Site site = Site::current()) {
     return start_at(detail::TaskInit(std::forward<F>(callback)), deadline, site);
   }
 
-  /// Keeps to the grid of `period`, which must be positive, however late a run was.
+  /// Runs `callback` every `period`, which must be positive. A late run does not shift later runs.
   template <class F>
   TimerId every(Delay period, F&& callback, Missed missed = Missed::skip,
                 Site site = Site::current()) {
@@ -275,35 +294,38 @@ class Loop {
                        period.length(), missed, site);
   }
 
-  /// An unreferenced callback runs if the loop does, but does not keep it running.
+  /// Stops the callback from keeping the loop alive. It still runs if the loop is running.
   void unref(CallbackId id);
+  /// Undoes `unref`.
   void ref(CallbackId id);
-  /// False too for a callback that has ended.
+  /// Returns false if the callback is unreferenced or has ended.
   [[nodiscard]] bool has_ref(CallbackId id) const;
 
   // Other threads.
 
-  /// Keeps `run()` going until its last copy is gone.
+  /// Returns a `Sender` that keeps the loop alive until its last copy is destroyed.
   [[nodiscard]] Sender sender(Site site = Site::current()) const;
-  /// Does not keep `run()` going.
+  /// Returns a `Sender` that does not keep the loop alive.
   [[nodiscard]] Sender weak_sender() const;
 
-  // Errors. A hook takes a `std::exception_ptr`. An exception from `on_error`'s hook leaves
-  // `run()`; one from another hook is an error like any other.
+  // Errors. A hook takes a `std::exception_ptr`. An exception from the `on_error` hook is thrown
+  // out of `run()`. An exception from another hook is treated like one from a callback.
 
+  /// Passes exceptions from callbacks to `hook`, instead of throwing them out of `run()`.
   template <class F>
   void on_error(F&& hook, Site site = Site::current()) {
     set_hook(Hook::error,
              detail::to_shared_function<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
+  /// Passes unhandled rejections to `hook`, instead of throwing them out of `run()`.
   template <class F>
   void on_unhandled_rejection(F&& hook, Site site = Site::current()) {
     set_hook(Hook::unhandled_rejection,
              detail::to_shared_function<std::exception_ptr>(site, std::forward<F>(hook)));
   }
 
-  /// Called when a rejection that was reported as unhandled gets a handler after all.
+  /// Calls `hook` when a rejection that was reported as unhandled later gets a handler.
   template <class F>
   void on_rejection_handled(F&& hook, Site site = Site::current()) {
     set_hook(Hook::rejection_handled,
@@ -312,22 +334,23 @@ class Loop {
 
   // Replay.
 
-  /// Random numbers from the loop's seed.
+  /// Returns a random number generator that is seeded with `LoopOptions::seed`.
   [[nodiscard]] Random& random();
-  /// A fingerprint of the run so far, on the simulated clock: the queue and time of each task, the
-  /// order of pool microtasks, each message of a simulated network, and each `note`.
+  /// Returns a fingerprint of the run so far, on the simulated clock: the queue and time of each
+  /// task, the order of pool jobs, each message of a simulated network, and each `note`.
   [[nodiscard]] std::uint64_t digest() const;
+  /// Adds `text` to the digest.
   void note(std::string_view text);
 
-  // Looking inside.
+  // Debugging.
 
-  /// The tasks, timers, operations, listeners and senders that keep `run()` going.
+  /// Returns the tasks, timers, operations, listeners and senders that keep the loop alive.
   [[nodiscard]] std::vector<Waiter> keeping_alive() const;
 
-  /// The coroutines and handlers that wait on a pending promise.
+  /// Returns the coroutines and handlers that wait on a pending promise.
   [[nodiscard]] std::vector<Waiter> waiters() const;
-  /// Returns who waits for what, by owner, with the oldest wait first. Equal chains are counted
-  /// together.
+  /// Returns the chains of awaits, grouped by owner, with the oldest wait first. Equal chains are
+  /// counted together.
   [[nodiscard]] std::vector<AwaitChain> await_tree() const;
 
  private:
@@ -335,7 +358,7 @@ class Loop {
 
   enum class Hook : std::uint8_t { error, unhandled_rejection, rejection_handled };
 
-  /// Throws on any thread but the loop's.
+  /// Throws on any thread except the loop's.
   [[nodiscard]] detail::PromiseContext& context() const {
     if (detail::current_context != context_) [[unlikely]]
       refuse_caller();

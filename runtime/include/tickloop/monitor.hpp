@@ -1,4 +1,4 @@
-// Says which callback was late, what held it up, and why.
+// Reports which callback was late, which code delayed it, and why.
 #pragma once
 
 #include <array>
@@ -45,13 +45,14 @@ enum class Cause : std::uint8_t {
   full_pool_lane,
   host_not_stepping,
   os_not_running,
-  descriptor_shortage,  ///< An `accept` waits until the process has a descriptor to spare.
+  descriptor_shortage,  ///< An `accept` waits until the process has a free descriptor.
   page_faults,          ///< A callback touched memory that was new, swapped out, or still on disk.
 };
 
+/// Returns the enumerator's name.
 std::string_view to_string(Cause cause);
 
-/// A callback, by the line that scheduled it.
+/// Identifies a callback by the source location that scheduled it.
 struct Place {
   Site site;
   Source source = Source::script;
@@ -76,9 +77,11 @@ struct StackFrame {
 };
 
 struct Report {
-  /// What was late. A report without one is of a stall: a task that held the loop too long.
+  /// The callback that was late. A report without a victim describes a stall: a task that held the
+  /// loop too long.
   std::optional<Place> victim;
-  /// Absent when the cause is unknown, the OS, or the program's own work in its oneTBB arena.
+  /// The callback that caused the delay. Absent when the cause is unknown, the OS, or the program's
+  /// own work in its oneTBB arena.
   std::optional<Place> culprit;
   Cause cause = Cause::unknown;
   /// How late the victim was, or how long the stall.
@@ -86,27 +89,29 @@ struct Report {
   /// How much of that went to the culprit, and in how many callbacks.
   Duration blamed{};
   std::uint64_t count = 0;
-  /// It had not ended when the report was made.
+  /// True if the delay had not ended when the report was made.
   bool ongoing = false;
-  /// Reports that the rate limit held back since the last one.
+  /// How many reports the rate limit suppressed since the previous report.
   std::uint64_t suppressed = 0;
   /// Counts the monitor's reports, from 1.
   std::uint64_t number = 0;
-  /// When it was made, as `Snapshot::elapsed` counts.
+  /// When the report was made, measured like `Snapshot::elapsed`.
   Duration at{};
-  /// The victim is a job that started late, and not the result of one that the loop took late.
+  /// True if the victim is a job that started late, rather than a job's result that the loop
+  /// delivered late.
   bool waited_for_a_thread = false;
-  /// If the culprit resumed a coroutine: that and up to 7 that await it, outermost first.
+  /// If the culprit resumed a coroutine: that coroutine and up to 7 that await it, outermost first.
   std::vector<AwaitStep> chain{};
   /// With `MonitorOptions::stacks`: where most of the time went. The user's frames come first,
-  /// innermost first, and then the frames that the first of them had called, outermost first.
+  /// innermost first, and then the frames that the innermost user frame had called, outermost
+  /// first.
   std::vector<StackFrame> stack{};
   /// The share of the sampled time that the first frame's function took, from 0 to 1.
   double stack_share = 0;
 };
 
-/// One line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...". A stack follows on lines
-/// of its own.
+/// Returns one line: "timer set at net.cpp:40 ran 83 ms late: 79 ms went to ...". A stack follows
+/// on lines of its own.
 std::string to_string(const Report& report);
 
 struct SourceStats {
@@ -126,12 +131,13 @@ struct LaneStats {
   /// Before a thread took the job, or it was cancelled; for the timer lane, how late it woke.
   Histogram waiting;
   Histogram service;
-  /// How long the oldest job without a thread had waited when the loop last looked, as it does once
-  /// in each threshold unless it is stalled. A wait shows from the threshold on.
+  /// How long the oldest job without a thread had waited when the loop last checked. The loop
+  /// checks once per threshold unless it is stalled. Only a wait longer than the threshold is
+  /// shown.
   Duration oldest{};
 };
 
-/// The time that the callbacks of one place have taken, with the short microtasks that followed
+/// The time that the callbacks of one `Place` have taken, with the short microtasks that followed
 /// them.
 struct SiteStats {
   Place place;
@@ -139,7 +145,7 @@ struct SiteStats {
   std::uint64_t calls = 0;
 };
 
-/// Everything since the monitor was made.
+/// Statistics since the monitor was created.
 struct Snapshot {
   Duration elapsed{};
   /// The share of that time in which the loop ran callbacks, from 0 to 1.
@@ -152,18 +158,19 @@ struct Snapshot {
   FrameCounts frames;
   /// The latest 64.
   std::vector<Report> reports;
-  /// How many reports the rate limit has held back.
+  /// How many reports the rate limit has suppressed.
   std::uint64_t reports_held_back = 0;
   /// The 8 with the longest delays, longest first.
   std::vector<Report> worst_reports;
   /// Up to 4,096, those that took most time first. The last few milliseconds may be missing.
   std::vector<SiteStats> sites;
-  /// The 20 oldest of `Loop::await_tree`, oldest first, and how many paths that has in all.
+  /// The 20 oldest of `Loop::await_tree`, oldest first, and the total number of its paths.
   std::vector<AwaitChain> oldest_chains;
   std::size_t chain_count = 0;
 
-  /// The figures of the interval since an earlier snapshot of the same monitor. Depths and ages
-  /// stay those of this one. Throws `std::invalid_argument` if `earlier` is not earlier.
+  /// Returns the statistics of the interval since an earlier snapshot of the same monitor. Depths
+  /// and ages are those of this snapshot. Throws `std::invalid_argument` if `earlier` is not
+  /// earlier.
   [[nodiscard]] Snapshot since(const Snapshot& earlier) const;
 
   const SourceStats& operator[](Source source) const {
@@ -174,9 +181,9 @@ struct Snapshot {
   }
 };
 
-/// The form that `tickloop-lab report` reads.
+/// Returns the JSON that `tickloop-lab report` reads.
 std::string to_json(const Snapshot& snapshot);
-/// Prometheus's text format. Its counters need a whole snapshot, not one from `since`.
+/// Returns Prometheus's text format. Its counters need a whole snapshot, not one from `since`.
 std::string to_prometheus(const Snapshot& snapshot);
 
 struct LabelledSnapshot {
@@ -198,7 +205,7 @@ struct MonitorOptions {
   std::function<void(const Report&)> on_report{};
   /// The flight recorder keeps this many events, of 64 bytes each. 0 turns it off.
   std::size_t trace_events = 16'384;
-  /// If set, the trace is written here after each report, over the one before.
+  /// If set, the trace is written here after each report, replacing the previous trace.
   std::filesystem::path trace_on_stall{};
   /// If set, the watchdog replaces this file with a snapshot in JSON each second, and at the end.
   /// `tickloop-lab top` shows it.
@@ -207,9 +214,9 @@ struct MonitorOptions {
   std::shared_ptr<StackSampler> stacks{};
 };
 
-/// Made and destroyed on the loop's thread; a loop has at most one. It never changes the order of
-/// callbacks. The other calls are safe on any thread, also during a stall and after the loop is
-/// gone.
+/// Create and destroy a monitor on the loop's thread; a loop has at most one. It never changes the
+/// order of callbacks. The other calls are safe on any thread, even during a stall and after the
+/// loop has been destroyed.
 class Monitor {
  public:
   explicit Monitor(Loop& loop, MonitorOptions options = {});
@@ -217,8 +224,8 @@ class Monitor {
   Monitor& operator=(const Monitor&) = delete;
   ~Monitor();
 
-  /// Only the loop's thread can list the chains of awaits. Another thread waits up to 20 ms for
-  /// that, and otherwise gets the last list that was made.
+  /// Returns the statistics so far. Only the loop's thread can list the chains of awaits. Another
+  /// thread waits up to 20 ms for that, and otherwise gets the last list that was made.
   [[nodiscard]] Snapshot snapshot() const;
 
   /// Writes the flight recorder as Chrome trace JSON, which Perfetto opens.
@@ -232,7 +239,7 @@ class Monitor {
 
 /// Names what the running callback does from here on, for a monitor, until its next label or its
 /// end. It also names the running coroutine in chains of awaits, until its next label. Labels are
-/// cut at 100 bytes, and a monitor times only the first 4,096 different ones.
+/// cut at 100 bytes, and a monitor times only the first 4,096 distinct labels.
 void label(std::string_view text);
 
 }  // namespace tickloop

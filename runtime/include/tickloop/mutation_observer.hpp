@@ -26,9 +26,11 @@ class Attributes {
   Attributes(const Attributes&) = delete;
   Attributes& operator=(const Attributes&) = delete;
 
+  /// Returns the attribute's value, or nothing if it is not set.
   [[nodiscard]] std::optional<std::string> get(const std::string& name) const;
-  /// Counts as a change even if the value is the same.
+  /// Sets the attribute. This counts as a change even if the value is the same.
   void set(const std::string& name, std::string value, Site site = Site::current());
+  /// Removes the attribute.
   void remove(const std::string& name, Site site = Site::current());
 
  private:
@@ -38,13 +40,13 @@ class Attributes {
   void record(const std::string& name, Site site);
 
   std::map<std::string, std::string> values_;
-  /// By order of creation. Some may be gone.
+  /// By order of creation. Some may have been destroyed.
   std::map<std::uint64_t, std::weak_ptr<detail::ObserverData>> observers_;
   std::size_t observers_after_sweep_ = 0;
 };
 
 struct MutationRecord {
-  /// Only to tell targets apart: it may have been destroyed since.
+  /// Use this only to tell targets apart: the target may have been destroyed since.
   const Attributes* target;
   std::string name;
   std::optional<std::string> old_value;
@@ -52,7 +54,7 @@ struct MutationRecord {
 
 using MutationRecords = std::vector<MutationRecord>;
 
-/// One microtask delivers all records since the last, to observers in the order of their creation.
+/// One microtask delivers all new records, to observers in the order of their creation.
 /// Destroying an observer disconnects it.
 class MutationObserver {
  public:
@@ -65,9 +67,11 @@ class MutationObserver {
   MutationObserver(MutationObserver&&) = default;
   MutationObserver& operator=(MutationObserver&&) = default;
 
+  /// Starts recording the changes of `target`.
   void observe(Attributes& target);
   /// Stops observing every target, and drops the records that were not delivered.
   void disconnect();
+  /// Returns the records that have not been delivered, and removes them from the queue.
   MutationRecords take_records();
 
  private:

@@ -8,13 +8,14 @@
 
 namespace tickloop {
 
-/// Whose order of callbacks the loop follows.
+/// Which engine's order of callbacks the loop follows.
 enum class Profile : std::uint8_t {
   browser,  ///< Chromium: one task, then a checkpoint.
   node,     ///< Node 20: phases, with a checkpoint after each callback.
   node10,   ///< Node 10: checkpoints between batches, and an await of three ticks.
 };
 
+/// Returns the enumerator's name.
 std::string_view to_string(Profile profile);
 
 enum class Clock : std::uint8_t {
@@ -36,11 +37,12 @@ struct LoopOptions {
   Profile profile = Profile::browser;
   Clock clock = Clock::steady;
   Wait wait = Wait::balanced;
-  /// On the simulated clock this fixes the whole run.
+  /// On the simulated clock, the same seed replays the same run.
   std::uint64_t seed = 1;
-  /// How many tasks from `Sender`s may wait at once. Each takes 72 bytes.
+  /// How many tasks from `Sender`s may be queued at once. The inbox is also full at 128 bytes times
+  /// this number, or 1 MiB if that is more.
   std::size_t inbox_capacity = 262'144;
-  /// Rendering steps a second, while a frame is wanted.
+  /// Rendering steps per second, while frames are requested.
   double frame_rate = 60;
 
   // Two ways out of starvation. Real engines have neither.

@@ -1,5 +1,5 @@
-// JavaScript's promises, with every microtask hop kept. Loop thread only: a promise is made,
-// copied, settled and destroyed on the thread of its loop.
+// JavaScript's promises, with the same number of microtasks for each step. Loop thread only: a
+// promise is created, copied, settled and destroyed on the thread of its loop.
 #pragma once
 
 #include <exception>
@@ -14,33 +14,35 @@
 
 namespace tickloop {
 
-/// Settles one promise. Copies share it, and the first `resolve` or `reject` wins. When the last
-/// copy goes without settling, whatever waits on the promise is destroyed.
+/// Settles one promise. Copies share it, and the first `resolve` or `reject` wins. If the last copy
+/// is destroyed without settling the promise, the coroutines and handlers that wait on the promise
+/// are destroyed.
 template <class T>
 class Resolver {
  public:
   Resolver() = default;
 
-  /// Fulfils the promise with `value`, or makes it follow `value` if that is a promise.
+  /// Fulfils the promise with `value`, or adopts the outcome of `value` if that is a promise.
   template <class V = detail::Stored<T>>
     requires detail::IsPromise<V> || std::is_convertible_v<V, detail::Stored<T>>
   void resolve(V&& value, Site site = Site::current()) const {
     auto& state = state_.checked();
     if (!state.claim()) return;
-    // Those who wait for a resolver are not affected by the end of the code that called it.
+    // The promise's waiters are not affected when the work that called `resolve` is cancelled.
     std::optional<detail::EnteredOwner> unowned;
     if (detail::IsPromise<V> && detail::current_context != nullptr)
       unowned.emplace(detail::top_owner());
     detail::resolve_with(state, std::forward<V>(value), site);
   }
 
+  /// Fulfils a `Promise<void>`.
   void resolve() const
     requires std::is_void_v<T>
   {
     resolve(std::monostate{});
   }
 
-  /// `error` is a `std::exception_ptr`, or any object that could be thrown.
+  /// Rejects the promise. `error` is a `std::exception_ptr`, or any object that can be thrown.
   template <class E>
   void reject(E&& error) const {
     std::exception_ptr reason = detail::to_reason(std::forward<E>(error));
@@ -55,8 +57,8 @@ class Resolver {
   detail::Producer<detail::StateOf<T>> state_;
 };
 
-/// A value that is on its way, and the return type of a coroutine. It is eager, and copies share
-/// one outcome.
+/// A value that will be available later, and the return type of a coroutine. The work starts
+/// immediately, and copies share one outcome.
 ///
 /// A consumer that holds the last handle gets the value by move, and any other gets a copy. The
 /// second consumer of a move-only value gets `std::logic_error`.
@@ -85,6 +87,7 @@ class Promise : public detail::PromiseTag {
     execute(std::forward<F>(executor), site);
   }
 
+  /// Returns a promise that is fulfilled with `value`.
   template <class V = detail::Stored<T>>
     requires(!detail::IsPromise<V> && std::is_convertible_v<V, detail::Stored<T>>)
   static detail::PromiseFrom<T, V> resolve(V&& value) {
@@ -93,19 +96,21 @@ class Promise : public detail::PromiseTag {
     return promise;
   }
 
+  /// Returns a fulfilled `Promise<void>`.
   static Promise resolve()
     requires std::is_void_v<T>
   {
     return resolve(std::monostate{});
   }
 
-  /// As in JavaScript, resolving a promise gives that very promise.
+  /// As in JavaScript, resolving a promise returns that same promise.
   template <detail::IsPromise P>
   static detail::PromiseFrom<T, P> resolve(P&& promise) {
     return Promise(std::forward<P>(promise));
   }
 
-  /// `error` is a `std::exception_ptr`, or any object that could be thrown.
+  /// Returns a rejected promise. `error` is a `std::exception_ptr`, or any object that can be
+  /// thrown.
   template <class E>
   static detail::PromiseFrom<T, E> reject(E&& error) {
     Promise promise = make();
@@ -113,14 +118,14 @@ class Promise : public detail::PromiseTag {
     return promise;
   }
 
-  /// Calls `handler` with the value, in a microtask, and gives a promise of its result.
+  /// Calls `handler` with the value, in a microtask, and returns a promise of its result.
   template <class F>
   auto then(F&& handler, Site site = Site::current()) const& {
     return chain<detail::HandlerValue<T, F>, F>(
         site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)), detail::PassOn{}});
   }
 
-  /// As above; a rejection goes to `on_error`, as a `std::exception_ptr`.
+  /// The same, and a rejection is passed to `on_error` as a `std::exception_ptr`.
   template <class F, class G>
     requires(!std::is_convertible_v<G, Site>)
   auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {
@@ -138,12 +143,14 @@ class Promise : public detail::PromiseTag {
                                                  std::forward<F>(handler))});
   }
 
-  /// Calls `handler` either way, waits for its promise if it returns one, and keeps the outcome.
+  /// Calls `handler` when the promise settles, waits for its promise if it returns one, and keeps
+  /// the outcome.
   template <class F>
   auto finally(F&& handler, Site site = Site::current()) const& {
     return chain<T, F>(site, detail::Finally<Promise, std::decay_t<F>>{std::forward<F>(handler)});
   }
 
+  /// These three return the promise's current state, without waiting.
   [[nodiscard]] bool settled() const { return started().settled(); }
   [[nodiscard]] bool fulfilled() const { return started().fulfilled(); }
   [[nodiscard]] bool rejected() const { return started().rejected(); }
@@ -160,7 +167,7 @@ class Promise : public detail::PromiseTag {
   friend struct detail::Access;
   using Handle = detail::Handle<detail::StateOf<T>>;
 
-  /// The value type when one path gives a `U` and the other the result of the error handler `G`.
+  /// The value type when one path returns a `U` and the other the result of the error handler `G`.
   template <class U, class G>
   using Common =
       std::conditional_t<std::is_void_v<detail::HandlerValue<std::exception_ptr, G>>, void, U>;
@@ -211,13 +218,14 @@ using ValueWithToken =
 
 }  // namespace detail
 
+/// A pending promise, and the resolver that settles it.
 template <class T>
 struct Deferred {
   Promise<T> promise;
   Resolver<T> resolver;
 };
 
-/// `auto [promise, resolver] = with_resolvers<T>();`
+/// JavaScript's `Promise.withResolvers`: `auto [promise, resolver] = with_resolvers<T>();`
 template <class T = void>
 [[nodiscard]] Deferred<T> with_resolvers() {
   auto* state = new detail::StateOf<T>;
@@ -225,7 +233,8 @@ template <class T = void>
 }
 
 /// Calls `callable` now, and keeps it alive until its promise settles: the safe form of
-/// `(async () => { ... })()`. What a plain callable returns or throws becomes a promise too.
+/// `(async () => { ... })()`. If the callable is not a coroutine, its result or exception settles
+/// the returned promise.
 template <class F>
 auto spawn(F&& callable, Site site = Site::current())
     -> detail::PromiseFrom<detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>, F> {
@@ -244,8 +253,8 @@ auto spawn(F&& callable, Site site = Site::current())
   }
 }
 
-/// `co_await ready(value)` is JavaScript's `await value` for what is not a promise: the coroutine
-/// goes to the back of the microtask queue.
+/// `co_await ready(value)` is JavaScript's `await value` for a value that is not a promise: the
+/// coroutine goes to the back of the microtask queue.
 template <class T = std::monostate>
 [[nodiscard]] auto ready(T&& value = {}) {
   if constexpr (detail::risky<T>) {

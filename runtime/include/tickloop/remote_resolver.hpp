@@ -25,7 +25,7 @@ class RemoteOutcome {
   virtual void settle(PromiseState& promise) noexcept = 0;
 };
 
-/// What lists and errors call it.
+/// How the promise is described in lists of waiters and in error messages.
 enum class RemoteUse : std::uint8_t { resolver, call, channel_send };
 
 std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, RemoteUse use, Site site);
@@ -42,26 +42,29 @@ RemoteResolver<T> remote_resolver_of(StateOf<T>& promise, RemoteUse use, Site si
 }  // namespace detail
 
 /// Safe on any thread. Copies share one promise, and the first `resolve` or `reject` wins; the
-/// promise then settles in a posted task. It keeps `run()` going until then, or until its last copy
-/// is gone, which rejects the promise with a `std::future_error` of `broken_promise`. It may
-/// outlive its loop.
+/// promise then settles in a posted task. A `RemoteResolver` keeps the loop alive until then, or
+/// until its last copy is destroyed, which rejects the promise with a `std::future_error` of
+/// `broken_promise`. It may outlive its loop.
 template <class T>
 class RemoteResolver {
  public:
   RemoteResolver() = default;
 
+  /// Fulfils the promise with `value`.
   void resolve(detail::Stored<T> value) const {
     settle([value = std::move(value)](detail::StateOf<T>& state) mutable {
       state.fulfil(std::move(value));
     });
   }
 
+  /// Fulfils a `Promise<void>`.
   void resolve() const
     requires std::is_void_v<T>
   {
     resolve(std::monostate{});
   }
 
+  /// Rejects the promise. `error` is a `std::exception_ptr`, or any object that can be thrown.
   template <class E>
   void reject(E&& error) const {
     settle([reason = detail::to_reason(std::forward<E>(error))](detail::PromiseState& state) {
@@ -89,13 +92,14 @@ class RemoteResolver {
   std::shared_ptr<detail::RemotePromise> shared_;
 };
 
+/// A pending promise, and the resolver with which any thread can settle it.
 template <class T>
 struct RemoteDeferred {
   Promise<T> promise;
   RemoteResolver<T> resolver;
 };
 
-/// Loop thread. `auto [promise, resolver] = with_remote_resolver<T>();`
+/// Call this on the loop's thread: `auto [promise, resolver] = with_remote_resolver<T>();`
 template <class T = void>
 [[nodiscard]] RemoteDeferred<T> with_remote_resolver(Site site = Site::current()) {
   Deferred<T> local = with_resolvers<T>();

@@ -1,4 +1,4 @@
-// What the calls that run a loop, or shut it down, take and give. Any thread.
+// Options and results of the functions that run a loop or shut it down. Any thread.
 #pragma once
 
 #include <chrono>
@@ -15,11 +15,11 @@ namespace tickloop {
 enum class WhenIdle : std::uint8_t { wait, leave };
 
 enum class StopReason : std::uint8_t {
-  finished,      ///< Nothing referenced is left.
+  finished,      ///< Nothing keeps the loop alive.
   stopped,       ///< `stop()` was called.
   budget_spent,  ///< `run_for` used its time, or `run_once` its turn.
   idle,          ///< Work remains, but none of it is ready.
-  nested,        ///< A step was asked for during a callback, and did nothing.
+  nested,        ///< A step was called during a callback, and did nothing.
 };
 
 struct RunResult {
@@ -34,7 +34,7 @@ enum class ShutdownMode : std::uint8_t {
 
 struct ShutdownOptions {
   ShutdownMode mode = ShutdownMode::drain;
-  /// Also bounds the wait for pool jobs that are running, and for peers to take what was written.
+  /// Also bounds the wait for pool jobs that are running, and for peers to read what was written.
   Duration deadline = std::chrono::seconds(5);
 };
 
@@ -43,6 +43,7 @@ struct ShutdownReport {
   std::vector<Waiter> left;
 };
 
+/// Lists what was left, with source locations.
 std::string to_string(const ShutdownReport& report);
 
 }  // namespace tickloop

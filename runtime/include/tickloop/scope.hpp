@@ -17,10 +17,12 @@ class Scope;
 
 /// With either of these set, a scope that is cancelled starts nothing more.
 struct ScopeOptions {
-  /// How many of the spawned callables may be under way at once. The others start in their order.
+  /// How many of the spawned callables may be in progress at once. The others start in the order
+  /// that they were spawned.
   std::size_t limit = unlimited;
-  /// The first failure cancels the scope, and `join` and `close` reject with it. Later ones count
-  /// as handled. If nobody has got it when the scope is destroyed, it is reported as unhandled.
+  /// The first failure cancels the scope, and `join` and `close` reject with it. Later failures
+  /// count as handled. If the first has not been delivered when the scope is destroyed, it is
+  /// reported as unhandled.
   bool fail_fast = false;
 };
 
@@ -41,27 +43,29 @@ void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseS
 }  // namespace detail
 
 /// A scope owns the coroutines, promise handlers, waits and jobs that its work starts, directly or
-/// not. Callbacks that are given to the loop, and writes, are not the scope's. It stands alone: the
-/// cancellation of the code that made it does not reach it, as it does with `with_scope`.
+/// indirectly. It does not own writes, or callbacks that are scheduled on the loop. Unlike with
+/// `with_scope`, cancelling the code that created the scope does not cancel the scope.
 ///
-/// A cancellation never counts as unhandled in the cancelled work. Any other rejection is for the
-/// holder of its promise to handle, as ever.
+/// A cancellation never counts as unhandled in the cancelled work. Any other rejection must be
+/// handled by the holder of its promise, as usual.
 class Scope {
  public:
-  /// A stop of `parent` cancels the scope.
+  /// A stop request on `parent` cancels the scope.
   explicit Scope(const std::stop_token& parent = {}, Site site = Site::current());
   explicit Scope(ScopeOptions options, const std::stop_token& parent = {},
                  Site site = Site::current());
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
-  /// it, youngest first. Its promises reject with `operation_canceled`. If the work itself
-  /// destroys the scope, that coroutine and those that wait for it go when it has suspended.
+  /// it, newest first. Its promises reject with `operation_canceled`. If the work itself
+  /// destroys the scope, that coroutine and the coroutines that await it are destroyed when it next
+  /// suspends.
   ~Scope();
 
-  /// As `tickloop::spawn`. `callable` may take the scope's token. Under a `limit` it may be called
-  /// later, so it should capture by value whatever does not outlive the scope. If its work can
-  /// never settle, because a resolver is gone, the promise rejects with `broken_promise`.
+  /// Like `tickloop::spawn`, but the scope owns the work. `callable` may take the scope's token.
+  /// Under a `limit` it may be called later, so it should capture by value whatever does not
+  /// outlive the scope. If its work can never settle, because a resolver was destroyed, the promise
+  /// rejects with `broken_promise`.
   template <class F, class T = detail::ValueWithToken<F>>
   detail::PromiseFrom<T, F> spawn(F&& callable, Site site = Site::current()) {
     // The work may destroy this object, but its core lasts while it is entered.
@@ -78,16 +82,17 @@ class Scope {
                  false, site);
   }
 
+  /// Returns a token that is stopped when the scope is cancelled.
   [[nodiscard]] std::stop_token token() const noexcept;
   /// Stops the token, and rejects every wait of the scope's work with `operation_canceled`.
   void cancel();
 
-  /// Fulfils once all that was spawned has settled, also what is spawned meanwhile. Once the scope
-  /// is cancelled it also waits for all else that the scope owns. It rejects with
-  /// `operation_canceled` if the work was cut short by anything but the scope's own `cancel`. A
-  /// stop ends only the wait.
+  /// Fulfils once everything that was spawned has settled, including work that is spawned
+  /// meanwhile. Once the scope is cancelled, it also waits for everything else that the scope owns.
+  /// Rejects with `operation_canceled` if the work was cancelled by anything except the scope's own
+  /// `cancel`. `stop` ends only the wait.
   [[nodiscard]] Promise<void> join(const std::stop_token& stop = {}, Site site = Site::current());
-  /// `cancel`, then `join`, but no cancellation of the scope makes it reject.
+  /// Calls `cancel` and then `join`, but does not reject because the scope was cancelled.
   [[nodiscard]] Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current());
 
  private:
@@ -114,9 +119,10 @@ class Scope {
 };
 
 /// Calls `body` with a fail-fast `Scope&` that is cancelled with the caller, and settles when
-/// `body` and all that runs in the scope have ended, also if `body` throws. It rejects with the
-/// first failure, or with `operation_canceled` if the caller was cancelled, and otherwise has the
-/// value of `body`. The captures of `body` last until then, but its local variables do not.
+/// `body` and everything in the scope have ended, even if `body` throws. It rejects with the
+/// first failure, or with `operation_canceled` if the caller was cancelled, and otherwise fulfils
+/// with the value of `body`. The captures of `body` last until then, but its local variables do
+/// not.
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&, Scope&>>>
 [[nodiscard]] detail::PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
                                                    Site site = Site::current()) {

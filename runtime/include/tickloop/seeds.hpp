@@ -15,15 +15,15 @@ namespace tickloop {
 struct SeedOptions {
   std::uint64_t first = 1;
   std::uint64_t count = 1000;
-  /// For each loop, but for its clock and seed.
+  /// The options of each loop. Its clock and seed are overridden.
   LoopOptions loop{};
   /// How many seeds run at once, or 0 for one on each core. `body` must then be safe on any thread.
   /// The lowest seed that fails is still the one that is reported.
   std::size_t threads = 1;
   /// Runs each seed twice, and fails it at the first event in which the runs differ.
   bool check_replay = false;
-  /// Runs a seed that has failed again without each of its scheduled faults, to find those that it
-  /// needs.
+  /// Runs a seed that has failed again without each of its scheduled faults, to find the faults
+  /// that the failure needs.
   bool shrink = true;
   /// If set, the run that failed is written here for Perfetto, with a track for each host.
   std::filesystem::path trace{};
@@ -46,7 +46,7 @@ void run_seeds(const SeedOptions& options, const std::function<void(Loop&)>& bod
 /// Calls `body` with a new loop for each seed. If it returns a promise, the loop runs until that
 /// settles, and otherwise until it is empty. An exception or a rejection ends the search with a
 /// `SeedFailure`. If the environment variable TICKLOOP_SEED is set, only that seed is run, and with
-/// TICKLOOP_FAULTS, such as "2,5" or "none", only those of its faults.
+/// TICKLOOP_FAULTS, such as "2,5" or "none", only the listed faults are injected.
 ///
 /// The calling thread must have no loop.
 template <class F>

@@ -1,4 +1,5 @@
-// A limit on how many may do something at once. Loop thread only, apart from releasing a permit.
+// Limits how many coroutines use a resource at once. Loop thread only, apart from releasing a
+// permit.
 #pragma once
 
 #include <cstddef>
@@ -29,7 +30,9 @@ class [[nodiscard]] Permit {
     if (core_) release();
   }
 
+  /// Returns the permit to its semaphore early. Does nothing if this holds no permit.
   void release() noexcept;
+  /// Returns true if this holds a permit.
   explicit operator bool() const noexcept { return core_ != nullptr; }
 
  private:
@@ -39,7 +42,7 @@ class [[nodiscard]] Permit {
   std::shared_ptr<detail::SemaphoreCore> core_;
 };
 
-/// Gives out its permits first come, first served. Copies share them.
+/// Grants permits first come, first served. Copies share the same permits.
 class Semaphore {
  public:
   explicit Semaphore(std::size_t permits);
@@ -51,11 +54,13 @@ class Semaphore {
   }
   ~Semaphore();
 
-  /// One that is cancelled, is dropped or loses a choice takes no permit.
+  /// Waits for a permit. An acquire that is cancelled, is dropped or loses a choice takes no
+  /// permit.
   [[nodiscard]] Promise<Permit> acquire(const std::stop_token& stop = {},
                                         Site site = Site::current()) const;
-  /// Empty if none is free.
+  /// Returns a permit, or nothing if none is free.
   [[nodiscard]] std::optional<Permit> try_acquire() const;
+  /// Returns the number of free permits.
   [[nodiscard]] std::size_t available() const;
 
  private:

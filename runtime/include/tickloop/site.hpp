@@ -1,4 +1,4 @@
-// Places in the user's code, by which the loop names what waits. Any thread.
+// Source locations, which identify callbacks and waits in reports. Any thread.
 #pragma once
 
 #include <bit>
@@ -10,26 +10,27 @@
 
 namespace tickloop {
 
-/// The place in the user's code that scheduled something. Calls fill it in by default.
+/// The source location that scheduled something. Functions take it as a default argument.
 class Site {
  public:
-  /// An unknown place, whose line is 0.
+  /// An unknown location, whose line is 0.
   constexpr Site() noexcept = default;
   constexpr Site(std::source_location location) noexcept : location_(location) {}
 
+  /// Returns the caller's source location.
   static constexpr Site current(
       std::source_location location = std::source_location::current()) noexcept {
     return location;
   }
 
-  /// A place that is known only at run time, such as a script's line. Each different one is kept
-  /// until the process ends. After 100,000 of them, or with a name of more than 4,096 bytes, it is
-  /// the unknown place.
+  /// Returns a site for a location that is known only at run time, such as a script's line. Each
+  /// distinct location is kept until the process ends. After 100,000 of them, or for a name of more
+  /// than 4,096 bytes, this returns the unknown site.
   static Site intern(std::string_view file, std::uint32_t line);
 
   [[nodiscard]] const char* file_name() const noexcept;
   [[nodiscard]] std::uint32_t line() const noexcept;
-  /// These two are 0 and empty for an interned place.
+  /// These two are 0 and empty for an interned site.
   [[nodiscard]] std::uint32_t column() const noexcept;
   [[nodiscard]] const char* function_name() const noexcept;
 
@@ -37,16 +38,16 @@ class Site {
   std::source_location location_;
 };
 
-/// "file.cpp:12", without the file's folder.
+/// Returns "file.cpp:12", without the file's directory.
 std::string to_string(Site site);
 
-/// Something that keeps a loop running or that waits, and where it was made.
+/// Something that keeps a loop alive or that waits, and where it was created.
 struct Waiter {
   std::string what;
   Site site;
 };
 
-/// A line for each place.
+/// Returns a line for each source location.
 std::string to_string(const std::vector<Waiter>& waiters);
 
 namespace detail {

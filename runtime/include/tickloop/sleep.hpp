@@ -1,4 +1,4 @@
-// Promises of time and of tasks, on the calling thread's loop.
+// Sleeps, yields and tasks that return promises, on the calling thread's loop.
 #pragma once
 
 #include <stop_token>
@@ -52,9 +52,10 @@ void run_posted(F& task, StateOf<T>& result, Site site) {
 
 // When it is cancelled, each of these rejects with `std::errc::operation_canceled`.
 
-/// These two use native timers, so nothing is rounded or clamped.
+/// Fulfils after `delay`. It uses a native timer, so the delay is not rounded or clamped.
 [[nodiscard]] Promise<void> sleep_for(Delay delay, const std::stop_token& stop = {},
                                       Site site = Site::current());
+/// The same, at `deadline`.
 [[nodiscard]] Promise<void> sleep_until(TimePoint deadline, const std::stop_token& stop = {},
                                         Site site = Site::current());
 
@@ -70,11 +71,12 @@ void run_posted(F& task, StateOf<T>& result, Site site) {
 /// `post_task` that led to the caller through awaits and microtasks, or else of the running task.
 [[nodiscard]] Promise<void> scheduler_yield(const std::stop_token& stop = {},
                                             Site site = Site::current());
+/// The same, at the given priority.
 [[nodiscard]] Promise<void> scheduler_yield(Priority priority, const std::stop_token& stop = {},
                                             Site site = Site::current());
 
-/// `scheduler.postTask`: runs `task`, and gives a promise of its result. A stop counts only before
-/// the task begins.
+/// `scheduler.postTask`: runs `task`, and returns a promise of its result. A stop request has no
+/// effect once the task has begun.
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
 detail::PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {},
                                     const std::stop_token& stop = {}, Site site = Site::current()) {
@@ -88,12 +90,14 @@ detail::PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {},
   return promise;
 }
 
+/// The same, with a priority and no delay.
 template <class F>
 auto post_task(F&& task, Priority priority, const std::stop_token& stop = {},
                Site site = Site::current()) {
   return post_task(std::forward<F>(task), TaskOptions{priority}, stop, site);
 }
 
+/// The same, with default options.
 template <class F>
 auto post_task(F&& task, const std::stop_token& stop, Site site = Site::current()) {
   return post_task(std::forward<F>(task), TaskOptions(), stop, site);

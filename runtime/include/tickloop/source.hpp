@@ -1,4 +1,4 @@
-// Where callbacks come from, and what becomes of a post. Any thread.
+// Task sources, priorities, and the result of a post. Any thread.
 #pragma once
 
 #include <cstddef>
@@ -25,17 +25,20 @@ enum class Source : std::uint8_t {
   user_blocking_yield,
   user_visible_yield,
   background_yield,
-  script,  ///< No callback of the loop's: the code around `run()`.
+  script,  ///< Not a callback: the code around `run()`.
 };
 
 inline constexpr std::size_t source_count = static_cast<std::size_t>(Source::script) + 1;
 
+/// Returns the name that reports and snapshots use.
 std::string_view to_string(Source source);
 
+/// The groups of threads in a `WorkerPool`.
 enum class PoolLane : std::uint8_t { timers, files, cpu };
 
 inline constexpr std::size_t pool_lane_count = 3;
 
+/// Returns the enumerator's name.
 std::string_view to_string(PoolLane lane);
 
 /// The priorities of `scheduler.postTask`. They are strict: a flood of one starves those below it.

@@ -1,4 +1,4 @@
-// The units of time that the loop speaks, and arithmetic on them that cannot overflow. Any thread.
+// The loop's time types, and arithmetic on them that cannot overflow. Any thread.
 #pragma once
 
 #include <chrono>

@@ -44,8 +44,8 @@ Promise<T> call_as_child(ChildKind kind, F&& callable, Duration limit, const std
 
 }  // namespace detail
 
-/// Settles as `promise` does, or rejects with `std::errc::timed_out` after `limit`. The work behind
-/// `promise` goes on. It is a choice, so a read or a receive that times out takes nothing.
+/// Settles like `promise`, or rejects with `std::errc::timed_out` after `limit`. The work behind
+/// `promise` continues. This is a choice, so a read or a receive that times out consumes nothing.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 [[nodiscard]] detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit,
                                                      const std::stop_token& stop = {},
@@ -57,14 +57,14 @@ template <detail::IsPromise P, class T = detail::Unwrapped<P>>
   return result;
 }
 
-/// Calls `work`, which may take a stop token, and owns all that it starts. After `limit`, or on
-/// `stop`, this cancels the work, waits for it to end, and rejects with `std::errc::timed_out` or
-/// `operation_canceled`. A value that the work still returns is delivered, and a failure of its own
-/// is nested in the error. A CPU job that is running is waited for however long it takes.
+/// Calls `work`, which may take a stop token, and owns everything that it starts. After `limit`, or
+/// on `stop`, this cancels the work, waits for it to end, and rejects with `std::errc::timed_out`
+/// or `operation_canceled`. A value that the work still returns is delivered, and an exception from
+/// the work is nested in the error. A CPU job that is running is waited for however long it takes.
 ///
-/// If the work fails in time, the rest of it is cancelled. If it succeeds, its CPU jobs are waited
-/// for, and anything else goes on as the caller's own. Calls nested more than 4,096 deep throw
-/// `std::length_error`.
+/// If the work fails before the limit, the rest of it is cancelled. If it succeeds, its CPU jobs
+/// are waited for, and its other work continues under the caller's owner. Calls nested more than
+/// 4,096 deep throw `std::length_error`.
 template <class F, class T = detail::ValueWithToken<F>>
 [[nodiscard]] detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit,
                                                      const std::stop_token& stop = {},
@@ -74,7 +74,7 @@ template <class F, class T = detail::ValueWithToken<F>>
 }
 
 /// A `with_timeout` that the caller's cancellation does not reach, and that also starts in
-/// cancelled work. Use it for clean-up, and for steps that must not be cut in the middle.
+/// cancelled work. Use it for clean-up, and for steps that must not be interrupted.
 template <class F, class T = detail::ValueWithToken<F>>
 [[nodiscard]] detail::PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
   return detail::call_as_child(detail::ChildKind::shield, std::forward<F>(work), limit.length(), {},

@@ -17,20 +17,21 @@ enum class Interest : std::uint8_t {
   read,
   write,
   both,
-  none,  ///< The watch makes no call, even after a hang-up, and does not keep `run()` going.
+  none,  ///< The watch makes no call, even after a hang-up, and does not keep the loop alive.
 };
 
-/// After a hang-up or an error, both of the first two are as the interest asked, so that the next
-/// call on the descriptor tells what happened.
+/// After a hang-up or an error, `readable` and `writable` are set according to the watch's
+/// interest, so that the next read or write on the descriptor reports what happened.
 struct Readiness {
   bool readable;
   bool writable;
   bool hung_up;
 };
 
-/// Made by `Loop::watch`. Its callback runs as I/O for as long as the descriptor is ready, until
-/// the watch is stopped or destroyed, which the callback may do. It keeps `run()` going. The
-/// descriptor stays the caller's, to close after that.
+/// Returned by `Loop::watch`. Its callback runs in an I/O task for as long as the descriptor is
+/// ready, until the watch is stopped or destroyed, which the callback may do. A watch keeps the
+/// loop alive. The caller still owns the descriptor, and must close it only after the watch has
+/// stopped.
 class [[nodiscard]] Watch {
  public:
   Watch() noexcept = default;
@@ -41,11 +42,14 @@ class [[nodiscard]] Watch {
   }
   ~Watch() { stop(); }
 
-  /// Also follows a descriptor that was closed and reopened under the same number. Throws
-  /// `std::system_error` if the number is closed.
+  /// Changes what the watch waits for. Also follows a descriptor that was closed and reopened under
+  /// the same number. Throws `std::system_error` if the descriptor is closed.
   void set_interest(Interest interest);
+  /// Ends the watch. Its callback is not called again.
   void stop() noexcept;
+  /// Stops the watch from keeping the loop alive.
   void unref();
+  /// Undoes `unref`.
   void ref();
 
  private:
