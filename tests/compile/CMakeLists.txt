@@ -5,6 +5,10 @@ add_test(NAME Compiler.GivesOneShortErrorForARaceOfTwoTypes COMMAND sh -c
   "\"$@\" 2>&1 | awk '/error.*use with_timeout/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1 && NR < 14)}'"
   sh ${check} -DMIXED ${CMAKE_CURRENT_SOURCE_DIR}/mixed_race.cpp)
 
+add_test(NAME Compiler.GivesOneShortErrorForAnErrorHandlerOfTheWrongType COMMAND sh -c
+  "\"$@\" 2>&1 | awk '/error.*an error handler must return/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1 && NR < 20)}'"
+  sh ${check} -DWRONG ${CMAKE_CURRENT_SOURCE_DIR}/wrong_handler.cpp)
+
 add_test(NAME Compiler.GivesOneErrorWithoutExceptions COMMAND sh -c
   "\"$@\" 2>&1 | awk '/error: .*without -fno-exceptions/ {ours++} / error: / {all++} END {exit !(ours == 1 && all == 1)}'"
   sh ${check} -fno-exceptions -x c++ ${PROJECT_SOURCE_DIR}/io/include/tickloop/tickloop.hpp)
@@ -35,7 +39,8 @@ add_test(NAME Compiler.HasNoWarningForHeadersOrOptions
 # What must not compile on GCC 12, and must on every other compiler.
 set(compile ${check} ${CMAKE_CURRENT_SOURCE_DIR}/temporary_in_await.cpp)
 
-add_library(temporary-in-await OBJECT temporary_in_await.cpp mixed_race.cpp forgotten_await.cpp)
+add_library(temporary-in-await OBJECT temporary_in_await.cpp mixed_race.cpp forgotten_await.cpp
+  wrong_handler.cpp)
 target_link_libraries(temporary-in-await PRIVATE tickloop::tickloop)
 target_compile_definitions(temporary-in-await PRIVATE TICKLOOP_ALLOW_GCC12)
 

@@ -129,7 +129,7 @@ class Promise : public detail::PromiseTag {
   template <class F, class G>
     requires(!std::is_convertible_v<G, Site>)
   auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {
-    return chain<Common<detail::HandlerValue<T, F>, G>, F, G>(
+    return chain<typename detail::Recovered<detail::HandlerValue<T, F>, G>::Value, F, G>(
         site, detail::Then{
                   detail::value_handler<T>(std::forward<F>(handler)),
                   detail::with_optional_arguments<std::exception_ptr>(std::forward<G>(on_error))});
@@ -138,7 +138,7 @@ class Promise : public detail::PromiseTag {
   /// JavaScript's `catch`. If `handler` returns nothing, the result is a `Promise<void>`.
   template <class F>
   auto catch_error(F&& handler, Site site = Site::current()) const& {
-    return chain<Common<T, F>, F>(
+    return chain<typename detail::Recovered<T, F>::Value, F>(
         site, detail::Then{detail::PassOn{}, detail::with_optional_arguments<std::exception_ptr>(
                                                  std::forward<F>(handler))});
   }
@@ -166,11 +166,6 @@ class Promise : public detail::PromiseTag {
  private:
   friend struct detail::Access;
   using Handle = detail::Handle<detail::StateOf<T>>;
-
-  /// The value type when one path returns a `U` and the other the result of the error handler `G`.
-  template <class U, class G>
-  using Common =
-      std::conditional_t<std::is_void_v<detail::HandlerValue<std::exception_ptr, G>>, void, U>;
 
   Promise(detail::Access /*key*/, detail::StateOf<T>* state) noexcept : state_(state) {}
   [[nodiscard]] detail::PromiseState& started() const {

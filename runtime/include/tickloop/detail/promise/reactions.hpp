@@ -230,6 +230,17 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
     std::is_void_v<T>, std::invoke_result<std::decay_t<F>&>,
     std::invoke_result<decltype(value_handler<T>(std::declval<F>()))&, Stored<T>>>::type>;
 
+/// The value type of a promise that gets either a `U` or the result of the error handler `G`.
+template <class U, class G>
+struct Recovered {
+  using Result = HandlerValue<std::exception_ptr, G>;
+  static constexpr bool converts = std::is_constructible_v<U, Result>;
+  static_assert(converts || std::is_void_v<U> || std::is_void_v<Result>,
+                "an error handler must return the promise's value type, a promise of that type, "
+                "or nothing");
+  using Value = std::conditional_t<converts, U, void>;
+};
+
 template <class OnValue, class OnError>
 struct Then {
   OnValue on_value;
