@@ -81,7 +81,7 @@ class DatagramSocket {
   /// Joins a multicast group. `interface` is a name such as "eth0", or empty to let the kernel
   /// choose. Datagrams to a group are then sent on that interface too.
   void join_group(const std::string& group, const std::string& interface = {}) const;
-  /// Undoes `join_group`.
+  /// Leaves a multicast group. The outgoing interface stays as it is.
   void leave_group(const std::string& group, const std::string& interface = {}) const;
 
   /// Closes the socket. Cancels pending receives, and the sends that the kernel has not accepted.

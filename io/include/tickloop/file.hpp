@@ -39,8 +39,8 @@ class File {
   File() = default;
   explicit File(std::shared_ptr<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
-  // A read fills `buffer` and returns it, so passing the previous result as `buffer`
-  // allocates nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
+  // A read fills `buffer` and returns it, so passing the previous result as `buffer` allocates
+  // nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
 
   /// Returns `length` bytes starting at `offset`, or fewer only at the end of the file.
   [[nodiscard]] Promise<std::string> read_at(std::uint64_t offset, std::size_t length,
@@ -55,8 +55,8 @@ class File {
                                           Site site = Site::current()) const;
 
   // Changes take effect in the order of the calls. If one fails, so do those that are queued behind
-  // it, and the next `sync`. A stop request withdraws a change only if it has not begun. Past 256
-  // MiB of queued bytes they reject with `no_buffer_space`.
+  // it, and the next `sync`. A stop request withdraws a change only if it has not begun. Changes
+  // reject with `no_buffer_space` once 256 MiB are queued.
 
   /// Writes `bytes` at `offset`. Refused for a file that was opened with `append`.
   Promise<void> write_at(std::uint64_t offset, std::string bytes, const std::stop_token& stop = {},

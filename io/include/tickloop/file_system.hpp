@@ -179,7 +179,7 @@ class FileSystem {
   Promise<void> remove(Path path, const std::stop_token& stop = {}, Site site = Site::current()) {
     return start_change(Change::remove, std::move(path), {}, stop, site);
   }
-  /// Makes durable the changes to the directory whose promises have fulfilled.
+  /// Makes the directory's changes durable. It covers the changes whose promises have fulfilled.
   [[nodiscard]] Promise<void> sync_directory(Path path, const std::stop_token& stop = {},
                                              Site site = Site::current()) {
     return start_change(Change::sync, std::move(path), {}, stop, site);

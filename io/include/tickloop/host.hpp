@@ -16,11 +16,11 @@
 namespace tickloop {
 
 struct DiskOptions {
-  /// The time of each operation except a sync.
+  /// How long each operation takes, except a sync.
   Latency latency = Latency::uniform(std::chrono::microseconds(20), std::chrono::microseconds(500));
   Latency sync_latency =
       Latency::uniform(std::chrono::milliseconds(1), std::chrono::milliseconds(10));
-  /// The total size of all files, in bytes.
+  /// The limit on the total size of all files, in bytes.
   std::uint64_t capacity = std::uint64_t{1} << 30;
   /// The share of reads, writes and syncs that fail with `std::errc::io_error`, from 0 to 1.
   double error_rate = 0;

@@ -64,8 +64,8 @@ struct IoOptions {
 /// then never starts, and the result of a job that has started is dropped. A CPU job that is
 /// running rejects only when it has ended, so it may refer to its caller's variables.
 ///
-/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Pending writes are then
-/// finished, and other operations reject with `std::errc::operation_canceled`.
+/// `Loop`, `Io` and `WorkerPool` may be destroyed in any order. Pending writes are then finished,
+/// and other operations reject with `std::errc::operation_canceled`.
 class Io final : public FileSystem {
  public:
   /// Creates a pool of its own.

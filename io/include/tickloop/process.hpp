@@ -51,6 +51,7 @@ struct ExitStatus {
   /// The signal that ended the child, or 0 if it exited.
   int signal = 0;
 
+  /// Returns true if the child exited with code 0.
   [[nodiscard]] bool success() const noexcept { return code == 0; }
 };
 

@@ -14,7 +14,7 @@ namespace detail {
 class SignalsCore;
 }
 
-/// While this object exists, tickloop handles its signals for the whole process, and they are
+/// While this object exists, tickloop handles the given signals for the whole process, and they are
 /// unblocked on this thread. When the last `Signals` for a signal, or its `Io`, is destroyed, the
 /// previous action is restored. Every `Signals`, on any loop, receives every delivery.
 class Signals {

@@ -114,7 +114,8 @@ class Stream {
   /// Consumes `size` buffered bytes. Throws `std::out_of_range` for more than is buffered.
   void skip(std::size_t size) const;
 
-  // Writes made in one callback and its microtasks are sent in one system call afterwards.
+  // Writes made in one callback and its microtasks are sent together afterwards, or sooner once 64
+  // KiB are queued.
 
   /// Queues `bytes`. Returns false if the queue is above its high-water mark, or the stream has
   /// failed: then await `drain`. A failure is reported by the next read, `drain` or `close`.

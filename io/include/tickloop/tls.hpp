@@ -28,7 +28,7 @@ enum class TlsError : std::uint8_t {
   unknown_issuer,
   bad_certificate,  ///< For any other reason.
   truncated,        ///< The connection was cut without `close_notify`.
-  protocol,         ///< The peer refused the handshake, or has no compatible TLS.
+  protocol,         ///< The peer refused the connection, or broke the TLS protocol.
 };
 
 std::error_code make_error_code(TlsError error) noexcept;

@@ -128,7 +128,7 @@ class Transport : public detail::Notifier {
 
   virtual detail::SystemTransport* as_system() noexcept { return nullptr; }
   [[nodiscard]] virtual detail::Medium medium() const noexcept { return detail::Medium::custom; }
-  /// The innermost transport that this one wraps.
+  /// The innermost wrapped transport, or this one if it wraps none.
   virtual Transport& lowest() noexcept { return *this; }
   [[nodiscard]] virtual std::optional<PeerCredentials> credentials() const { return std::nullopt; }
   /// For a transport that wraps another: counts what it has sent and received there.

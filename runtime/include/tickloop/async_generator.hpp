@@ -1,5 +1,5 @@
-// JavaScript's async generators, with the same number of microtasks for each step. Loop thread
-// only.
+// JavaScript's async generators, where each step takes as many microtasks as in JavaScript. Loop
+// thread only.
 #pragma once
 
 #include <concepts>

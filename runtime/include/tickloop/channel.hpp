@@ -132,6 +132,7 @@ class Channel {
     channel_.close(detail::to_reason(std::forward<E>(error)));
   }
 
+  /// Returns true once the channel has been closed.
   [[nodiscard]] bool closed() const { return channel_.closed(); }
   /// Returns the number of items that have been accepted and not yet received.
   [[nodiscard]] std::size_t size() const { return channel_.size(); }

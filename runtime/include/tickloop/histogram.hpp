@@ -28,6 +28,7 @@ class Histogram {
   /// result's maximum is exact if the maximum has risen since.
   [[nodiscard]] Histogram since(const Histogram& earlier) const;
 
+  /// Returns the number of samples.
   [[nodiscard]] std::uint64_t count() const noexcept { return count_; }
   /// Returns the exact largest sample.
   [[nodiscard]] std::int64_t max() const noexcept { return max_; }

@@ -46,8 +46,9 @@ auto bind_late(F&& callback, Site site) {
 /// A thread has at most one loop. The code before `run()` is the main script.
 ///
 /// A callback may be move-only, and may be a coroutine: it is then kept alive until its promise
-/// settles. An exception from a callback, or a rejection that nobody handles, is thrown out of
-/// `run` unless a hook is set; the loop can run again afterwards, in the same order.
+/// settles. An exception from a callback, or a rejection that nobody handles, is thrown out of the
+/// call that is running the loop, unless a hook is set; the loop can run again afterwards, in the
+/// same order.
 class Loop {
  public:
   /// Throws `std::invalid_argument` for a bad option, and `std::logic_error` if this thread already
@@ -153,14 +154,14 @@ class Loop {
     return post_to(Source::input, detail::TaskInit(std::forward<F>(task)), site);
   }
 
-  /// Runs `callback` in the next checkpoint, in order with promise handlers.
+  /// Runs `callback` in the current checkpoint, or else the next, in order with promise handlers.
   template <class F>
   void queue_microtask(F&& callback, Site site = Site::current()) {
     context().add_microtask(microtask(std::forward<F>(callback), site));
   }
 
-  /// Node's `process.nextTick`: runs `callback` in the next checkpoint, before its microtasks. If a
-  /// microtask calls this, the microtask queue is emptied first.
+  /// Node's `process.nextTick`: runs `callback` in the current checkpoint, or else the next, before
+  /// the microtasks. If a microtask calls this, the microtask queue is emptied first.
   template <class F>
   void next_tick(F&& callback, Site site = Site::current()) {
     context().add_tick(microtask(std::forward<F>(callback), site));
@@ -311,7 +312,8 @@ class Loop {
   // Errors. A hook takes a `std::exception_ptr`. An exception from the `on_error` hook is thrown
   // out of `run()`. An exception from another hook is treated like one from a callback.
 
-  /// Passes exceptions from callbacks to `hook`, instead of throwing them out of `run()`.
+  /// Passes exceptions from callbacks to `hook`, instead of throwing them out of `run()`. It also
+  /// gets unhandled rejections, unless `on_unhandled_rejection` is set.
   template <class F>
   void on_error(F&& hook, Site site = Site::current()) {
     set_hook(Hook::error,

@@ -39,8 +39,8 @@ struct LoopOptions {
   Wait wait = Wait::balanced;
   /// On the simulated clock, the same seed replays the same run.
   std::uint64_t seed = 1;
-  /// How many tasks from `Sender`s may be queued at once. The inbox is also full at 128 bytes times
-  /// this number, or 1 MiB if that is more.
+  /// How many tasks from `Sender`s may be queued at once. The inbox is also full when its tasks
+  /// occupy 128 bytes times this number, or 1 MiB if that is more.
   std::size_t inbox_capacity = 262'144;
   /// Rendering steps per second, while frames are requested.
   double frame_rate = 60;

@@ -1,5 +1,5 @@
-// JavaScript's promises, with the same number of microtasks for each step. Loop thread only: a
-// promise is created, copied, settled and destroyed on the thread of its loop.
+// JavaScript's promises, where each step takes as many microtasks as in JavaScript. Loop thread
+// only: a promise is created, copied, settled and destroyed on the thread of its loop.
 #pragma once
 
 #include <exception>
@@ -28,7 +28,8 @@ class Resolver {
   void resolve(V&& value, Site site = Site::current()) const {
     auto& state = state_.checked();
     if (!state.claim()) return;
-    // The promise's waiters are not affected when the work that called `resolve` is cancelled.
+    // The promise's waiters are not affected when the work that called `resolve` is cancelled or
+    // destroyed.
     std::optional<detail::EnteredOwner> unowned;
     if (detail::IsPromise<V> && detail::current_context != nullptr)
       unowned.emplace(detail::top_owner());
@@ -125,7 +126,7 @@ class Promise : public detail::PromiseTag {
         site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)), detail::PassOn{}});
   }
 
-  /// The same, and a rejection is passed to `on_error` as a `std::exception_ptr`.
+  /// The same, but passes a rejection to `on_error` as a `std::exception_ptr`.
   template <class F, class G>
     requires(!std::is_convertible_v<G, Site>)
   auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {

@@ -34,7 +34,8 @@ enum class ShutdownMode : std::uint8_t {
 
 struct ShutdownOptions {
   ShutdownMode mode = ShutdownMode::drain;
-  /// Also bounds the wait for pool jobs that are running, and for peers to read what was written.
+  /// Also bounds the wait for pool jobs that are running, and for peers to receive what was
+  /// written.
   Duration deadline = std::chrono::seconds(5);
 };
 

@@ -57,8 +57,8 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   /// Cancels, blocks until no CPU job of the scope runs, and destroys what is left without resuming
-  /// it, newest first. Its promises reject with `operation_canceled`. If the work itself
-  /// destroys the scope, that coroutine and the coroutines that await it are destroyed when it next
+  /// it, newest first. Its promises reject with `operation_canceled`. If the work itself destroys
+  /// the scope, that coroutine and the coroutines that await it are destroyed when it next
   /// suspends.
   ~Scope();
 
@@ -92,7 +92,7 @@ class Scope {
   /// Rejects with `operation_canceled` if the work was cancelled by anything except the scope's own
   /// `cancel`. `stop` ends only the wait.
   [[nodiscard]] Promise<void> join(const std::stop_token& stop = {}, Site site = Site::current());
-  /// Calls `cancel` and then `join`, but does not reject because the scope was cancelled.
+  /// Calls `cancel` and then `join`, but the scope's cancellation never makes it reject.
   [[nodiscard]] Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current());
 
  private:

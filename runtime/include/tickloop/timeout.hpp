@@ -60,7 +60,8 @@ template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 /// Calls `work`, which may take a stop token, and owns everything that it starts. After `limit`, or
 /// on `stop`, this cancels the work, waits for it to end, and rejects with `std::errc::timed_out`
 /// or `operation_canceled`. A value that the work still returns is delivered, and an exception from
-/// the work is nested in the error. A CPU job that is running is waited for however long it takes.
+/// the work, other than the cancellation, is nested in the error. A CPU job that is running is
+/// waited for however long it takes.
 ///
 /// If the work fails before the limit, the rest of it is cancelled. If it succeeds, its CPU jobs
 /// are waited for, and its other work continues under the caller's owner. Calls nested more than

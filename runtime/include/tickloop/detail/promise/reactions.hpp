@@ -234,11 +234,13 @@ using HandlerValue = Unwrapped<typename std::conditional_t<
 template <class U, class G>
 struct Recovered {
   using Result = HandlerValue<std::exception_ptr, G>;
-  static constexpr bool converts = std::is_constructible_v<U, Result>;
-  static_assert(converts || std::is_void_v<U> || std::is_void_v<Result>,
-                "an error handler must return the promise's value type, a promise of that type, "
-                "or nothing");
-  using Value = std::conditional_t<converts, U, void>;
+  static constexpr bool fits =
+      std::disjunction_v<std::is_void<U>, std::is_void<Result>, std::is_same<U, Result>,
+                         std::is_constructible<U, Result>>;
+  static_assert(fits,
+                "an error handler must return the value type of the resulting promise, a promise "
+                "of that type, or nothing");
+  using Value = std::conditional_t<fits && !std::is_void_v<Result>, U, void>;
 };
 
 template <class OnValue, class OnError>
