@@ -97,7 +97,7 @@ MultiHandle make_multi_handle() {
     const NextDescriptorPair pair;
     MultiHandle multi(curl_multi_init(), curl_multi_cleanup);
     if (!multi) throw os_error(descriptor_shortage() != 0 ? EMFILE : ENOMEM, "start libcurl");
-    // CURLMOPT_QUICK_EXIT, without which newer versions wait for a look-up when the handle is
+    // CURLMOPT_QUICK_EXIT, without which newer versions wait for a lookup when the handle is
     // freed.
     constexpr auto quick_exit = static_cast<CURLMoption>(21);
     curl_multi_setopt(multi.get(), quick_exit, 1L);
@@ -109,7 +109,7 @@ MultiHandle make_multi_handle() {
 }
 
 void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept {
-  // With a folder of issuers as well as a file, libcurl would read the file again for each
+  // With a directory of issuers as well as a file, libcurl would read the file again for each
   // connection.
   char* systems_file = nullptr;
   curl_easy_getinfo(handle, CURLINFO_CAINFO, &systems_file);

@@ -16,7 +16,7 @@ class CurlSocket final : public Watcher, public std::enable_shared_from_this<Cur
   CurlSocket(int number, std::function<void(int, int)> act) noexcept
       : number_(number), act_(std::move(act)) {}
 
-  /// It is a new connection, and not the end of a name look-up.
+  /// It is a new connection, and not the end of a name lookup.
   void on_opened() noexcept;
   /// With no `events`, libcurl no longer waits for it, and may be about to close it.
   void want(std::uint32_t events, Site site);

@@ -75,7 +75,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   virtual void on_request_added() noexcept {}
 
-  /// Takes the steps that wait for a checkpoint, and says whether there were any.
+  /// Takes the steps that wait for a checkpoint, and returns whether there were any.
   bool take_due_steps() noexcept;
   /// From `on_request_added` until the step that finds nothing left to do.
   bool is_active() const noexcept { return self_ != nullptr; }

@@ -22,7 +22,7 @@ class HttpBackend {
  public:
   virtual ~HttpBackend() = default;
 
-  /// `text` may be relative to `base`, unless that is null. Gives nothing if it is no URL.
+  /// `text` may be relative to `base`, unless that is null. Returns nothing if it is no URL.
   virtual std::optional<Url> parse(const std::string& text, const Url* base) const = 0;
   /// One request, with no redirect. It sets the idle timeout of the body. `url` and `request` last
   /// until it has settled.

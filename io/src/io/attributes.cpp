@@ -16,7 +16,7 @@ bool vouches_for_content(std::string_view name) noexcept {
   return name == "security.capability" || name == "security.ima" || name == "security.evm";
 }
 
-/// Gives an error number, or 0.
+/// Returns an error number, or 0.
 int copy_attribute(const std::filesystem::path& from, int to, const char* name) {
   std::string wanted(XATTR_SIZE_MAX, '\0');
   const ssize_t size = getxattr(from.c_str(), name, wanted.data(), wanted.size());

@@ -14,7 +14,7 @@ struct AttributeCopy {
 };
 
 /// Gives the new file `to` the attributes of `from`, and takes away an access list that it has only
-/// inherited from its folder. It leaves out those that vouch for the old content.
+/// inherited from its directory. It leaves out those that vouch for the old content.
 AttributeCopy copy_attributes(const std::filesystem::path& from, int to);
 
 }  // namespace tickloop::detail

@@ -149,7 +149,7 @@ class PathJob : public FileJob<T> {
   const std::filesystem::path path;
 
  protected:
-  /// Pool thread. A process can be in a folder that it cannot reach by name.
+  /// Pool thread. A process can be in a directory that it cannot reach by name.
   const std::string& reachable_path() const {
     const std::string folder = whole_path().substr(0, whole_path().size() - path.native().size());
     return folder.empty() || may_access(folder.c_str(), X_OK) ? whole_path() : path.native();

@@ -1,4 +1,4 @@
-// The jobs that read and change folders, and `stat`.
+// The jobs that read and change directories, and `stat`.
 #include <dirent.h>
 
 #include "io/file_job.hpp"
@@ -79,7 +79,7 @@ class ChangeFolder final : public PathJob<void> {
   void sync(const std::filesystem::path& file) const {
     const Descriptor folder(
         checked([&] { return open(file.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }));
-    // Some file systems sync a folder only with all the rest.
+    // Some file systems sync a directory only with all the rest.
     checked([&] {
       return fsync(folder.get()) == 0 ? 0 : errno == EINVAL ? syncfs(folder.get()) : -1;
     });

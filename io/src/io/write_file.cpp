@@ -44,7 +44,8 @@ bool is_mount_point(const fs::path& path) noexcept {
          (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-/// The number in /proc/self/fd/NUMBER, however the folder is spelled, if that is open for writing.
+/// The number in /proc/self/fd/NUMBER, however the directory is spelled, if that is open for
+/// writing.
 std::optional<int> own_descriptor(const fs::path& link) {
   const std::string name = link.filename();
   int number = -1;
@@ -219,7 +220,7 @@ class WriteFile final : public PathJob<void> {
     checked([&] { return fchmod(to, mode); });
   }
 
-  // A folder that cannot be opened, or synced by itself, is synced with its whole file system.
+  // A directory that cannot be opened, or synced by itself, is synced with its whole file system.
   void sync_folder(const fs::path& folder, int file) {
     const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     const bool synced = opened.valid() && uninterrupted([&] { return fsync(opened.get()); }) == 0;

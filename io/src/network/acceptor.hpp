@@ -11,9 +11,9 @@ class Acceptor : public Notifier {
  public:
   virtual ~Acceptor() = default;
 
-  /// Gives an error number, or 0 and a connection. After EAGAIN its owner will be notified.
+  /// Returns an error number, or 0 and a connection. After EAGAIN its owner will be notified.
   virtual int accept(std::unique_ptr<Transport>& accepted) = 0;
-  /// False only if accepting would give EAGAIN.
+  /// False only if accepting would return EAGAIN.
   virtual bool may_have_input() const noexcept = 0;
   /// Where its I/O tasks are said to come from.
   virtual void set_site(Site /*site*/) noexcept {}

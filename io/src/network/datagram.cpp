@@ -57,7 +57,7 @@ class DatagramCore final : public LoopResource,
     return std::move(result.promise);
   }
 
-  /// Throws unless `change` gives 0.
+  /// Throws unless `change` returns 0.
   template <class F>
   void configure(const std::string& what, const F& change) {
     if (const int error = transport_ ? change(*transport_) : EBADF; error != 0)

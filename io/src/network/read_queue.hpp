@@ -46,7 +46,7 @@ class ReadQueue final {
   }
   /// Buffers what the first read would fetch, and returns its size. It settles nothing.
   std::size_t read_ahead(OpenTransport& transport) noexcept;
-  /// Asks the transport at most once. Says whether the first read is over.
+  /// Asks the transport at most once. Returns whether the first read is over.
   bool serve_first(OpenTransport& transport) noexcept;
 
   bool empty() const noexcept { return reads_.empty(); }
@@ -66,7 +66,7 @@ class ReadQueue final {
     reads_.cancel_all();
     ahead_ = 0;
   }
-  /// Cancels the reads, and gives what is buffered.
+  /// Cancels the reads, and returns what is buffered.
   std::string close() noexcept;
   void set_bytes(std::string bytes) noexcept { buffer_ = std::move(bytes); }
   /// Counts all that has come from the transport.

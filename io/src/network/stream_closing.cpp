@@ -109,7 +109,7 @@ ReleasedStream StreamCore::release() {
   // NOLINTNEXTLINE(modernize-make-shared): it has a deleter
   released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
     const struct linger at_once{.l_onoff = 1, .l_linger = 0};
-    // Nobody adopted it, and its peer must not take the part for the whole.
+    // Nobody adopted it, and its peer must not mistake partial data for complete data.
     if (parts->socket.valid() && !parts->unsent.empty())
       setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     delete parts;

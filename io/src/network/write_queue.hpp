@@ -47,7 +47,7 @@ class WriteQueue {
 
   /// Gives the transport what it takes.
   void flush(OpenTransport& transport) noexcept;
-  /// Settles the writes that are over, and says whether there were any.
+  /// Settles the writes that are over, and returns whether there were any.
   bool settle() noexcept;
   void fail_all(int error) noexcept;
   /// Empties a queue in which no promise waits.

@@ -82,7 +82,7 @@ class IoCore final : public LoopResource, public Alarm {
   List<PoolJob, IoCore> jobs;
   /// The loop's `StandardStreams`, or null.
   std::shared_ptr<void> standard_streams;
-  /// The look-ups that are under way, by name.
+  /// The lookups that are under way, by name.
   std::map<std::string, PoolJob*> lookups;
   /// Where its UDP sockets receive their batches.
   std::shared_ptr<void> datagram_room;

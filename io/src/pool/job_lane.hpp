@@ -30,7 +30,7 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
 
   /// Every job is handed back to its loop, with an error if no thread can be had.
   void submit(PoolJob& job) noexcept;
-  /// Takes `job` out again, and says whether it was still queued.
+  /// Takes `job` out again, and returns whether it was still queued.
   bool withdraw(PoolJob& job) noexcept;
   void stop() noexcept;
 

@@ -64,7 +64,7 @@ void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
     wait_ended_.store(never, std::memory_order_relaxed);
   }
   std::unique_lock lock(mutex_);
-  // The reserved slots of the host's arena are meant for the host.
+  // The reserved slots of the application's arena are meant for its own threads.
   for (bool offer = host_arena_ || own_threads_at_work_ != 0;
        !offer || !hand_to_worker(lock, owner); offer = time_before_offer() != Duration::max()) {
     const Duration limit = time_before_offer();
@@ -92,7 +92,7 @@ Duration LaneArena::time_before_offer() const noexcept {
 }
 
 // In a full arena oneTBB would queue the call for a thread that is inside, which may be a loop's.
-// So the work stays in the private arena while the host's is full.
+// So the work stays in the private arena while the application's is full.
 bool LaneArena::run_here(Duration limit) noexcept {
   enum class Progress : std::uint8_t { not_begun, stopped, finished };
   struct Call {

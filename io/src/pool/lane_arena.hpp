@@ -24,7 +24,7 @@ namespace tickloop::detail {
 
 class LaneArena {
  public:
-  /// Says whether it has finished. If more is left after the given time, it stops and says no.
+  /// Returns whether it has finished. If more is left after the given time, it stops and says no.
   using Work = std::function<bool(Duration)>;
 
   /// `work` must not throw. Only the CPU lane uses workers. `host_arena` may be null.

@@ -51,7 +51,7 @@ class PoolJob : public Operation,
   bool cancelled() const noexcept;
   /// Whether it has finished, or was cancelled and is not running.
   bool has_ended() const noexcept;
-  /// Blocks until it has ended, and says whether it has.
+  /// Blocks until it has ended, and returns whether it has.
   bool wait_until(TimePoint deadline) noexcept;
   /// For a job that has ended: settles it now, and not when the loop comes to it.
   void complete_now() noexcept;

@@ -12,7 +12,7 @@ inline constexpr Duration cancelled_file_grace = std::chrono::seconds(2);
 /// Holds writes that are not jobs yet.
 class WriteSource : public Link {
  public:
-  /// Takes the steps now that would wait for a checkpoint, and says whether there were any. It
+  /// Takes the steps now that would wait for a checkpoint, and returns whether there were any. It
   /// leaves its list once it holds nothing.
   virtual bool advance_now() noexcept = 0;
 

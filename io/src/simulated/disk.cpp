@@ -267,7 +267,7 @@ Promise<void> Disk::start_write(Path path, std::string bytes, WriteOptions optio
     risk_error();
     volume_.replace(path, std::move(*content), options.durable);
   };
-  // The real one writes a temporary file, syncs it, renames it, and syncs the folder.
+  // The real one writes a temporary file, syncs it, renames it, and syncs the directory.
   const auto cut_short = [=, this] {
     const std::uint64_t steps = host_.network.random.below(3);
     if (steps == 0) return;
@@ -291,7 +291,7 @@ AsyncGenerator<DirectoryEntry> Disk::start_list(Path path, Site site) {
   const auto read_entries = [this, path] {
     std::vector<DirectoryEntry> entries;
     for (const auto& [name, node] : volume_.find_folder(path)->entries) {
-      // A real folder has no order to rely on.
+      // A real directory has no order to rely on.
       entries.push_back({name, info_of(*node).type});
       std::swap(entries.back(), entries[host_.network.random.below(entries.size())]);
     }

@@ -100,7 +100,7 @@ std::vector<Fault> draw_faults(NetworkModel& network, const FaultOptions& option
   return faults;
 }
 
-// Each of these gives what undoes it.
+// Each of these returns what undoes it.
 
 std::function<void()> harm_link(NetworkModel& network, const Fault& fault) {
   NetworkModel::Path* there = &network.path(*fault.host, *fault.peer);

@@ -32,7 +32,7 @@ std::size_t size_in(std::string_view text) noexcept {
   return size;
 }
 
-/// Gives the first `count` fields, and the headers after them.
+/// Returns the first `count` fields, and the headers after them.
 Promise<std::pair<Fields, Headers>> read_message(Stream stream, std::size_t count,
                                                  std::stop_token stop, Site site) {
   const std::size_t size = size_in(co_await AwaitAt(stream.read_until(":", 24, stop, site), site));

@@ -140,8 +140,8 @@ void Volume::free_if_unreachable(Inode& file) {
   const std::set<std::uint64_t> numbers = std::exchange(file.unsynced_names, {});
   for (const std::uint64_t number : numbers) {
     const NameChange change = take_change(number);
-    // A file that it has displaced must not outlast a sync of the folder. If it has been replaced
-    // under that name in turn, the later change sees to that.
+    // A file that it has displaced must not outlast a sync of the directory. If it has been
+    // replaced under that name in turn, the later change sees to that.
     if (!change.displaces || (file.is_replaced && number == *numbers.rbegin())) continue;
     change.to.folder->unsynced_names.insert(number);
     unsynced_names_.emplace(number, NameChange{change.node, change.to, {}});
@@ -203,7 +203,7 @@ void Volume::rename(const Path& from, const Path& to) {
   require(!replaced || replaced->is_folder == node->is_folder, node->is_folder ? ENOTDIR : EISDIR);
   require(!replaced || replaced->entries.empty(), ENOTEMPTY);
   change({node, source, target});
-  // If only some such moves were kept, a folder could end up inside itself.
+  // If only some such moves were kept, a directory could end up inside itself.
   if (!node->is_folder || source.folder == target.folder) return;
   while (!unsynced_names_.empty()) sync_change(unsynced_names_.begin()->first);
 }
@@ -244,7 +244,7 @@ void Volume::sync_file(Inode& file) {
     apply_change(change, file.synced_content);
 }
 
-// A name that came from another folder brings the earlier changes of that folder with it.
+// A name that came from another directory brings the earlier changes of that directory with it.
 void Volume::sync_folder(const Inode& folder) {
   std::set<std::uint64_t> left = folder.unsynced_names;
   std::set<const Inode*> folders{&folder};

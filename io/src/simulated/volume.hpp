@@ -1,4 +1,4 @@
-// What a simulated disk holds: files and folders as a program sees them, and as a power failure
+// What a simulated disk holds: files and directories as a program sees them, and as a power failure
 // would leave them. It knows nothing of time. A call that fails throws its error number as a
 // `VolumeError`.
 #pragma once
@@ -44,7 +44,7 @@ struct Inode {
   std::vector<Change> unsynced;
   Entries entries;
   Entries synced_entries;
-  /// The numbers of the changes of names that have not been synced: in a folder, or of a file.
+  /// The numbers of the changes of names that have not been synced: in a directory, or of a file.
   std::set<std::uint64_t> unsynced_names;
   /// Whether a name of it may be on the disk.
   bool has_synced_name = false;
@@ -102,7 +102,7 @@ class Volume {
     std::string name;
   };
 
-  /// A name that is made, removed or both. A `Name` that is not part of it has no folder.
+  /// A name that is made, removed or both. A `Name` that is not part of it has no directory.
   struct NameChange {
     Node node;
     Name from;

@@ -103,7 +103,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-/// Gives the child's end, which is above the three that it is to be copied over.
+/// Returns the child's end, which is above the three that it is to be copied over.
 Descriptor make_pipe(bool child_reads, Descriptor& ours, const std::string& what) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error(errno, what);

@@ -188,7 +188,7 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
               .kill_on_drop = options.kill_on_drop};
   add_environment(options, plan);
   std::error_code unknown;
-  // A process can be in a folder that it cannot reach by name.
+  // A process can be in a directory that it cannot reach by name.
   if (const auto here = std::filesystem::current_path(unknown);
       !unknown && may_access(here.c_str(), X_OK))
     plan.folder = here / plan.folder;

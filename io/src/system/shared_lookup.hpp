@@ -6,7 +6,7 @@
 
 namespace tickloop::detail {
 
-/// A look-up cannot be interrupted. One that everybody has given up on stays for the next to ask.
+/// A lookup cannot be interrupted. One that everybody has given up on stays for the next to ask.
 class SharedLookup final : public PoolJob, WaitSource {
  public:
   /// The endpoints have no port. `what` is the caller's operation, for errors.

@@ -37,7 +37,7 @@ void count_arrival(int number) {
   errno = error;
 }
 
-/// Says whether it was blocked.
+/// Returns whether it was blocked.
 bool change_mask(int how, int number) noexcept {
   sigset_t one;
   sigset_t before;

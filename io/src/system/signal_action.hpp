@@ -16,7 +16,7 @@ class SignalAction {
   SignalAction& operator=(const SignalAction&) = delete;
   ~SignalAction();
 
-  /// Says whether the signal has come more often than this has said so.
+  /// Returns whether the signal has come more often than this has said so.
   bool take_arrival() noexcept;
 
   /// A descriptor that has an edge after each arrival of any signal.

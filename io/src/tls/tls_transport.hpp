@@ -46,7 +46,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   void on_crash() noexcept override;
 
   static const BIO_METHOD* channel();
-  /// For OpenSSL. Each gives 0 if it cannot go on.
+  /// For OpenSSL. Each returns 0 if it cannot go on.
   std::size_t read_records(std::span<char> room) noexcept;
   std::size_t write_records(std::string_view bytes) noexcept;
 
@@ -55,7 +55,7 @@ class TlsTransport final : public Transport, ReadinessListener {
   Transfer take_records(const F& read);
   void send_ticket();
   void encrypt(std::string_view bytes);
-  /// After a call that gave `result`: notes why it did not succeed, and gives `EAGAIN`, another
+  /// After a call that gave `result`: notes why it did not succeed, and returns `EAGAIN`, another
   /// error, or 0 at the end.
   int note_failure(int result);
   int lower_error(int error) const;

@@ -18,7 +18,7 @@ using Atomic = std::atomic<T>;
 inline void full_fence() noexcept { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 /// Blocks while `word` holds `expected`, until `deadline` at the latest. May return early.
-/// Gives false if it ended because the deadline came.
+/// Returns false if it ended because the deadline came.
 bool futex_wait(Atomic<std::uint32_t>& word, std::uint32_t expected, TimePoint deadline) noexcept;
 void futex_wake(Atomic<std::uint32_t>& word, int threads) noexcept;
 

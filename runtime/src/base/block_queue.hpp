@@ -70,7 +70,7 @@ class BlockQueue {
     }
   }
 
-  /// Removes the items that `keep` refuses, without allocating, and gives their number.
+  /// Removes the items that `keep` refuses, without allocating, and returns their number.
   template <class F>
   std::size_t keep_if(const F& keep) noexcept {
     if (empty()) return 0;

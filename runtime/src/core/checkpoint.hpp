@@ -99,7 +99,7 @@ class Checkpoint {
   /// How often the budget has run out.
   std::uint64_t cuts() const noexcept { return cuts_; }
 
-  /// Drops all that waits, and says whether there was anything.
+  /// Drops all that waits, and returns whether there was anything.
   bool discard() noexcept {
     const bool had_work = std::exchange(promises_.needs_checkpoint, false);
     stage_ = Stage::ticks;

@@ -33,7 +33,7 @@ class Dispatcher {
     call(from, [&task] { task.run(); });
   }
 
-  /// Between two steps: lets the observer call its hook, and says whether it did.
+  /// Between two steps: lets the observer call its hook, and returns whether it did.
   bool deliver_reports() {
     if (agenda_.observer == nullptr) [[likely]]
       return false;

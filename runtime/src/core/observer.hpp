@@ -71,7 +71,7 @@ struct AlarmTiming {
   std::int32_t thread;
 };
 
-/// Whatever begins ends what came before it.
+/// There are no end events: each call ends the previous activity.
 class Observer {
  public:
   virtual void on_run(Site site) noexcept = 0;
@@ -92,7 +92,8 @@ class Observer {
   virtual void on_shortage(Site site, Duration waited) noexcept = 0;
   virtual void on_alarm(const AlarmTiming& timing) noexcept = 0;
 
-  /// Called between two steps, where the user's code may do anything. Says whether any was called.
+  /// Called between two steps, where the user's code may do anything. Returns whether any was
+  /// called.
   virtual bool deliver_reports() noexcept = 0;
   /// The loop may never run again, so the next `deliver_reports` must have them all.
   virtual void finish_reports() noexcept = 0;

@@ -35,7 +35,7 @@ class LoopResource : public Link {
 
   // A loop that is destroyed or shut down takes these steps, each with every resource.
 
-  /// Ends the work that may use the memory of coroutines, and says whether all of it has ended.
+  /// Ends the work that may use the memory of coroutines, and returns whether all of it has ended.
   /// `deadline` is empty for a destructor.
   virtual bool end_borrowing_work(std::optional<TimePoint> /*deadline*/) noexcept { return true; }
   /// Passes on what it can of its accepted writes, without blocking.

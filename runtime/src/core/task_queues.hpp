@@ -54,7 +54,7 @@ class TaskQueues {
     is_completions_turn_ = is_completions_turn_ && completions_allowed_ != 0;
   }
 
-  /// Destroys the tasks of the local queues, and says whether there were any.
+  /// Destroys the tasks of the local queues, and returns whether there were any.
   bool discard() noexcept {
     bool found = false;
     for (const SourceRow& row : source_table) {

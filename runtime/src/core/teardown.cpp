@@ -23,7 +23,7 @@ Duration Teardown::run(Of what, Duration grace) noexcept {
     }
     resources.all.splice(teardown.to_ask_);
     if (!std::exchange(teardown.waits_, false)) break;
-    // The loop's own poller would take the events that a host's loop waits for.
+    // The loop's own poller would take the events that an application's loop waits for.
     const Duration pause =
         std::clamp<Duration>((teardown.now - teardown.progressed_at_) / 4, 20us, 50ms);
     std::this_thread::sleep_until(

@@ -15,7 +15,7 @@ class Teardown {
   enum class Of : std::uint8_t {
     io,        ///< The loop goes on with the streams, so only files are waited for.
     last_io,   ///< Also standard streams. Sockets go on being written to meanwhile.
-    shutdown,  ///< Queues are dropped, but what the system has taken is seen off.
+    shutdown,  ///< Queues are dropped, but bytes that the kernel has accepted are delivered.
     loop,      ///< Or the process.
   };
 

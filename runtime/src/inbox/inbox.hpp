@@ -127,7 +127,7 @@ class Inbox {
   void close() noexcept;
   /// While stopped, a post that would wait for room says `stopped`.
   void set_stopped(bool stopped) noexcept;
-  /// Destroys the waiting tasks, and gives their number.
+  /// Destroys the waiting tasks, and returns their number.
   std::size_t discard() noexcept;
   /// The loop is gone: refuses every post, and has one that is under way destroy its own task.
   void abandon() noexcept;

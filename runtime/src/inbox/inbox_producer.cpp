@@ -159,7 +159,7 @@ bool Inbox::within_overdraft(std::uint64_t next) const noexcept {
          steps != 0;
 }
 
-// Gives false if the post has run out of patience, and is to go past the capacity.
+// Returns false if the post has run out of patience, and is to go past the capacity.
 bool Inbox::wait_for_room(ProducerQueue& queue) noexcept {
   constexpr auto patience = 100ms;
   constexpr int times_while_running = 20;

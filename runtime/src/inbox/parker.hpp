@@ -43,7 +43,7 @@ class alignas(cache_line) Parker {
 
   /// The caller must look for work again before it sleeps.
   void begin_descriptor_wait() noexcept { announce(on_descriptor); }
-  /// Says whether a waker has written to the descriptor, or is about to.
+  /// Returns whether a waker has written to the descriptor, or is about to.
   bool end_descriptor_wait() noexcept {
     return state_.exchange(awake, std::memory_order_relaxed) == awake;
   }

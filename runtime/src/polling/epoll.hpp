@@ -49,7 +49,7 @@ class Epoll {
     return epoll_.get();
   }
 
-  /// As `epoll_ctl`, with `key` as the event's data. Gives 0 or an error number.
+  /// As `epoll_ctl`, with `key` as the event's data. Returns 0 or an error number.
   int control(int operation, int descriptor, std::uint32_t events, std::uint64_t key) noexcept {
     if (operation == EPOLL_CTL_DEL && inherited()) return 0;
     epoll_event event{events, {.u64 = key}};

@@ -59,7 +59,7 @@ class BrowserTurn final : public Turn {
            now - sources_.frames.due() < 100ms;
   }
 
-  // Each step runs at most one callback, and says whether a checkpoint is to follow.
+  // Each step runs at most one callback, and returns whether a checkpoint is to follow.
 
   bool run_frame_callback(SourceMask ready) {
     if ((ready & bit_of(Source::frame)) == 0) [[likely]]

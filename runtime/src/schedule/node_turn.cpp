@@ -241,7 +241,7 @@ class NodeTurn final : public Turn {
   bool begun_ = false;
   std::size_t left_ = 0;
   bool inside_batch_ = false;
-  /// The last callback of the batch has.
+  /// True if the batch's last callback threw.
   bool has_thrown_ = false;
   bool first_turn_ = true;
   bool must_wait_ = false;

@@ -143,7 +143,7 @@ class Scheduler {
     }
   }
 
-  /// Says whether the loop has more to do after it.
+  /// Returns whether the loop has more to do after it.
   bool call_before_exit() {
     if (!before_exit_) return false;
     core_.dispatcher.run({Source::hook, before_exit_site_}, before_exit_);
@@ -151,7 +151,7 @@ class Scheduler {
     return core_.agenda.alive();
   }
 
-  /// Says false if none was due.
+  /// Returns false if none was due.
   bool run_unreferenced_turn(LastTurns& turns) {
     Agenda& agenda = core_.agenda;
     // Under Node an unreferenced immediate ends no wait, and so is not marked as ready.

@@ -58,7 +58,7 @@ class Frames {
     begin(now - lateness_ % period_, due());
   }
 
-  /// Says whether a frame is under way now.
+  /// Returns whether a frame is under way now.
   bool begin_for_host(TimePoint time) noexcept {
     paced_by_host_ = true;
     if (under_way_) hosts_next_ = time;
@@ -68,7 +68,7 @@ class Frames {
     return true;
   }
 
-  /// Runs the frame's next callback, or ends the frame and says false.
+  /// Runs the frame's next callback, or ends the frame and returns false.
   bool run_next() {
     while (left_ > 0) {
       --left_;

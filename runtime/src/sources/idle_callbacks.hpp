@@ -51,7 +51,7 @@ class IdleCallbacks {
     timers_.clear({schedule.previous, schedule.next});
   }
 
-  /// For a loop with nothing else to run: runs a callback if one may, and says whether there is
+  /// For a loop with nothing else to run: runs a callback if one may, and returns whether there is
   /// now no need to wait.
   bool run_next() { return !callbacks_.empty() && run_in_period(); }
 

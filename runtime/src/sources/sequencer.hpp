@@ -52,7 +52,7 @@ class Sequencer {
     }
   }
 
-  /// Queues the completion of the next operation, and says whether it could.
+  /// Queues the completion of the next operation, and returns whether it could.
   bool queue_next() {
     take_arrivals();
     if (out_.empty()) return false;

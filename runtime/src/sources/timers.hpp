@@ -31,7 +31,7 @@ class Timers final : CallbackTask::Runner {
   }
   TimerId start_every(TaskInit task, Duration period, Missed missed, Site site);
   TimerId start_timeout(TaskInit task, Milliseconds delay, bool repeats, Site site);
-  /// Says whether `id` was a timer that had yet to run.
+  /// Returns whether `id` was a timer that had yet to run.
   bool clear(CallbackId id) noexcept;
 
   /// Starts the delay of a live JavaScript timer again.
@@ -46,7 +46,7 @@ class Timers final : CallbackTask::Runner {
     return std::min(batch_has_more ? batch_earliest_ : never, wheel_.earliest());
   }
 
-  /// Starts a batch if any timer is due and the last batch is over, and says whether it did.
+  /// Starts a batch if any timer is due and the last batch is over, and returns whether it did.
   bool collect(TimePoint now) {
     if (wheel_.earliest() > now || in_batch()) return false;
     begin_batch(now);

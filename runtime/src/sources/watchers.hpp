@@ -70,7 +70,7 @@ class Watchers {
 
   // Each of these queues an I/O task for every descriptor that is ready.
 
-  /// Says whether there was one.
+  /// Returns whether there was one.
   bool poll() { return any() && queue_events(false); }
   /// Does nothing if no code has run since the last poll.
   void poll_if_code_ran() {
@@ -104,7 +104,7 @@ class Watchers {
     return core_.agenda.observer != nullptr && core_.clock.now() - polled_at_ > 1ms && poll();
   }
 
-  /// The host's code has run, and may have made descriptors ready.
+  /// The application's code has run, and may have made descriptors ready.
   void forget_last_poll() noexcept {
     --polled_at_progress_;
     looked_at_ = {};

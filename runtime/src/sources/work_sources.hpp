@@ -28,7 +28,7 @@ class WorkSources {
     if (core.clock.simulated()) sequencer.emplace(core);
   }
 
-  /// Clears a callback of any kind, and says whether it had yet to run.
+  /// Clears a callback of any kind, and returns whether it had yet to run.
   bool clear(CallbackId id) noexcept { return timers.clear(id) || clear_other(id); }
   void set_referenced(CallbackId id, bool referenced) {
     if (!core_.callbacks.set_referenced(id, referenced)) return;
@@ -37,7 +37,7 @@ class WorkSources {
     core_.agenda.announce_change();
   }
 
-  /// Clears every callback, and says whether there was one.
+  /// Clears every callback, and returns whether there was one.
   bool discard() noexcept {
     bool found = false;
     core_.callbacks.for_each([&](CallbackId id) { found = clear(id) || found; });

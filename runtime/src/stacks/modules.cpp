@@ -131,7 +131,7 @@ void report_mappings(Dwfl* session, FILE* maps, OpenedFiles& files) {
 bool belongs_to_the_system(std::string_view path) noexcept {
   const auto has = [path](const char* part) { return path.find(part) != std::string_view::npos; };
   for (const std::string_view folder : {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"}) {
-    // A service may be installed in a folder of its own there.
+    // A service may be installed in a directory of its own there.
     if (path.starts_with(folder))
       return has(".so") || has("/gcc/") || has("/clang/") || has("/include/");
   }

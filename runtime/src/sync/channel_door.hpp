@@ -39,7 +39,7 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   /// On the channel's thread.
   void free_places(std::size_t count) noexcept;
   void wait_for_place(std::shared_ptr<Waiter> waiter) noexcept;
-  /// Says false if it has been finished.
+  /// Returns false if it has been finished.
   bool withdraw(Waiter& waiter) noexcept;
 
   /// Only the first call counts.

@@ -143,7 +143,7 @@ class CallbackTable {
     task.call();
   }
 
-  /// Says whether that changed anything.
+  /// Returns whether that changed anything.
   bool set_referenced(CallbackId id, bool referenced) noexcept {
     if (!live(id) || entries_[id.index].referenced == referenced) return false;
     entries_[id.index].referenced = referenced;

@@ -1,4 +1,4 @@
-// Waiting inside a host's own loop: between two runs, its descriptor is readable whenever a
+// Waiting inside an application's own loop: between two runs, its descriptor is readable whenever a
 // step has something to do. Within a run the loop waits as its clock asks. Loop thread only.
 #pragma once
 
@@ -31,7 +31,7 @@ class HostedWaiting final : WaitingHost {
     trim_time_ = core_.agenda.has_ready_work() ? never : trimmer_.when_idle();
     begin_host_wait();
   }
-  /// A callback has entered the host's loop, and that has asked for a step.
+  /// A callback has entered the application's loop, and that has asked for a step.
   void on_nested_step() noexcept {
     if (!std::exchange(quiet_, true)) forward(EPOLL_CTL_MOD, 0);
   }

@@ -22,7 +22,7 @@ class Sleeper {
         spinner_(mode != Wait::sleep) {}
 
   /// Tells the observer that the loop is about to do `activity`, which may complete a report of the
-  /// last task. If so, delivers that and gives false, since its hook may have made work.
+  /// last task. If so, delivers that and returns false, since its hook may have made work.
   bool begin(Activity activity) {
     core_.dispatcher.set_activity(activity);
     return !core_.dispatcher.deliver_reports();

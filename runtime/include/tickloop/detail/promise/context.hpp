@@ -45,10 +45,10 @@ class Microtask : public Link {
   ~Microtask() = default;
 };
 
-/// A host's own loop, which waits on our descriptor between two runs.
+/// An application's own loop, which waits on our descriptor between two runs.
 class WaitingHost {
  public:
-  /// The host's code has added work, or changed what keeps the loop alive.
+  /// The application's code has added work, or changed what keeps the loop alive.
   virtual void on_work_changed() noexcept = 0;
 
  protected:

@@ -198,7 +198,7 @@ class StepWithLocals {
   std::unique_ptr<Any> step_;
 };
 
-/// Attaches `step` to `source`, and gives the derived promise as a `P`.
+/// Attaches `step` to `source`, and returns the derived promise as a `P`.
 template <class P, class T, class Step>
 P react(StateOf<T>& source, Site site, Step step) {
   using WithLocals = StepWithLocals<T, typename P::value_type>;

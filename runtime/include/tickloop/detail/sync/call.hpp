@@ -18,12 +18,12 @@ namespace detail {
 /// What the caller's loop and the called one share. Any thread.
 class RemoteCall {
  public:
-  /// For the called loop. Says false if the call has been revoked.
+  /// For the called loop. Returns false if the call has been revoked.
   bool begin() noexcept;
   /// The task has returned, or suspended.
   void leave_stack() noexcept;
 
-  /// For the caller. Says false, and stops the token, if the task has begun.
+  /// For the caller. Returns false, and stops the token, if the task has begun.
   bool revoke() noexcept;
   void block_while_on_stack() const noexcept;
 
