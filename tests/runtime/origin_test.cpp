@@ -140,6 +140,13 @@ TEST_F(Origins, AnUnhandledRejectionPrintsItsOwnUnlessThereIsAHook) {
                             "\\(origin_test.cpp:[0-9]+\\) > store::find \\(:[0-9]+\\)\n"));
 }
 
+TEST_F(Origins, ARejectionThatMetNoCoroutinePrintsNothing) {
+  Promise<void>::resolve().then([] { throw std::out_of_range("from a handler"); });
+  testing::internal::CaptureStderr();
+  EXPECT_THROW(loop.run(), std::out_of_range);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
 TEST(FunctionNames, LoseTheirTypesAndArguments) {
   const std::map<std::string, std::string> names{
       {"tickloop::Promise<std::vector<int> > Shop<T>::price(int) const [with T = int]",

@@ -85,12 +85,18 @@ void restore_destructors() noexcept {
   records().by_object.clear();
 }
 
+bool has_left_a_coroutine(const std::exception_ptr& reason) {
+  const std::scoped_lock lock(records().mutex);
+  const auto record = records().by_object.find(object_of(reason));
+  return record != records().by_object.end() &&
+         std::ranges::count(record->second.passages, nullptr, &Passage::name) != 0;
+}
+
+/// An exception from a plain handler or job leaves `run` silently, as one from a callback does.
 void print_origin(const std::exception_ptr& reason) noexcept {
   report_line([&] {
-    const std::vector<AwaitStep> steps = origin_of(reason);
-    return steps.empty()
-               ? ""
-               : "unhandled rejection \"" + text_of(reason) + "\" from " + to_string(steps);
+    if (!has_left_a_coroutine(reason)) return std::string();
+    return "unhandled rejection \"" + text_of(reason) + "\" from " + to_string(origin_of(reason));
   });
 }
 
