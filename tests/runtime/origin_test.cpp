@@ -141,7 +141,7 @@ TEST_F(Origins, AnUnhandledRejectionPrintsItsOwnUnlessThereIsAHook) {
 }
 
 TEST_F(Origins, ARejectionThatMetNoCoroutinePrintsNothing) {
-  Promise<void>::resolve().then([] { throw std::out_of_range("from a handler"); });
+  tl::Promise<void>::resolve().then([] { throw std::out_of_range("from a handler"); });
   testing::internal::CaptureStderr();
   EXPECT_THROW(loop.run(), std::out_of_range);
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
