@@ -15,6 +15,11 @@ int main(int argc, char** argv) try {
   app.add_option("--certificate", settings.certificate,
                  "A PEM file with a chain and its key, for TLS. It is read again when it changes");
   CLI11_PARSE(app, argc, argv);
+  // Refuses a bad certificate before any loop starts. It also fills OpenSSL's table of algorithm
+  // names, whose readers synchronise from 3.5 on by atomics that ThreadSanitizer cannot see.
+  if (!settings.certificate.empty()) {
+    const tickloop::TlsContext checked({.certificates = {{settings.certificate}}});
+  }
   tickloop::run_on_cores(loops,
                          [&](tickloop::CoreLoop& core) { return web::serve(core, settings); },
                          {.io = {.grace = std::chrono::seconds(5)}});

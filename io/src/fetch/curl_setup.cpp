@@ -67,6 +67,9 @@ NextDescriptorPair::NextDescriptorPair() noexcept {
 }
 
 void NextDescriptorPair::close_on_exec() const noexcept {
+  // Then `first` is a connection, or libcurl has set the flag itself. The second number may be
+  // another thread's.
+  if ((fcntl(first(), F_GETFD) & FD_CLOEXEC) != 0) return;
   for (const int number : numbers_) {
     if (!is_socket_or_pipe(number)) return;
     fcntl(number, F_SETFD, FD_CLOEXEC);
