@@ -118,6 +118,45 @@ TEST_P(FileSystems, AFilesChangesAndAListKeepTheirPlacesOnTheirPaths) {
   }
 }
 
+TEST_P(FileSystems, CloseMakesTheQueuedChangesAndRefusesLaterCalls) {
+  const tl::File file = wait(files.open(path, {.create = true}));
+  file.append("one");
+  const auto earlier_read = file.read_at(0, 3);
+  const auto synced = file.sync();
+  file.append("two");
+  const auto pending_read = tl::settled(file.read(3));
+  const auto closed = file.close();
+  EXPECT_EQ(error_in(file.read_at(0, 1)), errc::bad_file_descriptor);
+  EXPECT_EQ(error_in(file.sync()), errc::bad_file_descriptor);
+  wait(closed);
+  EXPECT_TRUE(synced.fulfilled());
+  EXPECT_EQ(wait(earlier_read), "one");
+  EXPECT_EQ(wait(pending_read).error(), errc::operation_canceled);
+  wait(file.close());
+  EXPECT_EQ(error_in(file.append("three")), errc::bad_file_descriptor);
+  EXPECT_EQ(wait(files.read_file(path)), "onetwo");
+}
+
+TEST_P(FileSystems, CloseRejectsIfAChangeHasFailed) {
+  const tl::File file = wait(files.open(path, {.create = true}));
+  limit_size(2);
+  const auto appended = tl::settled(file.append("too long"));
+  const std::error_code error = error_in(file.close());
+  EXPECT_TRUE(error);
+  EXPECT_EQ(wait(appended).error(), error);
+}
+
+TEST_P(FileSystems, CloseFailsASendFileThatIsUnfinished) {
+  wait(files.write_file(path, pattern(4 << 20), {.durable = false}));
+  const tl::File file = wait(files.open(path));
+  const tl::Listener listener = host.listen("*", 80);
+  const auto [near, far] = wait(tl::all(host.connect("host", 80), listener.accept()));
+  const auto sent = tl::settled(tl::send_file(file, near));
+  file.close();
+  EXPECT_EQ(error_in(read_all(far)), errc::connection_reset);
+  EXPECT_EQ(wait(sent).error(), errc::bad_file_descriptor);
+}
+
 TEST_P(FileSystems, OpeningFollowsItsOptions) {
   EXPECT_EQ(error_in(files.open(path, {.write = true})), errc::no_such_file_or_directory);
   wait(files.open(path, {.exclusive = true})).append("one");

@@ -67,6 +67,15 @@ TEST_P(PathWatches, FollowAFileThroughCreationReplacementAndRemoval) {
   EXPECT_EQ(changes_of(watch), app_removed);
 }
 
+TEST_P(PathWatches, EndWithClose) {
+  const tl::PathWatch watch = files.watch_path(path);
+  const auto pending = watch.next();
+  watch.close();
+  write(path);
+  EXPECT_EQ(failure_of(loop, pending).code(), std::errc::operation_canceled);
+  EXPECT_EQ(failure_of(loop, watch.next()).code(), std::errc::operation_canceled);
+}
+
 TEST_P(PathWatches, FollowTheReplacementOfADirectoryAbove) {
   write(path);
   const tl::PathWatch watch = files.watch_path(path);

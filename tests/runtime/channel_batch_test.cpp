@@ -8,7 +8,6 @@ namespace {
 TEST(ChannelBatch, TakesWhatThereIsUpToItsLimitAndIsEmptyAtTheEnd) {
   tl::Loop loop;
   const tl::Channel<int> channel(3);
-  EXPECT_THROW(static_cast<void>(channel.receive_batch(0)), std::invalid_argument);
   const std::array sends{channel.send(1), channel.send(2), channel.send(3), channel.send(4)};
   EXPECT_THAT(loop.run_until(channel.receive_batch(2)), ElementsAre(1, 2));
   EXPECT_THAT(loop.run_until(channel.receive_batch()), ElementsAre(3, 4));

@@ -191,8 +191,13 @@ TEST(TlsContext, BadSettingsNameTheirCause) {
               HasSubstr("is not that of the certificate"));
   EXPECT_THAT(error_from({.certificates = {{pem("ca")}}}), HasSubstr("cannot use the key"));
   EXPECT_THAT(error_from({.require_client_certificate = true}), HasSubstr("needs a ca_file"));
-  for (const char* name : {"", ".example.org"})
-    EXPECT_THROW(std::ignore = tl::tls_connect({}, name), std::invalid_argument);
+  tl::Loop loop;
+  for (const char* name : {"", ".example.org"}) {
+    const tl::Promise<tl::Stream> connecting = tl::tls_connect({}, name);
+    EXPECT_THROW(loop.run_until(connecting), std::invalid_argument);
+  }
+  const tl::Promise<tl::Stream> accepting = tl::tls_accept({}, tl::TlsContext());
+  EXPECT_THROW(loop.run_until(accepting), std::invalid_argument);
 }
 
 TEST(TlsReplay, ASeedRepeatsItsRunThroughLossAndACrash) {

@@ -14,7 +14,7 @@ class Bytes {
  public:
   Bytes() = default;
   explicit Bytes(std::string text)
-      : owner_(std::make_shared<const std::string>(std::move(text))), view_(*owner_) {}
+      : memory_(std::make_shared<const std::string>(std::move(text))), view_(*memory_) {}
   // There is no move constructor, because it would leave a view of memory that is no longer held.
   Bytes(const Bytes&) = default;
   Bytes& operator=(const Bytes&) = default;
@@ -32,7 +32,7 @@ class Bytes {
   [[nodiscard]] bool empty() const noexcept { return view_.empty(); }
 
  private:
-  std::shared_ptr<const std::string> owner_;
+  std::shared_ptr<const std::string> memory_;
   std::string_view view_;
 };
 

@@ -13,10 +13,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class CoreGroup;
-}
-
 struct CoresOptions {
   /// For every loop.
   LoopOptions loop{};

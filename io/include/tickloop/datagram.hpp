@@ -9,15 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "tickloop/detail/pool/forward.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/transport.hpp"
 
 namespace tickloop {
-
-namespace detail {
-class DatagramCore;
-class DatagramTransport;
-}  // namespace detail
 
 struct Datagram {
   std::string bytes{};
@@ -46,15 +42,13 @@ struct DatagramOptions {
 class DatagramSocket {
  public:
   DatagramSocket() = default;
-  DatagramSocket(std::unique_ptr<detail::DatagramTransport> transport, Site site);
 
   /// Fulfils when the kernel has accepted the datagram, which may still be lost. Rejects with
   /// `message_size` for a datagram that is too long, and `no_buffer_space` if 4 MiB, or 262,144
   /// datagrams, are already queued.
   template <std::convertible_to<Address> To = Address>
-  detail::PromiseFrom<void, To> send_to(std::string bytes, To&& to,
-                                        const std::stop_token& stop = {},
-                                        Site site = Site::current()) const {
+  PromiseFrom<void, To> send_to(std::string bytes, To&& to, const std::stop_token& stop = {},
+                                Site site = Site::current()) const {
     return send_to_address(std::move(bytes), to, stop, site);
   }
   /// Like `send_to`, to the address that was passed to `connect`.
@@ -90,6 +84,10 @@ class DatagramSocket {
   [[nodiscard]] const Address& local() const;
 
  private:
+  friend struct detail::Access;
+
+  DatagramSocket(detail::Access /*key*/, std::unique_ptr<detail::DatagramTransport> transport,
+                 Site site);
   [[nodiscard]] detail::DatagramCore& core() const;
   Promise<void> send_to_address(std::string bytes, const Address& to, const std::stop_token& stop,
                                 Site site) const;

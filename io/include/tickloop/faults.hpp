@@ -34,7 +34,7 @@ struct FaultOptions {
 };
 
 /// Schedules random faults for the hosts that exist now. Fulfils after `length`, when every fault
-/// has ended. If a seed of `for_each_seed` fails, its message lists the faults. Throws
+/// has ended. If a seed of `for_each_seed` fails, its message lists the faults. Rejects with
 /// `std::invalid_argument` for a bad setting.
 Promise<void> inject_faults(SimulatedNetwork& network, const FaultOptions& options = {},
                             Site site = Site::current());

@@ -16,13 +16,6 @@
 
 namespace tickloop {
 
-class File;
-
-namespace detail {
-class FileCore;
-FileCore& core_of(const File& file);
-}  // namespace detail
-
 struct FileInfo {
   std::filesystem::file_type type;
   std::uint64_t size;
@@ -37,7 +30,6 @@ struct FileInfo {
 class File {
  public:
   File() = default;
-  explicit File(std::shared_ptr<detail::FileCore> core) noexcept : core_(std::move(core)) {}
 
   // A read fills `buffer` and returns it, so passing the previous result as `buffer` allocates
   // nothing. More than 1 GiB at once rejects with `std::errc::file_too_large`.
@@ -74,6 +66,11 @@ class File {
   [[nodiscard]] Promise<void> sync(const std::stop_token& stop = {},
                                    Site site = Site::current()) const;
 
+  /// Cancels pending `read`s, makes the queued changes, and closes the file. It does not sync, but
+  /// like `sync` it rejects if a change has failed since the last sync. Later calls, and a
+  /// `send_file` that is unfinished, reject with `bad_file_descriptor`. `stop` ends only the wait.
+  Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current()) const;
+
   /// For a pipe or a terminal, returns the stream that `read` and `append` use. Throws
   /// `std::logic_error` otherwise.
   [[nodiscard]] Stream stream() const;
@@ -81,8 +78,10 @@ class File {
   [[nodiscard]] const FileInfo& info() const;
 
  private:
-  friend detail::FileCore& detail::core_of(const File& file);
+  friend struct detail::Access;
 
+  File(detail::Access /*key*/, std::shared_ptr<detail::FileCore> core) noexcept
+      : core_(std::move(core)) {}
   [[nodiscard]] detail::FileCore& core() const;
 
   std::shared_ptr<detail::FileCore> core_;

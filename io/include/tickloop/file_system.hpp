@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "tickloop/async_generator.hpp"
+#include "tickloop/detail/files/operations.hpp"
 #include "tickloop/file.hpp"
 #include "tickloop/path_watch.hpp"
 #include "tickloop/source.hpp"
@@ -69,12 +70,6 @@ struct DirectoryEntry {
   std::filesystem::file_type type;
 };
 
-namespace detail {
-using ChunkHandler = std::function<Promise<void>(std::shared_ptr<const std::string>)>;
-
-enum class FolderChange : std::uint8_t { make_directory, make_directories, rename, remove, sync };
-}  // namespace detail
-
 /// The interface of `Io` and of a simulated host's disk.
 class FileSystem {
  public:
@@ -97,10 +92,9 @@ class FileSystem {
   /// promise, and so does a cancellation. A file is read up to the size that it has when it is
   /// opened.
   template <class F>
-  detail::PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
-                                           ChunkOptions options = {},
-                                           const std::stop_token& stop = {},
-                                           Site site = Site::current()) {
+  PromiseFrom<void, F> read_chunks(std::filesystem::path path, F&& on_chunk,
+                                   ChunkOptions options = {}, const std::stop_token& stop = {},
+                                   Site site = Site::current()) {
     check_usable();
     auto handle = [site, shared = std::make_shared<std::decay_t<F>>(std::forward<F>(on_chunk))](
                       std::shared_ptr<const std::string> chunk) -> Promise<void> {
@@ -186,7 +180,7 @@ class FileSystem {
   }
 
  protected:
-  using Change = detail::FolderChange;
+  using Change = detail::DirectoryChange;
 
   ~FileSystem() = default;
 

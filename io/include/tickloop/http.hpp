@@ -18,10 +18,6 @@ namespace tickloop {
 
 class Io;
 
-namespace detail {
-class HttpBackend;
-}
-
 /// Names and values, in order. A name may appear more than once.
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
@@ -85,8 +81,6 @@ class HttpClient {
  public:
   /// Reads the files of `options`. Throws `std::invalid_argument`, which names a bad setting.
   explicit HttpClient(Io& io, const HttpOptions& options = {});
-  explicit HttpClient(std::shared_ptr<detail::HttpBackend> backend) noexcept
-      : backend_(std::move(backend)) {}
 
   /// Fulfils when the response's headers have arrived. Rejects with `std::invalid_argument` for a
   /// URL that is not http or https, or for a bad method or header, and otherwise with
@@ -97,14 +91,17 @@ class HttpClient {
   }
   /// The same, with `RequestOptions`.
   template <std::convertible_to<RequestOptions> Options = RequestOptions>
-  [[nodiscard]] detail::PromiseFrom<Response, Options> fetch(const std::string& url,
-                                                             Options&& options,
-                                                             const std::stop_token& stop = {},
-                                                             Site site = Site::current()) const {
+  [[nodiscard]] PromiseFrom<Response, Options> fetch(const std::string& url, Options&& options,
+                                                     const std::stop_token& stop = {},
+                                                     Site site = Site::current()) const {
     return start(url, std::forward<Options>(options), stop, site);
   }
 
  private:
+  friend struct detail::Access;
+
+  HttpClient(detail::Access /*key*/, std::shared_ptr<detail::HttpBackend> backend) noexcept
+      : backend_(std::move(backend)) {}
   Promise<Response> start(const std::string& url, RequestOptions options,
                           const std::stop_token& stop, Site site) const;
 

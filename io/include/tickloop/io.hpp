@@ -7,47 +7,17 @@
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <type_traits>
+#include <tuple>
 #include <utility>
 
 #include "tickloop/combinators.hpp"
-#include "tickloop/detail/pool/cpu_work.hpp"
+#include "tickloop/detail/pool/job_call.hpp"
 #include "tickloop/file_system.hpp"
 #include "tickloop/loop.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/worker_pool.hpp"
 
 namespace tickloop {
-
-class Io;
-
-namespace detail {
-
-class IoCore;
-
-const std::shared_ptr<IoCore>& core_of(const Io& io) noexcept;
-
-template <class T, class... Args>
-inline constexpr bool ends_with = false;
-template <class T, class First, class... Rest>
-inline constexpr bool ends_with<T, First, Rest...> =
-    sizeof...(Rest) == 0 ? std::is_same_v<std::decay_t<First>, T> : ends_with<T, Rest...>;
-
-template <class F, class... Args>
-concept Takes = std::is_invocable_v<std::decay_t<F>&, std::decay_t<Args>...>;
-
-template <class F, class... Args>
-concept Offloadable =
-    ends_with<std::stop_token, Args...> || ends_with<Priority, Args...> || Takes<F, Args...>;
-
-struct JobSettings {
-  PoolLane lane;
-  Site site;
-  Priority priority = Priority::user_visible;
-  std::stop_token stop{};
-};
-
-}  // namespace detail
 
 struct IoOptions {
   /// How long `~Io`, `~Loop` and `std::exit` wait. By default they wait for standard output and
@@ -92,104 +62,80 @@ class Io final : public FileSystem {
                    options, site);
   }
 
-  /// Like `offload`, for a call that blocks instead of computing. It runs on the file lane. The
-  /// overloads add a priority and a stop token.
-  template <detail::Offloadable F>
-  auto blocking(F&& call, Site site = Site::current()) {
-    return start_job({PoolLane::files, site}, std::forward<F>(call));
-  }
-  template <class F>
-  auto blocking(F&& call, std::stop_token stop, Site site = Site::current()) {
-    return start_job({PoolLane::files, site}, std::forward<F>(call), std::move(stop));
-  }
-  template <detail::Offloadable F>
-  auto blocking(F&& call, Priority priority, Site site = Site::current()) {
-    return start_job({PoolLane::files, site, priority}, std::forward<F>(call));
-  }
-  template <class F>
-  auto blocking(F&& call, Priority priority, std::stop_token stop, Site site = Site::current()) {
-    return start_job({PoolLane::files, site, priority}, std::forward<F>(call), std::move(stop));
-  }
-
-  /// Calls `job` in a oneTBB arena, with up to three arguments, and returns a `Promise` of its
+  /// Calls `job` in a oneTBB arena, with up to three arguments, and returns a promise of its
   /// result. An exception from the job rejects the promise. The job and its arguments are stored by
   /// value, and destroyed on the loop thread.
   ///
   /// A `Priority` may follow the arguments, and then a `std::stop_token`, which cancels the job.
   /// Each is also passed to the job if the job has a parameter for it.
-  template <detail::Offloadable F>
-  auto offload(F&& job, Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site}, std::forward<F>(job));
+  template <class F, class T = detail::JobResult<F>>
+  PromiseFrom<T, F> offload(F&& job, Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job));
   }
-  template <class F, class A>
-    requires detail::Offloadable<F, A>
-  auto offload(F&& job, A&& a, Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a));
+  template <class F, class A, class T = detail::JobResult<F, A>>
+  PromiseFrom<T, F, A> offload(F&& job, A&& a, Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job), std::forward<A>(a));
   }
-  template <class F, class A, class B>
-    requires detail::Offloadable<F, A, B>
-  auto offload(F&& job, A&& a, B&& b, Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
-                     std::forward<B>(b));
+  template <class F, class A, class B, class T = detail::JobResult<F, A, B>>
+  PromiseFrom<T, F, A, B> offload(F&& job, A&& a, B&& b, Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job), std::forward<A>(a),
+                        std::forward<B>(b));
   }
-  template <class F, class A, class B, class C>
-    requires detail::Offloadable<F, A, B, C>
-  auto offload(F&& job, A&& a, B&& b, C&& c, Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
-                     std::forward<B>(b), std::forward<C>(c));
+  template <class F, class A, class B, class C, class T = detail::JobResult<F, A, B, C>>
+  PromiseFrom<T, F, A, B, C> offload(F&& job, A&& a, B&& b, C&& c, Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job), std::forward<A>(a),
+                        std::forward<B>(b), std::forward<C>(c));
   }
-  template <class F, class A, class B, class C, class D>
-    requires detail::ends_with<std::stop_token, D> || detail::ends_with<Priority, D>
-  auto offload(F&& job, A&& a, B&& b, C&& c, D&& last, Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site}, std::forward<F>(job), std::forward<A>(a),
-                     std::forward<B>(b), std::forward<C>(c), std::forward<D>(last));
+  template <class F, class A, class B, class C, class D, class T = detail::JobResult<F, A, B, C, D>>
+  PromiseFrom<T, F, A, B, C, D> offload(F&& job, A&& a, B&& b, C&& c, D&& d,
+                                        Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job), std::forward<A>(a),
+                        std::forward<B>(b), std::forward<C>(c), std::forward<D>(d));
   }
-  template <class F, class A, class B, class C>
-  auto offload(F&& job, A&& a, B&& b, C&& c, Priority priority, std::stop_token stop,
-               Site site = Site::current()) {
-    return start_job({PoolLane::cpu, site, priority}, std::forward<F>(job), std::forward<A>(a),
-                     std::forward<B>(b), std::forward<C>(c), std::move(stop));
+  template <class F, class A, class B, class C, class D, class E,
+            class T = detail::JobResult<F, A, B, C, D, E>>
+  PromiseFrom<T, F, A, B, C, D, E> offload(F&& job, A&& a, B&& b, C&& c, D&& d, E&& e,
+                                           Site site = Site::current()) {
+    return start_job<T>(PoolLane::cpu, site, std::forward<F>(job), std::forward<A>(a),
+                        std::forward<B>(b), std::forward<C>(c), std::forward<D>(d),
+                        std::forward<E>(e));
+  }
+
+  /// Like `offload`, for a call that blocks instead of computing. It runs on the file lane. The
+  /// overloads add a priority and a stop token.
+  template <class F, class T = detail::JobResult<F>>
+  PromiseFrom<T, F> blocking(F&& call, Site site = Site::current()) {
+    return start_job<T>(PoolLane::files, site, std::forward<F>(call));
+  }
+  template <class F, class T = detail::JobResult<F, std::stop_token>>
+  PromiseFrom<T, F> blocking(F&& call, std::stop_token stop, Site site = Site::current()) {
+    return start_job<T>(PoolLane::files, site, std::forward<F>(call), std::move(stop));
+  }
+  template <class F, class T = detail::JobResult<F, Priority>>
+  PromiseFrom<T, F> blocking(F&& call, Priority priority, Site site = Site::current()) {
+    return start_job<T>(PoolLane::files, site, std::forward<F>(call), priority);
+  }
+  template <class F, class T = detail::JobResult<F, Priority, std::stop_token>>
+  PromiseFrom<T, F> blocking(F&& call, Priority priority, std::stop_token stop,
+                             Site site = Site::current()) {
+    return start_job<T>(PoolLane::files, site, std::forward<F>(call), priority, std::move(stop));
   }
 
  private:
-  friend const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept;
+  friend struct detail::Access;
 
-  /// Takes the token and then the priority off the end of `args`, unless the job takes them.
-  template <bool HadToken = false, bool HadPriority = false, class F, class... Args>
-  auto start_job(detail::JobSettings settings, F&& callable, Args&&... args) {
-    constexpr bool has_token =
-        !HadToken && !HadPriority && detail::ends_with<std::stop_token, Args...>;
-    constexpr bool has_priority = !HadPriority && detail::ends_with<Priority, Args...>;
-    using Tuple = std::tuple<Args&&...>;
-    if constexpr (has_token) settings.stop = std::get<sizeof...(Args) - 1>(std::tie(args...));
-    if constexpr (has_priority)
-      settings.priority = std::get<sizeof...(Args) - 1>(std::tie(args...));
-    if constexpr (HadToken && detail::Takes<F, Args..., std::stop_token>) {
-      return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...,
-                    settings.stop);
-    } else if constexpr (detail::Takes<F, Args...> || !(has_token || has_priority)) {
-      return launch(settings, std::forward<F>(callable), std::forward<Args>(args)...);
-    } else {
-      return [&]<std::size_t... I>([[maybe_unused]] Tuple all, std::index_sequence<I...>) {
-        constexpr bool took_token = HadToken || has_token;
-        // NOLINTBEGIN(bugprone-use-after-move): each takes an element of its own
-        return start_job<took_token, has_priority>(std::move(settings), std::forward<F>(callable),
-                                                   std::get<I>(std::move(all))...);
-        // NOLINTEND(bugprone-use-after-move)
-      }(Tuple(std::forward<Args>(args)...), std::make_index_sequence<sizeof...(Args) - 1>());
-    }
-  }
+  [[nodiscard]] const std::shared_ptr<detail::IoCore>& core() const noexcept { return core_; }
 
-  template <class F, class... Args>
-  detail::PromiseFrom<detail::OffloadResult<F, Args...>, F, Args...> launch(
-      const detail::JobSettings& settings, F&& callable, Args&&... args) {
+  template <class T, class F, class... Args>
+  Promise<T> start_job(PoolLane lane, Site site, F&& callable, Args&&... args) {
     static_assert(
-        !detail::IsPromise<detail::OffloadResult<F, Args...>>,
+        !detail::IsPromise<T>,
         "a job runs off the loop thread, so it cannot be a coroutine or return a promise");
-    auto work = std::make_unique<detail::CpuCall<std::decay_t<F>, std::decay_t<Args>...>>(
-        std::forward<F>(callable), std::forward<Args>(args)...);
-    using Result = detail::OffloadResult<F, Args...>;
-    auto promise = detail::new_promise<Result>();
+    using Call = detail::JobCall<F, Args...>;
+    const detail::JobSettings settings = Call::settings(lane, site, args...);
+    auto work = Call::make_work(Call::passed(), std::forward<F>(callable),
+                                std::forward_as_tuple(std::forward<Args>(args)...));
+    auto promise = detail::new_promise<T>();
     submit(std::move(work), detail::Access::state(promise), settings);
     return promise;
   }

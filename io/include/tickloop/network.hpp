@@ -15,11 +15,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class Acceptor;
-class ListenerCore;
-}  // namespace detail
-
 struct ListenOptions {
   /// Lets a listener on each loop bind the same port. The kernel distributes the connections.
   bool reuse_port = false;
@@ -50,7 +45,6 @@ struct ConnectOptions {
 class Listener {
  public:
   Listener() = default;
-  Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site);
 
   /// Returns the next connection. An accept that is cancelled, is dropped or loses a choice
   /// consumes no connection. While the process is out of file descriptors, it stays pending.
@@ -70,6 +64,9 @@ class Listener {
   [[nodiscard]] const Address& address() const;
 
  private:
+  friend struct detail::Access;
+
+  Listener(detail::Access /*key*/, std::unique_ptr<detail::Acceptor> acceptor, Site site);
   [[nodiscard]] detail::ListenerCore& core() const;
 
   std::shared_ptr<detail::ListenerCore> core_;
@@ -96,10 +93,10 @@ class Network {
   }
   /// The same, with `ConnectOptions`.
   template <std::convertible_to<ConnectOptions> Options = ConnectOptions>
-  [[nodiscard]] detail::PromiseFrom<Stream, Options> connect(const std::string& host,
-                                                             std::uint16_t port, Options&& options,
-                                                             const std::stop_token& stop = {},
-                                                             Site site = Site::current()) {
+  [[nodiscard]] PromiseFrom<Stream, Options> connect(const std::string& host, std::uint16_t port,
+                                                     Options&& options,
+                                                     const std::stop_token& stop = {},
+                                                     Site site = Site::current()) {
     return open_stream({host, port}, options, stop, site);
   }
 

@@ -6,13 +6,10 @@
 #include <memory>
 #include <stop_token>
 
+#include "tickloop/detail/pool/forward.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
-
-namespace detail {
-class PathWatchCore;
-}
 
 struct PathChange {
   enum class Kind : std::uint8_t {
@@ -41,8 +38,13 @@ class PathWatch {
   [[nodiscard]] Promise<PathChange> next(const std::stop_token& stop = {},
                                          Site site = Site::current()) const;
 
+  /// Ends the watch. Pending and later `next`s are cancelled.
+  void close() const;
+
  private:
   friend class detail::PathWatchCore;
+
+  [[nodiscard]] detail::PathWatchCore& core() const;
 
   std::shared_ptr<detail::PathWatchCore> core_;
 };

@@ -18,10 +18,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class ProcessCore;
-}
-
 enum class Stdio : std::uint8_t {
   inherit,
   pipe,  ///< Read the output, or the child blocks when the pipe is full.
@@ -61,8 +57,6 @@ struct ExitStatus {
 class Process {
  public:
   Process() = default;
-  Process(const std::shared_ptr<detail::ProcessCore>& core,
-          std::array<std::optional<Stream>, 3> pipes);
 
   // These return the child's standard streams. Each throws `std::logic_error` unless its option was
   // `Stdio::pipe`.
@@ -83,6 +77,10 @@ class Process {
   [[nodiscard]] int id() const;
 
  private:
+  friend struct detail::Access;
+
+  Process(detail::Access /*key*/, const std::shared_ptr<detail::ProcessCore>& core,
+          std::array<std::optional<Stream>, 3> pipes);
   [[nodiscard]] detail::ProcessCore& core() const;
   [[nodiscard]] Stream pipe(std::size_t number) const;
 
@@ -102,10 +100,9 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
 /// the start is cancelled after the child was created, the child is killed. If the child inherits
 /// standard output or standard error, what this loop has queued for them is written first.
 template <std::convertible_to<ProcessOptions> Options = ProcessOptions>
-detail::PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::string> arguments,
-                                                    Options&& options,
-                                                    const std::stop_token& stop = {},
-                                                    Site site = Site::current()) {
+PromiseFrom<Process, Options> start_process(Io& io, std::vector<std::string> arguments,
+                                            Options&& options, const std::stop_token& stop = {},
+                                            Site site = Site::current()) {
   return detail::spawn_process(io, std::move(arguments), options, stop, site);
 }
 

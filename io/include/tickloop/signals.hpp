@@ -10,10 +10,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class SignalsCore;
-}
-
 /// While this object exists, tickloop handles the given signals for the whole process, and they are
 /// unblocked on this thread. When the last `Signals` for a signal, or its `Io`, is destroyed, the
 /// previous action is restored. Every `Signals`, on any loop, receives every delivery.
@@ -28,6 +24,9 @@ class Signals {
   /// keeps the loop alive. If it is cancelled, is dropped or loses a choice, it consumes no signal.
   [[nodiscard]] Promise<int> next(const std::stop_token& stop = {},
                                   Site site = Site::current()) const;
+
+  /// Gives up the signals now, as the destructor would. Pending and later `next`s are cancelled.
+  void close() const;
 
   /// Stops a pending `next` from keeping the loop alive.
   void unref() const;

@@ -19,10 +19,6 @@ namespace tickloop {
 
 struct FaultOptions;
 
-namespace detail {
-class NetworkModel;
-}
-
 /// One direction between two hosts.
 struct LinkOptions {
   Latency latency = Latency::uniform(std::chrono::milliseconds(1), std::chrono::milliseconds(10));
@@ -52,9 +48,9 @@ enum class Direction : std::uint8_t { both, one_way };
 /// On the steady clock the pool holds each packet in flight, and posts its arrival through the
 /// inbox. On the simulated clock the same model runs with no waiting.
 ///
-/// A bad setting or an unknown host throws `std::invalid_argument`, except that connecting to or
-/// fetching from an unknown host rejects. Destroying the network crashes the hosts that were
-/// started, and breaks its streams.
+/// A bad setting or an unknown host is a `std::invalid_argument`, except that connecting to or
+/// fetching from an unknown host rejects with `host_unreachable`. Destroying the network crashes
+/// the hosts that were started, and breaks its streams.
 class SimulatedNetwork {
  public:
   explicit SimulatedNetwork(Io& io, const NetworkOptions& options = {});
@@ -83,8 +79,9 @@ class SimulatedNetwork {
                 });
   }
 
-  /// Sends one request and returns its reply, each a single packet that can be lost or overtaken.
-  /// Rejects with `connection_refused` if `to` has no handler.
+  /// `HttpClient::fetch` without HTTP: sends one request and returns its reply, each a single
+  /// packet that can be lost or overtaken. Rejects with `connection_refused` if `to` has no
+  /// handler.
   Promise<std::string> fetch(const std::string& from, const std::string& to, std::string request,
                              FetchOptions options = {}, const std::stop_token& stop = {},
                              Site site = Site::current());

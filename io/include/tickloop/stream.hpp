@@ -17,23 +17,14 @@
 #include <utility>
 
 #include "tickloop/bytes.hpp"
+#include "tickloop/detail/pool/forward.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/time.hpp"
 #include "tickloop/transport.hpp"
 
 namespace tickloop {
 
-class Stream;
 class TcpNetwork;
-struct CopyOptions;
-
-namespace detail {
-class StreamCore;
-struct ReleasedParts;
-StreamCore& core_of(const Stream& stream);
-Promise<std::uint64_t> copy_with(Stream from, Stream to, const CopyOptions& options,
-                                 std::stop_token stop, Site site);
-}  // namespace detail
 
 struct StreamLimits {
   /// `send` returns false while more than this is queued.
@@ -180,7 +171,7 @@ class Stream {
   [[nodiscard]] PeerCredentials peer_credentials() const;
 
  private:
-  friend detail::StreamCore& detail::core_of(const Stream& stream);
+  friend struct detail::Access;
 
   [[nodiscard]] detail::StreamCore& core() const;
   bool send_owned(std::string&& bytes, Site site) const;
@@ -195,6 +186,11 @@ struct CopyOptions {
   /// Whether to call `to.end()` afterwards.
   bool end = true;
 };
+
+namespace detail {
+Promise<std::uint64_t> copy_with(Stream from, Stream to, const CopyOptions& options,
+                                 std::stop_token stop, Site site);
+}
 
 /// Forwards the bytes of `from`, no faster than `to` accepts them, and then ends `to`. Returns the
 /// count. A cancellation loses no byte. If `from` fails, `to` is reset, so that its peer does not

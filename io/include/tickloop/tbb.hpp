@@ -20,7 +20,7 @@ inline WorkerPool pool_in_arena(tbb::task_arena& arena, PoolOptions options = {}
       options.cpu_threads != 0
           ? std::min(options.cpu_threads, slots)
           : std::max<std::size_t>(std::min(detail::Arena::workers(), slots - 1), 1);
-  return {options, detail::Arena::of_host(&arena)};
+  return detail::Access::make<WorkerPool>(options, detail::Arena::of_application(&arena));
 }
 
 }  // namespace tickloop

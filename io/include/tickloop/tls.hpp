@@ -17,10 +17,6 @@ struct ssl_ctx_st;  // NOLINT(readability-identifier-naming)
 
 namespace tickloop {
 
-namespace detail {
-class TlsSettings;
-}
-
 /// The code of a `std::system_error` that TLS itself has caused.
 enum class TlsError : std::uint8_t {
   expired = 1,  ///< Or not yet valid.
@@ -91,7 +87,7 @@ class TlsContext {
 [[nodiscard]] Promise<Stream> tls_connect(Stream stream, const std::string& host,
                                           const std::stop_token& stop = {},
                                           Site site = Site::current());
-/// Does a server's handshake. Throws `std::invalid_argument` if `context` has no certificate.
+/// Does a server's handshake. Rejects with `std::invalid_argument` if `context` has no certificate.
 [[nodiscard]] Promise<Stream> tls_accept(Stream stream, const TlsContext& context,
                                          const std::stop_token& stop = {},
                                          Site site = Site::current());

@@ -5,14 +5,10 @@
 #include <functional>
 #include <memory>
 
+#include "tickloop/detail/pool/forward.hpp"
 #include "tickloop/source.hpp"
 
 namespace tickloop {
-
-namespace detail {
-struct Lanes;
-class Arena;
-}  // namespace detail
 
 struct PoolOptions {
   /// How many file operations may block at once. Threads start on demand, and are kept.
@@ -33,9 +29,6 @@ struct PoolOptions {
 class WorkerPool {
  public:
   explicit WorkerPool(const PoolOptions& options = {});
-
-  /// For `pool_in_arena`, in <tickloop/tbb.hpp>.
-  WorkerPool(const PoolOptions& options, std::unique_ptr<detail::Arena> host_arena);
   // There is no move constructor, so that no pool is ever empty.
   WorkerPool(const WorkerPool&) = default;
   WorkerPool& operator=(const WorkerPool&) = default;
@@ -44,7 +37,11 @@ class WorkerPool {
   [[nodiscard]] std::size_t cpu_threads() const noexcept;
 
  private:
+  friend struct detail::Access;
   friend class Io;
+
+  WorkerPool(detail::Access /*key*/, const PoolOptions& options,
+             std::unique_ptr<detail::Arena> app_arena);
 
   std::shared_ptr<detail::Lanes> lanes_;
 };

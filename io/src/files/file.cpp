@@ -9,8 +9,6 @@ detail::FileCore& File::core() const {
   return detail::checked_core(core_, "this File is empty or moved from");
 }
 
-detail::FileCore& detail::core_of(const File& file) { return file.core(); }
-
 const FileInfo& File::info() const { return core().info; }
 
 Stream File::stream() const {
@@ -43,6 +41,10 @@ Promise<void> File::truncate(std::uint64_t size, const std::stop_token& stop, Si
 
 Promise<void> File::sync(const std::stop_token& stop, Site site) const {
   return core().sync(stop, site);
+}
+
+Promise<void> File::close(const std::stop_token& stop, Site site) const {
+  return core().close(stop, site);
 }
 
 }  // namespace tickloop

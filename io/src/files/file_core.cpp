@@ -27,7 +27,7 @@ class FileCore::Turn final : public Gated {
   ~Turn() { file_.look_again(); }
 
   const Use use;
-  Turnstile::Place place;
+  Turnstile::Entry place;
 
  private:
   void on_free_to_start() noexcept override { file_.look_again(); }
@@ -35,7 +35,7 @@ class FileCore::Turn final : public Gated {
   FileCore& file_;
 };
 
-/// A change or a sync. No scope owns it.
+/// A change, a sync or a close. No scope owns it.
 class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, public OnLoopHeap {
  public:
   Request(FileCore& file, std::optional<FileChange>&& what, PromiseState& result,
@@ -45,6 +45,7 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
         turn(file.latest_turn(change && change->kind != FileChange::Kind::append ? Use::overwrite
                                                                                  : Use::change)),
         has_token(stop.stop_possible()),
+        closes(file.is_closed_),
         file_(file),
         cost_(change ? change->bytes.size() : 0) {
     file.queued_.push_back(*this);
@@ -73,12 +74,13 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
   }
 
   std::string describe() const override {
-    return describe_file_operation(name_of(change), file_.path);
+    return describe_file_operation(closes ? "close" : name_of(change), file_.path);
   }
 
   std::optional<FileChange> change;
   const std::shared_ptr<Turn> turn;
   const bool has_token;
+  const bool closes;
 
  private:
   FileCore& file_;
@@ -97,7 +99,7 @@ FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, O
 FileCore::~FileCore() = default;
 
 File file_handle(FileCore* core) {
-  return File(std::shared_ptr<FileCore>(core, [](FileCore* last) {
+  return Access::make<File>(std::shared_ptr<FileCore>(core, [](FileCore* last) {
     if (!last->out_of_reach("a File")) delete last;
   }));
 }
@@ -115,7 +117,7 @@ void FileCore::on_loop_destroyed() noexcept {
     step->try_unlink();
   applying_ = {};
   syncing_ = {};
-  fetching_ = {};
+  pending_read_ = {};
   detach();
 }
 
@@ -136,8 +138,11 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
   const char* operation = offset ? "read_at" : "read";
   const auto what = [&] { return describe_file_operation(operation, path); };
   if (is_cancelled(stop) || !attached()) return cancelled_wait<std::string>(what);
-  const int error = length > std::size_t{1} << 30                  ? EFBIG
-                    : !offset && length == 0                       ? EINVAL
+  if (!offset && length == 0)
+    return bad_argument<std::string>(what() + ": 0 bytes would look like the end of the file",
+                                     site);
+  const int error = is_closed_                                     ? EBADF
+                    : length > std::size_t{1} << 30                ? EFBIG
                     : offset && stream                             ? ESPIPE
                     : offset.value_or(0) > largest_offset - length ? EOVERFLOW
                                                                    : 0;
@@ -156,6 +161,10 @@ std::uint64_t FileCore::expected_size() const noexcept {
   for (const List<Request, FileCore>* list : {&in_batch_, &queued_})
     list->for_each([&](const Request& request) { size = request.size_after(size); });
   return size;
+}
+
+std::system_error FileCore::closed_under_send() const {
+  return os_error(EBADF, describe_file_operation("send_file", path));
 }
 
 std::optional<std::string> FileCore::read_piece_now(std::uint64_t /*offset*/,
@@ -177,24 +186,24 @@ void FileCore::on_wait_withdrawn() noexcept {
   current_context->add_microtask(read_step_);
 }
 
-bool FileCore::fetch_suits(const Read* read) const noexcept {
-  if (fetching_.get() == nullptr) return false;
+bool FileCore::pending_read_suits(const Read* read) const noexcept {
+  if (pending_read_.get() == nullptr) return false;
   const bool is_stale =
-      fetch_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_fetch_);
-  if (read != nullptr) return read == reader_ || (!is_stale && read->length == fetch_length_);
+      pending_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_pending_);
+  if (read != nullptr) return read == reader_ || (!is_stale && read->length == pending_length_);
   // The end of the file, or an error, may not hold by the time of the next read.
-  return !is_stale &&
-         (fetching_->pending() || (fetching_->fulfilled() &&
-                                   !static_cast<StateOf<std::string>&>(*fetching_).peek().empty()));
+  return !is_stale && (pending_read_->pending() ||
+                       (pending_read_->fulfilled() &&
+                        !static_cast<StateOf<std::string>&>(*pending_read_).peek().empty()));
 }
 
 void FileCore::serve_read() noexcept {
-  Read* read = fetching_.get() != nullptr && fetching_->settled() ? reads_.next() : nullptr;
-  if (read == nullptr || !fetch_suits(read)) return;
+  Read* read = pending_read_.get() != nullptr && pending_read_->settled() ? reads_.next() : nullptr;
+  if (read == nullptr || !pending_read_suits(read)) return;
   reader_ = nullptr;
-  const Handle<PromiseState> fetched = std::move(fetching_);
-  if (fetched->rejected()) return read->fail(fetched->reason());
-  std::string bytes = static_cast<StateOf<std::string>&>(*fetched).take();
+  const Handle<PromiseState> result = std::move(pending_read_);
+  if (result->rejected()) return read->fail(result->reason());
+  std::string bytes = static_cast<StateOf<std::string>&>(*result).take();
   position_ += bytes.size();
   read->give<std::string>(std::move(bytes));
 }
@@ -203,12 +212,12 @@ void FileCore::advance_reads() noexcept {
   const std::shared_ptr<FileCore> keep = self_while_reading_ = shared_from_this();
   serve_read();
   read_step_.try_unlink();
-  if (fetch_suits(reads_.first())) {
-    if (fetching_->pending()) return fetching_->attach(read_step_);
+  if (pending_read_suits(reads_.first())) {
+    if (pending_read_->pending()) return pending_read_->attach(read_step_);
     if (reads_.empty()) self_while_reading_.reset();
     return;
   }
-  if (const Handle<PromiseState> unwanted = std::move(fetching_);
+  if (const Handle<PromiseState> unwanted = std::move(pending_read_);
       unwanted.get() != nullptr && unwanted->maker() != nullptr)
     unwanted->maker()->cancel();
   Read* first = reads_.first();
@@ -217,16 +226,16 @@ void FileCore::advance_reads() noexcept {
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
-    fetching_ = Handle<PromiseState>(&Access::state(start_read(
+    pending_read_ = Handle<PromiseState>(&Access::state(start_read(
         "read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
         std::move(first->buffer), first->turn ? nullptr : paths_order_, {}, first->site)));
     reader_ = first;
-    fetch_length_ = first->length;
-    fetch_is_stale_ = false;
-    // The fetch of a read that has waited has its place before the changes that came meanwhile.
-    change_before_fetch_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
+    pending_length_ = first->length;
+    pending_is_stale_ = false;
+    // The disk read of a read that has waited has its place before the changes that came meanwhile.
+    change_before_pending_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
     read_step_.site = first->site;
-    fetching_->attach(read_step_);
+    pending_read_->attach(read_step_);
   } catch (...) {
     first->fail(std::current_exception());
     on_wait_withdrawn();
@@ -241,6 +250,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
     if (!change_failure_) change_failure_ = reason;
     return refuse_write(reason, site);
   };
+  if (is_closed_) return refuse(EBADF, ", which is closed");
   if (!options_.writes()) return refuse(EBADF, ", which was opened for reading");
   if (options_.append && change.kind == FileChange::Kind::write_at)
     return refuse(EINVAL, ", which was opened to append");
@@ -250,7 +260,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
       queued != 0 && queued + change.bytes.size() > most_queued)
     return refuse(ENOBUFS, ", behind 256 MiB that are queued");
   if (stream) return stream->write(std::move(change.bytes), stop, site);
-  fetch_is_stale_ = true;
+  pending_is_stale_ = true;
   const std::shared_ptr<Turn> keeps_its_place = last_turn_.lock();
   if (!stop.stop_possible()) join_last_append(change);
   return add(std::move(change), stop, site);
@@ -270,7 +280,19 @@ void FileCore::join_last_append(FileChange& change) {
 }
 
 Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
+  if (is_closed_)
+    return fail_later<void>(
+        failure_of(EBADF, [this] { return describe_file_operation("sync", path); }), site);
   if (stream) return stream->drain(stop, site);
+  return add(std::nullopt, stop, site);
+}
+
+Promise<void> FileCore::close(const std::stop_token& stop, Site site) {
+  if (stop.stop_requested())
+    return cancelled_wait<void>([this] { return describe_file_operation("close", path); });
+  is_closed_ = true;
+  if (stream) return stream->close(stop, site);
+  reads_.cancel_all();
   return add(std::nullopt, stop, site);
 }
 
@@ -305,7 +327,7 @@ void FileCore::start_next() noexcept {
   while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
   const bool syncs = !in_batch_.empty();
   set_referenced(syncs || !queued_.empty());
-  if (!referenced()) return;
+  if (!referenced()) return is_closed_ ? release() : void();
   self_ = keep;
   busy_ = syncs || !queued_.front().turn->is_held_back();
   try {
@@ -370,6 +392,7 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
 void FileCore::start_syncs() {
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
+  if (in_batch_.front().closes) return finish_syncs(nullptr);
   // Reads need not wait for the disk, unless they follow further changes of this turn.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
@@ -379,6 +402,7 @@ void FileCore::start_syncs() {
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
   while (!in_batch_.empty()) in_batch_.front().settle(reason);
+  if (is_closed_ && queued_.empty()) release();
   busy_ = false;
   after_checkpoint(next_);
 }

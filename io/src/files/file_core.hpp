@@ -41,6 +41,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
                             std::string buffer, const std::stop_token& stop, Site site);
   Promise<void> change(FileChange change, const std::stop_token& stop, Site site);
   Promise<void> sync(const std::stop_token& stop, Site site);
+  Promise<void> close(const std::stop_token& stop, Site site);
 
   // For `send_file`.
 
@@ -72,9 +73,13 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// Only one of these two is under way at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
+  /// Closes the file, once the reads that have begun have ended. May be called more than once.
+  virtual void release() noexcept = 0;
 
   virtual void on_request_added() noexcept {}
 
+  /// The error of a `send_file` that needs another piece after `release`.
+  std::system_error closed_under_send() const;
   /// Takes the steps that wait for a checkpoint, and returns whether there were any.
   bool take_due_steps() noexcept;
   /// From `on_request_added` until the step that finds nothing left to do.
@@ -92,24 +97,25 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
     }
     void on_rest() noexcept override { turn.reset(); }
     ~Read() override {
-      if (owner() != nullptr && is_cancelled()) file.fetch_is_stale_ = true;
+      if (owner() != nullptr && is_cancelled()) file.pending_is_stale_ = true;
     }
 
     FileCore& file;
     std::size_t length;
     std::string buffer;
-    /// One that is behind another read holds its place until its fetch can begin, and has ended.
+    /// One that is behind another read holds its place until its disk read can begin, and has
+    /// ended.
     std::optional<ReadTurn> turn;
   };
 
   std::string describe() const override;
-  /// With no `change`, a sync.
+  /// With no `change`, this adds a sync, or the `close` if the file is closed.
   Promise<void> add(std::optional<FileChange> change, const std::stop_token& stop, Site site);
 
   std::string describe_wait() const override;
   void on_take_started(const QueuedWait& take) noexcept override;
   void on_wait_withdrawn() noexcept override;
-  bool fetch_suits(const Read* read) const noexcept;
+  bool pending_read_suits(const Read* read) const noexcept;
   void serve_read() noexcept;
   void advance_reads() noexcept;
 
@@ -134,6 +140,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   List<Request, FileCore> in_batch_;
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
+  bool is_closed_ = false;
   /// What a checkpoint asks for starts together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
   /// While it is busy, one of these two is under way, and `finish_` waits for it.
@@ -146,16 +153,17 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// Keeps a file alive while it has requests.
   std::shared_ptr<FileCore> self_;
 
-  // The calls of `File::read` are takes: the position moves only when one is served. The fetch of
-  // one that loses a choice goes on for the next, unless a change or a cancellation comes between.
-  bool fetch_is_stale_ = false;
-  std::size_t change_before_fetch_ = 0;
+  // The calls of `File::read` are takes: the position moves only when one is served. The disk read
+  // of one that loses a choice goes on for the next, unless a change or a cancellation comes
+  // between.
+  bool pending_is_stale_ = false;
+  std::size_t change_before_pending_ = 0;
   WaitQueue<Read> reads_{*this};
   std::uint64_t position_ = 0;
-  /// The read that the fetch was started for, until it is served or withdrawn.
+  /// The read that the disk read was started for, until it is served or withdrawn.
   const Read* reader_ = nullptr;
-  std::size_t fetch_length_ = 0;
-  Handle<PromiseState> fetching_;
+  std::size_t pending_length_ = 0;
+  Handle<PromiseState> pending_read_;
   MemberMicrotask<FileCore, &FileCore::advance_reads> read_step_{*this, Site()};
   std::shared_ptr<FileCore> self_while_reading_;
 };

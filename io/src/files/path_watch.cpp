@@ -91,8 +91,14 @@ void PathWatchCore::serve() noexcept {
 
 }  // namespace detail
 
-Promise<PathChange> PathWatch::next(const std::stop_token& stop, Site site) const {
-  return detail::checked_core(core_, "this PathWatch is empty or moved from").next(stop, site);
+detail::PathWatchCore& PathWatch::core() const {
+  return detail::checked_core(core_, "this PathWatch is empty or moved from");
 }
+
+Promise<PathChange> PathWatch::next(const std::stop_token& stop, Site site) const {
+  return core().next(stop, site);
+}
+
+void PathWatch::close() const { core().on_last_handle_gone(); }
 
 }  // namespace tickloop

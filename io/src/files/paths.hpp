@@ -29,7 +29,7 @@ inline int path_error(const std::filesystem::path& path) noexcept {
   return path.native().find('\0') != std::string::npos ? EINVAL : 0;
 }
 
-inline const char* name_of(FolderChange change) {
+inline const char* name_of(DirectoryChange change) {
   constexpr std::array names{"make_directory", "make_directory", "rename", "remove",
                              "sync_directory"};
   return names.at(static_cast<std::size_t>(change));

@@ -11,7 +11,7 @@ namespace tickloop::detail {
 /// the handler may be waiting for it.
 class StallWatch {
  public:
-  StallWatch(Turnstile::Place& place, Site site) : place_(place), site_(site) { look(); }
+  StallWatch(Turnstile::Entry& place, Site site) : place_(place), site_(site) { look(); }
   StallWatch(const StallWatch&) = delete;
   StallWatch& operator=(const StallWatch&) = delete;
   ~StallWatch() { clear_timer(timer_); }
@@ -22,7 +22,7 @@ class StallWatch {
     timer_ = run_as_io_at(later(loop_time(), 1s), TaskInit([this] { look(); }), site_);
   }
 
-  Turnstile::Place& place_;
+  Turnstile::Entry& place_;
   Site site_;
   bool held_up_ = false;
   TimerId timer_;

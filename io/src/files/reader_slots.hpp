@@ -16,10 +16,10 @@ namespace tickloop::detail {
 
 class ReaderSlots final : public Turnstile {
  public:
-  class Slot : public Place {
+  class Slot : public Entry {
    public:
     explicit Slot(std::shared_ptr<ReaderSlots> slots) noexcept
-        : Place(Use::read), slots_(std::move(slots)) {}
+        : Entry(Use::read), slots_(std::move(slots)) {}
     ~Slot() { note_progress(); }
 
     /// Holds `opening` back until there is a slot.

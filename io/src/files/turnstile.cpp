@@ -13,7 +13,7 @@ const std::string& key_of(const std::string& path, std::string& room) {
 
 }  // namespace
 
-void Turnstile::Place::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept {
+void Turnstile::Entry::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept {
   turnstile_ = std::move(turnstile);
   job_ = &job;
   number_ = ++turnstile_->entries_;
@@ -23,7 +23,7 @@ void Turnstile::Place::enter(std::shared_ptr<Turnstile> turnstile, Gated& job) n
   turnstile_->admit();
 }
 
-void Turnstile::Place::leave() noexcept {
+void Turnstile::Entry::leave() noexcept {
   const std::shared_ptr<Turnstile> turnstile = std::move(turnstile_);
   if (!turnstile) return try_unlink();
   if (!linked()) {
@@ -34,14 +34,14 @@ void Turnstile::Place::leave() noexcept {
   turnstile->admit();
 }
 
-void Turnstile::Place::let_readers_pass() noexcept {
+void Turnstile::Entry::let_readers_pass() noexcept {
   if (std::exchange(use_, Use::read) == Use::read) return;
   turnstile_->is_taken_whole_ = false;
   turnstile_->admit();
 }
 
-std::shared_ptr<Turnstile::Place> Turnstile::Place::hand_on() {
-  auto successor = std::make_shared<Place>(use_);
+std::shared_ptr<Turnstile::Entry> Turnstile::Entry::hand_on() {
+  auto successor = std::make_shared<Entry>(use_);
   successor->turnstile_ = std::move(turnstile_);
   return successor;
 }
@@ -59,7 +59,7 @@ void Turnstile::admit() noexcept {
   on_nobody_waiting();
 }
 
-void PathOrders::enter(Turnstile::Place& place, Gated& job, const std::string& path) {
+void PathOrders::enter(Turnstile::Entry& place, Gated& job, const std::string& path) {
   std::string room;
   const auto known = orders_.empty() ? orders_.end() : orders_.find(key_of(path, room));
   if (place.use_ != Use::read || (known != orders_.end() && !known->second.expired()))
@@ -70,7 +70,7 @@ void PathOrders::enter(Turnstile::Place& place, Gated& job, const std::string& p
 
 std::shared_ptr<Turnstile> PathOrders::of(const std::string& path) {
   for (; !unlisted_.empty(); unlisted_.pop_front()) {
-    Turnstile::Place& read = unlisted_.front();
+    Turnstile::Entry& read = unlisted_.front();
     read.turnstile_ = find_or_add(*read.path_);
     ++read.turnstile_->inside_;
   }

@@ -28,10 +28,10 @@ enum class Use : std::uint8_t {
 /// A change or an overwrite runs alone. Up to `limit` of the others run side by side.
 class Turnstile {
  public:
-  class Place : public Link {
+  class Entry : public Link {
    public:
-    explicit Place(Use use) noexcept : use_(use) {}
-    ~Place() { leave(); }
+    explicit Entry(Use use) noexcept : use_(use) {}
+    ~Entry() { leave(); }
 
     /// Holds `job` back until it is its turn.
     void enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept;
@@ -47,7 +47,7 @@ class Turnstile {
     /// For an exclusive one that has had its turn. From now on only later writers wait for it.
     void let_readers_pass() noexcept;
     /// For one that has had its turn: the result keeps the place, though this leaves.
-    std::shared_ptr<Place> hand_on();
+    std::shared_ptr<Entry> hand_on();
 
    private:
     friend class PathOrders;
@@ -72,7 +72,7 @@ class Turnstile {
   void admit() noexcept;
   virtual void on_nobody_waiting() noexcept {}
 
-  List<Place> waiting_;
+  List<Entry> waiting_;
   std::size_t limit_ = ~std::size_t{0};
   std::size_t inside_ = 0;
 
@@ -97,7 +97,7 @@ class ReadTurn final : public Gated, LoopResource {
     on_free_ = std::move(on_free);
   }
 
-  Turnstile::Place place;
+  Turnstile::Entry place;
 
  private:
   std::string describe() const override { return "a read"; }
@@ -127,13 +127,13 @@ class PathOrders {
 
   std::shared_ptr<Turnstile> of(const std::string& path);
   /// Holds `job` back until it is its turn. `path` must last until `place` has left.
-  void enter(Turnstile::Place& place, Gated& job, const std::string& path);
+  void enter(Turnstile::Entry& place, Gated& job, const std::string& path);
 
  private:
   std::shared_ptr<Turnstile> find_or_add(const std::string& path);
 
   /// Reads of paths that had no order. They are entered only when something else comes.
-  List<Turnstile::Place> unlisted_;
+  List<Turnstile::Entry> unlisted_;
   std::unordered_map<std::string, std::weak_ptr<Turnstile>> orders_;
   std::size_t size_after_sweep_ = 0;
 };

@@ -157,17 +157,15 @@ Promise<Response> HttpClient::start(const std::string& url, RequestOptions optio
   const std::string trimmed = url.substr(first, url.find_last_not_of(" \t\r\n") + 1 - first);
   const std::optional<detail::Url> parsed =
       trimmed.find('\0') == std::string::npos ? backend_->parse(trimmed, nullptr) : std::nullopt;
-  try {
+  return detail::rejecting_bad_arguments(site, [&] {
     if (const std::string complaint = detail::complaint_about(parsed); !complaint.empty())
       throw std::invalid_argument("tickloop: fetch: " +
                                   (parsed && parsed->has_credentials ? "the URL for " + parsed->host
                                                                      : '"' + trimmed + '"') +
                                   " " + complaint);
     detail::check_request(options);
-  } catch (const std::invalid_argument&) {
-    return detail::fail_later<Response>(std::current_exception(), site);
-  }
-  return detail::follow(backend_, *parsed, std::move(options), stop, site);
+    return detail::follow(backend_, *parsed, std::move(options), stop, site);
+  });
 }
 
 }  // namespace tickloop

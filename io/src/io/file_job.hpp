@@ -56,9 +56,10 @@ class FileQueues final : LoopResource {
 
 /// The path as it is meant now, whatever the working directory is later.
 inline std::string whole_path_of(const std::filesystem::path& path) {
-  std::array<char, PATH_MAX> folder;
-  if (path.is_absolute() || getcwd(folder.data(), folder.size()) == nullptr) return path.native();
-  const std::string_view start = folder.data();
+  std::array<char, PATH_MAX> directory;
+  if (path.is_absolute() || getcwd(directory.data(), directory.size()) == nullptr)
+    return path.native();
+  const std::string_view start = directory.data();
   std::string whole;
   whole.reserve(start.size() + 1 + path.native().size());
   return std::move(whole.append(start).append(start == "/" ? "" : "/").append(path.native()));
@@ -125,7 +126,7 @@ class FileJob : public PoolJobOf<T> {
     return {std::move(file), {}, to_info(status), is_stream};
   }
 
-  Turnstile::Place place_;
+  Turnstile::Entry place_;
 
  private:
   std::shared_ptr<Turnstile> order_;
@@ -151,8 +152,9 @@ class PathJob : public FileJob<T> {
  protected:
   /// Pool thread. A process can be in a directory that it cannot reach by name.
   const std::string& reachable_path() const {
-    const std::string folder = whole_path().substr(0, whole_path().size() - path.native().size());
-    return folder.empty() || may_access(folder.c_str(), X_OK) ? whole_path() : path.native();
+    const std::string directory =
+        whole_path().substr(0, whole_path().size() - path.native().size());
+    return directory.empty() || may_access(directory.c_str(), X_OK) ? whole_path() : path.native();
   }
 
   void join_queues() override {

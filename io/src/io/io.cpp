@@ -13,7 +13,7 @@ class CpuJob final : public PoolJob {
  public:
   explicit CpuJob(std::unique_ptr<CpuWork> work) noexcept : work_(std::move(work)) {}
   ~CpuJob() override {
-    if (wait_for_host_ != TimerId{}) clear_timer(wait_for_host_);
+    if (job_time_timer_ != TimerId{}) clear_timer(job_time_timer_);
   }
 
   std::string describe() const override { return name(); }
@@ -30,10 +30,10 @@ class CpuJob final : public PoolJob {
     const std::optional<Duration> time = host->job_time();
     if (!time) return;
     const auto go_on = [this] {
-      wait_for_host_ = {};
+      job_time_timer_ = {};
       remove_prerequisite();
     };
-    wait_for_host_ = run_as_io_at(later(loop_time(), *time), TaskInit(go_on), site());
+    job_time_timer_ = run_as_io_at(later(loop_time(), *time), TaskInit(go_on), site());
     add_prerequisite();
   }
 
@@ -57,13 +57,11 @@ class CpuJob final : public PoolJob {
   std::unique_ptr<CpuWork> work_;
   JobContext context_;
   Locals locals_;
-  TimerId wait_for_host_;
+  TimerId job_time_timer_;
 };
 
 }  // namespace
 }  // namespace detail
-
-const std::shared_ptr<detail::IoCore>& detail::core_of(const Io& io) noexcept { return io.core_; }
 
 Io::Io(Loop& loop, IoOptions options) : Io(loop, WorkerPool(), options) {}
 

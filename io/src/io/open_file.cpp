@@ -221,12 +221,14 @@ class RealFile final : public FileCore, WriteSource {
 
   Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
                                   const std::shared_ptr<KernelPipe>& pipe, Site site) override {
+    if (!file_) return fail_later<std::string>(std::make_exception_ptr(closed_under_send()), site);
     auto job = std::make_unique<ReadRange>(file_, "send_file", offset, length, std::string());
     job->pipe = pipe;
     return start(std::move(job), paths_order(), {}, site);
   }
 
   std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length) override {
+    if (!file_) throw closed_under_send();
     if (paths_order() && paths_order()->is_changing()) return std::nullopt;
     std::string bytes(length, '\0');
     const ssize_t count = uninterrupted([&] {
@@ -253,7 +255,11 @@ class RealFile final : public FileCore, WriteSource {
     return io_->start_file_job(std::make_unique<SyncFile>(file_), error_without_io(), {}, site);
   }
 
+  // Jobs that are under way keep their own reference to the descriptor.
+  void release() noexcept override { file_.reset(); }
+
   std::shared_ptr<IoCore> io_;
+  /// Null once the file is closed.
   std::shared_ptr<SharedFile> file_;
   Priority priority_;
 };

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path folder_of(const fs::path& file) {
+fs::path directory_of(const fs::path& file) {
   return file.has_parent_path() ? file.parent_path() : ".";
 }
 
@@ -51,8 +51,8 @@ std::optional<int> own_descriptor(const fs::path& link) {
   int number = -1;
   std::from_chars(name.data(), name.data() + name.size(), number);
   std::error_code missing;
-  const bool is_ours = fs::equivalent(folder_of(link), "/proc/self/fd", missing) ||
-                       fs::equivalent(folder_of(link), "/proc/thread-self/fd", missing);
+  const bool is_ours = fs::equivalent(directory_of(link), "/proc/self/fd", missing) ||
+                       fs::equivalent(directory_of(link), "/proc/thread-self/fd", missing);
   const int flags = is_ours ? fcntl(number, F_GETFL) : -1;
   return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY ? std::optional(number) : std::nullopt;
 }
@@ -97,7 +97,7 @@ class WriteFile final : public PathJob<void> {
     constexpr int most_links = 40;
     fs::path target = file_;
     for (int links = 0; links < most_links; ++links) {
-      if (file_system_of(folder_of(target)) == PROC_SUPER_MAGIC) return target;
+      if (file_system_of(directory_of(target)) == PROC_SUPER_MAGIC) return target;
       std::error_code not_a_link;
       const fs::path next = fs::read_symlink(target, not_a_link);
       if (not_a_link) return target;
@@ -158,16 +158,16 @@ class WriteFile final : public PathJob<void> {
   }
 
   void replace(const fs::path& target, const struct stat* old) {
-    const fs::path folder = folder_of(target);
+    const fs::path directory = directory_of(target);
     std::uint64_t tag = 0;
     require(uninterrupted([&] { return getrandom(&tag, sizeof tag, 0); }) >= 0,
             "cannot name a temporary file, since getrandom failed");
-    const fs::path temporary = folder / (".tickloop-" + std::to_string(tag));
+    const fs::path temporary = directory / (".tickloop-" + std::to_string(tag));
     Descriptor file(uninterrupted([&] {
       return open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                   old != nullptr ? 0600 : 0666);
     }));
-    require(file.valid(), "cannot make a file in its folder");
+    require(file.valid(), "cannot make a file in its directory");
     bool renamed = false;
     const OnExit clean_up([&] {
       if (!renamed) ::unlink(temporary.c_str());
@@ -181,7 +181,7 @@ class WriteFile final : public PathJob<void> {
     renamed = uninterrupted([&] { return rename(temporary.c_str(), target.c_str()); }) == 0;
     if (!renamed) return errno == EBUSY && old != nullptr ? overwrite() : fail_with(errno);
     if (old != nullptr) ReplacedFiles::note(*old, whole_path());
-    if (options_.durable) sync_folder(folder, file.get());
+    if (options_.durable) sync_dir(directory, file.get());
   }
 
   // A child that any thread is just starting has a copy of our descriptor, and no program can be
@@ -221,11 +221,11 @@ class WriteFile final : public PathJob<void> {
   }
 
   // A directory that cannot be opened, or synced by itself, is synced with its whole file system.
-  void sync_folder(const fs::path& folder, int file) {
-    const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  void sync_dir(const fs::path& directory, int file) {
+    const Descriptor opened(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     const bool synced = opened.valid() && uninterrupted([&] { return fsync(opened.get()); }) == 0;
     require(synced || ((!opened.valid() || errno == EINVAL) && syncfs(file) == 0),
-            "it has the new content, but its folder cannot be synced");
+            "it has the new content, but its directory cannot be synced");
   }
 
   Descriptor open_for_writing(int flags) const {

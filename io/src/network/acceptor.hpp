@@ -11,7 +11,7 @@ class Acceptor : public Notifier {
  public:
   virtual ~Acceptor() = default;
 
-  /// Returns an error number, or 0 and a connection. After EAGAIN its owner will be notified.
+  /// Returns an error number, or 0 and a connection. After EAGAIN its listener will be notified.
   virtual int accept(std::unique_ptr<Transport>& accepted) = 0;
   /// False only if accepting would return EAGAIN.
   virtual bool may_have_input() const noexcept = 0;

@@ -20,7 +20,7 @@ class DatagramCore final : public LoopResource,
   DatagramCore(std::unique_ptr<DatagramTransport> transport, Site site)
       : local(transport->address), transport_(std::move(transport)) {
     attach(site, false);
-    transport_->owner = this;
+    transport_->listener = this;
   }
 
   /// `spare` is null for a receive of one.
@@ -134,12 +134,12 @@ class DatagramCore final : public LoopResource,
                  : send->fail(failure_of(error, [&] { return send->describe(); }));
     }
     Receive* receive = receives_.next();
-    if ((std::exchange(receives_ahead_, false) || receive != nullptr) && !has_result()) fetch();
+    if ((std::exchange(receives_ahead_, false) || receive != nullptr) && !has_result()) refill();
     if (receive != nullptr && has_result()) serve(*receive);
     after_change();
   }
 
-  void fetch() noexcept try {
+  void refill() noexcept try {
     if (!transport_->may_have_input()) return;
     const int error = transport_->receive(batch_);
     error_ = error == EAGAIN ? 0 : error;
@@ -190,7 +190,8 @@ void check_options(const DatagramOptions& options) {
 
 using detail::DatagramTransport;
 
-DatagramSocket::DatagramSocket(std::unique_ptr<DatagramTransport> transport, Site site)
+DatagramSocket::DatagramSocket(detail::Access /*key*/, std::unique_ptr<DatagramTransport> transport,
+                               Site site)
     : core_(
           detail::user_handle(std::make_shared<detail::DatagramCore>(std::move(transport), site))) {
 }

@@ -9,7 +9,7 @@
 
 namespace tickloop::detail {
 
-/// Each call returns an error number, or 0. After EAGAIN its owner will be notified.
+/// Each call returns an error number, or 0. After EAGAIN its listener will be notified.
 class DatagramTransport : public Notifier {
  public:
   static constexpr std::size_t batch = 32;

@@ -16,7 +16,7 @@ class ListenerCore final : public LoopResource,
   ListenerCore(std::unique_ptr<Acceptor> acceptor, Site site)
       : address(acceptor->address), acceptor_(std::move(acceptor)) {
     attach(site, true);
-    acceptor_->owner = this;
+    acceptor_->listener = this;
   }
 
   Promise<Stream> accept(const std::stop_token& stop, Site site) {
@@ -141,7 +141,7 @@ void check_options(const ListenOptions& options) {
 
 }  // namespace detail
 
-Listener::Listener(std::unique_ptr<detail::Acceptor> acceptor, Site site)
+Listener::Listener(detail::Access /*key*/, std::unique_ptr<detail::Acceptor> acceptor, Site site)
     : core_(
           detail::user_handle(std::make_shared<detail::ListenerCore>(std::move(acceptor), site))) {}
 

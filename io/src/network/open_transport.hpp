@@ -81,7 +81,7 @@ class OpenTransport {
   /// Closes it, unless the caller keeps the result.
   std::unique_ptr<Transport> let_go() noexcept {
     system_ = nullptr;
-    transport_->owner = nullptr;
+    transport_->listener = nullptr;
     return std::move(transport_);
   }
 

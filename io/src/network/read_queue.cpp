@@ -55,7 +55,7 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
       if (end_ || !transport.may_have_input() || (read == nullptr && ahead == 0)) return false;
       if (read != nullptr && read->wanted.pipe != nullptr && fetch_into_pipe(transport, *read))
         return true;
-      return fetch(transport, read, read != nullptr ? read->wanted.most_at_once() : ahead);
+      return refill(transport, read, read != nullptr ? read->wanted.most_at_once() : ahead);
     }
   } catch (const std::bad_alloc&) {
     lost_bytes_ = true;
@@ -64,8 +64,8 @@ bool ReadQueue::serve_first(OpenTransport& transport) noexcept {
   return read != nullptr;
 }
 
-[[gnu::always_inline]] inline bool ReadQueue::fetch(OpenTransport& transport, Read* read,
-                                                    std::size_t most) {
+[[gnu::always_inline]] inline bool ReadQueue::refill(OpenTransport& transport, Read* read,
+                                                     std::size_t most) {
   std::array<char, 65'536> scratch;
   const bool is_direct = read != nullptr && read->wanted.kind == Wanted::Kind::into;
   const Transfer got =
@@ -103,7 +103,7 @@ std::size_t ReadQueue::read_ahead(OpenTransport& transport) noexcept {
       has_bytes() || end_ || lost_bytes_)
     return 0;
   try {
-    fetch(transport, nullptr, read->wanted.most_at_once());
+    refill(transport, nullptr, read->wanted.most_at_once());
   } catch (const std::bad_alloc&) {
     lost_bytes_ = true;
   }

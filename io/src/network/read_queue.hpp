@@ -90,7 +90,7 @@ class ReadQueue final {
   bool serve(Read& read);
   bool serve_from_buffer(Read& read);
   /// With no `read`, it reads ahead.
-  bool fetch(OpenTransport& transport, Read* read, std::size_t most);
+  bool refill(OpenTransport& transport, Read* read, std::size_t most);
   bool fetch_into_pipe(OpenTransport& transport, Read& read);
   void end(Read& read, int error);
 

@@ -13,12 +13,14 @@ using Then = WriteQueue::Then;
 
 namespace {
 
-std::size_t checked_size(std::size_t size, const char* complaint) {
-  if (size == 0) throw std::invalid_argument(std::string("tickloop: ") + complaint);
-  return size;
+/// Starts a read that needs room for at least one byte.
+template <class T>
+Promise<T> start_read(detail::StreamCore& core, const Wanted& wanted, const std::stop_token& stop,
+                      Site site) {
+  if (wanted.size == 0) [[unlikely]]
+    return detail::bad_argument<T>("a read of 0 bytes would look like the end of the stream", site);
+  return core.read<T>(wanted, stop, site);
 }
-
-constexpr const char* empty_read = "a read of no bytes could not be told from the end";
 
 }  // namespace
 
@@ -40,8 +42,6 @@ Stream::Stream(std::unique_ptr<Transport> transport, Site site) {
   core_ = detail::user_handle(std::make_shared<detail::StreamCore>(std::move(transport), site));
 }
 
-detail::StreamCore& detail::core_of(const Stream& stream) { return stream.core(); }
-
 detail::StreamCore& Stream::core() const {
   if (detail::checked_core(core_, "this Stream is empty or moved from").in_transport())
     detail::misuse("a Transport must not call its own Stream; throw, or give an error");
@@ -50,13 +50,13 @@ detail::StreamCore& Stream::core() const {
 
 [[gnu::flatten]] Promise<std::string> Stream::read(std::size_t most, const std::stop_token& stop,
                                                    Site site) const {
-  return core().read<std::string>({Wanted::Kind::some, checked_size(most, empty_read)}, stop, site);
+  return start_read<std::string>(core(), {Wanted::Kind::some, most}, stop, site);
 }
 
 Promise<std::size_t> Stream::read_into(std::span<char> room, const std::stop_token& stop,
                                        Site site) const {
-  return core().read<std::size_t>(
-      {Wanted::Kind::into, checked_size(room.size(), empty_read), {}, room.data()}, stop, site);
+  return start_read<std::size_t>(core(), {Wanted::Kind::into, room.size(), {}, room.data()}, stop,
+                                 site);
 }
 
 Promise<std::string> Stream::read_exactly(std::size_t size, const std::stop_token& stop,
@@ -67,9 +67,10 @@ Promise<std::string> Stream::read_exactly(std::size_t size, const std::stop_toke
 
 Promise<std::string> Stream::read_until(std::string_view delimiter, std::size_t limit,
                                         const std::stop_token& stop, Site site) const {
-  checked_size(delimiter.size(), "read_until needs a delimiter");
-  return core().read<std::string>({Wanted::Kind::until, checked_size(limit, empty_read), delimiter},
-                                  stop, site);
+  detail::StreamCore& source = core();
+  if (delimiter.empty())
+    return detail::bad_argument<std::string>("read_until needs a delimiter", site);
+  return start_read<std::string>(source, {Wanted::Kind::until, limit, delimiter}, stop, site);
 }
 
 Promise<std::size_t> Stream::read_more(const std::stop_token& stop, Site site) const {

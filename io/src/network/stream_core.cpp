@@ -5,7 +5,7 @@ namespace tickloop::detail {
 StreamCore::StreamCore(std::unique_ptr<Transport> transport, Site site)
     : peer(transport->peer()), local(transport->local()), transport_(std::move(transport)) {
   attach(site, false);
-  transport_->owner = this;
+  transport_->listener = this;
 }
 
 std::string StreamCore::describe() const {

@@ -64,7 +64,7 @@ struct PrivateArena : tbb::task_arena {
 
 class TbbArena final : public Arena {
  public:
-  explicit TbbArena(tbb::task_arena& host) : arena_(host) { visitors_.start(); }
+  explicit TbbArena(tbb::task_arena& existing) : arena_(existing) { visitors_.start(); }
   TbbArena(std::size_t own_threads, std::size_t workers)
       : own_(std::in_place, static_cast<int>(own_threads + workers),
              static_cast<unsigned>(own_threads)),
@@ -137,7 +137,7 @@ std::unique_ptr<Arena> Arena::make(std::size_t own_threads, std::size_t workers)
   return std::make_unique<TbbArena>(own_threads, workers);
 }
 
-std::unique_ptr<Arena> Arena::of_host(void* task_arena) {
+std::unique_ptr<Arena> Arena::of_application(void* task_arena) {
   const std::scoped_lock lock(settings_gate);
   return std::make_unique<TbbArena>(*static_cast<tbb::task_arena*>(task_arena));
 }

@@ -26,13 +26,13 @@ long count_sleeps() noexcept {
 }  // namespace
 
 JobLane::JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
-                 std::unique_ptr<Arena> host_arena)
+                 std::unique_ptr<Arena> app_arena)
     : kind_(kind),
       limit_(limit),
       enough_drainers_(kind == PoolLane::cpu ? limit
                                              : std::clamp<std::size_t>(Arena::workers(), 1, 4)),
       arena_([this](Duration time) { return drain(time); }, kind, limit, options,
-             std::move(host_arena)),
+             std::move(app_arena)),
       threads_(
           kind == PoolLane::cpu ? "tickloop-cpu" : "tickloop-file", limit, [this] { serve(); },
           arena_),

@@ -24,9 +24,9 @@ namespace tickloop::detail {
 
 class JobLane final : public LaneView, public std::enable_shared_from_this<JobLane> {
  public:
-  /// At most `limit` jobs run at once. `host_arena` may be null.
+  /// At most `limit` jobs run at once. `app_arena` may be null.
   JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
-          std::unique_ptr<Arena> host_arena = nullptr);
+          std::unique_ptr<Arena> app_arena = nullptr);
 
   /// Every job is handed back to its loop, with an error if no thread can be had.
   void submit(PoolJob& job) noexcept;

@@ -26,13 +26,13 @@ void keep_reachable(std::weak_ptr<void> lane) {
 }  // namespace
 
 LaneArena::LaneArena(Work work, PoolLane lane, std::size_t own_threads, const PoolOptions& options,
-                     std::unique_ptr<Arena> host_arena)
+                     std::unique_ptr<Arena> app_arena)
     : work_(std::move(work)),
       lane_(lane),
       own_threads_(own_threads),
       on_thread_start_(options.on_thread_start),
-      host_arena_(std::move(host_arena)),
-      shared_arena_(host_arena_.get()) {}
+      app_arena_(std::move(app_arena)),
+      shared_arena_(app_arena_.get()) {}
 
 void LaneArena::live_in(const std::function<void()>& life) noexcept {
   bool has_begun = false;
@@ -48,7 +48,7 @@ void LaneArena::live_in(const std::function<void()>& life) noexcept {
       const std::size_t workers = lane_ == PoolLane::cpu ? Arena::workers() : 0;
       own_arena_ = Arena::make(own_threads_ + (lane_ == PoolLane::files ? 1 : 0), workers);
       // Workers would not have the settings that the hook makes.
-      if (workers != 0 && !host_arena_ && !on_thread_start_) shared_arena_ = own_arena_.get();
+      if (workers != 0 && !app_arena_ && !on_thread_start_) shared_arena_ = own_arena_.get();
       if (workers != 0 && on_thread_start_) own_arena_->start_workers();
     }
     lock.unlock();
@@ -58,15 +58,16 @@ void LaneArena::live_in(const std::function<void()>& life) noexcept {
   }
 }
 
-void LaneArena::run(const std::shared_ptr<void>& owner) noexcept {
-  if (host_arena_) {
+void LaneArena::run(const std::shared_ptr<void>& keep_alive) noexcept {
+  if (app_arena_) {
     wait_began_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
     wait_ended_.store(never, std::memory_order_relaxed);
   }
   std::unique_lock lock(mutex_);
   // The reserved slots of the application's arena are meant for its own threads.
-  for (bool offer = host_arena_ || own_threads_at_work_ != 0;
-       !offer || !hand_to_worker(lock, owner); offer = time_before_offer() != Duration::max()) {
+  for (bool offer = app_arena_ || own_threads_at_work_ != 0;
+       !offer || !hand_to_worker(lock, keep_alive);
+       offer = time_before_offer() != Duration::max()) {
     const Duration limit = time_before_offer();
     ++own_threads_at_work_;
     lock.unlock();
@@ -86,7 +87,7 @@ bool LaneArena::do_work(Duration limit) noexcept {
 
 Duration LaneArena::time_before_offer() const noexcept {
   // Workers that come unasked are in the jobs' own parallel algorithms, which need this thread too.
-  if (shared_arena_ == nullptr || (!host_arena_ && own_arena_->worker_visits() > tasks_enqueued_))
+  if (shared_arena_ == nullptr || (!app_arena_ && own_arena_->worker_visits() > tasks_enqueued_))
     return Duration::max();
   return 5ms * (1 << 2 * declined_);
 }
@@ -105,10 +106,10 @@ bool LaneArena::run_here(Duration limit) noexcept {
     if (progress.load() != Progress::not_begun || current_context != nullptr) return;
     progress.store(lane.do_work(time) ? Progress::finished : Progress::stopped);
   };
-  if (!host_arena_ || host_arena_->is_full()) return do_work(limit);
+  if (!app_arena_ || app_arena_->is_full()) return do_work(limit);
   call.progress.store(Progress::not_begun);
   try {
-    host_arena_->execute(attempt, &call);
+    app_arena_->execute(attempt, &call);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is done below
   }
   return call.progress.load() == Progress::not_begun ? do_work(limit)
@@ -116,14 +117,14 @@ bool LaneArena::run_here(Duration limit) noexcept {
 }
 
 bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
-                               const std::shared_ptr<void>& owner) {
+                               const std::shared_ptr<void>& keep_alive) {
   // Besides being of no use, a task that is enqueued without workers can leave oneTBB spinning.
   if (shared_arena_ == nullptr || tasks_running_ + offers_ >= Arena::workers()) return false;
   if (++offers_ > tasks_queued_) {
     ++tasks_queued_;
     ++tasks_enqueued_;
     used_workers_ = true;
-    owner_ = owner;
+    keep_alive_ = keep_alive;
     try {
       shared_arena_->enqueue([](void* self) { static_cast<LaneArena*>(self)->take_offer(); }, this);
     } catch (const std::exception&) {
@@ -153,7 +154,7 @@ void LaneArena::take_offer() noexcept {
     --tasks_running_;
   }
   if (tasks_queued_ + tasks_running_ != 0) return;
-  last = std::move(owner_);
+  last = std::move(keep_alive_);
   changed_.notify_all();
 }
 
@@ -161,7 +162,7 @@ void LaneArena::stop() noexcept {
   std::unique_lock lock(mutex_);
   if (!used_workers_) return;
   // A task that outlived `main` would run during static destruction.
-  if (!changed_.wait_for(lock, 100ms, [this] { return !owner_; })) keep_reachable(owner_);
+  if (!changed_.wait_for(lock, 100ms, [this] { return !keep_alive_; })) keep_reachable(keep_alive_);
   lock.unlock();
   pin_module();  // Nothing tells when a worker has left the last instruction of a task.
 }

@@ -27,16 +27,16 @@ class LaneArena {
   /// Returns whether it has finished. If more is left after the given time, it stops and says no.
   using Work = std::function<bool(Duration)>;
 
-  /// `work` must not throw. Only the CPU lane uses workers. `host_arena` may be null.
+  /// `work` must not throw. Only the CPU lane uses workers. `app_arena` may be null.
   LaneArena(Work work, PoolLane lane, std::size_t own_threads, const PoolOptions& options,
-            std::unique_ptr<Arena> host_arena = nullptr);
+            std::unique_ptr<Arena> app_arena = nullptr);
 
   /// On a new thread of the pool's, which then sleeps and works inside the lane's private arena. To
   /// enter that for each job would cost more than a short job does.
   void live_in(const std::function<void()>& life) noexcept;
-  /// On a thread of the pool's: has the work done once, though never on a loop's thread. `owner`
-  /// keeps this alive for a worker.
-  void run(const std::shared_ptr<void>& owner) noexcept;
+  /// On a thread of the pool's: has the work done once, though never on a loop's thread.
+  /// `keep_alive` keeps this alive for a worker.
+  void run(const std::shared_ptr<void>& keep_alive) noexcept;
   /// Waits briefly for the tasks that oneTBB still has.
   void stop() noexcept;
   /// As `LaneView::last_wait_for_arena`.
@@ -46,7 +46,7 @@ class LaneArena {
   }
 
  private:
-  bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& owner);
+  bool hand_to_worker(std::unique_lock<std::mutex>& lock, const std::shared_ptr<void>& keep_alive);
   void take_offer() noexcept;
   Duration time_before_offer() const noexcept;
   bool run_here(Duration limit) noexcept;
@@ -56,7 +56,7 @@ class LaneArena {
   const PoolLane lane_;
   const std::size_t own_threads_;
   const std::function<void(PoolLane)> on_thread_start_;
-  const std::unique_ptr<Arena> host_arena_;
+  const std::unique_ptr<Arena> app_arena_;
 
   std::atomic<TimePoint> wait_began_{};
   std::atomic<TimePoint> wait_ended_{};
@@ -80,7 +80,7 @@ class LaneArena {
   /// Atomic because it also orders the start of a task, which oneTBB is not trusted to do.
   std::atomic<bool> used_workers_{false};
   /// Set while oneTBB has a task.
-  std::shared_ptr<void> owner_;
+  std::shared_ptr<void> keep_alive_;
 };
 
 }  // namespace tickloop::detail

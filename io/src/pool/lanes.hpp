@@ -13,8 +13,8 @@
 namespace tickloop::detail {
 
 struct Lanes {
-  /// `host_arena` may be null.
-  Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena);
+  /// `app_arena` may be null.
+  Lanes(const PoolOptions& options, std::unique_ptr<Arena> app_arena);
   Lanes(const Lanes&) = delete;
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();

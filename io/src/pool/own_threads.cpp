@@ -12,12 +12,12 @@ OwnThreads::OwnThreads(const char* name, std::size_t limit, std::function<void()
                        LaneArena& home)
     : name_(name), limit_(limit), work_(std::move(work)), home_(home) {}
 
-void OwnThreads::wake(const std::shared_ptr<void>& owner) {
+void OwnThreads::wake(const std::shared_ptr<void>& keep_alive) {
   std::unique_lock lock(mutex_);
   if (stopping_) return;
   if (busy_ + requests_ >= workers_.size() && workers_.size() < limit_) {
     try {
-      add_thread(owner);
+      add_thread(keep_alive);
     } catch (const std::exception&) {
       if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
     }
@@ -35,12 +35,12 @@ void OwnThreads::wake_worker(Worker& worker) noexcept {
   futex_wake(worker.asleep, 1);
 }
 
-void OwnThreads::add_thread(const std::shared_ptr<void>& owner) {
+void OwnThreads::add_thread(const std::shared_ptr<void>& keep_alive) {
   idle_.reserve(limit_);
   Worker& worker = workers_.emplace_back();
   try {
     worker.thread =
-        start_thread(name_, [this, owner, &worker] { home_.live_in([&] { serve(worker); }); });
+        start_thread(name_, [this, keep_alive, &worker] { home_.live_in([&] { serve(worker); }); });
   } catch (...) {
     workers_.pop_back();
     throw;

@@ -22,8 +22,9 @@ class OwnThreads {
   OwnThreads(const char* name, std::size_t limit, std::function<void()> work, LaneArena& home);
 
   /// Has one thread do the work, and starts one if none is idle and the limit allows. A new
-  /// thread shares `owner`, which must keep this alive. Throws only if there is no thread at all.
-  void wake(const std::shared_ptr<void>& owner);
+  /// thread shares `keep_alive`, which must keep this alive. Throws only if there is no thread at
+  /// all.
+  void wake(const std::shared_ptr<void>& keep_alive);
 
   /// Joins the threads. One that is stuck in its work is left to end by itself.
   void stop() noexcept;
@@ -37,7 +38,7 @@ class OwnThreads {
   };
 
   static void wake_worker(Worker& worker) noexcept;
-  void add_thread(const std::shared_ptr<void>& owner);
+  void add_thread(const std::shared_ptr<void>& keep_alive);
   void serve(Worker& worker);
 
   const char* name_;

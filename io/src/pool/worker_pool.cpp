@@ -20,10 +20,10 @@ PoolOptions checked(const PoolOptions& options) {
 }
 
 std::shared_ptr<JobLane> make_cpu_lane(const PoolOptions& options,
-                                       std::unique_ptr<Arena> host_arena) {
+                                       std::unique_ptr<Arena> app_arena) {
   const std::size_t limit =
       options.cpu_threads != 0 ? options.cpu_threads : std::max<std::size_t>(Arena::workers(), 1);
-  return std::make_shared<JobLane>(PoolLane::cpu, limit, options, std::move(host_arena));
+  return std::make_shared<JobLane>(PoolLane::cpu, limit, options, std::move(app_arena));
 }
 
 void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
@@ -33,11 +33,11 @@ void keep_for_ever(std::initializer_list<std::shared_ptr<void>> things) {
 
 }  // namespace
 
-Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> host_arena)
+Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> app_arena)
     : timers(std::make_shared<TimerLane>(options)),
       files(std::make_shared<JobLane>(PoolLane::files, checked(options).file_threads, options)),
       names(std::make_shared<JobLane>(PoolLane::files, 64, options)),
-      cpu(make_cpu_lane(options, std::move(host_arena))) {}
+      cpu(make_cpu_lane(options, std::move(app_arena))) {}
 
 Lanes::~Lanes() {
   if (forked()) {
@@ -53,10 +53,12 @@ Lanes::~Lanes() {
 
 }  // namespace detail
 
-WorkerPool::WorkerPool(const PoolOptions& options) : WorkerPool(options, nullptr) {}
+WorkerPool::WorkerPool(const PoolOptions& options)
+    : WorkerPool(detail::Access{}, options, nullptr) {}
 
-WorkerPool::WorkerPool(const PoolOptions& options, std::unique_ptr<detail::Arena> host_arena)
-    : lanes_(std::make_shared<detail::Lanes>(options, std::move(host_arena))) {}
+WorkerPool::WorkerPool(detail::Access /*key*/, const PoolOptions& options,
+                       std::unique_ptr<detail::Arena> app_arena)
+    : lanes_(std::make_shared<detail::Lanes>(options, std::move(app_arena))) {}
 
 std::size_t WorkerPool::cpu_threads() const noexcept { return lanes_->cpu->limit(); }
 

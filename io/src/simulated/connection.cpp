@@ -229,8 +229,8 @@ void Connection::lose_ends_on(const SimulatedHost& host) {
 
 void Connection::tell_of_crash(const SimulatedHost& host) noexcept {
   for (const End& end : ends_) {
-    if (end.host == &host && end.socket != nullptr && end.socket->owner != nullptr)
-      end.socket->owner->on_crash();
+    if (end.host == &host && end.socket != nullptr && end.socket->listener != nullptr)
+      end.socket->listener->on_crash();
   }
 }
 

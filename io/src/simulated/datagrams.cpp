@@ -91,7 +91,7 @@ class SimulatedDatagrams final : public DatagramTransport {
     const bool truncated = bytes.size() > options.max_bytes;
     if (truncated) bytes.resize(options.max_bytes);
     waiting_.push_back({std::move(bytes), from, truncated});
-    owner->on_ready_later();
+    listener->on_ready_later();
   }
 
   SimulatedHost& host;
@@ -129,7 +129,7 @@ class SimulatedDatagrams final : public DatagramTransport {
       SimulatedDatagrams* sender = socket_at(refusal.to, port);
       if (sender == nullptr || sender->peer_ != target) return;
       sender->refused_ = true;
-      sender->owner->on_ready_later();
+      sender->listener->on_ready_later();
     };
     packet.to.network.send(
         std::make_unique<Packet>(packet.to, packet.from, packet.site, "", refuse));
@@ -159,7 +159,8 @@ DatagramSocket SimulatedHost::open_datagram_socket(const Address& address,
   if (port == 0 || (other != datagram_sockets.end() &&
                     !may_share(static_cast<SimulatedDatagrams*>(other->second)->options)))
     throw os_error(EADDRINUSE, what);
-  return DatagramSocket(std::make_unique<SimulatedDatagrams>(*this, port, options, site), site);
+  return Access::make<DatagramSocket>(
+      std::make_unique<SimulatedDatagrams>(*this, port, options, site), site);
 }
 
 }  // namespace tickloop::detail

@@ -13,10 +13,10 @@ namespace {
 
 FileInfo info_of(const Inode& node) {
   using std::filesystem::file_type;
-  return {node.is_folder ? file_type::directory : file_type::regular, node.content.size(),
+  return {node.is_directory ? file_type::directory : file_type::regular, node.content.size(),
           std::chrono::system_clock::time_point(
               std::chrono::floor<std::chrono::system_clock::duration>(node.modified)),
-          static_cast<std::filesystem::perms>(node.is_folder ? 0755 : 0644)};
+          static_cast<std::filesystem::perms>(node.is_directory ? 0755 : 0644)};
 }
 
 }  // namespace
@@ -30,10 +30,10 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
         work_(std::move(work)),
         delay_((kind == Kind::syncs ? disk.options_.sync_latency : disk.options_.latency)
                    .sample(disk.host_.network.random)),
-        turns_{Turnstile::Place(kind == Kind::reads        ? Use::read
+        turns_{Turnstile::Entry(kind == Kind::reads        ? Use::read
                                 : kind == Kind::overwrites ? Use::overwrite
                                                            : Use::change),
-               Turnstile::Place(Use::change)} {
+               Turnstile::Entry(Use::change)} {
     disk.operations_.push_back(*this);
     begin_wait(&result, kind == Kind::reads ? Role::active : Role::unowned, stop);
     keep_loop_alive();
@@ -78,7 +78,7 @@ class Disk::Operation final : public PendingWait, public Gated, public LinkFor<D
   std::function<void()> cut_short_;
   Duration delay_;
   TimerId timer_;
-  std::array<Turnstile::Place, 2> turns_;
+  std::array<Turnstile::Entry, 2> turns_;
 };
 
 template <class T, class F>
@@ -120,15 +120,11 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     disk.files_.push_back(*this);
     ++node_->open_files;
   }
-  ~OpenFile() override {
-    LinkFor<Disk>::try_unlink();
-    if (node_) disk_.volume_.close(*node_);
-  }
+  ~OpenFile() override { release(); }
 
-  /// It no longer counts towards what the disk holds.
-  void close() noexcept {
+  void on_crash() noexcept {
     const std::shared_ptr<FileCore> keep = weak_from_this().lock();
-    disk_.volume_.close(*std::exchange(node_, nullptr));
+    release();
     on_loop_destroyed();
   }
 
@@ -137,14 +133,15 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
                                   std::size_t length, std::string /*buffer*/,
                                   std::shared_ptr<Turnstile> order, const std::stop_token& stop,
                                   Site site) override {
-    if (!node_)
+    if (!attached())
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
+    if (!node_) return fail_later<std::string>(std::make_exception_ptr(closed_under_send()), site);
     return disk_.run<std::string>(
         Kind::reads, operation, path, {std::move(order)}, stop, site,
-        [=, this, keep = shared_from_this()] {
+        [=, this, keep = shared_from_this(), node = node_] {
           disk_.risk_error();
-          return node_->content.substr(
-              std::min<std::uint64_t>(offset.value(), node_->content.size()), length);
+          return node->content.substr(std::min<std::uint64_t>(offset.value(), node->content.size()),
+                                      length);
         });
   }
 
@@ -184,7 +181,14 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     });
   }
 
+  // A file that has been removed now stops counting towards the disk's capacity.
+  void release() noexcept override {
+    LinkFor<Disk>::try_unlink();
+    if (node_) disk_.volume_.close(*std::exchange(node_, nullptr));
+  }
+
   Disk& disk_;
+  /// Null once the file is closed.
   Volume::Node node_;
 };
 
@@ -203,7 +207,7 @@ void Disk::risk_error() const {
 
 void Disk::cancel_all() noexcept {
   while (!operations_.empty()) operations_.front().cancel();
-  while (!files_.empty()) files_.pop_front().close();
+  while (!files_.empty()) files_.pop_front().on_crash();
   while (!volume_.observers.empty()) volume_.observers.front().on_power_lost();
 }
 
@@ -290,7 +294,7 @@ Promise<FileInfo> Disk::start_stat(Path path, const std::stop_token& stop, Site 
 AsyncGenerator<DirectoryEntry> Disk::start_list(Path path, Site site) {
   const auto read_entries = [this, path] {
     std::vector<DirectoryEntry> entries;
-    for (const auto& [name, node] : volume_.find_folder(path)->entries) {
+    for (const auto& [name, node] : volume_.find_dir(path)->entries) {
       // A real directory has no order to rely on.
       entries.push_back({name, info_of(*node).type});
       std::swap(entries.back(), entries[host_.network.random.below(entries.size())]);
@@ -309,11 +313,10 @@ Promise<void> Disk::start_change(Change change, Path path, Path to, const std::s
   const auto work = [=, this] {
     if (change == Change::rename) return volume_.rename(path, to);
     if (change == Change::remove) return volume_.remove(path);
-    if (change != Change::sync)
-      return volume_.make_folder(path, change == Change::make_directories);
-    const Volume::Node folder = volume_.find_folder(path);
+    if (change != Change::sync) return volume_.make_dir(path, change == Change::make_directories);
+    const Volume::Node directory = volume_.find_dir(path);
     risk_error();
-    volume_.sync_folder(*folder);
+    volume_.sync_dir(*directory);
   };
   if (change == Change::sync)
     return run_on_path<void>(Kind::syncs, name_of(change), path, stop, site, work);

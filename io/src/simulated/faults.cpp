@@ -163,8 +163,8 @@ void schedule_fault(const std::shared_ptr<NetworkModel>& network, const Fault& f
 
 Promise<void> inject_faults(SimulatedNetwork& network, const FaultOptions& options, Site site) {
   if (options.length <= Duration::zero() || options.longest <= Duration::zero())
-    throw std::invalid_argument(
-        "tickloop: the length and the longest of FaultOptions must be positive");
+    return detail::bad_argument<void>("the length and the longest of FaultOptions must be positive",
+                                      site);
   network.network_->check_usable();
   detail::Replay& replay = detail::replay();
   for (const detail::Fault& fault : detail::draw_faults(*network.network_, options)) {

@@ -117,7 +117,7 @@ Listener start_listener(SimulatedHost& host, const Address& address, const Liste
   if (other != host.acceptors.end() &&
       !(address.port != 0 && options.reuse_port && other->second->options.reuse_port))
     throw os_error(EADDRINUSE, "listen on " + to_string(address));
-  return Listener(std::make_unique<SimulatedAcceptor>(host, address, options), site);
+  return Access::make<Listener>(std::make_unique<SimulatedAcceptor>(host, address, options), site);
 }
 
 }  // namespace

@@ -66,8 +66,8 @@ void SimulatedHost::crash() {
     const auto own = connections_of(*this);
     for (const auto& each : own) each->lose_ends_on(*this);
     for (const auto& each : own) each->tell_of_crash(*this);
-    while (!acceptors.empty()) acceptors.begin()->second->owner->on_crash();
-    while (!datagram_sockets.empty()) datagram_sockets.begin()->second->owner->on_crash();
+    while (!acceptors.empty()) acceptors.begin()->second->listener->on_crash();
+    while (!datagram_sockets.empty()) datagram_sockets.begin()->second->listener->on_crash();
     disk.crash();
   });
 }

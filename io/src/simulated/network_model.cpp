@@ -129,7 +129,7 @@ void NetworkModel::send_again(std::unique_ptr<Packet> packet) {
   retry.wait = std::min<Duration>(retry.wait * 2, 120s);  // Linux's limit.
   if (retry.tries_left-- > 0)
     return at(std::max(time, loop_time()), std::move(packet), &NetworkModel::send);
-  run_as_io_at(time, TaskInit([keep = retry.owner, call = retry.on_timeout] { call(); }),
+  run_as_io_at(time, TaskInit([keep = retry.keep_alive, call = retry.on_timeout] { call(); }),
                packet->site);
 }
 
@@ -174,8 +174,8 @@ void NetworkModel::shut_down() noexcept {
         [](const ConnectionEnd& end) { end.connection->break_off(ENETDOWN); });
   for (auto& [name, host] : hosts_) {
     host.handler = nullptr;
-    for (const auto& [address, acceptor] : host.acceptors) acceptor->owner->on_ready_later();
-    for (const auto& [port, socket] : host.datagram_sockets) socket->owner->on_ready_later();
+    for (const auto& [address, acceptor] : host.acceptors) acceptor->listener->on_ready_later();
+    for (const auto& [port, socket] : host.datagram_sockets) socket->listener->on_ready_later();
   }
 }
 

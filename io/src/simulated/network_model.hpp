@@ -113,7 +113,7 @@ class Packet final : public OnLoopHeap {
     Duration wait;
     int tries_left;
     /// Keeps alive what the packet's functions refer to.
-    std::shared_ptr<void> owner;
+    std::shared_ptr<void> keep_alive;
     /// Asked after each loss whether anybody still cares.
     std::function<bool()> wanted;
     std::function<void()> on_timeout;

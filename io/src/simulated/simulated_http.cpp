@@ -142,7 +142,7 @@ class SimulatedBackend final : public HttpBackend {
 }  // namespace
 
 HttpClient SimulatedHost::http_client() {
-  return HttpClient(std::make_shared<SimulatedBackend>(*this));
+  return Access::make<HttpClient>(std::make_shared<SimulatedBackend>(*this));
 }
 
 }  // namespace detail

@@ -46,17 +46,19 @@ void SimulatedNetwork::set_handler(const std::string& host,
 Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,
                                              std::string request, FetchOptions options,
                                              const std::stop_token& stop, Site site) {
-  detail::SimulatedHost& client = network_->host(from);
-  if (options.timeout <= Duration::zero())
-    throw std::invalid_argument("tickloop: a fetch's timeout must be positive");
   if (!network_->running()) detail::misuse("this network's Io, or its Loop, has been destroyed");
+  if (options.timeout <= Duration::zero())
+    return detail::bad_argument<std::string>("fetch: the timeout must be positive", site);
   detail::SimulatedHost* server = network_->find_host(to);
   if (server == nullptr)
     return detail::fail_later<std::string>(
         std::make_exception_ptr(
             detail::os_error(EHOSTUNREACH, "fetch from " + to + ": unknown host")),
         site);
-  return detail::start_fetch(client, *server, std::move(request), options.timeout, stop, site);
+  return detail::rejecting_bad_arguments(site, [&] {
+    return detail::start_fetch(network_->host(from), *server, std::move(request), options.timeout,
+                               stop, site);
+  });
 }
 
 void SimulatedNetwork::set_link(const std::string& a, const std::string& b, const LinkOptions& link,

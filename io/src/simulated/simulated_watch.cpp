@@ -12,7 +12,7 @@ class SimulatedWatch final : public PathWatchCore, public VolumeObserver {
   ~SimulatedWatch() { stop_following(); }
 
  private:
-  void on_name_changed(const Inode& folder, const std::string& name) override;
+  void on_name_changed(const Inode& directory, const std::string& name) override;
   void on_written(const Inode& file) override;
   void on_power_lost() noexcept override { on_last_handle_gone(); }
   void stop_following() noexcept override {
@@ -35,12 +35,12 @@ Volume::Node SimulatedWatch::find_target() const try {
   return nullptr;
 }
 
-void SimulatedWatch::on_name_changed(const Inode& folder, const std::string& name) {
+void SimulatedWatch::on_name_changed(const Inode& directory, const std::string& name) {
   const Volume::Node before = std::exchange(target_, find_target());
   if (target_ != before) {
     note(target_ ? Kind::changed : Kind::removed);
-  } else if (&folder == target_.get()) {
-    note(folder.entries.contains(name) ? Kind::changed : Kind::removed, name);
+  } else if (&directory == target_.get()) {
+    note(directory.entries.contains(name) ? Kind::changed : Kind::removed, name);
   }
 }
 

@@ -46,64 +46,64 @@ void tear(const Inode::Change& change, std::string& content, Random& random,
 Volume::Name Volume::name_of(const Path& path) const {
   Name name;
   for (std::string& part : parts_of_path(path)) {
-    const Node folder = name.folder ? node_at(name) : root_;
-    require(folder != nullptr, ENOENT);
-    require(folder->is_folder, ENOTDIR);
-    name = {folder, std::move(part)};
+    const Node directory = name.directory ? node_at(name) : root_;
+    require(directory != nullptr, ENOENT);
+    require(directory->is_directory, ENOTDIR);
+    name = {directory, std::move(part)};
   }
   return name;
 }
 
 Volume::Node Volume::node_at(const Name& name) {
-  require(name.folder != nullptr, EBUSY);
-  const auto found = name.folder->entries.find(name.name);
-  return found != name.folder->entries.end() ? found->second : nullptr;
+  require(name.directory != nullptr, EBUSY);
+  const auto found = name.directory->entries.find(name.name);
+  return found != name.directory->entries.end() ? found->second : nullptr;
 }
 
 Volume::Node Volume::find(const Path& path) const {
   const Name name = name_of(path);
-  Node node = name.folder ? node_at(name) : root_;
+  Node node = name.directory ? node_at(name) : root_;
   require(node != nullptr, ENOENT);
   return node;
 }
 
 Volume::Node Volume::find_file(const Path& path) const {
   Node node = find(path);
-  require(!node->is_folder, EISDIR);
+  require(!node->is_directory, EISDIR);
   return node;
 }
 
-Volume::Node Volume::find_folder(const Path& path) const {
+Volume::Node Volume::find_dir(const Path& path) const {
   Node node = find(path);
-  require(node->is_folder, ENOTDIR);
+  require(node->is_directory, ENOTDIR);
   return node;
 }
 
-Volume::Node Volume::add(const Name& name, bool is_folder) {
-  auto node = std::make_shared<Inode>(is_folder, use_);
+Volume::Node Volume::add(const Name& name, bool is_directory) {
+  auto node = std::make_shared<Inode>(is_directory, use_);
   node->modified = now;
   change({node, {}, name});
   return node;
 }
 
 void Volume::change(NameChange change) {
-  const Node displaced = change.to.folder ? node_at(change.to) : change.node;
-  change.displaces = change.to.folder && displaced;
+  const Node displaced = change.to.directory ? node_at(change.to) : change.node;
+  change.displaces = change.to.directory && displaced;
   apply(change, &Inode::entries);
-  if (change.to.folder) change.node->name = change.to.name;
+  if (change.to.directory) change.node->name = change.to.name;
   for (const Name* each : {&change.from, &change.to}) {
     observers.for_each([each](VolumeObserver& observer) {
-      if (each->folder) observer.on_name_changed(*each->folder, each->name);
+      if (each->directory) observer.on_name_changed(*each->directory, each->name);
     });
   }
   const std::uint64_t number = ++changes_made_;
-  for (const Node& each :
-       {change.from.folder, change.to.folder, change.node->is_folder ? nullptr : change.node}) {
+  for (const Node& each : {change.from.directory, change.to.directory,
+                           change.node->is_directory ? nullptr : change.node}) {
     if (each) each->unsynced_names.insert(number);
   }
-  const bool replaces = change.to.folder != nullptr;
+  const bool replaces = change.to.directory != nullptr;
   unsynced_names_.emplace(number, std::move(change));
-  if (!displaced || displaced->is_folder) return;
+  if (!displaced || displaced->is_directory) return;
   displaced->has_name = false;
   displaced->is_replaced = replaces;
   free_if_unreachable(*displaced);
@@ -111,7 +111,7 @@ void Volume::change(NameChange change) {
 
 Volume::NameChange Volume::take_change(std::uint64_t number) {
   NameChange change = std::move(unsynced_names_.extract(number).mapped());
-  for (const Node& each : {change.from.folder, change.to.folder, change.node}) {
+  for (const Node& each : {change.from.directory, change.to.directory, change.node}) {
     if (each) each->unsynced_names.erase(number);
   }
   return change;
@@ -143,25 +143,25 @@ void Volume::free_if_unreachable(Inode& file) {
     // A file that it has displaced must not outlast a sync of the directory. If it has been
     // replaced under that name in turn, the later change sees to that.
     if (!change.displaces || (file.is_replaced && number == *numbers.rbegin())) continue;
-    change.to.folder->unsynced_names.insert(number);
+    change.to.directory->unsynced_names.insert(number);
     unsynced_names_.emplace(number, NameChange{change.node, change.to, {}});
   }
 }
 
 // A rename whose source never reached the disk is lost with it.
 void Volume::apply(const NameChange& change, Inode::Entries Inode::* entries) {
-  if (change.from.folder) {
-    Inode::Entries& names = *change.from.folder.*entries;
+  if (change.from.directory) {
+    Inode::Entries& names = *change.from.directory.*entries;
     const auto found = names.find(change.from.name);
-    if (found == names.end() || (found->second != change.node && change.to.folder)) return;
+    if (found == names.end() || (found->second != change.node && change.to.directory)) return;
     names.erase(found);
   }
-  if (change.to.folder) (*change.to.folder.*entries)[change.to.name] = change.node;
+  if (change.to.directory) (*change.to.directory.*entries)[change.to.name] = change.node;
 }
 
 Volume::Node Volume::open(const Path& path, OpenOptions options) {
   const Name name = name_of(path);
-  const bool exists = !name.folder || node_at(name);
+  const bool exists = !name.directory || node_at(name);
   require(!(exists && options.exclusive), EEXIST);
   if (!exists && (options.create || options.exclusive)) return add(name, false);
   Node file = find_file(path);
@@ -171,24 +171,24 @@ Volume::Node Volume::open(const Path& path, OpenOptions options) {
 
 void Volume::replace(const Path& path, std::string bytes, bool durable) {
   const Name name = name_of(path);
-  require(name.folder && !(node_at(name) && node_at(name)->is_folder), EISDIR);
+  require(name.directory && !(node_at(name) && node_at(name)->is_directory), EISDIR);
   const auto file = std::make_shared<Inode>(false, use_);
   write(*file, 0, std::move(bytes));
   change({file, {}, name});
   if (!durable) return;
   sync_file(*file);
-  sync_folder(*name.folder);
+  sync_dir(*name.directory);
 }
 
-void Volume::make_folder(const Path& path, bool parents) {
+void Volume::make_dir(const Path& path, bool parents) {
   Path above = "/";
   for (const std::string& part : parents ? parts_of_path(path) : std::vector<std::string>()) {
     const Name name = name_of(above /= part);
-    require((node_at(name) ? node_at(name) : add(name, true))->is_folder, ENOTDIR);
+    require((node_at(name) ? node_at(name) : add(name, true))->is_directory, ENOTDIR);
   }
   if (parents) return;
   const Name name = name_of(path);
-  require(name.folder && !node_at(name), EEXIST);
+  require(name.directory && !node_at(name), EEXIST);
   add(name, true);
 }
 
@@ -200,18 +200,19 @@ void Volume::rename(const Path& from, const Path& to) {
   if (replaced == node) return;
   const std::vector<std::string> outer = parts_of_path(from);
   require(std::ranges::mismatch(outer, parts_of_path(to)).in1 != outer.end(), EINVAL);
-  require(!replaced || replaced->is_folder == node->is_folder, node->is_folder ? ENOTDIR : EISDIR);
+  require(!replaced || replaced->is_directory == node->is_directory,
+          node->is_directory ? ENOTDIR : EISDIR);
   require(!replaced || replaced->entries.empty(), ENOTEMPTY);
   change({node, source, target});
   // If only some such moves were kept, a directory could end up inside itself.
-  if (!node->is_folder || source.folder == target.folder) return;
+  if (!node->is_directory || source.directory == target.directory) return;
   while (!unsynced_names_.empty()) sync_change(unsynced_names_.begin()->first);
 }
 
 void Volume::remove(const Path& path) {
   const Node node = find(path);
   const Name name = name_of(path);
-  require(name.folder != nullptr, EBUSY);
+  require(name.directory != nullptr, EBUSY);
   require(node->entries.empty(), ENOTEMPTY);
   change({node, name, {}});
 }
@@ -245,15 +246,15 @@ void Volume::sync_file(Inode& file) {
 }
 
 // A name that came from another directory brings the earlier changes of that directory with it.
-void Volume::sync_folder(const Inode& folder) {
-  std::set<std::uint64_t> left = folder.unsynced_names;
-  std::set<const Inode*> folders{&folder};
+void Volume::sync_dir(const Inode& directory) {
+  std::set<std::uint64_t> left = directory.unsynced_names;
+  std::set<const Inode*> directories{&directory};
   std::vector<std::uint64_t> covered;
   while (!left.empty()) {
     const std::uint64_t number = covered.emplace_back(left.extract(std::prev(left.end())).value());
     const NameChange& change = unsynced_names_.at(number);
-    for (const Node& other : {change.from.folder, change.to.folder}) {
-      if (other && folders.insert(other.get()).second)
+    for (const Node& other : {change.from.directory, change.to.directory}) {
+      if (other && directories.insert(other.get()).second)
         left.insert(other->unsynced_names.begin(), other->unsynced_names.lower_bound(number));
     }
   }
@@ -266,8 +267,8 @@ void Volume::crash(Random& random, std::size_t sector_bytes) {
   while (!unsynced_names_.empty()) {
     const std::uint64_t number = unsynced_names_.begin()->first;
     const NameChange& change = unsynced_names_.begin()->second;
-    const std::pair from(change.from.folder, change.from.name);
-    const std::pair to(change.to.folder, change.to.name);
+    const std::pair from(change.from.directory, change.from.name);
+    const std::pair to(change.to.directory, change.to.name);
     if (random.chance(0.5) && !lost.contains(from) && !lost.contains(to)) {
       sync_change(number);
       continue;

@@ -28,13 +28,13 @@ struct Inode {
     std::string bytes;
   };
 
-  Inode(bool folder, std::shared_ptr<std::uint64_t> disks_use)
-      : is_folder(folder), use(std::move(disks_use)) {}
+  Inode(bool directory, std::shared_ptr<std::uint64_t> disks_use)
+      : is_directory(directory), use(std::move(disks_use)) {}
   Inode(const Inode&) = delete;
   Inode& operator=(const Inode&) = delete;
   ~Inode() { *use -= content.size(); }
 
-  const bool is_folder;
+  const bool is_directory;
   const std::shared_ptr<std::uint64_t> use;
   Duration modified{};
   /// The last that it was given.
@@ -58,7 +58,7 @@ class Volume;
 class VolumeObserver : public LinkFor<Volume> {
  public:
   /// The entry has been made, replaced or removed.
-  virtual void on_name_changed(const Inode& folder, const std::string& name) = 0;
+  virtual void on_name_changed(const Inode& directory, const std::string& name) = 0;
   virtual void on_written(const Inode& file) = 0;
   /// Must unlink.
   virtual void on_power_lost() noexcept = 0;
@@ -74,12 +74,12 @@ class Volume {
 
   Node find(const Path& path) const;
   Node find_file(const Path& path) const;
-  Node find_folder(const Path& path) const;
+  Node find_dir(const Path& path) const;
   Node open(const Path& path, OpenOptions options);
   void close(Inode& file);
   /// Gives `path` a new file.
   void replace(const Path& path, std::string bytes, bool durable);
-  void make_folder(const Path& path, bool parents);
+  void make_dir(const Path& path, bool parents);
   void rename(const Path& from, const Path& to);
   void remove(const Path& path);
 
@@ -88,7 +88,7 @@ class Volume {
   void resize(Inode& file, std::uint64_t size);
 
   static void sync_file(Inode& file);
-  void sync_folder(const Inode& folder);
+  void sync_dir(const Inode& directory);
   void crash(Random& random, std::size_t sector_bytes);
 
   std::uint64_t capacity = 0;
@@ -98,7 +98,7 @@ class Volume {
 
  private:
   struct Name {
-    Node folder;
+    Node directory;
     std::string name;
   };
 
@@ -113,7 +113,7 @@ class Volume {
 
   Name name_of(const Path& path) const;
   static Node node_at(const Name& name);
-  Node add(const Name& name, bool is_folder);
+  Node add(const Name& name, bool is_directory);
   void change(NameChange change);
   /// Takes a change out of those that have not been synced.
   NameChange take_change(std::uint64_t number);

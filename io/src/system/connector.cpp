@@ -108,7 +108,7 @@ class Connector final : public PendingWait {
     Dialling& attempt = attempts_.emplace_back();
     attempt.connector = this;
     attempt.socket = std::make_unique<StreamSocket>(std::move(socket), endpoint, site);
-    attempt.socket->owner = &attempt;
+    attempt.socket->listener = &attempt;
     return true;
   }
 

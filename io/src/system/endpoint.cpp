@@ -82,7 +82,7 @@ Lookup look_up(const Address& address, bool numeric_only) {
   const int failure =
       getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &list);
   if (failure != 0) return explain(failure, errno);
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> kept(list, freeaddrinfo);
 
   Lookup found;
   for (const addrinfo* each = list; each != nullptr; each = each->ai_next) {

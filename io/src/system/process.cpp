@@ -146,7 +146,7 @@ class StartProcess final : public PoolJobOf<Process> {
     for (const std::optional<Stream>& pipe : pipes) {
       if (pipe && plan_.kill_on_drop) core_of(*pipe).child = core;
     }
-    return {core, std::move(pipes)};
+    return Access::make<Process>(core, std::move(pipes));
   }
 
   Launch plan_;
@@ -161,12 +161,8 @@ void add_environment(const ProcessOptions& options, Launch& plan) {
         !options.environment.contains(std::string(entry.substr(0, entry.find('=')))))
       plan.environment.emplace_back(entry);
   }
-  for (const auto& [name, value] : options.environment) {
-    if (name.empty() || name.find('=') != std::string::npos)
-      throw std::invalid_argument("tickloop: \"" + name +
-                                  "\" cannot be the name of an environment variable");
+  for (const auto& [name, value] : options.environment)
     plan.environment.emplace_back(name).append("=").append(value);
-  }
   const auto path = std::ranges::find_if(
       plan.environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
   plan.search_path =
@@ -180,7 +176,12 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
                                Site site) {
   core_of(io)->check_usable();
   if (arguments.empty())
-    throw std::invalid_argument("tickloop: start_process needs the name of a program");
+    return bad_argument<Process>("start_process needs the name of a program", site);
+  for (const auto& [name, value] : options.environment) {
+    if (name.empty() || name.find('=') != std::string::npos)
+      return bad_argument<Process>('"' + name + "\" cannot be the name of an environment variable",
+                                   site);
+  }
   Launch plan{.arguments = std::move(arguments),
               .folder = options.folder,
               .streams = {options.input, options.output, options.errors},
@@ -213,7 +214,7 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
 
 }  // namespace detail
 
-Process::Process(const std::shared_ptr<detail::ProcessCore>& core,
+Process::Process(detail::Access /*key*/, const std::shared_ptr<detail::ProcessCore>& core,
                  std::array<std::optional<Stream>, 3> pipes)
     : core_(detail::user_handle(core)), pipes_(std::move(pipes)) {}
 

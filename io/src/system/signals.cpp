@@ -100,6 +100,8 @@ Promise<int> Signals::next(const std::stop_token& stop, Site site) const {
   return core().next(stop, site);
 }
 
+void Signals::close() const { core().on_last_handle_gone(); }
+
 void Signals::unref() const { core().set_wanted(false); }
 
 void Signals::ref() const { core().set_wanted(true); }

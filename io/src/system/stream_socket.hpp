@@ -46,7 +46,7 @@ class StreamSocket final : public Polled<SystemTransport> {
   void on_events(std::uint32_t events) override;
   std::optional<std::size_t> on_input_ahead() noexcept override {
     readable_ = true;
-    return owner != nullptr ? owner->read_ahead() : 0;
+    return listener != nullptr ? listener->read_ahead() : 0;
   }
   Transfer send_several(std::span<const std::string_view> pieces) noexcept;
 

@@ -52,7 +52,8 @@ Listener TcpNetwork::open_listener(const Address& address, const ListenOptions& 
     return made;
   });
   detail::require(::listen(socket.get(), options.backlog) == 0, what);
-  return Listener(std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
+  return detail::Access::make<Listener>(
+      std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
 }
 
 Promise<Stream> TcpNetwork::open_unix_stream(const std::string& path, const std::stop_token& stop,
@@ -106,7 +107,8 @@ Listener TcpNetwork::adopt_acceptor(int descriptor, Site site) {
   if (detail::option_of(socket, SO_ACCEPTCONN, what) == 0)
     throw detail::os_error(EINVAL, what + ", which is not listening");
   detail::prepare_adopted(socket, what);
-  return Listener(std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
+  return detail::Access::make<Listener>(
+      std::make_unique<detail::SocketAcceptor>(std::move(socket), site), site);
 }
 
 Promise<std::vector<std::string>> TcpNetwork::look_up(const std::string& name,

@@ -112,7 +112,7 @@ class UdpSocket final : public Polled<DatagramTransport> {
         continue;
       if (error != ECONNREFUSED) return error;
       refusal_ = error;
-      if (owner != nullptr) owner->on_ready_later();
+      if (listener != nullptr) listener->on_ready_later();
     }
   }
 
@@ -184,9 +184,10 @@ DatagramSocket TcpNetwork::open_datagram_socket(const Address& address,
         if (family == AF_INET6) set_option(made, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
         return made;
       });
-  return DatagramSocket(std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes,
-                                                            io_->datagram_room, site),
-                        site);
+  return detail::Access::make<DatagramSocket>(
+      std::make_unique<detail::UdpSocket>(std::move(bound), options.max_bytes, io_->datagram_room,
+                                          site),
+      site);
 }
 
 }  // namespace tickloop

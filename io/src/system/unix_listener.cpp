@@ -65,7 +65,7 @@ Listener TcpNetwork::open_unix_listener(const std::string& path, const ListenOpt
   detail::check_options(options);
   auto acceptor = detail::listen_on_path(path, options.backlog, site);
   acceptor->unix_options = options;
-  return Listener(std::move(acceptor), site);
+  return detail::Access::make<Listener>(std::move(acceptor), site);
 }
 
 }  // namespace tickloop

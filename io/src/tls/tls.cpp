@@ -76,8 +76,10 @@ TlsContext::TlsContext(const TlsOptions& options)
 
 Promise<Stream> tls_connect(Stream stream, const std::string& host, const TlsContext& context,
                             const std::stop_token& stop, Site site) {
-  return detail::start_tls(std::move(stream), context,
-                           detail::TlsSettings::of(context)->client_session(host), stop, site);
+  return detail::rejecting_bad_arguments(site, [&] {
+    return detail::start_tls(std::move(stream), context,
+                             detail::TlsSettings::of(context)->client_session(host), stop, site);
+  });
 }
 
 Promise<Stream> tls_connect(Stream stream, const std::string& host, const std::stop_token& stop,
@@ -88,8 +90,10 @@ Promise<Stream> tls_connect(Stream stream, const std::string& host, const std::s
 
 Promise<Stream> tls_accept(Stream stream, const TlsContext& context, const std::stop_token& stop,
                            Site site) {
-  return detail::start_tls(std::move(stream), context,
-                           detail::TlsSettings::of(context)->server_session(), stop, site);
+  return detail::rejecting_bad_arguments(site, [&] {
+    return detail::start_tls(std::move(stream), context,
+                             detail::TlsSettings::of(context)->server_session(), stop, site);
+  });
 }
 
 TlsInfo tls_info(const Stream& stream) {

@@ -79,7 +79,7 @@ TlsTransport::TlsTransport(std::shared_ptr<const TlsSettings> settings, Session 
     settings_->resumption.attach(session_.get(), link_, peer().port);
     owes_ticket_ = SSL_is_server(session_.get()) == 1;
   }
-  lower_->owner = this;
+  lower_->listener = this;
   lower_.note_encrypted();
 }
 
@@ -297,7 +297,7 @@ void TlsTransport::on_ready_later() {
 }
 
 void TlsTransport::on_crash() noexcept {
-  if (owner != nullptr) owner->on_crash();
+  if (listener != nullptr) listener->on_crash();
 }
 
 TlsInfo TlsTransport::info() const {

@@ -24,8 +24,8 @@ class RemoteChannel {
 
   /// Like `Channel::send`. The calling thread must have a loop, on which the promise settles.
   template <std::convertible_to<T> V = T>
-  [[nodiscard]] detail::PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
-                                                  Site site = Site::current()) const {
+  [[nodiscard]] PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
+                                          Site site = Site::current()) const {
     if (detail::AnyRemoteChannel::may_send(stop) && try_send(std::forward<V>(value), site))
       return Promise<void>::resolve();
     // NOLINTNEXTLINE(bugprone-use-after-move): it is untouched
@@ -88,8 +88,8 @@ class Channel {
   /// closed, and the value is then never received. For a closed channel the reason is the error of
   /// `close`, or else `std::errc::broken_pipe`.
   template <std::convertible_to<T> V = T>
-  [[nodiscard]] detail::PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
-                                                  Site site = Site::current()) const {
+  [[nodiscard]] PromiseFrom<void, V> send(V&& value, const std::stop_token& stop = {},
+                                          Site site = Site::current()) const {
     return channel_.send(detail::make_item<T>(std::forward<V>(value)), stop, site);
   }
 
@@ -112,7 +112,7 @@ class Channel {
   }
 
   /// Like `receive`, but returns from 1 to `most` items, or none at the end. It includes the items
-  /// from other threads that come next in the inbox, and waits for no others. Throws
+  /// from other threads that come next in the inbox, and waits for no others. Rejects with
   /// `std::invalid_argument` if `most` is 0.
   [[nodiscard]] Promise<std::vector<T>> receive_batch(std::size_t most = 1024,
                                                       const std::stop_token& stop = {},

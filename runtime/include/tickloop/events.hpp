@@ -8,17 +8,13 @@
 #include <string>
 #include <utility>
 
+#include "tickloop/detail/base/access.hpp"
 #include "tickloop/detail/promise/invoke.hpp"
 #include "tickloop/site.hpp"
 
 namespace tickloop {
 
 class EventTarget;
-
-namespace detail {
-struct EventNode;
-class Dispatch;
-}  // namespace detail
 
 enum class EventPhase : std::uint8_t { none, capturing, at_target, bubbling };
 

@@ -24,14 +24,14 @@ class Local {
 
   /// Calls `callable` with `value` set, and returns its result. If it is a coroutine, it is kept
   /// alive until its promise settles.
-  template <class F>
-  auto run(T value, F&& callable, Site site = Site::current()) const {
-    using Result = std::invoke_result_t<std::decay_t<F>&>;
+  template <class F, class Result = std::decay_t<std::invoke_result_t<std::decay_t<F>&>>>
+  std::conditional_t<detail::IsPromise<Result>, PromiseFrom<detail::Unwrapped<Result>, F>, Result>
+  run(T value, F&& callable, Site site = Site::current()) const {
     const detail::EnteredLocals entered(
         detail::Locals::with(key_, std::make_shared<const T>(std::move(value))));
     if constexpr (detail::IsPromise<Result>) {
       std::decay_t<F> own(std::forward<F>(callable));
-      return detail::PromiseFrom<detail::Unwrapped<Result>, F>(detail::call_once(site, own));
+      return detail::call_once(site, own);
     } else {
       return callable();
     }

@@ -11,6 +11,7 @@
 
 #include "tickloop/awaits.hpp"
 #include "tickloop/callbacks.hpp"
+#include "tickloop/detail/loop/inline_calls.hpp"
 #include "tickloop/detail/promise/task.hpp"
 #include "tickloop/detail/sync/call.hpp"
 #include "tickloop/options.hpp"
@@ -24,24 +25,6 @@
 #include "tickloop/watch.hpp"
 
 namespace tickloop {
-
-class Loop;
-
-namespace detail {
-class LoopParts;
-LoopParts& parts_of(const Loop& loop);
-
-// The arguments of the frame or idle callback that is running.
-TimePoint frame_time();
-IdleDeadline idle_deadline();
-
-/// Makes a task of a callback whose argument is known only when it runs.
-template <auto Argument, class F>
-auto bind_late(F&& callback, Site site) {
-  return [site, full = with_optional_arguments<decltype(Argument())>(std::forward<F>(
-                    callback))]() mutable { static_cast<void>(call_once(site, full, Argument())); };
-}
-}  // namespace detail
 
 /// A thread has at most one loop. The code before `run()` is the main script.
 ///

@@ -17,6 +17,7 @@
 
 #include "tickloop/awaits.hpp"
 #include "tickloop/callbacks.hpp"
+#include "tickloop/detail/base/access.hpp"
 #include "tickloop/histogram.hpp"
 #include "tickloop/site.hpp"
 #include "tickloop/source.hpp"
@@ -25,11 +26,6 @@
 namespace tickloop {
 
 class Loop;
-
-namespace detail {
-class Probe;
-class StackSampler;
-}  // namespace detail
 
 /// See `tickloop/stacks.hpp`.
 using detail::StackSampler;

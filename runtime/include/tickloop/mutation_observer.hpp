@@ -10,14 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "tickloop/detail/base/access.hpp"
 #include "tickloop/detail/promise/invoke.hpp"
 #include "tickloop/site.hpp"
 
 namespace tickloop {
-
-namespace detail {
-struct ObserverData;
-}
 
 /// Named strings whose changes can be observed.
 class Attributes {

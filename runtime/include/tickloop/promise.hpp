@@ -1,5 +1,7 @@
 // JavaScript's promises, where each step takes as many microtasks as in JavaScript. Loop thread
 // only: a promise is created, copied, settled and destroyed on the thread of its loop.
+//
+// In a signature, read `PromiseFrom<T, ...>` as `Promise<T>`. The two differ only on GCC 12.
 #pragma once
 
 #include <exception>
@@ -91,7 +93,7 @@ class Promise : public detail::PromiseTag {
   /// Returns a promise that is fulfilled with `value`.
   template <class V = detail::Stored<T>>
     requires(!detail::IsPromise<V> && std::is_convertible_v<V, detail::Stored<T>>)
-  static detail::PromiseFrom<T, V> resolve(V&& value) {
+  static PromiseFrom<T, V> resolve(V&& value) {
     Promise promise = make();
     promise.state_->fulfil(std::forward<V>(value));
     return promise;
@@ -106,40 +108,38 @@ class Promise : public detail::PromiseTag {
 
   /// As in JavaScript, resolving a promise returns that same promise.
   template <detail::IsPromise P>
-  static detail::PromiseFrom<T, P> resolve(P&& promise) {
+  static PromiseFrom<T, P> resolve(P&& promise) {
     return Promise(std::forward<P>(promise));
   }
 
   /// Returns a rejected promise. `error` is a `std::exception_ptr`, or any object that can be
   /// thrown.
   template <class E>
-  static detail::PromiseFrom<T, E> reject(E&& error) {
+  static PromiseFrom<T, E> reject(E&& error) {
     Promise promise = make();
     promise.state_->reject(detail::to_reason(std::forward<E>(error)));
     return promise;
   }
 
   /// Calls `handler` with the value, in a microtask, and returns a promise of its result.
-  template <class F>
-  auto then(F&& handler, Site site = Site::current()) const& {
-    return chain<detail::HandlerValue<T, F>, F>(
+  template <class F, class U = detail::HandlerValue<T, F>>
+  PromiseFrom<U, F> then(F&& handler, Site site = Site::current()) const& {
+    return chain<U, F>(
         site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)), detail::PassOn{}});
   }
 
   /// The same, but passes a rejection to `on_error` as a `std::exception_ptr`.
-  template <class F, class G>
-    requires(!std::is_convertible_v<G, Site>)
-  auto then(F&& handler, G&& on_error, Site site = Site::current()) const& {
-    return chain<typename detail::Recovered<detail::HandlerValue<T, F>, G>::Value, F, G>(
-        site, detail::Then{
-                  detail::value_handler<T>(std::forward<F>(handler)),
-                  detail::with_optional_arguments<std::exception_ptr>(std::forward<G>(on_error))});
+  template <class F, class G, class U = detail::RecoveredValue<detail::HandlerValue<T, F>, G>>
+  PromiseFrom<U, F, G> then(F&& handler, G&& on_error, Site site = Site::current()) const& {
+    return chain<U, F, G>(site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)),
+                                             detail::with_optional_arguments<std::exception_ptr>(
+                                                 std::forward<G>(on_error))});
   }
 
   /// JavaScript's `catch`. If `handler` returns nothing, the result is a `Promise<void>`.
-  template <class F>
-  auto catch_error(F&& handler, Site site = Site::current()) const& {
-    return chain<typename detail::Recovered<T, F>::Value, F>(
+  template <class F, class U = detail::RecoveredValue<T, F>>
+  PromiseFrom<U, F> catch_error(F&& handler, Site site = Site::current()) const& {
+    return chain<U, F>(
         site, detail::Then{detail::PassOn{}, detail::with_optional_arguments<std::exception_ptr>(
                                                  std::forward<F>(handler))});
   }
@@ -147,7 +147,7 @@ class Promise : public detail::PromiseTag {
   /// Calls `handler` when the promise settles, waits for its promise if it returns one, and keeps
   /// the outcome.
   template <class F>
-  auto finally(F&& handler, Site site = Site::current()) const& {
+  PromiseFrom<T, F> finally(F&& handler, Site site = Site::current()) const& {
     return chain<T, F>(site, detail::Finally<Promise, std::decay_t<F>>{std::forward<F>(handler)});
   }
 
@@ -189,30 +189,13 @@ class Promise : public detail::PromiseTag {
   }
 
   template <class U, class... Handlers, class Step>
-  detail::PromiseFrom<U, Handlers...> chain(Site site, Step&& step) const {
+  PromiseFrom<U, Handlers...> chain(Site site, Step&& step) const {
     auto& source = state_.checked();
     return detail::react<Promise<U>>(source, site, std::forward<Step>(step));
   }
 
   Handle state_;
 };
-
-namespace detail {
-
-/// A pending promise, for the library to settle.
-template <class T>
-Promise<T> new_promise() {
-  return Access::make<Promise<T>>(new StateOf<T>);
-}
-
-/// The value of a callable that may take a stop token, and may be a coroutine.
-template <class F>
-using ValueWithToken =
-    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
-                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
-                                          std::invoke_result<std::decay_t<F>&>>::type>;
-
-}  // namespace detail
 
 /// A pending promise, and the resolver that settles it.
 template <class T>
@@ -231,14 +214,11 @@ template <class T = void>
 /// Calls `callable` now, and keeps it alive until its promise settles: the safe form of
 /// `(async () => { ... })()`. If the callable is not a coroutine, its result or exception settles
 /// the returned promise.
-template <class F>
-auto spawn(F&& callable, Site site = Site::current())
-    -> detail::PromiseFrom<detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>, F> {
-  using Result = std::invoke_result_t<std::decay_t<F>&>;
-  using T = detail::Unwrapped<Result>;
+template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
+PromiseFrom<T, F> spawn(F&& callable, Site site = Site::current()) {
   std::decay_t<F> own(std::forward<F>(callable));
   try {
-    if constexpr (std::is_void_v<Result>) {
+    if constexpr (std::is_void_v<std::invoke_result_t<std::decay_t<F>&>>) {
       own();
       return Promise<T>::resolve();
     } else {
@@ -250,9 +230,10 @@ auto spawn(F&& callable, Site site = Site::current())
 }
 
 /// `co_await ready(value)` is JavaScript's `await value` for a value that is not a promise: the
-/// coroutine goes to the back of the microtask queue.
+/// coroutine goes to the back of the microtask queue. The result can only be awaited, which returns
+/// `value`.
 template <class T = std::monostate>
-[[nodiscard]] auto ready(T&& value = {}) {
+[[nodiscard]] detail::Ready<T> ready(T&& value = {}) {
   if constexpr (detail::risky<T>) {
     return Promise<T>::resolve(std::forward<T>(value));
   } else {

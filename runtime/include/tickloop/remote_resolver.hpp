@@ -1,45 +1,14 @@
 // A promise that any thread can settle.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <type_traits>
 #include <utility>
 
+#include "tickloop/detail/sync/remote_promise.hpp"
 #include "tickloop/promise.hpp"
 
 namespace tickloop {
-
-template <class T>
-class RemoteResolver;
-
-namespace detail {
-
-/// What the copies of a `RemoteResolver` share.
-class RemotePromise;
-
-/// A value or a reason on its way to the loop.
-class RemoteOutcome {
- public:
-  virtual ~RemoteOutcome() = default;
-  virtual void settle(PromiseState& promise) noexcept = 0;
-};
-
-/// How the promise is described in lists of waiters and in error messages.
-enum class RemoteUse : std::uint8_t { resolver, call, channel_send };
-
-std::shared_ptr<RemotePromise> make_remote_promise(PromiseState& promise, RemoteUse use, Site site);
-/// Any thread. Only the first call for one promise counts.
-void settle_remotely(RemotePromise* promise, std::unique_ptr<RemoteOutcome> outcome);
-
-template <class T>
-RemoteResolver<T> remote_resolver_of(StateOf<T>& promise, RemoteUse use, Site site) {
-  RemoteResolver<T> resolver;
-  resolver.shared_ = make_remote_promise(promise, use, site);
-  return resolver;
-}
-
-}  // namespace detail
 
 /// Safe on any thread. Copies share one promise, and the first `resolve` or `reject` wins; the
 /// promise then settles in a posted task. A `RemoteResolver` keeps the loop alive until then, or

@@ -19,6 +19,7 @@
 #include "tickloop/seeds.hpp"
 #include "tickloop/semaphore.hpp"
 #include "tickloop/sender.hpp"
+#include "tickloop/settled.hpp"
 #include "tickloop/sleep.hpp"
 #include "tickloop/stacks.hpp"
 #include "tickloop/timeout.hpp"

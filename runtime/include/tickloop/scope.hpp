@@ -7,13 +7,12 @@
 #include <stop_token>
 #include <utility>
 
+#include "tickloop/detail/sync/scope_body.hpp"
 #include "tickloop/options.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/semaphore.hpp"
 
 namespace tickloop {
-
-class Scope;
 
 /// With either of these set, a scope that is cancelled starts nothing more.
 struct ScopeOptions {
@@ -25,22 +24,6 @@ struct ScopeOptions {
   /// reported as unhandled.
   bool fail_fast = false;
 };
-
-namespace detail {
-
-class ScopeCore;
-class ScopedCall;
-
-/// The function of a `with_scope`, which lives as long as the scope's work.
-struct ScopeBody : OnLoopHeap {
-  virtual ~ScopeBody() = default;
-  virtual Handle<PromiseState> start(Scope& scope, Site site) = 0;
-};
-
-void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseState& result,
-                 PassOutcome pass, bool is_void, Site site);
-
-}  // namespace detail
 
 /// A scope owns the coroutines, promise handlers, waits and jobs that its work starts, directly or
 /// indirectly. It does not own writes, or callbacks that are scheduled on the loop. Unlike with
@@ -67,7 +50,7 @@ class Scope {
   /// outlive the scope. If its work can never settle, because a resolver was destroyed, the promise
   /// rejects with `broken_promise`.
   template <class F, class T = detail::ValueWithToken<F>>
-  detail::PromiseFrom<T, F> spawn(F&& callable, Site site = Site::current()) {
+  PromiseFrom<T, F> spawn(F&& callable, Site site = Site::current()) {
     // The work may destroy this object, but its core lasts while it is entered.
     detail::ScopeCore& core = *core_;
     const detail::EnteredOwner entered(owner());
@@ -124,8 +107,8 @@ class Scope {
 /// with the value of `body`. The captures of `body` last until then, but its local variables do
 /// not.
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&, Scope&>>>
-[[nodiscard]] detail::PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
-                                                   Site site = Site::current()) {
+[[nodiscard]] PromiseFrom<T, F> with_scope(F&& body, ScopeOptions options = {},
+                                           Site site = Site::current()) {
   struct Body final : detail::ScopeBody {
     explicit Body(F&& given) : callable(std::forward<F>(given)) {}
     detail::Handle<detail::PromiseState> start(Scope& scope, Site origin) override {

@@ -12,10 +12,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class SemaphoreCore;
-}
-
 /// One of a semaphore's permits, or none. It is released when it is destroyed, which may be on any
 /// thread, and after the `Semaphore`.
 class [[nodiscard]] Permit {

@@ -14,11 +14,6 @@
 
 namespace tickloop {
 
-namespace detail {
-class Guest;
-class Inbox;
-}  // namespace detail
-
 /// Posts tasks to one loop. If one post happens before another, on whichever threads, its task
 /// runs first. A `Sender` may outlive its loop.
 ///
@@ -56,8 +51,8 @@ class Sender {
   /// A cancellation rejects at once if `task` has not begun. Otherwise it cancels the task's work,
   /// and the promise settles when the task has ended. `tickloop/loop.hpp` has the definition.
   template <class F>
-  detail::PromiseFrom<detail::ValueWithToken<F>, F> call(F&& task, const std::stop_token& stop = {},
-                                                         Site site = Site::current()) const;
+  PromiseFrom<detail::ValueWithToken<F>, F> call(F&& task, const std::stop_token& stop = {},
+                                                 Site site = Site::current()) const;
 
   /// For a real-time thread, which calls this once beforehand. From then on that thread's
   /// `try_post` to this loop takes no lock, allocates nothing and cannot throw, if the task

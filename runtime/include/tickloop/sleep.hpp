@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <utility>
 
+#include "tickloop/detail/sync/posted_task.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/source.hpp"
 #include "tickloop/time.hpp"
@@ -15,40 +16,6 @@ struct TaskOptions {
   /// The task joins its queue after this long.
   Milliseconds delay{};
 };
-
-namespace detail {
-
-/// Runs `microtask` in a task. If it is cancelled before that, `result` rejects.
-void post_owned(Microtask& microtask, TaskOptions options, PromiseState& result,
-                const std::stop_token& stop);
-
-/// Runs `microtask`, which settles `result`, once the checkpoint of the running task is over, and
-/// before any other task.
-void settle_after_checkpoint(Microtask& microtask, PromiseState& result);
-
-/// As in Chromium, the microtasks of `task` run before its promise is settled.
-template <class T, class F>
-void run_posted(F& task, StateOf<T>& result, Site site) {
-  const auto then = [&](auto step) {
-    settle_after_checkpoint(*new CallableMicrotask<decltype(step)>(site, std::move(step)), result);
-  };
-  try {
-    if constexpr (std::is_void_v<std::invoke_result_t<F&>>) {
-      task();
-      then([&result] { result.fulfil(); });
-    } else {
-      auto value = call_once(site, task);
-      if constexpr (IsPromise<decltype(value)>) Access::state(value).mark_handled();
-      then([&result, site, value = std::move(value)]() mutable {
-        resolve_with(result, std::move(value), site);
-      });
-    }
-  } catch (...) {
-    then([&result, reason = std::current_exception()] { result.reject(reason); });
-  }
-}
-
-}  // namespace detail
 
 // When it is cancelled, each of these rejects with `std::errc::operation_canceled`.
 
@@ -78,8 +45,8 @@ void run_posted(F& task, StateOf<T>& result, Site site) {
 /// `scheduler.postTask`: runs `task`, and returns a promise of its result. A stop request has no
 /// effect once the task has begun.
 template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
-detail::PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {},
-                                    const std::stop_token& stop = {}, Site site = Site::current()) {
+PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {}, const std::stop_token& stop = {},
+                            Site site = Site::current()) {
   Promise<T> promise = detail::new_promise<T>();
   detail::StateOf<T>& result = detail::Access::state(promise);
   auto run = [&result, task = std::forward<F>(task), site]() mutable {
@@ -91,15 +58,15 @@ detail::PromiseFrom<T, F> post_task(F&& task, TaskOptions options = {},
 }
 
 /// The same, with a priority and no delay.
-template <class F>
-auto post_task(F&& task, Priority priority, const std::stop_token& stop = {},
-               Site site = Site::current()) {
+template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
+PromiseFrom<T, F> post_task(F&& task, Priority priority, const std::stop_token& stop = {},
+                            Site site = Site::current()) {
   return post_task(std::forward<F>(task), TaskOptions{priority}, stop, site);
 }
 
 /// The same, with default options.
-template <class F>
-auto post_task(F&& task, const std::stop_token& stop, Site site = Site::current()) {
+template <class F, class T = detail::Unwrapped<std::invoke_result_t<std::decay_t<F>&>>>
+PromiseFrom<T, F> post_task(F&& task, const std::stop_token& stop, Site site = Site::current()) {
   return post_task(std::forward<F>(task), TaskOptions(), stop, site);
 }
 

@@ -2,54 +2,20 @@
 #pragma once
 
 #include <stop_token>
-#include <type_traits>
 #include <utility>
 
+#include "tickloop/detail/sync/child_call.hpp"
 #include "tickloop/promise.hpp"
 #include "tickloop/time.hpp"
 
 namespace tickloop {
-namespace detail {
-
-enum class ChildKind : std::uint8_t { timeout, shield, remote_call };
-
-/// A function that runs under an owner of its own.
-struct ChildCall {
-  ChildKind kind;
-  Handle<PromiseState> (*start)(void* callable, Owner& owner, Site site);
-  void* callable;
-  PassOutcome pass;
-  Duration limit;
-};
-
-void start_child(const ChildCall& call, PromiseState& result, const std::stop_token& stop,
-                 Site site);
-void limit_wait(PromiseState& promise, PromiseState& result, PassOutcome pass, Duration limit,
-                const std::stop_token& stop, Site site);
-
-template <class F, class T = ValueWithToken<F>>
-Promise<T> call_as_child(ChildKind kind, F&& callable, Duration limit, const std::stop_token& stop,
-                         Site site) {
-  using Callable = std::decay_t<F>;
-  Callable own(std::forward<F>(callable));
-  const auto start = [](void* kept, Owner& owner, Site origin) {
-    const Promise<T> work =
-        spawn(with_token_of(owner, std::move(*static_cast<Callable*>(kept))), origin);
-    return Handle<PromiseState>(&Access::state(work));
-  };
-  Promise<T> result = new_promise<T>();
-  start_child({kind, start, &own, pass_outcome<T>, limit}, Access::state(result), stop, site);
-  return result;
-}
-
-}  // namespace detail
 
 /// Settles like `promise`, or rejects with `std::errc::timed_out` after `limit`. The work behind
 /// `promise` continues. This is a choice, so a read or a receive that times out consumes nothing.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
-[[nodiscard]] detail::PromiseFrom<T, P> with_timeout(P&& promise, Delay limit,
-                                                     const std::stop_token& stop = {},
-                                                     Site site = Site::current()) {
+[[nodiscard]] PromiseFrom<T, P> with_timeout(P&& promise, Delay limit,
+                                             const std::stop_token& stop = {},
+                                             Site site = Site::current()) {
   const Promise<T> own = std::forward<P>(promise);
   Promise<T> result = detail::new_promise<T>();
   detail::limit_wait(detail::Access::state(own), detail::Access::state(result),
@@ -67,9 +33,9 @@ template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 /// are waited for, and its other work continues under the caller's owner. Calls nested more than
 /// 4,096 deep throw `std::length_error`.
 template <class F, class T = detail::ValueWithToken<F>>
-[[nodiscard]] detail::PromiseFrom<T, F> with_timeout(F&& work, Delay limit,
-                                                     const std::stop_token& stop = {},
-                                                     Site site = Site::current()) {
+[[nodiscard]] PromiseFrom<T, F> with_timeout(F&& work, Delay limit,
+                                             const std::stop_token& stop = {},
+                                             Site site = Site::current()) {
   return detail::call_as_child(detail::ChildKind::timeout, std::forward<F>(work), limit.length(),
                                stop, site);
 }
@@ -77,7 +43,7 @@ template <class F, class T = detail::ValueWithToken<F>>
 /// A `with_timeout` that the caller's cancellation does not reach, and that also starts in
 /// cancelled work. Use it for clean-up, and for steps that must not be interrupted.
 template <class F, class T = detail::ValueWithToken<F>>
-[[nodiscard]] detail::PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
+[[nodiscard]] PromiseFrom<T, F> shield(F&& work, Delay limit, Site site = Site::current()) {
   return detail::call_as_child(detail::ChildKind::shield, std::forward<F>(work), limit.length(), {},
                                site);
 }

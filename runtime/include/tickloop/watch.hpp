@@ -5,13 +5,10 @@
 #include <functional>
 #include <memory>
 
+#include "tickloop/detail/base/access.hpp"
 #include "tickloop/site.hpp"
 
 namespace tickloop {
-
-namespace detail {
-class UserWatcher;
-}
 
 enum class Interest : std::uint8_t {
   read,

@@ -29,7 +29,7 @@ Heap::~Heap() {
     (--slab->used == 0 ? empty_ : full_).push_back(*slab);
   }
   for (List<Slab>& slabs : partial_) full_.splice(slabs);
-  while (!full_.empty()) full_.pop_front().owner = nullptr;
+  while (!full_.empty()) full_.pop_front().heap = nullptr;
   while (!empty_.empty()) release(empty_.pop_front());
 }
 
@@ -59,7 +59,7 @@ Heap::Slab& Heap::carve(std::size_t size_class) {
     --empty_count_;
   }
   auto* slab = ::new (memory) Slab;
-  slab->owner = this;
+  slab->heap = this;
   slab->size_class = size_class;
   const std::size_t block_size = (size_class + 1) * granule;
   std::byte* blocks = static_cast<std::byte*>(memory) + sizeof(Slab);
@@ -70,7 +70,7 @@ Heap::Slab& Heap::carve(std::size_t size_class) {
 }
 
 void Heap::reclassify(Slab& slab) noexcept {
-  Heap* heap = slab.owner;
+  Heap* heap = slab.heap;
   if (heap == nullptr) {
     if (slab.used == 0) release(slab);
     return;

@@ -79,7 +79,8 @@ void pin_module() noexcept {
 namespace {
 
 const char* const how_to_share =
-    "A host and a plugin must share one copy: link both to the shared library, or link the host "
+    "An application and a plugin must share one copy: link both to the shared library, or link the "
+    "application "
     "with -rdynamic";
 
 }  // namespace

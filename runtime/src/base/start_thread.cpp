@@ -60,7 +60,7 @@ thread_local sigset_t creators_mask;
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   // The thread inherits this mask. A fault belongs to the thread that caused it, and blocking that
-  // would bypass the host's crash handler or profiler.
+  // would bypass the application's crash handler or profiler.
   sigset_t blocked;
   sigset_t before;
   sigfillset(&blocked);

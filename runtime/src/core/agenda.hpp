@@ -58,12 +58,12 @@ class Agenda {
     announce_change();
   }
 
-  /// Tells the observer and a waiting host that deadlines have changed, or begun or ceased to
-  /// matter.
+  /// Tells the observer and a waiting application that deadlines have changed, or begun or ceased
+  /// to matter.
   void announce_change() const noexcept {
     if (observer != nullptr) [[unlikely]]
       observer->on_deadlines_changed();
-    promises_.tell_host();
+    promises_.wake_outer_loop();
   }
 
   TimePoint deadline_of(Source source) const noexcept {

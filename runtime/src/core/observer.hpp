@@ -33,7 +33,7 @@ enum class Activity : std::uint8_t {
   microtask_chain,
   tick_chain,
   asleep,
-  host,          ///< The code around `run`.
+  application,   ///< The code around `run`.
   housekeeping,  ///< The loop's own work, for which nobody is blamed.
 };
 
@@ -77,7 +77,7 @@ class Observer {
   virtual void on_run(Site site) noexcept = 0;
   virtual void on_callback(const CallbackInfo& callback) noexcept = 0;
   virtual void on_microtask(Microtask& microtask, bool is_tick) noexcept = 0;
-  /// For `asleep`, `host` and `housekeeping`.
+  /// For `asleep`, `application` and `housekeeping`.
   virtual void on_activity(Activity activity) noexcept = 0;
 
   /// Gives the stamp for a task that joins one of the loop's own queues.

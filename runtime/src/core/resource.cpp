@@ -55,7 +55,7 @@ void LoopResource::toggle_referenced() noexcept {
   referenced_ = !referenced_;
   core_->resources.referenced += referenced_ ? 1 : -1;
   core_->agenda.alive_count += referenced_ ? 1 : -1;
-  core_->promises.tell_host();
+  core_->promises.wake_outer_loop();
 }
 
 }  // namespace tickloop::detail

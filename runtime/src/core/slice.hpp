@@ -18,7 +18,7 @@ struct Slice {
   WhenIdle when_idle = WhenIdle::wait;
   bool one_turn = false;
   bool calls_before_exit = false;
-  /// A host's step also runs unreferenced work that is due.
+  /// An application's step also runs unreferenced work that is due.
   bool is_step = false;
   /// The promise of `run_until`.
   const PromiseState* goal = nullptr;

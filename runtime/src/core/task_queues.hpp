@@ -24,7 +24,7 @@ class TaskQueues {
     if (source == Source::posted && !posts_.quiet()) [[unlikely]]
       return posts_.post(task, site, admission);
     if (!local(source).has_room(task.size()) || agenda_.observer != nullptr ||
-        promises_.waiting_host != nullptr) [[unlikely]]
+        promises_.outer_loop != nullptr) [[unlikely]]
       return add_slowly(task, site, source, ready_since);
     return put(source, task, site, no_stamp);
   }
@@ -107,7 +107,7 @@ class TaskQueues {
                                           Stamp ready_since) {
     TaskQueue& queue = queues_[static_cast<std::size_t>(source)];
     if (!queue.has_room(task.size())) queue.grow(promises_.heap);
-    const OnExit tell([this] { promises_.tell_host(); });
+    const OnExit tell([this] { promises_.wake_outer_loop(); });
     return put(
         source, task, site,
         agenda_.observer != nullptr ? agenda_.observer->on_queued(source, ready_since) : no_stamp);

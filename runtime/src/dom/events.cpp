@@ -45,7 +45,7 @@ struct EventNode {
   }
 
   static inline std::atomic<std::uint64_t> last_id{0};
-  EventTarget* owner = nullptr;
+  EventTarget* target = nullptr;
   std::weak_ptr<EventNode> parent;
   Listeners listeners;
   std::unordered_map<ListenerId, Listeners::iterator> by_id;
@@ -135,7 +135,7 @@ class QueuedDispatch final : public Microtask, public OnLoopHeap {
 
 EventTarget* owner_of(const std::weak_ptr<EventNode>& weak) noexcept {
   const auto node = weak.lock();
-  return node ? node->owner : nullptr;
+  return node ? node->target : nullptr;
 }
 
 /// As in the DOM, whoever dispatches does not see a listener's exception. A browser reports it at
@@ -171,12 +171,12 @@ void Event::prevent_default() const noexcept {
 }
 
 EventTarget::EventTarget(EventTarget* parent) : node_(std::make_shared<detail::EventNode>()) {
-  node_->owner = this;
+  node_->target = this;
   if (parent != nullptr) node_->parent = parent->node_;
 }
 
 EventTarget::~EventTarget() {
-  node_->owner = nullptr;
+  node_->target = nullptr;
   node_->parent.reset();
   node_->by_id.clear();
   std::exchange(node_->listeners, {}).clear();

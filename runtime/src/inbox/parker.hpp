@@ -27,7 +27,7 @@ class alignas(cache_line) Parker {
     state_.store(awake, std::memory_order_relaxed);
   }
 
-  // Loop thread: the same in two halves, for a sleep in epoll, ours or the host's.
+  // Loop thread: the same in two halves, for a sleep in epoll, ours or the application's.
 
   /// Takes over the eventfd by which such a sleep is ended.
   void adopt_descriptor(int descriptor) noexcept {

@@ -121,13 +121,13 @@ std::optional<TimePoint> Loop::next_deadline() const {
 int Loop::descriptor() { return parts_of(*this).scheduler.export_descriptor(); }
 
 void Loop::checkpoint(Site site) {
-  if (context().needs_checkpoint) parts_of(*this).scheduler.run_for_host(site, false);
+  if (context().needs_checkpoint) parts_of(*this).scheduler.run_for_application(site, false);
 }
 
 void Loop::begin_frame(TimePoint time, Site site) {
   checkpoint(site);  // A microtask may ask for the frame.
-  if (sources_of(*this).frames.begin_for_host(time))
-    parts_of(*this).scheduler.run_for_host(site, true);
+  if (sources_of(*this).frames.begin_for_application(time))
+    parts_of(*this).scheduler.run_for_application(site, true);
 }
 
 TimePoint Loop::now() const { return core_of(*this).clock.now(); }

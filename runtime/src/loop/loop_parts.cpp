@@ -48,7 +48,7 @@ LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
 }
 
 LoopParts::~LoopParts() {
-  scheduler.leave_host();
+  scheduler.leave_outer_loop();
   core.owners.root.doom({"the end of its Loop"});
   end_borrowing_work(std::nullopt);
   core.mailbox->posts.abandon();

@@ -199,7 +199,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
   ask_kernel();
   const std::vector<Entry> sums = totals(from, to);
   Suspect os{Cause::os_not_running};
-  Suspect host{Cause::host_not_stepping};
+  Suspect application{Cause::host_not_stepping};
   Suspect microtasks{Cause::microtask_chain};
   Suspect ticks{Cause::tick_chain};
   Suspect priority{Cause::higher_priority};
@@ -215,8 +215,8 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
     const bool starved_of_cpu = sum.lost.is_the_fault_of_the_os(sum.time, threshold_);
     if (account.activity == Activity::asleep || starved_of_cpu) {
       os.add(sum, starved_of_cpu ? sum.lost.preempted : sum.time);
-    } else if (account.activity == Activity::host) {
-      host.add(sum, sum.time);
+    } else if (account.activity == Activity::application) {
+      application.add(sum, sum.time);
     } else if (account.activity == Activity::microtask_chain) {
       microtasks.add(sum, sum.time);
     } else if (account.activity == Activity::tick_chain) {
@@ -252,7 +252,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
   }
 
   const Suspect chief =
-      std::ranges::max({priority, single, microtasks, ticks, host, os}, {}, &Suspect::time);
+      std::ranges::max({priority, single, microtasks, ticks, application, os}, {}, &Suspect::time);
   Report report{.delay = Duration(to - from)};
   if (chief.time < (to - from) / 2 || chief.chief == nullptr) return report;
   report.cause = chief.cause;

@@ -25,7 +25,7 @@ struct Account {
   /// Interned, so that equal labels are one pointer.
   const std::string* label = nullptr;
   Source source = Source::script;
-  Activity activity = Activity::host;
+  Activity activity = Activity::application;
 
   /// A plain assignment is built in memory and read back whole, which stalls the processor.
   void assign(const Account& other) noexcept {

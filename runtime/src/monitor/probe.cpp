@@ -138,7 +138,7 @@ void Probe::end_checkpoint(Nanos now) noexcept {
 }
 
 [[gnu::always_inline]] inline Nanos Probe::end_task() noexcept {
-  const bool rested = span_.activity == Activity::asleep || span_.activity == Activity::host;
+  const bool rested = span_.activity == Activity::asleep || span_.activity == Activity::application;
   Nanos now = end_span();
   if (microtasks_ != 0) end_checkpoint(now);
   if (std::exchange(in_task_, false)) stats_[task_.source].run_time.record(now - task_start_);
@@ -196,7 +196,7 @@ void Probe::on_microtask(Microtask& microtask, bool is_tick) noexcept {
 void Probe::on_activity(Activity activity) noexcept {
   const bool was_asleep = span_.activity == Activity::asleep;
   const Nanos now = end_task();
-  task_ = {.site = activity == Activity::host ? run_site_ : Site(), .activity = activity};
+  task_ = {.site = activity == Activity::application ? run_site_ : Site(), .activity = activity};
   begin_span(task_, now);
   on_deadlines_changed();
   if (was_asleep) watchdog_->loop_woke();
@@ -221,7 +221,7 @@ inline void Probe::show_queue(Source source) noexcept {
 }
 
 void Probe::on_deadlines_changed() noexcept {
-  // What is unreferenced does not oblige the host to step the loop.
+  // What is unreferenced does not oblige the application to step the loop.
   const bool obliged = core_.dispatcher.running || core_.agenda.alive_count > 0;
   stats_.timer_due.set(obliged ? timers_.oldest_due() : never);
   stats_.frame_due.set(obliged ? frames_.due() : never);

@@ -89,7 +89,8 @@ struct PublishedStats {
   Snapshot snapshot() const {
     Snapshot result;
     const Nanos end = ended.get() != no_time ? ended.get() : now();
-    const bool resting = activity.get() == Activity::asleep || activity.get() == Activity::host;
+    const bool resting =
+        activity.get() == Activity::asleep || activity.get() == Activity::application;
     const Nanos idle = time_not_running.get() + (resting ? end - task_start.get() : 0);
     result.elapsed = Duration(end - began);
     if (end > began)
@@ -171,7 +172,7 @@ struct PublishedStats {
   const Nanos began;
   Published<Nanos> ended{no_time};
 
-  Published<Activity> activity{Activity::host};
+  Published<Activity> activity{Activity::application};
   Published<Site> site;
   Published<Source> source{Source::script};
   /// Released by the loop, and acquired by `current`, since readers follow it.
@@ -192,7 +193,7 @@ struct PublishedStats {
   Published<Nanos> reported_length;
   Published<Cause> reported_cause;
 
-  /// Asleep or with the host, not counting the present span.
+  /// Asleep or with the application, not counting the present span.
   Published<Nanos> time_not_running;
   Published<TimePoint> timer_due{never};
   Published<TimePoint> frame_due{never};

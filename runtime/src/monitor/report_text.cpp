@@ -63,7 +63,7 @@ std::string culprit_text(const Report& report) {
              (!report.culprit ? "the program's own work in its arena"
                               : (one ? "a job" : count + " jobs") + " from " + at);
     case Cause::host_not_stepping:
-      return "the host, which did not step the loop (it does so at " + at + ")";
+      return "the application, which did not step the loop (it does so at " + at + ")";
     case Cause::os_not_running:
       return "the OS, which did not run the loop's thread";
     case Cause::descriptor_shortage:

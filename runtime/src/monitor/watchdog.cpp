@@ -92,13 +92,14 @@ bool Watchdog::look() {
 
   const Activity activity = stats_.activity.get();
   const bool simulated = stats_.clock.simulated();
-  const bool rests = activity == Activity::asleep || (activity == Activity::host && simulated);
+  const bool rests =
+      activity == Activity::asleep || (activity == Activity::application && simulated);
   const TimePoint start =
       simulated
           ? seen_.since
           : TimePoint(Duration(std::max(stats_.task_start.get(), stats_.granted_until.get())));
   Duration length = rests ? Duration() : now - start;
-  if (activity == Activity::host) length = std::min(length, longest_wait());
+  if (activity == Activity::application) length = std::min(length, longest_wait());
 
   const bool is_suspect = length > stats_.options.threshold / 4;
   // Many short callbacks can make others late too.
@@ -108,7 +109,7 @@ bool Watchdog::look() {
     namer_->samples->withdraw();
   }
   if (!is_suspect) return false;
-  if (activity != Activity::host) look_at_thread(now);
+  if (activity != Activity::application) look_at_thread(now);
   // It takes two looks to tell a cause.
   if (length > seen_.next_report && now != seen_.since && now != seen_.suspected)
     report_stall(now, length, seen_.jobs != jobs_before);
@@ -162,7 +163,7 @@ Report Watchdog::describe_stall(TimePoint now, Duration length, bool chain_has_g
       report.culprit = Place{running.site, running.source};
     }
   }
-  if (running.activity == Activity::host) {
+  if (running.activity == Activity::application) {
     report.cause = Cause::host_not_stepping;
   } else if (running.activity != Activity::callback && chain_has_grown) {
     report.cause =

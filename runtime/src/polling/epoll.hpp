@@ -85,7 +85,8 @@ class Epoll {
   void begin_wait() noexcept { parker_.begin_descriptor_wait(); }
   void end_wait() noexcept { wake_ups_owed_ += parker_.end_descriptor_wait() ? 1U : 0U; }
 
-  /// For a host, which does not take our events: ends the readability that posts have caused.
+  /// For an application, which does not take our events: ends the readability that posts have
+  /// caused.
   void drain_wake_ups() noexcept {
     eventfd_t count = 0;
     if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(wake_up_, &count) == 0)

@@ -6,6 +6,8 @@
 #pragma once
 
 #include <exception>
+#include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "core/replay.hpp"
@@ -58,6 +60,22 @@ template <class T>
   };
   enqueue(Source::pending, TaskInit(std::move(reject)), site);
   return std::move(failure.promise);
+}
+
+/// A call that returns a promise reports a bad argument by returning this.
+template <class T>
+[[gnu::cold]] Promise<T> bad_argument(const std::string& complaint, Site site) {
+  return fail_later<T>(std::make_exception_ptr(std::invalid_argument("tickloop: " + complaint)),
+                       site);
+}
+
+/// Returns `start()`. If that throws `std::invalid_argument`, returns a promise that rejects with
+/// it.
+template <class F>
+std::invoke_result_t<const F&> rejecting_bad_arguments(Site site, const F& start) try {
+  return start();
+} catch (const std::invalid_argument&) {
+  return fail_later<Unwrapped<std::invoke_result_t<const F&>>>(std::current_exception(), site);
 }
 
 }  // namespace tickloop::detail

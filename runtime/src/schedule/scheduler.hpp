@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "schedule/turn.hpp"
-#include "waiting/hosted_waiting.hpp"
+#include "waiting/embedded_waiting.hpp"
 
 namespace tickloop::detail {
 
@@ -53,13 +53,13 @@ class Scheduler {
     slice.is_step = true;
     if (!core_.dispatcher.running) return run(slice);
     nested_ = true;
-    if (hosted_) hosted_->on_nested_step();
+    if (embedded_) embedded_->on_nested_step();
     return {StopReason::nested, true};
   }
 
   /// Runs a checkpoint, and `with_frame` the frame that is under way, outside any turn. If they
   /// cannot run now, the turn gets to them.
-  void run_for_host(Site site, bool with_frame) {
+  void run_for_application(Site site, bool with_frame) {
     Dispatcher& dispatcher = core_.dispatcher;
     if (dispatcher.running || turn_->inside_batch()) return;
     const OnExit end([this] { end_run(); });
@@ -98,12 +98,12 @@ class Scheduler {
     before_exit_site_ = site;
   }
 
-  /// From the first call on, the loop waits as a guest of the host's.
+  /// From the first call on, the loop waits as a guest of the application's.
   int export_descriptor() {
-    if (!hosted_) hosted_.emplace(core_, sources_.watchers, trimmer_, waiting_);
-    return hosted_->descriptor();
+    if (!embedded_) embedded_.emplace(core_, sources_.watchers, trimmer_, waiting_);
+    return embedded_->descriptor();
   }
-  void leave_host() noexcept { hosted_.reset(); }
+  void leave_outer_loop() noexcept { embedded_.reset(); }
 
  private:
   /// What a step knows of the turns that it runs for unreferenced work.
@@ -176,7 +176,7 @@ class Scheduler {
     core_.mailbox->posts.set_running(true);
     sources_.watchers.forget_last_poll();
     if (Observer* observer = core_.agenda.observer) observer->on_run(site);
-    if (hosted_) hosted_->on_run_begin();
+    if (embedded_) embedded_->on_run_begin();
   }
 
   void end_run() noexcept {
@@ -184,16 +184,16 @@ class Scheduler {
     sources_.watchers.send_replies();
     core_.dispatcher.running = nested_ = false;
     core_.mailbox->posts.set_running(false);
-    core_.dispatcher.set_activity(Activity::host);
+    core_.dispatcher.set_activity(Activity::application);
     core_.dispatcher.source = Source::script;
-    if (hosted_) hosted_->on_run_end();
+    if (embedded_) embedded_->on_run_end();
   }
 
   Core& core_;
   WorkSources& sources_;
   MemoryTrimmer trimmer_{core_};
   Waiting waiting_;
-  std::optional<HostedWaiting> hosted_;
+  std::optional<EmbeddedWaiting> embedded_;
   RunLimits limits_{core_};
   std::unique_ptr<Turn> turn_;
   std::function<void()> before_exit_;

@@ -22,7 +22,7 @@ class Frames {
     const CallbackId id =
         core_.callbacks.add_to(callbacks_, core_.promises.heap, callback, site, Kind::frame);
     core_.callbacks.task(id).stamp = core_.clock.stamp();
-    if (due() == never && !under_way_ && !paced_by_host_) schedule();
+    if (due() == never && !under_way_ && !paced_by_application_) schedule();
     core_.agenda.announce_change();
     return id;
   }
@@ -41,7 +41,7 @@ class Frames {
       throw std::invalid_argument("tickloop: the frame rate must be above 0 and at most a million");
     }
     period_ = Delay(std::chrono::duration<double>(1 / per_second)).length();
-    paced_by_host_ = false;
+    paced_by_application_ = false;
     if (!callbacks_.empty() && !under_way_) schedule();
   }
 
@@ -59,9 +59,9 @@ class Frames {
   }
 
   /// Returns whether a frame is under way now.
-  bool begin_for_host(TimePoint time) noexcept {
-    paced_by_host_ = true;
-    if (under_way_) hosts_next_ = time;
+  bool begin_for_application(TimePoint time) noexcept {
+    paced_by_application_ = true;
+    if (under_way_) requested_next_ = time;
     if (under_way_ || callbacks_.empty()) return under_way_;
     lateness_ = {};
     begin(time, core_.clock.now());
@@ -89,10 +89,10 @@ class Frames {
       return true;
     }
     set_under_way(false);
-    if (const std::optional<TimePoint> next = std::exchange(hosts_next_, std::nullopt))
-      return begin_for_host(*next);
+    if (const std::optional<TimePoint> next = std::exchange(requested_next_, std::nullopt))
+      return begin_for_application(*next);
     // Counted from the end of this frame, so that tasks get a turn however slow frames are.
-    if (!callbacks_.empty() && !paced_by_host_) {
+    if (!callbacks_.empty() && !paced_by_application_) {
       schedule();
       counts_.dropped += static_cast<std::uint64_t>((core_.clock.now() - time_) / period_);
     }
@@ -139,9 +139,9 @@ class Frames {
   IdQueue callbacks_;
   std::size_t left_ = 0;
   bool under_way_ = false;
-  bool paced_by_host_ = false;
+  bool paced_by_application_ = false;
   /// A vsync that came during a frame.
-  std::optional<TimePoint> hosts_next_;
+  std::optional<TimePoint> requested_next_;
   bool must_render_ = false;
   CallbackId render_request_;
   std::function<void(TimePoint)> hook_;

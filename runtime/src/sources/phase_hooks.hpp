@@ -18,7 +18,7 @@ class PhaseHooks {
     hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
     hooks_.push_back(core_.callbacks.add(hook, site, kind));
     if (kind == Kind::idle_hook) ++idle_hooks_;
-    core_.promises.request_checkpoint();  // So that a host that waits steps the loop once.
+    core_.promises.request_checkpoint();  // So that an application that waits steps the loop once.
     update_agenda();
     return hooks_.back();
   }

@@ -74,30 +74,13 @@ TimerId Timers::start_every(TaskInit task, Duration period, Missed missed, Site 
 void Timers::refresh(TimerId id) {
   Schedule& timer = table_.schedule(id.index);
   if (rules_.phases && !table_.runs_alone(id)) {
-    if (timer.next != no_index) unlink(timer);
-    append_to_list(id, clock_.now());
+    relist(id, clock_.now());
   } else {
     timer.deadline = later(clock_.now(), timer.delay);
     if (id == ending_) arm_in_browser(id, timer.delay, timer.deadline);
   }
   if (id == ending_) ending_ = {};
   update_agenda();
-}
-
-void Timers::note_unreferenced(CallbackId id) {
-  if (!rules_.batches || !is_javascript_timer(table_.kind(id))) return;
-  if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) {
-    // One that is due with the running batch stays in it.
-    if (core_.dispatcher.source == Source::timer && timer.deadline <= batch_time_) {
-      due_.reserve(core_.promises.heap) = {timer.deadline, id};
-      due_.commit();
-    } else {
-      wheel_.add(timer.deadline, id);
-    }
-    leave_list(timer);
-    update_agenda();
-  }
-  table_.set_runs_alone(id);
 }
 
 void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {
@@ -345,33 +328,21 @@ void Timers::run_timeout(TimerId id) {
 
 void Timers::repeat_in_node(TimerId id) {
   const TimePoint start = clock_.now();
-  const TimePoint due = table_.schedule(id.index).deadline;
-  const bool was_alone = table_.runs_alone(id);
-  const auto rearm = [&] {
-    if (!table_.live(id)) return;
-    if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) unlink(timer);
-    table_.runs_alone(id)
-        ? arm_with_schedule(id, later(clock_.now(), table_.schedule(id.index).delay))
-        : append_to_list(id, start);
-    update_agenda();
-  };
+  if (rules_.batches) return repeat_in_node10(id, start);
   try {
     table_.call(id);
   } catch (...) {
-    // Node 10 does not set an interval again when it throws. Only its callback can have done so: by
-    // a refresh, or by a first `unref`, which starts it anew with its old deadline.
-    if (!rules_.batches || !table_.live(id) || table_.schedule(id.index).next != no_index) {
-      rearm();
-    } else if (const TimePoint deadline = table_.schedule(id.index).deadline;
-               table_.runs_alone(id) && (!was_alone || deadline != due)) {
-      arm_with_schedule(id, deadline);
-      update_agenda();
-    } else {
-      clear(id);
-    }
+    relist(id, start);
     throw;
   }
-  rearm();
+  relist(id, start);
+}
+
+void Timers::relist(TimerId id, TimePoint start) {
+  if (!table_.live(id)) return;
+  if (Schedule& timer = table_.schedule(id.index); timer.next != no_index) unlink(timer);
+  append_to_list(id, start);
+  update_agenda();
 }
 
 }  // namespace tickloop::detail

@@ -85,6 +85,9 @@ class Timers final : CallbackTask::Runner {
   void set_again(TimerId id);
   void repeat(TimerId id, Schedule& timer);
   void repeat_in_node(TimerId id);
+  void repeat_in_node10(TimerId id, TimePoint start);
+  /// Moves a timer of Node to the end of its list, unless it has been cleared.
+  void relist(TimerId id, TimePoint start);
   void run_timeout(TimerId id);
   void queue_delayed_posts();
   void arm_with_schedule(TimerId id, TimePoint deadline);

@@ -45,7 +45,7 @@ class Watcher : public LoopResource {
  private:
   friend class Watchers;
 
-  /// With the serial, an event for an earlier owner of the same descriptor number finds nobody.
+  /// With the serial, an event for an earlier watcher of the same descriptor number finds nobody.
   std::uint64_t key() const noexcept {
     return std::uint64_t{serial_} << 32 | static_cast<std::uint32_t>(descriptor_);
   }

@@ -259,8 +259,11 @@ void AnyChannel::receive(PromiseState& promise, const std::stop_token& stop, Sit
 
 void AnyChannel::receive_batch(PromiseState& promise, std::size_t most, GiveBatch give,
                                const std::stop_token& stop, Site site) const {
-  if (most == 0) throw std::invalid_argument("tickloop: receive_batch needs room for an item");
-  core().receive(promise, stop, site, most, give);
+  ChannelCore& channel = core();
+  if (most == 0)
+    return promise.reject(std::make_exception_ptr(
+        std::invalid_argument("tickloop: receive_batch needs room for an item")));
+  channel.receive(promise, stop, site, most, give);
 }
 
 void AnyChannel::close(std::exception_ptr error) const { core().close(std::move(error)); }

@@ -97,8 +97,9 @@ void GeneratorFrame::unhandled_exception(Site function) noexcept {
 void GeneratorFrame::yield_when_settled(Handle<PromiseState>&& operand, bool is_promise,
                                         MakeItem make) noexcept {
   make_item_ = make;
-  extra_hops_ = is_promise && current_context->slow_await ? 2 : 0;
-  wait_for(std::move(operand), false);
+  if (is_promise && current_context->slow_await) node10_step_ = Node10Step::second_last_hop;
+  source_ = std::move(operand);
+  attach_to_source();
 }
 
 void GeneratorFrame::after_yield() {

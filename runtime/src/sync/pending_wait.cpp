@@ -26,7 +26,7 @@ class RefusedWait final : public PendingWait, public OnLoopHeap {
 void PendingWait::keep_loop_alive(bool keeps) noexcept {
   if (std::exchange(keeps_loop_alive_, keeps) == keeps) return;
   keeps ? ++current_core->agenda.alive_count : --current_core->agenda.alive_count;
-  current_context->tell_host();
+  current_context->wake_outer_loop();
 }
 
 void refuse_wait(PromiseState& promise, std::exception_ptr reason) {

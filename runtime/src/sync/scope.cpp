@@ -10,13 +10,20 @@
 namespace tickloop {
 namespace detail {
 
+namespace {
+
+std::invalid_argument bad_limit() {
+  return std::invalid_argument("tickloop: a Scope's limit must be at least 1");
+}
+
+}  // namespace
+
 /// The owner behind a `Scope`.
 class ScopeCore final : public Owner, StopListener {
  public:
   ScopeCore(ScopeOptions settings, const std::stop_token& parent)
       : options(settings), parent_token_(parent) {
-    if (options.limit == 0)
-      throw std::invalid_argument("tickloop: a Scope's limit must be at least 1");
+    if (options.limit == 0) throw bad_limit();
     make_token();
     if (parent.stop_possible())
       link_.emplace(parent, [stop = source_] { std::stop_source(stop).request_stop(); });
@@ -323,6 +330,7 @@ void start_scope(std::unique_ptr<ScopeBody> body, ScopeOptions options, PromiseS
                  PassOutcome pass, bool is_void, Site site) {
   if (current_owner().cancelled())
     return refuse_wait(result, failure_at(ECANCELED, "with_scope", site, &current_owner()));
+  if (options.limit == 0) return result.reject(std::make_exception_ptr(bad_limit()));
   ScopedCall::start(
       std::make_unique<ScopedCall>(std::move(body), options, result, pass, is_void, site));
 }

@@ -18,7 +18,7 @@ class Arena {
   /// It takes its floating-point mode from the first thread that enters it.
   static std::unique_ptr<Arena> make(std::size_t own_threads, std::size_t workers);
   /// Refers to a `tbb::task_arena`.
-  static std::unique_ptr<Arena> of_host(void* task_arena);
+  static std::unique_ptr<Arena> of_application(void* task_arena);
   /// How many workers oneTBB may have now, within the process's CPU quota.
   static std::size_t workers();
   virtual ~Arena() = default;

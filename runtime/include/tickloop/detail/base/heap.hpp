@@ -75,7 +75,7 @@ class Heap {
     FreeBlock* free = nullptr;
     /// Blocks handed out, plus one while this is the current slab of its class.
     std::size_t used = 0;
-    Heap* owner = nullptr;
+    Heap* heap = nullptr;
     std::size_t size_class = 0;
 
     void* take() noexcept {

@@ -46,13 +46,13 @@ class Microtask : public Link {
 };
 
 /// An application's own loop, which waits on our descriptor between two runs.
-class WaitingHost {
+class OuterLoop {
  public:
   /// The application's code has added work, or changed what keeps the loop alive.
   virtual void on_work_changed() noexcept = 0;
 
  protected:
-  ~WaitingHost() = default;
+  ~OuterLoop() = default;
 };
 
 /// One level of the stack of running code.
@@ -101,12 +101,12 @@ struct PromiseContext {
 
   void request_checkpoint() noexcept {
     needs_checkpoint = true;
-    tell_host();
+    wake_outer_loop();
   }
 
-  void tell_host() const noexcept {
-    if (waiting_host != nullptr) [[unlikely]]
-      waiting_host->on_work_changed();
+  void wake_outer_loop() const noexcept {
+    if (outer_loop != nullptr) [[unlikely]]
+      outer_loop->on_work_changed();
   }
 
   Heap heap;
@@ -132,7 +132,7 @@ struct PromiseContext {
   bool has_dying_owners = false;
   /// Set from the moment that there is work for a checkpoint until one has ended.
   bool needs_checkpoint = false;
-  WaitingHost* waiting_host = nullptr;
+  OuterLoop* outer_loop = nullptr;
   /// Node 10 wraps an awaited promise in another.
   bool slow_await = false;
 };

@@ -43,15 +43,10 @@ class Frame : public Continuation {
     site = origin;
     suspended_ = true;
   }
-  /// Follows `suspend`. Node 10 wraps an awaited promise in another, which takes a microtask
-  /// before it is attached and one after it has settled.
-  [[gnu::always_inline]] void wait_for(Handle<PromiseState>&& source, bool wrapped) noexcept {
+  /// Called after `suspend`.
+  [[gnu::always_inline]] void wait_for(Handle<PromiseState>&& source) noexcept {
     source_ = std::move(source);
-    if (!wrapped) [[likely]]
-      return attach_to_source();
-    attaches_first_ = true;
-    extra_hops_ = 2;
-    current_context->add_microtask(*this);
+    current_context->slow_await ? attach_as_node10() : attach_to_source();
   }
   /// The outcome of what it waited for.
   template <class T>
@@ -83,11 +78,9 @@ class Frame : public Continuation {
 
   /// Returns false if it has queued itself again, or is held back.
   [[gnu::always_inline]] bool is_due() noexcept {
-    if (extra_hops_ == 0) [[likely]]
+    if (node10_step_ == Node10Step::none) [[likely]]
       return owner()->admit(*this);
-    --extra_hops_;
-    std::exchange(attaches_first_, false) ? attach_to_source()
-                                          : current_context->add_microtask(*this);
+    take_node10_step();
     return false;
   }
   [[gnu::always_inline]] void resume() {
@@ -97,8 +90,13 @@ class Frame : public Continuation {
   }
   void resume_with_locals();
 
+  // Node 10's await takes extra microtasks. See node10_await.cpp.
+  enum class Node10Step : std::uint8_t { none, attach, second_last_hop, last_hop };
+  [[gnu::cold]] void attach_as_node10() noexcept;
+  [[gnu::cold]] void take_node10_step() noexcept;
+
   std::coroutine_handle<> coroutine_;
-  std::uint8_t extra_hops_ = 0;
+  Node10Step node10_step_ = Node10Step::none;
 
  private:
   struct Label : OnLoopHeap {
@@ -109,7 +107,6 @@ class Frame : public Continuation {
   void drop_label() noexcept;
   [[gnu::cold]] void note_awaited_error(const std::exception_ptr& reason) noexcept;
 
-  bool attaches_first_ = false;
   bool suspended_ = false;
   /// Tells the exception that a `co_await` threw last from one that the coroutine throws itself.
   std::uint32_t awaited_error_ = 0;
@@ -179,8 +176,8 @@ class Awaiter final : public Suspension {
   template <class P>
   [[gnu::always_inline]] void await_suspend(std::coroutine_handle<P> coroutine,
                                             Site origin = Site::current()) {
-    const bool wrapped = this_context().slow_await;
-    suspend(coroutine, origin).wait_for(std::move(source_), wrapped);
+    static_cast<void>(this_context());  // Throws on a thread that has no loop.
+    suspend(coroutine, origin).wait_for(std::move(source_));
   }
   [[gnu::always_inline]] T await_resume() { return frame_->template take_result<T>(); }
 
@@ -202,6 +199,16 @@ class ReadyAwaiter final : public Suspension {
  private:
   T value_;
 };
+
+/// What `ready` returns.
+template <class T>
+using Ready = std::conditional_t<risky<T>, Marked<T>, ReadyAwaiter<std::decay_t<T>>>;
+
+/// A pending promise, for the library to settle.
+template <class T>
+Promise<T> new_promise() {
+  return Access::make<Promise<T>>(new StateOf<T>);
+}
 
 template <class T>
 class FrameOf : public Frame {

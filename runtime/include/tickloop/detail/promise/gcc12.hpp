@@ -47,10 +47,6 @@ inline constexpr bool risky =
 template <class T>
 inline constexpr bool risky<Marked<T>> = true;
 
-/// What a call returns that takes `Args` and gives a `Promise<T>`.
-template <class T, class... Args>
-using PromiseFrom = std::conditional_t<(risky<Args> || ...), Marked<T>, Promise<T>>;
-
 /// A constructor cannot return a marked promise. It takes this as a default argument instead,
 /// which GCC 12 refuses inside a `co_await` expression with "array used as initializer".
 using NotInsideAwait = std::initializer_list<const char*>;
@@ -99,4 +95,11 @@ class Marked : public Promise<T> {
 };
 
 }  // namespace detail
+
+/// `Promise<T>`, as returned by a call that takes `Args`. On GCC 12, if an argument is a temporary
+/// that the compiler would destroy twice, it is a subclass that must be stored in a variable before
+/// it is awaited.
+template <class T, class... Args>
+using PromiseFrom = std::conditional_t<(detail::risky<Args> || ...), detail::Marked<T>, Promise<T>>;
+
 }  // namespace tickloop

@@ -123,7 +123,7 @@ class CallableMicrotask final : public Microtask, public OnLoopHeap {
       : Microtask(origin), callable_(std::forward<G>(callable)) {}
 
   void run() override {
-    const std::unique_ptr<CallableMicrotask> owner(this);
+    const std::unique_ptr<CallableMicrotask> self(this);
     static_cast<void>(call_once(site, callable_));
   }
   void drop() noexcept override { delete this; }

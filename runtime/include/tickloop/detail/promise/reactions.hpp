@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <system_error>
 #include <type_traits>
 #include <utility>
 
@@ -24,6 +25,13 @@ struct Unwrap<R> {
 /// The value type of the promise that is resolved with an `R`.
 template <class R>
 using Unwrapped = typename Unwrap<std::remove_cvref_t<R>>::type;
+
+/// The value of a callable that may take a stop token, and may be a coroutine.
+template <class F>
+using ValueWithToken =
+    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&>>::type>;
 
 /// Settles `target` as `source` has settled. A `Promise<void>` may follow any promise.
 template <class T, class U>
@@ -243,6 +251,11 @@ struct Recovered {
   using Value = std::conditional_t<fits && !std::is_void_v<Result>, U, void>;
 };
 
+/// The second argument of `then` may also be a site, which is not a handler.
+template <class U, class G>
+  requires(!std::is_convertible_v<G, Site>)
+using RecoveredValue = typename Recovered<U, G>::Value;
+
 template <class OnValue, class OnError>
 struct Then {
   OnValue on_value;
@@ -296,6 +309,9 @@ struct Finally {
     }
   }
 };
+
+/// Implements `Settled::error`.
+std::error_code code_of(const std::exception_ptr& reason) noexcept;
 
 template <class E>
 std::exception_ptr to_reason(E&& error) {

@@ -12,6 +12,7 @@
 #include <utility>
 #include <variant>
 
+#include "tickloop/detail/base/access.hpp"
 #include "tickloop/detail/promise/owner.hpp"
 
 namespace tickloop {
@@ -335,19 +336,6 @@ struct PromiseTag {};
 
 template <class P>
 concept IsPromise = std::is_base_of_v<PromiseTag, std::remove_cvref_t<P>>;
-
-/// The library's way into a `Promise` or a `Resolver`.
-struct Access {
-  template <class P>
-  static auto& state(const P& promise) {
-    return promise.state_.checked();
-  }
-
-  template <class P, class S>
-  static P make(S* state) noexcept {
-    return P(Access{}, state);
-  }
-};
 
 }  // namespace detail
 }  // namespace tickloop

@@ -44,9 +44,8 @@ std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_tok
 }  // namespace detail
 
 template <class F>
-detail::PromiseFrom<detail::ValueWithToken<F>, F> Sender::call(F&& task,
-                                                               const std::stop_token& stop,
-                                                               Site site) const {
+PromiseFrom<detail::ValueWithToken<F>, F> Sender::call(F&& task, const std::stop_token& stop,
+                                                       Site site) const {
   using T = detail::ValueWithToken<F>;
   auto full = detail::with_optional_arguments<std::stop_token>(std::forward<F>(task));
   const Deferred<T> answer = with_resolvers<T>();

@@ -38,12 +38,13 @@ class StatFile final : public PathJob<FileInfo> {
   }
 };
 
-class ChangeFolder final : public PathJob<void> {
+class ChangeDirectory final : public PathJob<void> {
  public:
   /// A rename waits for its turn on both paths.
-  ChangeFolder(std::filesystem::path file, FolderChange change, const std::filesystem::path& to)
+  ChangeDirectory(std::filesystem::path file, DirectoryChange change,
+                  const std::filesystem::path& to)
       : PathJob(name_of(change), std::move(file), Use::change), change_(change), to_(to) {
-    if (change != FolderChange::rename) return;
+    if (change != DirectoryChange::rename) return;
     whole_to_ = whole_path_of(to);
     PathOrders& orders = FileQueues::of_this_loop().paths;
     if (std::shared_ptr<Turnstile> order = orders.of(whole_to_); order != orders.of(whole_path()))
@@ -59,11 +60,12 @@ class ChangeFolder final : public PathJob<void> {
   void work() override {
     const std::filesystem::path file = reachable_path();
     std::error_code error;
-    if (change_ == FolderChange::make_directory) checked([&] { return mkdir(file.c_str(), 0777); });
-    if (change_ == FolderChange::make_directories) create_directories(file, error);
-    if (change_ == FolderChange::rename) rename(file);
-    if (change_ == FolderChange::remove) checked([&] { return std::remove(file.c_str()); });
-    if (change_ == FolderChange::sync) sync(file);
+    if (change_ == DirectoryChange::make_directory)
+      checked([&] { return mkdir(file.c_str(), 0777); });
+    if (change_ == DirectoryChange::make_directories) create_directories(file, error);
+    if (change_ == DirectoryChange::rename) rename(file);
+    if (change_ == DirectoryChange::remove) checked([&] { return std::remove(file.c_str()); });
+    if (change_ == DirectoryChange::sync) sync(file);
     if (error) fail_with(error.value());
   }
 
@@ -77,11 +79,11 @@ class ChangeFolder final : public PathJob<void> {
   }
 
   void sync(const std::filesystem::path& file) const {
-    const Descriptor folder(
+    const Descriptor directory(
         checked([&] { return open(file.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }));
     // Some file systems sync a directory only with all the rest.
     checked([&] {
-      return fsync(folder.get()) == 0 ? 0 : errno == EINVAL ? syncfs(folder.get()) : -1;
+      return fsync(directory.get()) == 0 ? 0 : errno == EINVAL ? syncfs(directory.get()) : -1;
     });
   }
 
@@ -94,14 +96,14 @@ class ChangeFolder final : public PathJob<void> {
     targets_place_.leave();
   }
 
-  FolderChange change_;
+  DirectoryChange change_;
   std::filesystem::path to_;
   std::filesystem::path whole_to_;
   std::shared_ptr<Turnstile> targets_order_;
-  Turnstile::Place targets_place_{Use::change};
+  Turnstile::Entry targets_place_{Use::change};
 };
 
-struct OpenFolder {
+struct OpenDirectory {
   std::filesystem::path path;
   std::filesystem::path whole_path;
   std::unique_ptr<DIR, int (*)(DIR*)> stream{nullptr, closedir};
@@ -109,18 +111,20 @@ struct OpenFolder {
 
 class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
  public:
-  explicit ListMore(std::shared_ptr<OpenFolder> folder)
-      : FileJob(Use::read), folder_(std::move(folder)) {}
+  explicit ListMore(std::shared_ptr<OpenDirectory> directory)
+      : FileJob(Use::read), directory_(std::move(directory)) {}
 
-  std::string describe() const override { return describe_file_operation("list", folder_->path); }
+  std::string describe() const override {
+    return describe_file_operation("list", directory_->path);
+  }
 
  private:
   void work() override {
     constexpr std::size_t most = 512;
-    if (!folder_->stream) {
+    if (!directory_->stream) {
       checked([this] {
-        folder_->stream.reset(opendir(folder_->whole_path.c_str()));
-        return folder_->stream ? 0 : -1;
+        directory_->stream.reset(opendir(directory_->whole_path.c_str()));
+        return directory_->stream ? 0 : -1;
       });
     }
     for (std::vector<DirectoryEntry>& entries = result_.emplace(); entries.size() < most;) {
@@ -128,7 +132,7 @@ class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
       checked([&] {
         errno = 0;
         // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this job's
-        entry = readdir(folder_->stream.get());
+        entry = readdir(directory_->stream.get());
         return entry == nullptr && errno != 0 ? -1 : 0;
       });
       if (entry == nullptr) break;
@@ -137,23 +141,23 @@ class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
       struct stat status{.st_mode = static_cast<mode_t>(DTTOIF(entry->d_type))};
       // Some file systems do not tell.
       if (entry->d_type == DT_UNKNOWN)
-        fstatat(dirfd(folder_->stream.get()), name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
+        fstatat(dirfd(directory_->stream.get()), name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
       entries.push_back({name, type_of(status.st_mode)});
     }
   }
 
-  std::shared_ptr<OpenFolder> folder_;
+  std::shared_ptr<OpenDirectory> directory_;
 };
 
-AsyncGenerator<DirectoryEntry> list_folder(std::shared_ptr<IoCore> io, std::filesystem::path path,
-                                           std::filesystem::path whole_path, Site site) {
+AsyncGenerator<DirectoryEntry> list_dir(std::shared_ptr<IoCore> io, std::filesystem::path path,
+                                        std::filesystem::path whole_path, Site site) {
   const int error = path_error(path);
-  for (const auto folder =
-           std::make_shared<OpenFolder>(OpenFolder{std::move(path), std::move(whole_path)});
+  for (const auto directory =
+           std::make_shared<OpenDirectory>(OpenDirectory{std::move(path), std::move(whole_path)});
        ;) {
-    auto job = std::make_unique<ListMore>(folder);
-    if (error == 0 && !folder->stream)
-      job->keep_order(FileQueues::of_this_loop().paths.of(folder->whole_path));
+    auto job = std::make_unique<ListMore>(directory);
+    if (error == 0 && !directory->stream)
+      job->keep_order(FileQueues::of_this_loop().paths.of(directory->whole_path));
     AwaitAt listed(io->start_file_job(std::move(job), error, {}, site), site);
     const std::vector<DirectoryEntry> entries = co_await listed;
     if (entries.empty()) co_return;
@@ -183,7 +187,7 @@ Promise<FileInfo> Io::start_stat(Path path, const std::stop_token& stop, Site si
 
 AsyncGenerator<DirectoryEntry> Io::start_list(Path path, Site site) {
   check_usable();
-  return detail::list_folder(core_, path, detail::whole_path_of(path), site);
+  return detail::list_dir(core_, path, detail::whole_path_of(path), site);
 }
 
 Promise<void> Io::start_change(Change change, Path path, Path to, const std::stop_token& stop,
@@ -191,8 +195,8 @@ Promise<void> Io::start_change(Change change, Path path, Path to, const std::sto
   const auto what = [&] { return detail::describe_file_operation("rename to", to); };
   if (const int error = change == Change::rename ? detail::path_error(to) : 0; error != 0)
     return detail::fail_later<void>(detail::failure_of(error, what), site);
-  return detail::start_on_path<detail::ChangeFolder>(*core_, stop, site, std::move(path), change,
-                                                     to);
+  return detail::start_on_path<detail::ChangeDirectory>(*core_, stop, site, std::move(path), change,
+                                                        to);
 }
 
 }  // namespace tickloop

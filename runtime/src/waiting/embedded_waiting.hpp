@@ -6,9 +6,9 @@
 
 namespace tickloop::detail {
 
-class HostedWaiting final : WaitingHost {
+class EmbeddedWaiting final : OuterLoop {
  public:
-  HostedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, const Waiting& within_run)
+  EmbeddedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, const Waiting& within_run)
       : core_(core),
         watchers_(watchers),
         trimmer_(trimmer),
@@ -17,19 +17,19 @@ class HostedWaiting final : WaitingHost {
         exported_(epoll_create1(EPOLL_CLOEXEC)) {
     if (!exported_.valid() || !forward(EPOLL_CTL_ADD, EPOLLIN))
       throw os_error(errno, "tickloop: descriptor");
-    if (!core.dispatcher.running) begin_host_wait();
+    if (!core.dispatcher.running) begin_outer_wait();
   }
-  HostedWaiting(const HostedWaiting&) = delete;
-  HostedWaiting& operator=(const HostedWaiting&) = delete;
-  ~HostedWaiting() { end_host_wait(); }
+  EmbeddedWaiting(const EmbeddedWaiting&) = delete;
+  EmbeddedWaiting& operator=(const EmbeddedWaiting&) = delete;
+  ~EmbeddedWaiting() { end_outer_wait(); }
 
   int descriptor() const noexcept { return exported_.get(); }
 
-  void on_run_begin() { end_host_wait(); }
+  void on_run_begin() { end_outer_wait(); }
   void on_run_end() noexcept {
     if (std::exchange(quiet_, false)) forward(EPOLL_CTL_MOD, EPOLLIN);
     trim_time_ = core_.agenda.has_ready_work() ? never : trimmer_.when_idle();
-    begin_host_wait();
+    begin_outer_wait();
   }
   /// A callback has entered the application's loop, and that has asked for a step.
   void on_nested_step() noexcept {
@@ -42,17 +42,17 @@ class HostedWaiting final : WaitingHost {
     return epoll_ctl(exported_.get(), operation, epoll_, &event) == 0;
   }
 
-  void begin_host_wait() noexcept {
-    host_waits_ = true;
+  void begin_outer_wait() noexcept {
+    outer_loop_waits_ = true;
     watchers_.epoll.drain_wake_ups();
     watchers_.epoll.begin_wait();
-    core_.promises.waiting_host = this;
+    core_.promises.outer_loop = this;
     on_work_changed();
   }
 
-  void end_host_wait() noexcept {
-    core_.promises.waiting_host = nullptr;
-    if (std::exchange(host_waits_, false)) watchers_.epoll.end_wait();
+  void end_outer_wait() noexcept {
+    core_.promises.outer_loop = nullptr;
+    if (std::exchange(outer_loop_waits_, false)) watchers_.epoll.end_wait();
   }
 
   void on_work_changed() noexcept override {
@@ -61,7 +61,7 @@ class HostedWaiting final : WaitingHost {
       watchers_.epoll.set_deadline(time);
       return;
     }
-    core_.promises.waiting_host = nullptr;  // One wake-up serves all that follows.
+    core_.promises.outer_loop = nullptr;  // One wake-up serves all that follows.
     core_.mailbox->parker.unpark();
   }
 
@@ -73,9 +73,9 @@ class HostedWaiting final : WaitingHost {
   /// A set that holds only the loop's own, so that it can be made quiet while sockets are ready.
   Descriptor exported_;
   bool quiet_ = false;
-  /// When the host is to step the loop so that it frees what a burst left behind.
+  /// When the application is to step the loop so that it frees what a burst left behind.
   TimePoint trim_time_ = never;
-  bool host_waits_ = false;
+  bool outer_loop_waits_ = false;
 };
 
 }  // namespace tickloop::detail
