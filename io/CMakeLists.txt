@@ -6,7 +6,7 @@ tickloop_library(tickloop tickloop ${sources})
 target_link_libraries(tickloop PUBLIC tickloop::runtime PRIVATE TBB::tbb)
 target_include_directories(tickloop PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
 tickloop_precompile(tickloop ${PROJECT_SOURCE_DIR}/runtime/src/port/port.hpp)
-tickloop_optimise_for_size(src/files/path_watch.cpp src/io/attributes.cpp src/io/directories.cpp src/io/watch_path.cpp src/io/write_file.cpp)
+tickloop_optimise_for_size(src/files/path_watch.cpp src/io/directories.cpp src/io/watch_path.cpp src/io/write_file.cpp)
 
 # libtbb is not instrumented, so ThreadSanitizer would report false races on its task objects.
 set_source_files_properties(src/pool/arena.cpp PROPERTIES

@@ -19,8 +19,8 @@ endif()
 # Pairs of pointers would be stored one by one and loaded as a vector, which stalls the processor.
 target_compile_options(tickloop_runtime PRIVATE -fno-tree-slp-vectorize)
 tickloop_precompile(tickloop_runtime src/core/core.hpp)
-tickloop_optimise_for_size(src/base/cpu_quota.cpp src/base/site.cpp src/core/inventory.cpp src/core/teardown.cpp
-  src/promise/await_text.cpp src/promise/await_tree.cpp src/promise/origin.cpp src/sources/node10_timers.cpp)
+tickloop_optimise_for_size(src/base/cpu_quota.cpp src/base/site.cpp src/core/inventory.cpp
+  src/promise/await_text.cpp src/promise/origin.cpp src/sources/node10_timers.cpp)
 
 # The hot core is one translation unit, so that a turn inlines the queues and the timers without
 # link-time optimisation, which would tie users to our compiler. Every program links all of it.

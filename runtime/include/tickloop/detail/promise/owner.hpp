@@ -182,7 +182,7 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   using Sources = std::vector<std::stop_source, HeapAllocator<std::stop_source>>;
 
   template <class F>
-  void for_each_owner(const F& visit);
+  [[gnu::noinline]] void for_each_owner(const F& visit);
   bool admit_hindered(Work& code) noexcept;
   void add_jobs(std::size_t count) noexcept;
   void remove_jobs(std::size_t count) noexcept;
