@@ -1,5 +1,5 @@
-// The one seam through which the inbox reaches atomics and the futex. The race tests put their own
-// version of this header first on the include path, and so run the real code under a scheduler.
+// The inbox uses atomics and the futex only through this header. The race tests put their own
+// version of it first on the include path, and so run the real code under a scheduler.
 #pragma once
 
 #include <atomic>

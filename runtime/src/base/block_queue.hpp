@@ -11,7 +11,7 @@
 
 namespace tickloop::detail {
 
-/// The queue hands out slots; what is built in a slot is the caller's to destroy.
+/// The queue hands out slots. The caller must destroy whatever it constructs in a slot.
 template <class T, std::size_t BlockBytes>
 class BlockQueue {
   static_assert(std::is_trivially_destructible_v<T>);
@@ -28,7 +28,7 @@ class BlockQueue {
   bool empty() const noexcept { return size_ == 0; }
   std::size_t size() const noexcept { return size_; }
 
-  /// The slot after the last item, which `commit` adds to the queue.
+  /// Returns the slot after the last item. `commit` adds that slot to the queue.
   T& reserve(Heap& heap) {
     if (tail_ == tail_end_) [[unlikely]]
       grow(heap);
@@ -70,7 +70,8 @@ class BlockQueue {
     }
   }
 
-  /// Removes the items that `keep` refuses, without allocating, and returns their number.
+  /// Removes the items for which `keep` returns false, without allocating, and returns their
+  /// number.
   template <class F>
   std::size_t keep_if(const F& keep) noexcept {
     if (empty()) return 0;
@@ -82,7 +83,7 @@ class BlockQueue {
         block = block->next;
         slot = block->items.data();
       }
-      // No branch depends on the answer, which is as good as random.
+      // Branch-free, because the result of `keep` is unpredictable.
       const bool stays = keep(item);
       *slot = item;
       slot += stays ? 1 : 0;

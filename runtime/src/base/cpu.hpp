@@ -42,7 +42,7 @@ inline void relax() noexcept {
 #endif
 }
 
-/// Nothing after this is begun until the branches before it are decided.
+/// No later instruction starts until the earlier branches are resolved.
 inline void stop_speculation() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_lfence();
@@ -51,8 +51,8 @@ inline void stop_speculation() noexcept {
 #endif
 }
 
-// GCC takes a function that only prefetches for one without effect, and drops the calls. So these
-// are `volatile`.
+// GCC treats a function that only prefetches as having no effect, and drops calls to it. So these
+// functions use `asm volatile`.
 
 inline void prefetch_for_read(const void* address) noexcept {
 #if defined(__x86_64__)

@@ -17,7 +17,8 @@ bool lists_cpu(const std::string& names) {
   return ("," + names + ",").find(",cpu,") != std::string::npos;
 }
 
-/// Empty if the process is in no such hierarchy. A line is "number:controllers:path".
+/// Returns the process's cgroup path, or an empty path if it is in no such hierarchy. Each line of
+/// the file is "number:controllers:path".
 fs::path own_group(const fs::path& root, bool version_2) {
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string number, controllers, path;
@@ -27,7 +28,7 @@ fs::path own_group(const fs::path& root, bool version_2) {
   return {};
 }
 
-/// "max", and version 1's -1, are no limit.
+/// "max", and -1 in cgroups version 1, mean no limit.
 double quota_of_group(const fs::path& folder) {
   double time = 0;
   double period = 0;

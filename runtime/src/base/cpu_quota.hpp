@@ -5,11 +5,11 @@
 
 namespace tickloop::detail {
 
-/// In CPUs, or infinity. It is the least of the limits of the process's group and of those above
-/// it, under either version of cgroups. `root` stands for `/`.
+/// Returns the quota in CPUs, or infinity: the lowest limit of the process's group and its
+/// ancestors, under either version of cgroups. Paths are read under `root` instead of `/`.
 double read_cpu_quota(const std::filesystem::path& root);
 
-/// The same, as it was at the first call.
+/// Returns `read_cpu_quota("/")`, cached at the first call.
 double cpu_quota() noexcept;
 
 }  // namespace tickloop::detail

@@ -46,7 +46,7 @@ auto uninterrupted(const F& call) noexcept {
   return result;
 }
 
-/// As `access`, for the effective user. Sets `errno` if it returns false.
+/// Like `access`, for the effective user. Sets `errno` if it returns false.
 inline bool may_access(const char* path, int mode) noexcept {
   // A seccomp filter that is older than `faccessat2` (Linux 5.8) refuses that call with EPERM.
   return faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0 ||

@@ -45,7 +45,7 @@ ssize_t write_parts(int number, Sharing sharing, std::span<const iovec> parts) n
 Descriptor open_again(int number) noexcept {
   struct stat status{};
   unsigned terminal = 0;
-  // To open the master of a pseudo-terminal would make another terminal.
+  // Opening the master of a pseudo-terminal again would create another terminal.
   if (fstat(number, &status) != 0 ||
       (!S_ISFIFO(status.st_mode) &&
        (isatty(number) == 0 || ioctl(number, TIOCGPTN, &terminal) == 0)))
@@ -54,7 +54,8 @@ Descriptor open_again(int number) noexcept {
   static_cast<void>(std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", number));
   const int flags = (fcntl(number, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
   Descriptor again(open(path.data(), flags));
-  // After `su`, the terminal is another user's, but a process may always open its controlling one.
+  // After `su`, the terminal is another user's, but a process may always open its controlling
+  // terminal.
   if (!again.valid() && tcgetpgrp(number) >= 0) again = Descriptor(open("/dev/tty", flags));
   return again;
 }

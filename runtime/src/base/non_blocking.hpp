@@ -15,23 +15,24 @@ namespace tickloop::detail {
 
 /// How a descriptor is kept from blocking.
 enum class Sharing : std::uint8_t {
-  none,      ///< It has O_NONBLOCK of its own, or is a regular file.
-  socket,    ///< Each call says that it must not block.
-  pipe,      ///< Once it has polled as ready, it takes PIPE_BUF bytes.
-  terminal,  ///< It may have less room than that, so it gets O_NONBLOCK during each write.
+  none,      ///< The descriptor has its own O_NONBLOCK, or is a regular file.
+  socket,    ///< Each call passes MSG_DONTWAIT.
+  pipe,      ///< Polled first. A pipe that polls as writable accepts PIPE_BUF bytes.
+  terminal,  ///< May have less room than PIPE_BUF, so O_NONBLOCK is set during each write.
 };
 
-/// Opens what `number` refers to again, with flags of its own, if that is possible.
+/// Reopens the pipe or terminal behind `number`, so that it has its own flags. Returns an invalid
+/// descriptor if that is not possible.
 Descriptor open_again(int number) noexcept;
-/// For a descriptor that could not be opened again.
+/// Returns how to keep a descriptor from blocking when `open_again` has failed.
 Sharing sharing_of(int number) noexcept;
 
-// As `read` and `writev`.
+// Like `read` and `writev`.
 ssize_t read_some(int number, Sharing sharing, std::span<char> room) noexcept;
 ssize_t write_some(int number, Sharing sharing, std::span<const iovec> parts) noexcept;
 
-/// `write` and `splice` have no flag against SIGPIPE, nor against SIGXFSZ at the limit of a file's
-/// size. This blocks both on the calling thread while it lives.
+/// `write` and `splice` have no flag to suppress SIGPIPE, or SIGXFSZ at the file size limit. This
+/// guard blocks both signals on the calling thread for its lifetime.
 class WriteSignalsBlocked {
  public:
   WriteSignalsBlocked() noexcept;
@@ -39,7 +40,8 @@ class WriteSignalsBlocked {
   WriteSignalsBlocked& operator=(const WriteSignalsBlocked&) = delete;
   ~WriteSignalsBlocked();
 
-  /// Follows a call that failed with `error`.
+  /// Called after a write has failed with `error`. Discards the signal that the write raised, if
+  /// any.
   void discard_signal_of(int error) const noexcept;
 
  private:

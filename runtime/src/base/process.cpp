@@ -1,4 +1,4 @@
-// What concerns the whole process: misuse, `exit`, and the module that the library is linked into.
+// Process-wide concerns: misuse, `exit`, and the module that the library is linked into.
 #include "base/process.hpp"
 
 #include <dlfcn.h>
@@ -14,7 +14,7 @@
 #include "tickloop/detail/base/assert.hpp"
 #include "tickloop/detail/base/misuse.hpp"
 
-// The C++ ABI's own, which `atexit` and `dlclose` are built on.
+// The C++ ABI functions that `atexit` and `dlclose` are built on.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
 extern "C" int __cxa_atexit(void (*handler)(void*), void* argument, void* group) noexcept;
 extern "C" void __cxa_finalize(void* group);
@@ -27,7 +27,8 @@ namespace {
 constinit std::atomic<bool> exiting{false};
 constinit thread_local bool withdraws_handler = false;
 
-// The handler is alone in its group, so that it can be withdrawn. That calls it too.
+// The handler is alone in its group, so that `__cxa_finalize` can unregister it. Doing so also
+// calls the handler.
 [[gnu::destructor(102)]] void withdraw_exit_handler() noexcept {
   withdraws_handler = true;
   __cxa_finalize(&exiting);
@@ -47,7 +48,8 @@ void watch_for_exit() noexcept {
   __cxa_atexit(handler, nullptr, &exiting);
 }
 
-// `exit` destroys the calling thread's variables before any static object, and never again.
+// `exit` destroys the calling thread's thread-locals before any static object, and never destroys
+// those created later. So `Verdict` aborts only if the thread ends in the ordinary way.
 void abort_unless_exiting(const char* what, const char* circumstance) noexcept {
   struct Verdict {
     ~Verdict() { abort_for_destroying(what, circumstance); }

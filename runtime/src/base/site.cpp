@@ -1,4 +1,4 @@
-// A `std::source_location` is one aligned pointer. An interned place is kept in its stead, as a
+// A `std::source_location` is one aligned pointer. An interned location is stored instead as a
 // pointer with the lowest bit set, so that every site stays one word.
 #include "tickloop/site.hpp"
 
@@ -23,7 +23,7 @@ Site Site::intern(std::string_view file, std::uint32_t line) {
   constexpr std::size_t most_places = 100'000;
   constexpr std::size_t longest_name = 4096;
   static std::mutex mutex;
-  // A monitor's thread may read these while the process exits.
+  // Never destroyed, since a monitor's thread may read the set while the process exits.
   static auto& places = *new std::set<Interned>;
   if (file.size() > longest_name) return {};
   Interned place(file, line);

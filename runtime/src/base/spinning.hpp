@@ -13,8 +13,8 @@ inline std::int64_t cycles_after(Duration length) noexcept {
   return cycles() + rough_cycles(length);
 }
 
-/// Spins without touching shared memory. The barrier keeps a processor that guesses the end of the
-/// loop from fetching the very cache line that the caller means to leave alone.
+/// Spins without touching shared memory. The barrier keeps the processor from speculating past the
+/// loop and fetching the cache line that the caller means to leave alone.
 inline void pause_for(Duration length) noexcept {
   for (const std::int64_t end = cycles_after(length); cycles() < end;) relax();
   stop_speculation();
@@ -23,12 +23,12 @@ inline void pause_for(Duration length) noexcept {
 /// Whether another thread of this process can run while the caller does.
 bool has_second_cpu() noexcept;
 
-/// Set when this thread wakes another, whose answer is then a wake-up away.
+/// Set when this thread wakes another thread, whose answer will be delayed by that wake-up.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local bool woke_a_thread;
 
-/// Spins before a sleep for as long as that pays off, and tries ever more rarely when it does not.
-/// Only a short spin costs less than a sleep. A long one, for an answer, is how two threads that
-/// both sleep find out that they need not.
+/// Spins before a sleep while that pays off, and backs off when it does not. Only a short spin
+/// costs less than a sleep. A long spin, made after waking another thread, lets two threads that
+/// both sleep between messages discover that they could spin instead.
 class Spinner {
  public:
   explicit Spinner(bool allowed) noexcept : allowed_(allowed && has_second_cpu()) {}
@@ -63,12 +63,13 @@ class Spinner {
   int skips_left_ = 0;
 };
 
-/// Two threads that write one cache line by turns both run at the speed of cache misses. This has
-/// one of them stand aside for a moment, for as long as the other gets much done meanwhile, and
-/// ever more rarely when it does not.
+/// Two threads that take turns to write one cache line both run at the speed of cache misses. This
+/// class pauses one of them briefly. It keeps pausing while the other thread makes enough progress
+/// during the pauses, and backs off otherwise.
 class AdaptivePause {
  public:
-  /// `progress` counts what the other has done, and `worth_it` is how much pays for a pause.
+  /// `progress()` counts the other thread's work. A pause pays off if the count rises by
+  /// `worth_it`.
   template <class F>
   void if_it_pays(const F& progress, std::uint64_t worth_it, Duration length = 8us) noexcept {
     if (--countdown_ != 0) return;

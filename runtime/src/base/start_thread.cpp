@@ -33,12 +33,13 @@ struct Scheduling {
   bool knows_cpus = false;
 };
 
-/// As it was when the library was loaded. It reflects `taskset`, `chrt` and `nice`, but not what a
-/// loop's thread has since done for itself.
+/// The process's scheduling when the library was loaded. It reflects `taskset`, `chrt` and `nice`,
+/// but not changes that a loop's thread has since made to itself.
 [[gnu::init_priority(101)]] const Scheduling original(getpid());
 
-// These two change only what differs, since systemd's `SystemCallFilter=~@resources` kills a
-// process for any such call. If a change is refused, the thread keeps what it inherited.
+// These two functions change only the settings that differ, since systemd's
+// `SystemCallFilter=~@resources` kills a process for any such call. If a change is refused, the
+// thread keeps what it inherited.
 
 void restore_policy_and_cpus(pthread_t thread, const Scheduling& inherited) noexcept {
   if (inherited.policy != original.policy ||
@@ -59,8 +60,8 @@ thread_local sigset_t creators_mask;
 }  // namespace
 
 std::thread start_thread(const char* name, std::function<void()> body) {
-  // The thread inherits this mask. A fault belongs to the thread that caused it, and blocking that
-  // would bypass the application's crash handler or profiler.
+  // The thread inherits this mask. Fault signals go to the thread that caused them, so blocking
+  // them would bypass the application's crash handler or profiler.
   sigset_t blocked;
   sigset_t before;
   sigfillset(&blocked);
@@ -78,7 +79,8 @@ std::thread start_thread(const char* name, std::function<void()> body) {
       creators_mask = before;
       body();
     });
-    // The thread cannot do this itself: behind a pinned real-time caller it would never get to run.
+    // The new thread cannot do this itself: it would never run if the caller is a pinned real-time
+    // thread.
     restore_policy_and_cpus(thread.native_handle(), Scheduling(gettid()));
     scheduled.set_value();
     return thread;

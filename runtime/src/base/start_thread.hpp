@@ -7,9 +7,9 @@
 
 namespace tickloop::detail {
 
-/// The thread has `name`, and takes no signal that is meant for the application. It has the CPUs
-/// and the priority that the process began with and the default floating-point mode, whatever the
-/// caller has. Throws a `std::system_error` that names it.
+/// Starts a thread called `name`, which receives no signal that is meant for the application. It
+/// has the CPUs and the priority that the process began with and the default floating-point mode,
+/// whatever the caller has. On failure, throws a `std::system_error` that names the thread.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 /// On a thread from `start_thread`: the signal mask that its creator had.

@@ -33,12 +33,12 @@ struct EventNode {
     Site site;
   };
 
-  /// An event's type, whether the listener captures, and its id. Ids rise, so the listeners of one
-  /// stop are in the order in which they were added.
+  /// An event's type, whether the listener captures, and the listener's id. Ids increase, so the
+  /// listeners of one type and phase are sorted in the order in which they were added.
   using Key = std::tuple<std::string, bool, ListenerId>;
   using Listeners = std::map<Key, Listener>;
 
-  /// Gives one without a callback if there is none.
+  /// Returns the removed listener, or a listener without a callback if `id` is not found.
   Listener remove(ListenerId id) {
     const auto entry = by_id.extract(id);
     return entry.empty() ? Listener() : std::move(listeners.extract(entry.mapped()).mapped());
@@ -51,7 +51,8 @@ struct EventNode {
   std::unordered_map<ListenerId, Listeners::iterator> by_id;
 };
 
-/// One event's way down to its target and up again, a listener at a time.
+/// Walks one event down to its target and up again, a listener at a time. A *stop* is the visit to
+/// one node in one direction.
 class Dispatch {
  public:
   Dispatch(Event event, const std::shared_ptr<EventNode>& target)
@@ -69,7 +70,7 @@ class Dispatch {
     data_.current_target.reset();
   }
 
-  /// The next listener to call, or one without a callback at the end.
+  /// Returns the next listener to call, or a listener without a callback at the end.
   EventNode::Listener next() {
     while (!data_.stopped_immediately && (node_ != nullptr || enter_next_stop())) {
       auto& [type, captures, id] = last_;
@@ -114,7 +115,7 @@ class Dispatch {
 
 namespace {
 
-/// Calls one listener each time it runs, and has a checkpoint come before the next.
+/// Calls one listener each time it runs, with a checkpoint before the next listener.
 class QueuedDispatch final : public Microtask, public OnLoopHeap {
  public:
   QueuedDispatch(Event event, const std::shared_ptr<EventNode>& target, Site origin)
@@ -138,8 +139,8 @@ EventTarget* owner_of(const std::weak_ptr<EventNode>& weak) noexcept {
   return node ? node->target : nullptr;
 }
 
-/// As in the DOM, whoever dispatches does not see a listener's exception. A browser reports it at
-/// once, and Node in a `next_tick` callback.
+/// As in the DOM, a listener's exception does not reach the code that dispatches. A browser reports
+/// it at once, and Node reports it in a `next_tick` callback.
 void report_listener_error(Site site) {
   Core& core = this_core();
   if (core.dispatcher.hooks.error && !core.rules.phases) {
@@ -208,7 +209,7 @@ bool EventTarget::remove_event_listener(ListenerId id) {
 
 bool EventTarget::dispatch_event(const Event& event) {
   detail::Dispatch dispatch(event, node_);
-  // What a listener starts does not belong to whoever dispatches.
+  // Work that a listener starts belongs to the loop, not to the owner of the dispatching code.
   std::optional<detail::EnteredOwner> no_owner;
   if (detail::current_context != nullptr) no_owner.emplace(detail::loop_owner());
   for (auto listener = dispatch.next(); listener.callback; listener = dispatch.next()) {

@@ -107,7 +107,7 @@ void MutationObserver::observe(Attributes& target) {
 }
 
 void MutationObserver::disconnect() {
-  // Targets know an observer only by a weak pointer, so a new one is known to none.
+  // Targets hold only weak pointers, so replacing the data disconnects every target.
   observer_ = std::make_shared<detail::ObserverData>(
       detail::ObserverData{observer_->callback, observer_->order});
 }

@@ -1,4 +1,4 @@
-// Apart from the rest of `Loop`, so that a program links it only if it calls it.
+// Separate from the rest of `Loop`, so that only programs that call `await_tree` link it.
 #include "promise/await_tree.hpp"
 
 #include <map>
@@ -11,7 +11,7 @@ namespace tickloop {
 std::vector<AwaitChain> Loop::await_tree() const {
   std::vector<AwaitChain> chains =
       detail::await_tree(detail::parts_of(*this).core.owners, now(), unlimited).chains;
-  // Each owner's chains stand where its oldest does.
+  // Group the chains by owner, and order the owners by their oldest chain.
   std::map<std::string, std::size_t> ranks;
   std::multimap<std::size_t, AwaitChain*> order;
   for (AwaitChain& chain : chains)

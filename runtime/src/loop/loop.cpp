@@ -31,15 +31,15 @@ Duration IdleDeadline::time_remaining() const {
 
 namespace {
 
-// An id's number has 26 bits of its index, and 27 of its generation, whose lowest bit is always
-// set.
+// `CallbackId::number` packs 26 bits of the index and 27 bits of the generation. The generation's
+// lowest bit is always set, and is not stored.
 constexpr std::uint32_t indices_in_a_number = 1U << 26;
 constexpr std::uint32_t generation_in_a_number = (1U << 28) - 1;
 
 detail::Core& core_of(const Loop& loop) { return parts_of(loop).core; }
 detail::WorkSources& sources_of(const Loop& loop) { return parts_of(loop).sources; }
 
-/// Makes the promise of `run_until` count as handled and wanted, for as long as the call lasts.
+/// Marks the promise of `run_until` as handled, and as awaited for as long as the call lasts.
 class Goal final : public detail::Microtask {
  public:
   Goal(detail::PromiseState& state, Site origin) noexcept : Microtask(origin) {

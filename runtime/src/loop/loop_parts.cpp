@@ -24,7 +24,8 @@ LoopOptions checked(const LoopOptions& options) {
 
 LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
-  // As Node does, so that the loop goes on to finish what the exception left.
+  // As in Node, queue an empty immediate, so that the loop runs the work that the exception left
+  // undone.
   if (core.rules.phases)
     core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
   if (!core.rules.phases) {
@@ -55,7 +56,7 @@ LoopParts::~LoopParts() {
   if (spared_.dead()) spared_.destroy_work();
   core.promises.microtasks.splice(spared_microtasks_);
   do {
-    core.owners.root.destroy_work();  // Its destructors may still write.
+    core.owners.root.destroy_work();  // The work's destructors may still write.
     core.resources.grace = Teardown::run(Teardown::Of::loop, core.resources.grace);
     core.resources.for_each([](LoopResource& each) { each.on_loop_destroyed(); });
     core.dispatcher.hooks = {};

@@ -25,8 +25,8 @@ class LoopParts {
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept;
   bool discard() noexcept;
 
-  /// The work that a shutdown could not destroy, because a pool job that may borrow from it was
-  /// still running, and the microtasks that would have resumed it.
+  /// The work that a shutdown could not destroy, because a pool job that may refer to its variables
+  /// was still running, and the microtasks that would have resumed that work.
   Owner spared_;
   List<Microtask> spared_microtasks_;
 };

@@ -13,7 +13,7 @@ namespace tickloop {
 
 namespace {
 
-/// Follows links, since the file is replaced by its name.
+/// Resolves symbolic links, since publishing replaces the file by name.
 std::filesystem::path checked_publication(const std::filesystem::path& path) {
   std::error_code error;
   std::filesystem::path whole = weakly_canonical(absolute(path), error);

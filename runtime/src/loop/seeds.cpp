@@ -22,7 +22,7 @@ using Events = std::vector<ReplayEvent>;
 
 struct SeedRun {
   std::optional<std::string> failure;
-  /// Those that began, by number.
+  /// The faults that began, by number.
   std::map<std::size_t, std::string> faults;
   Events events;
 };
@@ -142,7 +142,7 @@ class SeedSearch {
     return result;
   }
 
-  // Seeds are taken in order, so every one below a failure has been tried when the search ends.
+  // Seeds are taken in order, so the search tries every seed below a failing one.
   void work() noexcept {
     try {
       for (std::uint64_t index = next_++; index < lowest_failure_; index = next_++) try_seed(index);
@@ -167,7 +167,7 @@ class SeedSearch {
     failed_ = std::move(result);
   }
 
-  /// Leaves out one fault at a time, until none can go.
+  /// Removes one fault at a time, until the failure needs every remaining fault.
   void shrink(std::uint64_t seed) {
     for (bool shrank = true; std::exchange(shrank, false);) {
       for (const auto& [candidate, text] : std::map(failed_.faults)) {
@@ -208,7 +208,7 @@ class SeedSearch {
   SeedOptions options_;
   const std::function<void(Loop&)>& body_;
   std::optional<FaultNumbers> chosen_ = faults_of_the_environment();
-  /// Both count from the first seed.
+  /// Both are offsets from the first seed.
   std::atomic<std::uint64_t> next_{0};
   std::atomic<std::uint64_t> lowest_failure_{0};
   std::mutex mutex_;

@@ -1,6 +1,7 @@
-// The whole seam between a loop and the I/O library, which includes nothing else above promise/.
+// The whole interface between a loop and the I/O library, which includes no other header from the
+// layers above promise/.
 //
-// It offers five kinds of object: a `LoopResource` belongs to a loop, an `Operation` is out on
+// It offers five kinds of object: a `LoopResource` belongs to a loop, an `Operation` is pending on
 // another thread, a `Watcher` has a descriptor polled, an `Alarm` waits for the loop's deadline,
 // and a `PendingWait` can be cancelled. The functions act on the loop of the calling thread.
 #pragma once
@@ -31,23 +32,24 @@ bool clock_is_simulated();
 Replay& replay();
 
 void enqueue(Source source, TaskInit task, Site site);
-/// Runs `microtask` when the present checkpoint is over, and another checkpoint after it.
+/// Runs `microtask` when the current checkpoint is over, followed by another checkpoint.
 void after_checkpoint(Microtask& microtask) noexcept;
-/// Returns true if other descriptors are ready, and `reply` is to run in a burst with theirs. It
-/// must run no callback.
+/// If other descriptors are ready, keeps `reply` to run in one burst with their replies, and
+/// returns true. `reply` must not run any callback.
 bool hold_reply(Microtask& reply) noexcept;
 TimerId start_timer(Duration delay, TaskInit task, Site site);
-/// An unreferenced timer that counts as I/O.
+/// Starts an unreferenced timer whose task counts as I/O.
 TimerId run_as_io_at(TimePoint time, TaskInit task, Site site);
-/// Also clears any other callback. Does nothing once the loop is gone.
+/// Clears a timer or any other callback with an id. Does nothing once the loop is destroyed.
 void clear_timer(CallbackId id) noexcept;
 const Inbox& own_inbox() noexcept;
-/// For the end of an `Io` that has withdrawn its `Alarm`. Of the last, the loop keeps the `grace`
-/// that is left.
+/// Called when an `Io` is destroyed, after it has withdrawn its `Alarm`. Waits up to `grace` for
+/// accepted writes. After the last `Io`, the loop keeps the unused `grace` for its own teardown.
 void tear_down_for_io(Duration grace) noexcept;
-/// Tells a monitor that the accept at `site` has had no descriptor for `waited`.
+/// Notifies the monitor, if any, that the accept at `site` has lacked a free descriptor for
+/// `waited`.
 void report_shortage(Site site, Duration waited) noexcept;
-/// As `fail_later`, for a write. If the loop ends first, the teardown reports it.
+/// Like `fail_later`, for a write. If the loop ends first, the teardown reports the error.
 Promise<void> refuse_write(std::exception_ptr error, Site site);
 
 /// A promise that rejects in the pending phase, for an I/O error that is known at once.

@@ -44,7 +44,7 @@ std::string detail::short_function_name(std::string_view signature) {
     } else if (letter == '>' || letter == ')' || letter == '}') {
       --depth;
     } else if (depth == 0 && (letter == ' ' || letter == '*' || letter == '&')) {
-      name.clear();  // It was the return type.
+      name.clear();  // The text so far was the return type.
     } else if (depth == 0) {
       name += letter;
     }
@@ -53,7 +53,7 @@ std::string detail::short_function_name(std::string_view signature) {
     return text.find(part) != std::string_view::npos;
   };
   if (signature.empty()) return "a coroutine";
-  // The scope of a lambda in `main` or outside any function has no brackets.
+  // The scope of a lambda in `main` or outside any function has no parentheses.
   const std::size_t unnamed = std::min({name.find("::::"), name.find("::$_"), name.find("$_")});
   if (name.empty() || name.ends_with("::") || name.starts_with("::") || unnamed == 0)
     return "lambda";

@@ -6,7 +6,7 @@
 
 namespace tickloop::detail {
 
-/// Reduces what a compiler or a demangler calls a function to "Shop::price" or "lambda in main".
+/// Shortens a function name from a compiler or a demangler to "Shop::price" or "lambda in main".
 std::string short_function_name(std::string_view signature);
 
 }  // namespace tickloop::detail

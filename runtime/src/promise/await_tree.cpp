@@ -1,5 +1,5 @@
-// Work does not know all that it waits for, but each promise and owner knows its waiters. So the
-// chains are found from their ends upwards.
+// Work does not know everything that it waits for, but each promise and owner knows its waiters. So
+// each chain is found from its innermost wait, its *end*, by following waiters upwards.
 #include "promise/await_tree.hpp"
 
 #include <algorithm>
@@ -51,7 +51,7 @@ class TreeWalk {
   }
 
   AwaitTree run(TimePoint now, std::size_t most_chains) {
-    // A wait for an owner is the end of a path only if no path of that owner's work leads to it.
+    // A wait for an owner is the end of a path only if no path from that owner's work reaches it.
     std::vector<const Work*> waits_for_owners;
     for (const Work* work : all_) {
       if (work->waits_for_an_owner()) waits_for_owners.push_back(work);
@@ -79,7 +79,8 @@ class TreeWalk {
   static constexpr const char* cycle = "a cycle of awaits";
 
   struct Group {
-    /// These three are of the oldest path. `end` is what its first work waits for, if not work.
+    /// `path`, `end` and `since` describe the group's oldest path. `end` names what the innermost
+    /// work waits for, if that is not other work.
     Path path;
     const char* end;
     TimePoint since;
@@ -87,7 +88,7 @@ class TreeWalk {
     std::size_t count = 0;
   };
 
-  /// The call that made `owner`, and its latest `join` or `next`. Either may be null.
+  /// Returns the call that made `owner`, and its latest `join` or `next`. Either may be null.
   const std::array<const Work*, 2>& waiters_of(Owner& owner) {
     const auto [found, is_new] =
         waiters_.try_emplace(&owner, std::array<const Work*, 2>{owner.call});
@@ -99,7 +100,7 @@ class TreeWalk {
     return found->second;
   }
 
-  /// Begins the paths that end in `work`.
+  /// Follows the paths whose innermost step is `work`.
   void start_at(const Work& work, bool may_be_an_end) {
     struct {
       std::size_t pending = 0;
@@ -110,7 +111,7 @@ class TreeWalk {
       ++sources.pending;
       if (source->maker() == nullptr) ++sources.left_to_resolvers;
     });
-    // One that only watches the promise of spawned work stands for the scope's wait.
+    // A scope member only watches the promise of spawned work, but represents the scope's wait.
     if (sources.left_to_resolvers != 0 && (is_waiter(&work) || work.is_member_of(*work.owner())))
       for (std::size_t each = 0; each < sources.left_to_resolvers; ++each)
         climb_from(work, "a Resolver");
@@ -124,7 +125,8 @@ class TreeWalk {
     }
   }
 
-  /// Work that no end leads up to can only wait for itself, unless it is being destroyed.
+  /// Returns work on a cycle that `work` waits for, or null. Work that was not reached from any end
+  /// must be waiting on a cycle, unless it is being destroyed.
   static const Work* cycle_below(const Work& work) {
     std::unordered_set<const Work*> seen;
     const Work* each = &work;
@@ -138,8 +140,8 @@ class TreeWalk {
     climb(work);
   }
 
-  /// Work that several others wait for leads to all of them only once, and then to the first. So
-  /// there are no more paths than waits.
+  /// The first visit to `work` follows all of its waiters, and later visits follow only the first.
+  /// So there are no more paths than waits.
   void climb(const Work& work) {
     const bool was_visited = work.exchange_mark(true);
     path_.push_back(&work);
@@ -175,7 +177,8 @@ class TreeWalk {
     path_.pop_back();
   }
 
-  /// For the part of a path that is left out.
+  /// Marks the waiters of `work` as visited, for the part of a path that is cut off at
+  /// `most_steps`.
   void visit_waiters_of(const Work& work) {
     for (Path left{&work}; !left.empty();) {
       const Work& each = *left.back();
@@ -206,7 +209,7 @@ class TreeWalk {
       key_.append(1, static_cast<char>(label.size())).append(label);
       if (since == never) since = work->waiting_since();
     }
-    // A wait that was spawned as it is has only a watcher.
+    // A directly spawned wait has no start time, so use that of the member that watches it.
     if (const PromiseState* result = path.back()->promise(); since == never && result != nullptr) {
       if (const Work* watcher =
               result->reactions().empty() ? nullptr : result->reactions().front().as_work())

@@ -8,7 +8,7 @@
 
 namespace tickloop::detail {
 
-/// Whether `work` goes on when a promise settles, and does not only watch it.
+/// Whether `work` continues when a promise settles, rather than only watching the promise.
 inline bool is_waiter(const Work* work) noexcept {
   return work != nullptr && (work->promise() != nullptr || work->as_frame() != nullptr);
 }
@@ -16,7 +16,7 @@ inline bool is_waiter(const Work* work) noexcept {
 struct AwaitTree {
   /// The oldest comes first.
   std::vector<AwaitChain> chains;
-  /// These two also count the chains that were left out.
+  /// Both counts include the chains that were left out.
   std::size_t paths = 0;
   std::size_t work_visited = 0;
 };

@@ -27,7 +27,7 @@ Combination::Combination(Decider decider, std::span<PromiseState* const> sources
     const Combination* inner = source.maker()->choice();
     depth_ = std::max(depth_, static_cast<std::uint16_t>(inner != nullptr ? inner->depth_ + 1 : 1));
   }
-  // A chain of choices is walked on the stack.
+  // Nested choices are walked recursively, so their depth is limited.
   if (depth_ > 4096)
     throw std::length_error("tickloop: choices among takes are nested more than 4,096 deep");
 }
@@ -94,7 +94,7 @@ void Combination::on_wanted() noexcept {
 
 void Combination::on_unwanted() noexcept {
   if (decided_) return;
-  on_wanted();  // It starts no take now, but still hears its other inputs.
+  on_wanted();  // Starts no take now, but still queues the reactions of settled inputs.
   for (const Input& input : inputs_) rest_unless_wanted(*input.source);
 }
 
@@ -104,15 +104,16 @@ void Combination::rest_unless_wanted(PromiseState& source) noexcept {
     return choice == nullptr || (!choice->closed_ && choice->result_->demand() != Demand::resting);
   };
   if (source.demand() == Demand::plain || source.demand() == Demand::resting) return;
-  // Many choices that share a take tend to close oldest first.
+  // Choices that share a take tend to close oldest first, so check the newest first.
   const List<Microtask>& reactions = source.reactions();
   if (!reactions.empty() && (wants_it(reactions.back()) || reactions.any_of(wants_it))) return;
   source.set_demand(Demand::resting);
   source.maker()->on_unwanted();
 }
 
-// A plain one that nobody has handled goes on, since it may still be reported as rejected. Any
-// other ends from the queue, so that a deep nest of combinations does not end recursively.
+// An unhandled combination without takes continues, since its rejection may still be reported. Any
+// other is destroyed in a microtask, so that deeply nested combinations are not destroyed
+// recursively.
 void Combination::on_unheld() noexcept {
   if (!result_->handled() && depth_ == 0) return;
   is_unheld_ = decided_ = closed_ = true;
@@ -180,7 +181,7 @@ void Combination::Input::drop() noexcept {
 
 void Combination::count_down() noexcept {
   if (--waiting_ != 0) return;
-  // An `any` that was cut short has not seen all its inputs fail.
+  // A cancelled `any` has not seen all its inputs fail, so it rejects with the cancellation.
   for (const Input& input : inputs_) {
     if (decider_ != Decider::fulfilment || !owner()->cancelled()) break;
     if (is_cancellation(input.source->reason())) result_->reject(input.source->reason());
@@ -201,7 +202,9 @@ void Combination::decide() noexcept {
   finish_when_free();
 }
 
-// Its waiter is about to unwind, and what it passed to the inputs with it.
+// Once the result settles, its waiter may unwind and destroy what it passed to the inputs. So a
+// rejected `all` first waits for its inputs' jobs, and a cancelled combination for inputs that are
+// winding down.
 void Combination::finish_when_free() noexcept {
   constexpr int most_hops = 16;
   try_unlink();
@@ -221,7 +224,7 @@ void Combination::finish_when_free() noexcept {
 }
 
 PromiseState* Combination::find_job(int hops) const noexcept {
-  // The last is likely to end last, so that one search is enough.
+  // The last input is likely to end last, so searching backwards usually needs only one search.
   for (auto input = inputs_.rbegin();
        decider_ < Decider::fulfilment && hops != 0 && input != inputs_.rend(); ++input) {
     const Work* maker = input->source->maker();
@@ -235,7 +238,7 @@ void Combination::run() {
   decided_ ? finish_when_free() : result_->start_early();
 }
 
-// What it waited for after the decision has been abandoned.
+// Called if the promise that `finish_when_free` waited for has been abandoned.
 void Combination::drop() noexcept {
   if (decided_) current_context->add_microtask(*this);
 }

@@ -8,7 +8,7 @@
 namespace tickloop::detail {
 namespace {
 
-/// Puts a promise that is rejected with `reason` in the place of `source`, and queues `reaction`.
+/// Points `source` at a new promise that is rejected with `reason`, and queues `reaction`.
 void reject_in_its_place(Microtask& reaction, Handle<PromiseState>& source,
                          std::exception_ptr reason) {
   Handle<PromiseState> stand_in(source->make_alike());

@@ -1,4 +1,4 @@
-// How an owner's work is destroyed: jobs first, and then the rest, youngest first.
+// How an owner's work is destroyed: jobs first, and then the rest, newest first.
 #include <algorithm>
 #include <queue>
 #include <unordered_map>
@@ -9,7 +9,7 @@
 namespace tickloop::detail {
 namespace {
 
-/// Some work, and all that waits for it through promises, `join` or `next`.
+/// Collects the added work, and all work that waits for it through promises, `join` or `next`.
 struct Waiters {
   void add(const Work* work) {
     if (work != nullptr && found.insert(work).second) left.push_back(work);
@@ -34,11 +34,12 @@ struct Waiters {
   std::unordered_set<const Work*> found;
   std::unordered_set<const Owner*> owners;
   std::vector<const Work*> left;
-  /// For waiters that are not among the reactions of what they wait for.
+  /// Waiters by the promise that they wait for, since some are not among its reactions.
   std::unordered_multimap<const PromiseState*, const Work*> by_source;
 };
 
-/// The running work may refer to the variables of whatever waits for it, directly or not.
+/// Returns the work that must not be destroyed yet: the running work, and all work that waits for
+/// it directly or indirectly, since the running work may refer to its waiters' variables.
 std::unordered_set<const Work*> work_to_spare(const Owner& doomed) {
   Waiters waiters;
   for (const RunningCode* code = current_context->running; code != nullptr; code = code->outer) {
@@ -91,8 +92,8 @@ void Owner::doom(Ending ending) noexcept {
   if (has_jobs()) stop_tokens(true);
 }
 
-// A `Scope` below may outlive this owner and be used again, so its token is stopped only if a job
-// may be watching it.
+// A descendant `Scope` may outlive this owner and be used again, so its token is stopped only if a
+// job may be watching that token.
 void Owner::stop_tokens(bool only_of_jobs) noexcept {
   Sources sources;
   for_each_owner([&](Owner& each) {
@@ -103,7 +104,7 @@ void Owner::stop_tokens(bool only_of_jobs) noexcept {
   for (std::stop_source& source : sources) source.request_stop();
 }
 
-// Each piece stays with its owner, where a destruction that `visit` starts can find it.
+// The work stays in its owner's lists, so that a nested destruction started by `visit` can find it.
 template <class F>
 void Owner::for_youngest_first(std::uint64_t oldest, const F& visit) noexcept {
   using Entry = std::pair<std::uint64_t, Owner*>;
@@ -135,7 +136,7 @@ void Owner::for_youngest_first(std::uint64_t oldest, const F& visit) noexcept {
 bool Owner::destroy_work() noexcept {
   const EnteredLocals no_values(Locals(nullptr));
   TICKLOOP_ASSERT(dead_);
-  // Any code of a host, its callbacks too, may refer to the variables of its `main`.
+  // Any code of a simulated host, including callbacks, may refer to the variables of its `main`.
   if (host_ == this && is_entered()) return false;
   OwnerTree& tree = *current_context->owners;
   const auto spared =
@@ -144,7 +145,7 @@ bool Owner::destroy_work() noexcept {
   tree.batch_ = &batch;
   stop_tokens(false);
   bool is_complete = true;
-  // What the destructors start belongs to this too, and is destroyed in the next round.
+  // Work that the destructors start also belongs to this owner, and is destroyed in the next round.
   for (bool found = true; std::exchange(found, false);) {
     EnteredOwner entered(*this);
     // Every job is cancelled before any is waited for, since one may wait for another.
@@ -180,7 +181,7 @@ void Owner::revive() noexcept {
 }
 
 void Owner::end(Ending ending) noexcept {
-  // Each generator of a chain ends the next, and the stack must not grow with the chain.
+  // In a chain of generators each one ends the next, so the depth of recursion is limited.
   constexpr int deepest = 64;
   OwnerTree& tree = *current_context->owners;
   const OwnerTree::Batch* outer = tree.batch_;

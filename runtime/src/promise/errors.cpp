@@ -15,7 +15,7 @@ class OtherExceptions final : public std::error_category {
   std::string message(int /*code*/) const override { return "an exception that has no error code"; }
 };
 
-/// One that `failure_at` may give to many waits.
+/// A cached error, which `failure_at` may return for many waits.
 struct SharedError final : std::system_error {
   explicit SharedError(const std::system_error& error) noexcept : system_error(error) {}
 };

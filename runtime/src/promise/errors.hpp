@@ -19,31 +19,34 @@ inline void* object_of(const std::exception_ptr& reason) noexcept {
 }
 
 bool is_cancellation(const std::exception_ptr& reason) noexcept;
-/// Its `what()`, or nothing if there is no memory.
+/// Returns the exception's `what()`, or an empty string if there is no memory.
 std::string text_of(const std::exception_ptr& reason) noexcept;
 bool is_expected(const std::exception_ptr& reason) noexcept;
-/// For spawned work that can never go on. `maker` is that of its promise, or null.
+/// Returns the error for spawned work that can never continue. `maker` is the maker of its promise,
+/// or null.
 std::exception_ptr broken_promise(const Work* maker) noexcept;
 
-/// ", cancelled by with_timeout at main.cpp:7", or nothing if `owner` is null or not cancelled.
+/// Returns text like ", cancelled by with_timeout at main.cpp:7". Empty if `owner` is null or not
+/// cancelled.
 std::string describe_ending(const Owner* owner);
 
-/// `operation_canceled` for the work `describe()` of `owner`.
+/// Returns an `operation_canceled` error for work of `owner`. `describe()` names the work.
 template <class Describe>
 std::exception_ptr cancellation_of(const Describe& describe,
                                    const Owner* owner = nullptr) noexcept {
   return failure_of(ECANCELED, [&] { return describe() + describe_ending(owner); });
 }
 
-/// The text of `failure_at`.
+/// Returns the message of the error that `failure_at` makes.
 std::string describe_failure(int error, const char* what, Site site, const Owner* owner,
                              Duration limit);
 
-/// An error about "`what` at `site`", where `what` is a literal. It names the `limit` of a timeout,
-/// and the ending of an `owner`. An error that is asked for again and again is made only once.
+/// Returns an error about "`what` at `site`". `what` must be a string literal. The message includes
+/// the `limit` of a timeout, and what cancelled `owner`. Recent errors are cached and shared.
 std::exception_ptr failure_at(int error, const char* what, Site site, const Owner* owner,
                               Duration limit = {}) noexcept;
-/// Returns a copy of such an error, which can have an origin of its own, and any other as it is.
+/// If `reason` is a shared error from `failure_at`, returns a copy, which can have its own origin.
+/// Otherwise returns `reason`.
 std::exception_ptr unshared(std::exception_ptr reason) noexcept;
 
 }  // namespace tickloop::detail

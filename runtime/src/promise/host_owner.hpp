@@ -1,5 +1,5 @@
-// What the runtime asks of the owner of a simulated host's program. Unlike other owners, it also
-// has the callbacks that its code gives to the loop, and it can be paused. Loop thread only.
+// The runtime's interface to the owner of a simulated host's program. Unlike other owners, it also
+// owns the callbacks that its code schedules on the loop, and it can be paused. Loop thread only.
 #pragma once
 
 #include <memory>
@@ -25,20 +25,20 @@ class HostOwner : public Owner, public std::enable_shared_from_this<HostOwner> {
    protected:
     ~Callback() = default;
   };
-  /// Stands in a queue or a timer for a callback of the host's.
+  /// Stored in a queue or a timer in place of one of the host's callbacks.
   struct Call {
     void operator()() const { std::shared_ptr(callback)->call(); }
     std::shared_ptr<Callback> callback;
   };
 
   virtual Call adopt(TaskInit task, Site site, bool repeats) = 0;
-  /// Also for the thread of one of its jobs.
+  /// May also be called on a thread that runs one of the host's jobs.
   virtual PostResult post(Inbox& inbox, TaskInit task, Site site, Admission admission) = 0;
-  /// For a callback that fell due in a pause. Returns whether it was still to run.
+  /// Clears a callback that fell due while the host was paused. Returns true if it had yet to run.
   virtual bool clear_held(CallbackId id) noexcept = 0;
-  /// As `Owner::admit`.
+  /// Like `Owner::admit`.
   virtual bool admit_code(Work& code) noexcept = 0;
-  /// Draws the time that a pool job takes, if one was set.
+  /// Returns a random duration for a pool job, if a job time was configured.
   virtual std::optional<Duration> job_time() = 0;
   virtual const std::string& name() const noexcept = 0;
 };
@@ -58,8 +58,8 @@ template <class F>
   return result;
 }
 
-/// Gives a callback to `add`. The callback gets the running code's `Local` values, and its
-/// simulated host.
+/// Passes a callback to `add`, wrapped so that it runs with the running code's `Local` values and
+/// on its simulated host.
 template <class F>
 [[gnu::always_inline]] inline auto add_callback(TaskInit task, bool repeats, Site site, F add) {
   if (current_owner().host() == nullptr && current_locals == nullptr) [[likely]]
@@ -67,8 +67,8 @@ template <class F>
   return add_callback_in_context(task, repeats, site, add);
 }
 
-/// Whether the running code is a destructor of a host that has crashed, or has just crashed its
-/// own.
+/// Whether the running code is *muted*: it belongs to a crashed simulated host, and so must have no
+/// effect. Such code is a destructor run by the crash, or has just crashed its own host.
 inline bool is_muted() noexcept {
   return current_context != nullptr && current_owner().host() != nullptr &&
          current_owner().host()->dead();

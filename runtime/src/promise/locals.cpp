@@ -20,7 +20,8 @@ const LocalNode* find_node(const LocalNode* node, std::uint64_t key) noexcept {
   return node;
 }
 
-/// Leaves out the old value, so that work which sets a `Local` again and again gathers nothing.
+/// Returns the list without the node `old`, so that setting a `Local` repeatedly does not grow the
+/// list.
 Locals without(const LocalNode* first, const LocalNode* old) {
   if (old == nullptr) return Locals(first);
   if (first == old) return first->rest;
@@ -34,7 +35,8 @@ void Locals::retain(const LocalNode& node) noexcept {
 }
 
 void Locals::release(const LocalNode& node) noexcept {
-  // Partner: itself. Every use of the node comes before its deletion.
+  // Partner: this same operation on other threads. Every use of the node happens before its
+  // deletion.
   if (node.references.fetch_sub(1, std::memory_order_acq_rel) == 1) delete &node;
 }
 

@@ -1,8 +1,8 @@
 // Records where each exception has been, for `origin_of`.
 //
-// A record must last exactly as long as its exception. To hold a reference would delay the
-// exception's destructor, and with it whatever the exception owns. So this puts a function of its
-// own in the place that the Itanium C++ ABI gives that destructor, in front of the thrown object.
+// A record must last exactly as long as its exception. Holding a reference would delay the
+// destruction of the exception, and of whatever it owns. So this file replaces the destructor
+// pointer that the Itanium C++ ABI stores in front of the thrown object.
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -21,8 +21,9 @@ namespace {
 
 using Destructor = void (*)(void*);
 
-/// `__cxa_exception::exceptionDestructor`, which libstdc++ and libc++abi have at the same distance
-/// on every 64-bit system. The reference count that orders its accesses is not instrumented.
+/// Swaps `__cxa_exception::exceptionDestructor`, which libstdc++ and libc++abi keep at the same
+/// offset on every 64-bit system. ThreadSanitizer is off here, because the reference count that
+/// orders these accesses is not instrumented.
 __attribute__((no_sanitize("thread"))) Destructor exchange_destructor(void* object,
                                                                       Destructor other) noexcept {
   constexpr std::ptrdiff_t words_before_object = 13;
@@ -32,7 +33,8 @@ __attribute__((no_sanitize("thread"))) Destructor exchange_destructor(void* obje
   return before;
 }
 
-/// Never 0. It has the type too, since a new exception often gets the address of the last.
+/// Never returns 0. Includes the type, since a new exception often reuses the previous one's
+/// address.
 __attribute__((no_sanitize("thread"))) std::uint32_t fingerprint_of(
     const std::exception_ptr& reason) noexcept {
   constexpr std::ptrdiff_t words_before_object = 14;
@@ -61,7 +63,7 @@ struct Records {
   bool is_closed = false;
 };
 
-/// Other threads may use it while the process exits.
+/// Never destroyed, since other threads may use the records while the process exits.
 Records& records() {
   static Records& all = *new Records;
   return all;
@@ -76,7 +78,7 @@ void destroy_exception(void* object) {
   if (destructor != nullptr) destructor(object);
 }
 
-/// An exception may outlive the plugin that this code is part of.
+/// Called at unload, since an exception may outlive the plugin that contains this code.
 void restore_destructors() noexcept {
   const std::scoped_lock lock(records().mutex);
   records().is_closed = true;
@@ -92,7 +94,8 @@ bool has_left_a_coroutine(const std::exception_ptr& reason) {
          std::ranges::count(record->second.passages, nullptr, &Passage::name) != 0;
 }
 
-/// An exception from a plain handler or job leaves `run` silently, as one from a callback does.
+/// Prints nothing for an exception from a plain handler or job, which propagates from `run`
+/// silently, as a callback's exception does.
 void print_origin(const std::exception_ptr& reason) noexcept {
   report_line([&] {
     if (!has_left_a_coroutine(reason)) return std::string();
@@ -116,7 +119,7 @@ void note_passage(const std::exception_ptr& reason, const char* name, Site site,
   const auto known = std::ranges::find(passages, key_of(site),
                                        [](const Passage& each) { return key_of(each.site); });
   if (known != passages.end()) {
-    if (known->label != label) known->label.clear();  // It has reached several callers.
+    if (known->label != label) known->label.clear();  // The error has reached several callers.
   } else if (passages.size() < most_passages) {
     passages.push_back({name, site, std::string(label)});
   }

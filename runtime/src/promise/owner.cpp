@@ -1,4 +1,4 @@
-// The tree of owners, and how a cancellation goes through it.
+// The tree of owners, and how a cancellation propagates through it.
 #include <stdexcept>
 
 #include "base/non_blocking.hpp"
@@ -26,11 +26,11 @@ Owner::~Owner() {
 }
 
 void Owner::attach_to(Owner& parent, Bond bond) {
-  // The tree is walked on the stack.
+  // The tree is walked recursively, so its depth is limited.
   constexpr std::uint16_t deepest = 4096;
   TICKLOOP_ASSERT(parent_ == nullptr);
   if (parent.depth_ >= deepest) {
-    // Work may have been handed upwards since the depth was counted.
+    // `depth_` may be too high, if `hand_work_to` has moved the parent upwards. Count again.
     parent.depth_ = 0;
     for (const Owner* each = parent.parent_; each != nullptr; each = each->parent_) ++parent.depth_;
     if (parent.depth_ >= deepest)
@@ -120,7 +120,7 @@ void Owner::cancel(Ending ending) noexcept {
   OwnerTree& tree = *current_context->owners;
   Sources sources;
   mark_cancelled(ending, sources);
-  // The work is told last, so that it finds every `Scope` cancelled that follows these tokens.
+  // The work is notified last, so that every `Scope` linked to these tokens is already cancelled.
   const bool is_nested = std::exchange(tree.is_stopping, true);
   for (std::stop_source& source : sources) source.request_stop();
   tree.is_stopping = is_nested;
@@ -159,7 +159,8 @@ void Owner::tell_next(bool in_later_task) noexcept {
     if (rounds_ < most_rounds) {
       ++rounds_;
     } else if (!has_jobs() && !has_shield()) {
-      // It catches every cancellation. Entering it keeps it alive if its work ends it.
+      // The work catches every cancellation, so destroy it. Entering this owner keeps it alive in
+      // case that destruction ends it.
       const EnteredOwner entered(*this);
       const Ending before = ending_;
       report_line([this] {
@@ -196,7 +197,7 @@ void OwnerTree::tell(List<Owner, OwnerTree>& owners, bool in_later_task) noexcep
     owners.front().tell_next(in_later_task);
   }
   if (owners.empty()) return;
-  // A small cancellation is not held up until a large one is over.
+  // The unfinished owner goes to the back, so that a large cancellation does not delay a small one.
   Owner& unfinished = owners.pop_front();
   owners.splice(later_);
   later_.splice(owners);

@@ -23,14 +23,15 @@ class OwnerTree final : Microtask {
   }
 
   Owner root;
-  /// Has the writes and other waits that nothing cancels but their own token. It is outside the
-  /// tree.
+  /// Owns the writes and other waits that only their own token can cancel. This owner is outside
+  /// the tree.
   Owner nobody;
   /// Runs a microtask in a later task, after timers have had their turn.
   void (*run_later)(Microtask&) noexcept = nullptr;
-  /// Set once an exception has an origin, so that other programs do not link the code.
+  /// Set when the first origin is recorded, so that programs which record none do not link the
+  /// code.
   void (*print_origin)(const std::exception_ptr&) noexcept = nullptr;
-  /// Tokens are being stopped for an owner, so the writes that they end belong to cancelled work.
+  /// True while an owner's tokens are being stopped. Writes that they end count as cancelled work.
   bool is_stopping = false;
   std::array<RecentError, 16> recent_errors;
 
@@ -38,7 +39,7 @@ class OwnerTree final : Microtask {
   friend class Owner;
   friend void destroy_dying_owners() noexcept;
 
-  /// One `destroy_work`. A destructor may start another.
+  /// One call of `destroy_work`. A destructor may start a nested call.
   struct Batch {
     std::unordered_set<const Owner*> deleted;
     Batch* outer;
@@ -52,10 +53,10 @@ class OwnerTree final : Microtask {
   void destroy_dying() noexcept;
 
   RunningCode outermost_{&root, nullptr, nullptr};
-  /// Cancelled owners whose work is to be told now, and in a later task.
+  /// Cancelled owners whose work is to be notified now (`fresh_`) or in a later task (`later_`).
   List<Owner, OwnerTree> fresh_;
   List<Owner, OwnerTree> later_;
-  /// Owners that have ended, but for work that could not be destroyed yet.
+  /// Owners that have ended, but still have work that could not be destroyed yet.
   List<Owner, OwnerTree> dying_;
   Batch* batch_ = nullptr;
 };
@@ -63,11 +64,12 @@ class OwnerTree final : Microtask {
 /// Whether work that was spawned in `scope` waits for `work`, directly or not.
 bool holds_up_a_member(const Work& work, const Owner& scope);
 
-/// Makes `microtask` work of `owner`, which settles `promise` unless that is null. Returns what to
-/// queue in its place. If this throws, `microtask` is dropped.
+/// Wraps `microtask` as work of `owner`, and returns the wrapper to queue instead. The wrapper
+/// becomes the maker of `promise`, unless that is null. If this throws, `microtask` is dropped.
 Microtask& owned_step(Microtask& microtask, Owner& owner, PromiseState* promise);
 
-/// Calls a member function of the object that it is part of, which withdraws it by being destroyed.
+/// A microtask that is a member of `object` and calls its `Step`. Destroying `object` removes the
+/// microtask from its queue.
 template <class T, void (T::*Step)() noexcept>
 class MemberMicrotask final : public Microtask {
  public:

@@ -10,12 +10,12 @@ namespace tickloop::detail {
 
 namespace {
 
-// Ending one link of a chain ends the next. The outermost call does all the work from a list, so
-// the stack stays flat.
+// Dropping or destroying one promise of a chain does the same to the next. The outermost call does
+// all the work from one of these lists, to avoid recursion.
 constinit thread_local List<Microtask>* dropping = nullptr;
 constinit thread_local List<PromiseState>* destroying = nullptr;
 
-/// `maker` is that of the promise, or null.
+/// Whether an unhandled rejection should not be reported. `maker` is the promise's maker, or null.
 bool goes_unreported(const std::exception_ptr& reason, const Work* maker) noexcept {
   const OwnerTree& tree = *current_context->owners;
   const Owner* owner = maker != nullptr ? maker->owner() : nullptr;
@@ -57,7 +57,7 @@ void PromiseState::handle_rejection() noexcept {
     if (current_context->on_handled_late != nullptr) current_context->on_handled_late();
   } else if (report_ == Report::none && linked()) {
     unlink();
-    --handles_;  // The caller holds another.
+    --handles_;  // The caller holds another handle.
   }
 }
 
@@ -71,7 +71,7 @@ void PromiseState::reject_if_abandoned() noexcept {
 void PromiseState::abandon() noexcept {
   if (!is_on_its_thread() && !reactions_.empty()) return;  // Another thread has called `exit`.
   if (current_context != nullptr && handles_ != 0) {
-    // What cancelled work leaves behind rejects, so that its waiters hear and unwind.
+    // A promise that cancelled work abandons is rejected, so that its waiters resume and unwind.
     const Owner& owner = is_winding_down() ? *maker_->owner() : current_owner();
     if (owner.cancelled())
       return reject(

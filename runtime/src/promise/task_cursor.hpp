@@ -1,7 +1,7 @@
-// How tasks lie in a queue's blocks of memory, one after another.
+// The layout of tasks in a queue's blocks of memory, one after another.
 //
-// A task's first word is even. An odd word in its place is either the task's time stamp, which it
-// has only under a monitor, or a jump to the next block.
+// A task's first word is even. An odd word at that position is either the task's time stamp,
+// present only under a monitor, or a jump to the next block.
 #pragma once
 
 #include <cstring>
@@ -50,7 +50,8 @@ struct TaskCursor {
     at = tagged - jump_tag;
   }
   bool at_task() const noexcept { return (word() & stamp_tag) == 0; }
-  /// Not at a jump. A branch, so that the place of the next task does not wait for the test.
+  /// The cursor must not be at a jump. Uses a branch, so that the next task's address does not
+  /// depend on the result of the test.
   [[gnu::always_inline]] void skip_stamp() noexcept {
     if (at_task()) [[likely]]
       return;
@@ -62,7 +63,7 @@ struct TaskCursor {
     at += task.size();
     return task;
   }
-  /// Not at a jump.
+  /// The cursor must not be at a jump.
   QueuedTask peek_task() const noexcept {
     TaskCursor rest = *this;
     rest.skip_stamp();

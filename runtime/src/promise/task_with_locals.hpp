@@ -5,8 +5,8 @@
 
 namespace tickloop::detail {
 
-/// It is moved exactly once, into the queue that accepts it. Only that move takes the user's
-/// callable, so a post that is refused leaves the callable untouched.
+/// Must be moved exactly once, into the queue that accepts it. Only that move consumes the user's
+/// callable, so a refused post leaves the callable untouched.
 class TaskWithLocals {
  public:
   TaskWithLocals(const TaskInit& task, Site site, bool repeats) noexcept

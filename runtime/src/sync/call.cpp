@@ -36,11 +36,12 @@ std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_tok
   }
   auto call = std::make_shared<RemoteCall>();
   const auto withdraw = [call](bool for_good) {
-    // Only up to the first suspension: to wait for a coroutine here could deadlock two loops.
+    // Blocks only until the first suspension: waiting for a whole coroutine could deadlock two
+    // loops.
     if (for_good) call->block_while_on_stack();
     return for_good || call->revoke();
   };
-  // Like a CPU job, a call that has begun may borrow from its caller.
+  // Like a CPU job, a call that has begun may refer to its caller's variables.
   new RemoteWait(name, answer, PendingWait::Role::job, withdraw, stop, site);
   return call;
 }

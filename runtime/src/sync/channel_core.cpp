@@ -5,7 +5,7 @@
 
 namespace tickloop::detail {
 
-/// A send that waits for room. Unlike a receive it goes on if its promise is dropped.
+/// A send that waits for room. Unlike a receive, it continues if its promise is dropped.
 class PendingSend final : public PendingWait, public OnLoopHeap {
  public:
   PendingSend(ChannelItem& item, PromiseState& result, const std::stop_token& stop,
@@ -15,7 +15,7 @@ class PendingSend final : public PendingWait, public OnLoopHeap {
     begin_wait(&result, Role::active, stop);
   }
 
-  // Each of these ends it.
+  // Each of these functions ends the send and deletes this object.
   void accept() noexcept {
     item_.send_ = nullptr;
     static_cast<StateOf<void>*>(promise())->fulfil();
@@ -155,8 +155,8 @@ void ChannelCore::serve_batch(Receive& receive) noexcept {
   if (remote != 0) door_->free_places(remote);
 }
 
-// Each item from another thread arrives in a task of its own. So a batch waits while the very next
-// post brings another.
+// Each item from another thread arrives in its own task. So a batch receive keeps waiting while the
+// next post in the inbox delivers another item.
 bool ChannelCore::waits_for_more(IsArrival is_arrival) const noexcept {
   const Receive* first = receives_.first();
   const Inbox& posts = current_core->mailbox->posts;

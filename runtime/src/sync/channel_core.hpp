@@ -1,4 +1,4 @@
-// A channel's items and those who wait for them. Loop thread only.
+// A channel's items, and the sends and receives that wait. Loop thread only.
 #pragma once
 
 #include <memory>
@@ -21,10 +21,10 @@ class ChannelCore final : public LoopResource,
   Promise<void> send(ItemPointer item, const std::stop_token& stop, Site site);
   bool has_room() noexcept;
   void put(ItemPointer item) noexcept;
-  /// With `give`, it receives a batch of up to `most`.
+  /// If `give` is not null, receives a batch of up to `most` items.
   void receive(PromiseState& promise, const std::stop_token& stop, Site site, std::size_t most = 1,
                GiveBatch give = nullptr);
-  /// Whether the receives would take more than it holds.
+  /// Whether there are more pending receives than buffered items.
   bool wants_more() const noexcept { return receives_.size() > size_; }
   void for_each_receive(const std::function<void(Work*)>& visit) const {
     receives_.for_each(visit);
@@ -36,14 +36,15 @@ class ChannelCore final : public LoopResource,
     return size_;
   }
 
-  /// Gives what the copies of one `RemoteChannel` share.
+  /// Returns the pointer that the copies of one `RemoteChannel` share.
   std::shared_ptr<ChannelDoor> add_remote();
-  /// `item` is null if its sender could not make it.
+  /// Accepts an item from another thread. `item` is null if the sender could not construct it.
   void arrive(ItemPointer item, IsArrival is_arrival = nullptr) noexcept;
 
-  /// A generator's coroutine while nobody wants its next item, or null.
+  /// A generator's coroutine while it is suspended because no receive wants an item. Otherwise
+  /// null.
   Microtask* parked_producer = nullptr;
-  /// What a generator throws is given once, and then its end.
+  /// True for a generator that threw: one receive gets the exception, and later ones get the end.
   bool gives_error_once = false;
 
  private:
@@ -74,10 +75,10 @@ class ChannelCore final : public LoopResource,
   const GiveEnd end_;
   /// The result of every send that does not have to wait.
   Promise<void> taken_ = Promise<void>::resolve();
-  /// What can be received, in order.
+  /// The items that can be received, in order.
   List<ChannelItem> buffer_;
   std::size_t size_ = 0;
-  /// Behind those, the items of sends that wait, and those from other threads.
+  /// The items queued behind `buffer_`: from sends that wait for room, and from other threads.
   List<ChannelItem> waiting_;
   WaitQueue<Receive> receives_{*this};
   bool closed_ = false;
@@ -86,7 +87,7 @@ class ChannelCore final : public LoopResource,
   std::size_t remotes_ = 0;
 };
 
-/// Why a send to a closed channel fails. `error` is what it was closed with, or null.
+/// Returns the error for a send to a closed channel. `error` is the one passed to `close`, or null.
 std::exception_ptr send_failure(const std::exception_ptr& error) noexcept;
 inline constexpr const char* send_name = "send to a Channel";
 

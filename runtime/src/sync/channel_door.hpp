@@ -1,5 +1,6 @@
-// The part of a channel that other threads touch. An item needs one of a fixed number of places
-// from when it is sent until it is received, and travels through the inbox. Any thread.
+// A *door* is the part of a channel that other threads touch. It has a fixed number of slots,
+// called *places*. An item holds a place from when it is sent until it is received, and travels
+// through the inbox. Any thread.
 #pragma once
 
 #include <atomic>
@@ -17,21 +18,21 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   /// A send that waits for a place.
   struct Waiter : Link {
     virtual ~Waiter() = default;
-    /// Called once, under the door's lock, unless it is withdrawn. `failure` is null if it was
-    /// sent.
+    /// Called once, under the door's lock, unless the waiter is withdrawn. `failure` is null if the
+    /// item was sent.
     virtual void finish(std::exception_ptr failure) noexcept = 0;
 
     ItemPointer item;
     Site site;
-    /// Keeps it alive while it waits.
+    /// Keeps the waiter alive while it is queued.
     std::shared_ptr<Waiter> self;
   };
 
   ChannelDoor(ChannelCore& core, std::shared_ptr<Mailbox> mailbox, std::size_t capacity) noexcept;
 
-  /// Fails while others wait, so that it overtakes nobody.
+  /// Fails while other sends wait, so that it does not overtake them.
   bool take_place() noexcept { return take_place_unless(closed_bit | waiters_bit); }
-  /// `arrival` cannot throw when it is moved.
+  /// Moving `arrival` must not throw.
   void fill_place(TaskInit arrival, Site site) noexcept {
     post_persistently(mailbox_->posts, arrival, site);
   }
@@ -39,7 +40,7 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   /// On the channel's thread.
   void free_places(std::size_t count) noexcept;
   void wait_for_place(std::shared_ptr<Waiter> waiter) noexcept;
-  /// Returns false if it has been finished.
+  /// Returns false if the waiter has already been finished.
   bool withdraw(Waiter& waiter) noexcept;
 
   /// Only the first call counts.
@@ -48,7 +49,7 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   std::exception_ptr error() const noexcept;
   bool is_empty() const noexcept { return state_.load() / one_place == freed_.load(); }
 
-  /// Calls `action` with the channel, in a task of its loop, if it still exists then.
+  /// Calls `action` with the channel in a task on its loop, if the channel still exists then.
   template <class F>
   void tell_channel(F action, Site site) noexcept {
     auto task = [door = shared_from_this(), action = std::move(action)]() mutable {
@@ -57,7 +58,7 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
     post_persistently(mailbox_->posts, std::move(task), site);
   }
 
-  /// For the channel's own thread.
+  /// Accessed only on the channel's thread.
   ChannelCore* channel;
 
  private:
@@ -66,22 +67,22 @@ class ChannelDoor : public std::enable_shared_from_this<ChannelDoor> {
   static constexpr std::uint64_t one_place = 4;
 
   bool take_place_unless(std::uint64_t bits) noexcept;
-  /// Makes a change under the lock, and then finishes the waiters that can be.
+  /// Calls `change` under the lock. Then finishes each waiter that gets a place, or all if closed.
   template <class F>
   void with_waiters(const F& change) noexcept;
 
   const std::shared_ptr<Mailbox> mailbox_;
   const std::uint64_t places_;
 
-  // Senders and the loop each write a cache line of their own. Data goes by the inbox and the lock,
-  // not by these.
+  // Senders and the loop write separate cache lines. Items are published by the inbox and the lock,
+  // not by these atomics.
 
-  /// The two bits, and how many places have ever been taken.
+  /// `closed_bit`, `waiters_bit`, and the number of places ever taken.
   alignas(cache_line) std::atomic<std::uint64_t> state_{0};
-  /// At most `freed_`.
+  /// The senders' cached copy of `freed_`, which may lag behind.
   std::atomic<std::uint64_t> known_freed_{0};
-  /// Sequentially consistent with `has_waiters_`: a waiter writes that and reads this, and the loop
-  /// does the reverse.
+  /// Sequentially consistent with `has_waiters_`: a waiter writes `has_waiters_` and reads
+  /// `freed_`, and the loop does the reverse.
   alignas(cache_line) std::atomic<std::uint64_t> freed_{0};
   std::atomic<bool> has_waiters_{false};
   mutable std::mutex mutex_;

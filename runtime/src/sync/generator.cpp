@@ -18,7 +18,7 @@ class GeneratorCore final : public Owner {
 
   MemberMicrotask<GeneratorCore, &GeneratorCore::finish> finish_later{*this, Site()};
   const std::shared_ptr<ChannelCore> items;
-  /// From the end of the `AsyncGenerator` until its work has been destroyed.
+  /// Keeps this object alive from the `AsyncGenerator`'s destruction until its work is destroyed.
   std::shared_ptr<GeneratorCore> self;
 
  private:
@@ -43,7 +43,7 @@ AnyGenerator::~AnyGenerator() {
 }
 
 void AnyGenerator::next(PromiseState& promise, const std::stop_token& stop, Site site) const {
-  // Each generator of a chain resumes the next, and the stack must not grow with the chain.
+  // In a chain of generators each one resumes the next, so the depth of recursion is limited.
   constexpr int deepest = 64;
   static thread_local int depth = 0;
   if (!core_) misuse("this AsyncGenerator is empty or moved from");
@@ -83,7 +83,7 @@ AnyGenerator GeneratorFrame::start(std::coroutine_handle<> coroutine) noexcept {
   return AnyGenerator(core_);
 }
 
-// Node 10 awaits what a generator returns, even nothing.
+// Node 10 awaits a generator's return value, even when there is none.
 void GeneratorFrame::return_void() noexcept {
   current_context->slow_await ? current_context->add_microtask(core_->finish_later)
                               : core_->finish();

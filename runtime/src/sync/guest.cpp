@@ -75,8 +75,8 @@ class GuestOperation::Wait final : public PendingWait, public OnLoopHeap {
     abandon();
     fail_as_cancelled();
   }
-  // A promise that is dropped at once, unused, was only a way to start the operation. Any other
-  // has lost a choice, or its caller is unwinding.
+  // If the promise is dropped at once and unused, the caller only wanted to start the operation, so
+  // it continues. Otherwise the promise has lost a choice, or its caller is unwinding.
   void on_unheld() noexcept override {
     if (!was_kept_ && !promise()->handled() && std::uncaught_exceptions() == 0) return;
     abandon();

@@ -1,7 +1,7 @@
 // The base of every sleep, read, write, connect, file request and job. Loop thread only.
 //
-// A wait ends in one of two ways: it settles its promise, or `cancel` rejects that, because its
-// token was stopped or its owner was cancelled or destroyed.
+// A wait ends in one of two ways: it settles its promise, or `cancel` rejects the promise because
+// the wait's token was stopped or its owner was cancelled or destroyed.
 #pragma once
 
 #include "promise/errors.hpp"
@@ -11,13 +11,13 @@
 
 namespace tickloop::detail {
 
-/// Unless a derived class says otherwise, it owns itself.
+/// A wait deletes itself when it ends, unless a derived class says otherwise.
 class PendingWait : public Work, public StopListener {
  public:
   enum class Role : std::uint8_t {
-    passive,  ///< It has no effect unless somebody awaits it.
+    passive,  ///< Has no effect unless it is awaited.
     active,
-    job,      ///< It runs on another thread, and may borrow from its owner's coroutines.
+    job,      ///< Runs on another thread, and may use variables of its owner's coroutines.
     unowned,  ///< Only its token cancels it.
   };
 
@@ -27,10 +27,10 @@ class PendingWait : public Work, public StopListener {
     if (owner() != nullptr) end_wait();
   }
 
-  /// As "read from host:80". Errors and lists of waiters begin with this.
+  /// Returns text like "read from host:80", which begins errors and entries in lists of waiters.
   std::string describe() const override = 0;
 
-  /// A cancelled owner tells its work in slices, so this may be true before `cancel` is called.
+  /// A cancelled owner notifies its work in batches, so this may be true before `cancel` is called.
   bool is_cancelled() const noexcept { return stop_requested() || owner()->cancelled(); }
   void cancel() noexcept override { fail(cancellation()); }
   void tear_down() noexcept override { cancel(); }
@@ -47,9 +47,10 @@ class PendingWait : public Work, public StopListener {
  protected:
   /// `result` may be null.
   void begin_wait(PromiseState* result, Role role, const std::stop_token& stop) noexcept;
-  /// Leaves its owner, and returns the promise. Nothing cancels it afterwards.
+  /// Removes the wait from its owner, and returns the promise. The wait cannot be cancelled
+  /// afterwards.
   Producer<PromiseState> end_wait() noexcept;
-  /// Until it ends.
+  /// Sets whether the wait keeps the loop running. `end_wait` clears this.
   void keep_loop_alive(bool keeps = true) noexcept;
 
   virtual std::exception_ptr cancellation() const noexcept {
@@ -102,13 +103,13 @@ class PendingWait : public Work, public StopListener {
   return std::move(promise_);
 }
 
-/// Whether a wait that has an owner must not start. The thread has a loop.
+/// Whether a new wait must not start, because `stop` is stopped or the current owner is cancelled.
 inline bool is_cancelled(const std::stop_token& stop) noexcept {
   return stop.stop_requested() || (current_context != nullptr && current_owner().cancelled());
 }
 
-/// Rejects a wait that did not start. In cancelled work that happens in a later task, so that code
-/// which tries again and again cannot starve the loop.
+/// Rejects the promise of a wait that did not start. In cancelled work the rejection comes in a
+/// later task, so that a retry loop cannot starve the event loop.
 void refuse_wait(PromiseState& promise, std::exception_ptr reason);
 
 template <class Describe>
@@ -123,8 +124,8 @@ template <class T, class Describe>
   return promise;
 }
 
-/// A wait whose promise another thread settles. It lives until then. `Withdraw` is told whether the
-/// caller is being destroyed, and returns false if it is too late to withdraw.
+/// A wait that lives until another thread settles its promise. `Withdraw` is called with true if
+/// the caller is being destroyed, and returns false if it is too late to withdraw.
 template <class Withdraw>
 class RemoteWait final : public PendingWait, public OnLoopHeap {
  public:

@@ -9,9 +9,9 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-/// The waits on one descriptor. It deletes itself when the last has ended, since the descriptor may
-/// be closed from then on. After an event it stays until the checkpoint is over, because most
-/// callers wait again by then, which saves a system call.
+/// The waits on one descriptor. This object deletes itself when the last wait has ended, since the
+/// descriptor may then be closed. After an event it stays until the checkpoint is over, because
+/// most callers wait again by then, which saves a system call.
 class ReadinessWaits final : public Watcher, WaitSource, public OnLoopHeap {
  public:
   static Promise<void> wait(int descriptor, std::uint32_t event, const std::stop_token& stop,

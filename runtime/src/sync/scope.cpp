@@ -31,7 +31,7 @@ class ScopeCore final : public Owner, StopListener {
 
   ~ScopeCore() override;
 
-  /// Joins the loop, or the simulated host, of the running code.
+  /// Attaches the scope to the running code's loop or simulated host.
   void attach() {
     if (current_context == nullptr || (parent() != nullptr && !is_on_its_thread()))
       wrong_thread("a Scope was used on a thread other than its loop's");
@@ -45,7 +45,7 @@ class ScopeCore final : public Owner, StopListener {
     call != nullptr ? attach_to(*call->owner(), Bond::child)
                     : attach_to(top_owner(), Bond::standalone);
     thread_ = &current_context;
-    // The token is stopped by the parent's, and by `cancel` on another thread.
+    // The token may be stopped by the parent token, or by `cancel` on another thread.
     if (!cancelled()) listen(token(), {}, Site());
   }
 
@@ -56,18 +56,19 @@ class ScopeCore final : public Owner, StopListener {
     std::stop_source(source_).request_stop();
   }
 
-  /// For the end of its `Scope`. It may delete this.
+  /// Called when the `Scope` is destroyed. May delete this object.
   void release() noexcept {
     if (parent() != nullptr) return end({"the end of its Scope"});
     source_.request_stop();
     delete this;
   }
 
-  /// The body of a `with_scope` is not `spawned`, since it may `join` the rest.
+  /// `spawned` is false for the body of a `with_scope`, so that the body can `join` the other work.
   void add_member(PromiseState& work, Permit place, bool queued, bool spawned, Site site);
   Promise<void> join(bool closes, const std::stop_token& stop, Site site);
 
-  /// Why a wait for all its work must reject, or null. A failure counts as known from then on.
+  /// Returns the error that a wait for all of the scope's work must reject with, or null. A
+  /// returned failure is not reported again when the scope is destroyed.
   std::exception_ptr take_failure(bool reports_cancellation, const char* what, Site site) noexcept {
     failure_is_known_ = failure_ != nullptr;
     if (failure_ || !reports_cancellation ||
@@ -77,7 +78,7 @@ class ScopeCore final : public Owner, StopListener {
   }
 
   const ScopeOptions options;
-  /// Only with a limit.
+  /// Set only if the scope has a limit.
   std::optional<Semaphore> places;
 
  private:
@@ -130,7 +131,7 @@ class ScopeCore::Member final : public Continuation, public OnLoopHeap {
     return spawned_ && &scope == &scope_;
   }
 
-  // This runs in the checkpoint of a rejection, so before that could be reported.
+  // Runs in the same checkpoint as a rejection, and so before it could be reported as unhandled.
   void run() override {
     if (!answers_for_a_failure()) return end();
     const EnteredOwner entered(scope_, this);
@@ -186,8 +187,8 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
   }
   ~Join() override { LinkFor<ScopeCore>::unlink(); }
 
-  /// One from inside the scope cannot wait for the rest of the scope's work, which includes its
-  /// caller.
+  /// Whether the join was called from inside the scope. Such a join cannot wait for all of the
+  /// scope's work, which includes its caller.
   bool is_inside() const noexcept { return owner()->is_within(scope_); }
 
   void finish() noexcept {
@@ -203,8 +204,8 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
  private:
   std::string describe() const override { return "join a Scope"; }
   bool waits_for_an_owner() const noexcept override { return true; }
-  /// Work that has been cancelled is waited for, since it may refer to the joiner's variables.
-  /// Spawned work cannot wait for itself, though.
+  /// If the scope is cancelled too, the join keeps waiting, since the scope's work may refer to the
+  /// joiner's variables. The exception is spawned work that would wait for itself.
   void cancel() noexcept override {
     if (is_refused_ || !scope_.token().stop_requested() ||
         (is_inside() && holds_up_a_member(*this, scope_)))
@@ -215,7 +216,8 @@ class ScopeCore::Join final : public PendingWait, public LinkFor<ScopeCore>, pub
 
   ScopeCore& scope_;
   bool closes_;
-  /// It began in cancelled work, and rejects in a later task. Until then its caller is a waiter.
+  /// True if the join began in cancelled work and will reject in a later task. Until then its
+  /// caller counts as a waiter.
   bool is_refused_ = false;
 };
 
@@ -223,7 +225,7 @@ ScopeCore::~ScopeCore() {
   release_joiners();
   while (!joiners_.empty()) joiners_.front().tear_down();
   if (!failure_ || failure_is_known_ || !is_on_its_thread() || current_context == nullptr) return;
-  const EnteredOwner unmuted(loop_owner());  // It came before any crash of a simulated host.
+  const EnteredOwner unmuted(loop_owner());  // Not muted: the failure preceded any host's crash.
   Promise<void>::reject(failure_);
 }
 
@@ -241,7 +243,8 @@ Promise<void> ScopeCore::join(bool closes, const std::stop_token& stop, Site sit
 
 void ScopeCore::release_joiners() noexcept {
   if (unsettled_ != 0) return;
-  // The end of one that is inside may be the end of the scope's work, and so calls this again.
+  // Finishing a join from inside the scope may end the scope's last work, which re-enters this
+  // function.
   List<Join, ScopeCore> left;
   left.splice(joiners_);
   while (!left.empty()) {
@@ -277,7 +280,7 @@ class ScopedCall final : public Work, public OnLoopHeap {
     if (scope_.core_ != nullptr) core().call = nullptr;
   }
 
-  /// Takes over `self`, unless the scope cannot be made.
+  /// Releases `self`, which then deletes itself. If the scope cannot be attached, throws instead.
   static void start(std::unique_ptr<ScopedCall> self) {
     const EnteredOwner entered(self->scope_.owner(), self.get());
     ScopedCall& call = *self.release();
@@ -307,11 +310,12 @@ class ScopedCall final : public Work, public OnLoopHeap {
     } else if (work_->fulfilled()) {
       pass_(*work_, *result_);
     } else if (is_void_) {
-      static_cast<StateOf<void>&>(*result_).fulfil();  // It has cancelled itself.
+      static_cast<StateOf<void>&>(*result_).fulfil();  // The scope cancelled itself.
     } else {
       result_->reject(failure_at(ECANCELED, "with_scope", site, &core()));
     }
-    // Only passive waits can be left, such as the loser of a race. Its token stays as it is.
+    // Only passive waits can be left, such as the loser of a race. The scope's token is not
+    // stopped.
     core().call = nullptr;
     core().hand_work_to(*owner());
     delete std::exchange(scope_.core_, nullptr);

@@ -7,7 +7,7 @@
 namespace tickloop {
 namespace detail {
 
-/// No take that has started waits while a permit is free.
+/// Invariant: no started acquire waits while a permit is free.
 class SemaphoreCore final : WaitSource, public std::enable_shared_from_this<SemaphoreCore> {
  public:
   explicit SemaphoreCore(std::size_t permits) : free_(permits) {}
@@ -59,7 +59,7 @@ void Permit::release() noexcept {
 Semaphore::Semaphore(std::size_t permits)
     : core_(std::make_shared<detail::SemaphoreCore>(permits)) {}
 
-// An acquire that has yet to start could not hold on to the last copy.
+// If this is the last copy, start the unstarted acquires, which do not keep the core alive.
 Semaphore::~Semaphore() {
   if (core_ && core_.use_count() == 1 && core_->is_on_its_loop()) core_->available();
 }

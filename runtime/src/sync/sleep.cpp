@@ -37,7 +37,7 @@ class Sleep : public PendingWait, public OnLoopHeap {
   const char* name_;
 };
 
-/// `start` is given the wait, and has it run later.
+/// `start` is called with the new `Sleep`, and must schedule it to run later.
 template <class F>
 Promise<void> start_sleep(const char* name, const std::stop_token& stop, Site site,
                           const F& start) {
@@ -57,7 +57,7 @@ const Priority* inherited_priority() noexcept {
   return static_cast<const Priority*>(Locals::find(Locals::priority_key));
 }
 
-/// The usual priority needs no value, unless it hides another.
+/// The default priority needs no `Local` value, unless it overrides an inherited priority.
 Locals locals_with(Priority priority) {
   if (priority == Priority::user_visible && inherited_priority() == nullptr) return Locals();
   return Locals::with(Locals::priority_key, std::make_shared<const Priority>(priority));
@@ -90,7 +90,7 @@ class PostedTask final : public Sleep {
     if (body_ != nullptr) Sleep::cancel();
   }
 
-  /// Null once it has begun.
+  /// Null once the task has begun.
   Microtask* body_;
   Source source_;
   Locals locals_;

@@ -1,4 +1,4 @@
-// Brings the stop of a `std::stop_token`, which may come from any thread, to the loop's thread.
+// Delivers a stop request on a `std::stop_token`, from any thread, to the loop's thread.
 #pragma once
 
 #include <memory>
@@ -11,8 +11,8 @@ namespace tickloop::detail {
 
 struct Core;
 
-/// `on_stop` is called at once for a stop on the loop's thread, and in a task for one on any other.
-/// So before it takes or starts anything, a listener asks `stop_requested`.
+/// `on_stop` is called at once for a stop on the loop's thread, and in a task for a stop on any
+/// other thread. So a listener must check `stop_requested` before it consumes or starts anything.
 class StopListener {
  public:
   /// Any thread.
@@ -22,7 +22,8 @@ class StopListener {
   StopListener() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero `callback_`
   ~StopListener() { stop_listening(); }
 
-  /// Never calls `on_stop` itself. A stop of `heard_anyway` needs no call.
+  /// Never calls `on_stop` before returning. If `token` equals `heard_anyway`, no callback is
+  /// registered, because the listener learns of that stop in another way.
   void listen(const std::stop_token& token, const std::stop_token& heard_anyway,
               Site site) noexcept {
     if (!token.stop_possible()) return;
@@ -47,7 +48,7 @@ class StopListener {
 
   std::stop_token stop_;
   std::optional<std::stop_callback<OnStop>> callback_;
-  /// Lets the task from another thread find out that this is gone.
+  /// Lets a task posted by another thread detect that this listener has stopped listening.
   std::shared_ptr<StopListener*> self_for_task_;
   bool listening_ = false;
 };

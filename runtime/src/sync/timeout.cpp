@@ -10,7 +10,7 @@ namespace {
 constexpr std::array<const char*, 3> child_names{"with_timeout", "shield",
                                                  "the caller of Sender::call"};
 
-/// `with_timeout` of a promise: a choice between that and a timer.
+/// `with_timeout` of a promise: a choice between the promise and a timer.
 class LimitedWait final : public Combination, StopListener {
  public:
   LimitedWait(PromiseState& source, PromiseState& result, PassOutcome pass, Duration limit,
@@ -20,7 +20,7 @@ class LimitedWait final : public Combination, StopListener {
         limit_(limit),
         timer_(current_sources->timers.start_after(TaskInit([this] { expiry_.run(); }), limit,
                                                    origin)) {
-    ++waiting_;  // If the promise is abandoned, the time runs out.
+    ++waiting_;  // If the promise is abandoned, keep waiting until the timeout.
     listen(stop, {}, origin);
   }
   ~LimitedWait() override { current_sources->timers.clear(timer_); }
@@ -55,8 +55,9 @@ class LimitedWait final : public Combination, StopListener {
   int error_ = 0;
 };
 
-/// One `with_timeout(f)`, `shield` or called task: work of its caller, and the owner of what `f`
-/// starts. It waits first for the promise of `f`, and then for that other work.
+/// One `with_timeout(f)`, `shield` or task of `Sender::call`. It is work of its caller, and also
+/// the owner of the work that `f` starts. It waits first for the promise of `f`, and then for that
+/// work.
 class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
  public:
   Child(const ChildCall& function, PromiseState& result, Site origin)
@@ -78,7 +79,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   }
 
   void start(const ChildCall& function, const std::stop_token& stop) noexcept {
-    // Until this ends, nothing that `f` does can destroy this.
+    // While this guard lives, nothing that `f` does can destroy this object.
     const EnteredOwner entered(*this, this);
     listen(stop, owner()->token(), site);
     try {
@@ -110,8 +111,8 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   void tear_down() noexcept override { delete this; }
   void expire() noexcept { Owner::cancel({name(), site, true}); }
   void on_stop() noexcept override { Owner::cancel({"the token of with_timeout", site}); }
-  /// The work will never settle, so the time will run out. A remote caller has no limit, and is
-  /// told.
+  /// Called if the promise of `f` is abandoned. A timeout still expires, but a remote call has no
+  /// time limit, so its caller is notified now.
   void drop() noexcept override {
     if (kind_ == ChildKind::remote_call) on_idle();
   }
@@ -132,7 +133,8 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   }
 
   void run() override {
-    // What is left of work that has failed, or of a shield in cancelled work, has nobody to go to.
+    // Leftover work cannot be handed to the caller if `f` failed or a shield's caller is cancelled,
+    // so cancel it.
     if (has_work() && !cancelled() && kind_ != ChildKind::remote_call &&
         (work_->rejected() || owner()->cancelled()))
       return Owner::cancel({name(), site});
@@ -149,7 +151,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   std::exception_ptr reason_for_giving_up() const noexcept {
     const bool timed_out = ending().is_timeout && !cancelled_from_above_;
     const bool failed = work_->rejected() && !is_cancellation(work_->reason());
-    // Inside a cancellation, the failure would go unreported.
+    // Return the failure itself: nested in a cancellation error, it would go unreported.
     if (failed && (kind_ == ChildKind::remote_call || cancelled_from_above_))
       return work_->reason();
     const int error = timed_out ? ETIMEDOUT : ECANCELED;
@@ -177,7 +179,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
   LastPoll<Child, &Child::expire> expiry_{*this, site};
   ChildKind kind_;
   bool has_started_ = false;
-  /// It was cancelled before the work had settled.
+  /// True if this owner was cancelled before the promise of `f` had settled.
   bool gave_up_ = false;
 };
 

@@ -41,7 +41,7 @@ void QueuedWait::on_unheld() noexcept {
   source.on_wait_withdrawn();
 }
 
-// The earlier takes start first, and one of them may make this lose.
+// Earlier takes start first, and one of them may make this take lose its choice.
 void QueuedWait::on_wanted() noexcept {
   AnyWaitQueue& queue = *queue_;
   Microtask::try_unlink();
@@ -50,7 +50,7 @@ void QueuedWait::on_wanted() noexcept {
     queue.unstarted_.move_to_back(*this);
     ++queue.size_;
   }
-  const PromiseState& result = *promise();  // The caller holds it.
+  const PromiseState& result = *promise();  // The caller holds a handle to it.
   while (result.maker() == this && stage_ == Stage::unstarted) queue.start_first();
 }
 
@@ -90,7 +90,7 @@ QueuedWait* AnyWaitQueue::find_next() noexcept {
   while (!waiting_.empty()) {
     QueuedWait& wait = waiting_.front();
     if (wait.owner()->cancelled()) {
-      wait.on_unwanted();  // Its owner will reject it, in its turn.
+      wait.on_unwanted();  // Its owner's cancellation will reject it later.
     } else if (wait.stop_requested()) {
       wait.cancel();
     } else {

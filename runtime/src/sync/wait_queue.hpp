@@ -1,8 +1,9 @@
 // Waits that are served in order. Loop thread only.
 //
-// Most are takes: reads, receives, accepts, acquires and `next`s. A take joins its queue at the
-// call, but is served only once it has started, and not while it rests; see `PromiseState::Demand`.
-// One that is cancelled or dropped leaves in constant time, and takes nothing.
+// Most are *takes*, which consume something: reads, receives, accepts, acquires and `next` calls. A
+// take joins its queue at the call, but is served only once it has started, and not while it rests;
+// see `PromiseState::Demand`. A cancelled or dropped take leaves the queue in constant time, and
+// consumes nothing.
 #pragma once
 
 #include "sync/pending_wait.hpp"
@@ -12,17 +13,18 @@ namespace tickloop::detail {
 class AnyWaitQueue;
 class QueuedWait;
 
-/// What the waits of a queue wait for.
+/// The object that serves a queue's waits, such as a stream or a channel.
 class WaitSource {
  public:
-  /// As "read from host:80".
+  /// Returns text like "read from host:80".
   virtual std::string describe_wait() const { return wait_name(); }
-  /// What a list of waiters calls them, unless they keep the loop alive and are listed there.
+  /// The name of the waits in `Loop::waiters`. Null if they keep the loop alive, and so are listed
+  /// by `keeping_alive`.
   virtual const char* wait_name() const noexcept { return nullptr; }
   virtual bool is_fed_by_an_owner() const noexcept { return false; }
-  /// A take may be served from now on, within this call if it is first and its value is at hand.
+  /// Called when a take starts. If it is first and its value is ready, this call may serve it.
   virtual void on_take_started(const QueuedWait& /*take*/) noexcept {}
-  /// One has left, or has begun to rest, without being served.
+  /// Called when a wait has left the queue, or begun to rest, without being served.
   virtual void on_wait_withdrawn() noexcept {}
 
  protected:
@@ -35,7 +37,7 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
   ~QueuedWait() override;
   std::string describe() const override;
 
-  // Each of these ends it.
+  // Each of these functions ends the wait and deletes this object.
   /// Returns the promise, for the caller to fulfil at once.
   Producer<PromiseState> finish() noexcept;
   template <class T, class... Args>
@@ -47,7 +49,7 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
  private:
   friend class AnyWaitQueue;
 
-  /// It has lost a choice, or its owner has been cancelled.
+  /// Called when the take has lost a choice, or its owner has been cancelled.
   virtual void on_rest() noexcept {}
 
   enum class Stage : std::uint8_t { unstarted, waiting, resting };
@@ -67,17 +69,18 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
 
 class AnyWaitQueue {
  public:
-  /// A write has no owner, and goes on if its promise is dropped.
+  /// A write has no owner, and continues if its promise is dropped.
   enum class Kind : std::uint8_t { takes, plain, writes };
 
   explicit AnyWaitQueue(WaitSource& source, Kind kind = Kind::takes) noexcept
       : source_(source), kind_(kind) {}
   ~AnyWaitQueue() { cancel_all(); }
 
-  /// These two do not count takes that rest.
+  /// `size` and `empty` do not count resting takes.
   std::size_t size() const noexcept { return size_; }
   bool empty() const noexcept { return size_ == 0; }
-  /// Comes before the source is inspected or closed, so that each take seems to start at its call.
+  /// Call this before inspecting or closing the source, so that each take appears to have started
+  /// when it was called.
   void start_all() noexcept {
     while (!unstarted_.empty()) start_first();
   }
@@ -109,7 +112,7 @@ class AnyWaitQueue {
   WaitSource& source_;
   const Kind kind_;
   std::uint32_t size_ = 0;
-  /// Those that have started came before all that have not.
+  /// Every wait in `waiting_` is ahead of every wait in `unstarted_`.
   List<QueuedWait, AnyWaitQueue> waiting_;
   List<QueuedWait, AnyWaitQueue> unstarted_;
   List<QueuedWait, AnyWaitQueue> resting_;
@@ -136,9 +139,9 @@ class WaitQueue : public AnyWaitQueue {
     return promise;
   }
 
-  /// The first that does not rest, or null.
+  /// Returns the first wait that is not resting, or null.
   Wait* first() const noexcept { return static_cast<Wait*>(AnyWaitQueue::first()); }
-  /// The first that may be served now, or null.
+  /// Returns the first wait that may be served now, or null.
   Wait* next() noexcept { return static_cast<Wait*>(AnyWaitQueue::next()); }
 };
 

@@ -20,8 +20,8 @@ struct ObserverData;
 
 /// Public types declare this as a friend.
 struct Access {
-  /// Calls a private constructor. Those take an `Access` first, so that a user's braces never
-  /// match.
+  /// Calls a private constructor. Such constructors take an `Access` first, so that a user's braced
+  /// initialiser never matches one.
   template <class Handle, class... Args>
   static Handle make(Args&&... args) {
     return Handle(Access{}, std::forward<Args>(args)...);

@@ -1,14 +1,14 @@
 // Checks of the library's own invariants. Any thread.
 //
-// They are on where TICKLOOP_ASSERTIONS is defined, as in the debug and sanitizer presets. They
-// change no layout, so a program and its library need not agree on that.
+// The checks are on where TICKLOOP_ASSERTIONS is defined, as in the debug and sanitizer presets.
+// They change no layout, so a program and the library may differ in that setting.
 #pragma once
 
 #include <source_location>
 
 namespace tickloop::detail {
 
-/// Prints the condition and its place to standard error, and aborts.
+/// Prints the condition and its source location to standard error, and aborts.
 [[noreturn]] void assertion_failed(
     const char* condition, std::source_location place = std::source_location::current()) noexcept;
 

@@ -4,7 +4,7 @@
 
 #ifndef __cpp_exceptions
 #error "tickloop reports errors by C++ exceptions. Compile this file without -fno-exceptions."
-// The build has failed. These keep each `try` block from adding an error of its own.
+// The build has already failed. These macros keep each `try` block from adding another error.
 #pragma GCC system_header
 #define try if (true)
 #define catch(...) if (false)

@@ -1,8 +1,7 @@
 // The allocator of promises, coroutine frames and queue blocks. Loop thread only.
 //
-// Blocks of one size come from one slab, and a block's address gives its slab. A slab that is
-// empty is kept for reuse until the loop has nothing to do; one that outlives its loop goes
-// with its last block.
+// A slab holds blocks of one size, and is found from a block's address. An empty slab is kept for
+// reuse until the loop is idle. A slab that outlives its loop is freed with its last block.
 #pragma once
 
 #include <array>
@@ -17,10 +16,10 @@ namespace tickloop::detail {
 /// Set when the library is built with AddressSanitizer, which cannot see into a slab.
 extern const bool heap_bypassed;
 
-/// How much unused memory each of the loop's stores keeps when the loop is idle.
+/// How much unused memory each of the loop's memory pools keeps when the loop is idle.
 inline constexpr std::size_t idle_reserve_bytes = std::size_t{2} << 20;
 
-/// Hands the whole pages of a range back to the system. `free` alone often keeps them.
+/// Returns the whole pages in a range to the system. `free` alone often keeps them.
 void release_pages(void* start, std::size_t size) noexcept;
 
 class Heap {

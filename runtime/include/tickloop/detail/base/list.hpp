@@ -21,7 +21,7 @@ class LinkFor {
 
   [[nodiscard]] bool linked() const noexcept { return next_ != nullptr; }
 
-  /// Leaves the list that this is in.
+  /// Removes this link from its list.
   void unlink() noexcept {
     TICKLOOP_ASSERT(linked() && previous_->next_ == this && next_->previous_ == this);
     previous_->next_ = next_;
@@ -100,7 +100,7 @@ class List {
     other.end_.next_ = other.end_.previous_ = &other.end_;
   }
 
-  /// `visit` may take the item that it is given out of the list, but no other.
+  /// `visit` may unlink the item that it is given, but no other item.
   template <class F>
   void for_each(const F& visit) const {
     for (Link* link = end_.next_; link != &end_;) {
@@ -132,8 +132,8 @@ class List {
 
  private:
   void append(Link& first, Link& last) noexcept {
-    // In this order a compiler cannot join two of the stores into one of a vector, which the next
-    // load would have to wait for.
+    // This order keeps the compiler from merging two of the stores into one vector store, which
+    // would stall the next load.
     Link* tail = end_.previous_;
     last.next_ = &end_;
     tail->next_ = &first;

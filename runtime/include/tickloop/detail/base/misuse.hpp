@@ -6,11 +6,12 @@ namespace tickloop::detail {
 /// Throws `std::logic_error` with `message`.
 [[noreturn]] void misuse(const char* message);
 
-/// As `misuse`, for a call that did not find its loop on this thread. The message also names the
-/// other cause of that, a second copy of the library.
+/// Like `misuse`, for a call that did not find its loop on this thread. The message also names the
+/// other possible cause: a second copy of the library.
 [[noreturn]] void wrong_thread(const char* message);
 
-/// For a loop that is on its own thread, but was made by another copy of the library.
+/// Like `misuse`, for a loop that is on the right thread but was made by another copy of the
+/// library.
 [[noreturn]] void second_copy();
 
 }  // namespace tickloop::detail

@@ -1,4 +1,4 @@
-// What the inline functions of `Loop` call.
+// Helpers for the inline functions of `Loop`.
 #pragma once
 
 #include <utility>
@@ -18,7 +18,7 @@ LoopParts& parts_of(const Loop& loop);
 TimePoint frame_time();
 IdleDeadline idle_deadline();
 
-/// Makes a task of a callback whose argument is known only when it runs.
+/// Wraps a callback as a task. Its argument is fetched from `Argument()` when the task runs.
 template <auto Argument, class F>
 auto bind_late(F&& callback, Site site) {
   return [site, full = with_optional_arguments<decltype(Argument())>(std::forward<F>(

@@ -1,8 +1,9 @@
-// The one mechanism behind `all`, `all_settled` and the choices: `race`, `any`, `select` and
-// `with_timeout` of a promise. Loop thread only.
+// The mechanism behind `all`, `all_settled` and the choices. Loop thread only.
 //
-// Of the takes that are given to a choice, only the winner takes. A choice starts its takes in
-// order. Before a source serves one, it calls `review`, and then `commit`.
+// A *choice* is a combinator with one winning input: `race`, `any`, `select`, or `with_timeout` of
+// a promise. A *take* is a wait that consumes something from a source, such as a read or a receive.
+// Of the takes passed to a choice, only the winner consumes anything. A choice starts its takes in
+// order. Before a source serves a take, it calls `review` and then `commit`.
 #pragma once
 
 #include <cstddef>
@@ -20,14 +21,14 @@ namespace tickloop::detail {
 enum class Decider : std::uint8_t {
   none,
   rejection,
-  // The rest make choices.
+  // A combination with any of the following is a choice.
   fulfilment,
   either,
-  outcome,  ///< As `either`, but the result always fulfils.
+  outcome,  ///< Like `either`, but the result always fulfils.
 };
 
-/// Attaches a reaction to each input. Once decided, it takes the rest off again, so a promise
-/// that never settles gathers nothing. It owns itself from `begin` on.
+/// Attaches a reaction to each input. Once decided, it detaches the remaining reactions, so they do
+/// not pile up on a promise that never settles. After `begin`, the combination deletes itself.
 class Combination : public Work, public OnLoopHeap {
  public:
   class Input final : public Microtask {
@@ -46,7 +47,8 @@ class Combination : public Work, public OnLoopHeap {
 
     Handle<PromiseState> source;
     Combination* combination = nullptr;
-    /// It had settled before the choice started, and waits for its place in the order.
+    /// True if the input settled before the choice started. Its reaction is queued when the choice
+    /// starts, in input order.
     bool deferred = false;
   };
 
@@ -58,11 +60,12 @@ class Combination : public Work, public OnLoopHeap {
 
   void begin() noexcept;
 
-  /// Lets the takes rest that lose to an input which has settled and is still to be heard.
+  /// Closes each choice of `take` that a settled input will decide once its queued reaction runs.
+  /// The losing takes then rest (see `PromiseState::Demand`).
   static void review(const PromiseState& take) noexcept {
     if (take.was_given_to_a_choice_) review_choices(take);
   }
-  /// `take` is about to settle, and so wins each open choice that it decides.
+  /// Called just before `take` settles. Makes it the winner of each open choice that it decides.
   static void commit(const PromiseState& take, bool fulfils) noexcept {
     if (take.was_given_to_a_choice_) commit_choices(take, fulfils);
   }
@@ -86,7 +89,7 @@ class Combination : public Work, public OnLoopHeap {
   void give_up() noexcept;
 
   std::vector<Input, HeapAllocator<Input>> inputs_;
-  /// The inputs that have yet to settle, and one more until it has begun.
+  /// The number of inputs that have yet to settle, plus one until `begin` ends.
   std::size_t waiting_;
 
  private:
@@ -109,14 +112,14 @@ class Combination : public Work, public OnLoopHeap {
 
   Producer<PromiseState> result_;
   const Input* winner_ = nullptr;
-  /// Once it is decided: the first input that it may still have to wait for.
+  /// After the decision: the index of the first input that the result may still have to wait for.
   std::size_t next_to_outlast_ = 0;
-  /// How many choices lie between this and its farthest take.
+  /// How many choices, including this one, lie above the farthest take. 0 if there is no take.
   std::uint16_t depth_ = 0;
   Decider decider_;
-  /// No further take may be served for it.
+  /// True once no further take may be served for this choice.
   bool closed_ = false;
-  /// It is starting its takes, and had no input to hear when it began to.
+  /// True while the choice starts its takes, unless a deciding reaction was already queued.
   bool is_starting_ = false;
   bool decided_ = false;
   bool is_unheld_ = false;

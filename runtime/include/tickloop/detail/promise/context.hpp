@@ -1,4 +1,4 @@
-// What the promises of one loop share: their heap and the queues of microtasks. Loop thread only.
+// State shared by the promises of one loop: the heap and the microtask queues. Loop thread only.
 #pragma once
 
 #include <cstddef>
@@ -29,14 +29,14 @@ class Microtask : public Link {
   explicit Microtask(Site origin) noexcept : site(origin) {}
 
   virtual void run() = 0;
-  /// The microtask will never run.
+  /// Called instead of `run` if the microtask will never run.
   virtual void drop() noexcept = 0;
-  /// What a list of waiters calls this, or null if users did not ask for it.
+  /// The name shown in `Loop::waiters`, or null for an internal microtask.
   [[nodiscard]] virtual const char* listed_as() const noexcept { return "a promise handler"; }
-  /// The owned work that this is, or is part of.
+  /// The `Work` that this microtask is or belongs to, or null.
   [[nodiscard]] virtual Work* as_work() noexcept { return nullptr; }
   [[nodiscard]] virtual const Frame* as_frame() const noexcept { return nullptr; }
-  /// For a reaction: the choice that it passes the outcome to, if that is all that it does.
+  /// If this reaction only passes the outcome to a choice, returns that choice. Otherwise null.
   [[nodiscard]] virtual Combination* choice() noexcept { return nullptr; }
 
   Site site;
@@ -48,7 +48,7 @@ class Microtask : public Link {
 /// An application's own loop, which waits on our descriptor between two runs.
 class OuterLoop {
  public:
-  /// The application's code has added work, or changed what keeps the loop alive.
+  /// Called when the application has added work, or changed what keeps the loop alive.
   virtual void on_work_changed() noexcept = 0;
 
  protected:
@@ -63,22 +63,23 @@ struct RunningCode {
   RunningCode* outer;
 };
 
-/// How many pieces of cancelled work are told in one task, so that timers get in between.
+/// The most pieces of work that one task notifies of a cancellation, so that timers can run in
+/// between.
 inline constexpr std::size_t cancellations_per_task = 256;
 
-/// The loop's last reading of its clock, which dates waits without a reading for each.
+/// A cached reading of the loop's clock, so that timestamping a wait seldom reads the clock.
 struct RecentTime {
   [[gnu::always_inline]] TimePoint get() noexcept {
     if (--uses_left == 0) [[unlikely]]
       renew(*this);
     return time;
   }
-  /// The next `get` reads the clock.
+  /// Makes the next `get` read the clock.
   void expire() noexcept { uses_left = 1; }
 
   TimePoint time;
   std::uint32_t uses_left = 1;
-  /// Of each reading. It grows while waits begin in quick succession.
+  /// How many `get` calls share one reading. Grows while waits begin in quick succession.
   std::uint32_t uses = 1;
   void (*renew)(RecentTime&) noexcept = nullptr;
 };
@@ -114,9 +115,9 @@ struct PromiseContext {
   List<Microtask> ticks;
   /// Rejected promises that have no handler yet, oldest first.
   List<PromiseState> unhandled;
-  /// Those that got one after they were reported.
+  /// Rejected promises that got a handler after they were reported as unhandled.
   List<PromiseState> handled_late;
-  /// Called after each addition to that list, or null.
+  /// Called after each addition to `handled_late`. May be null.
   void (*on_handled_late)() noexcept = nullptr;
   /// The coroutines that have been called and have not suspended yet, outermost first.
   List<Microtask> starting;
@@ -128,12 +129,12 @@ struct PromiseContext {
   std::uint64_t births = 0;
   /// Refilled at the end of each checkpoint.
   std::size_t cancellations_left = cancellations_per_task;
-  /// Work is to be destroyed once the code that it waits for has left the stack.
+  /// True if some work is to be destroyed once the code that it waits for has left the stack.
   bool has_dying_owners = false;
-  /// Set from the moment that there is work for a checkpoint until one has ended.
+  /// Set when there is work for a checkpoint, and cleared when a checkpoint ends.
   bool needs_checkpoint = false;
   OuterLoop* outer_loop = nullptr;
-  /// Node 10 wraps an awaited promise in another.
+  /// True under Node 10's rules, where `await` wraps the promise in another.
   bool slow_await = false;
 };
 

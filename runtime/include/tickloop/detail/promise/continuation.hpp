@@ -6,11 +6,13 @@
 
 namespace tickloop::detail {
 
-/// For `work` that is cancelled. Unless `source` has settled or is winding down, this leaves it
-/// alone, puts a rejected promise in its place, and queues `reaction`.
+/// Ends the wait of cancelled `work` for `source`: points `source` at a new rejected promise and
+/// queues `reaction`. The original promise is not affected. Does nothing if it is no longer pending
+/// or is winding down.
 void interrupt(Work& work, Microtask& reaction, Handle<PromiseState>& source) noexcept;
 
-/// For `work` that is about to wait for `source`.
+/// Called before `work` waits for `source`. If the owner is already cancelled, schedules the
+/// cancellation of this wait.
 [[gnu::always_inline]] inline void note_wait(Work& work, const PromiseState& source) noexcept {
   if (work.owner()->cancelled()) [[unlikely]] {
     if (source.pending() && !source.is_winding_down()) work.owner()->cancel_later(work);
@@ -37,12 +39,12 @@ class Continuation : public Work {
  protected:
   ~Continuation() = default;
 
-  // Either may drop this at once.
+  // Either function may call `drop` on this object before it returns.
   [[gnu::always_inline]] void attach_to_source() noexcept {
     begin_wait();
     source_->attach(*this);
   }
-  /// A rejection stays unhandled.
+  /// Like `attach_to_source`, but a rejection stays unhandled.
   void observe_source() noexcept {
     begin_wait();
     source_->observe(*this);

@@ -48,7 +48,7 @@ class Frame : public Continuation {
     source_ = std::move(source);
     current_context->slow_await ? attach_as_node10() : attach_to_source();
   }
-  /// The outcome of what it waited for.
+  /// Returns the value of the awaited promise, or throws its reason.
   template <class T>
   [[gnu::always_inline]] T take_result() {
     const Handle<PromiseState> source = std::move(source_);
@@ -72,11 +72,11 @@ class Frame : public Continuation {
       drop_label();
   }
 
-  /// Returns the current exception, and records that it has left this coroutine, which is the
-  /// `function`.
+  /// Returns the current exception, and records that it escaped from this coroutine. `function` is
+  /// the coroutine's source location.
   [[nodiscard]] std::exception_ptr escaped_exception(Site function) const noexcept;
 
-  /// Returns false if it has queued itself again, or is held back.
+  /// Returns whether the coroutine may resume now. If not, it has been queued again or held back.
   [[gnu::always_inline]] bool is_due() noexcept {
     if (node10_step_ == Node10Step::none) [[likely]]
       return owner()->admit(*this);
@@ -108,18 +108,19 @@ class Frame : public Continuation {
   [[gnu::cold]] void note_awaited_error(const std::exception_ptr& reason) noexcept;
 
   bool suspended_ = false;
-  /// Tells the exception that a `co_await` threw last from one that the coroutine throws itself.
+  /// A fingerprint of the last exception that a `co_await` threw, to distinguish it from one that
+  /// the coroutine throws itself.
   std::uint32_t awaited_error_ = 0;
   union {
-    /// That `co_await`, if there was one.
+    /// The site of that `co_await`. Valid only if `awaited_error_` is not 0.
     Site awaited_at_;
   };
   Locals locals_;
   Label* label_ = nullptr;
 };
 
-/// Stands for one await in a coroutine of a user's own type, which belongs to the user and is never
-/// destroyed from here.
+/// Represents one await in a coroutine of a user-defined type. That coroutine belongs to the user,
+/// and the library never destroys it.
 class ForeignFrame final : public Frame {
  public:
   ForeignFrame() noexcept : Frame(loop_owner()) {}
@@ -129,7 +130,7 @@ class ForeignFrame final : public Frame {
   void drop() noexcept override;
 };
 
-/// What all awaiters share.
+/// The base of all awaiters.
 class Suspension {
  public:
   Suspension() = default;
@@ -200,7 +201,7 @@ class ReadyAwaiter final : public Suspension {
   T value_;
 };
 
-/// What `ready` returns.
+/// The return type of `ready`.
 template <class T>
 using Ready = std::conditional_t<risky<T>, Marked<T>, ReadyAwaiter<std::decay_t<T>>>;
 

@@ -19,7 +19,8 @@ concept PromiseRange = std::ranges::input_range<R> && IsPromise<std::ranges::ran
 template <class R>
 using RangeValue = Unwrapped<std::ranges::range_value_t<R>>;
 
-/// The states of a range of promises. A view may make its promises on the fly, so each is held.
+/// The states of a range of promises. A view may create its promises on the fly, so this keeps a
+/// handle to each.
 struct HeldSources {
   template <PromiseRange R>
   explicit HeldSources(R& promises) {

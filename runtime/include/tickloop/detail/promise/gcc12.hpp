@@ -1,11 +1,12 @@
-// Keeps two bugs of GCC 12 from compiling.
+// Turns code that would hit either of two GCC 12 bugs into a compile error.
 //
-// GCC 12 corrupts memory when a `co_await` expression holds a `?:` that makes a temporary. No type
-// can see that, so on that compiler nothing can be awaited unless TICKLOOP_ALLOW_GCC12 is defined.
+// GCC 12 corrupts memory when a `co_await` expression contains a `?:` that makes a temporary. A
+// library cannot detect that, so on GCC 12 nothing can be awaited unless TICKLOOP_ALLOW_GCC12 is
+// defined.
 //
-// It also destroys twice the members of a temporary lambda or aggregate that is made there. A call
-// that is given such a temporary returns a `Marked` promise, which can be awaited only once it has
-// a name.
+// GCC 12 also destroys twice the members of a temporary lambda or aggregate that is made in a
+// `co_await` expression. A call that is passed such a temporary returns a `Marked` promise, which
+// must be stored in a variable before it is awaited.
 #pragma once
 
 #include <initializer_list>
@@ -38,8 +39,8 @@ constexpr bool may_await = !destroys_temporaries_twice;
 template <class T>
 class Marked;
 
-/// `Arg` is what a forwarding reference deduced, so a reference type is an lvalue. A closure with
-/// captures is told by having no assignment.
+/// Whether GCC 12 could destroy an argument twice. `Arg` is deduced from a forwarding reference, so
+/// a reference type means an lvalue. A closure with captures is recognised by not being assignable.
 template <class Arg>
 inline constexpr bool risky =
     destroys_temporaries_twice && std::is_class_v<Arg> && !std::is_trivially_destructible_v<Arg> &&
@@ -47,8 +48,8 @@ inline constexpr bool risky =
 template <class T>
 inline constexpr bool risky<Marked<T>> = true;
 
-/// A constructor cannot return a marked promise. It takes this as a default argument instead,
-/// which GCC 12 refuses inside a `co_await` expression with "array used as initializer".
+/// A constructor cannot return a `Marked` promise, so it has a default argument of this type
+/// instead. GCC 12 rejects that inside a `co_await` expression with "array used as initializer".
 using NotInsideAwait = std::initializer_list<const char*>;
 
 template <class T>

@@ -1,4 +1,5 @@
-// Calls a user's callable so that, if it is a coroutine, its captures outlive it. Loop thread only.
+// Calls a user's callable so that, if it is a coroutine, its captures outlive the coroutine. Loop
+// thread only.
 #pragma once
 
 #include <functional>
@@ -22,7 +23,7 @@ class CallableKeeper final : public Continuation, public OnLoopHeap {
         args_(std::forward<A>(args)...) {}
 
   auto call() { return std::apply(callable_, std::move(args_)); }
-  /// `birth` is from before the call, so that the coroutine is destroyed first.
+  /// `birth` was taken before the call, so that the coroutine is destroyed before this keeper.
   void keep_until_settled(PromiseState& promise, Owner& owner, std::uint64_t birth) noexcept {
     source_ = Handle<PromiseState>(&promise);
     join(owner, birth);
@@ -75,7 +76,7 @@ auto with_optional_arguments(F&& callable) {
   }
 }
 
-/// Makes `callable` one without arguments. If it takes a stop token, it gets that of `owner`.
+/// Wraps `callable` so that it takes no arguments. If it accepts a stop token, it gets `owner`'s.
 template <class F>
 auto with_token_of(Owner& owner, F&& callable) {
   if constexpr (std::is_invocable_v<std::decay_t<F>&, std::stop_token>) {
@@ -89,7 +90,8 @@ auto with_token_of(Owner& owner, F&& callable) {
   }
 }
 
-/// Makes `callable` fit to be called many times, and destroyed while such a call still waits.
+/// Wraps `callable` so that it can be called many times, and the wrapper can be destroyed while one
+/// of those calls is still suspended.
 template <class... Args, class F>
 auto repeatable(Site site, F&& callable) {
   auto full = with_optional_arguments<Args...>(std::forward<F>(callable));
@@ -104,7 +106,7 @@ auto repeatable(Site site, F&& callable) {
   }
 }
 
-/// A `std::function` that also takes a move-only callable.
+/// Returns a `std::function` that calls `callable`, which may be move-only.
 template <class... Args, class F>
 std::function<void(Args...)> to_shared_function(Site site, F&& callable) {
   auto own = repeatable<Args...>(site, std::forward<F>(callable));

@@ -1,4 +1,4 @@
-// The values of every `Local`, as one piece of code sees them. Any thread.
+// The values of all `Local`s, as one piece of code sees them. Any thread.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +7,13 @@
 
 namespace tickloop::detail {
 
-/// An immutable, counted list with one node for each `Local` that has a value.
+/// An immutable, reference-counted list with one node for each `Local` that has a value.
 struct LocalNode;
 
-/// Those of the running code. Null if there are none, which is all that most code has to test.
+/// The running code's `Local` values. Null if there are none, so most code needs only a null check.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local const LocalNode* current_locals;
 
-/// A counted reference to a list. By default it refers to that of the running code.
+/// A counted reference to a list of values, by default the running code's list.
 class Locals {
  public:
   [[gnu::always_inline]] explicit Locals(const LocalNode* first = current_locals) noexcept
@@ -30,7 +30,8 @@ class Locals {
 
   [[nodiscard]] const LocalNode* first() const noexcept { return first_; }
 
-  /// For the priority of a `post_task`. It follows awaits and microtasks, but not other tasks.
+  /// The key for the priority of a `post_task`. The priority is inherited across awaits and
+  /// microtasks, but not by other tasks.
   static constexpr std::uint64_t priority_key = 0;
   /// Returns a key that no other `Local` has had.
   static std::uint64_t new_key() noexcept;
@@ -46,8 +47,8 @@ class Locals {
   const LocalNode* first_;
 };
 
-/// While this lives, the running code has the given values. It keeps them alive, since that code
-/// may destroy whatever they came from.
+/// Makes `locals` the running code's values for the lifetime of this guard. The guard holds its own
+/// reference, since the running code may destroy the object that the values came from.
 class EnteredLocals {
  public:
   explicit EnteredLocals(const Locals& locals) noexcept

@@ -1,5 +1,6 @@
-// Who owns what. Every coroutine, handler, combinator, wait and job is `Work` of one `Owner`, from
-// when it is made until it has ended. Owners form a tree under their loop. Loop thread only.
+// Ownership of asynchronous work. Every coroutine, handler, combinator, wait and job is `Work`, and
+// belongs to one `Owner` from its creation until it ends. An *owner* cancels and destroys its work
+// as a group. Owners form a tree under their loop. Loop thread only.
 #pragma once
 
 #include <functional>
@@ -21,48 +22,50 @@ class Work : public Microtask, public LinkFor<Work> {
   using Microtask::try_unlink;
   using Microtask::unlink;
 
-  /// Null before it has begun, and once it has ended.
+  /// Null before the work has begun, and after it has ended.
   [[nodiscard]] Owner* owner() const noexcept { return owner_; }
   [[nodiscard]] Work* as_work() noexcept final { return this; }
-  /// The promise that it is to settle, if any.
+  /// The promise that this work will settle, or null.
   [[nodiscard]] virtual PromiseState* promise() const noexcept { return nullptr; }
   [[nodiscard]] virtual bool is_waiting() const noexcept { return false; }
-  /// `never` unless it is a coroutine or a handler that waits.
+  /// When the current wait began. `never` unless this is a waiting coroutine or handler.
   [[nodiscard]] virtual TimePoint waiting_since() const noexcept { return never; }
-  /// What a chain of awaits calls it. Empty for a coroutine, and for what a chain leaves out.
+  /// The name shown in an await chain. Empty for a coroutine, and for work that chains omit.
   [[nodiscard]] virtual std::string describe() const { return {}; }
-  /// For a coroutine that is on the stack.
+  /// True for a coroutine that is on the stack.
   [[nodiscard]] virtual bool is_running() const noexcept { return false; }
-  /// What `keeping_alive` calls it, if it keeps the loop running by itself.
+  /// The name shown by `keeping_alive`, or empty unless this work itself keeps the loop running.
   [[nodiscard]] virtual std::string keeps_loop_alive_as() const { return {}; }
-  /// The promise of a CPU job that this is, or whose outcome it only passes on.
+  /// If this work is a CPU job, or only forwards the outcome of one, returns the job's promise.
   [[nodiscard]] virtual PromiseState* find_job(int /*hops*/) const noexcept { return nullptr; }
 
-  /// The promises that it waits for, whether or not it is attached to them yet.
+  /// Visits the promises that this work waits for, whether or not it is attached to them yet.
   virtual void for_each_source(const std::function<void(const PromiseState*)>& /*visit*/) const {}
-  /// Whether `Owner::for_each_waiter` may visit it.
+  /// Whether `Owner::for_each_waiter` may visit this work.
   [[nodiscard]] virtual bool waits_for_an_owner() const noexcept { return false; }
   /// Whether a `join` of `scope` waits for this.
   [[nodiscard]] virtual bool is_member_of(const Owner& /*scope*/) const noexcept { return false; }
-  /// Whether it was given the token of one of its caller's owners, and that has been stopped.
+  /// Whether this work was given the token of one of its caller's owners, and that token is
+  /// stopped.
   [[nodiscard]] virtual bool was_stopped_by_an_owner() const noexcept { return false; }
 
-  /// Its owner has been cancelled. This may end it, and may be called again.
+  /// Called when the owner has been cancelled, possibly more than once. May end the work.
   virtual void cancel() noexcept {}
-  /// Ends it at once, without running it. A job blocks here until it has ended.
+  /// Ends the work at once, without running it. For a job, blocks until the job has ended.
   virtual void tear_down() noexcept {
     try_unlink();
     drop();
   }
 
-  // For a take or a choice; see `PromiseState::Demand`.
+  // Called when a take or a choice starts, and when it begins to rest; see `PromiseState::Demand`.
   virtual void on_wanted() noexcept {}
   virtual void on_unwanted() noexcept {}
-  /// The last handle to its promise has gone, and `PromiseState::watch_handles` was called.
+  /// Called when the last handle to the promise is dropped, if `PromiseState::watch_handles` was
+  /// called.
   virtual void on_unheld() noexcept {}
 
-  /// For a walk through the work, which must clear its marks before any other code runs. Returns
-  /// the mark that it had.
+  /// Sets the "visited" mark of a traversal and returns its previous value. The traversal must
+  /// clear its marks before any other code runs.
   bool exchange_mark(bool mark) const noexcept {
     const bool before = is_marked();
     birth_ = mark ? birth_ | ~birth_of_a_job : birth_ & birth_of_a_job;
@@ -71,7 +74,7 @@ class Work : public Microtask, public LinkFor<Work> {
   [[nodiscard]] bool is_marked() const noexcept { return birth_ > birth_of_a_job; }
 
  protected:
-  /// Jobs are ended before any other work.
+  /// The highest birth number, so that jobs are ended before any other work.
   static constexpr std::uint64_t birth_of_a_job = ~std::uint64_t{0} >> 1;
 
   ~Work() { TICKLOOP_ASSERT(owner_ == nullptr); }
@@ -82,7 +85,8 @@ class Work : public Microtask, public LinkFor<Work> {
   friend class Owner;
 
   Owner* owner_ = nullptr;
-  /// Work is destroyed youngest first, as a stack unwinds. The highest bit is the mark.
+  /// The creation order. Work is destroyed newest first, as a stack unwinds. The highest bit is the
+  /// mark of `exchange_mark`.
   mutable std::uint64_t birth_ = 0;
 };
 
@@ -90,7 +94,7 @@ class Work : public Microtask, public LinkFor<Work> {
 struct Ending {
   const char* by = nullptr;
   Site site{};
-  /// A timeout spares the result of a job that has already finished.
+  /// A timeout keeps the result of a job that has already finished.
   bool is_timeout = false;
 };
 
@@ -98,8 +102,8 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
  public:
   enum class Bond : std::uint8_t {
     child,
-    shield,      ///< Its parent's cancellation does not reach it.
-    standalone,  ///< A `Scope`, a generator or a host. It may outlive its parent.
+    shield,      ///< The parent's cancellation does not reach it.
+    standalone,  ///< A `Scope`, a generator or a simulated host. May outlive its parent.
   };
 
   Owner() = default;
@@ -109,49 +113,53 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   void attach_to(Owner& parent, Bond bond);
   [[nodiscard]] Owner* parent() const noexcept { return parent_; }
   [[nodiscard]] bool is_within(const Owner& other) const noexcept;
-  /// The run of a simulated host that this is part of, or null.
+  /// The run of a simulated host that this owner is part of, or null.
   [[nodiscard]] HostOwner* host() const noexcept { return host_; }
 
   [[nodiscard]] bool cancelled() const noexcept { return cancelled_; }
-  /// Its work is being destroyed. It then counts as cancelled too.
+  /// True while the owner's work is being destroyed. A dead owner also counts as cancelled.
   [[nodiscard]] bool dead() const noexcept { return dead_; }
   [[nodiscard]] const Ending& ending() const noexcept { return ending_; }
-  /// It cannot be stopped until `make_token` has been called.
+  /// The token cannot be stopped until `make_token` has been called.
   [[nodiscard]] const std::stop_token& token() const noexcept { return token_; }
   const std::stop_token& make_token();
 
   [[nodiscard]] bool has_work() const noexcept { return work_count_ != 0; }
-  /// Whether it has more than passive waits, which do nothing unless somebody awaits them.
+  /// Whether there is any work other than passive waits, which do nothing unless they are awaited.
   [[nodiscard]] bool is_busy() const noexcept { return work_count_ != passive_count_; }
-  /// Here or below.
+  /// Whether this owner or a descendant has a job.
   [[nodiscard]] bool has_jobs() const noexcept { return jobs_ != 0; }
-  /// Whether code that belongs here or below is on the stack.
+  /// Whether code of this owner or of a descendant is on the stack.
   [[nodiscard]] bool is_entered() const noexcept;
 
-  /// Returns whether `code` may run now. If not, this queues it again when it may.
+  /// Returns whether `code` may run now. If not, holds `code` and queues it again when it may run.
   [[nodiscard]] bool admit(Work& code) noexcept { return !hindered_ || admit_hindered(code); }
-  /// For work that begins to wait after the cancellation: it is told in a later task.
+  /// Notifies `work` of the cancellation in a later task. For work that begins to wait after the
+  /// owner was cancelled.
   void cancel_later(Work& work) noexcept;
 
-  /// Stops the tokens here and below, and tells the work. Either may destroy this.
+  /// Stops the tokens of this owner and of the descendants linked by `Bond::child`, then calls
+  /// `Work::cancel` on their work. Either step may destroy this owner.
   void cancel(Ending ending) noexcept;
-  /// From now on none of the work is resumed.
+  /// Marks this owner and its descendants dead, so that none of their work is resumed.
   void doom(Ending ending) noexcept;
-  /// Follows `doom`. Destroys all but the work that is on the stack or waits for such work, and
-  /// returns whether nothing is left.
+  /// Called after `doom`. Destroys all work except work that is on the stack or waits for such
+  /// work. Returns true if nothing is left.
   bool destroy_work() noexcept;
-  /// Takes back `doom`, once no work is left.
+  /// Undoes `doom`, once no work is left.
   void revive() noexcept;
-  /// Destroys the work, some of it perhaps only after the running code, and calls `on_ended`.
+  /// Destroys the work and then calls `on_ended`. Part of this may be deferred until the running
+  /// code has left the stack.
   void end(Ending ending) noexcept;
-  /// Neither owner is cancelled, unless both are dead.
+  /// Moves all work and children to `successor`. If there is work, neither owner may be cancelled,
+  /// unless both are dead.
   void hand_work_to(Owner& successor) noexcept;
 
-  /// Visits the work here and below.
+  /// Visits the work of this owner and its descendants.
   void for_each_work(const std::function<void(const Work&)>& visit) const;
-  /// Visits what waits for the work of this owner other than through its promises.
+  /// Visits the work that waits for this owner as a whole, rather than for one of its promises.
   virtual void for_each_waiter(const std::function<void(Work*)>& visit) { visit(call); }
-  /// What a chain of awaits calls it.
+  /// The name of this owner in an await chain.
   [[nodiscard]] virtual std::string describe_owner() const { return {}; }
 
   /// The `with_timeout`, `shield` or `with_scope` whose work this owns, or null.
@@ -160,11 +168,12 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   Site made_at;
 
  protected:
-  // None of the first three may destroy anything.
-  /// It is no longer busy, a wait has ended while it was not, or its last job has ended.
+  // `on_idle`, `on_cancelled` and `on_detached` must not destroy anything.
+  /// Called when the owner stops being busy, when a wait ends while it is not busy, and when its
+  /// last job ends.
   virtual void on_idle() noexcept {}
   virtual void on_cancelled() noexcept {}
-  /// Its parent has ended.
+  /// Called when the owner is removed from its parent, as when the parent has ended.
   virtual void on_detached() noexcept {}
   virtual void on_ended() noexcept {}
   void detach() noexcept;
@@ -193,7 +202,8 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   template <class F>
   void for_youngest_first(std::uint64_t oldest, const F& visit) noexcept;
 
-  /// False for an owner that is neither cancelled nor a host's, whose code needs no further check.
+  /// True if the owner is cancelled or part of a simulated host. If false, `admit` checks nothing
+  /// more.
   bool hindered_ = false;
   bool cancelled_ = false;
   bool dead_ = false;
@@ -201,13 +211,13 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   Bond bond_ = Bond::standalone;
   /// How many later tasks have rejected waits that began after the cancellation.
   std::uint16_t rounds_ = 0;
-  /// At least the depth in the tree.
+  /// An upper bound on the depth in the tree.
   std::uint16_t depth_ = 0;
   std::size_t work_count_ = 0;
   std::size_t passive_count_ = 0;
-  /// Its own jobs, and its children that have any.
+  /// The number of this owner's own jobs, plus the number of its children that have jobs.
   std::size_t jobs_ = 0;
-  // A cancellation moves the work through these three, in this order.
+  // A cancellation moves work through these lists in order: not notified, to be notified, notified.
   WorkList work_;
   WorkList telling_;
   WorkList told_;
@@ -244,7 +254,8 @@ Owner& loop_owner() noexcept;
 Owner& top_owner() noexcept;
 void destroy_dying_owners() noexcept;
 
-/// While this lives, `entered` owns the running code. Its destructor may destroy that owner's work.
+/// Makes `entered` the owner of the running code for the lifetime of this guard. The destructor may
+/// destroy that owner's work.
 class EnteredOwner : public RunningCode {
  public:
   [[gnu::always_inline]] explicit EnteredOwner(Owner& entered, Work* code = nullptr) noexcept

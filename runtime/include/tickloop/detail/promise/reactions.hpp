@@ -26,14 +26,14 @@ struct Unwrap<R> {
 template <class R>
 using Unwrapped = typename Unwrap<std::remove_cvref_t<R>>::type;
 
-/// The value of a callable that may take a stop token, and may be a coroutine.
+/// The value type of a callable that may take a stop token, and may be a coroutine.
 template <class F>
 using ValueWithToken =
     Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
                                           std::invoke_result<std::decay_t<F>&, std::stop_token>,
                                           std::invoke_result<std::decay_t<F>&>>::type>;
 
-/// Settles `target` as `source` has settled. A `Promise<void>` may follow any promise.
+/// Settles `target` with the outcome of `source`. A void `target` accepts a source of any type.
 template <class T, class U>
 void pass_on(StateOf<T>& source, StateOf<U>& target) noexcept {
   if (source.rejected()) {
@@ -57,7 +57,8 @@ void pass_outcome(PromiseState& source, PromiseState& target) noexcept {
   pass_on(static_cast<StateOf<T>&>(source), static_cast<StateOf<T>&>(target));
 }
 
-/// Resolving one promise with another: a microtask attaches a reaction, which settles the first.
+/// Resolves `target` with the promise `source`: a microtask attaches a reaction to `source`, and
+/// that reaction settles `target`.
 template <class T, class U>
 class Adoption final : public Continuation, public OnLoopHeap {
  public:
@@ -167,13 +168,13 @@ class Reaction final : public StateOf<U>, public Continuation {
   void destroy() noexcept override { this->destroy_as(this); }
 
   union {
-    /// Until `drop`, which always comes before the destructor.
+    /// Destroyed by `drop`, which is always called before the destructor.
     Step step_;
   };
 };
 
-/// A step that has the `Local` values of the code that made it. It hides the type of the step, so
-/// that a handler does not need a second kind of reaction.
+/// A step that runs with the `Local` values of the code that made it. The step's type is erased, so
+/// that each handler does not instantiate a second kind of reaction.
 template <class T, class U>
 class StepWithLocals {
  public:
@@ -220,7 +221,7 @@ P react(StateOf<T>& source, Site site, Step step) {
   return derived;
 }
 
-/// The handler that `then` or `catch_error` was not given.
+/// A placeholder for the handler that `then` or `catch_error` was not given.
 struct PassOn {};
 
 template <class T, class F>

@@ -1,4 +1,4 @@
-// What a promise is, behind its handles. Loop thread only.
+// The shared state behind a promise's handles. Loop thread only.
 #pragma once
 
 #include <array>
@@ -17,9 +17,9 @@
 
 namespace tickloop {
 
-/// Whether a promise may copy its value for a second consumer. `std::is_copy_constructible` says
-/// yes to `std::vector<std::unique_ptr<T>>`, so this looks inside. Specialise it as false for a
-/// struct of yours that holds such a container.
+/// Whether a promise may copy its value for a second consumer. `std::is_copy_constructible` is true
+/// for `std::vector<std::unique_ptr<T>>`, so this checks the element types. Specialise it as false
+/// for a struct of yours that holds such a container.
 template <class T>
 inline constexpr bool copyable_value = std::is_copy_constructible_v<T>;
 
@@ -44,19 +44,20 @@ namespace detail {
 /// Two counts keep a state alive: handles, which may read it, and producers, which may settle it.
 /// A pending state that loses its last producer is abandoned, and its reactions are dropped.
 ///
-/// Its link is for the lists of rejections.
+/// The `Link` base is for the context's lists of rejections.
 class PromiseState : public Link, public OnLoopHeap {
  public:
   enum class Status : std::uint8_t { pending, fulfilled, rejected, abandoned };
 
   /// How far the report of an unhandled rejection has got.
   enum class Report : std::uint8_t { none, certain, made };
-  /// Whether a take, or a choice among takes, may take a value now.
+  /// Whether a take, or a choice among takes, may consume a value now. See combination.hpp for
+  /// these terms.
   enum class Demand : std::uint8_t {
-    plain,      ///< The promise is neither.
-    started,    ///< Yes.
-    unstarted,  ///< Not yet, since it may still be given to a choice. A microtask will start it.
-    resting,    ///< No: it has lost a choice, and nothing has waited for it since.
+    plain,      ///< The promise is neither a take nor a choice among takes.
+    started,    ///< It may consume a value.
+    unstarted,  ///< Not yet: it may still be passed to a choice. A microtask will start it.
+    resting,    ///< It may not: it lost a choice, and nothing has waited for it since.
   };
 
   virtual ~PromiseState() { TICKLOOP_ASSERT(handles_ == 0 && producers_ == 0); }
@@ -85,10 +86,10 @@ class PromiseState : public Link, public OnLoopHeap {
     observe(reaction);
   }
 
-  /// As `attach`, without a reaction.
+  /// Like `attach`, without a reaction.
   void mark_handled() noexcept;
 
-  /// As `attach`, but a rejection stays unhandled.
+  /// Like `attach`, but a rejection stays unhandled.
   [[gnu::always_inline]] void observe(Microtask& reaction) noexcept {
     if (pending()) {
       reactions_.push_back(reaction);
@@ -103,16 +104,16 @@ class PromiseState : public Link, public OnLoopHeap {
 
   /// Does nothing unless this is pending.
   void reject(std::exception_ptr reason) noexcept;
-  /// Gives up a pending promise for good.
+  /// Marks a pending promise as one that will never settle.
   void abandon() noexcept;
 
-  /// From now on it rejects with `broken_promise` in place of being abandoned.
+  /// Makes the promise reject with `broken_promise` instead of being abandoned.
   void reject_if_abandoned() noexcept;
 
-  /// The work that is to settle this pending promise, or null if that is left to a resolver.
+  /// The *maker* is the work that will settle this pending promise. Null if a resolver will.
   [[nodiscard]] Work* maker() const noexcept { return maker_; }
   void set_maker(Work* maker) noexcept { maker_ = maker; }
-  /// Whether it is a cancelled owner's work, which other cancelled work goes on waiting for.
+  /// Whether the maker's owner is cancelled. Other cancelled work keeps waiting for such a promise.
   [[nodiscard]] bool is_winding_down() const noexcept {
     return maker_ != nullptr && maker_->owner() != nullptr && maker_->owner()->cancelled();
   }
@@ -126,7 +127,7 @@ class PromiseState : public Link, public OnLoopHeap {
     demand_ = Demand::started;
     maker_->on_wanted();
   }
-  /// Starts one that is unstarted, together with the choice that it was given to.
+  /// Starts this take or choice if it is unstarted, together with the choice that it was passed to.
   void start_early() noexcept {
     if (demand_ == Demand::unstarted) [[unlikely]]
       start_with_its_choice();
@@ -137,7 +138,7 @@ class PromiseState : public Link, public OnLoopHeap {
   [[nodiscard]] bool handled() const noexcept { return handled_; }
   void set_report(Report report) noexcept { report_ = report; }
 
-  /// Has its maker told when the last handle goes.
+  /// Requests a call of the maker's `on_unheld` when the last handle is dropped.
   void watch_handles() noexcept { watches_handles_ = true; }
   [[nodiscard]] bool watches_handles() const noexcept { return watches_handles_; }
   [[nodiscard]] bool has_handles() const noexcept { return handles_ != 0; }
@@ -165,7 +166,7 @@ class PromiseState : public Link, public OnLoopHeap {
   }
 
  protected:
-  /// Nothing refers to this any more.
+  /// Called when the last handle or producer has been dropped.
   virtual void destroy() noexcept = 0;
   /// For a state whose value, when destroyed, may destroy another promise.
   void destroy_without_recursion() noexcept;
@@ -200,7 +201,7 @@ class PromiseState : public Link, public OnLoopHeap {
   Report report_ = Report::none;
 };
 
-/// Stands for the value of a `Promise<void>`.
+/// The stored value type: `T`, or a placeholder for a `Promise<void>`.
 template <class T>
 using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
@@ -213,7 +214,7 @@ class StateOf : public PromiseState {
     if (has_value_) std::destroy_at(std::addressof(value_));
   }
 
-  /// Does nothing unless this is pending. A value that cannot be built rejects.
+  /// Does nothing unless the promise is pending. Rejects it if the value's constructor throws.
   template <class... Args>
   void fulfil(Args&&... args) noexcept {
     if (!pending()) [[unlikely]]
@@ -227,7 +228,8 @@ class StateOf : public PromiseState {
     }
   }
 
-  /// The value of a fulfilled promise, for a caller that holds a handle and is done with it.
+  /// Returns the value of a fulfilled promise, by move if possible. The caller must hold a handle,
+  /// and not read the value through it again.
   Stored<T> take() {
     TICKLOOP_ASSERT(fulfilled() && has_handles());
     if constexpr (copyable_value<Stored<T>>) {
@@ -245,7 +247,8 @@ class StateOf : public PromiseState {
   [[nodiscard]] const Stored<T>& peek() const noexcept { return value_; }
   [[nodiscard]] PromiseState* make_alike() const final { return new StateOf; }
 
-  /// `take`, or throws the reason. Each frame between a throw and its catch costs 0.3 us.
+  /// Returns `take()`, or throws the reason. Inlined, since each stack frame between a throw and
+  /// its catch costs 0.3 us.
   [[gnu::always_inline]] T result() {
     if (rejected()) [[unlikely]]
       std::rethrow_exception(reason());
@@ -311,7 +314,7 @@ class StateRef {
   S* operator->() const noexcept { return state_; }
   S& operator*() const noexcept { return *state_; }
 
-  /// The state, for a call that a user made.
+  /// Returns the state for a public call. Throws if this is empty or used on the wrong thread.
   [[nodiscard, gnu::always_inline]] S& checked() const {
     if (state_ == nullptr) [[unlikely]]
       misuse("this promise or resolver is empty or moved from");

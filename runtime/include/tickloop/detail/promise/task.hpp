@@ -20,8 +20,8 @@ inline constexpr Stamp no_stamp = -1;
 
 class TaskInit;
 
-/// The header of a task, which its callable follows in memory. A task is built where it will run,
-/// and is never moved. Whoever builds it ends it with `run` or `destroy`.
+/// The header of a task. The callable follows it in memory. A task is built where it will run, and
+/// is never moved. The code that builds a task must end it with `run` or `destroy`.
 class Task {
   struct Operations {
     void (*run)(Task&);
@@ -30,14 +30,14 @@ class Task {
     std::size_t size;
   };
 
-  /// This comes first, so a task's first word is even.
+  /// This pointer comes first, so a task's first word is even.
   const Operations* operations_;
 
  public:
   Site site;
 
   static constexpr std::size_t word = 8;
-  /// With the header, and with room to align the callable.
+  /// The size of a task that holds an `F`, including the header and padding to align the callable.
   template <class F>
   static constexpr std::size_t size_of =
       // NOLINTNEXTLINE(bugprone-sizeof-expression): a box is a pointer
@@ -55,7 +55,7 @@ class Task {
   [[nodiscard]] bool holds() const noexcept {
     return operations_ == &operations_of<F>;
   }
-  /// For a task that `holds` an `F`.
+  /// Requires `holds<F>()`.
   template <class F>
   F& callable() noexcept {
     return *std::launder(static_cast<F*>(storage<F>()));
@@ -105,21 +105,21 @@ class Task {
   static constexpr Operations operations_of{
       &run_as<F>, &call_as<F>, std::is_trivially_destructible_v<F> ? nullptr : &destroy_as<F>,
       size_of<F>};
-  /// Of a task whose callable is being made, or could not be.
+  /// The operations of a task whose callable is being constructed, or whose construction threw.
   template <std::size_t Size>
   static constexpr Operations blank{&do_nothing, &do_nothing, nullptr, Size};
 };
 
 static_assert(sizeof(Task) == 2 * Task::word);
 
-/// A task in a fixed place, which holds a callable of up to 40 bytes without a box.
+/// A fixed-size task, which holds a callable of up to 40 bytes without a box.
 struct TaskSlot : Task {
   std::array<std::byte, 40> room;
   Stamp stamp;
 };
 
-/// Refers to a callable, so that code which is not a template can put it in a task. The callable
-/// is not touched until then.
+/// A type-erased reference to a callable, so that non-template code can put it in a task. The
+/// callable is not moved or copied until `fill`.
 class TaskInit {
  public:
   template <class F>
@@ -133,10 +133,10 @@ class TaskInit {
     }
   }
 
-  /// What the task will take, which is at most `Task::largest`.
+  /// The size of the task in bytes, at most `Task::largest`.
   [[nodiscard]] std::size_t size() const noexcept { return maker_->size; }
 
-  /// `task` has room for `size()` bytes. If this throws, `task` is left as one that does nothing.
+  /// `task` must have room for `size()` bytes. If this throws, `task` is left as a no-op.
   void fill(Task& task, Site site) const {
     task.site = site;
     maker_->fill(task, source_);

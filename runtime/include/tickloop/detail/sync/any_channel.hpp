@@ -1,4 +1,4 @@
-// A channel that does not know the type of its items, under the thin templates of `channel.hpp`.
+// The type-erased channel behind the thin templates of `channel.hpp`.
 #pragma once
 
 #include <cstddef>
@@ -66,10 +66,10 @@ void give_end(PromiseState& receive) noexcept {
   static_cast<StateOf<std::optional<T>>&>(receive).fulfil();
 }
 
-/// Whether a task brings an item through a door.
+/// Returns whether `task` delivers an item that was sent through `door`.
 using IsArrival = bool (*)(const Task& task, const ChannelDoor& door) noexcept;
 
-/// Fulfils a `receive_batch` with the values of `items`, which number `count`.
+/// Fulfils a `receive_batch` with the values of the `count` items in `items`.
 using GiveBatch = void (*)(PromiseState& receive, const List<ChannelItem>& items,
                            std::size_t count) noexcept;
 
@@ -92,11 +92,12 @@ class AnyRemoteChannel {
   AnyRemoteChannel() = default;
   explicit AnyRemoteChannel(std::shared_ptr<ChannelDoor> door) noexcept : door_(std::move(door)) {}
 
-  /// Each throws on the wrong kind of thread, and returns false if the send is cancelled.
+  /// Both throw on the wrong kind of thread: `may_send` needs a loop, and `may_block` must have
+  /// none. Both return false if the send is cancelled.
   static bool may_send(const std::stop_token& stop);
   static bool may_block(const std::stop_token& stop);
 
-  /// The value travels inside a task, and takes memory only on the loop's thread.
+  /// The value travels inside a task, so the item is allocated only on the loop's thread.
   template <class T, class V>
   [[nodiscard]] bool try_send(V&& value, Site site) const {
     if (!take_place()) return false;
@@ -113,7 +114,7 @@ class AnyRemoteChannel {
     }
     return true;
   }
-  /// For an item that must wait for a place.
+  /// Sends an item that must wait for a free place (see `ChannelDoor`).
   [[nodiscard]] Promise<void> send_later(ItemPointer item, const std::stop_token& stop,
                                          Site site) const;
   [[nodiscard]] bool block_to_send(ItemPointer item, const std::stop_token& stop, Site site) const;
@@ -133,13 +134,14 @@ class AnyRemoteChannel {
       return task.holds<Arrival>() && const_cast<Task&>(task).callable<Arrival>().door == &wanted;
     }
 
-    /// The last copy of a `RemoteChannel` posts a task that keeps this alive.
+    /// Stays valid because the last copy of a `RemoteChannel` posts a task that holds the door.
     const ChannelDoor* door;
     T value;
   };
 
   [[nodiscard]] ChannelDoor& door() const;
-  /// If this returns true, `fill_place` must follow, with null if no item could be made.
+  /// Reserves a place. If this returns true, the caller must call `fill_place`, with null if the
+  /// item could not be constructed.
   [[nodiscard]] bool take_place() const;
   void fill_place(ItemPointer item, Site site) const noexcept;
   void fill_place(TaskInit arrival, Site site) const noexcept;
@@ -154,7 +156,7 @@ class AnyChannel {
   AnyChannel(std::size_t capacity, GiveEnd end, Site site);
 
   [[nodiscard]] Promise<void> send(ItemPointer item, const std::stop_token& stop, Site site) const;
-  /// If this says yes, `put` may follow.
+  /// If this returns true, the caller may call `put`.
   [[nodiscard]] bool has_room() const;
   void put(ItemPointer item) const noexcept;
   void receive(PromiseState& promise, const std::stop_token& stop, Site site) const;

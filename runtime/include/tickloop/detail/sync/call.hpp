@@ -1,4 +1,4 @@
-// `Sender::call`.
+// The implementation of `Sender::call`.
 #pragma once
 
 #include <atomic>
@@ -15,15 +15,15 @@
 namespace tickloop {
 namespace detail {
 
-/// What the caller's loop and the called one share. Any thread.
+/// State shared by the calling loop and the called loop. Any thread.
 class RemoteCall {
  public:
-  /// For the called loop. Returns false if the call has been revoked.
+  /// Called on the called loop's thread. Returns false if the call has been revoked.
   bool begin() noexcept;
-  /// The task has returned, or suspended.
+  /// Called when the task has returned or suspended.
   void leave_stack() noexcept;
 
-  /// For the caller. Returns false, and stops the token, if the task has begun.
+  /// Called by the caller. If the task has already begun, stops the token and returns false.
   bool revoke() noexcept;
   void block_while_on_stack() const noexcept;
 
@@ -37,7 +37,7 @@ class RemoteCall {
   std::stop_source stop_;
 };
 
-/// Lets `stop` and the current owner cancel the call. Returns null if either has already.
+/// Lets `stop` and the current owner cancel the call. Returns null if either is already cancelled.
 std::shared_ptr<RemoteCall> start_call(PromiseState& answer, const std::stop_token& stop,
                                        Site site);
 
@@ -69,7 +69,7 @@ PromiseFrom<detail::ValueWithToken<F>, F> Sender::call(F&& task, const std::stop
     };
     detail::react<Promise<void>>(detail::Access::state(work), site, send_back);
   };
-  post(std::move(run), site);  // If it is refused, its resolver is dropped.
+  post(std::move(run), site);  // A refused post destroys the resolver, which rejects.
   return answer.promise;
 }
 

@@ -32,7 +32,7 @@ class AnyGenerator {
 
 class GeneratorFrame : public Frame {
  public:
-  /// Takes the value that `co_yield` has awaited.
+  /// Makes a channel item from the value that `co_yield` has awaited.
   using MakeItem = ItemPointer (*)(GeneratorFrame& frame);
 
   explicit GeneratorFrame(GiveEnd end);
@@ -45,7 +45,7 @@ class GeneratorFrame : public Frame {
   void return_void() noexcept;
   void unhandled_exception(Site function = Site::current()) noexcept;
 
-  /// Follows `suspend`. As in JavaScript, `co_yield` first awaits its operand.
+  /// Called after `suspend`. As in JavaScript, `co_yield` first awaits its operand.
   void yield_when_settled(Handle<PromiseState>&& operand, bool is_promise, MakeItem make) noexcept;
   /// Throws if the operand has rejected.
   void after_yield();

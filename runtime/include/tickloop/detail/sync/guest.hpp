@@ -11,12 +11,13 @@ namespace tickloop::detail {
 
 struct Mailbox;
 
-/// The library's context on one loop. Any thread, unless a call says otherwise.
+/// The other library's context on one loop. Any thread, unless a member says otherwise.
 class Guest : public std::enable_shared_from_this<Guest> {
  public:
   virtual ~Guest() = default;
 
-  /// Loop thread. The loop holds this until it ends or is shut down. `name` is a literal.
+  /// Loop thread. The loop keeps the guest alive until it ends or is shut down. `name` must be a
+  /// string literal.
   void join_this_loop(const char* name, Site site);
   /// False once the loop has ended.
   [[nodiscard]] bool is_on_loop_thread() const noexcept {
@@ -24,7 +25,7 @@ class Guest : public std::enable_shared_from_this<Guest> {
   }
   [[nodiscard]] const Sender& sender() const noexcept { return sender_; }
 
-  /// While there is more added than removed, `run()` keeps going.
+  /// The loop keeps running while `add_work` has been called more often than `remove_work`.
   void add_work() noexcept {
     if (work_.fetch_add(1, std::memory_order_relaxed) == 0) tell_loop();
   }
@@ -47,8 +48,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Resource* resource_ = nullptr;
 };
 
-/// An operation of the library that a promise stands for. It borrows from its caller, so a
-/// cancellation only asks it to end. Loop thread only, except `is_abandoned`.
+/// An operation of the other library, represented by a promise. It may refer to its caller's
+/// variables, so a cancellation only asks it to end. Loop thread only, except `is_abandoned`.
 class GuestOperation : public std::enable_shared_from_this<GuestOperation> {
  public:
   virtual ~GuestOperation() = default;
@@ -57,11 +58,11 @@ class GuestOperation : public std::enable_shared_from_this<GuestOperation> {
   bool begin(PromiseState& promise, const char* name, Site site);
   /// Returns the promise for the caller to settle, or null if the operation has been abandoned.
   Producer<PromiseState> end() noexcept;
-  /// Ends it with `operation_canceled`.
+  /// Ends the operation, and rejects its promise with `operation_canceled`.
   void end_as_cancelled() noexcept;
 
   [[nodiscard]] bool is_cancelled() const noexcept { return is_cancelled_; }
-  /// What it borrows may have been destroyed, so no further step of it may run.
+  /// True if the caller's variables may have been destroyed, so no further step may run.
   [[nodiscard]] bool is_abandoned() const noexcept {
     return is_abandoned_.load(std::memory_order_relaxed);
   }

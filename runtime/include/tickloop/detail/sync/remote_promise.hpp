@@ -13,7 +13,7 @@ class RemoteResolver;
 
 namespace detail {
 
-/// What the copies of a `RemoteResolver` share.
+/// State shared by the copies of a `RemoteResolver`.
 class RemotePromise;
 
 /// A value or a reason on its way to the loop.
