@@ -1,5 +1,5 @@
 // What a loop has to do: which sources are ready, when the others fall due, and whether anything
-// keeps the loop alive. Every source feeds this, and the schedule and the waiting read it.
+// keeps the loop alive. Every source updates the agenda, and the scheduler and `Waiting` read it.
 // Loop thread only.
 #pragma once
 
@@ -39,7 +39,7 @@ class Agenda {
 
   bool has_ready_work() const noexcept { return ready() != 0 || promises_.needs_checkpoint; }
 
-  /// The same, but a post counts only once it is complete.
+  /// Like `has_ready_work`, but a post counts only once its task is published.
   bool can_run() const {
     return ready_ != 0 || promises_.needs_checkpoint || mailbox_.posts.has_task() ||
            (completions_ != nullptr && completions_->has_task());
@@ -58,8 +58,8 @@ class Agenda {
     announce_change();
   }
 
-  /// Tells the observer and a waiting application that deadlines have changed, or begun or ceased
-  /// to matter.
+  /// Notifies the observer and a waiting application that a deadline has changed, or has become
+  /// referenced or unreferenced.
   void announce_change() const noexcept {
     if (observer != nullptr) [[unlikely]]
       observer->on_deadlines_changed();
@@ -77,8 +77,8 @@ class Agenda {
     return std::min(next_deadline_, deadline_of(Source::idle));
   }
 
-  /// For a loop that nothing keeps alive: when unreferenced work falls due. Zero is at once. A hook
-  /// or an idle callback does not count, since it only joins the turns that there are.
+  /// For a loop that nothing keeps alive: returns when unreferenced work falls due, or zero if some
+  /// is ready. Hooks and idle callbacks do not count, since they never cause a turn themselves.
   TimePoint unreferenced_due() const noexcept {
     return (ready_ & ~bit_of(Source::hook)) != 0 ? TimePoint() : next_deadline_;
   }

@@ -1,5 +1,5 @@
-// A task that stands in a queue for a callback with an id, such as an immediate. Whether the loop
-// stays alive for it is up to the callback, which can be cleared or unreferenced. Loop thread only.
+// A task that represents a callback with an id, such as an immediate, in a queue. The callback,
+// which can be cleared or unreferenced, keeps the loop alive; the task does not. Loop thread only.
 #pragma once
 
 #include <utility>
@@ -19,10 +19,10 @@ class CallbackTask {
     ~Runner() = default;
   };
 
-  /// The callback counts as one of `source`, whichever queue it waits in.
+  /// The callback is attributed to `source`, whichever queue it waits in.
   CallbackTask(Core& core, Runner& runner, CallbackId id, Source source) noexcept
       : core_(&core), runner_(runner), id_(id), source_(source) {
-    --core.agenda.alive_count;  // Cancels the count that the task will have.
+    --core.agenda.alive_count;  // Offsets the increment made when the task is queued.
   }
   CallbackTask(CallbackTask&& other) noexcept
       : core_(std::exchange(other.core_, nullptr)),

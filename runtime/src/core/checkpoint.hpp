@@ -1,5 +1,5 @@
-// What follows a callback: `next_tick` callbacks, microtasks, and reports of unhandled rejections.
-// Loop thread only.
+// The checkpoint, which runs after a callback: `next_tick` callbacks, microtasks, and reports of
+// unhandled rejections. Loop thread only.
 #pragma once
 
 #include <cstddef>
@@ -21,10 +21,10 @@ struct ErrorHooks {
   Hook unhandled_rejection;
   Hook rejection_handled;
 
-  /// Follows each call of `error`. It may be null.
+  /// Called after each call of `error`. May be null.
   std::function<void()> after_error;
 
-  /// Inside a catch block: gives the exception to the hook, or lets it go on.
+  /// Call inside a catch block. Passes the exception to `error`, or rethrows if that hook is unset.
   void report_error() const {
     if (!error) throw;
     const EnteredLocals no_values(Locals(nullptr));
@@ -33,7 +33,7 @@ struct ErrorHooks {
   }
 };
 
-/// An exception can end a checkpoint anywhere. The next one goes on from that very place.
+/// An exception can interrupt a checkpoint anywhere. The next checkpoint resumes at that point.
 class Checkpoint {
  public:
   Checkpoint(PromiseContext& promises, const Agenda& agenda, TaskQueues& queues,
@@ -51,7 +51,7 @@ class Checkpoint {
     promises_.request_checkpoint();
   }
 
-  /// Runs those of them now that are the library's own, such as the flush of a stream.
+  /// Runs the library's own continuations now, such as the flush of a stream. The rest stay queued.
   void run_own_steps() noexcept {
     List<Microtask> left;
     left.splice(continuations_);
@@ -65,8 +65,8 @@ class Checkpoint {
   /// Whether the last checkpoint left work behind because its budget ran out.
   bool over_budget() const noexcept { return over_budget_; }
 
-  /// Under Node, a callback or a tick that throws into the hook puts the rest of its checkpoint off
-  /// until the next one.
+  /// Under Node, when a callback or a tick throws and the error hook handles the exception, the
+  /// rest of the checkpoint is deferred to the next checkpoint.
   void interrupt() noexcept {
     interrupted_ = rules_.phases && hooks_.error && promises_.needs_checkpoint;
   }
@@ -74,7 +74,7 @@ class Checkpoint {
 
   /// Whether a rejection waits in a task to be reported.
   bool reports_queued() const noexcept { return !queued_reports_.empty(); }
-  /// Makes those reports now, for a loop that may never run again.
+  /// Reports the queued rejections now, for a loop that may never run again.
   void make_queued_reports() {
     for (std::size_t left = queued_reports_.size(); left > 0; --left) {
       try {
@@ -86,7 +86,7 @@ class Checkpoint {
     }
   }
 
-  /// For a browser, which tells of a late handler in a task of its own.
+  /// For the browser profile, which reports each late handler in a separate task.
   void queue_late_reports() {
     while (!promises_.handled_late.empty()) {
       auto task = [this, reason = pop_rejection(promises_.handled_late)->reason()] {
@@ -99,7 +99,7 @@ class Checkpoint {
   /// How often the budget has run out.
   std::uint64_t cuts() const noexcept { return cuts_; }
 
-  /// Drops all that waits, and returns whether there was anything.
+  /// Drops all queued work, and returns whether there was any.
   bool discard() noexcept {
     const bool had_work = std::exchange(promises_.needs_checkpoint, false);
     stage_ = Stage::ticks;
@@ -118,7 +118,7 @@ class Checkpoint {
  private:
   enum class Stage : std::uint8_t { ticks, microtasks, reports };
 
-  /// A list of rejections holds a handle to each; this takes it over.
+  /// A list of rejections holds a handle to each promise. The caller takes over that handle.
   static Handle<PromiseState> pop_rejection(List<PromiseState>& rejections) noexcept {
     Handle<PromiseState> rejected(&rejections.pop_front());
     rejected->drop_handle();
@@ -128,7 +128,7 @@ class Checkpoint {
   [[gnu::noinline]] void drain() {
     std::size_t budget = rules_.checkpoint_budget;
     over_budget_ = interrupted_ = false;
-    // Any that are left have suspended in an awaiter that is not ours.
+    // Coroutines still in `starting` have suspended in an awaiter from outside the library.
     while (!promises_.starting.empty()) promises_.starting.pop_front();
     while (true) {
       // After a stage has used up the budget, the other goes first next time.
@@ -172,7 +172,7 @@ class Checkpoint {
     return true;
   }
 
-  /// False if it threw.
+  /// Returns false if the microtask threw.
   bool run_one(Microtask& microtask, bool is_tick = false) {
     if (agenda_.observer != nullptr) [[unlikely]]
       agenda_.observer->on_microtask(microtask, is_tick);
@@ -251,7 +251,7 @@ class Checkpoint {
 
   void report(PromiseState& rejected) {
     if (hooks_.unhandled_rejection) return hooks_.unhandled_rejection(rejected.reason());
-    // The exception that leaves `run()` says nothing of where it came from.
+    // The exception that leaves `run()` does not carry its origin, so print the origin here.
     if (!hooks_.error && promises_.owners->print_origin != nullptr)
       promises_.owners->print_origin(rejected.reason());
     std::rethrow_exception(rejected.reason());
@@ -269,7 +269,7 @@ class Checkpoint {
   /// The rejections that Node is reporting now.
   List<PromiseState> reporting_;
   List<PromiseState> reporting_late_;
-  /// A browser's rejections for which a task has been posted, each with the number of that task.
+  /// The browser profile's rejections that wait to be reported, each with its task's batch number.
   std::list<std::pair<std::uint64_t, Handle<PromiseState>>> queued_reports_;
   std::uint64_t batches_ = 0;
   std::uint64_t cuts_ = 0;

@@ -1,5 +1,5 @@
-// What every source of work is built on. It knows no source, no schedule and no way of waiting.
-// Loop thread only.
+// The state that every source of work builds on. It does not depend on any source, schedule or way
+// of waiting. Loop thread only.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ struct Core {
       : rules{options},
         mailbox(std::make_shared<Mailbox>(options.inbox_capacity, options.clock)),
         replay(options.seed, clock),
-        // On the simulated clock, results wait until the seed gives them their turn.
+        // On the simulated clock, the `Sequencer` delivers completions in the seed's order.
         agenda(promises, *mailbox, clock.simulated() ? nullptr : &mailbox->completions) {
     promises.slow_await = rules.slow_await;
   }

@@ -20,20 +20,20 @@ class Dispatcher {
         clock_(clock),
         replay_(clock.simulated() ? &replay : nullptr) {}
 
-  /// Calls `callback`. The turn decides when its checkpoint comes.
+  /// Calls `callback`. The turn decides when to run the checkpoint that follows.
   template <class F>
   [[gnu::always_inline]] void run(const CallbackInfo& info, const F& callback) {
     if (is_traced()) trace(info);
     call(info.source, callback);
   }
 
-  /// The same for the next task of a source that has one.
+  /// Like `run`, for the next task of `from`, which must have a task.
   [[gnu::always_inline]] void run_task(Source from) {
     Task& task = is_traced() ? take_and_trace(from) : queues_.take(from);
     call(from, [&task] { task.run(); });
   }
 
-  /// Between two steps: lets the observer call its hook, and returns whether it did.
+  /// Called between callbacks. Lets the observer call its report hook, and returns whether it did.
   bool deliver_reports() {
     if (agenda_.observer == nullptr) [[likely]]
       return false;
@@ -54,7 +54,7 @@ class Dispatcher {
 
   ErrorHooks hooks;
   Checkpoint checkpoint;
-  /// The source of the callback that is running, or whose checkpoint is.
+  /// The source of the running callback, or of the callback whose checkpoint is running.
   Source source = Source::script;
   /// Whether the thread is inside one of the calls that run the loop.
   bool running = false;

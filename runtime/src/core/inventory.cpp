@@ -26,7 +26,7 @@ std::vector<Waiter> keeping_alive(const Core& core) {
   for (std::size_t index = 0; index < source_count; ++index) {
     const auto source = static_cast<Source>(index);
     const auto add_task = [&](const Task& task) {
-      // One that stands for a callback with an id is listed below, if it is referenced.
+      // A `CallbackTask` is listed below as its callback, if the callback is referenced.
       if (!task.holds<CallbackTask>())
         things.push_back({std::string(to_string(source)) + " task", task.site});
     };

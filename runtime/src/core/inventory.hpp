@@ -13,7 +13,7 @@ std::vector<Waiter> waiters_of(const Core& core);
 
 std::vector<Waiter> keeping_alive(const Core& core);
 
-/// `heading` and a line for each place, or nothing if there are none.
+/// Returns `heading` and a line for each distinct waiter, or an empty string if there are none.
 std::string describe(std::string_view heading, const std::vector<Waiter>& waiters);
 
 }  // namespace tickloop::detail

@@ -9,7 +9,7 @@ class MemoryTrimmer {
  public:
   explicit MemoryTrimmer(Core& core) noexcept : core_(core) {}
 
-  /// Trims once there has been a surplus for a while, and says when to call again.
+  /// Trims once there has been a surplus for `delay`. Returns when to call again.
   TimePoint when_idle() noexcept {
     if (!has_surplus()) return due_ = never;
     const TimePoint now = std::chrono::steady_clock::now();
@@ -19,7 +19,7 @@ class MemoryTrimmer {
     return due_ = never;
   }
 
-  /// Trims now, unless that was done a moment ago: then bursts are the loop's steady state.
+  /// Trims now, unless a run in the last second did so: bursts are then the loop's steady state.
   void after_run() noexcept {
     if (!has_surplus()) return;
     const TimePoint now = std::chrono::steady_clock::now();

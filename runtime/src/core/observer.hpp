@@ -1,5 +1,5 @@
-// What a loop tells of its work, to a monitor for instance. An observer changes nothing in the
-// loop. Loop thread only.
+// The interface through which a loop reports its work, to a monitor for instance. An observer
+// changes nothing in the loop. Loop thread only.
 #pragma once
 
 #include <atomic>
@@ -17,13 +17,13 @@ namespace tickloop::detail {
 struct CallbackInfo {
   Source source;
   Site site;
-  /// When it was queued or set.
+  /// When the callback was queued or set.
   Stamp stamp = no_stamp;
-  /// `never` if it was ready from the start.
+  /// `never` if the callback was ready as soon as it was queued.
   TimePoint due = never;
-  /// The thread that queued it, or 0 for the loop's own.
+  /// The thread that queued the callback, or 0 for the loop thread.
   std::int32_t thread = 0;
-  /// For an idle callback: how long it was told that it may take.
+  /// For an idle callback: the time until its deadline.
   Duration granted{};
 };
 
@@ -40,25 +40,25 @@ enum class Activity : std::uint8_t {
 /// A lane of the pool, which other loops may use too.
 class LaneView {
  public:
-  /// Where the jobs that its threads run now were started.
+  /// Returns the sites that submitted the jobs now running in the lane.
   virtual std::vector<Site> running_jobs() const = 0;
-  /// The latest span in which the lane waited for a place in the program's own arena. Its end is
-  /// `never` while it lasts.
+  /// Returns the start and end of the lane's latest wait for a slot in the application's arena. The
+  /// end is `never` while the wait lasts.
   virtual std::pair<TimePoint, TimePoint> last_wait_for_arena() const noexcept = 0;
 
  protected:
   ~LaneView() = default;
 };
 
-/// The times of one job on the pool. The observer may keep it in a list while the job is out.
+/// The times of one job on the pool. The observer may keep this in a list while the job is pending.
 struct PoolTiming : Link {
   Site site;
   const LaneView* view = nullptr;
-  /// The job that its thread ran just before, if there was one.
+  /// The site of the job that the same thread ran just before, if any.
   Site preceded_by;
   PoolLane lane = PoolLane::timers;
   Stamp submitted = no_stamp;
-  /// The loop may read this while the job is out.
+  /// The loop may read this while the job is pending.
   std::atomic<Stamp> started{no_stamp};
   Stamp finished = no_stamp;
 };
@@ -80,22 +80,22 @@ class Observer {
   /// For `asleep`, `application` and `housekeeping`.
   virtual void on_activity(Activity activity) noexcept = 0;
 
-  /// Gives the stamp for a task that joins one of the loop's own queues.
-  /// `ready_since` is `no_stamp` for now.
+  /// Returns the stamp for a task that is added to one of the loop's local queues. A `ready_since`
+  /// of `no_stamp` means the current time.
   virtual Stamp on_queued(Source source, Stamp ready_since) noexcept = 0;
   virtual void on_deadlines_changed() noexcept = 0;
   virtual void on_operation_begun(PoolTiming& timing) noexcept = 0;
   virtual void on_operation_done(const PoolTiming& timing) noexcept = 0;
-  /// Only `submitted` and `started` may be read, since it is still out.
+  /// Only `submitted` and `started` may be read, since another thread still has the job.
   virtual void on_operation_given_up(const PoolTiming& timing) noexcept = 0;
-  /// The accept at `site` has had no descriptor for `waited`, and still has none.
+  /// The accept at `site` has waited for a free descriptor for `waited`, and is still waiting.
   virtual void on_shortage(Site site, Duration waited) noexcept = 0;
   virtual void on_alarm(const AlarmTiming& timing) noexcept = 0;
 
-  /// Called between two steps, where the user's code may do anything. Returns whether any was
-  /// called.
+  /// Called between callbacks, where user code may safely run. Returns whether it called any user
+  /// code.
   virtual bool deliver_reports() noexcept = 0;
-  /// The loop may never run again, so the next `deliver_reports` must have them all.
+  /// The loop may never run again, so the next `deliver_reports` must deliver every report.
   virtual void finish_reports() noexcept = 0;
 
  protected:

@@ -1,4 +1,5 @@
-// What makes a simulated run repeat from its seed, and shows that it has. Loop thread only.
+// The state that makes a simulated run repeatable from its seed, and verifies that it repeated.
+// Loop thread only.
 #pragma once
 
 #include <algorithm>
@@ -38,7 +39,7 @@ class Digest {
 
 struct ReplayEvent {
   TimePoint time;
-  /// A host's name, or what else the event belongs to.
+  /// The name of a simulated host, or a category such as "loop" or "faults".
   std::string track;
   std::string text;
   std::uint64_t digest;
@@ -50,7 +51,7 @@ struct Replay {
   Replay(std::uint64_t seed, const LoopClock& loop_clock) noexcept
       : random(seed), scheduler_random(~seed), clock(loop_clock) {}
 
-  /// `describe` is called only if events are wanted.
+  /// Calls `describe` only if events are being recorded.
   template <class F>
   void record(std::string_view track, const F& describe) noexcept {
     constexpr std::size_t most_events = 2'000'000;
@@ -73,9 +74,9 @@ struct Replay {
   Site last_site;
   const LoopClock& clock;
   std::optional<std::vector<ReplayEvent>> events;
-  /// Each that a schedule has drawn, and when it begins. Its place here is its number, less one.
+  /// The start time and description of each fault drawn so far. Faults are numbered from 1.
   std::vector<std::pair<TimePoint, std::string>> faults;
-  /// The numbers of those that are to happen, if not all are.
+  /// If set, only the faults with these numbers are injected.
   std::optional<std::set<std::size_t>> chosen_faults;
 
  private:

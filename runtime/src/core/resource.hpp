@@ -1,5 +1,5 @@
-// Things that belong to a loop for a while: sockets, pool jobs, an `Io`, a monitor. Loop thread
-// only.
+// Objects that are attached to a loop for a while: sockets, pool jobs, an `Io`, a monitor. Loop
+// thread only.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@ namespace tickloop::detail {
 struct Core;
 class Teardown;
 
-/// While it is attached and referenced, it keeps `run()` going.
+/// A resource keeps `run()` going while it is attached and referenced.
 class LoopResource : public Link {
  public:
   bool attached() const noexcept { return core_ != nullptr; }
@@ -29,31 +29,31 @@ class LoopResource : public Link {
   bool is_on_this_thread() const noexcept;
   /// Throws `std::logic_error` if this is attached to the loop of another thread.
   void check_thread() const;
-  /// For the destructor of a handle: whether it is on another thread, and must leave this alone.
-  /// That is allowed only during `exit`; see `abort_unless_exiting`.
+  /// For the destructor of a handle: returns true if the caller is not on the loop's thread, and so
+  /// must not touch the resource. That is allowed only during `exit`; see `abort_unless_exiting`.
   bool out_of_reach(const char* what) const noexcept;
 
-  // A loop that is destroyed or shut down takes these steps, each with every resource.
+  // A loop that is destroyed or shut down calls these on every resource.
 
   /// Ends the work that may use the memory of coroutines, and returns whether all of it has ended.
   /// `deadline` is empty for a destructor.
   virtual bool end_borrowing_work(std::optional<TimePoint> /*deadline*/) noexcept { return true; }
-  /// Passes on what it can of its accepted writes, without blocking.
+  /// Flushes as much of the accepted writes as it can without blocking.
   virtual void finish_writes(Teardown& /*teardown*/) noexcept {}
-  /// Must detach.
+  /// Must call `detach`.
   virtual void on_loop_destroyed() noexcept = 0;
-  /// In place of the last, for a loop that may run again.
+  /// Called instead of `on_loop_destroyed` if the loop may run again.
   virtual void on_shutdown() noexcept { on_loop_destroyed(); }
 
  protected:
   LoopResource() = default;
   ~LoopResource() { detach(); }
 
-  /// Joins the loop of this thread.
+  /// Attaches the resource to the calling thread's loop.
   void attach(Site site, bool referenced);
   void detach() noexcept;
   void set_site(Site site) noexcept { site_ = site; }
-  /// Until it is detached, something outside the loop may end its wait.
+  /// Declares that an event from outside the loop may end the resource's wait, until `detach`.
   void expect_outside_event() noexcept;
 
  private:
@@ -68,12 +68,12 @@ class LoopResource : public Link {
 /// Whether a callback of this thread's loop has called `exit`.
 bool exiting_from_a_callback() noexcept;
 
-/// Output that is lost without any promise telling of it.
+/// Counts the writes that were lost with no promise to report the failure.
 struct Losses {
   void add(std::string what) noexcept {
     if (count++ == 0) first = std::move(what);
   }
-  /// Writes one line to standard error, unless there are none.
+  /// Writes one line to standard error if anything was lost.
   void report() noexcept;
 
   std::string first;
@@ -96,11 +96,12 @@ struct Resources {
   List<LoopResource> all;
   std::ptrdiff_t referenced = 0;
   std::ptrdiff_t expecting_outside_events = 0;
-  /// False until the next run if an object has been made that may be static.
+  /// Cleared when a loop or an `Io`, which may be static, is created. The next run then calls
+  /// `watch_for_exit` again.
   bool watches_for_exit = false;
-  /// What the last `Io` has left of its grace.
+  /// How much of the last `Io`'s grace period is left for finishing writes.
   Duration grace = Duration::max();
-  /// The one that is under way, or null.
+  /// The teardown in progress, or null.
   Teardown* teardown = nullptr;
   /// Writes that were refused, and whose promises are to be rejected in a later task.
   Losses refused_writes;

@@ -1,4 +1,4 @@
-// Where the three profiles differ, and the limits that a user has put on them.
+// The differences between the three profiles, and the limits that the user has set.
 #pragma once
 
 #include "tickloop/options.hpp"

@@ -9,7 +9,8 @@ namespace tickloop::detail {
 
 class PromiseState;
 
-/// One call of `run`, `run_once`, `run_for` or `run_until`: what may end it early.
+/// A slice is one call of `run`, `run_once`, `run_for` or `run_until`. This holds the conditions
+/// that may end the call early.
 struct Slice {
   Site site;
   TimePoint end = never;

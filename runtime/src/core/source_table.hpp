@@ -1,4 +1,4 @@
-// The one table of the sources of work: what each is called, and when each profile takes from it.
+// The table of the sources of work: each source's name, and when each profile runs its tasks.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ enum class BrowserRole : std::uint8_t {
   urgent,
   rotating,  ///< These take turns, in the order of the table, so that none starves another.
   background,
-  own_step,  ///< The turn has a step for it, or it has no tasks.
+  own_step,  ///< The turn has a separate step for the source, or the source has no tasks.
 };
 
 enum class NodePhase : std::uint8_t {
@@ -35,7 +35,7 @@ enum class NodePhase : std::uint8_t {
 struct SourceRow {
   Source source;
   const char* name;
-  /// How a monitor's report begins a sentence about its work.
+  /// The words with which a monitor's report introduces a task of this source.
   const char* how_scheduled;
   BrowserRole browser;
   NodePhase node;
@@ -98,7 +98,7 @@ constexpr Priority priority_of(Source source) noexcept {
   return is_low ? Priority::background : Priority::user_visible;
 }
 
-/// `mask` is not empty.
+/// `mask` must not be empty.
 constexpr const SourceRow& first_row_of(SourceMask mask) noexcept {
   return source_table[static_cast<std::size_t>(std::countr_zero(mask))];
 }

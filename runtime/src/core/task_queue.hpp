@@ -6,7 +6,7 @@
 
 namespace tickloop::detail {
 
-/// It is empty by the time that it is destroyed.
+/// Must be empty when it is destroyed.
 class TaskQueue {
  public:
   TaskQueue() = default;
@@ -45,7 +45,7 @@ class TaskQueue {
     return cursor.peek_task();
   }
 
-  /// The task stays where it is until the next `pop`.
+  /// The returned task stays valid until the next `pop`.
   [[gnu::always_inline]] Task& pop() noexcept {
     if (!head_.at_task()) [[unlikely]]
       skip_to_task();

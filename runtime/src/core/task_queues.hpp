@@ -1,6 +1,6 @@
-// A queue of tasks for each source. The inbox of posts is read once the loop's own queue is empty.
-// That of the pool's completions takes turns with the queue of I/O tasks, which busy sockets never
-// let run empty. Loop thread only.
+// A queue of tasks for each source. The inbox of posts is read once the local queue of posts is
+// empty. The inbox of the pool's completions alternates with the local queue of I/O tasks, because
+// busy sockets never let that queue empty. Loop thread only.
 #pragma once
 
 #include <array>
@@ -16,8 +16,8 @@ class TaskQueues {
   TaskQueues(PromiseContext& promises, Agenda& agenda, Inbox& posts) noexcept
       : promises_(promises), agenda_(agenda), posts_(posts) {}
 
-  /// The loop's own posts and those of other threads have one order. Their local queue is used only
-  /// while the inbox is empty, so all that it holds is older than the inbox's tasks.
+  /// Posts from the loop and from other threads run in one order. The local queue of posts is used
+  /// only while the inbox is empty, so its tasks are all older than the inbox's.
   [[gnu::always_inline]] PostResult add(Source source, TaskInit task, Site site,
                                         Admission admission = Admission::ignore_close,
                                         Stamp ready_since = no_stamp) {
@@ -36,7 +36,8 @@ class TaskQueues {
     return (inbox != nullptr && inbox->has_task()) || !local(source).empty();
   }
 
-  /// Follows `has_task`. The task stays where it is until the next of its source is taken.
+  /// Call only after `has_task` has returned true. The task stays valid until the next `take` from
+  /// the same source.
   [[gnu::always_inline]] Task& take(Source source) noexcept {
     Inbox* inbox = inbox_with_next(source);
     if (source == Source::io) {
@@ -48,7 +49,7 @@ class TaskQueues {
     return take_local(source);
   }
 
-  /// Until the next call, completions that have not arrived yet wait for all other I/O tasks.
+  /// Until the next call, completions that arrive from now on wait behind all other I/O tasks.
   void hold_later_completions() noexcept {
     completions_allowed_ = size(Source::io) - local(Source::io).size();
     is_completions_turn_ = is_completions_turn_ && completions_allowed_ != 0;
@@ -72,14 +73,14 @@ class TaskQueues {
     return local(source).size() + (inbox != nullptr ? inbox->backlog() : 0);
   }
 
-  /// The next task, if the loop has seen one.
+  /// Returns the next task, or an empty `QueuedTask` if the loop has not seen one.
   QueuedTask peek(Source source) const noexcept {
     if (const Inbox* inbox = inbox_with_next(source))
       return inbox->has_gathered() ? inbox->peek() : QueuedTask();
     return local(source).empty() ? QueuedTask() : local(source).front();
   }
 
-  /// Follows `has_task`: the thread that queued the next task, or 0 for the loop's own.
+  /// Call after `has_task`. Returns the thread that queued the next task, or 0 for the loop thread.
   std::int32_t next_thread(Source source) const noexcept {
     const Inbox* inbox = inbox_with_next(source);
     return inbox != nullptr ? inbox->next_thread() : 0;

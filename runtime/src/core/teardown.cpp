@@ -16,14 +16,14 @@ Duration Teardown::run(Of what, Duration grace) noexcept {
   teardown.deadline = later(teardown.began, grace);
   List<LoopResource> asked;
   while (true) {
-    // Also those that are attached meanwhile.
+    // This also visits resources that are attached during the round.
     while (!resources.all.empty()) {
       asked.push_back(resources.all.pop_front());
       asked.back().finish_writes(teardown);
     }
     resources.all.splice(teardown.to_ask_);
     if (!std::exchange(teardown.waits_, false)) break;
-    // The loop's own poller would take the events that an application's loop waits for.
+    // Sleep, because the loop's poller would consume events that the application's loop waits for.
     const Duration pause =
         std::clamp<Duration>((teardown.now - teardown.progressed_at_) / 4, 20us, 50ms);
     std::this_thread::sleep_until(

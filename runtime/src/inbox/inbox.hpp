@@ -31,19 +31,19 @@ namespace tickloop::detail {
 struct Mailbox;
 class Inbox;
 
-/// What a post does at the capacity, and after `close`.
+/// What a post does when the inbox is full or closed.
 enum class Admission : std::uint8_t {
   refuse_if_full,
-  wait_if_full,  ///< Goes past the capacity instead, unless `thread_may_wait`.
+  wait_if_full,  ///< Exceeds the capacity instead if `thread_may_wait` is false.
   ignore_capacity,
-  ignore_close,  ///< Also ignores the capacity. Refused only once the loop is gone.
-  after_nap,     ///< As `ignore_close`, but does not wake a loop that only naps.
+  ignore_close,  ///< Also ignores the capacity. Refused only once the loop is destroyed.
+  after_nap,     ///< Like `ignore_close`, but does not wake a loop from a nap (a short sleep).
 };
 
-/// The inbox of this thread's loop, while a draining shutdown still takes the loop's own posts.
+/// The inbox of this thread's loop, while a draining shutdown still accepts the loop's own posts.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local const Inbox* draining_inbox;
 
-/// Where the calling thread last posted.
+/// The inbox and queue that the calling thread last posted to.
 struct RecentQueue {
   const Inbox* inbox = nullptr;
   ProducerQueue* queue = nullptr;
@@ -63,7 +63,7 @@ class Inbox {
   /// `task` is untouched unless the post is accepted.
   PostResult post(TaskInit task, Site site, Admission admission);
   void reserve(std::size_t tasks);
-  /// The calling thread is done with its queue, which the next new thread may have.
+  /// Releases the calling thread's queue, so that a new thread can reuse it.
   void leave(ProducerQueue& queue) noexcept;
   bool abandoned() const noexcept {
     return abandoned_.load(std::memory_order_acquire);  // Partner: `abandon`.
@@ -81,13 +81,13 @@ class Inbox {
 
   // Loop thread.
 
-  /// Open, and every accepted task has been taken.
+  /// Whether the inbox is open and every accepted task has been taken.
   bool quiet() const noexcept { return next_ticket_.load(std::memory_order_relaxed) == taken_; }
-  /// Accepted tasks that were not taken, counting those whose post is not yet complete.
+  /// The number of accepted tasks not yet taken, including those whose post is still in progress.
   std::size_t backlog() const noexcept {
     return (next_ticket_.load(std::memory_order_relaxed) & ticket_mask) - taken_;
   }
-  /// At most `backlog`. It reads nothing that producers write, and so does not slow them down.
+  /// A lower bound on `backlog`. Reads nothing that producers write, so does not slow them down.
   std::ptrdiff_t known_backlog() const noexcept {
     return static_cast<std::ptrdiff_t>(ticket_snapshot_ - taken_);
   }
@@ -96,9 +96,9 @@ class Inbox {
     return (next_ticket_.load(std::memory_order_relaxed) & closed_bit) != 0;
   }
 
-  /// Whether `take` may be called. Not to be asked while a task of this inbox runs.
+  /// Whether `take` may be called. Do not call this while a task of this inbox is running.
   bool has_task() { return has_gathered() || (!quiet() && gather()); }
-  /// Touches nothing that producers write.
+  /// Whether an earlier `gather` has left a task to take. Touches nothing that producers write.
   bool has_gathered() const noexcept { return !merge_.empty(); }
   /// The next task, which stays in place until it has been run or destroyed.
   [[gnu::always_inline]] Task& take() noexcept {
@@ -109,7 +109,7 @@ class Inbox {
       wake_producers();
     return task;
   }
-  /// The next task and the thread that posted it, if `has_gathered`.
+  /// These return the next task and the thread that posted it. Both require `has_gathered`.
   QueuedTask peek() const noexcept { return merge_.front()->peek(); }
   std::int32_t next_thread() const noexcept {
     return merge_.front()->thread.load(std::memory_order_relaxed);
@@ -118,26 +118,27 @@ class Inbox {
   /// Visits the published tasks that were not taken, in no order.
   void for_each_task(const std::function<void(const Task&)>& visit);
 
-  /// Before any post. Lets `has_task` spin for a moment when it is close behind a fast producer,
-  /// and a post that may wait do so when it collides with one.
+  /// Call before any post. Lets `has_task` spin briefly when it is close behind a fast producer,
+  /// and lets a `wait_if_full` post spin briefly when it collides with one.
   void allow_pauses() noexcept { may_pause_ = true; }
 
-  /// A post waits for room less patiently while the loop is not running.
+  /// While the loop is not running, a post stops waiting for room sooner.
   void set_running(bool running) noexcept { running_.store(running, std::memory_order_relaxed); }
   void close() noexcept;
-  /// While stopped, a post that would wait for room says `stopped`.
+  /// While stopped, a post that would wait for room returns `stopped`.
   void set_stopped(bool stopped) noexcept;
   /// Destroys the waiting tasks, and returns their number.
   std::size_t discard() noexcept;
-  /// The loop is gone: refuses every post, and has one that is under way destroy its own task.
+  /// Called when the loop is destroyed. Refuses all later posts, and makes a post that is in
+  /// progress destroy its own task.
   void abandon() noexcept;
-  /// Whether enough has passed through since the last `trim` that there may be memory to free.
+  /// Whether there has been enough traffic since the last `trim` that there may be memory to free.
   bool has_surplus() const noexcept {
     return segments_.read.load(std::memory_order_relaxed) - trimmed_at_ >
                idle_reserve_bytes / ProducerQueue::segment_size ||
            vacant_.size() > kept_vacant_queues;
   }
-  /// Frees what a burst left behind. Between tasks only.
+  /// Frees the memory that a burst left behind. Call only between tasks.
   void trim() noexcept;
 
  private:
@@ -151,11 +152,11 @@ class Inbox {
     std::uint64_t number = 0;
   };
 
-  /// Takes a ticket. `recent_queue` then has room for its task.
+  /// Takes a ticket. On success, `recent_queue` has room for the task.
   Ticket reserve_slot(Admission admission);
   bool try_take_ticket(std::uint64_t& next) noexcept;
   void publish(ProducerQueue& queue, Admission admission) noexcept;
-  /// `collided` says that another thread has just taken the ticket that this one wanted.
+  /// `collided` is true if another thread has just taken the ticket that this thread tried to take.
   [[gnu::noinline]] Ticket reserve_slot_slowly(Admission admission, bool collided);
   ProducerQueue& join();
   Ticket take_ticket(ProducerQueue& queue, Admission admission) noexcept;
@@ -189,15 +190,15 @@ class Inbox {
   Atomic<ProducerQueue*> joining_{nullptr};
   /// Queues whose threads have ended. They may still hold tasks.
   SharedStack<ProducerQueue, &ProducerQueue::next_vacant> vacant_;
-  /// A futex that is odd while some producer waits for room. It only rises, so that a producer
-  /// which is slow to sleep cannot mistake a later wait for its own.
+  /// A futex that is odd while some producer waits for room. It only increases, so that a producer
+  /// that is slow to fall asleep cannot mistake a later wait for its own.
   Atomic<std::uint32_t> waiting_for_room_{0};
-  /// How many posts have run out of patience since the loop last made room.
+  /// How many posts have timed out waiting for room since the loop last made room.
   Atomic<std::uint32_t> impatient_posts_{0};
-  /// Once the loop is gone, the thread that raises this from zero is the consumer.
+  /// Once the loop is destroyed, the thread that raises this from zero becomes the consumer.
   Atomic<std::uint32_t> late_posts_{0};
 
-  /// The next ticket, and the two bits above.
+  /// The next ticket, combined with `closed_bit` and `gone_bit`.
   alignas(cache_line) Atomic<std::uint64_t> next_ticket_{0};
   Atomic<Stamp> first_ungathered_{no_stamp};
   /// A copy of `taken_`, which producers read only when the inbox looks full.
@@ -216,8 +217,8 @@ class Inbox {
   List<ProducerQueue> unwatched_;
 };
 
-/// Goes past the capacity and past `close`. If there is no memory, another thread waits for some. A
-/// loop's thread cannot, since only it might free any, and so the program terminates.
+/// Posts even if the inbox is full or closed. If memory runs out, a thread without a loop retries.
+/// A loop's thread terminates the program instead, since only that thread might free any memory.
 template <class F>
 void post_persistently(Inbox& inbox, F task, Site site,
                        Admission admission = Admission::ignore_close) noexcept {
@@ -231,8 +232,8 @@ void post_persistently(Inbox& inbox, F task, Site site,
   }
 }
 
-// The calling thread's queues, one for each inbox that it has posted to. It leaves them when it
-// ends.
+// The calling thread's queues, one for each inbox that it has posted to. They are released when the
+// thread ends.
 
 /// Null if this thread has not posted to `inbox`.
 ProducerQueue* find_queue(const Inbox& inbox) noexcept;
@@ -241,10 +242,10 @@ ProducerQueue* find_queue(const Inbox& inbox) noexcept;
 /// destroys the loop and every `Sender`.
 void remember_queue(std::shared_ptr<Inbox> inbox, ProducerQueue& queue);
 
-/// Lets go of every queue, as happens when the thread ends.
+/// Releases all of this thread's queues. Also called when the thread ends.
 void retire_queues() noexcept;
 
-/// Lets go of the inboxes whose loop is gone.
+/// Releases this thread's queues in the inboxes whose loop has been destroyed.
 void forget_abandoned_queues() noexcept;
 
 }  // namespace tickloop::detail

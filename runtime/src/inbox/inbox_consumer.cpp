@@ -47,9 +47,9 @@ void Inbox::watch_joining_queues() noexcept {
   }
 }
 
-// A post looks at its queue's attention after it has taken its ticket. So one with a ticket beyond
-// the first snapshot after the queue began to fade will see that, and the queue can go unwatched
-// once every ticket below that snapshot has been taken.
+// A post reads its queue's `attention` after taking its ticket. So once the queue is marked
+// `fading`, any post whose ticket is beyond the next snapshot will see the mark. The queue can
+// become `unwatched` once every ticket below that snapshot has been taken.
 void Inbox::stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) noexcept {
   using enum ProducerQueue::Attention;
   constexpr std::uint32_t looks_until_fading = 2;
@@ -67,8 +67,8 @@ void Inbox::stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) 
   }
 }
 
-// A reader that keeps up with a writer takes each cache line from it while it is still being
-// written. The pause is kept up while tasks arrive at eight million a second or more.
+// A reader that keeps up with a writer steals each cache line while the writer is still filling it.
+// The loop keeps pausing as long as eight million or more tasks arrive a second.
 void Inbox::let_writers_get_ahead() noexcept {
   constexpr std::size_t small_batch = 1024;
   const std::size_t waiting = backlog();
@@ -160,7 +160,7 @@ std::size_t Inbox::discard() noexcept {
 void Inbox::discard_late_posts() noexcept {
   for (std::uint32_t served = 1; served != 0;) {
     discard();
-    // Partners: `discard_after_loop`, and itself.
+    // Partners: `discard_after_loop`, and this operation on another thread.
     served = late_posts_.fetch_sub(served, std::memory_order_acq_rel) - served;
   }
 }
@@ -172,8 +172,8 @@ void Inbox::abandon() noexcept {
   abandoned_.store(true, std::memory_order_release);  // Partner: `abandoned`.
   full_fence();                                       // Partner: `try_take_ticket`.
   discard();
-  // A post that is under way either sees the flag, or has its task on the way here. One that is
-  // slower still is left to the destructor.
+  // A post in progress either sees `abandoned_`, or is about to publish its task, which is
+  // discarded below. The task of an even slower post is left to the destructor.
   if (shared_backlog() != 0) std::this_thread::sleep_for(100us);
   discard_late_posts();
 }

@@ -44,7 +44,7 @@ namespace tickloop::detail {
     ask_to_be_watched(queue);
   Task& slot = queue.push(ticket, task.size(), clock_.stamping() ? stamp() : no_stamp);
   queue.in_use = true;
-  // The loop counts on a task for every ticket, even if this throws.
+  // The loop expects a task for every ticket, so publish even if `fill` throws.
   const OnExit end([&] { publish(queue, admission); });
   task.fill(slot, site);
   return PostResult::accepted;
@@ -65,7 +65,8 @@ Inbox::Ticket Inbox::reserve_slot_slowly(Admission admission, bool collided) {
   if (draining_inbox == this) admission = Admission::ignore_close;
   if (admission == Admission::wait_if_full && !thread_may_wait())
     admission = Admission::ignore_capacity;
-  // This pays only while the others post 32 million tasks a second, more than all would together.
+  // Pausing pays only while the other threads post 32 million tasks a second, which is more than
+  // all threads would manage while contending.
   if (collided && may_pause_ && admission == Admission::wait_if_full)
     queue->pause.if_it_pays([this] { return next_ticket_.load(std::memory_order_relaxed); }, 256);
 
@@ -133,8 +134,8 @@ inline Inbox::Ticket Inbox::take_ticket(ProducerQueue& queue, Admission admissio
 }
 
 inline bool Inbox::full(ProducerQueue& queue, std::uint64_t next) const noexcept {
-  // Even then a quarter of the capacity is allowed, so that the loop has enough to take to wake
-  // those that wait.
+  // When out of bytes, a quarter of the capacity is still allowed, so that the loop takes enough
+  // tasks to wake the waiting producers.
   const bool is_out_of_bytes =
       !queue.has_room() && segments_.filled.load(std::memory_order_relaxed) >=
                                segments_.read.load(std::memory_order_relaxed) + most_segments_;
@@ -147,9 +148,9 @@ inline bool Inbox::full(ProducerQueue& queue, std::uint64_t next) const noexcept
   return looks_full();
 }
 
-// A loop that takes nothing may be waiting for this very thread, in a join for instance. The
-// overdraft lets the thread finish, and grows only with the logarithm of the time in case it never
-// does.
+// A loop that takes no tasks may be waiting for this very thread, in a join for instance. The
+// overdraft, an allowance beyond the capacity, lets the thread finish. It grows only with the
+// logarithm of the time waited, in case the thread never stops posting.
 bool Inbox::within_overdraft(std::uint64_t next) const noexcept {
   constexpr std::uint64_t step = 131'072;
   const auto steps =
@@ -159,7 +160,7 @@ bool Inbox::within_overdraft(std::uint64_t next) const noexcept {
          steps != 0;
 }
 
-// Returns false if the post has run out of patience, and is to go past the capacity.
+// Returns false if the wait timed out, in which case the post exceeds the capacity.
 bool Inbox::wait_for_room(ProducerQueue& queue) noexcept {
   constexpr auto patience = 100ms;
   constexpr int times_while_running = 20;
@@ -193,7 +194,7 @@ Stamp Inbox::stamp() noexcept {
 void Inbox::discard_after_loop(ProducerQueue& queue) noexcept {
   // Partner: `discard_late_posts`.
   if (late_posts_.fetch_add(1, std::memory_order_acq_rel) != 0) return;
-  queue.in_use = true;  // A task's destructor may post, and so let go of idle queues.
+  queue.in_use = true;  // A task's destructor may post, which can release idle queues.
   discard_late_posts();
   queue.in_use = false;
 }

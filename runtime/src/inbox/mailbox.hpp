@@ -1,5 +1,5 @@
-// All that a loop shares with other threads. It lives for as long as any of them may touch it,
-// which can be longer than the loop does.
+// The state that a loop shares with other threads. It lives as long as any thread may touch it, and
+// so can outlive the loop.
 #pragma once
 
 #include <algorithm>
@@ -26,16 +26,16 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
 
   // Loop thread.
 
-  /// Gives what the copies of one `Sender` share. It keeps the loop alive.
+  /// Returns the lease that the copies of one `Sender` share. The lease keeps the loop alive.
   std::shared_ptr<void> add_sender(Site site) {
     auto release = [kept = shared_from_this()](void* /*none*/) mutable {
-      const auto self = std::move(kept);  // `senders_` keeps this deleter for longer.
+      const auto self = std::move(kept);  // The deleter lives on in `senders_`, so empty it.
       // Partner: `has_senders`.
       if (self->sender_count_.fetch_sub(1, std::memory_order_release) == 1) self->parker.unpark();
     };
     sender_count_.fetch_add(1, std::memory_order_relaxed);
     std::shared_ptr<void> lease(nullptr, std::move(release));
-    // Those that are gone are swept out whenever the list would have to grow.
+    // Remove expired senders whenever the vector would have to grow.
     if (senders_.size() == senders_.capacity()) {
       std::erase_if(senders_, [](const auto& sender) { return sender.first.expired(); });
       senders_.reserve(senders_.size() * 2);
@@ -45,14 +45,15 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
   }
 
   const auto& senders() const noexcept { return senders_; }
-  /// If this says no, the last post of every `Sender` is in `posts`.
+  /// If this returns false, the last post of every `Sender` is visible in `posts`.
   bool has_senders() const noexcept {
     return sender_count_.load(std::memory_order_acquire) != 0;  // Partner: `add_sender`.
   }
 
-  /// For a loop that has announced sleep and found no task. A post fences when it takes its
-  /// ticket and not again when it publishes, which halves its cost. So a post whose ticket the loop
-  /// has seen might not see the loop asleep, and while there is one the loop only naps.
+  /// Returns when to wake, for a loop that has announced sleep and found no task. A post fences
+  /// when it takes its ticket but not when it publishes, which halves its cost. So a post whose
+  /// ticket the loop has seen might not see that the loop is asleep. While such a post is in
+  /// progress, the loop sleeps only briefly.
   TimePoint sleep_limit(TimePoint deadline) noexcept {
     if (posts.backlog() + completions.backlog() + wake_ups.backlog() == 0) {
       nap_ = 0us;
@@ -68,9 +69,9 @@ struct Mailbox : std::enable_shared_from_this<Mailbox> {
   // Three inboxes, so that a flood of posts delays neither I/O nor timers.
   Inbox posts;
   Inbox completions;
-  /// These only end a wait, and are not callbacks.
+  /// These tasks only wake the loop, and do not count as callbacks.
   Inbox wake_ups;
-  /// Loop thread. What the last completion told of the short jobs behind it.
+  /// Loop thread. The last completion's estimate of how long the short jobs behind it will take.
   Duration pool_backlog{};
 
  private:

@@ -1,7 +1,7 @@
 // Puts the loop to sleep, and wakes it from any thread.
 //
-// The sleeper announces sleep, fences and looks for work again. A waker makes work, fences and
-// looks for a sleeper. Whichever fence comes second sees the other side's store, so no wake-up is
+// The sleeper announces sleep, fences and checks for work again. A waker publishes work, fences and
+// checks for a sleeper. Whichever fence comes second sees the other side's store, so no wake-up is
 // lost, and only a post to a sleeper makes a system call.
 #pragma once
 
@@ -18,8 +18,8 @@ namespace tickloop::detail {
 
 class alignas(cache_line) Parker {
  public:
-  /// Sleeps until `unpark` or the time that `deadline()` gives, unless `has_work()`. Both are asked
-  /// after the fence. May return early.
+  /// Sleeps until `unpark` or the time that `deadline()` returns, unless `has_work()`. Both are
+  /// called after the fence. May return early.
   template <class F, class G>
   void park(const F& has_work, const G& deadline) {
     announce(on_futex);
@@ -27,17 +27,17 @@ class alignas(cache_line) Parker {
     state_.store(awake, std::memory_order_relaxed);
   }
 
-  // Loop thread: the same in two halves, for a sleep in epoll, ours or the application's.
+  // Loop thread: `park` split in two, for a sleep in the loop's epoll or the application's.
 
-  /// Takes over the eventfd by which such a sleep is ended.
+  /// Takes ownership of the eventfd that ends a sleep in epoll.
   void adopt_descriptor(int descriptor) noexcept {
     descriptor_ = descriptor;
     process_ = process_id();
     descriptor_users_.store(1, std::memory_order_release);  // Partner: `wake_by_descriptor`.
   }
-  /// It is closed by the last to use it: a waker may be just about to write.
+  /// The last user closes the descriptor, because a waker may be just about to write to it.
   void release_descriptor() noexcept {
-    // Partner: itself. Every write comes before the close.
+    // Partner: this operation on other threads. Every write happens before the close.
     if (descriptor_users_.fetch_sub(1, std::memory_order_acq_rel) == 1) close(descriptor_);
   }
 
@@ -54,8 +54,8 @@ class alignas(cache_line) Parker {
     unpark_after_fence();
   }
 
-  /// For a caller whose own sequentially consistent write has served as the fence.
-  /// If the work `can_wait`, a loop that only naps is left to wake by itself.
+  /// Like `unpark`, for a caller whose own sequentially consistent write has served as the fence.
+  /// If `can_wait` is true, a napping loop is left to wake by itself.
   void unpark_after_fence(bool can_wait = false) noexcept {
     // Partner: `announce`.
     if (state_.load(std::memory_order_seq_cst) != awake &&
@@ -63,7 +63,7 @@ class alignas(cache_line) Parker {
       wake();
   }
 
-  /// Loop thread, while it is awake: whether its next sleep will be very short.
+  /// Loop thread, while awake. Sets whether the next sleep is a nap, that is, a very short one.
   void set_napping(bool naps) noexcept { naps_.store(naps, std::memory_order_relaxed); }
 
  private:

@@ -10,7 +10,7 @@ namespace tickloop::detail {
 
 class HostOwner;
 
-/// An `offload` or a `blocking`, as the library's calls inside it see it.
+/// The state of an `offload` or `blocking` job, for the library calls that the job makes.
 class JobContext {
  public:
   /// Ends the job's blocking calls into the library, now and later.
@@ -20,7 +20,7 @@ class JobContext {
     source_.request_stop();
   }
   bool is_interrupted() const noexcept { return interrupted_.load(std::memory_order_relaxed); }
-  /// Few jobs ever block here, so the token is made on demand.
+  /// Few jobs ever block in the library, so the token is created on demand.
   std::stop_token interruption() {
     const std::scoped_lock lock(mutex_);
     if (!source_.stop_possible()) source_ = std::stop_source();
@@ -28,7 +28,7 @@ class JobContext {
     return source_.get_token();
   }
 
-  /// The simulated host that started it, or null.
+  /// The simulated host that started the job, or null.
   std::shared_ptr<HostOwner> host;
 
  private:
@@ -39,7 +39,7 @@ class JobContext {
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local JobContext* running_job;
 
-/// While it lives, the calling thread is one of the pool's, whose posts never wait for room.
+/// While this lives, the calling thread counts as a pool thread, whose posts never wait for room.
 class PoolThread {
  public:
   PoolThread() noexcept;

@@ -21,7 +21,7 @@ namespace tickloop::detail {
 
 class ProducerQueue : public Link {
  public:
-  /// The loop stops looking at a queue that stays empty, so that idle threads cost it nothing.
+  /// The loop stops scanning a queue that stays empty, so that idle threads cost it nothing.
   enum class Attention : std::uint8_t { watched, fading, unwatched };
 
   /// How many segments all the queues of an inbox have filled, and how many of those have been
@@ -38,7 +38,7 @@ class ProducerQueue : public Link {
     visible_ = read_.at = write_.at;
     published_.store(write_.at, std::memory_order_relaxed);
   }
-  /// It is empty by now.
+  /// The queue must be empty.
   ~ProducerQueue() {
     delete previous_segment_;
     delete read_segment_;
@@ -48,14 +48,14 @@ class ProducerQueue : public Link {
 
   // Producer.
 
-  /// Adds spare segments for `tasks` of the largest size, but for no more than `most` full ones.
-  /// They are then never trimmed.
+  /// Adds spare segments for `tasks` tasks of the largest size, up to `most` full segments. Until
+  /// `give_up`, only `trim(0)` frees them.
   void reserve(std::size_t tasks, std::size_t most) {
     // The reader may keep two segments that it has all but finished.
     const std::size_t wanted = std::min(tasks / (segment_size / largest_entry - 1), most) + 3;
     for (std::size_t have = reserved_segments_.load(std::memory_order_relaxed); have < wanted;
          ++have) {
-      // Zeroed, so that its pages are there before they are needed.
+      // Zeroed, so that its pages are faulted in before they are needed.
       auto* segment = new Segment();
       reserved_segments_.store(have + 1, std::memory_order_relaxed);
       spares_.push(*segment);
@@ -64,7 +64,8 @@ class ProducerQueue : public Link {
 
   /// Whether the present segment has room for a task of any size.
   bool has_room() const noexcept { return write_.at <= write_limit_; }
-  /// Finds a segment for `extend`. False if there is none, room was reserved, and `only_reserved`.
+  /// Obtains a segment for `extend`. Returns false instead of allocating if there is no spare,
+  /// `only_reserved` is true and `reserve` has been called.
   bool prepare_segment(bool only_reserved) {
     if (upcoming_ == nullptr) upcoming_ = spares_.pop();
     if (upcoming_ != nullptr) return true;
@@ -72,7 +73,7 @@ class ProducerQueue : public Link {
     upcoming_ = new Segment;
     return true;
   }
-  /// A task must follow.
+  /// Continues in the prepared segment. The caller must then push a task.
   void extend() noexcept {
     write_.put_jump(upcoming_->bytes.data());
     begin_writing(*std::exchange(upcoming_, nullptr));
@@ -81,7 +82,8 @@ class ProducerQueue : public Link {
 
   /// The caller fills the task, and then calls `publish`.
   [[gnu::always_inline]] Task& push(std::uint64_t ticket, std::size_t size, Stamp stamp) noexcept {
-    // The loop read these lines last. Without this, the fence of each post would wait for one.
+    // The loop was the last to read these cache lines. Without the prefetch, each post's fence
+    // would wait for a cache miss.
     for (std::size_t offset = 0; offset <= size; offset += line_size)
       prefetch_for_write(write_.at + distance + offset);
     write_.put_word(ticket << 1);
@@ -92,7 +94,7 @@ class ProducerQueue : public Link {
     published_.store(write_.at, std::memory_order_release);  // Partner: `refresh`.
   }
 
-  /// The calling thread becomes the producer. An earlier one's tasks may still be here.
+  /// Makes the calling thread the producer. The previous producer's tasks may still be queued.
   void take_over() noexcept { thread.store(gettid(), std::memory_order_relaxed); }
   /// The producer will not touch the queue again.
   void give_up() noexcept { reserved_segments_.store(0, std::memory_order_relaxed); }
@@ -121,7 +123,7 @@ class ProducerQueue : public Link {
     std::byte* const start = std::exchange(read_.at, read_.at + Task::word);
     read_.skip_stamp();
     Task& task = read_.take_task();
-    // A line that is not yet published would be taken from under the producer.
+    // Prefetching a cache line that is not yet published would steal it from the producer.
     if (reinterpret_cast<std::uintptr_t>(visible_) - reinterpret_cast<std::uintptr_t>(start) >
         distance + largest_entry) {
       for (const std::byte* line = start; line < read_.at; line += line_size)
@@ -163,7 +165,7 @@ class ProducerQueue : public Link {
   static constexpr std::size_t largest_entry = Task::word + Task::largest + TaskCursor::overhead;
   static constexpr std::size_t line_size = 64;
   /// Each side prefetches this many bytes ahead, a line at a time, because a processor drops
-  /// prefetches that come in a rush.
+  /// prefetches that are issued in a burst.
   static constexpr std::size_t distance = 1536;
 
   struct Segment {
@@ -186,11 +188,11 @@ class ProducerQueue : public Link {
   Totals& totals_;
 
  public:
-  /// The producer's last look at how many tasks the loop has taken.
+  /// The producer's cached count of the tasks that the loop has taken.
   alignas(cache_line) std::uint64_t known_taken = 0;
   /// The producer is inside a post, and is running the user's code.
   bool in_use = false;
-  /// The loop lowers this a step at a time, and each post sets it back.
+  /// The loop lowers this a step at a time, and each post resets it to `watched`.
   Atomic<Attention> attention{Attention::unwatched};
 
   AdaptivePause pause;
@@ -217,7 +219,7 @@ class ProducerQueue : public Link {
  public:
   /// The id of the producer's thread.
   Atomic<std::int32_t> thread{0};
-  /// How many times in a row the loop has found this empty.
+  /// How many times in a row the loop has found the queue empty.
   std::uint32_t empty_looks = 0;
   ProducerQueue* next_joining = nullptr;
   ProducerQueue* next_vacant = nullptr;

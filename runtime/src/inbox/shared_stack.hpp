@@ -1,4 +1,4 @@
-// A stack of things that wait to be reused. Any thread.
+// A stack of objects that wait to be reused. Any thread.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 namespace tickloop::detail {
 
 /// Items are chained through their member `Next`. No call ever waits: one thread pops at a time,
-/// and another that comes meanwhile finds the stack empty.
+/// and a concurrent `pop` returns null.
 template <class T, T* T::* Next>
 class SharedStack {
  public:

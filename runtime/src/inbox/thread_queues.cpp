@@ -74,8 +74,8 @@ ThreadQueues& register_thread() {
   return *queues.release();
 }
 
-// When a plugin is unloaded, the key's destructor would outlive its code. The priority puts this
-// after the destructors of the plugin's static objects.
+// Deletes the key when a plugin is unloaded, since the key's destructor would outlive its code. The
+// priority makes this run after the destructors of the plugin's static objects.
 [[gnu::destructor(101)]] void forget_all_threads() noexcept {
   Registry& all = registry();
   if (process_is_exiting() || !all.key) return;
@@ -96,7 +96,7 @@ ProducerQueue* find_queue(const Inbox& inbox) noexcept {
 void remember_queue(std::shared_ptr<Inbox> inbox, ProducerQueue& queue) {
   if (own_queues == nullptr) own_queues = &register_thread();
   if (own_queues->by_inbox.size() > 2 * own_queues->size_after_sweep) forget_abandoned_queues();
-  // The table grows first, so that nothing fails once there is a claim to give the queue back.
+  // Grow the table first: nothing may fail once the claim exists, or the queue is released twice.
   own_queues->by_inbox.reserve(std::bit_ceil(own_queues->by_inbox.size() + 1));
   const Inbox* key = inbox.get();
   own_queues->by_inbox.try_emplace(key, std::move(inbox), queue);

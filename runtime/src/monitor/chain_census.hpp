@@ -1,4 +1,5 @@
-// The oldest chains of awaits, for snapshots. Only the loop can list them, so other threads ask it.
+// The oldest chains of awaits, for snapshots. Only the loop thread can list the chains, so other
+// threads send it a request.
 #pragma once
 
 #include <atomic>
@@ -16,8 +17,8 @@ class ChainCensus {
   // Loop thread.
 
   bool is_wanted() const noexcept { return wanted_.load(std::memory_order_relaxed); }
-  /// A large program's list is used again for a while, so that making it takes at most a hundredth
-  /// of the loop's time.
+  /// Lists the chains. A large program's list is reused for a while, so that listing takes at most
+  /// 1% of the loop's time.
   void take(const OwnerTree& owners, TimePoint now) {
     constexpr std::size_t most_chains = 20;
     const OnExit answer([this] {
@@ -32,7 +33,7 @@ class ChainCensus {
     const std::scoped_lock lock(mutex_);
     std::swap(tree_, tree);
   }
-  /// The loop will answer no more.
+  /// The loop will answer no more requests.
   void close() noexcept {
     const std::scoped_lock lock(mutex_);
     tree_ = {};

@@ -6,7 +6,8 @@
 
 namespace tickloop::detail {
 
-// Called between two tasks. Gives the time at which it was done, so that nobody is blamed for it.
+// Called between two tasks. Returns the time at which the diagnosis ended, so that no task is
+// blamed for the time that it took.
 Nanos Probe::diagnose(Nanos now) noexcept {
   const bool ran_code = task_.activity == Activity::callback || span_.activity < Activity::asleep;
   const std::uint64_t reports_before = reports_made_;
@@ -33,7 +34,7 @@ void Probe::sample_queues(Nanos now) {
     const auto source = static_cast<Source>(index);
     stats_[source].depth_samples.record(static_cast<std::int64_t>(stats_.depth(source)));
 
-    // Work that is passed over again and again may never run, and so never be reported as late.
+    // A task that is passed over repeatedly may never run, so report it while it still waits.
     const auto [first, stamp] = core_.queues.peek(source);
     Waiting& waiting = waiting_[index];
     if (stamp != waiting.stamp) waiting = {stamp, now};
@@ -45,7 +46,8 @@ void Probe::sample_queues(Nanos now) {
   }
 }
 
-// The victims that one incident leaves at one site get one report.
+// Returns whether to report this victim (a delayed task or job). All victims of one incident at one
+// site share one report.
 bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
   Nanos& last = last_reported_.try_emplace(key_of(victim), no_time).first->second;
   if (ready < last) return false;
@@ -99,8 +101,8 @@ void Probe::add_report(Report report, Nanos from, Nanos until) {
 }
 
 void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
-  // An idle callback that kept to its time explains a delay, unless the threshold is below that
-  // time.
+  // A delay caused by an idle callback that met its deadline is not reported, unless the threshold
+  // is shorter than the time that the callback was granted.
   if (threshold_ >= granted_length_ &&
       until - std::max(ready, stats_.granted_until.get()) <= threshold_)
     return;
@@ -117,8 +119,8 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
 
 void Probe::report_stall(Nanos now) {
   const Nanos length = now - task_start_;
-  // The watchdog's report says enough, unless the stall went on much longer, or the callback
-  // has turned out to be slow by itself.
+  // The watchdog's report is enough, unless the stall went on much longer, or the watchdog blamed
+  // the OS and the callback has turned out to be slow itself.
   const bool is_known =
       stats_.reported_serial.get() == stats_.task_serial.get() &&
       length < scaled(stats_.reported_length.get(), stats_.options.stacks ? 1.25 : 2);
@@ -129,10 +131,10 @@ void Probe::report_stall(Nanos now) {
     add_report(ledger_.explain(task_start_, now, Source::script, now), task_start_, now);
 }
 
-// A job that never gets a thread would never be reported as late.
+// Reports jobs that still wait for a thread, since one that never starts would go unreported.
 void Probe::look_at_lanes(Nanos now) {
   std::array<const PoolTiming*, pool_lane_count> oldest{};
-  // Behind many jobs of one lane, those of the other are found when they end.
+  // The scan is bounded. A job behind many jobs of another lane is reported only when it ends.
   std::size_t looks_left = 4096;
   std::ignore = out_.any_of([&](const PoolTiming& job) {
     const PoolTiming*& first = oldest[static_cast<std::size_t>(job.lane)];
@@ -150,7 +152,7 @@ void Probe::look_at_lanes(Nanos now) {
       due = std::min(due, since + threshold_);
       continue;
     }
-    // As for a stall: again after a second, and then at each doubling.
+    // As for a stall, report again after a second, and then each time that the wait doubles.
     Nanos& last = lane_reported_at_[lane];
     if (since < last && now - last < std::max<Nanos>(last - since, Duration(1s).count())) continue;
     last = now;
@@ -189,7 +191,7 @@ void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing
     if (started != no_stamp) count({other.site, other.lane, stats_.clock.to_nanos(started), until});
   });
   if (chief() == nullptr) {
-    // Of other loops' jobs, only those are known that held the threads at the end of the wait.
+    // Other loops' jobs are known only if they held the threads at the end of the wait.
     shares.clear();
     for (const Site site : ongoing ? victim.view->running_jobs() : std::vector{victim.preceded_by})
       count({site, victim.lane, submitted, until});

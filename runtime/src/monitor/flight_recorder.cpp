@@ -29,7 +29,7 @@ class TraceWriter {
     if (event.thread != 0) threads_[event.thread] = thread_role(event.type);
     if (event.scheduled < origin_ || event.scheduled > event.start) return;
 
-    // An arrow must start in a slice.
+    // In this format, a flow arrow must start inside a slice.
     const std::string id = R"("id":)" + std::to_string(++arrows_);
     emit("X", "schedule " + name, event.scheduling_thread, event.scheduled, R"("dur":0.001)");
     emit("s", "scheduled", event.scheduling_thread, event.scheduled, id);
@@ -94,7 +94,7 @@ std::uint64_t FlightRecorder::read(std::vector<TraceEvent>& events) const {
       words[index] = slot.words[index].load(std::memory_order_acquire);  // Partner: `record`.
     events.push_back(unpack(words));
   }
-  // The loop has gone on meanwhile, and may be in the middle of one more.
+  // The loop may have overwritten events during the copy, and may be writing one more now.
   const std::uint64_t touched = written_.load(std::memory_order_relaxed) + 1;
   const std::uint64_t first_whole =
       std::min(end, touched - std::min<std::uint64_t>(touched, slots_.size()));
@@ -107,7 +107,7 @@ void FlightRecorder::write(std::ostream& out, std::int32_t loop_thread,
   std::vector<TraceEvent> events;
   const std::uint64_t dropped = read(events);
   if (unfinished) events.push_back(*unfinished);
-  // A viewer wants a slice before those inside it.
+  // A trace viewer expects a slice before the slices nested in it.
   std::ranges::sort(events, {},
                     [](const TraceEvent& event) { return std::pair(event.start, -event.end); });
 

@@ -32,7 +32,7 @@ struct TraceEvent {
   const std::string* label = nullptr;
   Nanos start = 0;
   Nanos end = 0;
-  /// Where and when it was scheduled: the tail of its arrow.
+  /// When the work was scheduled. The trace's flow arrow starts here.
   Nanos scheduled = no_time;
   /// A task's lag, a job's wait, or the number of microtasks in a checkpoint.
   std::int64_t figure = 0;
@@ -51,8 +51,8 @@ class FlightRecorder {
     Slot& slot = slots_[next_];
     next_ = next_ + 1 == slots_.size() ? 0 : next_ + 1;
     const Words words = pack(event);
-    // Partner: `read`. Whoever sees a word of this event also sees its label, and that `number`
-    // events were written.
+    // Partner: `read`. A reader that sees any word of this event also sees its label, and sees that
+    // `number` events were written.
 #pragma GCC unroll 8
     for (std::size_t index = 0; index < words.size(); ++index)
       slot.words[index].store(words[index], std::memory_order_release);
@@ -95,7 +95,7 @@ class FlightRecorder {
             static_cast<std::int32_t>(words[7])};
   }
 
-  /// Gives the number of events that were overwritten.
+  /// Returns the number of events that were overwritten.
   std::uint64_t read(std::vector<TraceEvent>& events) const;
 
   std::vector<Slot> slots_;

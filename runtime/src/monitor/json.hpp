@@ -1,4 +1,4 @@
-// Text for JSON that we write. The library depends on oneTBB alone, so it has no JSON library.
+// Helpers for writing JSON. The library depends on oneTBB alone, so it has no JSON library.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace tickloop::detail {
 /// `text` as a JSON string. A byte that is not part of valid UTF-8 becomes U+FFFD.
 std::string json_string(std::string_view text);
 
-/// With U+FFFD for each byte that is not UTF-8.
+/// Returns `text` with U+FFFD in place of each byte that is not valid UTF-8.
 std::string valid_utf8(std::string_view text);
 
 struct NamedSite {
@@ -22,7 +22,7 @@ struct NamedSite {
   std::uint64_t calls = 0;
 };
 
-/// The 100 that took most time. Places that would be written alike are summed.
+/// Returns the 100 sites that took most time. Entries with the same site text and label are summed.
 std::vector<NamedSite> named_sites(const Snapshot& snapshot);
 
 }  // namespace tickloop::detail

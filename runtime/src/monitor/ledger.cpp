@@ -20,7 +20,7 @@ bool outranks(Source work, Source victim) noexcept {
 
 }  // namespace
 
-/// Sums what points to one cause, and remembers the account with the most of it.
+/// Sums the time attributed to one cause, and remembers the account with the largest share.
 struct Ledger::Suspect {
   Cause cause = Cause::unknown;
   Nanos time = 0;
@@ -38,7 +38,7 @@ struct Ledger::Suspect {
     chief_time = share;
   }
 
-  /// For callbacks of one site.
+  /// Returns the cause that fits the count and the lost time. For the callbacks of one site.
   Cause cause_by_shape() const noexcept {
     constexpr std::uint64_t fewest_in_a_flood = 8;
     const Cause each = lost.cause_within(time);
@@ -59,7 +59,7 @@ void SiteTimes::add(const Account& account, Nanos time, std::uint64_t calls) noe
     total.time += time;
     total.calls += calls;
   } catch (const std::bad_alloc&) {
-    return;  // The figures are the poorer, and the loop goes on.
+    return;  // Drop this entry rather than disturb the loop.
   }
 }
 
@@ -141,7 +141,7 @@ void Ledger::ask_kernel() noexcept {
     outside += is_user_code(entry.account.activity) ? 0 : entry.time;
   });
   LostTime lost = usage_ != nullptr ? usage_->since_last_call(wall, outside) : LostTime();
-  // A long span that has just ended is the likeliest to have lost it.
+  // If a long span has just ended, all the lost time is attributed to it, as the likeliest cause.
   const Entry& last = history_[(appended_ - 1) % history_size];
   if (last.is_long && !is_user_code(last.account.activity)) lost = {};
   for_each_entry([&](Entry& entry) {
@@ -151,8 +151,8 @@ void Ledger::ask_kernel() noexcept {
                                            : 0);
     entry.lost.preempted = std::min(entry.lost.preempted, entry.time);
     entry.lost.blocked = std::min(entry.lost.blocked, entry.time - entry.lost.preempted);
-    // A long microtask answers for itself, unless it was only the link at which a chain was
-    // preempted.
+    // A long microtask is blamed itself, like a callback, unless it was long only because its chain
+    // was preempted there.
     if (entry.is_long && (entry.lost.preempted < entry.time / 2 ||
                           entry.time - entry.lost.preempted > threshold_ / 2))
       entry.account.activity = Activity::callback;
@@ -231,7 +231,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
 
   Suspect single;
   for (const auto& [key, site] : sites) {
-    // A few long callbacks are not made a flood by many short ones from the same line.
+    // Many short callbacks from the same site do not turn a few long ones into a flood.
     Suspect main_part = site.long_spans.time > site.all.time / 2 ? site.long_spans : site.all;
     for (const auto& [label, labelled] : site.labels) {
       if (labelled.time > (to - from) / 2) main_part = labelled;
@@ -260,7 +260,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
   if (chief.cause == Cause::os_not_running) return report;
   report.count = chief.cause == Cause::host_not_stepping ? 0 : chief.count;
   report.culprit = chief.chief->place();
-  if (chief.chief_time < chief.time / 2) report.culprit->label.clear();  // No one label spent it.
+  if (chief.chief_time < chief.time / 2) report.culprit->label.clear();  // No label dominates.
   return report;
 }
 

@@ -1,9 +1,10 @@
 // Where the loop thread's time went, in enough detail to explain a delay afterwards. Loop thread
 // only.
 //
-// Time is summed by account over an epoch of a few milliseconds, and then joins a bounded history.
-// So a flood of millions of tasks costs a few entries, and the kernel is asked at most once in
-// a millisecond, and after a callback that may be reported.
+// A span is an unbroken stretch of one activity, and an account is what its time is charged to.
+// Time is summed by account over an epoch of a few milliseconds, and then added to a bounded
+// history. So a flood of millions of tasks costs a few entries. The kernel's statistics are read at
+// most once a millisecond, and after a callback that may be reported.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +28,8 @@ struct Account {
   Source source = Source::script;
   Activity activity = Activity::application;
 
-  /// A plain assignment is built in memory and read back whole, which stalls the processor.
+  /// Copies field by field. A plain assignment builds the value in memory and reads it back whole,
+  /// which stalls the processor.
   void assign(const Account& other) noexcept {
     site = other.site;
     label = other.label;
@@ -43,11 +45,12 @@ struct Account {
   }
 };
 
-/// The time of each place since the monitor was made. The loop adds to it, and any thread may read.
+/// The total time of each site since the monitor was created. The loop adds to the totals, and any
+/// thread may read them.
 class SiteTimes {
  public:
   void add(const Account& account, Nanos time, std::uint64_t calls) noexcept;
-  /// Adds `time` that `running` has taken so far.
+  /// Returns the totals, including the `time` that `running` has taken so far.
   std::vector<SiteStats> copy(const Account& running, Nanos time) const;
 
  private:
@@ -79,11 +82,11 @@ class Ledger {
   }
 
   void end_epoch(Nanos now) noexcept;
-  /// Ends the epoch, and gives a longer span one of its own.
+  /// Ends the current epoch, and records a span of an epoch or more as a separate entry.
   void add_long(const Account& account, Nanos start, Nanos end, std::uint64_t count) noexcept;
 
-  /// Explains the time from `from` to `to`, which ended by `now`. `victim` is the source that
-  /// waited, where sources have strict priorities, and otherwise `Source::script`.
+  /// Explains the time from `from` to `to`, which is no later than `now`. `victim` is the source
+  /// that waited if the profile has strict priorities, and otherwise `Source::script`.
   Report explain(Nanos from, Nanos to, Source victim, Nanos now);
 
  private:
@@ -93,9 +96,9 @@ class Ledger {
     std::uint64_t count = 0;
     Nanos start = 0;
     Nanos end = 0;
-    /// Known once the kernel has been asked.
+    /// Set by `ask_kernel`.
     LostTime lost;
-    /// It is one span, not a sum of short ones.
+    /// True if the entry is one span, not a sum of short spans.
     bool is_long = false;
   };
 
@@ -103,11 +106,12 @@ class Ledger {
 
   bool select(Account account) noexcept;
   void flush(Nanos end) noexcept;
-  /// Shares what was lost among the entries since the last time.
+  /// Reads the time lost since the last call, and divides it among the entries added since then.
   void ask_kernel() noexcept;
   void append(const Entry& entry) noexcept;
   struct Suspect;
-  /// Sums by account. A span that is an eighth of the time by itself stays apart, as `is_long`.
+  /// Sums by account. Spans that each cover an eighth of the interval or more are summed
+  /// separately, with `is_long` set.
   std::vector<Entry> totals(Nanos from, Nanos to) const;
 
   ThreadUsage* usage_;
@@ -117,7 +121,8 @@ class Ledger {
   Nanos epoch_start_;
   Nanos asked_at_;
   std::uint64_t appended_when_asked_ = 0;
-  /// As this fills up, labels are left out. Time for which there is still no room goes unexplained.
+  /// The current epoch's entries. Once half are used, new entries omit the label. Time that still
+  /// finds no entry goes unexplained.
   std::array<Entry, 64> open_;
   std::size_t open_count_ = 0;
   std::size_t recent_ = 0;

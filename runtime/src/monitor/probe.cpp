@@ -88,7 +88,7 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
     // A task in the posted queue may turn out to be a timer or an immediate, or to have been
     // cleared.
     span_.source = task_.source = core_.dispatcher.source;
-    // The moment before a callback's first label does not count against that label.
+    // A short span before a callback's first label is ignored when choosing the task's label.
     if (time >= longest_span_ && (span_.label != nullptr || time >= ledger_.epoch_length())) {
       task_.label = span_.label;
       longest_span_ = time;
@@ -100,13 +100,13 @@ inline void Probe::begin_span(const Account& account, Nanos now) noexcept {
     if (is_microtask)
       stats_.recorder.record(
           {TraceEvent::Type::microtask, span_.source, span_.site, span_.label, span_start_, now});
-    stats_.span_start.set(now);  // Or a snapshot could count the span twice.
+    stats_.span_start.set(now);  // Otherwise a snapshot could count the span twice.
     if (is_microtask && time >= threshold_ / 4) keep_chain(now);
     ledger_.add_long(span_, span_start_, now, ends_call ? 1 : 0);
     epoch_ended_ = true;
     return now;
   }
-  // A task answers for the first few microtasks of its checkpoint.
+  // The first few microtasks of a checkpoint are charged to its task.
   if (is_microtask && span_.activity == Activity::callback &&
       task_.activity == Activity::callback) {
     ledger_.add({task_.site, span_.label, task_.source, task_.activity}, time, 0);
@@ -187,7 +187,7 @@ void Probe::on_microtask(Microtask& microtask, bool is_tick) noexcept {
   if (microtasks_++ == 0) checkpoint_start_ = now;
   stats_.microtasks_in_checkpoint.set(microtasks_);
   const Activity chain = is_tick ? Activity::tick_chain : Activity::microtask_chain;
-  // A microtask without a site carries on the work of the one before.
+  // A microtask without a site inherits the site of the previous span.
   begin_span({site.line() != 0 ? site : span_.site, nullptr, core_.dispatcher.source,
               microtasks_ > shortest_chain ? chain : Activity::callback},
              now);
@@ -221,7 +221,7 @@ inline void Probe::show_queue(Source source) noexcept {
 }
 
 void Probe::on_deadlines_changed() noexcept {
-  // What is unreferenced does not oblige the application to step the loop.
+  // The application need not step the loop for unreferenced work, so such work is never overdue.
   const bool obliged = core_.dispatcher.running || core_.agenda.alive_count > 0;
   stats_.timer_due.set(obliged ? timers_.oldest_due() : never);
   stats_.frame_due.set(obliged ? frames_.due() : never);
@@ -234,12 +234,12 @@ void Probe::on_deadlines_changed() noexcept {
 
 void Probe::on_operation_begun(PoolTiming& timing) noexcept {
   out_.push_back(timing);
-  // Simulated time stands still while a job is out.
+  // Simulated time stands still while a job is pending.
   if (stats_.lanes_due.get() == no_time && !core_.clock.simulated())
     stats_.lanes_due.set(stats_.clock.to_nanos(timing.submitted) + threshold_);
 }
 
-// What was seen at the last look may have ended, and the loop may not look again.
+// The oldest job that `look_at_lanes` found may be ending now, and there may be no further scan.
 void Probe::forget_oldest_if(const PoolTiming& timing) noexcept {
   const auto lane = static_cast<std::size_t>(timing.lane);
   if (timing.submitted <= oldest_submitted_[lane]) stats_.lanes[lane].oldest.set(0);
@@ -290,7 +290,7 @@ void Probe::set_label(std::string_view text) {
   if (found == labels_.end()) {
     if (labels_.size() < most) found = labels_.emplace(text).first;
   }
-  // One that there is no room for still ends the one before.
+  // A new label that does not fit in the table still ends the previous label.
   const std::string* label = found != labels_.end() ? &*found : nullptr;
   if (span_.activity >= Activity::asleep) return;
   if (span_.label != label) {

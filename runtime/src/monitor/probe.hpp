@@ -1,5 +1,5 @@
-// The monitor's half on the loop thread. The loop tells it whenever it turns to something else, and
-// one reading of the cycle counter both ends the span before and starts the next.
+// The monitor's part on the loop thread. The loop notifies the probe whenever its activity changes,
+// and one read of the cycle counter both ends the previous span and starts the next.
 #pragma once
 
 #include <optional>
@@ -19,14 +19,14 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   Probe(Core& core, const Timers& timers, const Frames& frames, MonitorOptions options);
   ~Probe() { on_loop_destroyed(); }
 
-  /// Null unless the calling thread's loop has one.
+  /// Returns the probe of the calling thread's loop, or null.
   static Probe* current() noexcept;
 
   const PublishedStats& stats() const noexcept { return stats_; }
   /// Any thread.
   Snapshot snapshot();
   void set_label(std::string_view text);
-  /// The `Monitor` is being destroyed. Outside `run` its hook still gets the reports that are left.
+  /// Called by `~Monitor`. Outside `run`, the monitor's hook still gets the remaining reports.
   void close() noexcept;
 
  private:
@@ -46,13 +46,13 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
     std::vector<AwaitStep> chain;
   };
 
-  /// The task at the head of a queue, and for how long it has been seen there.
+  /// The task at the head of a queue, and how long it has been seen there.
   struct Waiting {
     Stamp stamp = no_stamp;
     Nanos first_since = 0;
     std::uint64_t sightings = 0;
   };
-  /// One stall makes every head look old once; only a head that stays is being passed over.
+  /// A stall makes every queue's head look old once. Only a task that stays at the head is starved.
   static constexpr std::uint64_t fewest_sightings = 4;
 
   std::string describe() const override { return "Monitor"; }
@@ -105,17 +105,17 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
 
   Account span_;
   Nanos span_start_;
-  /// The callback that is running, or whose checkpoint is.
+  /// The running callback, or the callback whose checkpoint is running.
   Account task_;
   Nanos task_start_;
   Nanos task_ready_ = no_time;
   Nanos task_queued_ = no_time;
   std::int32_t task_thread_ = 0;
-  /// Set if the task brings the result of a job.
+  /// Set if the task delivers the result of a pool job.
   std::optional<PoolLane> task_lane_;
   bool in_callback_ = false;
   bool in_task_ = false;
-  /// The longest of the callback's spans so far, whose label names it in traces.
+  /// The length of the callback's longest span so far. That span's label names the task in traces.
   Nanos longest_span_ = 0;
   Nanos granted_length_ = 0;
   Nanos checkpoint_start_ = 0;
@@ -126,7 +126,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   Nanos now_ = 0;
   Site run_site_;
   std::uint64_t reports_made_ = 0;
-  /// Those of the latest coroutines that ran for long.
+  /// The await chains of the latest coroutines that ran for a long time.
   std::deque<LongResumption> long_resumptions_;
   Nanos queues_sampled_at_ = no_time;
   std::array<Waiting, source_count> waiting_;
@@ -134,7 +134,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   std::set<std::string, std::less<>> labels_;
   /// When each site was last reported as a victim.
   std::unordered_map<std::uintptr_t, Nanos> last_reported_;
-  /// The jobs that are out, oldest first.
+  /// The pending pool jobs, oldest first.
   List<PoolTiming> out_;
   /// When each lane's waiting job was last reported.
   std::array<Nanos, pool_lane_count> lane_reported_at_{no_time, no_time, no_time};

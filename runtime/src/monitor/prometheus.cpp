@@ -10,7 +10,7 @@
 namespace tickloop {
 namespace {
 
-/// The samples of a family must stand together, whichever loops they are of.
+/// Groups samples by metric family, as the format requires, even if they come from different loops.
 class Exposition {
  public:
   /// The samples that follow have these labels too.
@@ -18,7 +18,7 @@ class Exposition {
     loop_labels_ = std::move(labels);
     families_begun_ = 0;
   }
-  /// The samples that follow are of this family. Each loop has the same families in the same order.
+  /// Starts the family of the next samples. Each loop has the same families in the same order.
   void family(std::string_view name, std::string_view type, std::string_view help) {
     name_ = "tickloop_" + std::string(name);
     if (families_begun_++ == families_.size())
@@ -43,8 +43,8 @@ class Exposition {
     auto next = buckets.begin();
     std::uint64_t within = 0;
     for (const double limit : {1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 5e-2, 0.1, 0.5, 1.0, 10.0}) {
-      // By the bucket's middle, since its value moves while it is the last, and a count must not
-      // fall.
+      // Compare the bucket's middle. The last bucket's `value` is the maximum, which moves, and a
+      // cumulative count must never fall.
       for (; next != buckets.end() && static_cast<double>(Histogram::middle_of(
                                           Histogram::bucket_of(next->value))) <= limit * 1e9;
            ++next)
@@ -179,7 +179,7 @@ std::string to_prometheus(const std::vector<LabelledSnapshot>& loops) {
     std::string text;
     for (const auto& [name, value] : labels) {
       check_label_name(name);
-      // Prometheus takes an empty value for no label.
+      // Prometheus treats an empty value as an absent label.
       if (!value.empty())
         text = Exposition::joined(text, Exposition::label(name, detail::valid_utf8(value)));
     }

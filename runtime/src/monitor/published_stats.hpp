@@ -1,5 +1,5 @@
-// All that the loop thread shows to the watchdog and to snapshots. Only the loop thread writes,
-// except where noted; any thread may read.
+// Everything that the loop thread publishes for the watchdog and for snapshots. Only the loop
+// thread writes, except where noted; any thread may read.
 #pragma once
 
 #include <array>
@@ -21,7 +21,7 @@ namespace tickloop::detail {
 
 struct PublishedStats {
   struct PerSource {
-    /// Of the local queue; for timers, of those that are set.
+    /// The length of the local queue. For timers, the number that are set.
     Published<std::size_t> depth;
     Published<Stamp> oldest{no_stamp};
     PublishedHistogram lag;
@@ -32,7 +32,7 @@ struct PublishedStats {
   struct PerLane {
     PublishedHistogram waiting;
     PublishedHistogram service;
-    /// How long the oldest job without a thread had waited, at the last look.
+    /// How long the oldest job without a thread had waited when the loop last checked.
     Published<Nanos> oldest;
   };
 
@@ -81,7 +81,7 @@ struct PublishedStats {
   void add_report(Report report, Undelivered& undelivered) {
     reporter.add(std::move(report), Duration(now() - began), undelivered);
   }
-  /// For another thread than the loop's, before a snapshot.
+  /// Called before a snapshot that is taken off the loop thread.
   void request_chains() {
     if (ended.get() == no_time) census.request(mailbox->wake_ups);
   }
@@ -110,7 +110,7 @@ struct PublishedStats {
     result.checkpoint_time = checkpoint_time.copy();
     result.checkpoint_jobs = checkpoint_jobs.copy();
     result.frames = {frames_rendered.get(), frames_late.get(), frames_dropped.get()};
-    // A shorter span may end up in an epoch that is still open.
+    // Omit a shorter span: it may end up in an open epoch, which the next snapshot cannot see.
     constexpr Nanos shortest_unfinished = 10'000'000;
     const Account running = current();
     const Nanos so_far = end - span_start.get();
@@ -143,7 +143,7 @@ struct PublishedStats {
     if (!file) throw os_error(errno != 0 ? errno : EIO, "write_trace \"" + path.native() + '"');
   }
 
-  /// A reader finds the old snapshot or the new, and never a part.
+  /// Replaces the snapshot file atomically, so that a reader never sees a partial one.
   void publish() {
     request_chains();
     const std::string text = to_json(snapshot());
@@ -175,17 +175,18 @@ struct PublishedStats {
   Published<Activity> activity{Activity::application};
   Published<Site> site;
   Published<Source> source{Source::script};
-  /// Released by the loop, and acquired by `current`, since readers follow it.
+  /// Stored with release by the loop and loaded with acquire by `current`, since readers
+  /// dereference the pointer.
   std::atomic<const std::string*> label{nullptr};
   /// Changes with each task, and each wait. A task includes its checkpoint.
   Published<std::uint64_t> task_serial;
   Published<Nanos> task_start;
-  /// Of the callback, the microtask or the label that is running.
+  /// When the running callback, microtask or labelled section began.
   Published<Nanos> span_start;
   Published<std::uint64_t> microtasks_in_checkpoint;
-  /// The latest idle callback may run until then, so no stall begins earlier.
+  /// The deadline of the latest idle callback. Time before it does not count as a stall.
   Published<Nanos> granted_until{no_time};
-  /// When the loop is to look for pool jobs that have no thread, if it has any out.
+  /// When the loop should next check for pool jobs that wait for a thread, if any jobs are pending.
   Published<Nanos> lanes_due{no_time};
   /// Written by the watchdog: the last `task_serial` whose stall it reported, at what length, and
   /// with what cause.
@@ -193,7 +194,7 @@ struct PublishedStats {
   Published<Nanos> reported_length;
   Published<Cause> reported_cause;
 
-  /// Asleep or with the application, not counting the present span.
+  /// Total time asleep or in the application's code, not counting the current span.
   Published<Nanos> time_not_running;
   Published<TimePoint> timer_due{never};
   Published<TimePoint> frame_due{never};

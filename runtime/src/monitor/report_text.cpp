@@ -115,7 +115,7 @@ std::string to_string(const Report& report) {
   const std::string delay = time_text(report.delay);
   std::string text;
   if (report.victim) {
-    // A descriptor does not tell when it became ready.
+    // The time at which a descriptor became ready is unknown, so the delay is an upper bound.
     const bool is_bound = report.victim->source == Source::io && !report.victim->lane &&
                           report.cause != Cause::descriptor_shortage;
     const bool is_result = report.victim->lane && !report.waited_for_a_thread;
@@ -129,7 +129,7 @@ std::string to_string(const Report& report) {
   text += report.cause == Cause::unknown
               ? ": the cause is unknown"
               : ": " + time_text(report.blamed) + " went to " + culprit_text(report);
-  // One without a caller or a label adds nothing to the culprit's line.
+  // A chain with no caller and no label adds nothing to the culprit's line.
   if (report.chain.size() > 1 || (!report.chain.empty() && !report.chain.front().label.empty()))
     text += ", in " + to_string(report.chain);
   if (report.suppressed != 0)

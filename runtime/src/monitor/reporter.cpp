@@ -11,7 +11,7 @@ bool Reporter::admit(Nanos now, Duration delay) {
   constexpr Nanos burst = 10;
   const std::scoped_lock lock(mutex_);
   if (recovered_at_ - now > (burst - 1) * interval) {
-    // Each that passes here is a tenth worse than the last, so there are few.
+    // Over the limit, admit only a delay 10% worse than every recent report, so that few pass.
     const auto is_as_bad = [&](const Report& earlier) {
       return earlier.delay + earlier.delay / 10 >= delay;
     };

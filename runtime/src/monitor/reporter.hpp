@@ -21,7 +21,7 @@ class Undelivered {
  private:
   friend class Reporter;
 
-  /// These are written under the reporter's mutex.
+  /// Both members are written under the reporter's mutex.
   std::deque<Report> reports_;
   Published<std::size_t> size_;
 };
@@ -30,7 +30,7 @@ class Reporter {
  public:
   explicit Reporter(std::function<void(const Report&)> hook) : hook_(std::move(hook)) {}
 
-  /// Whether a report of `delay` may be made at `now`. One that may not is counted.
+  /// Whether the rate limit allows a report of `delay` at `now`. Refused reports are counted.
   bool admit(Nanos now, Duration delay);
   /// Shows `report` in snapshots, and adds it to `undelivered`.
   void add(Report report, Duration at, Undelivered& undelivered);
@@ -44,7 +44,7 @@ class Reporter {
   std::function<void(const Report&)> hook_;
   std::atomic<bool> delivering_{false};
   mutable std::mutex mutex_;
-  /// When the allowance will be whole again.
+  /// When the rate limit will allow a full burst again.
   Nanos recovered_at_ = 0;
   std::uint64_t suppressed_ = 0;
   std::uint64_t held_back_in_all_ = 0;
@@ -53,10 +53,11 @@ class Reporter {
   std::vector<Report> worst_;
 };
 
-/// `worst` is in order, and has each report once.
+/// Keeps `worst` sorted by delay, longest first, and free of duplicates.
 void keep_if_among_worst(std::vector<Report>& worst, const Report& report);
 
-/// Runs `action`, which reports or writes for the monitor. Its failure must not disturb the loop.
+/// Runs `action`, which reports or writes for the monitor. An exception is logged, so that it does
+/// not disturb the loop.
 void log_failure_of(const std::function<void()>& action) noexcept;
 
 }  // namespace tickloop::detail

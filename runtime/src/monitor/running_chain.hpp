@@ -1,5 +1,5 @@
-// The coroutine that the loop has resumed, and those that await it. The watchdog cannot follow the
-// loop's own pointers during a stall, so the loop writes them here before each resumption.
+// The coroutine that the loop has resumed, and its awaiters. The watchdog cannot follow the loop's
+// pointers during a stall, so the loop copies the chain here before each resumption.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@ class RunningChain {
   // Loop thread.
 
   void clear() noexcept { size_.set(0); }
-  /// Follows the first waiter of each promise.
+  /// Records the chain from `frame` outwards, through the first waiter of each promise.
   void set(const Frame& frame) noexcept {
     constexpr std::size_t most_hops = 24;
     version_.add(1);
@@ -36,7 +36,7 @@ class RunningChain {
     version_.add(1);
   }
 
-  /// Any thread. Outermost first, and empty if the loop changed it meanwhile.
+  /// Any thread. Returns the chain, outermost first, or nothing if the loop changed it meanwhile.
   std::vector<AwaitStep> read() const {
     const std::uint64_t version = version_.get();
     std::atomic_thread_fence(std::memory_order_acquire);  // Partner: `set`.

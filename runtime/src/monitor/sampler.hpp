@@ -1,4 +1,4 @@
-// What a monitor asks of `tickloop::stacks`.
+// The interface through which a monitor uses `tickloop::stacks`.
 #pragma once
 
 #include <memory>
@@ -8,24 +8,24 @@
 
 namespace tickloop::detail {
 
-/// The latest samples of one thread's stack. It is made and destroyed on that thread. Times are
-/// those of the steady clock.
+/// The latest samples of one thread's stack. Created and destroyed on that thread. Times are on the
+/// steady clock.
 class ThreadSamples {
  public:
   virtual ~ThreadSamples() = default;
 
-  /// Watchdog. Takes a sample soon, which stands for `weight` of the callback at `site`.
+  /// Watchdog thread. Requests a sample that represents `weight` of the callback at `site`.
   virtual void take(Site site, Nanos weight) = 0;
-  /// Watchdog. Withdraws a sample that has not been taken yet.
+  /// Watchdog thread. Cancels a requested sample that has not been taken yet.
   virtual void withdraw() = 0;
-  /// Any thread. Gives `report` the stack in which most of this time went. It may take long.
+  /// Any thread. Adds to `report` the stack that took most of the interval. May be slow.
   virtual void explain(Report& report, Nanos from, Nanos until) = 0;
 };
 
 class StackSampler {
  public:
   virtual ~StackSampler() = default;
-  /// For the calling thread. Returns null, having said why, if it cannot be sampled.
+  /// Starts sampling the calling thread. If that is impossible, prints why and returns null.
   virtual std::unique_ptr<ThreadSamples> watch_this_thread() = 0;
 };
 

@@ -1,5 +1,5 @@
-// The thread that gives reports their stacks. To read debug information can take a second, in
-// which the loop must run and the watchdog must go on sampling.
+// The thread that adds stacks to reports. Reading debug information can take a second, during which
+// the loop must keep running and the watchdog must keep sampling.
 #pragma once
 
 #include <condition_variable>
@@ -28,7 +28,7 @@ class StackNamer {
     thread_.join();
   }
 
-  /// Makes the report later, with the stack of the time from `from` to `until`.
+  /// Queues `report`, to be published with the stack sampled between `from` and `until`.
   void add(Report report, Nanos from, Nanos until, Undelivered& undelivered) {
     const std::scoped_lock lock(mutex_);
     waiting_.push_back({std::move(report), from, until, &undelivered});

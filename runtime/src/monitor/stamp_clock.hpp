@@ -16,7 +16,7 @@ using Nanos = std::int64_t;
 
 inline Nanos to_nanos(TimePoint time) noexcept { return time.time_since_epoch().count(); }
 
-/// It is safe in a signal handler.
+/// Async-signal-safe.
 inline Nanos read_clock(clockid_t clock) noexcept {
   timespec time{};
   clock_gettime(clock, &time);
@@ -45,7 +45,7 @@ class StampClock {
     const Reading previous = std::exchange(anchor_, read_both());
     const double rate = static_cast<double>(anchor_.time - first_.time) /
                         static_cast<double>(anchor_.stamp - first_.stamp);
-    // The counter runs on, or restarts, while a machine is suspended. The clock does neither.
+    // During system suspend the counter keeps running or restarts, while the clock just stops.
     if (previous.time != 0 && !(rate > nanos_per_tick_ * 0.99 && rate < nanos_per_tick_ * 1.01)) {
       first_ = anchor_;
       return;
@@ -54,7 +54,7 @@ class StampClock {
     published_rate_.set(rate);
   }
 
-  /// Any thread. How long ago `stamp` was taken, given a stamp of now.
+  /// Any thread. Returns how long before the stamp `now` the stamp `stamp` was taken.
   Duration age(Stamp stamp, Stamp now) const noexcept {
     return Duration(static_cast<Nanos>(static_cast<double>(now - stamp) * published_rate_.get()));
   }
@@ -68,7 +68,7 @@ class StampClock {
   };
 
   static Reading read_both() noexcept {
-    // A pair that was interrupted is taken again.
+    // Retry if the thread was interrupted between the reads.
     for (std::int64_t tolerance = rough_cycles(Duration(200)) + 1;; tolerance *= 2) {
       const Stamp before = cycles();
       const Nanos time = detail::to_nanos(std::chrono::steady_clock::now());

@@ -52,7 +52,7 @@ Cause LostTime::cause_within(Nanos time) const noexcept {
   return faulting > blocked ? Cause::page_faults : Cause::blocking_call;
 }
 
-// The kernel does not time faults. One that needs no disk takes up to 10 us in a virtual machine.
+// The kernel does not time page faults. A minor fault takes up to 10 us in a virtual machine.
 Nanos ThreadUsage::Faults::time_since(const Faults& before) const noexcept {
   return std::max<Nanos>(
       std::min(kernel_time - before.kernel_time, (count - before.count) * 10'000), 0);
@@ -70,7 +70,7 @@ LostTime ThreadUsage::since_last_call(Nanos wall, Nanos outside) noexcept {
   const std::int64_t sleeps = last_.sleeps - before.sleeps;
   const Nanos preempted =
       sleeps == 0 ? off_cpu : std::min(off_cpu, last_.run_queue - before.run_queue);
-  // The watchdog's looks weigh the sleeps by their length, which the counts cannot.
+  // Prefer the watchdog's samples: unlike the kernel's counts, they weight sleeps by length.
   const std::int64_t in_fault = last_.seen_in_fault - before.seen_in_fault;
   const std::int64_t looks = in_fault + last_.seen_in_call - before.seen_in_call;
   const double share_of_faults =
@@ -83,14 +83,14 @@ LostTime ThreadUsage::since_last_call(Nanos wall, Nanos outside) noexcept {
 
 std::pair<ThreadUsage::State, ThreadUsage::Faults> ThreadUsage::look() {
   const ProcText status = read_text(open_of_thread(id_, "stat"));
-  // The fields follow the thread's name, which is in brackets and may hold some.
+  // The fields follow the thread's name, which is in parentheses and may itself contain them.
   std::string_view fields = status.data();
   const std::size_t bracket = fields.rfind(')');
   fields = bracket != std::string_view::npos ? fields.substr(bracket) : ")";
   const Faults faults{field_of(fields, 8) + field_of(fields, 10),
                       field_of(fields, 13) * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
   if (fields.starts_with(") R")) return {State::runnable, faults};
-  // This has the number of the system call, -1 outside one, or "running".
+  // This file starts with the number of the system call, -1 outside a call, or "running".
   const char first = read_text(open_of_thread(id_, "syscall")).front();
   const bool is_stopped = fields.starts_with(") T") || fields.starts_with(") t");
   if (first == 'r' || is_stopped) return {State::runnable, faults};

@@ -19,23 +19,23 @@ namespace tickloop::detail {
 struct LostTime {
   /// In a system call.
   Nanos blocked = 0;
-  /// Ready to run.
+  /// Ready to run, but waiting for a CPU.
   Nanos preempted = 0;
   /// In page faults, on a CPU or not.
   Nanos faulting = 0;
 
   LostTime& operator+=(const LostTime& other) noexcept;
   LostTime operator*(double factor) const noexcept;
-  /// Code that would have been slow anyway answers for all of its `time`: a busy machine only
+  /// Code that would have been slow anyway is blamed for all of its `time`, even if a busy machine
   /// stretched it.
   bool is_the_fault_of_the_os(Nanos time, Nanos threshold) const noexcept {
     return preempted > time / 4 * 3 && time - preempted < threshold;
   }
-  /// Why callbacks took `time`, of which this is part.
+  /// Returns why callbacks took `time`, which includes this lost time.
   Cause cause_within(Nanos time) const noexcept;
 };
 
-/// Made on the thread that it is about.
+/// Must be constructed on the thread that it measures.
 class ThreadUsage {
  public:
   enum class State : std::uint8_t { runnable, in_call, in_fault };
@@ -51,11 +51,11 @@ class ThreadUsage {
 
   ThreadUsage();
 
-  /// That thread only. How the `wall` time since the last call was lost, given that `outside` of it
-  /// went to no callback. This makes three system calls.
+  /// Measured thread only. Returns the time lost in the `wall` time since the last call, of which
+  /// `outside` was spent outside callbacks. Makes three system calls.
   LostTime since_last_call(Nanos wall, Nanos outside) noexcept;
 
-  /// Watchdog only. What it sees also goes into `since_last_call`.
+  /// Watchdog only. Samples the thread's state. `since_last_call` also uses these samples.
   std::pair<State, Faults> look();
 
   // Any thread.

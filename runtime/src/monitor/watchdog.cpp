@@ -23,7 +23,7 @@ Watchdog::Watchdog(PublishedStats& stats)
       thread_(start_thread("tickloop-watch", [this] { watch(); })) {}
 
 Watchdog::~Watchdog() {
-  // A child of `fork` has no such threads, so not even `detach` may use their handles.
+  // These threads do not exist in a child of `fork`, so not even `detach` may use their handles.
   if (getpid() != process_) {
     std::construct_at(&thread_);
     std::ignore = namer_.release();
@@ -42,7 +42,7 @@ void Watchdog::add_report(Report report, Nanos from, Nanos until, Undelivered& u
     between_looks_.unpark();
   }
   const bool ran_code = report.cause != Cause::os_not_running && from < until;
-  // One without a stack still waits for its turn.
+  // A report without a stack still queues behind earlier reports, to keep their order.
   if (namer_ && process_id() == process_ &&
       ((ran_code && to_nanos(sampled_at_.get()) >= from) || !namer_->is_idle()))
     return namer_->add(std::move(report), ran_code ? from : until, until, undelivered);
@@ -59,7 +59,7 @@ void Watchdog::watch() {
     return stopping_.load(std::memory_order_relaxed) ||
            trace_wanted_.load(std::memory_order_relaxed);
   };
-  // To be woken costs the loop a system call, so the watchdog outlasts its short sleeps.
+  // Waking the watchdog costs the loop a system call, so it stays active through short sleeps.
   const auto awake = [&] {
     return called() || (namer_ && !namer_->is_idle()) || !stats_.watchdogs_reports.empty() ||
            stats_.activity.get() != Activity::asleep || stats_.task_serial.get() != seen_.serial ||
@@ -102,7 +102,7 @@ bool Watchdog::look() {
   if (activity == Activity::application) length = std::min(length, longest_wait());
 
   const bool is_suspect = length > stats_.options.threshold / 4;
-  // Many short callbacks can make others late too.
+  // Also sample when work is overdue, since many short callbacks can cause a delay too.
   if (namer_ && (is_suspect || (!rests && !simulated && longest_wait() > interval_))) {
     sample_stack(now, length);
   } else if (std::exchange(is_sampling_, false)) {
@@ -110,7 +110,7 @@ bool Watchdog::look() {
   }
   if (!is_suspect) return false;
   if (activity != Activity::application) look_at_thread(now);
-  // It takes two looks to tell a cause.
+  // Finding the cause takes two looks.
   if (length > seen_.next_report && now != seen_.since && now != seen_.suspected)
     report_stall(now, length, seen_.jobs != jobs_before);
   return length < 8 * interval_;
@@ -137,9 +137,9 @@ void Watchdog::sample_stack(TimePoint now, Duration length) {
 
 void Watchdog::report_stall(TimePoint now, Duration length, bool chain_has_grown) {
   Report report = describe_stall(now, length, chain_has_grown);
-  // A few looks that find the thread off its CPU prove little, so the OS gets more time.
+  // A few looks that find the thread off its CPU prove little, so wait longer to blame the OS.
   if (report.cause == Cause::os_not_running && length <= 4 * seen_.next_report) return;
-  if (stats_.task_serial.get() != seen_.serial) return;  // It ended while we looked.
+  if (stats_.task_serial.get() != seen_.serial) return;  // The stall has just ended.
   seen_.next_report = length + std::max<Duration>(length, 1s);
   // Simulated time stands still in a stall, and the doubling above is limit enough.
   if (!stats_.clock.simulated() && !stats_.reporter.admit(stats_.now(), length)) return;
@@ -184,7 +184,7 @@ Cause Watchdog::cause_in_callback(TimePoint now) const noexcept {
   const Nanos wall = (now - seen_.suspected).count();
   const Nanos cpu = std::min(stats_.usage.cpu_time() - seen_.first_cpu, wall);
   const auto [runnable, in_call, in_fault] = seen_.states;
-  // The looks say how the time off the CPU was spent.
+  // The sampled thread states show how the time off the CPU was spent.
   const Nanos asleep =
       std::min(scaled(wall, ratio(in_call + in_fault, runnable + in_call + in_fault)), wall - cpu);
   const Nanos asleep_in_faults = scaled(asleep, ratio(in_fault, in_call + in_fault));
@@ -213,7 +213,7 @@ void Watchdog::wake_loop_for_its_lanes() noexcept {
 
 void Watchdog::publish() noexcept {
   next_publication_ = next_on_grid(next_publication_, 1s, SteadyClock::now());
-  // A failure that lasts is told of once.
+  // A persistent failure is logged only once.
   const bool failed_before = std::exchange(publishing_fails_, true);
   log_failure_of([&] {
     try {

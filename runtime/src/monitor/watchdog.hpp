@@ -19,30 +19,31 @@ class Watchdog {
   explicit Watchdog(PublishedStats& stats);
   ~Watchdog();
 
-  /// The watchdog sleeps while the loop does. The loop calls this once it has shown that it is
+  /// The watchdog sleeps while the loop sleeps. The loop calls this after publishing that it is
   /// awake.
   void loop_woke() noexcept { dormant_.unpark(); }
-  /// Any thread. Makes a report of the time from `from` to `until` on the steady clock: at once, or
-  /// when it has its stack.
+  /// Any thread. Publishes a report about the steady-clock time from `from` to `until`: at once, or
+  /// after its stack has been added.
   void add_report(Report report, Nanos from, Nanos until, Undelivered& undelivered);
-  /// Blocks until each report that was added has been made.
+  /// Blocks until every added report has been published.
   void finish_reports() noexcept;
 
  private:
-  /// One task, or one absence of the embedding code, from the first look that found it.
+  /// What is known of one task, or of one stay in the application's code, since the first look that
+  /// found it. A look is one periodic check of the loop by the watchdog.
   struct Sighting {
     std::uint64_t serial = ~std::uint64_t{0};
     TimePoint since;
     std::uint64_t jobs = 0;
-    /// A stall is reported again each time that it has grown to this.
+    /// The stall is next reported when its length exceeds this.
     Duration next_report{};
 
-    // Since it has looked like a stall.
+    // Measurements since the task was first suspected of stalling.
     TimePoint suspected = never;
     Nanos first_cpu = 0;
     ThreadUsage::Faults first_faults;
     ThreadUsage::Faults faults;
-    /// How often it was in each `ThreadUsage::State`.
+    /// How many looks found the thread in each `ThreadUsage::State`.
     std::array<std::int64_t, 3> states{};
   };
 
@@ -62,7 +63,7 @@ class Watchdog {
 
   PublishedStats& stats_;
   const pid_t process_ = getpid();
-  /// Between two looks at a loop that is working well.
+  /// The time between two looks while no stall is suspected.
   const Duration interval_;
   Sighting seen_;
   TimePoint next_publication_;

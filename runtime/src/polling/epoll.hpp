@@ -27,7 +27,7 @@ class Epoll {
     if (epoll_.valid()) parker_.release_descriptor();
   }
 
-  /// Gives the set's own descriptor. This comes before any other call.
+  /// Returns the epoll descriptor, creating it if needed. Call this before any other function.
   int open() {
     if (epoll_.valid()) return epoll_.get();
     events_.resize(most_events);
@@ -37,7 +37,7 @@ class Epoll {
         or_throw(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create"));
     for (const auto& [descriptor, key] :
          {std::pair{wake_up.get(), wake_up_key}, {timer.get(), timer_key}}) {
-      // Edge-triggered, so that our own waits need no call to read either.
+      // Edge-triggered, so that the loop's own waits never have to read these two descriptors.
       epoll_event event{EPOLLIN | EPOLLET, {.u64 = key}};
       or_throw(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "epoll_ctl");
     }
@@ -56,8 +56,8 @@ class Epoll {
     return epoll_ctl(epoll_.get(), operation, descriptor, &event) == 0 ? 0 : errno;
   }
 
-  /// The events last until the next call. Among them may be the set's own, whose keys are the two
-  /// highest numbers.
+  /// The returned events are valid until the next call. They may include events of the eventfd and
+  /// the timerfd, whose keys are the two highest numbers.
   std::span<epoll_event> take_events(bool block) noexcept {
     const int count =
         epoll_wait(epoll_.get(), events_.data(), static_cast<int>(events_.size()), block ? -1 : 0);
@@ -67,11 +67,11 @@ class Epoll {
     return events;
   }
 
-  /// Makes the set readable at `deadline`, in place of an earlier setting.
+  /// Makes the set readable at `deadline`, replacing the previous deadline.
   void set_deadline(TimePoint deadline) noexcept {
     if (deadline == deadline_ || inherited()) return;
     deadline_ = deadline;
-    // Setting it also ends its readability. A time of zero would disarm it.
+    // Setting the timerfd also clears its readiness. A time of zero would disarm it.
     itimerspec setting{};
     if (deadline != never)
       setting.it_value = to_timespec(std::max(deadline.time_since_epoch(), Duration(1)));
@@ -80,13 +80,13 @@ class Epoll {
 
   TimePoint deadline() const noexcept { return deadline_; }
 
-  /// Between these two, a post makes the set readable. The caller looks for work once more after
-  /// the first.
+  /// Between `begin_wait` and `end_wait`, a post makes the set readable. The caller must check for
+  /// work again after `begin_wait`.
   void begin_wait() noexcept { parker_.begin_descriptor_wait(); }
   void end_wait() noexcept { wake_ups_owed_ += parker_.end_descriptor_wait() ? 1U : 0U; }
 
-  /// For an application, which does not take our events: ends the readability that posts have
-  /// caused.
+  /// Clears the readiness that posts have caused. Needed when the application waits on the set,
+  /// because the application does not consume the set's events.
   void drain_wake_ups() noexcept {
     eventfd_t count = 0;
     if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(wake_up_, &count) == 0)
@@ -108,11 +108,11 @@ class Epoll {
   Parker& parker_;
   Descriptor epoll_;
   Descriptor timer_;
-  /// The parker owns it.
+  /// The eventfd, which the parker owns.
   int wake_up_ = -1;
   pid_t process_ = 0;
   TimePoint deadline_ = never;
-  /// A waker may have claimed the wake-up and not yet written it, so these are counted.
+  /// Wake-ups not yet read. A count, since a waker may have claimed one and not yet written it.
   std::uint64_t wake_ups_owed_ = 0;
   std::vector<epoll_event> events_;
 };

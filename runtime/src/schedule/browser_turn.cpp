@@ -35,12 +35,12 @@ class BrowserTurn final : public Turn {
   static constexpr SourceMask rotating = mask_of(BrowserRole::rotating);
   static constexpr SourceMask background = mask_of(BrowserRole::background);
 
-  /// In Chromium a timer that falls due queues behind the tasks that are already posted. So it does
-  /// here, unless there are more than this: a backlog must not hold timers up.
+  /// As in Chromium, a timer that falls due queues behind the tasks that are already posted, but
+  /// only if there are at most this many: a backlog must not hold timers up.
   static constexpr std::size_t most_posts_before_timers = 16;
 
-  /// Any task may be slow, so this follows each one while something waits for a time or a
-  /// descriptor.
+  /// Called after each task while there is a deadline or a watched descriptor, since any task may
+  /// be slow.
   [[gnu::noinline]] void check_clock() {
     const TimePoint now = core_.promises.recent_time.time = core_.clock.now();
     sources_.watchers.send_replies_if_due(now);
@@ -53,7 +53,7 @@ class BrowserTurn final : public Turn {
     sources_.watchers.poll_if_due(now);
   }
 
-  /// As in Chromium, urgent tasks go before a frame, until it is 100 ms late.
+  /// As in Chromium, urgent tasks run before a frame, until the frame is 100 ms late.
   bool frame_must_wait(TimePoint now) const noexcept {
     return (core_.agenda.ready() & urgent) != 0 && urgent_streak_ < core_.rules.phase_cap &&
            now - sources_.frames.due() < 100ms;
@@ -78,7 +78,7 @@ class BrowserTurn final : public Turn {
       const SourceMask chosen = candidates & -candidates;  // The lowest bit.
       if (run_rotating(chosen)) [[likely]]
         return true;
-      ready &= ~chosen;  // Its timers were cleared, or a post to it is not complete.
+      ready &= ~chosen;  // The source's timers were cleared, or a post to it is still in progress.
     }
     if ((ready & urgent) != 0) return run_urgent();
     if ((ready & background) != 0) return run_task_of(first_row_of(ready & background).source);
@@ -142,12 +142,12 @@ class BrowserTurn final : public Turn {
   Core& core_;
   WorkSources& sources_;
   const RunLimits& limits_;
-  /// The sources that come before the rotation starts again.
+  /// The sources that have yet to get their turn in this rotation.
   SourceMask later_in_rotation_ = rotating;
   std::size_t posts_before_timers_ = 0;
   std::size_t timer_streak_ = 0;
   std::size_t urgent_streak_ = 0;
-  /// Since the last task.
+  /// Whether the phase hooks have run since the last task.
   bool hooks_have_run_ = false;
 };
 

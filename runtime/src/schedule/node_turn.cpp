@@ -12,8 +12,8 @@ class NodeTurn final : public Turn {
   NodeTurn(Core& core, WorkSources& sources, const RunLimits& limits) noexcept
       : core_(core), sources_(sources), limits_(limits) {}
 
-  // Each phase gives true once it is over, and false if the turn must be left. When the turn is
-  // taken up again, the phases that were over do nothing.
+  // Each phase returns true when it is complete, and false if the turn must be suspended. When the
+  // turn resumes, the completed phases do nothing.
   Next run() override {
     do {
       // clang-format off
@@ -41,8 +41,8 @@ class NodeTurn final : public Turn {
     first_turn_ = true;
   }
 
-  // Both ask before the first turn whether anything is referenced. After that Node 10 asks before
-  // the timers, and Node 20 after them.
+  // Both Node versions check before the first turn whether anything is referenced. After that, Node
+  // 10 checks before the timers, and Node 20 after them.
   bool at_exit() const noexcept override {
     const bool after_timers = core_.rules.exits_after_timers && !first_turn_;
     return !begun_ && phase_ == (after_timers ? NodePhase::pending : NodePhase::timers);
@@ -51,8 +51,8 @@ class NodeTurn final : public Turn {
   bool inside_batch() const noexcept override { return inside_batch_; }
 
  private:
-  /// Other threads can flood these two sources. As a `MessagePort` does, the poll phase also takes
-  /// the posts that are made during it.
+  /// Limits for one poll phase, since other threads can flood these two sources. Like a
+  /// `MessagePort`, the poll phase also runs the posts that are made during it.
   static constexpr std::size_t most_completions = 256;
   static constexpr std::size_t most_messages = 1000;
 
@@ -60,7 +60,7 @@ class NodeTurn final : public Turn {
     if (phase_ > NodePhase::timers) return true;
     Timers& timers = sources_.timers;
     if (!begun_) {
-      if (!checkpoint().interrupted()) checkpoint().run();  // What a budget left over.
+      if (!checkpoint().interrupted()) checkpoint().run();  // Work left over by the budget.
       if (core_.agenda.next_deadline() != never || sources_.watchers.any()) {
         began_at_ = core_.promises.recent_time.time = core_.clock.now();
         progress_at_beginning_ = core_.dispatcher.progress();
@@ -73,7 +73,7 @@ class NodeTurn final : public Turn {
       run_in_batch([&] { timers.run_next(); });
       if (!(alone ? after_lone_timer() : after_callback(timers.list_continues() && left_ > 0)))
         return false;
-      // Node 10 calls a list again until its checkpoint has ended without an exception.
+      // Node 10 re-enters a timer list until its checkpoint ends without an exception.
       while (core_.rules.batches && !alone && !inside_batch_ && checkpoint().interrupted())
         checkpoint().run();
     }
@@ -87,7 +87,8 @@ class NodeTurn final : public Turn {
     return tasks<NodePhase::prepare>();
   }
 
-  /// The poll phase blocks only when nothing is queued or due. An idle callback runs in its stead.
+  /// The poll phase blocks only when nothing is queued or due. If an idle callback is waiting, it
+  /// runs instead.
   bool wait_unless_ready() {
     if (phase_ > NodePhase::wait) return true;
     const TimePoint due = core_.agenda.next_deadline();
@@ -102,7 +103,7 @@ class NodeTurn final : public Turn {
     return core_.dispatcher.source != Source::idle || !limits_.must_pause();
   }
 
-  /// A chain of short callbacks would spend most of its time in polls that cannot change its order.
+  /// Skips polls that cannot change the order, which would dominate a chain of short callbacks.
   void poll_descriptors() {
     // Another thread may have written to a descriptor just before it posted.
     if (core_.dispatcher.progress() != progress_at_beginning_ ||
@@ -123,7 +124,7 @@ class NodeTurn final : public Turn {
     }
     while (left_ > 0 && core_.queues.has_task(Source::immediate)) {
       run_in_batch([this] { core_.dispatcher.run_task(Source::immediate); });
-      // If the last one threw, Node takes the immediates that have been set meanwhile for the rest.
+      // If the last immediate threw, Node continues the batch with the immediates set meanwhile.
       if (has_thrown_ && left_ == 0) begin(core_.queues.size(Source::immediate));
       if (!after_callback(left_ > 0)) return false;
     }
@@ -141,7 +142,7 @@ class NodeTurn final : public Turn {
     return finish();
   }
 
-  /// Each source of the phase in turn runs the tasks that it has by then.
+  /// For each source of the phase in turn, runs the tasks that are queued when it is reached.
   template <NodePhase Phase>
   [[gnu::always_inline]] bool tasks() {
     if (phase_ > Phase) return true;
@@ -182,7 +183,7 @@ class NodeTurn final : public Turn {
 
   Checkpoint& checkpoint() const noexcept { return core_.dispatcher.checkpoint; }
 
-  /// For timers and immediates. Node 10 goes from one to the next with no checkpoint, and so does
+  /// Runs a timer or an immediate. Node 10 runs no checkpoint between two of them, and neither does
   /// Node 20 after one has thrown.
   template <class F>
   void run_in_batch(const F& run) {
@@ -192,12 +193,12 @@ class NodeTurn final : public Turn {
     run();
     const bool was_cleared = core_.dispatcher.source == Source::script;
     if (!was_cleared) has_thrown_ = core_.dispatcher.exceptions() != exceptions;
-    // A cleared immediate is not there at all in Node, and so brings no checkpoint.
+    // Node skips a cleared immediate entirely, so it must not resume an interrupted checkpoint.
     inside_batch_ =
         core_.rules.batches || has_thrown_ || (was_cleared && checkpoint().interrupted());
   }
 
-  /// False if the turn must be left.
+  /// Returns false if the turn must be suspended.
   bool after_callback(bool batch_continues) {
     if (inside_batch_ && batch_continues) return true;
     inside_batch_ = has_thrown_ = false;
@@ -206,7 +207,7 @@ class NodeTurn final : public Turn {
     return !limits_.must_pause();
   }
 
-  /// An unreferenced timer of Node 10 has no list to be called again, so an exception skips its
+  /// An unreferenced timer in Node 10 has no list to re-enter, so an exception skips its
   /// checkpoint.
   bool after_lone_timer() {
     if (!has_thrown_) return after_callback(false);
@@ -220,7 +221,7 @@ class NodeTurn final : public Turn {
   }
 
   [[gnu::always_inline]] bool finish() {
-    // An exception may have left a batch at its last callback.
+    // An exception may have suspended the turn at the last callback of a batch.
     if (inside_batch_) [[unlikely]] {
       if (!after_callback(false)) return false;
     }
@@ -237,7 +238,7 @@ class NodeTurn final : public Turn {
   TimePoint began_at_;
   std::uint64_t progress_at_beginning_ = 0;
   std::size_t sources_done_ = 0;
-  /// Whether the present source has begun to run, and how many more callbacks it may.
+  /// Whether the current source has begun to run, and how many more callbacks it may run.
   bool begun_ = false;
   std::size_t left_ = 0;
   bool inside_batch_ = false;

@@ -44,7 +44,7 @@ class Scheduler {
     if (reason == StopReason::stopped) dispatcher.checkpoint.make_queued_reports();
     return {reason, reason != StopReason::finished && core_.agenda.alive()};
   } catch (...) {
-    // A line that was logged may be the only clue to the error.
+    // Flush streams, since a logged line may be the only clue to the error.
     if (!core_.dispatcher.running) core_.dispatcher.checkpoint.run_own_steps();
     throw;
   }
@@ -57,8 +57,8 @@ class Scheduler {
     return {StopReason::nested, true};
   }
 
-  /// Runs a checkpoint, and `with_frame` the frame that is under way, outside any turn. If they
-  /// cannot run now, the turn gets to them.
+  /// Runs a checkpoint outside any turn, and also the frame in progress if `with_frame` is true. If
+  /// they cannot run now, the turn runs them later.
   void run_for_application(Site site, bool with_frame) {
     Dispatcher& dispatcher = core_.dispatcher;
     if (dispatcher.running || turn_->inside_batch()) return;
@@ -77,20 +77,20 @@ class Scheduler {
     return nested_ ? never : waiting_.next_step().loop_time;
   }
 
-  /// Ends the present run, or else the next.
+  /// Stops the current run, or the next run if the loop is not running.
   void stop() noexcept {
     limits_.set_stopping(true);
     core_.mailbox->posts.set_stopped(true);
   }
 
-  /// The `Loop` has been destroyed in a callback, which is right only if that has called `exit`.
+  /// Called when a callback destroys the `Loop`, which is valid only if it has called `exit`.
   void abort_if_callback_returns() noexcept {
     has_lost_its_loop_ = true;
     stop();
   }
 
   void cancel_stop() noexcept { limits_.set_stopping(false); }
-  /// All work has been discarded.
+  /// Called after all work has been discarded.
   void reset() noexcept { turn_->reset(); }
 
   void set_before_exit(std::function<void()> hook, Site site) noexcept {
@@ -98,7 +98,7 @@ class Scheduler {
     before_exit_site_ = site;
   }
 
-  /// From the first call on, the loop waits as a guest of the application's.
+  /// From the first call on, the loop is embedded: the application waits on this descriptor.
   int export_descriptor() {
     if (!embedded_) embedded_.emplace(core_, sources_.watchers, trimmer_, waiting_);
     return embedded_->descriptor();
@@ -106,9 +106,9 @@ class Scheduler {
   void leave_outer_loop() noexcept { embedded_.reset(); }
 
  private:
-  /// What a step knows of the turns that it runs for unreferenced work.
+  /// The state of the turns that one step runs for unreferenced work.
   struct LastTurns {
-    /// What falls due later is left to the next step.
+    /// Work that falls due after this time is left to the next step.
     TimePoint began = never;
     bool made_progress = true;
   };
@@ -143,7 +143,7 @@ class Scheduler {
     }
   }
 
-  /// Returns whether the loop has more to do after it.
+  /// Calls the before-exit hook, and returns whether the loop then has more to do.
   bool call_before_exit() {
     if (!before_exit_) return false;
     core_.dispatcher.run({Source::hook, before_exit_site_}, before_exit_);
@@ -151,10 +151,10 @@ class Scheduler {
     return core_.agenda.alive();
   }
 
-  /// Returns false if none was due.
+  /// Returns false if no unreferenced work was due.
   bool run_unreferenced_turn(LastTurns& turns) {
     Agenda& agenda = core_.agenda;
-    // Under Node an unreferenced immediate ends no wait, and so is not marked as ready.
+    // Under Node an unreferenced immediate does not wake the loop, and so is not marked as ready.
     const TimePoint due =
         core_.queues.size(Source::immediate) != 0 ? TimePoint() : agenda.unreferenced_due();
     if (due == never || !turns.made_progress) return false;
@@ -198,7 +198,7 @@ class Scheduler {
   std::unique_ptr<Turn> turn_;
   std::function<void()> before_exit_;
   Site before_exit_site_;
-  /// A step has been asked for during the present run.
+  /// True if `step` was called during the current run.
   bool nested_ = false;
   bool has_lost_its_loop_ = false;
 };

@@ -1,5 +1,6 @@
-// The order in which a profile takes callbacks from the sources. A turn can be left after any
-// callback and goes on from there, so slicing a run never changes the order. Loop thread only.
+// A turn is one iteration of the loop: the order in which a profile takes callbacks from the
+// sources. It can be suspended after any callback and resumed there, so slicing a run never changes
+// the order. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace tickloop::detail {
 
-/// Says when the present call of `run` must return.
+/// Decides when the current call of `run` must return.
 class RunLimits {
  public:
   explicit RunLimits(const Core& core) noexcept : core_(core) {}
@@ -35,7 +36,7 @@ class RunLimits {
   bool stopping() const noexcept { return stopping_; }
   bool made_progress() const noexcept { return core_.dispatcher.progress() != progress_before_; }
 
-  /// Whether the turn must be left, now that a callback is over.
+  /// Called after a callback. Returns whether the turn must be suspended.
   bool must_pause() const noexcept {
     if (!may_end_early_) [[likely]]
       return false;
@@ -51,7 +52,7 @@ class RunLimits {
  private:
   bool slice_is_over() const noexcept {
     if (stopping_) return true;
-    // A rejection that is on its way to be reported must not be left behind.
+    // Keep running while a rejection is queued to be reported.
     if (slice_.goal != nullptr)
       return slice_.goal->settled() && !core_.dispatcher.checkpoint.reports_queued();
     return made_progress() && core_.clock.now() >= slice_.end;
@@ -73,11 +74,11 @@ class Turn {
 
   /// Runs turns for as long as the limits allow.
   virtual Next run() = 0;
-  /// The loop has emptied: the next run starts a new turn.
+  /// Called when the loop has emptied, so that the next run starts a new turn.
   virtual void reset() noexcept = 0;
-  /// Whether a loop with nothing referenced ends here. Elsewhere its turn goes on.
+  /// Whether a loop with nothing referenced may exit at this point of the turn.
   virtual bool at_exit() const noexcept { return true; }
-  /// Whether the turn was left where no checkpoint may come.
+  /// Whether the turn was suspended at a point where no checkpoint may run.
   virtual bool inside_batch() const noexcept { return false; }
 };
 

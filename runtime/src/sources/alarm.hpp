@@ -1,4 +1,4 @@
-// How another thread waits for a loop's deadline in its stead.
+// Lets another thread wait for a loop's deadline on the loop's behalf.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace tickloop::detail {
 
 struct Mailbox;
 
-/// Tells a loop that its deadline has come. Made on the loop's thread, and used on any.
+/// Notifies a loop that its deadline has come. Created on the loop's thread; usable on any thread.
 class DeadlineSignal {
  public:
   DeadlineSignal();
@@ -23,13 +23,13 @@ class DeadlineSignal {
 /// Sends a `DeadlineSignal` at the time that it is set to. Loop thread only.
 class Alarm : public Link {
  public:
-  /// Has a signal come at `deadline` or before. False if the loop must keep its own time.
+  /// Requests a signal at or before `deadline`. Returns false if the loop must use its own timeout.
   virtual bool set(TimePoint deadline, TimePoint now) noexcept = 0;
 
  protected:
   ~Alarm() = default;
 
-  /// The loop uses the first that it was offered, until that is unlinked.
+  /// The loop uses the first alarm that it was offered, until that alarm is unlinked.
   void offer_to_loop() noexcept;
 };
 

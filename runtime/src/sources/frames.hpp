@@ -1,4 +1,4 @@
-// The rendering step: animation frame callbacks, then the app's hook. Loop thread only.
+// The rendering step: animation frame callbacks, then the application's hook. Loop thread only.
 #pragma once
 
 #include <algorithm>
@@ -45,7 +45,7 @@ class Frames {
     if (!callbacks_.empty() && !under_way_) schedule();
   }
 
-  /// `never` while no frame is wanted, and during one.
+  /// Returns `never` while no frame is requested, and during a frame.
   TimePoint due() const noexcept { return core_.agenda.deadline_of(Source::frame); }
   bool under_way() const noexcept { return under_way_; }
   TimePoint time() const noexcept { return time_; }
@@ -99,7 +99,7 @@ class Frames {
     return false;
   }
 
-  /// Every callback has been cleared.
+  /// Called after every callback has been cleared.
   void discard() noexcept {
     callbacks_ = {};
     left_ = 0;
@@ -131,7 +131,7 @@ class Frames {
   /// Frames fall on a grid that starts with the loop.
   TimePoint origin_;
   Duration period_{};
-  /// Of the latest frame: when it was due, and the point of the grid at which it began.
+  /// When the latest frame was due, and the point of the grid at which it began.
   TimePoint was_due_;
   TimePoint time_;
   Duration lateness_{};

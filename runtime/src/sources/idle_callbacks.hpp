@@ -18,7 +18,7 @@ class IdleCallbacks {
   IdleCallbacks(Core& core, Timers& timers, Watchers& watchers) noexcept
       : core_(core), timers_(timers), watchers_(watchers) {}
 
-  /// A `timeout` of zero is none.
+  /// A `timeout` of zero means no timeout.
   CallbackId request(TaskInit callback, Duration timeout, Site site) {
     drop_cleared();
     CallbackTable& table = core_.callbacks;
@@ -51,8 +51,8 @@ class IdleCallbacks {
     timers_.clear({schedule.previous, schedule.next});
   }
 
-  /// For a loop with nothing else to run: runs a callback if one may, and returns whether there is
-  /// now no need to wait.
+  /// Called when the loop has nothing else to run. Runs a callback if the idle period allows.
+  /// Returns true if a callback ran or I/O was queued, so that the loop need not wait.
   bool run_next() { return !callbacks_.empty() && run_in_period(); }
 
   IdleDeadline deadline() const noexcept { return deadline_; }

@@ -1,4 +1,4 @@
-// `set_immediate`. Under Node they have a queue of their own, and in a browser they are posted.
+// `set_immediate`. Under Node, immediates have their own queue; in a browser they are posted tasks.
 // Loop thread only.
 #pragma once
 
@@ -26,8 +26,8 @@ class Immediates final : CallbackTask::Runner {
     return id;
   }
 
-  /// An immediate has become referenced, or has ceased to be. As in Node, only those that are
-  /// referenced keep the loop from waiting.
+  /// Called when an immediate becomes referenced or stops being referenced. As in Node, only
+  /// referenced immediates keep the loop from blocking.
   void count_reference(bool referenced) noexcept {
     referenced_ = referenced ? referenced_ + 1 : referenced_ - 1;
     core_.agenda.set_ready(Source::immediate, referenced_ != 0 && core_.rules.phases);

@@ -1,5 +1,5 @@
-// Keeps a timeout from firing while its answer waits in a socket, as it may after a long callback.
-// Loop thread only.
+// Keeps a timeout from firing while the awaited reply is already in a socket, as it may be after a
+// long callback. Loop thread only.
 #pragma once
 
 #include "sources/microtask_task.hpp"
@@ -10,14 +10,14 @@ namespace tickloop::detail {
 /// count.
 bool io_is_ready() noexcept;
 
-/// Part of the object whose member function `Expire` is, which withdraws it by being destroyed.
+/// A member of the `T` on which it calls `Expire`. Destroying that object cancels the call.
 template <class T, void (T::*Expire)() noexcept>
 class LastPoll final : public Microtask {
  public:
   LastPoll(T& object, Site origin) noexcept : Microtask(origin), object_(object) {}
   ~LastPoll() { try_unlink(); }
 
-  /// Calls `Expire` after the I/O that is ready. An answer may take several tasks to be read.
+  /// Calls `Expire` after the ready I/O has run. Reading a reply may take several tasks.
   void run() override {
     constexpr int most_rounds = 8;
     if (rounds_++ < most_rounds && io_is_ready()) return run_in_task(*this, Source::io);

@@ -1,5 +1,5 @@
-// Runs a microtask as a task, so that it can be taken back, and is queued at most once. Loop thread
-// only.
+// Runs a microtask as a task, so that the task can be cancelled and is queued at most once. Loop
+// thread only.
 #pragma once
 
 #include "tickloop/detail/promise/task.hpp"
@@ -7,7 +7,7 @@
 
 namespace tickloop::detail {
 
-/// A task that runs a microtask, unless that has been unlinked meanwhile.
+/// A task that runs a microtask, unless the microtask has been unlinked meanwhile.
 class MicrotaskTask {
  public:
   explicit MicrotaskTask(Microtask& microtask) noexcept { microtask_.push_back(microtask); }
@@ -23,8 +23,8 @@ class MicrotaskTask {
   List<Microtask> microtask_;
 };
 
-/// Does nothing if `microtask` is queued already. With `Source::immediate` it is a `yield`. If
-/// there is no memory for a task, it runs when the present checkpoint is over.
+/// Does nothing if `microtask` is already queued. With `Source::immediate`, acts as a `yield`. If
+/// there is no memory for a task, the microtask runs when the current checkpoint ends.
 void run_in_task(Microtask& microtask, Source source) noexcept;
 
 }  // namespace tickloop::detail

@@ -27,7 +27,7 @@ void Timers::repeat_in_node10(TimerId id, TimePoint start) {
     table_.call(id);
   } catch (...) {
     if (!table_.live(id)) throw;
-    // The interval goes on only if its callback has set it again: by a refresh, or by a first
+    // The interval continues only if its callback has set it again: by a refresh, or by a first
     // `unref`, which restarts it with its old deadline.
     if (const Schedule& timer = table_.schedule(id.index); timer.next != no_index) {
       relist(id, start);

@@ -1,5 +1,5 @@
-// Work that is out on another thread, and the way back for its result. Loop thread only, except
-// where noted.
+// Work that runs on another thread, and the delivery of its result to the loop. Loop thread only,
+// except where noted.
 #pragma once
 
 #include <atomic>
@@ -14,28 +14,28 @@ namespace tickloop::detail {
 
 struct Mailbox;
 
-/// Until it is back, or given up, simulated time stands still.
+/// Simulated time stands still until the operation has completed or been given up.
 class Operation : public LoopResource {
  public:
   virtual ~Operation() { leave_loop(); }
 
-  /// It has been attached, and now goes out.
+  /// Call after `attach`, just before passing the operation to another thread.
   void begin(PoolLane lane, const LaneView* view) noexcept;
   bool begun() const noexcept { return mailbox_ != nullptr; }
-  /// The loop stops waiting for this, which is still out.
+  /// The loop stops waiting for the operation, although the other thread still has it.
   void give_up() noexcept;
 
-  // Any thread, while it is out.
+  // Any thread, while the operation is pending.
 
   /// The work starts now, on a thread that has just run a job from `preceded_by`.
   void mark_started(Site preceded_by) noexcept;
-  /// It waits for something that a seed cannot fix, such as a name server.
+  /// Notes that the work waits for something that a seed cannot control, such as a name server.
   void mark_waiting_outside() noexcept { waits_outside_.store(true, std::memory_order_relaxed); }
-  /// Once: gives the operation to the loop, which calls `complete` unless it was given up, and then
-  /// deletes it. If the loop is gone it is deleted here. `backlog` is about how long the short jobs
-  /// behind it will take, during which the loop may nap.
+  /// Call once. Passes the operation to the loop, which calls `complete` unless it was given up,
+  /// and then deletes it. If the loop is destroyed, the operation is deleted here. `backlog`
+  /// estimates how long the short jobs queued behind it will take, during which the loop may nap.
   void hand_back(Duration backlog = {}) noexcept;
-  /// Asks at once for the cache lines that the other thread wrote last.
+  /// Prefetches, all together, the cache lines that the other thread wrote last.
   void prefetch() const noexcept {
     for (std::uintptr_t offset = 0; offset < 192; offset += 64)
       prefetch_for_write(reinterpret_cast<const std::byte*>(this) + offset);
@@ -55,8 +55,8 @@ class Operation : public LoopResource {
   std::size_t place_in_sequencer_ = 0;
   std::atomic<bool> waits_outside_{false};
   Mailbox* mailbox_ = nullptr;
-  /// A loop gives up its operations before it goes, so only then is a count needed. During the post
-  /// in `hand_back`, the thread's queue keeps the mailbox alive.
+  /// A loop gives up its operations before it is destroyed, so a counted reference is needed only
+  /// from then on. During the post in `hand_back`, the thread's queue keeps the mailbox alive.
   std::shared_ptr<Mailbox> mailbox_once_given_up_;
 };
 

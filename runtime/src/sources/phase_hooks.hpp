@@ -18,7 +18,7 @@ class PhaseHooks {
     hooks_.reserve(std::bit_ceil(hooks_.size() + 1));
     hooks_.push_back(core_.callbacks.add(hook, site, kind));
     if (kind == Kind::idle_hook) ++idle_hooks_;
-    core_.promises.request_checkpoint();  // So that an application that waits steps the loop once.
+    core_.promises.request_checkpoint();  // Makes a waiting application step the loop once.
     update_agenda();
     return hooks_.back();
   }
@@ -33,13 +33,13 @@ class PhaseHooks {
     if (!hooks_.empty()) queue_each();
   }
 
-  /// While there is one, the source is always ready.
+  /// While there is an idle hook, `Source::hook` is always ready.
   bool has_idle_hook() const noexcept { return idle_hooks_ != 0; }
 
  private:
   void queue_each() {
     if (core_.queues.has_task(Source::hook))
-      return;  // A phase cap has left some of the last round.
+      return;  // The phase cap has left tasks from the last round.
     CallbackTable& table = core_.callbacks;
     std::erase_if(hooks_, [&](CallbackId id) { return !table.live(id); });
     for (const Kind kind : {Kind::idle_hook, Kind::prepare_hook}) {
@@ -59,7 +59,7 @@ class PhaseHooks {
   }
 
   Core& core_;
-  /// Some may have been cleared.
+  /// May include hooks that have been cleared.
   std::vector<CallbackId> hooks_;
   std::size_t idle_hooks_ = 0;
 };

@@ -1,7 +1,7 @@
-// On the simulated clock, gives real pool jobs an order that the seed fixes. Loop thread only.
+// On the simulated clock, completes real pool jobs in an order set by the seed. Loop thread only.
 //
-// Results are set aside as they come. When the loop has nothing else to run, it draws one of the
-// jobs that are out, and waits for that very one.
+// Results are set aside as they arrive. When the loop has nothing else to run, it draws one of the
+// pending jobs at random, and waits for that job.
 #pragma once
 
 #include <bit>
@@ -33,7 +33,7 @@ class Sequencer {
     out_[place]->place_in_sequencer_ = place;
     out_.pop_back();
     if (drawn_ == &operation) drawn_ = nullptr;
-    // It is being given up, and whoever does that still uses it.
+    // An arrived operation is being given up. The caller still uses it, so delete it later.
     if (auto found = arrived_.extract(&operation)) leftovers_.push_back(std::move(found.mapped()));
   }
 
@@ -42,7 +42,7 @@ class Sequencer {
   }
 
   bool any_out() const noexcept { return !out_.empty(); }
-  /// Sets aside the results that have come, and deletes those that were given up.
+  /// Sets aside the results that have arrived, and deletes the operations that were given up.
   void take_arrivals() {
     for (Inbox& completions = core_.mailbox->completions; completions.has_task();)
       completions.take().run();
@@ -73,22 +73,22 @@ class Sequencer {
     return true;
   }
 
-  /// Whether `queue_next` may be able to.
+  /// Whether `queue_next` might succeed.
   bool has_next() const noexcept {
     return !arrived_.empty() &&
            (drawn_ == nullptr || drawn_->waits_outside() || arrived_.contains(drawn_));
   }
-  /// As `queue_next`, but waits unless that operation waits for the world outside.
+  /// Like `queue_next`, but blocks for the drawn operation unless it waits for an outside event.
   void wait_for_next() {
     while (!queue_next() && drawn_ != nullptr && !drawn_->waits_outside()) {
       core_.mailbox->parker.park([this] { return core_.mailbox->completions.has_task(); },
                                  [] { return std::chrono::steady_clock::now() + look_interval; });
     }
-    // Another is drawn next time, so that one which waits outside holds up no others.
+    // Draw again next time, so that an operation that waits for an outside event blocks no others.
     drawn_ = nullptr;
   }
 
-  /// When `queue_next` should be asked again though nothing has arrived.
+  /// Returns when to call `queue_next` again even if nothing more arrives.
   TimePoint next_look() const noexcept {
     return arrived_.empty() ? never : std::chrono::steady_clock::now() + look_interval;
   }
@@ -101,7 +101,8 @@ class Sequencer {
  private:
   static constexpr Duration look_interval = 1ms;
 
-  // The job that was drawn may be waiting for what the loop would do about another.
+  // Returns whether to skip the drawn job. It may be waiting for the loop to handle another job's
+  // result, so it is skipped after a timeout.
   bool passed_over() noexcept {
     constexpr Duration patience = 10s;
     if (std::chrono::steady_clock::now() - drawn_at_ > patience) drawn_->mark_waiting_outside();
@@ -111,7 +112,7 @@ class Sequencer {
   Core& core_;
   std::vector<Operation*> out_;
   std::unordered_map<Operation*, std::unique_ptr<Operation>> arrived_;
-  /// Given up after they arrived. There is always room for all that are out.
+  /// Operations that were given up after they arrived. Has capacity for all pending operations.
   std::vector<std::unique_ptr<Operation>> leftovers_;
   Operation* drawn_ = nullptr;
   TimePoint drawn_at_;

@@ -9,7 +9,7 @@ namespace {
 constexpr double two_to_the_31 = 2'147'483'648.0;
 constexpr std::uint8_t deepest_unclamped = 6;
 
-/// WebIDL's `long`, and then no less than zero.
+/// Converts as for WebIDL's `long`, and then clamps negative values to zero.
 Duration browser_delay(Milliseconds delay) {
   double count = delay.count();
   if (!(count >= 0 && count < two_to_the_31)) {
@@ -70,7 +70,7 @@ TimerId Timers::start_every(TaskInit task, Duration period, Missed missed, Site 
   });
 }
 
-// The entry in the wheel stays where it is, and is moved on when it falls due.
+// The timer's entry stays where it is in the wheel, and is re-armed when the old deadline comes.
 void Timers::refresh(TimerId id) {
   Schedule& timer = table_.schedule(id.index);
   if (rules_.phases && !table_.runs_alone(id)) {
@@ -88,7 +88,8 @@ void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {
   table_.schedule(id.index).deadline = deadline;
 }
 
-// Puts a browser's timer one level below the running one, and gives its delay there.
+// Sets a browser timer's nesting level to one more than the running timer's, and returns the delay
+// after clamping for that level.
 inline Duration Timers::nest(TimerId id, Duration delay) noexcept {
   const bool in_a_timer =
       core_.dispatcher.source == Source::timer && core_.dispatcher.progress() == nesting_at_;
@@ -136,8 +137,8 @@ void Timers::run_queued(TimerId id) {
   table_.schedule(timer.previous).next = id.index;
 }
 
-// Node's clock counts whole milliseconds, so timers that are set together fall due together. Ours
-// may not run early, so the first waits for the last.
+// Node's clock counts whole milliseconds, so timers that are set together fall due together. Our
+// timers must not run early, so the first of such a list waits for the last one's deadline.
 TimePoint Timers::release_time(const Schedule& list) const noexcept {
   const TimePoint first = table_.schedule(list.next).deadline;
   const TimePoint last = table_.schedule(list.previous).deadline;
@@ -168,7 +169,7 @@ void Timers::leave_list(Schedule& timer) noexcept {
 bool Timers::clear(CallbackId id) noexcept {
   if (!table_.live(id) || !is_timer(table_.kind(id))) return false;
   --count_;
-  // Only Node has lists, and among many timers a schedule is a miss in the cache.
+  // Only Node has lists. Test that first: with many timers, reading a schedule is a cache miss.
   if (rules_.phases && table_.has_schedule(id)) leave_list(table_.schedule(id.index));
   table_.remove(id);
   wheel_.note_cleared(id);
@@ -203,7 +204,7 @@ bool Timers::find_next() {
     if (table_.live(id)) {
       const Kind kind = table_.kind(id);
       if (is_javascript_timer(kind) && table_.schedule(id.index).deadline > due_.front().deadline) {
-        arm_with_schedule(id, table_.schedule(id.index).deadline);  // It has been refreshed.
+        arm_with_schedule(id, table_.schedule(id.index).deadline);  // The timer was refreshed.
         update_agenda();
       } else if (kind != Kind::delay_list) {
         return true;
@@ -220,8 +221,8 @@ bool Timers::find_next() {
   return true;
 }
 
-// Among many timers each is a miss in the cache. Those overlap only if they are asked for back to
-// back.
+// With many timers, each one is a cache miss. The misses overlap only if the prefetches are issued
+// back to back.
 inline void Timers::pop_due() noexcept {
   due_.pop();
   if (prefetched_-- != 0) return;
@@ -273,7 +274,7 @@ void Timers::discard_batch() noexcept {
   update_agenda();
 }
 
-// All that repeat are set again before their callback, but for Node's intervals.
+// Repeating timers are re-armed before their callback runs, except for Node's intervals.
 inline void Timers::set_again(TimerId id) {
   const Kind kind = table_.kind(id);
   if (is_javascript_timer(kind)) {
@@ -315,7 +316,7 @@ void Timers::run(TimerId id) {
   }
 }
 
-// It stays live during its callback, which may refresh it.
+// The timeout stays live during its callback, which may refresh it.
 void Timers::run_timeout(TimerId id) {
   ending_ = id;
   const OnExit end([&] {

@@ -36,7 +36,7 @@ class Timers final : CallbackTask::Runner {
 
   /// Starts the delay of a live JavaScript timer again.
   void refresh(TimerId id);
-  /// Node 10 takes a timer out of its list when that is unreferenced.
+  /// Node 10 takes a timer out of its list when the timer is unreferenced.
   void note_unreferenced(CallbackId id);
 
   std::size_t count() const noexcept { return count_; }
@@ -55,12 +55,12 @@ class Timers final : CallbackTask::Runner {
   bool in_batch() const noexcept { return !due_.empty() || list_ != TimerId{}; }
   /// Whether the batch has another timer.
   bool has_next() { return in_batch() && find_next(); }
-  // These two follow `has_next`.
+  // Call these two only after `has_next` has returned true.
   bool next_runs_alone() const noexcept {
     return list_ == TimerId{} && table_.runs_alone(due_.front().id);
   }
   void run_next();
-  /// Every timer has been cleared.
+  /// Called after every timer has been cleared.
   void discard_batch() noexcept;
   /// Whether the list of the timer that just ran has another that is due.
   bool list_continues();
@@ -106,17 +106,17 @@ class Timers final : CallbackTask::Runner {
   const Rules& rules_;
   std::size_t count_ = 0;
   TimerQueue due_;
-  /// How many at the front of `due_` have been fetched into the cache.
+  /// How many entries at the front of `due_` have been prefetched.
   std::size_t prefetched_ = 0;
   /// The list whose due timers are being run.
   TimerId list_;
   TimePoint batch_time_;
-  /// The deadline of the batch's latest timer; none that waits is earlier.
+  /// The deadline of the last timer that ran in this batch. No remaining timer is due earlier.
   TimePoint batch_earliest_;
-  /// That of the latest JavaScript timer to run, and the dispatcher's progress then.
+  /// The nesting level of the last JavaScript timer to run, and the dispatcher's progress then.
   std::uint8_t nesting_ = 0;
   std::uint64_t nesting_at_ = 0;
-  /// The timeout whose callback is running, unless that has refreshed it.
+  /// The timeout whose callback is running, unless the callback has refreshed it.
   TimerId ending_;
   bool has_had_delayed_posts_ = false;
   Lists lists_;

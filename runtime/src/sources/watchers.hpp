@@ -21,7 +21,7 @@ class Watchers {
     if (Watcher* idle = of(watcher.descriptor_); idle != nullptr && idle->is_idle())
       idle->on_replaced();
     watcher.serial_ = ++last_serial_;
-    // A task that was queued for its earlier descriptor will not find it.
+    // The key has changed, so a task queued for the watcher's earlier descriptor will not find it.
     watcher.queued_ = false;
     watcher.events_ = 0;
     watcher.since_ = core_.clock.stamp();
@@ -35,7 +35,7 @@ class Watchers {
     }
     if (index >= by_descriptor_.size()) by_descriptor_.resize(index + 1);
     ++count_;
-    // An earlier watcher's descriptor was closed under it, and the number has been given out again.
+    // An earlier watcher's descriptor was closed while watched, and the number has been reused.
     if (Watcher* earlier = std::exchange(by_descriptor_[index], &watcher)) {
       --count_;
       earlier->on_replaced();
@@ -44,10 +44,10 @@ class Watchers {
     if (watcher.always_ready_) queue_event(watcher.key(), events);
   }
 
-  /// Stops it if its descriptor has been closed.
+  /// Stops the watcher if its descriptor has been closed.
   void rearm(Watcher& watcher, std::uint32_t events) noexcept {
     int error = watcher.always_ready_ ? EPERM : control(EPOLL_CTL_MOD, watcher, events);
-    // It has been closed, and another has been opened with its number.
+    // The descriptor was closed, and its number has been reused.
     if (error == ENOENT) error = control(EPOLL_CTL_ADD, watcher, events);
     watcher.always_ready_ = error == EPERM;
     if (watcher.always_ready_ && !watcher.queued_) queue_event(watcher.key(), events);
@@ -70,15 +70,15 @@ class Watchers {
 
   // Each of these queues an I/O task for every descriptor that is ready.
 
-  /// Returns whether there was one.
+  /// Returns whether a task was queued.
   bool poll() { return any() && queue_events(false); }
   /// Does nothing if no code has run since the last poll.
   void poll_if_code_ran() {
     if (any() && polled_at_progress_ != core_.dispatcher.progress()) queue_events(false);
   }
-  /// Does nothing if the last poll was a moment ago, or its events still wait. A poll costs as much
-  /// as many tasks. An observer needs it all the same, to tell how long a descriptor has been
-  /// ready.
+  /// Does nothing if the last poll was very recent, since a poll costs as much as many tasks. Also
+  /// does nothing while the last poll's events are still queued, unless there is an observer, which
+  /// needs the poll to tell how long a descriptor has been ready.
   void poll_if_due(TimePoint now) {
     if (now - polled_at_ >= poll_interval_ && (!events_wait() || core_.agenda.observer != nullptr))
       poll_if_code_ran();
@@ -91,7 +91,7 @@ class Watchers {
     poll_if_code_ran();
     if (polled_at_ >= now) quickest_poll_ = std::min(quickest_poll_, polled_at_ - now);
   }
-  /// Finds all that was ready a moment ago, however many descriptors that is.
+  /// Finds every descriptor that was ready a moment ago, even if that takes several polls.
   void poll_all_if_due() {
     if (core_.clock.now() - polled_at_ >= poll_interval_) poll_if_code_ran();
     for (std::size_t left = count_ / Epoll::most_events; left != 0 && last_poll_was_full_; --left)
@@ -99,12 +99,12 @@ class Watchers {
   }
   /// Blocks until `epoll` is readable.
   void block() { queue_events(true); }
-  /// A wait cannot tell what was ready before it began, so for an observer this comes first.
+  /// With an observer, polls first: a blocking wait cannot tell what was ready before it began.
   bool poll_before_blocking() {
     return core_.agenda.observer != nullptr && core_.clock.now() - polled_at_ > 1ms && poll();
   }
 
-  /// The application's code has run, and may have made descriptors ready.
+  /// Called after the application's code has run, which may have made descriptors ready.
   void forget_last_poll() noexcept {
     --polled_at_progress_;
     looked_at_ = {};
@@ -121,8 +121,8 @@ class Watchers {
     return true;
   }
   bool holds_replies() const noexcept { return !replies_.empty(); }
-  /// Follows each callback. The time counts from the last poll or burst, so the reply of a slow
-  /// callback is sent at once.
+  /// Called after each callback. The hold time counts from the last poll or burst, so the reply of
+  /// a slow callback is sent at once.
   void send_replies_if_due(TimePoint now) noexcept {
     if (!events_wait() || now - burst_began_at_ >= longest_hold) send_replies();
   }
@@ -143,7 +143,7 @@ class Watchers {
     const Stamp before_wait = block ? core_.clock.stamp() : no_stamp;
     if (undelivered_.empty()) upcoming_ = undelivered_ = epoll.take_events(block);
     last_poll_was_full_ = undelivered_.size() == Epoll::most_events;
-    // An event came after the last poll at the earliest, but has not waited while the loop slept.
+    // Assume that an event has been ready since the last poll, less the time that the loop slept.
     Stamp ready_since = std::exchange(polled_stamp_, core_.clock.stamp());
     if (ready_since != no_stamp && before_wait != no_stamp)
       ready_since += polled_stamp_ - before_wait;
@@ -159,7 +159,7 @@ class Watchers {
     return tasks.size() != before;
   }
 
-  /// Returns whether it has added a task.
+  /// Returns whether a task was added.
   bool queue_event(std::uint64_t key, std::uint32_t events, Stamp ready_since = no_stamp) {
     Watcher* watcher = find(key);
     if (watcher == nullptr) return false;
@@ -179,8 +179,9 @@ class Watchers {
     return watcher->queued_ = true;
   }
 
-  // A system call leaves the processor's predictors cold, so callbacks run faster when the reads of
-  // several sockets come before them. More than a few bytes would leave the cache meanwhile.
+  // A system call leaves the processor's predictors cold, so callbacks run faster if several
+  // sockets are read first. The bytes are limited, so that they stay cached until the callbacks
+  // run.
   void read_ahead(std::uint64_t next_key) noexcept {
     constexpr int most_sockets = 24;
     constexpr std::size_t most_bytes = 16'384;
@@ -205,22 +206,22 @@ class Watchers {
   }
 
   int control(int operation, const Watcher& watcher, std::uint32_t events) noexcept {
-    // One shot at a time: a descriptor that was closed while a duplicate is open stays in the set,
-    // beyond our reach, and must not wake the loop for ever.
+    // Use one-shot mode: a descriptor that was closed while a duplicate is open stays in the set,
+    // cannot be removed, and must not keep waking the loop.
     if (!watcher.edge_triggered_) events |= EPOLLONESHOT;
     return epoll.control(operation, watcher.descriptor_, events, watcher.key());
   }
 
   Core& core_;
-  /// A simulated clock stands still while tasks run.
+  /// Zero on the simulated clock, which stands still while tasks run.
   const Duration poll_interval_ = std::chrono::microseconds(core_.clock.simulated() ? 0 : 50);
   TimePoint polled_at_;
   Stamp polled_stamp_ = no_stamp;
   TimePoint looked_at_;
-  /// The first polls are slow, so this starts from what a warm one takes on an ordinary machine.
+  /// The first polls are slow, so the initial value is a warm poll's time on an ordinary machine.
   Duration quickest_poll_ = 200ns;
   std::uint64_t polled_at_progress_ = 0;
-  /// Not empty only after running out of memory. epoll would not tell of these again.
+  /// Events not yet queued, because memory ran out. epoll would not report them again.
   std::span<epoll_event> undelivered_;
   /// The events of the last poll that `read_ahead` has not reached.
   std::span<epoll_event> upcoming_;

@@ -1,5 +1,5 @@
-// A loop's sources of work that have state of their own. The others are only a queue of tasks.
-// Loop thread only.
+// A loop's sources of work that have their own state. Every other source is just a task queue. Loop
+// thread only.
 #pragma once
 
 #include <optional>

@@ -18,7 +18,7 @@
 namespace tickloop::detail {
 namespace {
 
-/// A function that calls nothing may keep its data this far below the stack pointer.
+/// A leaf function may keep its data up to this many bytes below the stack pointer.
 constexpr Word red_zone = 128;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local StackCapture* own_capture = nullptr;
@@ -47,7 +47,7 @@ Word outermost_return_of_this_thread() noexcept {
   return last;
 }
 
-/// `reason` is a literal.
+/// `reason` must be a string literal.
 bool is_new_reason(const char* reason) {
   static auto& mutex = *new std::mutex;
   static auto& said = *new std::set<const char*>;
@@ -96,13 +96,13 @@ StackCapture::StackCapture() {
   pthread_attr_getstack(&attributes, &bottom, &size);
   pthread_attr_destroy(&attributes);
   stack_top_ = reinterpret_cast<Word>(bottom) + size;
-  // Without a limit, the main thread's stack is said to reach down to the heap, which then grows.
+  // With no stack limit, the main thread's reported stack reaches down to the heap, which can grow.
   stack_bottom_ = stack_top_ - std::min(size, std::size_t{1} << 30);
   outermost_return_ = outermost_return_of_this_thread();
   pthread_getcpuclockid(pthread_self(), &cpu_clock_);
   room_.resize(StackCopy::most_words);
 
-  // A process that has changed its user can no longer open this, but can still read it.
+  // Open this file now: a process that later changes its user can still read it, but not open it.
   system_call_ = Descriptor(open("/proc/thread-self/syscall", O_RDONLY | O_CLOEXEC));
   if (!system_call_.valid())
     say_why_not("blocked callbacks", "/proc/thread-self/syscall cannot be opened");
@@ -128,15 +128,15 @@ void StackCapture::make_timer() noexcept {
   if (timer_create(cpu_clock_, &event, &timer_) != 0) return refuse("timer_create was refused");
   signal_ = signal;
   own_capture = this;
-  // A program that takes its signals from a descriptor may have blocked them all.
+  // A program that uses a signalfd may have blocked all signals.
   sigset_t ours;
   sigemptyset(&ours);
   sigaddset(&ours, signal);
   pthread_sigmask(SIG_UNBLOCK, &ours, nullptr);
 }
 
-// SIGURG does nothing if the program resets its handlers, and stops no debugger. Of the real-time
-// signals, programs count their own up from the first, and Valgrind has the last.
+// SIGURG is harmless if the program resets its handlers, and does not stop a debugger. The
+// fallbacks avoid the lowest real-time signals, which programs use, and the highest, Valgrind's.
 int StackCapture::claim_signal() noexcept {
   for (const int signal : {SIGURG, SIGRTMAX - 3, SIGRTMAX - 4, SIGRTMAX - 5}) {
     struct sigaction action{};
@@ -176,7 +176,7 @@ std::size_t StackCapture::words_above(Word stack_pointer) const noexcept {
   return std::min((stack_top_ - stack_pointer + red_zone) / sizeof(Word), StackCopy::most_words);
 }
 
-// Not by `memcpy`, which sanitizers intercept.
+// Does not use `memcpy`, which sanitizers intercept.
 __attribute__((no_sanitize("address", "thread", "undefined"))) std::size_t StackCapture::copy_stack(
     StackCopy& copy, Word* room) const noexcept {
   const Word stack_pointer = copy.registers[StackCopy::stack_pointer] & ~Word{7};
@@ -193,7 +193,7 @@ Nanos StackCapture::cpu_time() const noexcept { return read_clock(cpu_clock_); }
 
 std::optional<StackCopy> StackCapture::copy_if_blocked() const {
   const Nanos cpu_before = cpu_time();
-  // The line is "running", or ends with the two registers.
+  // The line is "running", or ends with the stack pointer and the program counter.
   std::array<char, 256> room{};
   std::string_view line = read_into(room, system_call_);
   StackCopy copy{.was_blocked = true};
@@ -205,7 +205,7 @@ std::optional<StackCopy> StackCapture::copy_if_blocked() const {
   }
   copy.words.resize(words_above(copy.registers[StackCopy::stack_pointer] & ~Word{7}));
   copy_stack(copy, copy.words.data());
-  // Otherwise it has run meanwhile, and the copy may be torn.
+  // If the thread has run meanwhile, the copy may be torn.
   if (cpu_time() != cpu_before) return std::nullopt;
   return copy;
 }
@@ -229,7 +229,7 @@ bool StackCapture::may_signal() {
   const bool is_blocked =
       place == std::string_view::npos ||
       (hexadecimal(status.substr(place + field.size())) >> (signal_ - 1) & 1) != 0;
-  // A thread that has blocked it once may do so again between this look and the next tick.
+  // A thread that has blocked the signal once may do so again between this check and the next tick.
   constexpr int most_refusals = 8;
   const Nanos now = read_clock(CLOCK_MONOTONIC);
   if (is_blocked) quiet_until_ = now + 2'000'000'000;
@@ -238,7 +238,7 @@ bool StackCapture::may_signal() {
   return refusals_ < most_refusals && now >= quiet_until_;
 }
 
-// It must be relative. With a time that has passed, the kernel would send the signal at once.
+// The timer must be relative: with an absolute time in the past, the kernel would signal at once.
 void StackCapture::set_timer(long nanoseconds) const noexcept {
   const itimerspec once{.it_interval = {}, .it_value = {0, nanoseconds}};
   timer_settime(timer_, 0, &once, nullptr);

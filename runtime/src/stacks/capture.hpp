@@ -1,8 +1,8 @@
 // Copies the registers and the stack of another thread of this process, without waking it.
 //
-// A blocked thread gets no signal: /proc has its stack pointer and program counter. A running one
-// gets the signal of a timer on its own CPU clock. The kernel raises that only as the thread
-// returns to user code, so it interrupts no system call.
+// A blocked thread gets no signal: /proc has its stack pointer and program counter. A running
+// thread gets a signal from a timer on its own CPU clock. The kernel raises that signal only as the
+// thread returns to user code, so it interrupts no system call.
 #pragma once
 
 #include <array>
@@ -31,9 +31,9 @@ struct StackCopy {
 
   Nanos time = 0;
   std::array<Word, 17> registers{};
-  /// If so, only the stack pointer and the program counter are known.
+  /// If true, only the stack pointer and the program counter are known.
   bool was_blocked = false;
-  /// Where `words` were.
+  /// The stack address from which `words` was copied.
   Word address = 0;
   std::vector<Word> words;
 };
@@ -41,8 +41,8 @@ struct StackCopy {
 /// Prints that the stacks of `what` are not sampled, once for each `reason`, which is a literal.
 void say_why_not(const char* what, const char* reason) noexcept;
 
-/// Made and destroyed on the thread that it is about. The other calls are for one other thread at
-/// a time.
+/// Created and destroyed on the thread that it samples. Call the other functions from another
+/// thread, one at a time.
 class StackCapture {
  public:
   StackCapture();
@@ -60,7 +60,7 @@ class StackCapture {
   /// Asks for a copy at the next tick of the kernel's clock that finds the thread running.
   void arm();
   void disarm() noexcept;
-  /// Empty unless that copy has been made.
+  /// Returns the copy that `arm` requested, or `nullopt` if it has not been made yet.
   std::optional<StackCopy> collect();
 
  private:
@@ -72,7 +72,7 @@ class StackCapture {
   void make_timer() noexcept;
   bool may_signal();
   void set_timer(long nanoseconds) const noexcept;
-  /// Returns how many words it has copied. It is safe in a signal handler.
+  /// Returns the number of words copied. Async-signal-safe.
   std::size_t copy_stack(StackCopy& copy, Word* room) const noexcept;
   [[nodiscard]] std::size_t words_above(Word stack_pointer) const noexcept;
   [[nodiscard]] Nanos cpu_time() const noexcept;
@@ -90,7 +90,7 @@ class StackCapture {
   /// How many times the thread had the signal blocked.
   int refusals_ = 0;
   Nanos quiet_until_ = 0;
-  /// Hands the next three between the signal handler and the sampling thread.
+  /// Passes the next three members between the signal handler and the sampling thread.
   std::atomic<Stage> stage_{Stage::idle};
   StackCopy by_signal_;
   std::size_t size_by_signal_ = 0;

@@ -1,5 +1,5 @@
-// libdw's own ways to find files would ask debuginfod servers, and leave descriptors open that a
-// child process inherits. So files are found here.
+// This file finds module and debug files itself, because libdw's standard callbacks would query
+// debuginfod servers, and leave descriptors open for a child process to inherit.
 #include "stacks/modules.hpp"
 
 #include <elfutils/libdwelf.h>
@@ -57,7 +57,7 @@ bool has_build_id(const Descriptor& file, std::span<const unsigned char> wanted)
          std::memcmp(id, wanted.data(), wanted.size()) == 0;
 }
 
-// Those of the system's libraries take long to read, and name no line of the user's.
+// Skips the debug files of system libraries, which are slow to read and contain no user code.
 int find_debug_file(Dwfl_Module* module, void** files, const char* name, Dwarf_Addr /*start*/,
                     const char* /*file_name*/, const char* link, GElf_Word checksum,
                     char** /*found_name*/) noexcept try {
@@ -92,8 +92,8 @@ void report_module(Dwfl* session, const char* name, Word start, Word end, Opened
   if (argument != nullptr) *argument = &files;
 }
 
-/// Reports each file's code. libdw's own reader would join a module to the mapping by which libdw
-/// reads it, if the two are neighbours.
+/// Reports each file's code to libdw. libdw's own parser would merge a module with libdw's mapping
+/// of the same file, if the two were adjacent.
 void report_mappings(Dwfl* session, FILE* maps, OpenedFiles& files) {
   std::string file;
   Word base = 0;
@@ -240,7 +240,7 @@ std::vector<Word> Modules::walk(Word frame_pointer) {
     Dwarf_Addr address = 0;
     bool is_exact = false;
     if (!dwfl_frame_pc(frame, &address, &is_exact)) return DWARF_CB_ABORT;
-    // Otherwise it is a return address, which may belong to the next line.
+    // An inexact address is a return address, which may belong to the next line.
     found.push_back(is_exact ? address : address - 1);
     return found.size() == most_frames ? DWARF_CB_ABORT : DWARF_CB_OK;
   };
@@ -272,9 +272,9 @@ std::vector<Word> Modules::unwind(const StackCopy& copy, Word outermost_return) 
   if (!copy.was_blocked || certain.empty() || is_whole(certain) || at(certain.back()) == nullptr)
     return certain;
 
-  // The last frame needs the frame pointer, which /proc does not have. It points to the caller's,
-  // which is followed by the return address. Calls that have returned leave such pairs too, so the
-  // best is one that was made by a call to this function.
+  // The last frame needs the frame pointer, which /proc does not provide, so search the stack. A
+  // frame pointer points to the caller's saved frame pointer, followed by the return address. Calls
+  // that have returned leave such pairs too, so prefer a pair made by a call to this function.
   GElf_Off offset = 0;
   GElf_Sym symbol;
   dwfl_module_addrinfo(at(certain.back()), certain.back(), &offset, &symbol, nullptr, nullptr,

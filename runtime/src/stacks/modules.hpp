@@ -17,13 +17,13 @@ namespace tickloop::detail {
 /// Whether a module or a source file came with the system or the compiler.
 bool belongs_to_the_system(std::string_view path) noexcept;
 
-/// libdw maps each file that it is given, and remembers each that it was refused.
+/// The files opened for libdw, which maps each file that it gets and never retries a failure.
 class OpenedFiles {
  public:
   /// Opens only a regular file.
   Descriptor open(const std::filesystem::path& path);
-  /// Whether one has been overwritten in place, so that to read its mapping could raise SIGBUS, or
-  /// could not be opened for want of a descriptor.
+  /// Whether a file has been overwritten in place, so that reading its mapping could raise SIGBUS,
+  /// or could not be opened because descriptors ran out.
   [[nodiscard]] bool are_stale() const noexcept;
 
  private:
@@ -40,9 +40,9 @@ class Modules {
  public:
   /// Reads the process's mappings again. If this returns false, nothing else may be called.
   bool refresh();
-  /// Changes whenever what was learnt of a module is no longer valid.
+  /// Changes whenever cached information about a module becomes invalid.
   [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
-  /// Null if the address is in none.
+  /// Returns null if no module contains the address.
   [[nodiscard]] Dwfl_Module* at(Word address) const noexcept;
 
   /// Returns an address inside the current instruction of each frame, innermost first.

@@ -1,4 +1,4 @@
-// Keeps each thread's latest samples as they were copied, and reads them only for a report.
+// Keeps each thread's latest stack samples as raw copies, and unwinds them only for a report.
 #include "tickloop/stacks.hpp"
 
 #include <algorithm>
@@ -18,7 +18,7 @@ namespace {
 
 struct Sample {
   std::shared_ptr<const StackCopy> copy;
-  /// The callback that was running when it was asked for, and the time that it stands for.
+  /// The callback that was running when the sample was requested, and the time that it represents.
   Site site;
   Nanos weight = 0;
 };
@@ -33,7 +33,8 @@ struct NamedSample {
   }
 };
 
-/// Of the library code between two of the user's frames, nothing is of interest.
+/// Returns the user's frames, then the library frames that the innermost of them called. Library
+/// frames between two user frames are dropped.
 std::vector<const StackFrame*> users_first(const std::vector<const StackFrame*>& frames) {
   const auto is_users = [](const StackFrame* frame) { return frame->is_users; };
   std::vector<const StackFrame*> ordered;
@@ -57,7 +58,7 @@ Nanos keep_heaviest(std::vector<NamedSample>& samples, const Key& key) {
 class Sampler final : public StackSampler, public std::enable_shared_from_this<Sampler> {
  public:
   std::unique_ptr<ThreadSamples> watch_this_thread() override;
-  /// In a child of `fork`, a thread that is gone may have left it locked.
+  /// True in a child of `fork`, where a thread that no longer exists may have left `mutex_` locked.
   [[nodiscard]] bool is_inherited() const noexcept { return process_ != getpid(); }
 
   void explain(Report& report, std::span<const Sample> samples, Word outermost_return) {
@@ -78,7 +79,7 @@ class Sampler final : public StackSampler, public std::enable_shared_from_this<S
     }
     if (named.empty()) return;
 
-    // First the function, since a loop spreads its time over many lines.
+    // Choose the function before the line, since a loop spreads its time over many lines.
     report.stack_share =
         ratio(keep_heaviest(named,
                             [](const NamedSample& sample) {
@@ -117,7 +118,7 @@ class Samples final : public ThreadSamples {
     collect();
     if (std::optional<StackCopy> copy = capture_.copy_if_blocked())
       return add(std::move(*copy), site, weight);
-    // A system call that keeps the CPU is sampled only when it ends, for all of its time.
+    // A system call that stays on the CPU is sampled only when it ends, so its weight accumulates.
     asked_ = {nullptr, site, asked_.weight + weight};
     capture_.arm();
   }
@@ -158,7 +159,7 @@ class Samples final : public ThreadSamples {
     latest_.push_back({std::make_shared<const StackCopy>(std::move(copy)), site, weight});
     words_ += latest_.back().copy->words.size();
     for (++in_this_stall_; latest_.size() > most_samples || words_ > most_words;) {
-      // Deep stacks of one stall are thinned out, so that they still cover all of it.
+      // If one stall fills the buffer, drop the lightest sample, so the rest still span the stall.
       const bool thins = latest_.size() <= std::min(in_this_stall_, most_samples);
       const auto dropped =
           thins ? std::ranges::min_element(latest_.begin(), latest_.end() - 1, {}, &Sample::weight)
@@ -172,11 +173,11 @@ class Samples final : public ThreadSamples {
   const std::shared_ptr<Sampler> sampler_;
   std::mutex mutex_;
   StackCapture capture_;
-  /// What the copy that the signal makes will stand for.
+  /// The site and weight for the copy that the signal handler will make.
   Sample asked_;
   std::deque<Sample> latest_;
   std::size_t words_ = 0;
-  /// Those taken since the last `withdraw`.
+  /// The number of samples taken since the last `withdraw`.
   std::size_t in_this_stall_ = 0;
 };
 
@@ -190,7 +191,8 @@ std::unique_ptr<ThreadSamples> Sampler::watch_this_thread() {
 }  // namespace detail
 
 std::shared_ptr<StackSampler> stack_sampler() {
-  // The debug information is read once for all monitors. Their threads may outlast `exit`.
+  // All monitors share one sampler, so debug information is read once. These statics are leaked
+  // because monitor threads may still run during `exit`.
   static auto& mutex = *new std::mutex;
   static auto& shared = *new std::weak_ptr<detail::Sampler>;
   const std::scoped_lock lock(mutex);

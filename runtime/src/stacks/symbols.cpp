@@ -82,7 +82,7 @@ bool is_users(const StackFrame& frame) {
 
 }  // namespace
 
-// The body of a lambda or of a local class may stand inside any other entry.
+// The body of a lambda or of a local class may be nested in any other DWARF entry.
 void Symbols::add_functions(Dwarf_Die& parent, Functions& functions) {
   for_each_child(parent, [&](Dwarf_Die& child) {
     const int tag = dwarf_tag(&child);
@@ -117,7 +117,7 @@ std::vector<StackFrame> Symbols::describe(Word address, Dwfl_Module* module) {
                    .module = dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr,
                                               nullptr, nullptr),
                    .offset = address - bias};
-  // Clang writes no index of addresses, so each unit is asked.
+  // Clang writes no address index, so search every compilation unit.
   Dwarf_Die* unit = dwfl_module_nextcu(module, nullptr, &bias);
   while (unit != nullptr && dwarf_haspc(unit, address - bias) <= 0)
     unit = dwfl_module_nextcu(module, unit, &bias);

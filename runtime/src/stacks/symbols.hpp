@@ -15,9 +15,9 @@ namespace tickloop::detail {
 class Symbols {
  public:
   /// Returns a frame for each function that is inlined at `address`, and one for the function that
-  /// has them. The innermost comes first. It is valid until `forget`.
+  /// contains them, innermost first. The result is valid until `forget`.
   const std::vector<StackFrame>& frames_at(Word address, const Modules& modules);
-  /// For a new generation of the modules.
+  /// Called when `Modules::generation` changes.
   void forget() noexcept {
     frames_.clear();
     functions_.clear();
@@ -28,11 +28,11 @@ class Symbols {
     Dwarf_Addr end;
     Dwarf_Die entry;
   };
-  /// By the start of each of their ranges.
+  /// Keyed by the start address of each of a function's ranges.
   using Functions = std::map<Dwarf_Addr, Function>;
 
   static void add_functions(Dwarf_Die& parent, Functions& functions);
-  /// Outermost first.
+  /// Returns the function at `address` and the functions inlined there, outermost first.
   std::vector<Dwarf_Die> functions_at(Dwarf_Die& unit, Dwarf_Addr address);
   std::vector<StackFrame> describe(Word address, Dwfl_Module* module);
 

@@ -32,7 +32,7 @@ enum class Kind : std::uint8_t {
   // Timers.
   native,
   arrival,       ///< A message of a simulated network.
-  delayed_post,  ///< It only queues a task, and does so as soon as it is due.
+  delayed_post,  ///< A timer that only queues a task, and does so as soon as it is due.
   every_skipping,
   every_catching_up,
   timeout,
@@ -46,7 +46,7 @@ enum class Kind : std::uint8_t {
   prepare_hook,
 };
 
-/// What a list of the things that keep a loop alive calls it.
+/// The name of `kind` in the list of what keeps a loop alive.
 constexpr const char* name_of(Kind kind) noexcept {
   constexpr std::array names{"timer",           "message in flight",
                              "delayed task",    "repeating timer",
@@ -63,8 +63,8 @@ constexpr bool is_javascript_timer(Kind kind) noexcept {
   return kind == Kind::timeout || kind == Kind::interval;
 }
 
-/// What only some callbacks need: those that repeat, JavaScript's timers, and idle callbacks that
-/// time out.
+/// Extra state for the callbacks that need it: repeating timers, JavaScript timers, and idle
+/// callbacks with a timeout.
 struct Schedule {
   TimePoint deadline;
   /// The period, or a JavaScript timer's delay.
@@ -74,18 +74,18 @@ struct Schedule {
   std::uint32_t next = no_index;
 };
 
-/// An id is an index and a generation, which changes when the id ends. Tasks never move. What it
-/// takes to check or clear an id is kept apart from them, so that it fits the processor's caches.
+/// An id is an index and a generation, which changes when the id ends. Tasks never move. The data
+/// needed to check or clear an id is stored apart from the tasks, so that it fits the CPU caches.
 class CallbackTable {
  public:
   /// Each callback counts in `alive` while it is referenced.
   explicit CallbackTable(AliveCount& alive) noexcept : alive_(alive) {
-    // Each table starts somewhere else, so that an id from another loop is stale here.
+    // Each table starts at a different generation, so that an id from another loop is stale here.
     static std::atomic<std::uint32_t> next{0};
     first_generation_ = next.fetch_add(0x9E3779B8, std::memory_order_relaxed);
   }
 
-  /// The callback is referenced.
+  /// The new callback starts out referenced.
   CallbackId add(TaskInit task, Site site, Kind kind) {
     const std::uint32_t index = occupy();
     TaskSlot& slot = this->task({index});
@@ -115,7 +115,7 @@ class CallbackTable {
     return schedule(id.index) = {};
   }
 
-  /// Ends a live id. If its callback is running, that is destroyed when it returns.
+  /// Ends a live id. A callback that is running is destroyed only when it returns.
   void remove(CallbackId id) noexcept {
     end(id);
     if (id.index == calling_) return;
@@ -130,7 +130,7 @@ class CallbackTable {
     task(id).run();
   }
 
-  /// Calls the callback of a live id, and keeps it.
+  /// Calls the callback of a live id, without ending the id.
   void call(CallbackId id) {
     Task& task = this->task(id);
     calling_ = id.index;
@@ -143,7 +143,7 @@ class CallbackTable {
     task.call();
   }
 
-  /// Returns whether that changed anything.
+  /// Returns whether the setting changed.
   bool set_referenced(CallbackId id, bool referenced) noexcept {
     if (!live(id) || entries_[id.index].referenced == referenced) return false;
     entries_[id.index].referenced = referenced;
@@ -168,10 +168,10 @@ class CallbackTable {
   Kind kind(CallbackId id) const noexcept { return entries_[id.index].kind; }
   bool referenced(CallbackId id) const noexcept { return entries_[id.index].referenced; }
   bool has_schedule(CallbackId id) const noexcept { return entries_[id.index].has_schedule; }
-  /// Whether a timer of Node 10 has left the lists for good.
+  /// Whether a Node 10 timer has permanently left its delay list, after being unreferenced.
   bool runs_alone(CallbackId id) const noexcept { return entries_[id.index].runs_alone; }
   void set_runs_alone(CallbackId id) noexcept { entries_[id.index].runs_alone = true; }
-  /// How many JavaScript timers deep this one was set.
+  /// The timer's nesting level: how many JavaScript timers deep it was set.
   std::uint8_t& nesting(CallbackId id) noexcept { return entries_[id.index].nesting; }
   TaskSlot& task(CallbackId id) const noexcept {
     return chunks_[id.index / chunk_size].tasks->slots[id.index % chunk_size];
@@ -187,7 +187,7 @@ class CallbackTable {
     if (chunks_[id.index / chunk_size].tasks) prefetch_for_read(&task(id));
   }
 
-  /// `visit` is given each live id, and may add and remove ids.
+  /// Calls `visit` with each live id. `visit` may add and remove ids.
   template <class F>
   void for_each(const F& visit) const {
     for (std::uint32_t index = 0; index < entries_.size(); ++index) {
@@ -212,7 +212,7 @@ class CallbackTable {
     }
     while (!chunks_.back().tasks) chunks_.pop_back();
     std::erase_if(open_chunks_, [this](std::uint32_t number) { return number >= chunks_.size(); });
-    // If the table grows again, its ids must not repeat those of the entries that go now.
+    // If the table grows again, its ids must not repeat those of the entries removed here.
     for (; entries_.size() > chunks_.size() * chunk_size; entries_.pop_back()) {
       if (static_cast<std::int32_t>(entries_.back().generation - first_generation_) > 0)
         first_generation_ = entries_.back().generation;
@@ -242,7 +242,7 @@ class CallbackTable {
 
   struct Chunk {
     std::unique_ptr<Tasks> tasks;
-    /// Made when the first of the tasks needs one.
+    /// Allocated when a task of this chunk first needs a schedule.
     std::unique_ptr<Schedules> schedules;
     /// A bit for each task.
     std::array<std::uint64_t, chunk_size / 64> occupied{};
@@ -293,7 +293,7 @@ class CallbackTable {
   std::vector<std::uint32_t> open_chunks_;
   std::uint32_t first_generation_;
   std::uint32_t calling_ = no_index;
-  /// Chunks that have memory and no task.
+  /// The number of chunks that are allocated but hold no task.
   std::size_t empty_chunks_ = 0;
 };
 

@@ -1,9 +1,8 @@
-// Keeps ids in the order of their deadlines, and of their arrival where those tie. Loop thread
-// only.
+// Keeps ids in order of deadline, and in order of insertion for equal deadlines. Loop thread only.
 //
-// A hierarchical wheel holds what is still ahead, so that adding is O(1). The tick that has come is
-// put in exact order by a heap. An id that was cleared is not looked for. It is skipped when
-// met, dropped when it is the earliest, and swept out with the rest once three in four are cleared.
+// A hierarchical wheel holds the future ticks, so that adding is O(1). A heap puts the current tick
+// in exact order. Cleared ids are removed lazily: one is skipped when it is reached, and dropped
+// when it is the earliest, and all are swept out once three ids in four are cleared.
 #pragma once
 
 #include <algorithm>
@@ -34,7 +33,7 @@ class TimerWheel {
     if (deadline < earliest_.deadline) earliest_ = {deadline, id};
   }
 
-  /// An id that may be in the wheel has ended.
+  /// Called when an id that may be in the wheel has ended.
   void note_cleared(CallbackId id) noexcept {
     ++cleared_;
     if (id == earliest_.id || mostly_cleared()) [[unlikely]]
@@ -42,7 +41,8 @@ class TimerWheel {
   }
 
   bool empty() const noexcept { return size_ == 0; }
-  /// No deadline is earlier. It is that of a cleared id only if the next would take long to find.
+  /// A lower bound on all deadlines. It belongs to a cleared id only if the next live id would take
+  /// long to find.
   TimePoint earliest() const noexcept { return earliest_.deadline; }
 
   /// Moves the ids that are due at `now` to `due`, in order.
@@ -57,7 +57,7 @@ class TimerWheel {
       const std::size_t index = first_slot();
       if (!current_.empty() || index == slots_.size() || slots_[index].earliest.deadline > now)
         break;
-      // All other slots hold later ticks, so they stay valid wherever in this one the cursor goes.
+      // All other slots hold later ticks, so they stay valid as the cursor moves within this one.
       cursor_ = slots_[index].earliest.deadline.time_since_epoch().count() >> tick_bits;
       spreading_ = empty_slot(index);
     }
@@ -74,7 +74,7 @@ class TimerWheel {
   struct Numbered : TimerEntry {
     std::uint64_t arrival;
 
-    /// The greatest is due first.
+    /// Reversed, so that the entry that is due first is at the top of the max-heap.
     bool operator<(const Numbered& other) const noexcept {
       return deadline != other.deadline ? deadline > other.deadline : arrival > other.arrival;
     }
@@ -83,7 +83,8 @@ class TimerWheel {
   struct Slot {
     TimerQueue entries;
     TimerEntry earliest{never};
-    /// The last entry's deadline if they are in order, as timeouts of one length are; else `never`.
+    /// The last entry's deadline if the entries are sorted, as timeouts of one length are;
+    /// otherwise `never`.
     TimePoint sorted_up_to = TimePoint::min();
   };
 
@@ -210,15 +211,15 @@ class TimerWheel {
   Heap& heap_;
   const CallbackTable& table_;
   TimerEntry earliest_{never};
-  /// Entries up to this tick are in `current_`. A later one is at the level of the highest group of
-  /// bits in which its tick differs from this.
+  /// Entries up to this tick are in `current_`. A later entry is at the level of the highest group
+  /// of bits in which its tick differs from the cursor.
   std::int64_t cursor_ = 0;
   std::size_t size_ = 0;
   std::size_t cleared_ = 0;
   /// A heap.
   std::vector<Numbered> current_;
   std::uint64_t arrivals_ = 0;
-  /// The entries of a slot that is being spread; not empty only after running out of memory.
+  /// The entries of a slot that is being redistributed. Left non-empty only if memory ran out.
   TimerQueue spreading_;
   std::array<std::uint64_t, level_count> occupied_{};
   std::array<Slot, level_count * slots_per_level> slots_;

@@ -1,5 +1,5 @@
-// Waiting inside an application's own loop: between two runs, its descriptor is readable whenever a
-// step has something to do. Within a run the loop waits as its clock asks. Loop thread only.
+// Waiting inside an application's own loop. Between runs, the exported descriptor is readable
+// whenever a step has work to do. Within a run, `Waiting` is used as usual. Loop thread only.
 #pragma once
 
 #include "waiting/waiting.hpp"
@@ -31,7 +31,7 @@ class EmbeddedWaiting final : OuterLoop {
     trim_time_ = core_.agenda.has_ready_work() ? never : trimmer_.when_idle();
     begin_outer_wait();
   }
-  /// A callback has entered the application's loop, and that has asked for a step.
+  /// Called when a callback has re-entered the application's loop, which then asked for a step.
   void on_nested_step() noexcept {
     if (!std::exchange(quiet_, true)) forward(EPOLL_CTL_MOD, 0);
   }
@@ -61,7 +61,7 @@ class EmbeddedWaiting final : OuterLoop {
       watchers_.epoll.set_deadline(time);
       return;
     }
-    core_.promises.outer_loop = nullptr;  // One wake-up serves all that follows.
+    core_.promises.outer_loop = nullptr;  // One wake-up covers all later changes.
     core_.mailbox->parker.unpark();
   }
 
@@ -70,10 +70,11 @@ class EmbeddedWaiting final : OuterLoop {
   MemoryTrimmer& trimmer_;
   const Waiting& within_run_;
   int epoll_;
-  /// A set that holds only the loop's own, so that it can be made quiet while sockets are ready.
+  /// An epoll set that holds only the loop's own set, so that it can be muted while sockets are
+  /// ready.
   Descriptor exported_;
   bool quiet_ = false;
-  /// When the application is to step the loop so that it frees what a burst left behind.
+  /// When the application should step the loop to free the memory that a burst left behind.
   TimePoint trim_time_ = never;
   bool outer_loop_waits_ = false;
 };

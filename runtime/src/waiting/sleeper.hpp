@@ -21,8 +21,8 @@ class Sleeper {
         mode_(mode),
         spinner_(mode != Wait::sleep) {}
 
-  /// Tells the observer that the loop is about to do `activity`, which may complete a report of the
-  /// last task. If so, delivers that and returns false, since its hook may have made work.
+  /// Notifies the observer that the loop is starting `activity`, which may complete a report on the
+  /// last task. If so, delivers the report and returns false, since the hook may have queued work.
   bool begin(Activity activity) {
     core_.dispatcher.set_activity(activity);
     return !core_.dispatcher.deliver_reports();
@@ -53,7 +53,7 @@ class Sleeper {
     take_wake_ups();
   }
 
-  /// In place of that, for a run that must not block.
+  /// Called instead of `sleep_until` in a run that must not block.
   void skip_sleep() {
     take_wake_ups();
     trimmer_.when_idle();
@@ -64,14 +64,15 @@ class Sleeper {
 
   /// For a nearer deadline, waking the pool's timer lane too would double the cost.
   static constexpr Duration shortest_alarm = 2ms;
-  /// How long the loop gives that lane before it wakes by itself.
+  /// How long the loop waits for the timer lane's signal after the deadline before waking by
+  /// itself.
   static constexpr Duration alarm_grace = 1ms;
   /// With the kernel's timer slack of 50 µs, this delays a completion by less than 200 µs.
   static constexpr Duration longest_nap = 130us;
   /// A nap ends this long before the pool would run out of jobs, which covers the same slack.
   static constexpr Duration nap_margin = 60us;
 
-  // What keeps the loop alive then is a listener or a stream of a simulated network.
+  // If true, only listeners or streams of a simulated network keep the loop alive.
   bool nothing_can_wake() const noexcept {
     return core_.resources.referenced != 0 && core_.resources.expecting_outside_events == 0 &&
            !(had_senders_ && !mailbox_.posts.closed()) && core_.agenda.ready() == 0;
@@ -93,7 +94,8 @@ class Sleeper {
       relax();
   }
 
-  // To spin or to be woken for each of many short jobs would cost more than the jobs do.
+  // Sleeps briefly without being woken by completions. Spinning, or waking for each of many short
+  // jobs, would cost more than the jobs do.
   void nap(TimePoint deadline) {
     const OnExit end([this] { mailbox_.parker.set_napping(false); });
     mailbox_.parker.set_napping(true);
@@ -107,7 +109,7 @@ class Sleeper {
                            !sources_.alarms.empty() && sources_.alarms.front().set(deadline, now);
     block_until(std::min(has_alarm ? later(deadline, alarm_grace) : deadline, trim_time));
     if (deadline == never || mode_ != Wait::precise) return;
-    // Three steps down for each one up settle on the lower quartile.
+    // Stepping down three times as far as up makes the estimate converge on the lower quartile.
     if (const Duration late = SteadyClock::now() - deadline; late >= 0us)
       wake_latency_ =
           std::clamp<Duration>(wake_latency_ + (late > wake_latency_ ? 1us : -3us), 2us, 100us);
@@ -124,7 +126,7 @@ class Sleeper {
     epoll.begin_wait();
     const OnExit end([&] { epoll.end_wait(); });
     if (should_wake()) return;
-    // To leave an earlier deadline in place saves a system call for each wait.
+    // Leaving an earlier deadline in place saves a system call on each wait.
     epoll.set_deadline(std::min(mailbox_.sleep_limit(latest), epoll.deadline()));
     sources_.watchers.block();
   }

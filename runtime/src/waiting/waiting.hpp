@@ -1,5 +1,6 @@
 // What a loop does when it has nothing to run. On the steady clock it sleeps. On the simulated
-// clock, pool jobs end in the seed's order, and then the clock jumps. Loop thread only.
+// clock, pool jobs complete in an order set by the seed, and then the clock jumps. Loop thread
+// only.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@ class Waiting {
         sequencer_(sources.sequencer),
         sleeper_(core, sources, trimmer, mode) {}
 
-  /// Returns when there may be work, or returns false if `slice` is to end instead.
+  /// Returns true when there may be work, or false if `slice` should end instead.
   bool wait(const Slice& slice) {
     if (sequencer_) return wait_simulated(slice);
     if (slice.when_idle == WhenIdle::wait) {
@@ -32,8 +33,8 @@ class Waiting {
     return false;
   }
 
-  /// When a step next has something to do, by the loop's clock and by the steady one. Zero is at
-  /// once.
+  /// When a step will next have work to do, on the loop's clock and on the steady clock. Zero means
+  /// immediately.
   struct NextStep {
     TimePoint loop_time;
     TimePoint real_time;
@@ -44,7 +45,7 @@ class Waiting {
                            : agenda.has_ready_work() ? TimePoint()
                                                      : agenda.wake_time();
     if (!sequencer_) return {time, time};
-    // The clock does not jump for what is unreferenced.
+    // The clock does not jump for unreferenced work.
     if (!agenda.alive()) return time <= core_.clock.now() ? NextStep{} : NextStep{never, never};
     if (agenda.has_ready_work() || core_.mailbox->completions.backlog() != 0 ||
         sequencer_->has_next())
@@ -52,10 +53,10 @@ class Waiting {
     return {time, !sequencer_->any_out() && time != never ? TimePoint() : never};
   }
 
-  /// On the simulated clock, this follows every turn.
+  /// Called after a turn that did not have to wait. Does nothing on the steady clock.
   void on_turn_end(const Slice& slice) {
     if (!sequencer_) return;
-    // A loop that is never idle must still see its jobs end.
+    // A loop that is never idle must still complete its pool jobs.
     constexpr std::uint64_t turns_for_each_job = 1024;
     if (sequencer_->any_out() && ++turns_with_jobs_out_ % turns_for_each_job == 0)
       sequencer_->wait_for_next();
@@ -96,7 +97,7 @@ class Waiting {
     return true;
   }
 
-  /// One of Node's turns can have a thousand tasks.
+  /// Counts tasks as well as turns, since one of Node's turns can run a thousand tasks.
   bool is_endless(std::uint64_t turns) const noexcept {
     constexpr std::uint64_t most = 1'000'000;
     return turns == most ||
