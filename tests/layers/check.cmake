@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 
 # A layer is a folder of src/ and of include/tickloop/detail/, and the public headers after its name.
 set(runtime_layers
-  "base callbacks options random running site source time version"
+  "base callbacks copyable_value options random running site source time version"
   "promise awaits combinators foreign_rejection local promise settled"
   "inbox sender"
   timers

@@ -29,12 +29,14 @@ class Event {
   /// `detail` is any value for the listeners, as in the DOM's `CustomEvent`.
   explicit Event(std::string type, EventOptions options = {}, std::any detail = {});
 
+  /// These two return the constructor's arguments.
   [[nodiscard]] const std::string& type() const noexcept;
   [[nodiscard]] const std::any& detail() const noexcept;
+  /// Returns `none` unless the event is being dispatched.
   [[nodiscard]] EventPhase phase() const noexcept;
-  /// Null once that target has been destroyed.
+  /// Returns the target of the dispatch, or null once that target has been destroyed.
   [[nodiscard]] EventTarget* target() const noexcept;
-  /// The target whose listener is running.
+  /// Returns the target whose listener is running.
   [[nodiscard]] EventTarget* current_target() const noexcept;
   [[nodiscard]] bool default_prevented() const noexcept;
 
@@ -63,6 +65,7 @@ enum class ListenerId : std::uint64_t {};
 /// A target may be destroyed at any time, even during a dispatch. Its children then have no parent.
 class EventTarget {
  public:
+  /// Events are captured from `parent`, and bubble up to it.
   explicit EventTarget(EventTarget* parent = nullptr);
   EventTarget(const EventTarget&) = delete;
   EventTarget& operator=(const EventTarget&) = delete;

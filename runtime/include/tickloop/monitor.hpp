@@ -215,6 +215,7 @@ struct MonitorOptions {
 /// loop has been destroyed.
 class Monitor {
  public:
+  /// Starts monitoring `loop`. Throws `std::logic_error` if the loop already has a monitor.
   explicit Monitor(Loop& loop, MonitorOptions options = {});
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;

@@ -9,6 +9,7 @@ namespace tickloop {
 /// The SplitMix64 generator.
 class Random {
  public:
+  /// Equal seeds produce equal sequences on every platform.
   constexpr explicit Random(std::uint64_t seed) noexcept : state_(seed) {}
 
   /// Returns 64 random bits.

@@ -41,6 +41,7 @@ class [[nodiscard]] Permit {
 /// Grants permits first come, first served. Copies share the same permits.
 class Semaphore {
  public:
+  /// Starts with `permits` free permits.
   explicit Semaphore(std::size_t permits);
   Semaphore(const Semaphore&) = default;
   Semaphore(Semaphore&&) noexcept = default;

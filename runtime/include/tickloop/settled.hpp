@@ -32,6 +32,7 @@ inline constexpr bool copyable_value<Settled<T>> = copyable_value<detail::Stored
 /// The reason with which `any` rejects when every input has rejected.
 class AggregateError : public std::runtime_error {
  public:
+  /// `reasons` become `errors`, which are in the order of the inputs.
   explicit AggregateError(std::vector<std::exception_ptr> reasons)
       : std::runtime_error("all promises were rejected"), errors(std::move(reasons)) {}
 

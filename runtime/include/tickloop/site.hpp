@@ -28,6 +28,7 @@ class Site {
   /// than 4,096 bytes, this returns the unknown site.
   static Site intern(std::string_view file, std::uint32_t line);
 
+  /// These two are as for `std::source_location`.
   [[nodiscard]] const char* file_name() const noexcept;
   [[nodiscard]] std::uint32_t line() const noexcept;
   /// These two are 0 and empty for an interned site.

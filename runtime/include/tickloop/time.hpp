@@ -15,6 +15,7 @@ using Milliseconds = std::chrono::duration<double, std::milli>;
 /// a negative length or NaN is zero, and one beyond 292 years is `Duration::max()`.
 class Delay {
  public:
+  /// Converts implicitly, so pass any duration where a `Delay` is expected.
   template <class Rep, class Period>
   constexpr Delay(std::chrono::duration<Rep, Period> length) noexcept {
     const double rough = std::chrono::duration<double, std::nano>(length).count();
@@ -25,6 +26,7 @@ class Delay {
     }
   }
 
+  /// Returns the length after rounding and clamping.
   [[nodiscard]] constexpr Duration length() const noexcept { return length_; }
 
  private:

@@ -11,7 +11,8 @@
 namespace tickloop {
 
 /// Settles like `promise`, or rejects with `std::errc::timed_out` after `limit`. The work behind
-/// `promise` continues. This is a choice, so a read or a receive that times out consumes nothing.
+/// `promise` continues. This is a choice, so a read or a receive that times out consumes nothing,
+/// and later reads overtake it.
 template <detail::IsPromise P, class T = detail::Unwrapped<P>>
 [[nodiscard]] PromiseFrom<T, P> with_timeout(P&& promise, Delay limit,
                                              const std::stop_token& stop = {},

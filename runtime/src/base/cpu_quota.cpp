@@ -29,12 +29,12 @@ fs::path own_group(const fs::path& root, bool version_2) {
 }
 
 /// "max", and -1 in cgroups version 1, mean no limit.
-double quota_of_group(const fs::path& folder) {
+double quota_of_group(const fs::path& directory) {
   double time = 0;
   double period = 0;
-  if (!(std::ifstream(folder / "cpu.max") >> time >> period)) {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> time;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(directory / "cpu.max") >> time >> period)) {
+    std::ifstream(directory / "cpu.cfs_quota_us") >> time;
+    std::ifstream(directory / "cpu.cfs_period_us") >> period;
   }
   return time > 0 && period > 0 ? time / period : no_quota;
 }
@@ -57,11 +57,11 @@ double read_cpu_quota(const fs::path& root) {
     if (type != "cgroup2" && !lists_cpu(options)) continue;
 
     // A container may see only its own part of the hierarchy.
-    fs::path folder = root / fs::path(mount_point).relative_path();
-    least = std::min(least, quota_of_group(folder));
+    fs::path directory = root / fs::path(mount_point).relative_path();
+    least = std::min(least, quota_of_group(directory));
     for (const fs::path& name : own_group(root, type == "cgroup2").lexically_relative(top_group)) {
       if (name == "..") break;
-      least = std::min(least, quota_of_group(folder /= name));
+      least = std::min(least, quota_of_group(directory /= name));
     }
   }
   return least;

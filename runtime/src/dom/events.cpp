@@ -134,7 +134,7 @@ class QueuedDispatch final : public Microtask, public OnLoopHeap {
   Dispatch dispatch_;
 };
 
-EventTarget* owner_of(const std::weak_ptr<EventNode>& weak) noexcept {
+EventTarget* target_of(const std::weak_ptr<EventNode>& weak) noexcept {
   const auto node = weak.lock();
   return node ? node->target : nullptr;
 }
@@ -160,9 +160,9 @@ Event::Event(std::string type, EventOptions options, std::any detail)
 const std::string& Event::type() const noexcept { return data_->type; }
 const std::any& Event::detail() const noexcept { return data_->detail; }
 EventPhase Event::phase() const noexcept { return data_->phase; }
-EventTarget* Event::target() const noexcept { return detail::owner_of(data_->target); }
+EventTarget* Event::target() const noexcept { return detail::target_of(data_->target); }
 EventTarget* Event::current_target() const noexcept {
-  return detail::owner_of(data_->current_target);
+  return detail::target_of(data_->current_target);
 }
 bool Event::default_prevented() const noexcept { return data_->default_prevented; }
 void Event::stop_propagation() const noexcept { data_->stopped = true; }
@@ -191,7 +191,7 @@ void EventTarget::set_parent(EventTarget* parent) {
   node_->parent = parent != nullptr ? parent->node_ : nullptr;
 }
 
-EventTarget* EventTarget::parent() const noexcept { return detail::owner_of(node_->parent); }
+EventTarget* EventTarget::parent() const noexcept { return detail::target_of(node_->parent); }
 
 ListenerId EventTarget::add(std::string type, std::function<void(Event)> listener,
                             ListenerOptions options, Site site) {

@@ -39,8 +39,8 @@ class JsonObject {
   }
   JsonObject& histogram(std::string_view name, const Histogram& value) {
     return raw(name, json_array(value.buckets(), [](const auto& bucket) {
-                 const auto& [least, count] = bucket;
-                 return "[" + std::to_string(least) + "," + std::to_string(count) + "]";
+                 const auto& [value, count] = bucket;
+                 return "[" + std::to_string(value) + "," + std::to_string(count) + "]";
                }));
   }
   template <std::integral T>

@@ -48,7 +48,7 @@ class Watchdog {
   };
 
   void watch();
-  /// Returns whether the loop seems to be stalled.
+  /// Returns true if the next look should come sooner, because a stall seems to have begun.
   bool look();
   void look_at_thread(TimePoint now);
   void sample_stack(TimePoint now, Duration length);

@@ -78,9 +78,9 @@ void Timers::refresh(TimerId id) {
   } else {
     timer.deadline = later(clock_.now(), timer.delay);
     if (id == ending_) arm_in_browser(id, timer.delay, timer.deadline);
+    update_agenda();
   }
   if (id == ending_) ending_ = {};
-  update_agenda();
 }
 
 void Timers::arm_with_schedule(TimerId id, TimePoint deadline) {

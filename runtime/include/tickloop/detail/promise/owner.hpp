@@ -152,7 +152,7 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   /// code has left the stack.
   void end(Ending ending) noexcept;
   /// Moves all work and children to `successor`. If there is work, neither owner may be cancelled,
-  /// unless both are dead.
+  /// unless `successor` is dead.
   void hand_work_to(Owner& successor) noexcept;
 
   /// Visits the work of this owner and its descendants.

@@ -12,34 +12,11 @@
 #include <utility>
 #include <variant>
 
+#include "tickloop/copyable_value.hpp"
 #include "tickloop/detail/base/access.hpp"
 #include "tickloop/detail/promise/owner.hpp"
 
-namespace tickloop {
-
-/// Whether a promise may copy its value for a second consumer. `std::is_copy_constructible` is true
-/// for `std::vector<std::unique_ptr<T>>`, so this checks the element types. Specialise it as false
-/// for a struct of yours that holds such a container.
-template <class T>
-inline constexpr bool copyable_value = std::is_copy_constructible_v<T>;
-
-template <class T>
-  requires requires(T& container) { container.get_allocator(); } &&
-               (!std::is_same_v<std::remove_cv_t<typename T::value_type>, T>)
-inline constexpr bool copyable_value<T> = copyable_value<std::remove_cv_t<typename T::value_type>>;
-template <class T>
-inline constexpr bool copyable_value<std::optional<T>> = copyable_value<T>;
-template <class T, std::size_t N>
-inline constexpr bool copyable_value<std::array<T, N>> = copyable_value<T>;
-template <class A, class B>
-inline constexpr bool copyable_value<std::pair<A, B>> =
-    copyable_value<std::remove_cv_t<A>> && copyable_value<B>;
-template <class... T>
-inline constexpr bool copyable_value<std::tuple<T...>> = (copyable_value<T> && ...);
-template <class... T>
-inline constexpr bool copyable_value<std::variant<T...>> = (copyable_value<T> && ...);
-
-namespace detail {
+namespace tickloop::detail {
 
 /// Two counts keep a state alive: handles, which may read it, and producers, which may settle it.
 /// A pending state that loses its last producer is abandoned, and its reactions are dropped.
@@ -340,5 +317,4 @@ struct PromiseTag {};
 template <class P>
 concept IsPromise = std::is_base_of_v<PromiseTag, std::remove_cvref_t<P>>;
 
-}  // namespace detail
-}  // namespace tickloop
+}  // namespace tickloop::detail
