@@ -83,7 +83,7 @@ class CurlBackend final : public HttpBackend,
         response->status, std::move(response->headers), {}, body, response->is_http2};
   }
 
-  /// All who ask meanwhile share one job, which none of them can cancel.
+  /// Concurrent callers share one job, which none of them can cancel.
   Promise<void> load_certificates(Site site) {
     if (loading_ && !loading_->settled()) return *loading_;
     const EnteredOwner unowned(loop_owner());
@@ -97,7 +97,7 @@ class CurlBackend final : public HttpBackend,
             .then(keep, site));
   }
 
-  /// As a browser does, for what people type into a path or a query.
+  /// Percent-encodes spaces and non-ASCII bytes in the path and the query, as a browser does.
   static std::string escaped(const std::string& text) {
     const std::size_t slashes = text.find("//");
     const std::size_t path = slashes == text.find('/') && slashes != std::string::npos

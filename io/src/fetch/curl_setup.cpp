@@ -67,8 +67,8 @@ NextDescriptorPair::NextDescriptorPair() noexcept {
 }
 
 void NextDescriptorPair::close_on_exec() const noexcept {
-  // Then `first` is a connection, or libcurl has set the flag itself. The second number may be
-  // another thread's.
+  // If the flag is set, `first` is a connection, or libcurl has set the flag itself. The second
+  // number may then belong to another thread.
   if ((fcntl(first(), F_GETFD) & FD_CLOEXEC) != 0) return;
   for (const int number : numbers_) {
     if (!is_socket_or_pipe(number)) return;
@@ -83,8 +83,8 @@ int descriptor_shortage() noexcept {
 
 void start_libcurl() {
   static const CURLcode started = [] {
-    // If libcurl uses OpenSSL, that would free its state in `exit`, under the loops of other
-    // threads.
+    // If libcurl uses OpenSSL, stop OpenSSL from freeing its state in `exit`, while loops on other
+    // threads may still use it.
     constexpr std::uint64_t no_atexit = 0x0008'0000;
     if (void* start = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto"))
       reinterpret_cast<int (*)(std::uint64_t, const void*)>(start)(no_atexit, nullptr);
@@ -94,7 +94,7 @@ void start_libcurl() {
 }
 
 MultiHandle make_multi_handle() {
-  // Another thread may take one of the numbers first.
+  // Retry, since another thread may take one of the descriptor numbers first.
   constexpr int most_tries = 8;
   for (int tries = 1;; ++tries) {
     const NextDescriptorPair pair;
@@ -121,8 +121,8 @@ void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept {
     curl_easy_setopt(handle, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
 }
 
-// A multi handle keeps the certificates that its first handshake loads. This one is with a Unix
-// socket of our own, which has nothing to say.
+// A multi handle caches the certificates that its first handshake loads. So start a dummy handshake
+// with a Unix socket of our own, which sends nothing.
 MultiHandle make_secure_multi_handle(const HttpOptions& options) {
   MultiHandle multi = make_multi_handle();
   const EasyHandle easy(curl_easy_init(), curl_easy_cleanup);
@@ -130,7 +130,7 @@ MultiHandle make_secure_multi_handle(const HttpOptions& options) {
   sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
   auto* const address = reinterpret_cast<sockaddr*>(&name);
   socklen_t size = sizeof name;
-  // With no path, the system picks an abstract one.
+  // Binding without a path makes the kernel pick an abstract address.
   if (!easy || bind(listener.get(), address, sizeof name.sun_family) != 0 ||
       listen(listener.get(), 1) != 0 || getsockname(listener.get(), address, &size) != 0)
     return multi;

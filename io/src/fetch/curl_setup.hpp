@@ -1,4 +1,4 @@
-// Makes libcurl's handles ready for use. Any thread.
+// Creates and configures libcurl's handles. Any thread.
 #pragma once
 
 #include <curl/curl.h>
@@ -14,7 +14,7 @@ namespace tickloop::detail {
 using EasyHandle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 using MultiHandle = std::shared_ptr<CURLM>;
 
-/// A client's options, and what their files held.
+/// A client's options, and the contents of its certificate and key files.
 struct ClientSettings : HttpOptions {
   /// Throws `std::invalid_argument`.
   explicit ClientSettings(const HttpOptions& options);
@@ -27,24 +27,25 @@ struct ClientSettings : HttpOptions {
 void start_libcurl();
 /// Throws `std::system_error`.
 MultiHandle make_multi_handle();
-/// The same with the trusted certificates loaded, which blocks for tens of milliseconds.
+/// Like `make_multi_handle`, but also loads the trusted certificates, which blocks for tens of
+/// milliseconds.
 MultiHandle make_secure_multi_handle(const HttpOptions& options);
 void set_trusted_issuers(CURL* handle, const HttpOptions& options) noexcept;
 
-/// Neither end is valid if that fails.
+/// Returns two invalid descriptors on failure.
 std::array<Descriptor, 2> socket_pair() noexcept;
 
-/// EMFILE or ENFILE if there is no descriptor to spare, which libcurl reports as many other errors.
-/// Otherwise 0.
+/// Returns EMFILE or ENFILE if descriptors have run out, and otherwise 0. libcurl reports that
+/// condition as many other errors.
 int descriptor_shortage() noexcept;
 
-/// libcurl makes socket pairs or pipes for itself that a program which the host starts would
-/// inherit. This is made just before, and finds them by the numbers that were free.
+/// libcurl creates internal socket pairs or pipes that the application's child processes would
+/// inherit. Construct this just beforehand: it records the next two free descriptor numbers.
 class NextDescriptorPair {
  public:
   NextDescriptorPair() noexcept;
   int first() const noexcept { return numbers_[0]; }
-  /// For a caller that has found `first` to be libcurl's.
+  /// Sets FD_CLOEXEC on the pair. The caller must have checked that `first` belongs to libcurl.
   void close_on_exec() const noexcept;
 
  private:

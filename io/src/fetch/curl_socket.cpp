@@ -22,8 +22,8 @@ void CurlSocket::on_opened() noexcept {
   has_ended = is_http2 = false;
 }
 
-// libcurl 7.88 closes a socket that is still connecting before it tells us, when the number can be
-// another file's.
+// libcurl 7.88 closes a connecting socket before it notifies us, and by then the descriptor number
+// may refer to another file.
 bool CurlSocket::is_our_connection() const noexcept {
   return inode_ != 0 && inode_of(number_) == inode_;
 }
@@ -34,7 +34,8 @@ void CurlSocket::want(std::uint32_t events, Site site) {
   wanted_ = events;
   if (events == 0) give_number_back();
   if (is_held_) return;
-  // For the same reason, one that waits only to be writable is watched through a copy.
+  // libcurl may close a connecting socket without notice, so a socket that waits only to be
+  // writable is watched through a duplicate.
   copy_ = Descriptor(events == EPOLLOUT ? fcntl(number_, F_DUPFD_CLOEXEC, 0) : -1);
   if (events != 0) start_watching(copy_.valid() ? copy_.get() : number_, events, site, false);
 }
@@ -67,7 +68,8 @@ std::size_t CurlSocket::undelivered() const noexcept {
   return static_cast<std::size_t>(count);
 }
 
-// Some versions take a connection for alive if it has anything to read, even a `close_notify`.
+// Drains the socket, since some libcurl versions treat a connection as alive if it has anything to
+// read, even a `close_notify`.
 void CurlSocket::end_idle_connection() noexcept {
   constexpr int most_reads = 256;
   has_ended = true;
@@ -83,7 +85,7 @@ void CurlSocket::on_events(std::uint32_t events) {
   if (wanted_ == 0) {
     char byte = 0;
     if (!is_our_connection()) return;
-    // It may have served a whole request since it was polled.
+    // The connection may have served a whole request since it was polled.
     return recv(number_, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN
                ? rearm(EPOLLIN)
                : end_idle_connection();

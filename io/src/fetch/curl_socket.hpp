@@ -1,4 +1,4 @@
-// A descriptor of libcurl's, as the loop watches it. Loop thread only.
+// Watches one of libcurl's descriptors on the loop. Loop thread only.
 #pragma once
 
 #include <curl/curl.h>
@@ -12,30 +12,31 @@ namespace tickloop::detail {
 
 class CurlSocket final : public Watcher, public std::enable_shared_from_this<CurlSocket> {
  public:
-  /// `act` is given the number and libcurl's bits for what is ready.
+  /// `act` is called with the descriptor and libcurl's readiness bits.
   CurlSocket(int number, std::function<void(int, int)> act) noexcept
       : number_(number), act_(std::move(act)) {}
 
-  /// It is a new connection, and not the end of a name lookup.
+  /// Marks the descriptor as a new connection, as opposed to the socket of a name lookup.
   void on_opened() noexcept;
-  /// With no `events`, libcurl no longer waits for it, and may be about to close it.
+  /// Watches for `events`. Zero means that libcurl no longer waits for the socket, and may close
+  /// it.
   void want(std::uint32_t events, Site site);
-  /// Comes after each call into libcurl in which it was opened, or no longer wanted.
+  /// Called after each call into libcurl that opened the socket or stopped waiting for it.
   void watch_if_idle(Site site);
 
-  /// Stops the download. libcurl's own pause loses bytes or spins in some versions, and merely not
-  /// to poll is not enough, since its timers read too. So its number is given to `silent`, a socket
-  /// that can neither be read nor written.
+  /// Pauses the download. libcurl's own pause loses bytes or spins in some versions, and not
+  /// polling is not enough, since its timers read too. So the descriptor number is redirected to
+  /// `silent`, a socket that is never readable or writable.
   void hold(const Descriptor& silent) noexcept;
   void resume();
 
-  /// How many bytes the system has yet to get to the peer.
+  /// How many bytes the kernel has not yet delivered to the peer.
   std::size_t undelivered() const noexcept;
-  /// How often it has been ready.
+  /// How many times the socket has been ready.
   std::uint64_t wake_ups = 0;
-  /// The server closed it while it was idle, and it has been shut down.
+  /// True if the server closed the connection while it was idle, and we have shut it down.
   bool has_ended = false;
-  /// Such a server may send frames while the connection is idle.
+  /// An HTTP/2 server may send frames while the connection is idle.
   bool is_http2 = false;
 
  private:
@@ -50,9 +51,9 @@ class CurlSocket final : public Watcher, public std::enable_shared_from_this<Cur
   const std::function<void(int, int)> act_;
   std::uint32_t wanted_ = 0;
   bool is_held_ = false;
-  /// Of a connection, or 0.
+  /// The connection's inode, or 0 if this is not a connection.
   ino_t inode_ = 0;
-  /// The socket itself, while it is held or connects.
+  /// A duplicate of the socket, while it is paused by `hold` or is connecting.
   Descriptor copy_;
 };
 

@@ -5,7 +5,7 @@
 namespace tickloop::detail {
 namespace {
 
-/// Beyond this, libcurl stops reading from the connection.
+/// With this many unread bytes, the download is paused.
 constexpr std::size_t most_unread = 256 << 10;
 constexpr std::size_t most_header_bytes = 256 << 10;
 
@@ -27,7 +27,7 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
     : multi_(std::move(multi)),
       url_(std::move(url)),
       upload_(request.body),
-      // A part of a packed body cannot be unpacked.
+      // A range of a compressed body cannot be decompressed.
       wants_gzip_(options.decompress && request.method != "HEAD" &&
                   !header(request.headers, "Range")) {
   if (!handle_) throw std::bad_alloc();
@@ -73,7 +73,7 @@ void Download::set_request(const RequestOptions& request) {
     if (longer == nullptr) throw std::bad_alloc();
     if (!headers_) headers_.reset(longer);
   };
-  // To libcurl, "Name;" is an empty value, and "Name:" leaves out one that it would add.
+  // To libcurl, "Name;" is an empty value, and "Name:" suppresses a header that it would add.
   for (const auto& [name, value] : request.headers)
     add(trimmed(value).empty() ? name + ";" : (name + ": ").append(value));
   for (const char* name : {"Content-Type", "Expect"}) {
@@ -98,8 +98,8 @@ void Download::set_request(const RequestOptions& request) {
 int Download::before_sending(void* self, char* /*peer*/, char* /*local*/, int /*peers_port*/,
                              int /*local_port*/) noexcept {
   Download& download = *static_cast<Download*>(self);
-  // Newer versions reuse a connection without a look at it. Nothing can be sent on one that the
-  // idle watch has shut down, so the request is still new on the next.
+  // Newer libcurl versions reuse a connection without checking it. Nothing can be sent on a
+  // connection that we shut down while it was idle, so this attempt does not count as a send.
   curl_socket_t connection = CURL_SOCKET_BAD;
   curl_easy_getinfo(download.handle_.get(), CURLINFO_ACTIVESOCKET, &connection);
   download.is_on_ended_connection_ = download.multi_->has_ended(connection);
@@ -188,11 +188,11 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
     code = ECONNRESET;
   if (result == CURLE_OPERATION_TIMEDOUT) code = ETIMEDOUT;
   if (result == CURLE_OUT_OF_MEMORY) code = ENOMEM;
-  // One line of the headers has more than 100 KiB. Newer versions say CURLE_TOO_LARGE.
+  // One header line exceeds 100 KiB. Newer versions report CURLE_TOO_LARGE.
   if ((code == ENOMEM || static_cast<int>(result) == 100) && header_bytes_ != 0 && !has_head_)
     code = EMSGSIZE;
   if (result == CURLE_COULDNT_CONNECT && socket_error != 0) code = socket_error;
-  // These are what libcurl makes of a file or a socket pair that it cannot open.
+  // libcurl reports these errors when it cannot open a file or a socket pair.
   if (code == EHOSTUNREACH || code == ENOMEM || result == CURLE_SSL_CACERT_BADFILE) {
     if (const int shortage = descriptor_shortage(); shortage != 0) code = shortage;
   }
@@ -210,7 +210,7 @@ std::exception_ptr Download::failure_from(CURLcode result) const noexcept {
 }
 
 void Download::finish(CURLcode result) noexcept {
-  // libcurl gives up after a few such connections.
+  // libcurl gives up after a few connections that were closed while idle, so restart it.
   if (std::exchange(is_on_ended_connection_, false) && !failure_ && multi_->restart(handle_.get()))
     return;
   if (!failure_ && (result != CURLE_OK || !has_head_))
@@ -231,7 +231,8 @@ void Download::give_up(int error) noexcept {
   finish(CURLE_OK);
 }
 
-// The headers must come within one timeout of the end of the upload, however they trickle.
+// Partial headers do not count as progress, so all of them must arrive within one timeout of the
+// end of the upload.
 std::uint64_t Download::bytes_below() const noexcept {
   if (has_head_) return socket ? socket->wake_ups : 0;
   curl_off_t uploaded = 0;

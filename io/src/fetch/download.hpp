@@ -22,21 +22,21 @@ class Download final : public Transport {
   void give_up(int error) noexcept;
   Multi& multi() const noexcept { return *multi_; }
 
-  /// It is over once `response` has its status and its headers.
+  /// The handshake is complete once `response` has its status and headers.
   int continue_handshake() override;
   Transfer receive(std::span<char> room) override;
   Transfer send(std::span<const std::string_view> /*pieces*/) override { return {.error = EPIPE}; }
-  /// The stream is being closed.
+  /// Called when the stream is closed. Cancels the download.
   int end() override;
   bool has_peer_ended() override { return is_done_; }
   Address peer() const override { return {url_.host, url_.port}; }
 
   const std::shared_ptr<Response> response = std::make_shared<Response>();
-  /// The last that libcurl has waited for, or null.
+  /// The last socket that libcurl waited on for this download, or null.
   std::shared_ptr<CurlSocket> socket;
-  /// Why a socket could not be made, or 0.
+  /// The error from creating a socket, or 0.
   int socket_error = 0;
-  /// The loop could not watch its socket.
+  /// True if the loop could not watch the download's socket.
   bool is_unwatched = false;
 
  private:

@@ -1,5 +1,5 @@
-// Unpacks gzip no faster than it is read. libcurl's own decoders cannot be stopped in the middle of
-// a packet, which may hold gigabytes.
+// Decompresses gzip no faster than it is read. libcurl's own decoders cannot be stopped in the
+// middle of a packet, which may expand to gigabytes.
 #pragma once
 
 #include <zlib.h>
@@ -24,8 +24,8 @@ class Gunzip {
   Gunzip& operator=(const Gunzip&) = delete;
   ~Gunzip() { inflateEnd(&state_); }
 
-  /// Removes what it has used from `packed`. It returns no bytes only if it needs more, or if the
-  /// data is damaged.
+  /// Removes the consumed input from `packed`. Returns no bytes only if more input is needed, or if
+  /// the data is corrupt.
   Transfer unpack(std::string_view& packed, std::span<char> room) noexcept {
     constexpr std::size_t most_at_once = 256 << 10;
     const auto size = static_cast<uInt>(std::min(room.size(), most_at_once));
@@ -38,7 +38,7 @@ class Gunzip {
     while (result == Z_STREAM_END && inflateReset(&state_) == Z_OK && state_.avail_out == size)
       result = inflate(&state_, Z_NO_FLUSH);
     packed.remove_prefix(packed.size() - state_.avail_in);
-    // zlib repeats an error at the next call.
+    // Return the bytes first: zlib repeats any error at the next call.
     if (state_.avail_out != size) return {size - state_.avail_out};
     return {.error = result == Z_OK || result == Z_BUF_ERROR ? 0 : EPROTO};
   }

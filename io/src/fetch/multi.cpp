@@ -13,7 +13,7 @@ constexpr std::size_t spare_connections = 64;
 
 Multi::Multi(MultiHandle handle) : multi_(std::move(handle)) {
   attach(Site(), false);
-  // On a shared HTTP/2 connection, libcurl would buffer all that comes for a download that is held.
+  // On a shared HTTP/2 connection, libcurl would buffer all the data of a paused download.
   curl_multi_setopt(multi_.get(), CURLMOPT_PIPELINING, long{CURLPIPE_NOTHING});
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
@@ -118,7 +118,7 @@ int Multi::on_socket(CURL* handle, curl_socket_t number, int wanted, void* self,
     if (events == 0) multi.unwanted_.push_back(socket);
     if (events != 0 && download != multi.downloads_.end()) download->second->socket = socket;
   } catch (const std::exception&) {
-    // To return an error would end every download, for good.
+    // Returning an error would permanently end every download.
     if (download != multi.downloads_.end()) download->second->is_unwatched = true;
     multi.has_unwatched_ = true;
   }

@@ -11,17 +11,18 @@ namespace tickloop::detail {
 
 class Download;
 
-/// It never keeps the loop running: the reads of its downloads do.
+/// Never keeps the loop alive; pending reads of its downloads do.
 class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
  public:
   explicit Multi(MultiHandle handle);
   ~Multi() { close(); }
 
-  /// False once the loop is gone, or it has closed the many connections that a burst left idle.
+  /// False once the loop is destroyed, or once this has closed itself to drop the many idle
+  /// connections left by a burst.
   bool is_open() const noexcept { return attached(); }
   void add(CURL* handle, Download& download, Site site);
   void remove(CURL* handle) noexcept;
-  /// Begins a transfer again, and returns whether it could.
+  /// Restarts a transfer. Returns false on failure.
   bool restart(CURL* handle) noexcept {
     return curl_multi_remove_handle(multi_.get(), handle) == CURLM_OK &&
            curl_multi_add_handle(multi_.get(), handle) == CURLM_OK;
@@ -31,7 +32,7 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
     const auto found = sockets_.find(number);
     return found != sockets_.end() && found->second->has_ended;
   }
-  /// The download is stopped once libcurl has returned.
+  /// Pauses the download after the current call into libcurl returns.
   void hold_later(CURL* handle) { full_.push_back(handle); }
 
  private:
@@ -57,7 +58,7 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
   std::map<CURL*, Download*> downloads_;
   std::size_t most_downloads_ = 0;
   std::map<curl_socket_t, std::shared_ptr<CurlSocket>> sockets_;
-  // What the present call into libcurl has brought about.
+  // Collected during the current call into libcurl, and handled after it returns.
   std::vector<CURL*> full_;
   std::vector<std::weak_ptr<CurlSocket>> unwanted_;
   std::vector<NextDescriptorPair> lookups_;
@@ -65,7 +66,8 @@ class Multi final : LoopResource, public std::enable_shared_from_this<Multi> {
   std::array<Descriptor, 2> silent_;
   TimerId timer_;
   TimerId idle_timer_;
-  /// A request must not take a connection whose end has come, and has yet to be polled.
+  /// Polls before libcurl's timer runs, so that a request does not reuse a connection that the
+  /// server has just closed.
   LastPoll<Multi, &Multi::act_on_time> on_time_{*this, Site()};
 };
 

@@ -16,8 +16,8 @@ const char* name_of(const std::optional<FileChange>& change) {
 
 }  // namespace
 
-/// The place, among the operations on the file's path, of changes and syncs that nothing came
-/// between.
+/// One entry in the path's `Turnstile`, shared by consecutive changes and syncs of this file that
+/// have no other operation on the path between them.
 class FileCore::Turn final : public Gated {
  public:
   Turn(FileCore& file, Use purpose) noexcept : use(purpose), place(purpose), file_(file) {
@@ -59,7 +59,7 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
 
   using PendingWait::stop_listening;
 
-  /// Ends it. `reason` is null for success.
+  /// Settles the promise and deletes the request. `reason` is null for success.
   void settle(const std::exception_ptr& reason) noexcept {
     if (reason) return fail(reason);
     static_cast<StateOf<void>*>(promise())->fulfil();
@@ -191,7 +191,7 @@ bool FileCore::pending_read_suits(const Read* read) const noexcept {
   const bool is_stale =
       pending_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_pending_);
   if (read != nullptr) return read == reader_ || (!is_stale && read->length == pending_length_);
-  // The end of the file, or an error, may not hold by the time of the next read.
+  // Keep no end-of-file or error result, since it may be out of date by the next read.
   return !is_stale && (pending_read_->pending() ||
                        (pending_read_->fulfilled() &&
                         !static_cast<StateOf<std::string>&>(*pending_read_).peek().empty()));
@@ -232,7 +232,7 @@ void FileCore::advance_reads() noexcept {
     reader_ = first;
     pending_length_ = first->length;
     pending_is_stale_ = false;
-    // The disk read of a read that has waited has its place before the changes that came meanwhile.
+    // A read that reserved its position is ordered before any changes requested since.
     change_before_pending_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
     read_step_.site = first->site;
     pending_read_->attach(read_step_);
@@ -266,7 +266,8 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
   return add(std::move(change), stop, site);
 }
 
-// A request takes far more memory than a short line, and so one that nobody waits for is not kept.
+// A request takes far more memory than a short line, so a queued append that nobody waits for is
+// merged into `change`.
 void FileCore::join_last_append(FileChange& change) {
   constexpr std::size_t most_joined = 65'536;
   if (queued_.empty() || change.kind != FileChange::Kind::append) return;
@@ -345,7 +346,7 @@ void FileCore::finish_step() noexcept {
   finish_batch(batch->fulfilled() ? batch->take() : Applied(), batch->reason());
 }
 
-// A sync does not end the batch: to cover more is harmless.
+// A sync does not end the batch, since it is harmless for it to cover later changes too.
 void FileCore::start_batch() {
   constexpr std::size_t most_changes = 4096;
   std::vector<FileChange> changes;
@@ -393,7 +394,7 @@ void FileCore::start_syncs() {
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
   if (in_batch_.front().closes) return finish_syncs(nullptr);
-  // Reads need not wait for the disk, unless they follow further changes of this turn.
+  // Reads need not wait for the sync, unless more changes of this `Turn` are queued before them.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
   syncing_ = Handle<StateOf<void>>(&Access::state(start_sync(site())));

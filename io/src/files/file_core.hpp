@@ -1,5 +1,5 @@
-// What every `File` shares: the order of its changes, and syncs that are shared and whose failure
-// lasts. A real file and a simulated one each provide the operations. Loop thread only.
+// The logic common to every `File`: changes are ordered, syncs are shared, and a failed sync fails
+// all later ones. Real and simulated files each provide the operations. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +18,12 @@ struct FileChange {
   enum class Kind : std::uint8_t { write_at, append, truncate };
 
   Kind kind;
-  /// Or the new size.
+  /// For `truncate`, the new size.
   std::uint64_t offset = 0;
   std::string bytes;
 };
 
-/// How many changes of a batch were made, and why the next was not.
+/// How many changes of a batch were applied, and the error that stopped the next one.
 struct Applied {
   std::size_t count = 0;
   int error = 0;
@@ -31,12 +31,12 @@ struct Applied {
 
 class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
  public:
-  /// Its operations take their places in `paths_order`, which may be null if it is only read.
+  /// The file's operations queue in `paths_order`, which may be null if the file is only read.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
            std::shared_ptr<Turnstile> paths_order, Site site);
   virtual ~FileCore();
 
-  /// Without an offset, it reads on from the last.
+  /// Without an offset, continues from where the last such read ended.
   Promise<std::string> read(std::optional<std::uint64_t> offset, std::size_t length,
                             std::string buffer, const std::stop_token& stop, Site site);
   Promise<void> change(FileChange change, const std::stop_token& stop, Site site);
@@ -45,44 +45,44 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   // For `send_file`.
 
-  /// Its size when it was opened, with the changes that have been asked of this.
+  /// The size at open, adjusted for every change requested through this file.
   std::uint64_t expected_size() const noexcept;
   bool is_read_only() const noexcept { return !options_.writes(); }
-  /// Reads into `pipe` and returns no bytes, if that is not null and the file allows it.
+  /// If `pipe` is not null and the file supports it, reads into `pipe` and returns no bytes.
   virtual Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
                                           const std::shared_ptr<KernelPipe>& /*pipe*/, Site site) {
     return start_read("send_file", offset, length, {}, paths_order_, {}, site);
   }
-  /// Blocks, and may throw. Returns nothing while an earlier change has yet to be made.
+  /// Blocks, and may throw. Returns `nullopt` while an earlier change is pending.
   virtual std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length);
 
-  /// Cancels all that waits, and every later call.
+  /// Cancels every pending request, and every later call.
   void on_loop_destroyed() noexcept override;
 
   const std::filesystem::path path;
   const FileInfo info;
-  /// For a pipe or a terminal, which keeps its own order.
+  /// Set for a pipe or a terminal. The stream then orders the operations.
   std::optional<Stream> stream;
 
  protected:
-  /// It takes a place in `order`, unless that is null.
+  /// The read queues in `order`, unless that is null.
   virtual Promise<std::string> start_read(const char* operation,
                                           std::optional<std::uint64_t> offset, std::size_t length,
                                           std::string buffer, std::shared_ptr<Turnstile> order,
                                           const std::stop_token& stop, Site site) = 0;
-  /// Only one of these two is under way at a time.
+  /// At most one `apply` or `start_sync` is in progress at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
-  /// Closes the file, once the reads that have begun have ended. May be called more than once.
+  /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
   virtual void on_request_added() noexcept {}
 
   /// The error of a `send_file` that needs another piece after `release`.
   std::system_error closed_under_send() const;
-  /// Takes the steps that wait for a checkpoint, and returns whether there were any.
+  /// Runs the steps that are waiting for a checkpoint, and returns whether there were any.
   bool take_due_steps() noexcept;
-  /// From `on_request_added` until the step that finds nothing left to do.
+  /// True from `on_request_added` until a step finds nothing left to do.
   bool is_active() const noexcept { return self_ != nullptr; }
   const std::shared_ptr<Turnstile>& paths_order() const noexcept { return paths_order_; }
 
@@ -103,8 +103,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
     FileCore& file;
     std::size_t length;
     std::string buffer;
-    /// One that is behind another read holds its place until its disk read can begin, and has
-    /// ended.
+    /// Set for a read queued behind another read. Reserves its position in the path's order until
+    /// its disk read has finished.
     std::optional<ReadTurn> turn;
   };
 
@@ -131,31 +131,31 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   const OpenOptions options_;
   const std::shared_ptr<Turnstile> paths_order_;
-  /// After the changes that have been made.
+  /// The file's size after the changes applied so far.
   std::uint64_t size_ = info.size;
   std::weak_ptr<Turn> last_turn_;
   /// The changes and syncs that have not begun.
   List<Request, FileCore> queued_;
-  /// Those of one turn, whose changes are being made. Afterwards only its syncs are left.
+  /// The requests of the current batch. Once its changes are applied, only its syncs remain.
   List<Request, FileCore> in_batch_;
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
   bool is_closed_ = false;
-  /// What a checkpoint asks for starts together.
+  /// Runs after the checkpoint, so that all the checkpoint's requests start together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
-  /// While it is busy, one of these two is under way, and `finish_` waits for it.
+  /// While `busy_`, one of these two promises is pending, and `finish_` waits for it.
   Handle<StateOf<Applied>> applying_;
   Handle<StateOf<void>> syncing_;
   MemberMicrotask<FileCore, &FileCore::finish_step> finish_{*this, Site()};
-  /// Of a change since the last sync.
+  /// The error of a change that failed since the last sync.
   std::exception_ptr change_failure_;
   std::exception_ptr sync_failure_;
   /// Keeps a file alive while it has requests.
   std::shared_ptr<FileCore> self_;
 
-  // The calls of `File::read` are takes: the position moves only when one is served. The disk read
-  // of one that loses a choice goes on for the next, unless a change or a cancellation comes
-  // between.
+  // Calls of `File::read` are takes (see `WaitQueue`): the position moves only when one is served.
+  // If a read loses a choice, its disk read is kept for the next read, unless a change or a
+  // cancellation comes in between.
   bool pending_is_stale_ = false;
   std::size_t change_before_pending_ = 0;
   WaitQueue<Read> reads_{*this};
@@ -168,7 +168,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::shared_ptr<FileCore> self_while_reading_;
 };
 
-/// Takes over `core`.
+/// Takes ownership of `core`.
 File file_handle(FileCore* core);
 
 }  // namespace tickloop::detail

@@ -53,7 +53,7 @@ void PathWatchCore::fail(std::exception_ptr reason) noexcept {
 
 void PathWatchCore::on_last_handle_gone() noexcept {
   stop_following();
-  // A change that never came is the usual case, and no unhandled rejection.
+  // It is normal for a change never to come, so this is not an unhandled rejection.
   waits_.start_all();
   while (QueuedWait* wait = waits_.next())
     wait->fail(std::make_exception_ptr(ExpectedCancellation(describe())));

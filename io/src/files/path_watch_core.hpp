@@ -18,7 +18,7 @@ class PathWatchCore : public LoopResource, WaitSource {
   Promise<PathChange> next(const std::stop_token& stop, Site site);
   /// `name` is an entry of the watched directory, or empty for the watched path itself.
   void note(Kind kind, const std::string& name = {}) noexcept;
-  /// Once the changes so far have been taken, every wait rejects with `reason`.
+  /// Once the changes recorded so far have been delivered, every wait rejects with `reason`.
   void fail(std::exception_ptr reason) noexcept;
   void on_last_handle_gone() noexcept;
   std::string describe() const final;
@@ -27,7 +27,7 @@ class PathWatchCore : public LoopResource, WaitSource {
   PathWatchCore(std::filesystem::path path, Site site);
   ~PathWatchCore() = default;
 
-  /// No `note` may follow.
+  /// Stops watching. The implementation must not call `note` afterwards.
   virtual void stop_following() noexcept = 0;
 
  private:
@@ -42,7 +42,7 @@ class PathWatchCore : public LoopResource, WaitSource {
   std::map<std::string, Kind> changes_;
   /// Oldest first.
   std::deque<std::map<std::string, Kind>::iterator> order_;
-  /// It stands for all changes until it has been taken.
+  /// A `lost` event is pending. It replaces all other changes until it is delivered.
   bool has_lost_ = false;
   std::exception_ptr failure_;
   WaitQueue<> waits_{*this};

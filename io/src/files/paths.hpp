@@ -9,7 +9,7 @@
 
 namespace tickloop::detail {
 
-/// `operation "path"`, as errors begin.
+/// Returns `operation "path"`, the prefix of error messages.
 inline std::string describe_file_operation(std::string_view operation,
                                            const std::filesystem::path& path) {
   std::string text = std::string(operation) + " \"" + path.native() + '"';
@@ -25,7 +25,7 @@ inline std::system_error too_large(const std::string& what, std::size_t max_byte
 /// The error number for a path that cannot name a file, or 0.
 inline int path_error(const std::filesystem::path& path) noexcept {
   if (path.empty()) return ENOENT;
-  // The system would cut such a path short, and so name another file.
+  // The kernel would truncate the path at a null byte, and so use another file.
   return path.native().find('\0') != std::string::npos ? EINVAL : 0;
 }
 

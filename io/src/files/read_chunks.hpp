@@ -7,8 +7,8 @@
 
 namespace tickloop::detail {
 
-/// Lets an overwrite go ahead that has waited for a whole second of one call of the handler, since
-/// the handler may be waiting for it.
+/// Lets a waiting overwrite proceed once a single call of the chunk handler has blocked it for a
+/// whole second, since the handler may be waiting for that overwrite.
 class StallWatch {
  public:
   StallWatch(Turnstile::Entry& place, Site site) : place_(place), site_(site) { look(); }
@@ -28,14 +28,14 @@ class StallWatch {
   TimerId timer_;
 };
 
-/// `opening` is the last that has entered `order`. `slot` may be null.
+/// `opening` must be the last operation to have entered `order`. `slot` may be null.
 inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<Turnstile> order,
                                  std::shared_ptr<ReaderSlots::Slot> slot, ChunkHandler on_chunk,
                                  std::size_t chunk_bytes, std::stop_token stop, Site site) {
   ReadTurn turn(std::move(order), Use::long_read);
   const File file = co_await AwaitAt(std::move(opening), site);
   const std::uint64_t size = file.info().size;
-  // A pipe may be quiet for good, and must not keep files waiting.
+  // A pipe may stay silent forever, and must not keep other file operations waiting.
   if (file.info().type != std::filesystem::file_type::regular) {
     if (slot) slot->leave();
     turn.place.leave();
@@ -50,7 +50,8 @@ inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<Turnstil
     if (chunk->empty()) co_return;
     const bool held_up_before = turn.place.holds_up_another();
     Promise<void> handled = on_chunk(chunk);
-    if (!held_up_before && turn.place.holds_up_another()) turn.place.leave();  // The handler's own.
+    // Do not block an operation that the handler itself has just started.
+    if (!held_up_before && turn.place.holds_up_another()) turn.place.leave();
     const StallWatch watch(turn.place, site);
     co_await AwaitAt(std::move(handled), site);
   }

@@ -2,7 +2,7 @@
 // thread only.
 //
 // The limit is a quarter of the process's descriptors. Readers that have a slot may be waiting for
-// one that has none, as in a merge, so the limit rises while none of them gets anywhere.
+// a reader that has none, as in a merge, so the limit rises while no reader makes progress.
 #pragma once
 
 #include <sys/resource.h>

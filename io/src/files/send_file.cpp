@@ -1,7 +1,7 @@
-// Feeds a file to a stream's queue of writes. Loop thread only.
+// Feeds a file to a stream's write queue. Loop thread only.
 //
-// `sendfile` would wait for the disk on the loop's thread. So a pool job puts each piece into a
-// pipe, which holds its pages in memory, and the loop passes them on from there.
+// `sendfile` would wait for the disk on the loop's thread. So a pool job splices each piece into a
+// pipe, which holds its pages in memory, and the loop sends them from there.
 #include <algorithm>
 #include <limits>
 
@@ -15,7 +15,7 @@ namespace {
 
 class FileFeed final : public Feed {
  public:
-  /// With no length, it goes on to the end of the file.
+  /// If `range` has no length, sends up to the end of the file.
   FileFeed(File file, StreamCore& stream, FileRange range, Site site)
       : handle_(std::move(file)), stream_(stream), range_(range), step_(*this, site) {
     has_more = range.length != 0;
@@ -53,8 +53,8 @@ class FileFeed final : public Feed {
     }
   }
 
-  // A pipe holds the file's own pages, which show later changes. So a `File` that can write is
-  // copied. So are the last bytes of any file, whose read shows whether it was cut meanwhile.
+  // A pipe holds the file's own pages, which would show later changes, so a writable `File` is
+  // copied instead. The last bytes of any file are copied too: reading them detects truncation.
   void start_read() {
     constexpr std::size_t last_bytes = 4096;
     const std::size_t ahead = next_size(KernelPipe::capacity + last_bytes);
@@ -86,7 +86,7 @@ class FileFeed final : public Feed {
     }
   }
 
-  // Each of these may destroy this.
+  // `supply` and `give_up` may destroy this object.
 
   void supply(Piece&& piece) {
     if (piece.size() == 0 && range_.length) {
@@ -109,7 +109,7 @@ class FileFeed final : public Feed {
   StreamCore& stream_;
   const FileRange range_;
   std::shared_ptr<PipeStock> stock_;
-  /// What `reading_` may fill.
+  /// The pipe that the pending read may fill.
   std::shared_ptr<KernelPipe> pipe_;
   Handle<StateOf<std::string>> reading_;
   MemberMicrotask<FileFeed, &FileFeed::step> step_;

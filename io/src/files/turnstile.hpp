@@ -1,5 +1,6 @@
-// Lets jobs start in the order of the calls, a limited number at once: those on one path, and those
-// that hold descriptors. Loop thread only.
+// Starts jobs in call order, a limited number at once. Used for the jobs on one path, and for jobs
+// that hold descriptors. An entry's "turn" lasts from its admission until it leaves. Loop thread
+// only.
 #pragma once
 
 #include <cstddef>
@@ -17,15 +18,15 @@ namespace tickloop::detail {
 
 /// What an operation does with a path.
 enum class Use : std::uint8_t {
-  /// It has the file open, and is paced by its caller. Later changes need not wait for that, unless
-  /// they change the bytes that it has yet to read.
+  /// Keeps the file open, and is paced by its caller. Later changes need not wait for it, unless
+  /// they overwrite bytes that it has yet to read.
   long_read,
   read,
   change,
   overwrite,
 };
 
-/// A change or an overwrite runs alone. Up to `limit` of the others run side by side.
+/// A change or an overwrite runs alone. Up to `limit_` reads run concurrently.
 class Turnstile {
  public:
   class Entry : public Link {
@@ -33,20 +34,20 @@ class Turnstile {
     explicit Entry(Use use) noexcept : use_(use) {}
     ~Entry() { leave(); }
 
-    /// Holds `job` back until it is its turn.
+    /// Holds `job` back until this entry is admitted.
     void enter(std::shared_ptr<Turnstile> turnstile, Gated& job) noexcept;
     void leave() noexcept;
-    /// Whether it has entered, and nothing has since.
+    /// Whether this is a change or an overwrite, and no other entry has entered since.
     bool is_last() const noexcept {
       return turnstile_ && use_ >= Use::change && number_ == turnstile_->entries_;
     }
-    /// Whether it has had its turn, and another waits for that to end.
+    /// Whether this entry has been admitted, and another entry is waiting.
     bool holds_up_another() const noexcept {
       return turnstile_ && !linked() && !turnstile_->waiting_.empty();
     }
-    /// For an exclusive one that has had its turn. From now on only later writers wait for it.
+    /// Downgrades an admitted exclusive entry to a read, so that only later writers wait for it.
     void let_readers_pass() noexcept;
-    /// For one that has had its turn: the result keeps the place, though this leaves.
+    /// Transfers an admitted entry's turn to the returned entry, which may outlive this one.
     std::shared_ptr<Entry> hand_on();
 
    private:
@@ -57,15 +58,15 @@ class Turnstile {
     Use use_;
     std::size_t number_ = 0;
     std::shared_ptr<Turnstile> turnstile_;
-    /// While it is in `PathOrders::unlisted_`.
+    /// Valid while the entry is in `PathOrders::unlisted_`.
     const std::string* path_ = nullptr;
   };
 
   virtual ~Turnstile() = default;
 
-  /// Whether a change is being made, or waits.
+  /// Whether a change is in progress or waiting.
   bool is_changing() const noexcept { return is_taken_whole_ || !waiting_.empty(); }
-  /// Grows whenever a change enters.
+  /// Increases whenever a change enters.
   std::size_t last_change() const noexcept { return last_change_; }
 
  protected:
@@ -85,10 +86,11 @@ class Turnstile {
   bool is_taken_whole_ = false;
 };
 
-/// The place of a read that takes several jobs. A teardown ends it, since it would never go on.
+/// The turnstile entry of a read that takes several jobs. A teardown releases the entry, since the
+/// read would never continue.
 class ReadTurn final : public Gated, LoopResource {
  public:
-  /// `on_free` is called if the turn does not come at once.
+  /// `on_free` is called on admission, unless the entry is admitted at once.
   ReadTurn(std::shared_ptr<Turnstile> order, Use use, std::function<void()> on_free = nullptr)
       : place(use) {
     attach(Site(), false);
@@ -117,8 +119,8 @@ class ReadTurn final : public Gated, LoopResource {
   std::function<void()> on_free_;
 };
 
-/// The order of each path that has a job out. Paths are compared by their absolute, normal form,
-/// without following links.
+/// A turnstile for each path that has a pending job. Paths are compared by their absolute, normal
+/// form, without following links.
 class PathOrders {
  public:
   ~PathOrders() {
@@ -126,13 +128,13 @@ class PathOrders {
   }
 
   std::shared_ptr<Turnstile> of(const std::string& path);
-  /// Holds `job` back until it is its turn. `path` must last until `place` has left.
+  /// Holds `job` back until `place` is admitted. `path` must stay valid until `place` has left.
   void enter(Turnstile::Entry& place, Gated& job, const std::string& path);
 
  private:
   std::shared_ptr<Turnstile> find_or_add(const std::string& path);
 
-  /// Reads of paths that had no order. They are entered only when something else comes.
+  /// Reads of paths that had no turnstile. They are entered in one only when `of` is next called.
   List<Turnstile::Entry> unlisted_;
   std::unordered_map<std::string, std::weak_ptr<Turnstile>> orders_;
   std::size_t size_after_sweep_ = 0;

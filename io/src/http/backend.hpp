@@ -1,4 +1,4 @@
-// What differs between the real `HttpClient` and a simulated host's. Loop thread only.
+// The parts that differ between the real and the simulated `HttpClient`. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +22,10 @@ class HttpBackend {
  public:
   virtual ~HttpBackend() = default;
 
-  /// `text` may be relative to `base`, unless that is null. Returns nothing if it is no URL.
+  /// `text` may be relative to `base`, unless that is null. Returns `nullopt` for an invalid URL.
   virtual std::optional<Url> parse(const std::string& text, const Url* base) const = 0;
-  /// One request, with no redirect. It sets the idle timeout of the body. `url` and `request` last
-  /// until it has settled.
+  /// Makes one request without following redirects, and sets the body's idle timeout. `url` and
+  /// `request` stay valid until the promise settles.
   virtual Promise<Response> exchange(const Url& url, const RequestOptions& request,
                                      const std::stop_token& stop, Site site) = 0;
 };

@@ -52,7 +52,7 @@ void check_request(RequestOptions& request) {
   }
 }
 
-/// Empty if it can be fetched.
+/// Returns why `url` cannot be fetched, or an empty string if it can.
 std::string complaint_about(const std::optional<Url>& url) {
   if (!url || !is_one_of(url->scheme, {"http", "https"})) return "is not an http or https URL";
   return url->has_credentials
@@ -70,7 +70,7 @@ void adapt_to_redirect(RequestOptions& request, int status, const Url& from, con
     request.body.clear();
     drop_headers([](const std::string& name) { return lower_case(name).starts_with("content-"); });
   }
-  // Any header may be a key, so another origin gets only those that are known not to be.
+  // Any header may hold a secret, so another origin gets only headers that are known to be safe.
   if (std::tie(from.scheme, from.host, from.port) == std::tie(to.scheme, to.host, to.port)) return;
   drop_headers([](const std::string& name) {
     return !is_one_of(
@@ -80,7 +80,7 @@ void adapt_to_redirect(RequestOptions& request, int status, const Url& from, con
   });
 }
 
-/// At most two. `name` is in lower case.
+/// Returns at most two values. `name` must be in lower case.
 std::vector<std::string> distinct_values(const Headers& headers, std::string_view name) {
   std::vector<std::string> values;
   for (const auto& [each, value] : headers) {

@@ -22,7 +22,7 @@ int copy_attribute(const std::filesystem::path& from, int to, const char* name) 
   const ssize_t size = getxattr(from.c_str(), name, wanted.data(), wanted.size());
   if (size < 0) return errno == ENODATA ? 0 : errno;
   wanted.resize(static_cast<std::size_t>(size));
-  // A security label that is right already may be one that we are not allowed to set.
+  // Skip a value that is already right: we may not be allowed to set a security label.
   std::string present(wanted.size(), '\0');
   if (fgetxattr(to, name, present.data(), present.size()) == size && present == wanted) return 0;
   return fsetxattr(to, name, wanted.data(), wanted.size(), 0) == 0 ? 0 : errno;
@@ -45,7 +45,7 @@ AttributeCopy copy_attributes(const std::filesystem::path& from, int to) {
       if (const int error = copy_attribute(from, to, name.c_str())) return {false, error, name};
     }
   }
-  // Last, because it may take away our own right to set the others.
+  // Copy the ACL last, because it may remove our own right to set the other attributes.
   if (has_list) return {true, copy_attribute(from, to, access_list), access_list};
   const bool is_gone = fremovexattr(to, access_list) == 0 || errno == ENODATA || errno == ENOTSUP;
   return {false, is_gone ? 0 : errno, access_list};

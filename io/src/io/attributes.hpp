@@ -1,4 +1,4 @@
-// A file's extended attributes, among which is its access list. Any thread; it may block.
+// Copies a file's extended attributes, including its ACL. Any thread; may block.
 #pragma once
 
 #include <filesystem>
@@ -13,8 +13,9 @@ struct AttributeCopy {
   std::string failed;
 };
 
-/// Gives the new file `to` the attributes of `from`, and takes away an access list that it has only
-/// inherited from its directory. It leaves out those that vouch for the old content.
+/// Copies the attributes of `from` to the new file `to`, and removes an ACL that `to` only
+/// inherited from its directory. Skips attributes that vouch for the old content, such as
+/// capabilities.
 AttributeCopy copy_attributes(const std::filesystem::path& from, int to);
 
 }  // namespace tickloop::detail

@@ -81,7 +81,7 @@ class ChangeDirectory final : public PathJob<void> {
   void sync(const std::filesystem::path& file) const {
     const Descriptor directory(
         checked([&] { return open(file.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }));
-    // Some file systems sync a directory only with all the rest.
+    // Some file systems cannot sync a directory alone, so sync the whole file system.
     checked([&] {
       return fsync(directory.get()) == 0 ? 0 : errno == EINVAL ? syncfs(directory.get()) : -1;
     });
@@ -139,7 +139,7 @@ class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
       const std::string name = static_cast<const char*>(entry->d_name);
       if (name == "." || name == "..") continue;
       struct stat status{.st_mode = static_cast<mode_t>(DTTOIF(entry->d_type))};
-      // Some file systems do not tell.
+      // Some file systems do not report the type.
       if (entry->d_type == DT_UNKNOWN)
         fstatat(dirfd(directory_->stream.get()), name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
       entries.push_back({name, type_of(status.st_mode)});

@@ -15,12 +15,12 @@ struct OpenFile {
   Descriptor descriptor{};
   std::filesystem::path path{};
   FileInfo info{};
-  /// A pipe, a terminal or the like, which the poller waits for in place of a thread.
+  /// True for a pipe, a terminal or the like, which is polled instead of blocking a thread.
   bool is_stream = false;
-  /// For a named pipe that is to be written to, and has no reader yet: its whole path.
+  /// The absolute path of a named pipe that is opened for writing but has no reader yet.
   std::filesystem::path awaited{};
   Sharing sharing = Sharing::none;
-  /// Why it could not be opened, or 0.
+  /// The error from opening the file, or 0.
   int error = 0;
 
   /// Loop thread.
@@ -33,7 +33,7 @@ struct OpenFile {
   }
 };
 
-/// What the file operations of all the `Io`s of one loop wait in. Loop thread only.
+/// The queues that order the file operations of all the `Io`s of one loop. Loop thread only.
 class FileQueues final : LoopResource {
  public:
   /// Made on first use, and deleted with the loop.
@@ -54,7 +54,7 @@ class FileQueues final : LoopResource {
   static inline constinit thread_local FileQueues* current = nullptr;
 };
 
-/// The path as it is meant now, whatever the working directory is later.
+/// Makes `path` absolute, so that a later change of working directory does not affect it.
 inline std::string whole_path_of(const std::filesystem::path& path) {
   std::array<char, PATH_MAX> directory;
   if (path.is_absolute() || getcwd(directory.data(), directory.size()) == nullptr)
@@ -70,7 +70,7 @@ FileInfo to_info(const struct stat& status) noexcept;
 template <class T>
 class FileJob : public PoolJobOf<T> {
  public:
-  /// Before it is submitted. Makes it wait for its turn in `order`.
+  /// Makes the job wait for its turn in `order`. Call before submitting the job.
   void keep_order(std::shared_ptr<Turnstile> order) noexcept { order_ = std::move(order); }
 
  protected:
@@ -81,7 +81,7 @@ class FileJob : public PoolJobOf<T> {
   }
   void leave_queues() noexcept override { place_.leave(); }
 
-  /// A longer system call would make a cancellation wait.
+  /// A larger read or write would delay cancellation.
   static constexpr std::size_t largest_transfer = std::size_t{8} << 20;
 
   [[noreturn]] void fail_with(int code) const { throw os_error(code, this->describe()); }
@@ -94,7 +94,7 @@ class FileJob : public PoolJobOf<T> {
     return result;
   }
 
-  /// One read or write, unless the job has been cancelled.
+  /// Makes one read or write call. Throws if the job has been cancelled.
   template <class F>
   std::size_t transfer(const F& call) const {
     if (this->cancelled()) fail_with(ECANCELED);
@@ -103,13 +103,13 @@ class FileJob : public PoolJobOf<T> {
 
   /// The result has no `path`.
   OpenFile open_file(const char* path, int flags) const {
-    // Without O_NONBLOCK, opening a pipe would wait for its other end, beyond the reach of
-    // `cancel`.
+    // Without O_NONBLOCK, opening a pipe would block until its other end opens, and could not be
+    // cancelled.
     const auto attempt = [&] {
       return open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
     };
     Descriptor file(uninterrupted(attempt));
-    // Another process has a lease on the file, and has been told to give it up.
+    // Retry while another process has a lease on the file. The kernel has asked it to release that.
     for (; !file.valid() && errno == EWOULDBLOCK && !this->cancelled();
          file = Descriptor(uninterrupted(attempt)))
       usleep(1000);
@@ -144,13 +144,14 @@ class PathJob : public FileJob<T> {
 
   std::string describe() const override { return describe_file_operation(operation_, path); }
 
-  /// The path as it was meant at the call, whatever the working directory is now.
+  /// The path, made absolute with the working directory at the time of the call.
   const std::string& whole_path() const noexcept { return whole_.empty() ? path.native() : whole_; }
 
   const std::filesystem::path path;
 
  protected:
-  /// Pool thread. A process can be in a directory that it cannot reach by name.
+  /// Pool thread. Returns `whole_path`, or the relative path if the process cannot reach its
+  /// working directory by name.
   const std::string& reachable_path() const {
     const std::string directory =
         whole_path().substr(0, whole_path().size() - path.native().size());

@@ -22,7 +22,8 @@ class CpuJob final : public PoolJob {
  private:
   const char* name() const noexcept { return lane() == PoolLane::cpu ? "offload" : "blocking"; }
 
-  // A simulated host's job takes its time first, and then runs while the clock stands still.
+  // A simulated host's job first waits for its simulated duration, and then runs while the clock
+  // stands still.
   void join_queues() override {
     HostOwner* host = current_owner().host();
     if (host == nullptr) return;

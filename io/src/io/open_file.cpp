@@ -11,15 +11,15 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-/// What the jobs of a file share with it. They may outlive the loop.
+/// The state that a file shares with its jobs, which may outlive the loop.
 struct SharedFile : OpenFile {
-  /// Whether the descriptor has O_APPEND. For the one batch of changes that is being written.
+  /// Whether the descriptor has O_APPEND. Used only by the one batch that is being written.
   bool appends = false;
-  /// Null unless it is open for writing.
+  /// Null unless the file is open for writing.
   ReplacedFiles::Flag is_replaced;
 };
 
-/// Reads at an offset, or from a device that has none.
+/// Reads at an offset, or from a device that has no offsets.
 class ReadRange final : public FileJob<std::string> {
  public:
   ReadRange(std::shared_ptr<SharedFile> file, const char* operation,
@@ -34,7 +34,7 @@ class ReadRange final : public FileJob<std::string> {
 
   std::string describe() const override { return describe_file_operation(operation_, file_->path); }
 
-  /// If this is not null, the bytes go there if they can, and not into the result.
+  /// If not null, the bytes go into this pipe when possible, instead of into the result.
   std::shared_ptr<KernelPipe> pipe;
 
  private:
@@ -44,7 +44,7 @@ class ReadRange final : public FileJob<std::string> {
     if (pipe && pipe->fill(descriptor, offset_, length_).bytes != 0) return;
     std::size_t size = 0;
     while (size < length_) {
-      // Grown in steps, so that a generous length costs no more than the file gives.
+      // Grow the buffer in steps, so that a generous length costs no more than the file holds.
       const std::size_t room =
           std::min(length_ - size, std::clamp(size, std::size_t{1} << 20, largest_transfer));
       if (bytes.size() < size + room) bytes.resize(size + room);
@@ -151,7 +151,8 @@ class ApplyChanges final : public FileJob<Applied> {
     }
   }
 
-  /// Unless another program has appended since.
+  /// Removes the `torn` bytes of a partly written record, unless another program has appended
+  /// since.
   void cut_off(off_t torn) const noexcept {
     struct stat status{};
     const off_t end = lseek(descriptor(), 0, SEEK_CUR);
@@ -266,7 +267,7 @@ class RealFile final : public FileCore, WriteSource {
 
 class OpenPath final : public PathJob<File> {
  public:
-  /// `slot` is null unless it is for `read_chunks`, whose reads share one turn.
+  /// `slot` is null except for `read_chunks`, whose reads share one turnstile entry.
   OpenPath(std::filesystem::path file, OpenOptions options, std::shared_ptr<IoCore> io,
            std::shared_ptr<ReaderSlots::Slot> slot)
       : PathJob("open", std::move(file),
@@ -287,7 +288,7 @@ class OpenPath final : public PathJob<File> {
     const std::filesystem::path file = reachable_path();
     int flags = O_RDONLY;
     if (options_.writes()) {
-      // A pipe that we could also read would never tell us that its reader has gone.
+      // Open a pipe write-only. If we could also read it, we would never see its reader close.
       struct stat status{};
       const bool only_writes = ::stat(file.c_str(), &status) == 0 &&
                                (S_ISFIFO(status.st_mode) || !may_access(file.c_str(), R_OK));
@@ -301,7 +302,7 @@ class OpenPath final : public PathJob<File> {
     if (struct stat status{};
         writes() && !opened_.is_stream && fstat(opened_.descriptor.get(), &status) == 0)
       opened_.is_replaced = ReplacedFiles::watch(status, whole_path());
-    // A file system without blocks, such as /proc, states no true sizes.
+    // A file system without blocks, such as /proc, does not report true sizes.
     if (struct statfs system{};
         is_chunked_ &&
         (opened_.info.type != std::filesystem::file_type::regular ||

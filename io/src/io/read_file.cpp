@@ -50,7 +50,7 @@ class ReadFile : public PathJob<std::string> {
         file.info.type == std::filesystem::file_type::regular ? file.info.size : 0;
     if (stated_size > max_bytes_) throw too_large(describe(), max_bytes_);
 
-    // The stated size is only a hint: files grow, and those under /proc state 0.
+    // The reported size is only a hint: files grow, and files under /proc report 0.
     std::string text(stated_size == 0 ? 0 : stated_size + 1, '\0');
     std::size_t size = 0;
     while (true) {
@@ -60,8 +60,7 @@ class ReadFile : public PathJob<std::string> {
       const std::size_t count = transfer([&] { return read(descriptor, &text[size], room); });
       size += count;
       if (size > max_bytes_) throw too_large(describe(), max_bytes_);
-      // A short read that ends at the stated size has met the end, which saves the call that says
-      // so.
+      // A short read that ends at the reported size means end of file, which saves one more call.
       if (count == 0 || (count < room && size == stated_size)) break;
     }
     text.resize(size);
@@ -81,7 +80,7 @@ class ReadFile : public PathJob<std::string> {
   std::unique_ptr<OpenFile> stream_;
 };
 
-/// Gives the outcome to a callback, in the completion's own task.
+/// Passes the outcome to a callback, in the completion's own task.
 class ReadFileThen final : public ReadFile {
  public:
   using Callback = std::function<void(Settled<std::string>)>;
@@ -102,7 +101,8 @@ class ReadFileThen final : public ReadFile {
       callback({std::move(result_), reason});
       return;
     }
-    // A cancellation comes from inside another call, which must not run the user's code.
+    // A cancellation happens inside another call, which must not run user code, so defer the
+    // callback.
     auto report = [callback, reason] { callback({std::nullopt, reason}); };
     this_context().add_tick(*new CallableMicrotask<decltype(report)>(site(), std::move(report)));
   }

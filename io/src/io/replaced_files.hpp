@@ -1,5 +1,5 @@
-// Tells a `File` that this process has put another file in its place, so that its changes fail and
-// are not lost with the nameless one. Any thread.
+// Flags an open `File` when this process renames another file over it, so that its changes fail
+// instead of being lost with the unlinked file. Any thread.
 #pragma once
 
 #include <sys/stat.h>
@@ -16,7 +16,7 @@ class ReplacedFiles {
  public:
   using Flag = std::shared_ptr<std::atomic<bool>>;
 
-  /// For a file that has been opened for writing. The flag must go before its descriptor does.
+  /// Registers a file opened for writing. Drop the flag before closing the file's descriptor.
   static Flag watch(const struct stat& file, const std::filesystem::path& path) {
     ReplacedFiles& all = instance();
     const std::scoped_lock lock(all.mutex_);
@@ -30,8 +30,8 @@ class ReplacedFiles {
     return flag;
   }
 
-  /// `old` is from before another file was renamed over it, at `path`. A `File` that was opened by
-  /// another hard link still has its name.
+  /// Call after another file was renamed over `path`; `old` is the status from before the rename. A
+  /// `File` that was opened through another hard link still has a name, and is not flagged.
   static void note(const struct stat& old, const std::filesystem::path& path) {
     ReplacedFiles& all = instance();
     const std::scoped_lock lock(all.mutex_);
@@ -45,7 +45,7 @@ class ReplacedFiles {
   }
 
  private:
-  /// It is never destroyed, since jobs may run during `exit`.
+  /// Never destroyed, since jobs may run during `exit`.
   static ReplacedFiles& instance() {
     static auto* const all = new ReplacedFiles;
     return *all;

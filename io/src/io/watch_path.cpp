@@ -22,10 +22,10 @@ constexpr std::uint32_t name_events = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRI
 
 class DiskWatch;
 
-/// An inode by inotify's number for it, and a name in it. With no name, it stands for all events.
+/// An inotify watch descriptor, and a name in that directory. An empty name means all events.
 using Subject = std::pair<int, std::string>;
 
-/// The watches of an `Io` share one instance, since a user may have only 128 and each takes
+/// The watches of an `Io` share one inotify instance, since a user may have only 128 and each takes
 /// milliseconds to close.
 class Inotify final : public Watcher {
  public:
@@ -35,7 +35,7 @@ class Inotify final : public Watcher {
   }
   ~Inotify() { stop_watching(); }
 
-  /// Returns the inode's number, or -1 with `errno`.
+  /// Returns the watch descriptor, or -1 and sets `errno`.
   int add(const fs::path& path, std::uint32_t events) const noexcept {
     return inotify_add_watch(queue_.get(), path.c_str(),
                              events | IN_MASK_ADD | IN_DONT_FOLLOW | IN_EXCL_UNLINK);
@@ -51,7 +51,7 @@ class Inotify final : public Watcher {
   Descriptor queue_;
   const pid_t process_ = process_id();
   std::map<Subject, std::set<DiskWatch*>> subscribers_;
-  /// Those that must walk their paths again.
+  /// The watches that must walk their paths again.
   std::set<DiskWatch*> stale_;
 };
 
@@ -70,7 +70,7 @@ class DiskWatch final : public PathWatchCore, IoDependent {
     if (error_ == EACCES || error_ == ENAMETOOLONG) throw os_error(error_, describe());
   }
 
-  /// Follows events that may have changed what the path leads to.
+  /// Called after events that may have changed what the path resolves to.
   void review() noexcept try {
     const int before = target_;
     const bool existed = exists();
@@ -83,7 +83,7 @@ class DiskWatch final : public PathWatchCore, IoDependent {
     fail(std::current_exception());
   }
 
-  /// The target itself has had an event.
+  /// True if the target itself has had an event.
   bool is_touched = false;
 
  private:
@@ -95,7 +95,7 @@ class DiskWatch final : public PathWatchCore, IoDependent {
     for (const Subject& each : std::exchange(subjects_, {})) inotify_->unsubscribe(each, *this);
   }
 
-  /// Returns the inode's number, or -1 with `errno`.
+  /// Returns the watch descriptor, or -1 and sets `errno`.
   int listen(const fs::path& path, std::uint32_t events, const std::string& name,
              std::set<Subject>& unused) {
     const int number = inotify_->add(path, events);
@@ -118,7 +118,7 @@ class DiskWatch final : public PathWatchCore, IoDependent {
     }
   }
 
-  // A directory is listened to before its entry is looked at, so that no change falls in between.
+  // Watches each directory before examining its entry, so that no change is missed in between.
   int find_target(std::set<Subject>& unused) {
     constexpr int most_links = 40;
     fs::path reached = "/";
@@ -135,7 +135,8 @@ class DiskWatch final : public PathWatchCore, IoDependent {
       if (error == std::errc::invalid_argument) {
         reached /= name;
       } else if (is_unreadable && error) {
-        // While the target exists, its own events tell of a replacement.
+        // An unreadable directory is fine while the target exists, since the target's own events
+        // reveal a replacement. Here the entry cannot be found.
         throw os_error(EACCES, describe() + ": cannot wait for an entry of " + reached.native());
       } else if (error || ++links > most_links) {
         return error ? error.value() : ELOOP;
@@ -151,7 +152,7 @@ class DiskWatch final : public PathWatchCore, IoDependent {
   std::shared_ptr<Inotify> inotify_;
   std::set<Subject> subjects_;
   int target_ = -1;
-  /// Why there is no target.
+  /// The error from resolving the path, or 0.
   int error_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// Replaces a file's content so that a reader, or a crash, finds the old or the new and never a
-// part. What cannot be replaced is written in place.
+// Replaces a file's content atomically: a reader, or a crash, finds the old content or the new and
+// never a part. A file that cannot be replaced is written in place.
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -27,7 +27,7 @@ std::uint32_t file_system_of(const fs::path& path) noexcept {
   return statfs(path.c_str(), &system) == 0 ? static_cast<std::uint32_t>(system.f_type) : 0;
 }
 
-/// Whether the files there are the kernel's settings, which can be neither made nor renamed.
+/// Whether the file system holds kernel settings, whose files can be neither created nor renamed.
 bool holds_settings(std::uint32_t file_system) noexcept {
   constexpr std::uint32_t configfs_magic = 0x62656570;
   constexpr std::array<std::uint32_t, 13> kinds{
@@ -37,15 +37,15 @@ bool holds_settings(std::uint32_t file_system) noexcept {
   return std::ranges::find(kinds, file_system) != kinds.end();
 }
 
-/// False also where the kernel cannot tell, as before Linux 5.8. `replace` then finds out.
+/// Also false if the kernel cannot tell, as before Linux 5.8. `replace` then gets EBUSY.
 bool is_mount_point(const fs::path& path) noexcept {
   struct statx status{};
   return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
          (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-/// The number in /proc/self/fd/NUMBER, however the directory is spelled, if that is open for
-/// writing.
+/// If `link` is /proc/self/fd/NUMBER, however the directory is spelled, and that descriptor is open
+/// for writing, returns NUMBER.
 std::optional<int> own_descriptor(const fs::path& link) {
   const std::string name = link.filename();
   int number = -1;
@@ -87,7 +87,7 @@ class WriteFile final : public PathJob<void> {
     if (!S_ISREG(old.st_mode)) return write_to_stream();
     if (holds_settings(file_system_of(target))) return write_all(open_for_writing(O_TRUNC).get());
     if (is_mount_point(target)) return overwrite();
-    // A rename needs no right to the file itself.
+    // Check explicitly, since a rename needs no permission on the file itself.
     if (!may_access(file_.c_str(), W_OK)) fail_with(errno);
     replace(target, &old);
   }
@@ -106,9 +106,9 @@ class WriteFile final : public PathJob<void> {
     fail_with(ELOOP);
   }
 
-  // A file must be written at the descriptor's own offset, or the program's next write would go
-  // over ours, and a socket cannot be opened again. Anything else is opened anew, so that it does
-  // not block.
+  // A regular file must be written at the descriptor's own offset, or the program's next write
+  // would overwrite ours, and a socket cannot be reopened. Anything else is reopened as
+  // non-blocking.
   void write_to_descriptor(int number, const struct stat& status) {
     if (!S_ISREG(status.st_mode) && !S_ISSOCK(status.st_mode)) return write_to_stream();
     Descriptor copy(checked([&] { return fcntl(number, F_DUPFD_CLOEXEC, 0); }));
@@ -125,7 +125,7 @@ class WriteFile final : public PathJob<void> {
 
   void settle(const std::exception_ptr& reason) override {
     if (reason || !stream_.is_stream) return PathJob::settle(reason);
-    place_.let_readers_pass();  // One of them may be the other end.
+    place_.let_readers_pass();  // A waiting reader may be the pipe's other end.
     const auto write_rest = [this] {
       stream_.path = path;
       const Stream stream = stream_.to_stream(io_, site(), place_.hand_on());
@@ -139,8 +139,8 @@ class WriteFile final : public PathJob<void> {
     hand_over_to(spawn(write_rest, site()));
   }
 
-  // This cannot be atomic. Room is claimed first, and a stop no longer cuts it short, so that only
-  // a crash or a failing disk leaves a mixture.
+  // Writes in place, which cannot be atomic. Space is allocated first, and cancellation is ignored
+  // after that, so that only a crash or a failing disk leaves a mixture of old and new.
   void overwrite() {
     const Descriptor file = open_for_writing(0);
     const auto size = static_cast<off_t>(bytes_.size());
@@ -184,8 +184,9 @@ class WriteFile final : public PathJob<void> {
     if (options_.durable) sync_dir(directory, file.get());
   }
 
-  // A child that any thread is just starting has a copy of our descriptor, and no program can be
-  // started while it is open for writing. A lock lasts until the last copy is closed.
+  // Waits until the file can be executed. A child that any thread is starting has a copy of our
+  // descriptor, and `exec` fails while a file is open for writing. An `flock` lasts until the last
+  // copy is closed.
   void make_startable(const fs::path& temporary, Descriptor& file) const {
     constexpr int most_milliseconds = 1000;
     Descriptor reader(open(temporary.c_str(), O_RDONLY | O_CLOEXEC));
@@ -200,12 +201,12 @@ class WriteFile final : public PathJob<void> {
   void copy_access(const struct stat& old, int to) {
     struct stat made{};
     checked([&] { return fstat(to, &made); });
-    // Only root may give a file away, and a hardened service is killed for a needless attempt.
+    // Only root may change a file's owner, and a hardened service is killed for trying needlessly.
     const bool same_owner = (made.st_uid == old.st_uid && made.st_gid == old.st_gid) ||
                             fchown(to, old.st_uid, old.st_gid) == 0;
     const bool same_group = same_owner || made.st_gid == old.st_gid ||
                             fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
-    // After the change of group, so that the access list never applies to another.
+    // Copy after changing the group, so that the ACL never applies to the wrong group.
     const AttributeCopy copied = copy_attributes(file_, to);
     if (copied.error != 0)
       throw os_error(copied.error, describe() + ": cannot keep the attribute " + copied.failed);
@@ -213,7 +214,7 @@ class WriteFile final : public PathJob<void> {
       throw os_error(EPERM, describe() + ": cannot keep the group that its access list is for");
     mode_t mode = old.st_mode & (same_owner ? 07777U : 0777U);
     if (!same_group) {
-      // People move between the group and the others, and none may gain by it.
+      // With a new group, users move between "group" and "others", and none may gain access.
       const mode_t common = mode >> 3 & mode & 07U;
       mode = (mode & 0700U) | common << 3 | common;
     }
@@ -246,7 +247,7 @@ class WriteFile final : public PathJob<void> {
     }
   }
 
-  /// Throws, with `errno`, unless `succeeded`.
+  /// Throws an error made from `errno` unless `succeeded`.
   void require(bool succeeded, const char* step) const {
     const int error = errno;
     if (!succeeded) throw os_error(error, describe() + ": " + step);

@@ -11,11 +11,12 @@ class Acceptor : public Notifier {
  public:
   virtual ~Acceptor() = default;
 
-  /// Returns an error number, or 0 and a connection. After EAGAIN its listener will be notified.
+  /// Sets `accepted` and returns 0, or returns an error number. After EAGAIN, the listener is
+  /// notified when a retry may succeed.
   virtual int accept(std::unique_ptr<Transport>& accepted) = 0;
   /// False only if accepting would return EAGAIN.
   virtual bool may_have_input() const noexcept = 0;
-  /// Where its I/O tasks are said to come from.
+  /// Sets the source location that its I/O tasks are attributed to.
   virtual void set_site(Site /*site*/) noexcept {}
 
   Address address;

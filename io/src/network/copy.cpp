@@ -8,7 +8,7 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-/// How a copy reads: into pipes for as long as the bytes come in bulk, and otherwise into memory.
+/// Reads for a copy: into pipes while the bytes arrive in bulk, and otherwise into memory.
 class CopyReader {
  public:
   CopyReader(const Stream& from, const Stream& to) noexcept : from_(from), to_(to) {}
@@ -50,7 +50,7 @@ std::system_error early_end(const Stream& from, std::uint64_t count, std::uint64
                                std::to_string(wanted) + " bytes");
 }
 
-/// `own` points to this coroutine's promise by the time that it is first resumed.
+/// The caller sets `*own` to this coroutine's promise before the coroutine is first resumed.
 Promise<std::uint64_t> pass_on(Stream from, Stream to, CopyOptions options,
                                std::shared_ptr<PromiseState*> own, std::stop_token stop,
                                Site site) {

@@ -23,7 +23,7 @@ class DatagramCore final : public LoopResource,
     transport_->listener = this;
   }
 
-  /// `spare` is null for a receive of one.
+  /// `spare` is null when receiving a single datagram.
   template <class T>
   Promise<T> receive(Batch* spare, const std::stop_token& stop, Site site) {
     if (is_cancelled(stop)) return cancelled_wait<T>([this] { return describe_wait(); });
@@ -50,7 +50,7 @@ class DatagramCore final : public LoopResource,
       set_referenced(true);
       return unsent_.add_new<void>(stop, site, std::move(bytes), to, queued_bytes_);
     }
-    // In a task, so that a loop of sends cannot starve the loop.
+    // Resolve in a task, so that repeated sends cannot starve the loop.
     Deferred<void> result = with_resolvers();
     enqueue(Source::io, TaskInit([resolver = std::move(result.resolver)] { resolver.resolve(); }),
             site);
@@ -82,7 +82,7 @@ class DatagramCore final : public LoopResource,
       if (room != nullptr) batch = std::move(*room);
     }
 
-    /// Empty for a receive of one.
+    /// Empty when receiving a single datagram.
     std::optional<Batch> batch;
   };
 
@@ -169,11 +169,11 @@ class DatagramCore final : public LoopResource,
 
   std::unique_ptr<DatagramTransport> transport_;
   WaitQueue<Receive> receives_{*this};
-  /// The last that the transport gave, of which those from `next_` on are still to be received.
+  /// The last batch from the transport. Datagrams from `next_` on have not been delivered yet.
   std::vector<Datagram> batch_;
   std::size_t next_ = 0;
-  /// If a receive loses a choice before its task, the task fills `batch_` for the next one.
-  /// Otherwise an argument that is always ready would beat it for ever.
+  /// If a receive loses a choice before its task runs, the task fills `batch_` for the next
+  /// receive. Otherwise an alternative that is always ready would starve this socket.
   bool receives_ahead_ = false;
   int error_ = 0;
   std::size_t queued_bytes_ = 0;

@@ -9,14 +9,15 @@
 
 namespace tickloop::detail {
 
-/// Each call returns an error number, or 0. After EAGAIN its listener will be notified.
+/// Each call returns an error number, or 0. After EAGAIN, the listener is notified when a retry may
+/// succeed.
 class DatagramTransport : public Notifier {
  public:
   static constexpr std::size_t batch = 32;
 
   virtual ~DatagramTransport() = default;
 
-  /// Replaces the datagrams by up to `batch` new ones, in their memory if it can.
+  /// Replaces `datagrams` with up to `batch` new ones, reusing their memory if possible.
   virtual int receive(std::vector<Datagram>& datagrams) = 0;
   virtual bool may_have_input() const noexcept = 0;
   /// `to` is null for the connected peer.
@@ -24,7 +25,7 @@ class DatagramTransport : public Notifier {
   virtual int connect(const Address& peer) = 0;
   virtual int set_membership(const std::string& group, const std::string& interface,
                              bool joins) = 0;
-  /// Where its I/O tasks are said to come from.
+  /// Sets the source location that its I/O tasks are attributed to.
   virtual void set_site(Site /*site*/) noexcept {}
 
   Address address;

@@ -1,11 +1,11 @@
-// The calls of `Stream::closed` that wait. Loop thread only.
+// The pending calls of `Stream::closed`. Loop thread only.
 #pragma once
 
 #include "port/port.hpp"
 
 namespace tickloop::detail {
 
-/// They keep the loop running by themselves, so that the stream's idle time does not count them.
+/// Each wait keeps the loop alive by itself, so that the stream's idle timeout does not count it.
 class EndWaits final : WaitSource {
  public:
   explicit EndWaits(std::string what) noexcept : what_(std::move(what)) {}

@@ -18,20 +18,20 @@ struct Piece {
   std::shared_ptr<KernelPipe> pipe;
 };
 
-/// Its write owns it. It answers with `StreamCore::refill` or `StreamCore::fail`.
+/// Owned by its write. Answers each request with `StreamCore::refill` or `StreamCore::fail`.
 class Feed {
  public:
   virtual ~Feed() = default;
 
-  /// Its write is first, and has sent all that it had. The answer comes later.
+  /// Called when the write is first in the queue and has sent all its bytes. Answers later.
   virtual void want_piece() noexcept = 0;
-  /// The same for a teardown, in which no task runs. It may block, and answers within the call.
+  /// Like `want_piece`, for a teardown, when no task runs. May block, and answers within the call.
   virtual void want_piece_now() noexcept = 0;
 
   bool has_more = true;
-  /// How many bytes it has supplied, which is the result of the write.
+  /// How many bytes the feed has supplied, which is the result of the write.
   std::uint64_t count = 0;
-  /// Why it could not go on, or null.
+  /// The error that stopped the feed, or null.
   std::exception_ptr failure;
 };
 

@@ -46,7 +46,8 @@ Transfer KernelPipe::fill(int source, std::optional<std::uint64_t> offset,
   return says_nothing_of_source ? Transfer() : got;
 }
 
-// A call that has sent some bytes hides its error, but not its signal. The next call fails as well.
+// A `splice` that has sent some bytes hides its error, but still raises SIGPIPE. The next call then
+// fails with an error.
 Transfer KernelPipe::send(int socket) noexcept {
   const WriteSignalsBlocked blocked;
   Transfer sent;

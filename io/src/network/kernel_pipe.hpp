@@ -27,12 +27,13 @@ class KernelPipe {
   ~KernelPipe();
 
   std::size_t size() const noexcept { return size_; }
-  /// With an `offset`, `source` is a file, and this blocks until the bytes are in memory. If
-  /// nothing comes and there is no error, an ordinary read must tell why.
+  /// With an `offset`, `source` is a file, and this blocks until the bytes are in memory. If the
+  /// result has no bytes and no error, use an ordinary read to find out why.
   Transfer fill(int source, std::optional<std::uint64_t> offset, std::size_t most) noexcept;
-  /// Sends until the pipe is empty or there is an error. The result may have both.
+  /// Sends until the pipe is empty or there is an error. The result may have both bytes and an
+  /// error.
   Transfer send(int socket) noexcept;
-  /// Empties it into memory.
+  /// Reads all the pipe's bytes into memory.
   std::string take_bytes();
 
  private:
@@ -43,20 +44,19 @@ class KernelPipe {
   std::size_t size_ = 0;
 };
 
-/// The pipes of one loop, which are closed with the last transfer that holds this. Loop thread
-/// only.
+/// The pipes of one loop. They are closed when the last transfer releases this. Loop thread only.
 class PipeStock : public std::enable_shared_from_this<PipeStock> {
  public:
   static std::shared_ptr<PipeStock> of_this_loop();
   ~PipeStock();
 
-  /// Returns an empty pipe, or null if none can be had. It is used again once it has been dropped.
+  /// Returns an empty pipe, or null if none is available. The pipe is reused once it is dropped.
   std::shared_ptr<KernelPipe> take();
-  /// For a pipe that another thread may still be filling.
+  /// Prevents reuse of a pipe that another thread may still be filling.
   void forget(const std::shared_ptr<KernelPipe>& pipe) noexcept { std::erase(pipes_, pipe); }
 
  private:
-  /// Follows each transfer: closes the pipes that nobody uses, but for a few.
+  /// Called after each transfer. Closes all but a few of the unused pipes.
   void trim() noexcept;
 
   std::vector<std::shared_ptr<KernelPipe>> pipes_;

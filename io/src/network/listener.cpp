@@ -69,7 +69,7 @@ class ListenerCore final : public LoopResource,
     run_in_task(task_, Source::io);
   }
 
-  // Each accept has a checkpoint of its own, in which its caller can ask for the next.
+  // Each accept is followed by its own checkpoint, in which the caller can ask for the next.
   void accept_next() noexcept {
     if (left_in_batch_-- <= 0) return schedule(site());
     QueuedWait* pending = retry_timer_ == TimerId{} ? accepts_.next() : nullptr;
@@ -100,7 +100,7 @@ class ListenerCore final : public LoopResource,
            error == ENOSPC;
   }
 
-  // It is reported after the first retry, and then each time that it has lasted four times as long.
+  // Reports a shortage after the first retry, and again each time its duration has quadrupled.
   void note_shortage(Site origin) noexcept {
     if (short_since_ == never) {
       short_since_ = loop_time();
@@ -124,8 +124,8 @@ class ListenerCore final : public LoopResource,
   WaitQueue<> accepts_{*this};
   MemberMicrotask<ListenerCore, &ListenerCore::accept_next> rest_of_batch_{*this, Site()};
   MemberMicrotask<ListenerCore, &ListenerCore::on_ready> task_{*this, Site()};
-  /// If an accept loses a choice before its task, the task accepts for the next one. Otherwise an
-  /// argument that is always ready would beat it for ever.
+  /// If an accept loses a choice before its task runs, the task accepts into `spare_` for the next
+  /// call. Otherwise an alternative that is always ready would starve this listener.
   bool accepts_ahead_ = false;
   std::optional<Stream> spare_;
   int left_in_batch_ = 0;

@@ -1,5 +1,5 @@
-// A stream's hold on its transport: remembers what would block, and what has broken. Loop thread
-// only.
+// A stream's wrapper around its transport. Tracks which direction would block, and any fatal error.
+// Loop thread only.
 #pragma once
 
 #include <array>
@@ -19,25 +19,25 @@
 
 namespace tickloop::detail {
 
-/// A transport is given no more pieces at once. It is the most that `sendmsg` takes.
+/// The most pieces passed to a transport in one call, which is the limit of `sendmsg`.
 inline constexpr std::size_t most_pieces = 1024;
 
-/// A transport on a descriptor, whose peer lives by the steady clock whichever clock the loop has.
+/// A transport on a descriptor. Its peer runs in real time even if the loop's clock is simulated.
 class SystemTransport : public Transport {
  public:
-  /// Where its I/O tasks are said to come from.
+  /// Sets the source location that its I/O tasks are attributed to.
   virtual void set_site(Site site) noexcept = 0;
-  /// In a child of `fork`, which must leave the connection to its parent.
+  /// True in a child of `fork`, which must leave the connection to its parent.
   bool inherited() const noexcept { return process_id() != process_; }
   virtual bool is_borrowed_socket() const noexcept { return false; }
-  /// For a teardown, which does not poll.
+  /// Marks the descriptor as ready. Used by a teardown, which does not poll.
   virtual void assume_ready() noexcept = 0;
-  // For a socket.
+  // Only sockets implement these three.
   virtual Descriptor release() noexcept { return {}; }
   virtual Transfer receive_into(KernelPipe& /*pipe*/, std::size_t /*most*/) noexcept { return {}; }
   virtual Transfer send_from(KernelPipe& /*pipe*/) noexcept { return {.error = EINVAL}; }
 
-  /// The end of the stream will follow the next send at once, so the two may share a packet.
+  /// True if the stream will end right after the next send, so data and FIN may share a packet.
   bool end_follows = false;
 
  private:
@@ -55,30 +55,30 @@ class OpenTransport {
 
   explicit operator bool() const noexcept { return transport_ != nullptr; }
   Transport* operator->() const noexcept { return transport_.get(); }
-  /// Null for any other.
+  /// Null unless the lowest transport is a `SystemTransport`.
   SystemTransport* system() const noexcept { return system_; }
   bool inherited() const noexcept { return system_ != nullptr && system_->inherited(); }
-  /// Of the lowest transport.
+  /// The medium of the lowest transport.
   Medium medium() const noexcept { return medium_; }
   Transport& lowest() const noexcept { return transport_->lowest(); }
   bool is_layered() const noexcept { return &lowest() != transport_.get(); }
-  /// Whether it is a socket, or like one. Closing anything else harms no byte that is on its way.
+  /// Whether this is a socket, or like one. Closing anything else cannot lose bytes in flight.
   bool is_connection() const noexcept { return medium_ <= Medium::unix_socket; }
   bool is_borrowed_socket() const noexcept {
     return system_ != nullptr && system_->is_borrowed_socket();
   }
-  /// Whether it is a real socket with no layer on it.
+  /// Whether this is a real socket with no layer, such as TLS, on top.
   bool is_plain_socket() const noexcept {
     return system_ != nullptr && is_connection() && !is_layered();
   }
-  /// Whether it is given up once it has been closed and its peer takes nothing.
+  /// Whether a closed stream times out if its peer stops reading.
   bool may_be_given_up() const noexcept {
     return medium_ <= Medium::child || (medium_ == Medium::borrowed && is_borrowed_socket());
   }
   std::uint64_t bytes_below() const noexcept { return transport_->bytes_below(); }
   std::optional<PeerCredentials> credentials() const { return lowest().credentials(); }
   void note_encrypted() const noexcept { transport_->note_encrypted(); }
-  /// Closes it, unless the caller keeps the result.
+  /// Releases the transport, which closes unless the caller keeps the result.
   std::unique_ptr<Transport> let_go() noexcept {
     system_ = nullptr;
     transport_->listener = nullptr;
@@ -92,7 +92,8 @@ class OpenTransport {
   bool in_call() const noexcept { return in_call_; }
   bool output_blocked() const noexcept { return output_blocked_; }
 
-  /// Bytes that arrived before a reset still come first. With no `room`, this only shakes hands.
+  /// Bytes that arrived before a reset are returned before the error. With an empty `room`, this
+  /// only advances the handshake.
   Transfer receive(std::span<char> room) noexcept {
     if (thrown) return {.error = broken};
     input_blocked_ = true;  // The transport may notify within the call.
@@ -112,15 +113,15 @@ class OpenTransport {
     return got.bytes == 0 && broken != 0 ? Transfer{.error = broken} : got;
   }
 
-  /// For a plain socket. If this returns 0, `receive` tells why.
+  /// Plain sockets only. If this returns 0, call `receive` to find out why.
   std::size_t receive_into(KernelPipe& pipe, std::size_t most) noexcept {
     const Transfer got = system_->receive_into(pipe, most);
     if (broken == 0) broken = got.error;
     return got.bytes;
   }
 
-  /// Reads from the lowest transport, since TLS would not look behind `close_notify`. Returns
-  /// whether anything came. More may be left then, to give other tasks a turn.
+  /// Reads from the lowest transport, since TLS would not read past `close_notify`. Returns whether
+  /// any bytes arrived. May leave some unread, so that other tasks can run.
   bool discard_input() noexcept {
     constexpr int most_reads = 16;
     std::array<char, 65'536> scratch;
@@ -148,7 +149,7 @@ class OpenTransport {
     });
   }
 
-  /// For a plain socket. Bytes may have been sent before an error.
+  /// Plain sockets only. The result may have both bytes and an error.
   Transfer send_from(KernelPipe& pipe) noexcept {
     return output([&] { return system_->send_from(pipe); });
   }
@@ -161,7 +162,7 @@ class OpenTransport {
     return output([&] { return Transfer{.error = transport_->flush()}; }).error;
   }
 
-  /// Tells the transport once.
+  /// Ends the output. Does nothing once the transport has ended it.
   int end() noexcept {
     if (ended_) return 0;
     expect_end(true);
@@ -170,9 +171,10 @@ class OpenTransport {
     return error;
   }
 
-  /// A reset or a timeout. The system tells of one only once, and would then show a clean end.
+  /// A fatal error, such as a reset or a timeout, or 0. The kernel reports it only once, and would
+  /// then show a clean end.
   int broken = 0;
-  /// What broke it, if that says more than the number.
+  /// The exception behind `broken`, if there is more to report than the error number.
   std::exception_ptr thrown;
 
  private:
@@ -212,7 +214,7 @@ class OpenTransport {
   SystemTransport* system_;
   Medium medium_;
   bool is_established_ = false;
-  /// Under TLS, this comes before the lowest transport's input is over.
+  /// True once a read has returned end of stream. Under TLS, this precedes `input_is_over_`.
   bool has_met_end_ = false;
   bool input_is_over_ = false;
   bool input_blocked_ = false;

@@ -1,4 +1,4 @@
-// Whether a peer takes what a stream sends. Loop thread only.
+// Tracks whether a peer is reading what a stream sends. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +7,15 @@
 
 namespace tickloop::detail {
 
-/// How long a peer may take nothing before it is given up: ordinarily, and when that holds up the
-/// end of the program or fills memory.
+/// How long a peer may read nothing before the stream fails. The short limit applies when the stall
+/// delays the end of the program or fills memory.
 inline constexpr Duration long_stall = 30s;
 inline constexpr Duration short_stall = 2s;
 
-/// A socket's buffer can hold megabytes, and nothing tells when the peer takes some of them. So
-/// whoever needs to know takes samples.
+/// A socket's buffer can hold megabytes, and there is no event when the peer reads some of them. So
+/// progress is measured by sampling.
 struct OutputProgress {
-  /// Returns whether the amount that is on its way has changed since the last sample.
+  /// Returns whether the number of undelivered bytes has changed since the last sample.
   bool sample(const OpenTransport& transport, std::uint64_t now_sent, TimePoint now) noexcept {
     const std::size_t before =
         std::exchange(undelivered, now_sent != 0 ? transport->undelivered() : 0);

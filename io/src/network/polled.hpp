@@ -41,7 +41,7 @@ class Polled : public Interface, public Watcher {
 
   Descriptor descriptor_;
   bool readable_ = false;
-  /// No edge will follow the end of the stream.
+  /// Stays set, since no further edge follows the end of the stream.
   bool hung_up_ = false;
   /// A read stops short at urgent data, though more may follow.
   bool saw_urgent_data_ = false;

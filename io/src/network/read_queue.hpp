@@ -1,4 +1,4 @@
-// The reads of one stream, and the bytes that have come ahead of them. Loop thread only.
+// The pending reads of one stream, and its input buffer. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +18,11 @@ struct Wanted {
   enum class Kind : std::uint8_t { some, into, exactly, until, more, handshake };
 
   Kind kind;
-  /// The most, the size or the limit.
+  /// The maximum for `some` and `into`, the size for `exactly`, or the limit for `until`.
   std::size_t size;
   std::string_view delimiter;
   char* room = nullptr;
-  /// For `some` from a plain socket: the result may be empty, with the bytes in a pipe here.
+  /// If set, a `some` read of a plain socket may return no bytes, and store a pipe of them here.
   std::shared_ptr<KernelPipe>* pipe = nullptr;
 
   bool gives_count() const noexcept { return kind == Kind::into || kind >= Kind::more; }
@@ -38,22 +38,22 @@ class ReadQueue final {
   /// Serves a read that has just started, if it is first and the buffer has what it wants.
   bool serve_at_once(const QueuedWait& started) noexcept;
   void add(const Wanted& wanted, PromiseState& promise, const std::stop_token& stop, Site site);
-  /// `read` waits for a task, and the transport has input. If it has lost a choice by then,
-  /// the task reads ahead, or an argument that is always ready would beat it for ever.
+  /// Called when `read` waits for a task and the transport has input. If `read` loses a choice
+  /// first, the task reads ahead, or an alternative that is always ready would starve the stream.
   void plan_to_read_ahead(const QueuedWait& read) noexcept {
     if (reads_.size() == 1 && reads_.first() == &read)
       ahead_ = reads_.first()->wanted.most_at_once();
   }
-  /// Buffers what the first read would fetch, and returns its size. It settles nothing.
+  /// Buffers the bytes that the first read would receive, and returns their count. Settles nothing.
   std::size_t read_ahead(OpenTransport& transport) noexcept;
-  /// Asks the transport at most once. Returns whether the first read is over.
+  /// Reads from the transport at most once. Returns whether the first read has settled.
   bool serve_first(OpenTransport& transport) noexcept;
 
   bool empty() const noexcept { return reads_.empty(); }
   void start_all() noexcept { reads_.start_all(); }
   std::string_view buffered() const noexcept { return std::string_view(buffer_).substr(start_); }
   void consume(std::size_t size) noexcept;
-  /// A read has left, or has begun to rest.
+  /// Called when a read has been withdrawn, or has lost a choice.
   void forget_search() noexcept { searcher_ = nullptr; }
   bool may_serve_from_buffer() const noexcept {
     return !empty() && (end_ || unreported_ != 0 ||
@@ -69,7 +69,7 @@ class ReadQueue final {
   /// Cancels the reads, and returns what is buffered.
   std::string close() noexcept;
   void set_bytes(std::string bytes) noexcept { buffer_ = std::move(bytes); }
-  /// Counts all that has come from the transport.
+  /// The total received from the transport.
   std::uint64_t bytes_received() const noexcept { return bytes_received_; }
 
  private:
@@ -83,20 +83,21 @@ class ReadQueue final {
     Wanted wanted;
   };
 
-  /// How many of the buffered bytes make the result, or 0. The first `searched` hold no delimiter.
+  /// Returns how many buffered bytes satisfy `wanted`, or 0. The first `searched` bytes are known
+  /// to hold no delimiter.
   std::size_t match(const Wanted& wanted, std::size_t searched) const noexcept;
   void keep(std::string_view bytes);
-  // Each returns whether `read` is over.
+  // Each of these four returns whether `read` has settled.
   bool serve(Read& read);
   bool serve_from_buffer(Read& read);
-  /// With no `read`, it reads ahead.
+  /// If `read` is null, reads ahead into the buffer.
   bool refill(OpenTransport& transport, Read* read, std::size_t most);
   bool fetch_into_pipe(OpenTransport& transport, Read& read);
   void end(Read& read, int error);
 
   StreamCore& stream_;
   WaitQueue<Read> reads_;
-  /// It has no memory while it has no bytes.
+  /// Freed whenever it is empty.
   std::string buffer_;
   std::size_t start_ = 0;
   /// How much of the buffer `searcher_` has looked through.
@@ -106,9 +107,9 @@ class ReadQueue final {
   std::size_t ahead_ = 0;
   /// How many of the buffered bytes were read ahead, which the next `read_more` reports.
   std::size_t unreported_ = 0;
-  /// The last fetch has met the end, or this error.
+  /// Set if the last receive returned end of stream (0) or an error.
   std::optional<int> end_;
-  /// There was no memory for bytes, so the stream must not go on as if there were no gap.
+  /// True if bytes were dropped for lack of memory. Later reads must fail instead of skipping them.
   bool lost_bytes_ = false;
 };
 

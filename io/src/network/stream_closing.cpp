@@ -60,7 +60,7 @@ void StreamCore::reset() noexcept {
     reads_.cancel_all();
     return after_change();
   }
-  if (held_.linked()) flush_now();  // Outside a burst it would have been sent by now.
+  if (held_.linked()) flush_now();  // Outside a burst, the reply would have been sent already.
   if (transport_) transport_->abort();
   writes_.loss_is_known = true;
   shut(ECANCELED);
@@ -109,7 +109,8 @@ ReleasedStream StreamCore::release() {
   // NOLINTNEXTLINE(modernize-make-shared): it has a deleter
   released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
     const struct linger at_once{.l_onoff = 1, .l_linger = 0};
-    // Nobody adopted it, and its peer must not mistake partial data for complete data.
+    // Reset a socket that nobody adopted, so that its peer does not mistake partial data for
+    // complete data.
     if (parts->socket.valid() && !parts->unsent.empty())
       setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     delete parts;
@@ -133,7 +134,7 @@ bool StreamCore::is_delivered() const noexcept {
 // TCP answers input on a closed socket with a reset, which throws away all that has not yet reached
 // the peer. So a connection stays open, and its input is discarded, until that can do no harm.
 [[gnu::noinline]] void StreamCore::linger() noexcept {
-  // For the peer to end its side, since some systems drop unread bytes on a reset.
+  // How long to wait for the peer to end its side, since some systems drop unread bytes on a reset.
   constexpr Duration courtesy = 1s;
   TICKLOOP_ASSERT(!is_open() && reads_.empty());
   if (transport_.inherited()) return shut(ECANCELED);
@@ -146,12 +147,12 @@ bool StreamCore::is_delivered() const noexcept {
 
   const TimePoint now = peers_time();
   const bool listens = transport_.is_connection() || childs_input;
-  // Input that a real socket has not announced yet will bring another look.
+  // Skip the read if a real socket has reported no input. New input will call `linger` again.
   const bool is_quiet = transport_.system() != nullptr && writes_.bytes_sent() != 0 &&
                         !transport_.lowest().may_have_input();
   const bool heard = listens && !is_quiet && transport_.discard_input();
   if (heard) active_at_ = now;
-  // Once nothing more can come, the system sends the rest by itself.
+  // Once no more input can arrive, it is safe to close: the kernel sends the rest by itself.
   if (has_sent_all && (!listens || transport_.input_is_over() ||
                        (writes_.bytes_sent() == 0 && !heard && !childs_input)))
     return shut(0);
@@ -198,7 +199,7 @@ void StreamCore::finish_writes(Teardown& teardown) noexcept {
   }
   const std::uint64_t sent = writes_.bytes_sent();
   const bool had_unsent = writes_.any_unsent();
-  // A later static destructor may still print.
+  // Keep a standard stream open, since a later static destructor may still print.
   if (teardown.of == loop && (medium() != Medium::standard || error_at_end() != 0))
     on_last_handle_gone();
   if (Feed* feed = writes_.awaited_feed();
@@ -235,7 +236,7 @@ void StreamCore::on_loop_destroyed() noexcept {
   shut(ECANCELED);
 }
 
-// The report of a shutdown has named what this drops.
+// The shutdown's report has already listed the writes that this drops.
 void StreamCore::on_shutdown() noexcept {
   if (!transport_.inherited()) flush();
   if (medium() == Medium::standard && is_open()) {
@@ -253,7 +254,7 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   if (!transport_) return nullptr;
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   state_ = std::max(state_, State::closed);
-  // The peer must not take a stream that was cut short for one that ended.
+  // Reset, so that the peer does not mistake a truncated stream for a complete one.
   if (writes_.any_unsent()) transport_->abort();
   std::unique_ptr<Transport> transport = transport_.let_go();
   flush_.try_unlink();

@@ -76,7 +76,7 @@ Promise<std::uint64_t> StreamCore::write(std::unique_ptr<Feed> feed, const std::
 
 void StreamCore::after_queueing(Site site) noexcept {
   TICKLOOP_ASSERT(transport_ && is_open());
-  // To join more than this would save nothing.
+  // Batching more bytes than this would save nothing.
   constexpr std::size_t full_batch = 65'536;
   if (!flush_.linked() && !answer_.linked()) {
     record_site(flush_.site = site);
@@ -93,14 +93,15 @@ void StreamCore::flush() noexcept {
   if (writes_.bytes_sent() != before) note_activity();
 }
 
-// After a system call the processor mispredicts each return, so the fewer frames the better.
+// Flattened, since after a system call the processor mispredicts the return from each frame.
 [[gnu::flatten]] void StreamCore::flush_after_checkpoint() noexcept {
   if (!transport_.output_blocked()) flush();
   if (writes_.any_over() || (transport_.broken != 0 && !reads_.empty())) queue_progress();
   after_change();
 }
 
-// Only a reply is settled without a task, so that a writer with a fast peer cannot starve the loop.
+// Only a write that answers a read is settled without a task, so that a writer with a fast peer
+// cannot starve the loop.
 [[gnu::flatten]] void StreamCore::answer() noexcept {
   if (writes_.may_be_held() && transport_.system() != nullptr && transport_.is_connection() &&
       !held_.linked() && hold_reply(held_))
@@ -133,8 +134,7 @@ std::size_t StreamCore::read_ahead() noexcept {
   return count;
 }
 
-// The transport is never asked within this call: a busy peer could keep a checkpoint going for
-// ever.
+// Never reads from the transport here, since a busy peer could keep a checkpoint going forever.
 [[gnu::flatten]] void StreamCore::on_take_started(const QueuedWait& read) noexcept {
   const Site site = read.site;
   const bool is_served = reads_.serve_at_once(read);
@@ -144,7 +144,7 @@ std::size_t StreamCore::read_ahead() noexcept {
   record_site(site);
   if (reads_.may_serve_from_buffer() || transport_.may_have_input()) queue_progress();
   if (transport_.may_have_input()) reads_.plan_to_read_ahead(read);
-  // A read that goes on from one that lost a choice does not make the peer any less silent.
+  // A read that replaces one that lost a choice does not restart the idle time.
   keeps_idle_time_ ? plan_look() : note_activity();
 }
 

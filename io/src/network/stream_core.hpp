@@ -28,7 +28,7 @@ class StreamCore final : public LoopResource,
 
   template <class T>
   Promise<T> read(const Wanted& wanted, const std::stop_token& stop, Site site);
-  /// `add` puts `size` bytes in the queue that it is given.
+  /// Calls `add` with the write queue, to which it must add `size` bytes.
   template <class F>
   bool send(std::size_t size, const F& add, Site site);
   /// Fulfils once the transport's handshake is over.
@@ -39,18 +39,18 @@ class StreamCore final : public LoopResource,
   Promise<void> write(std::string&& owned, const Bytes& shared, WriteQueue::Then then,
                       const std::stop_token& stop, Site site);
   Promise<std::uint64_t> write(std::unique_ptr<Feed> feed, const std::stop_token& stop, Site site);
-  /// For the feed of the first write. It may destroy the feed, and this.
+  /// Called by the feed of the first write. May destroy the feed and this object.
   void refill(Piece&& piece) noexcept {
     writes_.refill(std::move(piece));
     on_ready();
   }
-  /// Whether its bytes can come and go in a `KernelPipe`.
+  /// Whether the stream can be spliced to and from a `KernelPipe`.
   bool is_plain_socket() const noexcept { return transport_.is_plain_socket(); }
   std::size_t queued_bytes() const noexcept { return writes_.queued_bytes(); }
   bool has_writes() const noexcept { return !writes_.empty(); }
   /// For an adopted socket, which may hold bytes that another stream has sent.
   void count_earlier_bytes() noexcept { writes_.count_as_sent(transport_->undelivered()); }
-  /// Null once it is closed.
+  /// Null once the stream is closed.
   const Transport* transport() const noexcept { return transport_.operator->(); }
   PeerCredentials peer_credentials() const;
   Duration idle_timeout() const noexcept { return idle_limit_; }
@@ -58,7 +58,7 @@ class StreamCore final : public LoopResource,
   bool in_transport() const noexcept { return transport_.in_call(); }
   bool is_open() const noexcept { return state_ == State::open; }
   Medium medium() const noexcept { return transport_.medium(); }
-  /// Sends now what would be sent when the checkpoint is over.
+  /// Sends the queued bytes now, instead of after the checkpoint.
   void flush_now() noexcept {
     if (writes_.any_unsent() && !transport_.output_blocked()) flush();
   }
@@ -75,8 +75,8 @@ class StreamCore final : public LoopResource,
   /// Resets the connection. Every call, now and later, fails with `error`.
   void fail(int error, const char* cause) noexcept;
   ReleasedStream release();
-  /// Closes this, and gives its transport and its unread bytes to another stream. No write may
-  /// wait.
+  /// Closes this stream, and returns its transport and unread bytes for another stream to use.
+  /// Throws if a write is pending.
   std::pair<std::unique_ptr<Transport>, std::string> hand_over();
   void on_last_handle_gone() noexcept;
 
@@ -85,10 +85,11 @@ class StreamCore final : public LoopResource,
   StreamLimits limits;
   /// For standard output and standard error: the other one, whose bytes are sent first. Or null.
   StreamCore* sibling = nullptr;
-  /// For a child's output: the child's input, or null. A child that has been fed may have to write
-  /// before it has used it all, so this stream is read to its end when it is dropped.
+  /// For a child's output: the child's input, or null. A child may have to write before it has read
+  /// all its input, so this stream is read to its end when it is dropped.
   std::shared_ptr<const StreamCore> childs_input;
-  /// For the pipe of a child with `kill_on_drop`: spares the child until this stream is closed.
+  /// For the pipe of a child with `kill_on_drop`: keeps the child alive until this stream is
+  /// closed.
   std::shared_ptr<void> child;
 
  private:
@@ -97,8 +98,8 @@ class StreamCore final : public LoopResource,
 
   enum class State : std::uint8_t {
     open,
-    closing,    ///< The user has closed it, and it sends what is queued, and then the end.
-    lingering,  ///< The system has all of it, which may not have reached the peer yet.
+    closing,    ///< Closed by the user. Sends what is queued, and then the end.
+    lingering,  ///< The kernel has every byte, but the peer may not have them yet.
     closed,
     failed,  ///< Closed by a limit, whose error every later call repeats.
   };
@@ -116,11 +117,11 @@ class StreamCore final : public LoopResource,
   std::exception_ptr failure(int error, const char* operation) noexcept;
   /// An error to report in place of a clean end, or 0.
   int error_at_end() const noexcept { return writes_.loss_is_known ? 0 : writes_.lost; }
-  /// Why nothing can be read or written, or 0.
+  /// The error for reads and writes of a closed stream, or 0 if it is open.
   int closed_error() const noexcept {
     return is_open() ? 0 : state_ == State::failed ? transport_.broken : EBADF;
   }
-  /// Why `size` more bytes cannot be queued, or 0.
+  /// Returns 0 if `size` more bytes can be queued, and otherwise an error number.
   int make_room(std::size_t size) noexcept;
   void after_queueing(Site site) noexcept;
   void record_site(Site site) noexcept;
@@ -136,7 +137,7 @@ class StreamCore final : public LoopResource,
   void flush() noexcept;
   void flush_after_checkpoint() noexcept;
   void answer() noexcept;
-  /// Follows every change, and may destroy this.
+  /// Called after every change of state. May destroy this object.
   void after_change() noexcept;
 
   // In stream_limits.cpp.
@@ -149,7 +150,7 @@ class StreamCore final : public LoopResource,
       restart_idle_time();
   }
   void restart_idle_time() noexcept;
-  /// Whether timers are of use. A simulated clock would race through them while a real peer reads.
+  /// Whether timers can measure the peer. A simulated clock would race ahead of a real peer.
   bool shares_peers_clock() const noexcept;
   TimePoint peers_time() const noexcept;
   void plan_look() noexcept;
@@ -164,10 +165,10 @@ class StreamCore final : public LoopResource,
   bool is_delivered() const noexcept;
   void tell_closers(int error) noexcept;
   void tell_of_end() noexcept;
-  /// Closes the transport. What has not been sent fails with `error`.
+  /// Closes the transport. Unsent writes fail with `error`.
   void shut(int error) noexcept;
   std::unique_ptr<Transport> let_go_of_transport(int error) noexcept;
-  /// Throws unless it is open in both directions, and no `write` waits.
+  /// Throws unless the stream is open in both directions, and no `write` is pending.
   void check_can_move(const char* operation);
 
   OpenTransport transport_;
@@ -175,16 +176,16 @@ class StreamCore final : public LoopResource,
   WriteQueue writes_{*this};
   MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> flush_{*this, Site()};
   MemberMicrotask<StreamCore, &StreamCore::make_progress> progress_{*this, Site()};
-  /// In place of `flush_`, after a read has been served.
+  /// Used instead of `flush_` after a read has been served.
   MemberMicrotask<StreamCore, &StreamCore::answer> answer_{*this, Site()};
-  /// In place of that, while other sockets are ready.
+  /// Sends the reply that `answer_` held back for a burst, while other sockets were ready.
   MemberMicrotask<StreamCore, &StreamCore::flush_after_checkpoint> held_{*this, Site()};
   State state_ = State::open;
 
   Duration idle_limit_{};
   /// When a byte last moved, or a wait began.
   TimePoint active_at_;
-  /// A read has been withdrawn since then, and the next one goes on from it.
+  /// True if a read has been withdrawn since `active_at_`. The next read continues its idle time.
   bool keeps_idle_time_ = false;
   /// Raw bytes moved when `active_at_` was set. A part of a TLS record is activity too.
   std::uint64_t bytes_below_ = 0;

@@ -1,4 +1,4 @@
-// A stream's idle timeout and the limit of its queue. Both count progress at every layer.
+// A stream's idle timeout and the limit of its write queue. Both count progress at every layer.
 #include <algorithm>
 
 #include "network/stream_core.hpp"
@@ -13,8 +13,8 @@ TimePoint StreamCore::peers_time() const noexcept {
   return shares_peers_clock() ? loop_time() : std::chrono::steady_clock::now();
 }
 
-// TCP shows nothing of a slow reader for seconds at a time. So a short stall counts only if the
-// queue has gone on growing.
+// With TCP, a slow reader shows no progress for seconds at a time. So a short stall counts only if
+// the queue has kept growing.
 bool StreamCore::is_stalled_past_limit() const noexcept {
   const bool has_grown =
       writes_.queued_bytes() - std::min(writes_.queued_bytes(), queued_before_stall_) >
@@ -32,10 +32,10 @@ bool StreamCore::sample_output() noexcept {
   return has_moved;
 }
 
-// A peer that reads, but more slowly than it is sent to for good, must not take all the memory.
+// A peer that keeps reading more slowly than we send must not use up all memory.
 [[gnu::noinline]] int StreamCore::make_room_past_limit(std::size_t size) noexcept {
   constexpr std::size_t factor = 16;
-  transport_.on_notified();  // A long callback keeps the loop from hearing that there is room.
+  transport_.on_notified();  // In a long callback, no poll reports that there is room.
   flush_now();
   if (full_since_ != never) sample_output();
   if (writes_.queued_bytes() == 0 || writes_.queued_bytes() + size <= limits.max_queued) return 0;
@@ -61,7 +61,7 @@ void StreamCore::set_idle_timeout(Duration limit) {
   restart_idle_time();
 }
 
-// The timer is not moved for each byte. It finds out when it fires that it is early.
+// The timer is not rescheduled for each byte. If it fires early, `look` sets it again.
 [[gnu::noinline]] void StreamCore::restart_idle_time() noexcept {
   if (!is_open()) return;
   keeps_idle_time_ = false;
@@ -72,7 +72,7 @@ void StreamCore::set_idle_timeout(Duration limit) {
 
 [[gnu::noinline]] void StreamCore::plan_look() noexcept try {
   if (timer_ != TimerId{}) return;
-  // Bytes leave a socket's buffer unannounced, so each limit is sampled several times.
+  // There is no event when bytes leave a socket's buffer, so each limit is sampled several times.
   constexpr int samples = 4;
   const TimePoint now = loop_time();
   TimePoint time = never;
@@ -90,7 +90,7 @@ void StreamCore::set_idle_timeout(Duration limit) {
   };
   if (time != never) timer_ = run_as_io_at(time, TaskInit(task), site());
 } catch (const std::bad_alloc&) {
-  transport_.broken = ENOMEM;  // A timeout that could never come would hang its reader.
+  transport_.broken = ENOMEM;  // Without the timer, a reader could hang forever.
   queue_progress();
 }
 
@@ -101,7 +101,7 @@ void StreamCore::look() noexcept {
   const bool has_moved = sample_output();
   if (is_stalled_past_limit() && medium() != Medium::standard)
     return fail(ENOBUFS, "the peer has left more than StreamLimits::max_queued untaken");
-  // While a file is being read, the peer is not the one that is silent.
+  // Waiting for a file to be read does not count as the peer being idle.
   const bool awaits_file = writes_.awaited_feed() != nullptr && !transport_.output_blocked();
   if (has_moved || transport_.bytes_below() != bytes_below_ || awaits_file) note_activity();
   if (idle_limit_ == Duration::zero() || now < later(active_at_, idle_limit_)) return plan_look();

@@ -8,8 +8,8 @@
 
 namespace tickloop::detail {
 
-/// A pointer to `core` whose last copy calls `on_last_handle_gone`. The core's own tasks do not
-/// count.
+/// Returns a pointer to `core` that calls `on_last_handle_gone` when its last copy is destroyed.
+/// References held by the core's own tasks do not count.
 template <class Core>
 std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
   return {core.get(), [core](Core* /*same*/) {
@@ -21,7 +21,7 @@ std::shared_ptr<Core> user_handle(const std::shared_ptr<Core>& core) {
           }};
 }
 
-/// The core of a handle, for a call that a user made.
+/// Returns a handle's core, after checking that the handle is not empty and is on the right thread.
 template <class Core>
 Core& checked_core(const std::shared_ptr<Core>& core, const char* complaint_if_empty) {
   if (!core) misuse(complaint_if_empty);

@@ -22,7 +22,7 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
     queue_.wanted_ -= wanted_ ? 1 : 0;
   }
 
-  /// A `send` has no promise.
+  /// Not called for a `send`, which has no promise.
   void promise_to(PromiseState& result, const std::stop_token& stop, Site origin) noexcept {
     site = origin;
     begin_wait(&result, Role::unowned, stop);
@@ -38,15 +38,16 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
     return (shared.empty() ? std::string_view(owned) : shared.view()).substr(sent);
   }
 
-  /// With success if `outcome` is 0. Only the first call counts.
+  /// `outcome` is an error number, or 0 for success. Only the first call has an effect.
   void settle(int outcome) noexcept {
     if (!std::exchange(wanted_, false)) return;
     --queue_.wanted_;
-    // As for `close`, the failure of an `end` that nobody holds is left to the stream's next call.
+    // As with `close`, if nobody holds the promise of a failed `end`, the stream's next call
+    // reports the error.
     if (outcome == 0 && feed) {
       static_cast<StateOf<std::uint64_t>*>(promise())->fulfil(feed->count);
     } else if (feed && feed->failure) {
-      queue_.stream_.failure(outcome, "write to");  // This counts as having been told.
+      queue_.stream_.failure(outcome, "write to");  // Marks the error as reported.
       promise()->reject(feed->failure);
     } else if (outcome == 0 || (then == Then::pass && outcome != ECANCELED) ||
                (ends() && !promise()->has_handles())) {
@@ -60,7 +61,7 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
     }
   }
 
-  /// One that has begun is still sent whole, or the peer would get a part of a message.
+  /// A write that has begun is still sent whole, or the peer would get part of a message.
   void withdraw() noexcept {
     settle(ECANCELED);
     if (has_begun()) return;
@@ -71,10 +72,10 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
 
   std::string owned;
   const Bytes shared;
-  /// In place of those two.
+  /// Used instead of `owned` and `shared`.
   std::shared_ptr<KernelPipe> pipe;
   std::unique_ptr<Feed> feed;
-  /// Of the bytes that are in memory now.
+  /// How many bytes of `owned` or `shared` have been sent.
   std::size_t sent = 0;
   int error = 0;
   const Then then;
@@ -84,7 +85,7 @@ class WriteQueue::Write final : public PendingWait, public LinkFor<WriteQueue>, 
   std::string describe() const override { return queue_.stream_.describe("write to"); }
   void cancel() noexcept override {
     StreamCore& stream = queue_.stream_;
-    // No event of the transport follows a write that only waited for its feed.
+    // If the write was only waiting for its feed, no transport event will restart the queue.
     if (feed) stream.queue_progress();
     withdraw();
     stream.after_change();

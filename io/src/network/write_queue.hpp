@@ -16,19 +16,19 @@ class StreamCore;
 
 class WriteQueue {
  public:
-  /// What a write does once its bytes, if it has any, have been taken.
+  /// What a write does once the transport has accepted its bytes, if it has any.
   enum class Then : std::uint8_t {
-    report,  ///< It fails if earlier bytes were lost.
-    end,     ///< The same, after a half-close.
-    pass,    ///< It only tells that it has been reached.
+    report,  ///< Settles, and fails if earlier bytes were lost.
+    end,     ///< Like `report`, after a half-close.
+    pass,    ///< Fulfils on reaching the front, even if earlier bytes were lost.
   };
 
   explicit WriteQueue(StreamCore& stream) noexcept : stream_(stream) {}
   ~WriteQueue() { fail_all(ECANCELED); }
 
-  // These have no promise.
+  // These four queue bytes without a promise.
 
-  /// Copies `bytes`, behind others if it can.
+  /// Copies `bytes`, into the last write's buffer if possible.
   void append(std::string_view bytes);
   void add(std::string&& bytes);
   void add(const Bytes& bytes);
@@ -40,46 +40,46 @@ class WriteQueue {
 
   Promise<std::uint64_t> add_feed(std::unique_ptr<Feed> feed, const std::stop_token& stop,
                                   Site site);
-  /// The feed of the first write if that waits for its next piece, or null.
+  /// Returns the feed of the first write if that write is waiting for its next piece, or else null.
   Feed* awaited_feed() const noexcept;
-  /// Gives that write its next piece.
+  /// Supplies the next piece of the first write.
   void refill(Piece&& piece) noexcept;
 
-  /// Gives the transport what it takes.
+  /// Sends as much as the transport accepts.
   void flush(OpenTransport& transport) noexcept;
-  /// Settles the writes that are over, and returns whether there were any.
+  /// Settles the finished writes, and returns whether there were any.
   bool settle() noexcept;
   void fail_all(int error) noexcept;
-  /// Empties a queue in which no promise waits.
+  /// Empties the queue and returns its unsent bytes. No promise may be pending.
   std::string take_bytes();
 
   bool empty() const noexcept { return unsent_.empty() && over_.empty(); }
   bool any_unsent() const noexcept { return !unsent_.empty(); }
   bool any_over() const noexcept { return !over_.empty(); }
-  /// Whether it holds more than the rest of a cancelled write.
+  /// Whether the queue holds anything besides the remainder of a cancelled write.
   bool any_wanted() const noexcept { return wanted_ != 0; }
   bool any_promise() const noexcept;
-  /// Whether it has a few bytes, and no callback waits for them to be sent.
+  /// Whether the queue has only a few bytes, and no callback waits for them to be sent.
   bool may_be_held() const noexcept {
     return queued_bytes_ != 0 && queued_bytes_ <= 4096 && over_.empty() && !any_promise();
   }
   /// Whether a half-close is queued or done.
   bool ended() const noexcept { return ends_ != 0; }
   std::size_t queued_bytes() const noexcept { return queued_bytes_; }
-  /// Without those of the first write.
+  /// The queued bytes, not counting the first write.
   std::size_t bytes_behind_first() const noexcept;
   std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
   void count_as_sent(std::size_t bytes) noexcept { bytes_sent_ += bytes; }
 
-  /// Why bytes were not sent, or 0.
+  /// The error with which bytes were lost, or 0.
   int lost = 0;
-  /// Somebody has been given that error.
+  /// True once that error has been reported.
   bool loss_is_known = false;
 
  private:
   class Write;
 
-  /// Below this, a copy costs less than a piece of its own.
+  /// Below this size, copying costs less than a separate piece.
   static constexpr std::size_t shortest_piece = 256;
 
   /// Returns an error number, or 0 if the first write may go on.
@@ -87,7 +87,7 @@ class WriteQueue {
   Transfer send_pieces(OpenTransport& transport) const noexcept;
   Transfer send_several(OpenTransport& transport) const noexcept;
   void note_sent(std::size_t bytes) noexcept;
-  /// The transport has taken them but not passed them on, so no write is over yet.
+  /// Records bytes that the transport has buffered but not sent on, so no write is finished yet.
   void note_held(std::size_t bytes) noexcept;
   void finish_first(int error) noexcept;
   void note_loss(const Write& write, int error) noexcept;

@@ -7,8 +7,8 @@
 
 namespace tickloop::detail {
 
-/// A named pipe cannot be opened for writing until it has a reader, and nothing tells when one
-/// comes. So while there is something to write, this tries again, ever less often.
+/// A named pipe cannot be opened for writing until it has a reader, and there is no event when one
+/// arrives. So while there is something to write, this retries with backoff.
 class NamedPipe final : public Pipe {
  public:
   /// `awaited` is the path to open, or empty.
@@ -24,8 +24,8 @@ class NamedPipe final : public Pipe {
     return 0;
   }
 
-  /// For a `write_file`: keeps the next one waiting until the end, which then half-closes no
-  /// socket.
+  /// For a `write_file`: its turnstile entry, which blocks the next writer until `end`. If this is
+  /// set, `end` closes the descriptor without half-closing a socket.
   std::shared_ptr<void> turn;
 
  private:

@@ -25,7 +25,7 @@ void Pipe::adopt(Descriptor descriptor, Sharing sharing) {
   poll(std::move(descriptor), site());
   sharing_ = sharing;
   is_terminal_ = medium_ != Medium::child && isatty(descriptor_.get()) != 0;
-  // A named pipe that has had no writer yet reads as ended, but does not poll so.
+  // A named pipe that has had no writer yet reads as end of file, but does not poll as readable.
   readable_ = medium_ != Medium::file && medium_ != Medium::child;
 }
 
@@ -36,7 +36,7 @@ void Pipe::borrow(int number) {
   adopt(std::move(copy), sharing_of(number));
 }
 
-// Another descriptor for the same pipe would keep it in the epoll set.
+// Unregisters first, since another descriptor for the same pipe would keep it in the epoll set.
 void Pipe::close() noexcept {
   stop_watching_open_descriptor();
   descriptor_ = {};
@@ -47,8 +47,8 @@ Transfer Pipe::receive(std::span<char> room) {
   if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
   const auto read = [&] { return read_some(descriptor_.get(), sharing_, room); };
   Transfer got = transfer(read);
-  // A pseudo-terminal says EIO once its other side is closed, at first with bytes still on their
-  // way.
+  // A pseudo-terminal returns EIO once its other side is closed, at first while bytes are still in
+  // flight. So read once more.
   if (got.error == EIO && is_terminal_) got = transfer(read);
   if (got.error == EIO && is_terminal_) return {};
   if (got.error == EAGAIN) readable_ = hung_up_ = false;
@@ -61,7 +61,7 @@ Transfer Pipe::send(std::span<const std::string_view> pieces) {
   std::ranges::transform(pieces, parts.begin(), to_iovec);
   const Transfer sent = transfer(
       [&] { return write_some(descriptor_.get(), sharing_, {parts.data(), pieces.size()}); });
-  // A pseudo-terminal whose other side has closed stays full, and signals after each try.
+  // A pseudo-terminal whose other side has closed stays full, and raises an event after each write.
   pollfd watched{descriptor_.get(), 0, 0};
   const bool is_orphaned = sent.error == EAGAIN && is_terminal_ && ::poll(&watched, 1, 0) == 1;
   return is_orphaned ? Transfer{.error = EPIPE} : sent;
@@ -71,7 +71,7 @@ int Pipe::end() {
   if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return error;
   if (sharing_ == Sharing::socket)
     return shutdown(descriptor_.get(), SHUT_WR) == 0 || errno == ENOTCONN ? 0 : errno;
-  // A terminal has no half-close, and goes on being read.
+  // A terminal has no half-close, and stays open for reading.
   if (!is_terminal_) close();
   return 0;
 }

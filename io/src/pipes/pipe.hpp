@@ -13,11 +13,11 @@ namespace tickloop::detail {
 
 class Pipe : public Polled<SystemTransport>, IoDependent {
  public:
-  /// `name` is for errors. If `io` is not null, reading is cancelled when that closes.
+  /// `name` is for errors. If `io` is not null, reading is cancelled when `io` closes.
   Pipe(Medium medium, std::string name, IoCore* io, Site site);
   ~Pipe() override;
 
-  /// Takes over a descriptor that has O_NONBLOCK of its own.
+  /// Takes ownership of a descriptor that has its own O_NONBLOCK flag.
   void adopt(Descriptor descriptor, Sharing sharing = Sharing::none);
   /// Uses what `number` refers to, without changing its flags. Throws `std::system_error`.
   void borrow(int number);
@@ -35,13 +35,13 @@ class Pipe : public Polled<SystemTransport>, IoDependent {
   Address peer() const override { return {name_}; }
 
  protected:
-  /// Called while it has no descriptor. Returns an error number, or 0 if it has one now.
+  /// Called while there is no descriptor. Returns 0 if it opened one, or else an error number.
   virtual int open() { return EBADF; }
   void close() noexcept;
 
  private:
   Medium medium() const noexcept override { return medium_; }
-  // What is being written goes on.
+  // Cancels reading only. Writes continue.
   void on_io_closed() noexcept override {
     io_is_gone_ = true;
     notify();

@@ -22,7 +22,7 @@
 #include "port/port.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
 
-// LeakSanitizer's, in a program that has it.
+// Defined only in a program that has LeakSanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl37-c,cert-dcl51-cpp)
 extern "C" [[gnu::weak]] void __lsan_disable();
 extern "C" [[gnu::weak]] void __lsan_enable();
@@ -57,7 +57,8 @@ struct Visitors final : tbb::task_scheduler_observer {
   std::atomic<std::size_t> workers{0};
 };
 
-/// A type of this file's own, so that no instrumented copy of its functions can take their place.
+/// A type local to this file, so that the linker cannot substitute instrumented copies of its
+/// functions.
 struct PrivateArena : tbb::task_arena {
   using task_arena::task_arena;
 };
@@ -106,10 +107,10 @@ class TbbArena final : public Arena {
   Visitors visitors_{arena_};
 };
 
-// oneTBB's own finaliser destroys its global settings while other threads may still read them, and
-// crashes when one of its workers has called `exit`. Ours runs after the program's static
-// destructors and before that one. It stops other threads at `settings_gate`, and on a worker it
-// ends the process.
+// oneTBB's finaliser destroys its global settings while other threads may still read them, and
+// crashes if one of its workers called `exit`. `finish_exit` runs after the program's static
+// destructors and before that finaliser. It blocks other threads at `settings_gate`, and ends the
+// process if it runs on a worker.
 
 std::recursive_timed_mutex settings_gate;
 constinit std::optional<int> status_of_workers_exit;
@@ -122,8 +123,8 @@ void notice_exit_on_a_worker() {
 }
 
 [[gnu::destructor(101)]] void finish_exit() noexcept {
-  finish_writes_if_exiting();  // Of static objects that are older than the first loop.
-  // After a fork, the thread that holds it may not exist.
+  finish_writes_if_exiting();  // For static objects older than the first loop.
+  // Use a timeout: after a fork, the thread that holds the mutex may not exist.
   if (process_is_exiting()) static_cast<void>(settings_gate.try_lock_for(std::chrono::seconds(1)));
   if (!status_of_workers_exit) return;
   static_cast<void>(std::fflush(nullptr));

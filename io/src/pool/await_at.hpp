@@ -7,7 +7,7 @@
 
 namespace tickloop::detail {
 
-/// Awaits in the name of the caller's line, since a monitor must never show one of ours.
+/// Awaits a promise at the user's source location, since a monitor must never show the library's.
 template <class T>
 class AwaitAt {
  public:

@@ -3,7 +3,7 @@
 
 namespace tickloop::detail {
 
-/// It begins with one prerequisite, which its maker removes.
+/// Starts with one prerequisite, which its creator removes.
 class Gated {
  public:
   void add_prerequisite() noexcept { ++prerequisites_; }

@@ -60,7 +60,7 @@ void IoCore::deliver_at(TimePoint time, TaskInit task, Site site) {
 }
 
 bool IoCore::set(TimePoint deadline, TimePoint now) noexcept {
-  // An alarm that is too early costs one needless look, and moving it would cost a system call.
+  // Keep an earlier alarm: it costs one needless check, and moving it would cost a system call.
   if (now < alarm_time_ && alarm_time_ <= deadline) return true;
   try {
     lanes_->timers->signal_at(signal_, deadline);
@@ -87,7 +87,7 @@ void IoCore::close() noexcept {
   lanes_.reset();
 }
 
-// The youngest first, so that no job goes to its lane only to be cancelled.
+// Cancels the newest first, so that no waiting job is sent to its lane only to be cancelled.
 void IoCore::cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept {
   List<PoolJob, IoCore> left;
   while (!jobs.empty()) left.push_front(jobs.pop_front());
@@ -103,7 +103,8 @@ void IoCore::finish_writes(Teardown& teardown) noexcept {
   if (process_ends && teardown.of != Teardown::Of::loop) return;
   if (progressed_at_ == never && process_ends) {
     teardown.deadline = std::min(teardown.deadline, later(teardown.began, grace_));
-    // To cancel a job would destroy what the user gave it, when static objects may have gone.
+    // Cancelling a job would destroy the user's callable and arguments, when static objects may
+    // already be destroyed.
     if (has_threads()) jobs.for_each([](PoolJob& job) { job.step_aside(); });
   }
   if ((has_threads() && writes.advance()) || progressed_at_ == never) {
@@ -140,7 +141,7 @@ bool IoCore::end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexce
       for_cpu == never && !deadline ? start + cancelled_file_grace : for_cpu;
 
   List<PoolJob, IoCore> still_running;
-  // What a job was given may start another when it is destroyed.
+  // Repeat, since destroying a job's callable or arguments may start another job.
   while (!jobs.empty() || !writes.jobs.empty()) {
     jobs.splice(writes.jobs);
     List<PoolJob, IoCore> cancelled;

@@ -1,5 +1,5 @@
-// What an `Io` is: a loop's jobs on a pool. Files and networks share it, so that they can outlive
-// the `Io` and say so. Loop thread only.
+// The implementation of `Io`: a loop's jobs on a pool. Files and networks share this object, so
+// that they can outlive the `Io` and report that it was destroyed. Loop thread only.
 #pragma once
 
 #include <map>
@@ -13,11 +13,11 @@
 
 namespace tickloop::detail {
 
-/// Something that cannot go on without its `Io`.
+/// An object that stops working when its `Io` closes.
 class IoDependent : public Link {
  public:
   virtual void on_io_closed() noexcept = 0;
-  /// Comes before that, and also in `exit`, where no code of the user's may run.
+  /// Called before `on_io_closed`, and also in `exit`, where no user code may run.
   virtual void on_teardown() noexcept {}
 
  protected:
@@ -29,11 +29,11 @@ class IoCore final : public LoopResource, public Alarm {
   IoCore(std::shared_ptr<Lanes> lanes, Duration grace);
   ~IoCore() { close(); }
 
-  /// The caller has asked `is_cancelled`. `result` is null for a job that calls a callback.
+  /// The caller must have checked `is_cancelled`. `result` is null for a job that calls a callback.
   void submit(std::unique_ptr<PoolJob> job, PoolLane lane, PromiseState* result,
               const std::stop_token& stop, Site site);
 
-  /// Starts a job on the file lane, unless `known_error` says why it would fail.
+  /// Starts a job on the file lane. If `known_error` is not 0, rejects with that error instead.
   template <class Job>
   Promise<typename Job::Result> start_file_job(std::unique_ptr<Job> job, int known_error,
                                                const std::stop_token& stop, Site site) {
@@ -53,8 +53,8 @@ class IoCore final : public LoopResource, public Alarm {
     return promise;
   }
 
-  /// Runs `task` as I/O at `time`. On the steady clock the timer lane holds it until then.
-  /// It does not keep the loop running.
+  /// Runs `task` as I/O at `time`. On the steady clock the timer lane holds the task until then.
+  /// The task does not keep the loop alive.
   void deliver_at(TimePoint time, TaskInit task, Site site);
 
   /// Finishes the writes, cancels every other job, and waits for those that are running.
@@ -67,38 +67,38 @@ class IoCore final : public LoopResource, public Alarm {
   void finish_writes(Teardown& teardown) noexcept override;
   bool set(TimePoint deadline, TimePoint now) noexcept override;
 
-  /// Throws `std::logic_error` on another thread, and once the `Io` or its loop is gone.
+  /// Throws `std::logic_error` on another thread, or once the `Io` or its loop is destroyed.
   void check_usable() const;
 
   JobLane& lane(PoolLane kind, bool looks_up_a_name) const noexcept {
     return *(kind == PoolLane::cpu ? lanes_->cpu : looks_up_a_name ? lanes_->names : lanes_->files);
   }
-  /// In a child of `fork` the pool's threads are gone, and may have taken its locks with them.
+  /// False in a child of `fork`, where the pool's threads do not exist and its locks may be held.
   bool has_threads() const noexcept { return !lanes_->forked(); }
 
   List<IoDependent> dependents;
   Writes writes;
-  /// All others, oldest first.
+  /// The jobs that are not writes, oldest first.
   List<PoolJob, IoCore> jobs;
   /// The loop's `StandardStreams`, or null.
   std::shared_ptr<void> standard_streams;
   /// The lookups that are under way, by name.
   std::map<std::string, PoolJob*> lookups;
-  /// Where its UDP sockets receive their batches.
+  /// The buffer into which this `Io`'s UDP sockets receive their batches.
   std::shared_ptr<void> datagram_room;
   /// The inotify instance of its path watches, or null.
   std::shared_ptr<void> inotify;
 
  private:
-  /// Moves those that are still there afterwards to `cancelled`.
+  /// Cancels `jobs`, and moves those that still exist afterwards to `cancelled`.
   void cancel_jobs(List<PoolJob, IoCore>& cancelled) noexcept;
   void report_unfinished_writes() const noexcept;
-  /// The grace counts from `start`.
+  /// The grace period counts from `start`.
   bool end_jobs(TimePoint start, std::optional<TimePoint> deadline) noexcept;
 
   std::shared_ptr<Lanes> lanes_;
   Duration grace_;
-  /// When a write last ended in the teardown, or `never` before that has begun.
+  /// When a write last finished during the teardown, or `never` before the teardown.
   TimePoint progressed_at_ = never;
   TimePoint alarm_time_ = never;
   DeadlineSignal signal_;

@@ -11,7 +11,7 @@ namespace tickloop::detail {
 
 namespace {
 
-/// A job that takes less has not blocked, and costs less than a wake-up.
+/// A job shorter than this has not blocked, and costs less than a wake-up.
 constexpr Duration short_job = 25us;
 /// After this many short jobs in a row, the next is expected to be short too.
 constexpr std::size_t streak = 8;
@@ -86,7 +86,7 @@ bool JobLane::drain(Duration limit) noexcept {
   {
     const std::scoped_lock lock(ready_mutex_);
     at_work_.push_back(self);
-    // Otherwise each new drainer would start the next.
+    // Inherit a recent streak of short jobs. Otherwise each new drainer would start the next.
     self.last_end = cycles();
     if (self.last_end - short_at_ < rough_cycles(300us)) self.short_jobs_in_a_row = streak;
   }
@@ -133,7 +133,8 @@ void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
                  : 0us);
 }
 
-// So a lane that expects its jobs to be short spends at most a tenth of its time blocked.
+// After a job blocks, no job is expected to be short for ten times as long. So a lane that expects
+// short jobs spends at most a tenth of its time blocked.
 void JobLane::look_for_blocking(Drainer& drainer, std::int64_t length) noexcept {
   if (length < 2 * rough_cycles(short_job) || !drainer.sleeps) return;
   const long sleeps = count_sleeps();
@@ -142,7 +143,8 @@ void JobLane::look_for_blocking(Drainer& drainer, std::int64_t length) noexcept 
                       std::memory_order_relaxed);
 }
 
-// A drainer that keeps up with a loop takes the queue's cache line from it for each job.
+// Pauses briefly, since a drainer that keeps up with a loop steals the queue's cache line from the
+// loop for each job.
 void JobLane::let_loop_get_ahead() noexcept {
   thread_local AdaptivePause pause;
   const auto count_jobs = [this] {
@@ -161,14 +163,14 @@ void JobLane::stop_searching() noexcept {
 void JobLane::take_incoming() noexcept {
   if (has_other_priority_.load(std::memory_order_relaxed)) has_other_priority_.store(false);
   if (incoming_.load() == nullptr) return;
-  // First, so that `has_jobs` sees the jobs while they are in neither list.
+  // Set the flag first, so that `has_jobs` sees the jobs while they are in neither list.
   if (!has_ready_.load(std::memory_order_relaxed)) has_ready_.store(true);
   ready_.add(incoming_.exchange(nullptr));
 }
 
 PoolJob* JobLane::pop(Drainer& drainer) noexcept {
   const std::scoped_lock lock(ready_mutex_);
-  // To know its backlog is worth a cache miss, unless the jobs cost less than that.
+  // Knowing the backlog is worth a cache miss, unless the jobs cost less than the miss.
   const bool looks_ahead = ready_.size() < 32 && drainer.last_length > rough_cycles(1us);
   if (looks_ahead || !ready_.has_default_jobs() ||
       has_other_priority_.load(std::memory_order_relaxed))

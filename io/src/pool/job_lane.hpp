@@ -1,11 +1,12 @@
 // A queue of jobs and the threads that drain it: the file lane, or the CPU lane. Any thread.
 //
-// A drainer is "searching" unless it is inside a job. Whoever sees a job queued while nobody
-// searches starts another drainer, so a job does not wait behind another while a thread is free.
+// A "drainer" is a task that runs queued jobs one after another. It is "searching" unless it is
+// inside a job. A thread that sees a job queued while no drainer is searching starts another
+// drainer, so a job does not wait behind another while a thread is free.
 //
 // The file lane has far more threads than cores, and they help only while jobs block. So a drainer
-// whose jobs have been short, such as reads from the page cache, goes on counting as searching. In
-// case one blocks after all, a guard thread looks at it every millisecond.
+// whose jobs have been short, such as reads from the page cache, still counts as searching inside a
+// job. In case such a job blocks after all, a guard thread checks the drainers every millisecond.
 #pragma once
 
 #include <atomic>
@@ -28,9 +29,9 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   JobLane(PoolLane kind, std::size_t limit, const PoolOptions& options,
           std::unique_ptr<Arena> app_arena = nullptr);
 
-  /// Every job is handed back to its loop, with an error if no thread can be had.
+  /// Every job is handed back to its loop, with an error if no thread can be started.
   void submit(PoolJob& job) noexcept;
-  /// Takes `job` out again, and returns whether it was still queued.
+  /// Removes `job` from the queue, and returns whether it was still queued.
   bool withdraw(PoolJob& job) noexcept;
   void stop() noexcept;
 
@@ -47,21 +48,21 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   struct Drainer : Link {
     enum class State : std::uint8_t {
       searching,
-      in_short_job,  ///< It counts as searching.
+      in_short_job,  ///< Still counts as searching.
       in_job,
     };
 
     std::atomic<Site> running;
     std::atomic<State> state{State::searching};
-    /// Under the mutex: whether it has taken a job since the guard last looked.
+    /// Whether the drainer has taken a job since the guard's last check. Guarded by `ready_mutex_`.
     bool has_moved = false;
-    /// Only its own thread uses these.
+    /// Only the drainer's own thread uses the remaining fields.
     std::size_t short_jobs_in_a_row = 0;
     std::size_t jobs_behind = 0;
-    /// Of its last job, in cycles.
+    /// The duration and end time of the last job, in cycles.
     std::int64_t last_length = 0;
     std::int64_t last_end = 0;
-    /// How often its thread had slept at the last look.
+    /// The thread's `count_sleeps` at the last check.
     std::optional<long> sleeps;
   };
 
@@ -81,7 +82,7 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
 
   const PoolLane kind_;
   const std::size_t limit_;
-  /// With this many drainers, short jobs start no more.
+  /// Once there are this many drainers, short jobs do not start more.
   const std::size_t enough_drainers_;
   LaneArena arena_;
   OwnThreads threads_;
@@ -96,18 +97,18 @@ class JobLane final : public LaneView, public std::enable_shared_from_this<JobLa
   alignas(cache_line) std::atomic<PoolJob*> incoming_{nullptr};
   /// False only if `ready_` is empty.
   alignas(cache_line) std::atomic<bool> has_ready_{false};
-  /// One of the new jobs has a priority other than the default.
+  /// True if a job in `incoming_` has a priority other than the default.
   std::atomic<bool> has_other_priority_{false};
 
   mutable std::mutex ready_mutex_;
-  /// Older jobs.
+  /// Jobs that have been moved out of `incoming_`.
   ReadyJobs ready_;
   /// The drainers that have begun.
   List<Drainer> at_work_;
   bool is_guarded_ = false;
   /// The cycle count when a drainer last had a streak of short jobs.
   std::int64_t short_at_ = 0;
-  /// A cycle count. Until then no job is expected to be short, since one has blocked lately.
+  /// Until this cycle count no job is expected to be short, since a job has blocked recently.
   std::atomic<std::int64_t> wary_until_{0};
 };
 

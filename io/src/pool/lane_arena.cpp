@@ -13,8 +13,8 @@ namespace {
 /// Several times what it takes to wake or start a worker that is free.
 constexpr Duration offer_time = 2ms;
 
-/// A lane whose task a busy oneTBB has not yet run frees itself later. Until then only oneTBB's own
-/// memory points to it, which a leak checker cannot see.
+/// A lane is freed only after a busy oneTBB has run its pending task. Until then only oneTBB's own
+/// memory points to the lane, and a leak checker cannot see that pointer.
 void keep_reachable(std::weak_ptr<void> lane) {
   static auto* const mutex = new std::mutex;
   static auto* const lanes = new std::vector<std::weak_ptr<void>>;
@@ -47,7 +47,7 @@ void LaneArena::live_in(const std::function<void()>& life) noexcept {
       // oneTBB prints a warning if an arena asks for more workers than there are.
       const std::size_t workers = lane_ == PoolLane::cpu ? Arena::workers() : 0;
       own_arena_ = Arena::make(own_threads_ + (lane_ == PoolLane::files ? 1 : 0), workers);
-      // Workers would not have the settings that the hook makes.
+      // With an `on_thread_start` hook, offer nothing: workers would lack the hook's settings.
       if (workers != 0 && !app_arena_ && !on_thread_start_) shared_arena_ = own_arena_.get();
       if (workers != 0 && on_thread_start_) own_arena_->start_workers();
     }
@@ -86,14 +86,15 @@ bool LaneArena::do_work(Duration limit) noexcept {
 }
 
 Duration LaneArena::time_before_offer() const noexcept {
-  // Workers that come unasked are in the jobs' own parallel algorithms, which need this thread too.
+  // Workers that entered without an offer are running the jobs' own parallel algorithms, which need
+  // this thread too.
   if (shared_arena_ == nullptr || (!app_arena_ && own_arena_->worker_visits() > tasks_enqueued_))
     return Duration::max();
   return 5ms * (1 << 2 * declined_);
 }
 
-// In a full arena oneTBB would queue the call for a thread that is inside, which may be a loop's.
-// So the work stays in the private arena while the application's is full.
+// If the arena is full, oneTBB queues the call for a thread inside it, which may be a loop's
+// thread. So the work stays in the private arena while the application's is full.
 bool LaneArena::run_here(Duration limit) noexcept {
   enum class Progress : std::uint8_t { not_begun, stopped, finished };
   struct Call {
@@ -118,7 +119,7 @@ bool LaneArena::run_here(Duration limit) noexcept {
 
 bool LaneArena::hand_to_worker(std::unique_lock<std::mutex>& lock,
                                const std::shared_ptr<void>& keep_alive) {
-  // Besides being of no use, a task that is enqueued without workers can leave oneTBB spinning.
+  // A task that is enqueued without workers is useless, and can also leave oneTBB spinning.
   if (shared_arena_ == nullptr || tasks_running_ + offers_ >= Arena::workers()) return false;
   if (++offers_ > tasks_queued_) {
     ++tasks_queued_;
@@ -164,7 +165,7 @@ void LaneArena::stop() noexcept {
   // A task that outlived `main` would run during static destruction.
   if (!changed_.wait_for(lock, 100ms, [this] { return !keep_alive_; })) keep_reachable(keep_alive_);
   lock.unlock();
-  pin_module();  // Nothing tells when a worker has left the last instruction of a task.
+  pin_module();  // A worker may still be returning from a task, and we cannot tell.
 }
 
 }  // namespace tickloop::detail

@@ -1,12 +1,11 @@
-// Where a lane's work runs: in a oneTBB arena, on a thread of the pool's or on one of oneTBB's
-// workers. Any thread.
+// Where a lane's work runs: in a oneTBB arena, on a pool thread or on a oneTBB worker. Any thread.
 //
 // oneTBB's workers are shared by the whole process, so the pool never depends on them. It always
-// wakes a thread of its own, which may offer the work to a worker, and does the work itself if none
-// takes it. Workers are then also started from a thread with ordinary settings.
+// wakes a thread of its own, which may offer the work to a worker, and does the work itself if no
+// worker accepts. This also means that workers are started from a thread with ordinary settings.
 //
-// A worker spins after its last task, so a trickle of jobs stays with the pool's thread. Work is
-// offered when another thread is at it already, or when it has lasted for milliseconds.
+// A worker spins after its last task, so a trickle of jobs stays on the pool thread. Work is
+// offered when another pool thread is already working, or when it has lasted for milliseconds.
 #pragma once
 
 #include <atomic>
@@ -24,18 +23,18 @@ namespace tickloop::detail {
 
 class LaneArena {
  public:
-  /// Returns whether it has finished. If more is left after the given time, it stops and says no.
+  /// Returns true when finished, or stops and returns false if work remains after the given time.
   using Work = std::function<bool(Duration)>;
 
   /// `work` must not throw. Only the CPU lane uses workers. `app_arena` may be null.
   LaneArena(Work work, PoolLane lane, std::size_t own_threads, const PoolOptions& options,
             std::unique_ptr<Arena> app_arena = nullptr);
 
-  /// On a new thread of the pool's, which then sleeps and works inside the lane's private arena. To
-  /// enter that for each job would cost more than a short job does.
+  /// Called on a new pool thread. Runs `life`, in which the thread sleeps and works, inside the
+  /// lane's private arena. Entering the arena for each job would cost more than a short job.
   void live_in(const std::function<void()>& life) noexcept;
-  /// On a thread of the pool's: has the work done once, though never on a loop's thread.
-  /// `keep_alive` keeps this alive for a worker.
+  /// Called on a pool thread. Runs the work once, here or on a worker, but never on a loop's
+  /// thread. `keep_alive` keeps this object alive for a worker.
   void run(const std::shared_ptr<void>& keep_alive) noexcept;
   /// Waits briefly for the tasks that oneTBB still has.
   void stop() noexcept;
@@ -63,7 +62,7 @@ class LaneArena {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  /// Made by the first thread.
+  /// Created by the first pool thread.
   std::unique_ptr<Arena> own_arena_;
   /// Where work is offered to workers, or null.
   Arena* shared_arena_ = nullptr;
@@ -71,10 +70,10 @@ class LaneArena {
   std::size_t tasks_enqueued_ = 0;
   /// Offers in a row that no worker has taken.
   int declined_ = 0;
-  /// Offers that no worker has taken, and those taken whose makers have not yet seen it.
+  /// Offers that no worker has accepted, and accepted offers that the offering thread has not seen.
   std::size_t offers_ = 0;
   std::size_t taken_ = 0;
-  /// Tasks that oneTBB has: not begun, and doing the work.
+  /// Tasks enqueued in oneTBB: those not yet started, and those doing the work.
   std::size_t tasks_queued_ = 0;
   std::size_t tasks_running_ = 0;
   /// Atomic because it also orders the start of a task, which oneTBB is not trusted to do.

@@ -1,4 +1,4 @@
-// What the copies of a `WorkerPool`, and the `Io`s that use it, share. Any thread.
+// The state shared by the copies of a `WorkerPool` and the `Io`s that use it. Any thread.
 #pragma once
 
 #include <unistd.h>
@@ -22,10 +22,10 @@ struct Lanes {
   bool forked() const noexcept { return process_id() != process; }
 
   pid_t process = process_id();
-  // Each lane's threads share it, since one that is stuck outlives the pool.
+  // Each lane's threads share ownership of the lane, since a stuck thread outlives the pool.
   std::shared_ptr<TimerLane> timers;
   std::shared_ptr<JobLane> files;
-  /// A name server that hangs must not take the threads of the files.
+  /// Separate from `files`, so that a hung name server cannot occupy the file threads.
   std::shared_ptr<JobLane> names;
   std::shared_ptr<JobLane> cpu;
 };

@@ -19,7 +19,7 @@ void OwnThreads::wake(const std::shared_ptr<void>& keep_alive) {
     try {
       add_thread(keep_alive);
     } catch (const std::exception&) {
-      if (workers_.empty()) throw;  // Otherwise the request waits for a thread that there is.
+      if (workers_.empty()) throw;  // Otherwise the request waits for an existing thread.
     }
   }
   ++requests_;

@@ -18,22 +18,22 @@ class LaneArena;
 
 class OwnThreads {
  public:
-  /// The threads live in `home`.
+  /// The threads run inside the arena `home`.
   OwnThreads(const char* name, std::size_t limit, std::function<void()> work, LaneArena& home);
 
-  /// Has one thread do the work, and starts one if none is idle and the limit allows. A new
-  /// thread shares `keep_alive`, which must keep this alive. Throws only if there is no thread at
-  /// all.
+  /// Wakes one thread to do the work, or starts one if none is idle and the limit allows. A new
+  /// thread holds `keep_alive`, which must keep this object alive. Throws only if there is no
+  /// thread at all.
   void wake(const std::shared_ptr<void>& keep_alive);
 
-  /// Joins the threads. One that is stuck in its work is left to end by itself.
+  /// Joins the threads, but detaches any that is stuck in its work.
   void stop() noexcept;
 
  private:
   struct Worker {
     std::thread thread;
     bool working = false;
-    /// A futex: 1 while it is in `idle_`.
+    /// A futex word: 1 while the worker is in `idle_`.
     Atomic<std::uint32_t> asleep{0};
   };
 
@@ -49,7 +49,7 @@ class OwnThreads {
   std::mutex mutex_;
   std::condition_variable rested_;
   std::deque<Worker> workers_;
-  /// The last to have worked is woken first, since its memory is still in the caches.
+  /// The thread that worked last is woken first, since its memory is still in the caches.
   std::vector<Worker*> idle_;
   std::size_t busy_ = 0;
   std::size_t requests_ = 0;

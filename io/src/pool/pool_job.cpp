@@ -26,7 +26,8 @@ void PoolJob::execute() noexcept {
 }
 
 void PoolJob::finish(Duration backlog) noexcept {
-  // A job that saw the stop may have cut its work short, before the loop has heard of it.
+  // A job that saw the stop request may have cut its work short before the loop noticed the
+  // request.
   const std::uint32_t after = finished_bit | (stop_requested() ? cancelled_bit : 0);
   // Partners: `running`, `has_ended` and `wait_until`.
   if ((progress_.fetch_or(after, std::memory_order_release) & awaited_bit) != 0)
@@ -103,8 +104,7 @@ void PoolJob::complete() {
 
 void PoolJob::cancel() noexcept {
   if (!attached() || cancellation_) return;
-  // Whether a job has got anywhere is a matter of chance, which must not show on the simulated
-  // clock.
+  // How far a job has run depends on real timing, which must not show on the simulated clock.
   const bool replayed = clock_is_simulated();
   if (owner() != nullptr && owner()->ending().is_timeout && !replayed &&
       (progress_.load(std::memory_order_relaxed) & finished_bit) != 0)
@@ -169,7 +169,7 @@ void PoolJob::abandon() noexcept {
 }
 
 void PoolJob::tear_down() noexcept {
-  // `Owner` has cancelled the jobs that borrow. Any other is given up by that.
+  // `Owner` has already cancelled the jobs that borrow. For any other job, cancelling is enough.
   if (!borrows() && !cancellation_) return cancel();
   if (borrows()) wait_until(never);
   abandon();

@@ -1,4 +1,4 @@
-// A piece of work for the pool, from its start on the loop to its promise.
+// A job for the pool, from its submission on the loop until its promise settles.
 #pragma once
 
 #include <atomic>
@@ -18,9 +18,9 @@ namespace tickloop::detail {
 class IoCore;
 class JobLane;
 
-/// A job that is running cannot be recalled, and its result is dropped if it was cancelled. One
-/// that `borrows` rejects only when it has ended. Any other owns all that it touches, and rejects
-/// at once.
+/// A running job cannot be stopped; if it is cancelled, its result is dropped. A cancelled job that
+/// `borrows` rejects only when it has ended. Any other job owns all that it uses, and rejects at
+/// once.
 class PoolJob : public Operation,
                 public PendingWait,
                 public Gated,
@@ -35,7 +35,7 @@ class PoolJob : public Operation,
 
   // Pool thread.
 
-  /// False if the job has been cancelled, and must not be touched but to `finish` it.
+  /// Returns false if the job has been cancelled. The caller may then only call `finish`.
   bool start(Site preceded_by) noexcept;
   void execute() noexcept;
   void fail(std::exception_ptr error) noexcept { error_ = std::move(error); }
@@ -43,54 +43,56 @@ class PoolJob : public Operation,
 
   // Loop thread.
 
-  /// From here on the job owns itself. It goes to its lane once it has no prerequisite left.
+  /// From here on the job owns itself. It is submitted to its lane once it has no prerequisite
+  /// left.
   void attach_to(IoCore& io, PoolLane lane, PromiseState* result, const std::stop_token& stop,
                  Site origin);
 
   void cancel() noexcept final;
   bool cancelled() const noexcept;
-  /// Whether it has finished, or was cancelled and is not running.
+  /// Whether the job has finished, or was cancelled and is not running.
   bool has_ended() const noexcept;
-  /// Blocks until it has ended, and returns whether it has.
+  /// Blocks until the job has ended or `deadline` has passed. Returns whether it has ended.
   bool wait_until(TimePoint deadline) noexcept;
-  /// For a job that has ended: settles it now, and not when the loop comes to it.
+  /// Settles a job that has ended, without waiting for the loop to process its completion.
   void complete_now() noexcept;
-  /// It will not start, and holds up no other job. Unlike `cancel`, this destroys nothing.
+  /// Keeps the job from starting or blocking other jobs. Unlike `cancel`, this destroys nothing.
   void step_aside() noexcept;
-  /// For a job that was cancelled: rejects it now, and cuts its ties to the loop.
+  /// Rejects a cancelled job now, and detaches it from the loop.
   void abandon() noexcept;
 
-  /// Whether it may use memory that it does not own.
+  /// Whether the job may use memory that it does not own.
   virtual bool borrows() const noexcept { return false; }
-  /// Whether it changes something. Such a job is not its owner's, is finished when its `Io` goes,
-  /// and keeps its place among the others until it has ended, even if it is cancelled.
+  /// Whether the job modifies something. Such a job has no owner, is run to completion when its
+  /// `Io` is destroyed, and keeps its position among other jobs until it has ended, even if
+  /// cancelled.
   virtual bool writes() const noexcept { return false; }
   virtual bool looks_up_a_name() const noexcept { return false; }
 
-  void on_loop_destroyed() noexcept final {}  // Its `Io` ends it.
+  void on_loop_destroyed() noexcept final {}  // The `Io` ends the job instead.
 
   PoolJob* next_in_lane = nullptr;
-  /// Set before it is submitted.
+  /// Set before the job is submitted.
   Priority priority = Priority::user_visible;
 
  protected:
-  /// Pool thread. What it throws is the promise's reason.
+  /// Pool thread. An exception from here rejects the promise.
   virtual void work() = 0;
-  /// Pool thread, for a failure that is routine. To throw would cost more than the job.
+  /// Pool thread. Reports a routine failure, for which throwing would cost more than the job.
   void fail_with_code(int code) noexcept { error_code_ = code; }
   bool running() const noexcept;
   PoolLane lane() const noexcept { return lane_; }
 
   // Loop thread.
 
-  /// Called once it is enlisted; the job may `add_prerequisite` here.
+  /// Called once the job is attached to its `Io`. The job may call `add_prerequisite` here.
   virtual void join_queues() {}
   virtual void leave_queues() noexcept {}
-  /// Called once. `reason` is null after a `work` that returned.
+  /// Called once. `reason` is null if `work` succeeded.
   virtual void settle(const std::exception_ptr& reason) = 0;
-  /// It has been cancelled, and may be running.
+  /// Called when the job is cancelled. It may be running.
   virtual void interrupt() noexcept {}
-  /// Destroys what the user gave to a job that was cancelled and is not running.
+  /// Destroys the user's data in a job that was cancelled and is not running.
   virtual void release() noexcept {}
 
  private:
@@ -134,7 +136,7 @@ class PoolJobOf : public PoolJob {
  protected:
   void release() noexcept override { result_.reset(); }
 
-  /// In place of `settle`: the job's promise follows `rest`.
+  /// Call from `settle` to resolve the job's promise with the outcome of `rest`.
   void hand_over_to(const Promise<T>& rest) {
     resolve_with(static_cast<StateOf<T>&>(*promise()), rest, this->site());
   }
@@ -148,7 +150,7 @@ class PoolJobOf : public PoolJob {
       state.reject(std::current_exception());
     }
   }
-  /// Loop thread, after a `work` that returned.
+  /// Loop thread. Called only if `work` succeeded.
   virtual Stored<T> take_result() { return std::move(result_).value_or(Stored<T>()); }
 
   std::optional<Stored<T>> result_;

@@ -14,7 +14,7 @@ class ReadyJobs {
     return !levels_[static_cast<std::size_t>(Priority::user_visible)].jobs.empty();
   }
 
-  /// `newest` begins a chain through `next_in_lane`.
+  /// `newest` is the head of a list linked by `next_in_lane`.
   void add(PoolJob* newest) noexcept {
     std::array<List<PoolJob, JobLane>, level_count> newer;
     for (PoolJob* job = newest; job != nullptr; job = job->next_in_lane, ++size_) {
@@ -51,7 +51,7 @@ class ReadyJobs {
 
  private:
   static constexpr std::size_t level_count = 3;
-  /// So that no priority is starved, it gets a turn once this many jobs have gone ahead of it.
+  /// To prevent starvation, a priority level is served once this many jobs have overtaken it.
   static constexpr int most_times_passed = 15;
 
   struct Level {

@@ -49,7 +49,7 @@ void TimerLane::start() {
 void TimerLane::wake_by(TimePoint deadline) noexcept {
   if (deadline >= wake_time_) return;
   wake_time_ = deadline;
-  // A time of zero would disarm it.
+  // A time of zero would disarm the timer.
   const itimerspec setting{.it_value = to_timespec(std::max(deadline.time_since_epoch(), 1ns))};
   timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }

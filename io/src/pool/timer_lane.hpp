@@ -1,5 +1,5 @@
-// The thread that waits for deadlines: each loop's earliest, and what a simulated network has in
-// flight. Any thread.
+// The thread that waits for deadlines: each loop's earliest timer, and the arrivals of simulated
+// packets. Any thread.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
 
   /// Sends `signal` at `deadline`, in place of its earlier deadline.
   void signal_at(const DeadlineSignal& signal, TimePoint deadline);
-  /// `signal` is not touched after this.
+  /// After this call the lane no longer uses `signal`.
   void forget(const DeadlineSignal& signal) noexcept;
 
   /// Hands `operation` back at `deadline`. Those with equal deadlines keep their order.
@@ -55,7 +55,7 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   std::mutex mutex_;
   /// A timerfd, which can be set anew without waking the thread that waits on it.
   Descriptor timer_;
-  /// Each signal has one entry, which is at `never` while it is not set.
+  /// Each signal has one entry, whose deadline is `never` while the signal is not set.
   Deadlines deadlines_;
   std::unordered_map<const DeadlineSignal*, Deadlines::iterator> signals_;
   std::priority_queue<InFlight> in_flight_;

@@ -41,7 +41,8 @@ Lanes::Lanes(const PoolOptions& options, std::unique_ptr<Arena> app_arena)
 
 Lanes::~Lanes() {
   if (forked()) {
-    // Nothing here can be stopped or destroyed without threads that this process does not have.
+    // Leak the lanes: stopping or destroying them needs threads that a child of `fork` does not
+    // have.
     keep_for_ever({timers, files, names, cpu});
     return;
   }

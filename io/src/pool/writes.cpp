@@ -2,7 +2,7 @@
 
 namespace tickloop::detail {
 
-// A step of one can make it the turn of another.
+// Repeats, since a step of one source can unblock another.
 void Writes::advance_sources() const noexcept {
   for (bool advanced = true; std::exchange(advanced, false);)
     sources.for_each([&](WriteSource& source) { advanced = source.advance_now() || advanced; });

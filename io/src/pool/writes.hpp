@@ -5,15 +5,15 @@
 
 namespace tickloop::detail {
 
-/// How long a destructor waits for a file operation that was cancelled. A system call on a hung
-/// disk never returns, and borrows nothing.
+/// How long a destructor waits for a cancelled file operation. A system call on a hung disk never
+/// returns, and the job borrows no memory, so it can be abandoned.
 inline constexpr Duration cancelled_file_grace = std::chrono::seconds(2);
 
 /// Holds writes that are not jobs yet.
 class WriteSource : public Link {
  public:
-  /// Takes the steps now that would wait for a checkpoint, and returns whether there were any. It
-  /// leaves its list once it holds nothing.
+  /// Runs the steps that would wait for a checkpoint, and returns whether there were any. The
+  /// source unlinks itself once it holds no writes.
   virtual bool advance_now() noexcept = 0;
 
  protected:
@@ -22,14 +22,14 @@ class WriteSource : public Link {
 
 class Writes {
  public:
-  /// Takes the loop's part in a teardown: it ends the writes that are done, which starts the next.
-  /// Returns whether any had ended.
+  /// Does the loop's work during a teardown: settles the finished writes, which starts the next
+  /// ones. Returns whether any had finished.
   bool advance() noexcept;
   bool one_is_out() const noexcept { return !jobs.empty() && jobs.front().begun(); }
-  /// How long to wait for the next to end, unless a grace was set.
+  /// How long to wait for the next write to finish, unless a grace period was set.
   Duration patience() const noexcept;
 
-  /// Those that have gone to their lane come first, and the latest of them is at the front.
+  /// Jobs that have been submitted to their lane come first, with the latest at the front.
   List<PoolJob, IoCore> jobs;
   List<WriteSource> sources;
 

@@ -35,7 +35,7 @@ class SimulatedSocket final : public Transport {
 
  private:
   Medium medium() const noexcept override { return Medium::tcp; }
-  // The process's real id would differ from run to run.
+  // Reports process id 1, since the real id would differ from run to run.
   std::optional<PeerCredentials> credentials() const override {
     if (!connection_->is_local()) return std::nullopt;
     return PeerCredentials{1, geteuid(), getegid()};

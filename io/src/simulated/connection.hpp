@@ -1,4 +1,4 @@
-// TCP as far as a program can tell: bytes in order, loss as delay, a window, and resets. Loop
+// Simulates TCP as a program sees it: bytes in order, loss as delay, a window, and resets. Loop
 // thread only.
 #pragma once
 
@@ -15,12 +15,12 @@
 
 namespace tickloop::detail {
 
-/// Both ends of a connection. Side 0 connected, and side 1 accepted.
+/// Both ends of a connection. Side 0 is the client, and side 1 is the server.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   struct End : ConnectionEnd {
     SimulatedHost* host = nullptr;
-    /// Null before it is accepted and after it is closed.
+    /// Null before this end is accepted and after it is closed.
     Transport* socket = nullptr;
     bool closed = false;
     int error = 0;
@@ -60,23 +60,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::size_t undelivered(std::size_t side) const noexcept { return ends_[side].undelivered; }
 
-  /// The ends on `host` are gone without a word. Their streams are told by `tell_of_crash`.
+  /// Breaks the ends on `host` without sending anything. `tell_of_crash` notifies their streams.
   void lose_ends_on(const SimulatedHost& host);
   void tell_of_crash(const SimulatedHost& host) noexcept;
-  /// Breaks both ends now, and tells their streams in I/O tasks.
+  /// Breaks both ends now, and notifies their streams in I/O tasks.
   void break_off(int error);
 
   bool is_encrypted = false;
 
  private:
-  /// Breaks one end, and tells its stream.
+  /// Breaks one end, and notifies its stream.
   void fail(std::size_t side, int error);
   /// `waiter` is the side that times out if the packet never gets through.
   void transmit(std::size_t side, std::size_t waiter, std::string bytes,
                 Packet::Arrival on_arrival);
   void send_segment(std::size_t side, std::string bytes);
   void take_segment(std::size_t side, std::uint64_t number, std::string bytes);
-  /// TCP sends a reset once. One that answers a segment is repeated, as that segment would be.
+  /// TCP sends a reset once. A reset that `answers` a segment is retried, since the peer would
+  /// retransmit that segment.
   void send_reset(std::size_t side, bool answers);
   /// Linux probes a window that stays closed, and so learns that the peer is gone.
   void probe_if_stuck(std::size_t side);
@@ -104,7 +105,7 @@ class SimulatedAcceptor final : public Acceptor {
   }
   int accept(std::unique_ptr<Transport>& accepted) override;
 
-  /// As in Linux, one more than the backlog may wait.
+  /// As in Linux, the queue holds one more connection than the backlog.
   bool is_full() const noexcept { return std::cmp_greater(waiting_.size(), options.backlog); }
   void add(std::unique_ptr<Transport> socket);
 

@@ -1,4 +1,4 @@
-// UDP as far as a program can tell: datagrams that are lost, doubled and overtaken. Loop thread
+// Simulates UDP as a program sees it: datagrams are lost, duplicated and reordered. Loop thread
 // only.
 #include <charconv>
 #include <deque>
@@ -84,7 +84,7 @@ class SimulatedDatagrams final : public DatagramTransport {
 
   bool hears(const Address& from) const noexcept { return !peer_ || peer_ == from; }
   void deliver(std::string bytes, const Address& from) {
-    // About what Linux's buffer holds of small ones.
+    // About as many small datagrams as Linux's buffer holds.
     const std::size_t most_waiting =
         options.receive_buffer != 0 ? options.receive_buffer / 416 + 1 : 256;
     if (waiting_.size() == most_waiting) return;

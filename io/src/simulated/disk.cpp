@@ -145,7 +145,8 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
         });
   }
 
-  // The changes are made at once, so that a crash before they fulfil can keep any part of them.
+  // The changes are applied at once, so that a crash before the promise fulfils can keep any part
+  // of them.
   Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
     Volume& volume = disk_.volume_;
     volume.now = loop_time().time_since_epoch();
@@ -173,7 +174,7 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
 
   Promise<void> start_sync(Site site) override {
     return disk_.run<void>(Kind::syncs, "sync", path, {}, {}, site, [&disk = disk_, node = node_] {
-      // As in Linux, what a failed sync was to write still reads back, and no later sync writes it.
+      // As in Linux, the data of a failed sync can still be read, but no later sync writes it.
       std::vector<Inode::Change> changes = std::exchange(node->unsynced, {});
       disk.risk_error();
       node->unsynced = std::move(changes);
@@ -271,7 +272,7 @@ Promise<void> Disk::start_write(Path path, std::string bytes, WriteOptions optio
     risk_error();
     volume_.replace(path, std::move(*content), options.durable);
   };
-  // The real one writes a temporary file, syncs it, renames it, and syncs the directory.
+  // The real `write_file` writes a temporary file, syncs it, renames it, and syncs the directory.
   const auto cut_short = [=, this] {
     const std::uint64_t steps = host_.network.random.below(3);
     if (steps == 0) return;
@@ -295,7 +296,7 @@ AsyncGenerator<DirectoryEntry> Disk::start_list(Path path, Site site) {
   const auto read_entries = [this, path] {
     std::vector<DirectoryEntry> entries;
     for (const auto& [name, node] : volume_.find_dir(path)->entries) {
-      // A real directory has no order to rely on.
+      // Shuffle, since a real directory has no order to rely on.
       entries.push_back({name, info_of(*node).type});
       std::swap(entries.back(), entries[host_.network.random.below(entries.size())]);
     }

@@ -31,13 +31,13 @@ class Disk final : public FileSystem {
 
   using Orders = std::array<std::shared_ptr<Turnstile>, 2>;
 
-  /// Calls `work` a delay after its turn has come in each of `orders` that is not null. A crash
-  /// during that delay calls `cut_short` in its place.
+  /// Waits for its turn in each non-null turnstile of `orders`, then for the disk's latency, and
+  /// then calls `work`. A crash during the latency calls `cut_short` instead.
   template <class T, class F>
   Promise<T> run(Kind kind, const char* operation, const Path& path, Orders orders,
                  const std::stop_token& stop, Site site, F work,
                  std::function<void()> cut_short = nullptr);
-  /// The same in the order of `path`.
+  /// Like `run`, ordered by the turnstile of `path`.
   template <class T, class F>
   Promise<T> run_on_path(Kind kind, const char* operation, const Path& path,
                          const std::stop_token& stop, Site site, F work,
@@ -46,12 +46,12 @@ class Disk final : public FileSystem {
                   std::move(cut_short));
   }
   std::shared_ptr<Turnstile> order_of(const Path& path) { return paths_.of("/" / path); }
-  /// With `is_ordered`, the reads of the `File` take their places in the order of its path.
+  /// With `is_ordered`, the reads of the `File` are ordered with other operations on its path.
   Promise<File> open_file(const Path& path, OpenOptions options, bool is_ordered,
                           const std::stop_token& stop, Site site);
-  /// Returns what calls `change` for half of the seeds.
+  /// Returns a function that calls `change` with probability one half.
   std::function<void()> perhaps(std::function<void()> change) const;
-  /// Throws if the seed says that this one fails.
+  /// Throws EIO at random, at the disk's error rate.
   void risk_error() const;
 
   Promise<std::string> start_read(Path path, ReadOptions options, const std::stop_token& stop,

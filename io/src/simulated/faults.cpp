@@ -26,14 +26,14 @@ struct Fault {
   TimePoint start;
   TimePoint end;
   SimulatedHost* host;
-  /// For a link.
+  /// The other end, for a fault of a link.
   SimulatedHost* peer = nullptr;
 
   bool stops_host() const noexcept { return kind <= Kind::pause; }
   bool overlaps(const Fault& other) const noexcept {
     return start <= other.end && other.start <= end;
   }
-  /// Each would undo the other's change.
+  /// Two faults conflict if ending one would undo the other.
   bool conflicts_with(const Fault& other) const noexcept {
     return overlaps(other) && stops_host() == other.stops_host() &&
            ((host == other.host && peer == other.peer) ||
@@ -100,7 +100,7 @@ std::vector<Fault> draw_faults(NetworkModel& network, const FaultOptions& option
   return faults;
 }
 
-// Each of these returns what undoes it.
+// `harm_link` and `harm_host` each return a function that undoes the fault.
 
 std::function<void()> harm_link(NetworkModel& network, const Fault& fault) {
   NetworkModel::Path* there = &network.path(*fault.host, *fault.peer);

@@ -11,7 +11,7 @@ void answer(SimulatedHost& server, SimulatedHost& client, std::string request,
       server.handler
           ? server.handler(std::move(request))
           : Promise<std::string>::reject(os_error(ECONNREFUSED, "fetch from " + server.name()));
-  // The call keeps the network alive. Only this run of either host takes part.
+  // `call` keeps the network alive. The packet is tied to the current run of each host.
   auto send = [call, packet = std::make_unique<Packet>(server, client, call->site, "", nullptr)](
                   StateOf<std::string>& source, StateOf<void>& sent, Site /*site*/) mutable {
     if (source.fulfilled()) packet->bytes = source.take();

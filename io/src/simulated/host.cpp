@@ -5,7 +5,7 @@
 namespace tickloop::detail {
 namespace {
 
-/// A connect that is under way. It keeps the loop running, as the packets do not.
+/// A pending connect. It keeps the loop alive, since packets do not.
 class Handshake final : public Attempt, public std::enable_shared_from_this<Handshake> {
  public:
   Handshake(SimulatedHost& client, SimulatedHost& server, Address local, Address peer,
@@ -18,7 +18,7 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
         options_(std::move(options)) {
     keep_loop_alive();
   }
-  // A crash has taken its last packet.
+  // Still pending only if its last packet was dropped, as in a crash.
   ~Handshake() override { give_up(network_->running() ? ECONNRESET : ECANCELED); }
 
   void start() { transmit(client_, server_, &Handshake::answer); }
@@ -39,7 +39,7 @@ class Handshake final : public Attempt, public std::enable_shared_from_this<Hand
     return pick(server_.acceptors, listener_key(address_), network_->random);
   }
 
-  // TCP's three packets.
+  // `answer`, `conclude` and `admit` handle the three packets of TCP's handshake.
 
   void answer() {
     const SimulatedAcceptor* found = acceptor();

@@ -42,7 +42,7 @@ void SimulatedHost::run_program() {
 }
 
 // The program is muted before its sockets and files are closed, and destroyed only after that, so
-// that no destructor is heard.
+// that nothing its destructors send or write has an effect.
 void SimulatedHost::end_program(const char* cause,
                                 const std::function<void()>& cut_power) noexcept {
   const std::shared_ptr<ProgramRun> ended = std::move(program_run_);
@@ -82,7 +82,7 @@ void SimulatedHost::restart() {
     const EnteredOwner unowned(loop_owner());
     run_program();
   };
-  // The old run must be gone before the new one starts.
+  // The old run must be destroyed before the new one starts.
   by_itself ? enqueue(Source::io, TaskInit(bring_up), Site()) : bring_up();
 }
 

@@ -24,7 +24,7 @@ Duration spread_between(Duration least, Duration more) {
   return more - least;
 }
 
-/// The sum of twelve uniform numbers, less six.
+/// Approximates a standard normal: the sum of twelve uniform numbers, minus six.
 double near_normal(Random& random) noexcept {
   std::int64_t sum = 0;
   for (int draw = 0; draw < 4; ++draw) {

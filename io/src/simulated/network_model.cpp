@@ -134,7 +134,7 @@ void NetworkModel::send_again(std::unique_ptr<Packet> packet) {
 }
 
 void NetworkModel::land(std::unique_ptr<Packet> packet) {
-  // It was still queued for a slow link when its sender lost power.
+  // Drop a packet that was still queued for a slow link when its sender crashed.
   if (packet->senders_run != packet->from.run &&
       packet->sent_at > packet->from.crash_times[packet->senders_run])
     return;

@@ -1,5 +1,4 @@
-// The hosts and links of a simulated network: it carries packets, late or not at all. Loop thread
-// only.
+// The hosts and links of a simulated network, which delays and drops packets. Loop thread only.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +22,7 @@ class NetworkModel;
 class SimulatedAcceptor;
 class SimulatedDatagrams;
 
-/// How a host finds its connections.
+/// An entry in a host's list of connections.
 struct ConnectionEnd : Link {
   ~ConnectionEnd() { try_unlink(); }
   Connection* connection = nullptr;
@@ -45,31 +44,31 @@ class SimulatedHost final : public Host {
   void resume() override;
   bool up() const noexcept override { return up_; }
 
-  /// The present run of its program, or null.
+  /// The current run of the host's program, or null.
   HostOwner* program_run() const noexcept { return program_run_.get(); }
   bool has_program() const noexcept { return program_ != nullptr; }
-  /// Whether a call on it must fail: it is down, or the caller's own host has crashed.
+  /// Whether calls on this host must fail: it is down, or the caller's own host has crashed.
   bool is_unusable() const noexcept { return !up_ || is_muted(); }
-  /// Throws, about `what`, if so.
+  /// Throws if `is_unusable`. `what` names the operation in the error.
   void check_is_up(const std::string& what) const;
-  /// For the end of the network.
+  /// Called when the network shuts down.
   void stop_program() noexcept;
 
-  /// Throws, about `what`, unless `address` is one of this host's.
+  /// Throws unless `address` belongs to this host. `what` names the operation in the error.
   void check_is_own(const Address& address, const std::string& what) const;
-  /// One that has no listener or datagram socket, or 0 if there is none.
+  /// Returns a port that has no listener or datagram socket, or 0 if there is none.
   std::uint16_t free_port() noexcept;
 
   NetworkModel& network;
   const std::uint32_t number;
-  /// How often it has crashed.
+  /// How many times the host has crashed, which identifies its current run.
   std::uint32_t run = 0;
   std::vector<TimePoint> crash_times;
   Disk disk;
   std::function<Promise<std::string>(std::string)> handler;
-  /// Whose the handler is, or null for the test's own.
+  /// The program run that set `handler`, or null if the test set it directly.
   std::shared_ptr<HostOwner> handlers_run;
-  /// Oldest first, and each once.
+  /// Oldest first. A connection from the host to itself is listed once.
   List<ConnectionEnd> connections;
   /// By port, or for a Unix socket, by path. Several may share a port.
   std::multimap<std::string, SimulatedAcceptor*> acceptors;
@@ -107,14 +106,14 @@ class Packet final : public OnLoopHeap {
  public:
   using Arrival = std::function<void(Packet&)>;
 
-  /// For a packet that is sent again after each loss, at doubling intervals, as TCP does. It is for
-  /// the receiver's kernel, and so may arrive in a later run than it was sent in.
+  /// Set for a packet that is retransmitted after each loss, at doubling intervals, as in TCP. Such
+  /// a packet is addressed to the receiver's kernel, so it may arrive after the receiver restarts.
   struct Retry {
     Duration wait;
     int tries_left;
     /// Keeps alive what the packet's functions refer to.
     std::shared_ptr<void> keep_alive;
-    /// Asked after each loss whether anybody still cares.
+    /// Called after each loss. Returns false to stop retransmitting.
     std::function<bool()> wanted;
     std::function<void()> on_timeout;
   };
@@ -138,11 +137,11 @@ class Packet final : public OnLoopHeap {
   bool is_encrypted = false;
   TimePoint sent_at;
   bool lost = false;
-  /// Of a Unix socket, which no link's faults touch.
+  /// True for a Unix socket's packet, which link faults do not affect.
   bool is_local = false;
 };
 
-/// A fetch or a connect that is under way. Its packets share it, and may outlast the wait.
+/// A pending fetch or connect. Its packets share ownership of it, and may outlive the wait.
 class Attempt : public PendingWait, public LinkFor<NetworkModel> {
  public:
   Attempt(NetworkModel& network, std::string what, PromiseState& result,
@@ -150,13 +149,13 @@ class Attempt : public PendingWait, public LinkFor<NetworkModel> {
   ~Attempt() override { end(nullptr); }
 
   bool is_pending() const noexcept { return owner() != nullptr; }
-  /// Rejects the promise with `reason`, unless that is null. Only the first call counts.
+  /// Ends the wait, and rejects the promise if `reason` is not null. Later calls do nothing.
   void end(std::exception_ptr reason) noexcept;
   void give_up(int error) noexcept {
     end(failure_of(error, [this] { return what_; }));
   }
 
-  /// It is cleared at the end, and may have the last share of this.
+  /// Cleared by `end`. The timer's task may hold the last reference to this object.
   TimerId timer;
 
  protected:
@@ -173,7 +172,7 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
  public:
   struct Path {
     LinkOptions options;
-    /// When the last packet has left, at this bandwidth.
+    /// When the last queued packet will have been sent, at the link's bandwidth.
     TimePoint busy_until;
     bool partitioned = false;
     bool holding = false;
@@ -192,7 +191,7 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
 
   const LinkOptions& link(const SimulatedHost& from, const SimulatedHost& to) noexcept;
 
-  /// Does nothing once the network, its `Io` or its loop is gone.
+  /// Does nothing once the network, its `Io` or its loop is destroyed.
   void send(std::unique_ptr<Packet> packet);
   void release(Path& path);
   /// Breaks every connection, and drops every packet from now on.
@@ -219,12 +218,12 @@ class NetworkModel final : public IoDependent, public std::enable_shared_from_th
   std::shared_ptr<IoCore> io_;
   NetworkOptions options_;
   std::unordered_map<std::string, SimulatedHost> hosts_;
-  /// Only those that differ from the default or have a queue, so that many hosts cost nothing.
+  /// Only paths that differ from the default or have a queue, so that many hosts cost nothing.
   std::unordered_map<std::uint64_t, Path> paths_;
   bool down_ = false;
 };
 
-/// One of those that have `key`, drawn by the seed, or null.
+/// Returns a random value among those with `key`, or null if there is none.
 template <class Key, class T>
 T* pick(const std::multimap<Key, T*>& all, const Key& key, Random& random) noexcept {
   const std::size_t count = all.count(key);

@@ -3,12 +3,12 @@
 namespace tickloop::detail {
 namespace {
 
-/// A post of one of the host's jobs. It joins the host when it has reached the loop.
+/// A task posted by one of the host's pool jobs. The host adopts it when it reaches the loop.
 class JobsPost {
  public:
   JobsPost(HostOwner& host, TaskInit task, Site site)
       : host_(host.shared_from_this()), init_(task), site_(site) {}
-  /// The inbox moves it only to accept it, and until then the user's task stays untouched.
+  /// The inbox moves this only when it accepts the post. Until then the user's task is untouched.
   // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
   JobsPost(JobsPost&& other)
       : host_(std::move(other.host_)), init_(other.init_), site_(other.site_), task_(new TaskSlot) {
@@ -35,7 +35,7 @@ class JobsPost {
 
 }  // namespace
 
-/// It is work of the host for as long as it has its task.
+/// A callback that the host's run owns as `Work`, for as long as the callback holds its task.
 class ProgramRun::OwnCallback final : public Work,
                                       public Callback,
                                       public std::enable_shared_from_this<OwnCallback> {
@@ -64,7 +64,7 @@ class ProgramRun::OwnCallback final : public Work,
     task_.run();
   }
 
-  /// Makes up for a call that fell due in a pause.
+  /// Makes the call that became due while the host was paused.
   void run() override {
     enqueue(Source::posted, TaskInit([self = shared_from_this()] {
               if (self->linked()) self->call();
@@ -104,7 +104,7 @@ HostOwner::Call ProgramRun::adopt(TaskInit task, Site site, bool repeats) {
   return {std::make_shared<OwnCallback>(*this, task, site, repeats)};
 }
 
-// A post to another loop has left the simulation.
+// A post to another loop leaves the simulation, so the host does not adopt it.
 PostResult ProgramRun::post(Inbox& inbox, TaskInit task, Site site, Admission admission) {
   if (&inbox != posts_ || inbox.closed()) return inbox.post(task, site, admission);
   if (current_context == nullptr)

@@ -13,7 +13,7 @@ class ProgramRun final : public HostOwner {
 
   void pause() noexcept { paused_ = true; }
   void resume();
-  /// Destroys the work: at once, or if any of it is running, when that has suspended.
+  /// Destroys the run's work at once, or, if any of it is running, once that has suspended.
   void destroy(Ending ending) noexcept;
 
   Call adopt(TaskInit task, Site site, bool repeats) override;
@@ -32,11 +32,11 @@ class ProgramRun final : public HostOwner {
   const std::string name_;
   const std::function<std::optional<Duration>()> draw_job_time_;
   const Inbox* const posts_ = &own_inbox();
-  // What has fallen due in a pause.
+  // The work and callbacks that became due while the host was paused.
   List<Microtask> held_code_;
   List<Microtask> held_callbacks_;
   bool paused_ = false;
-  /// From `destroy` until the work is gone.
+  /// Keeps this object alive from `destroy` until its work has been destroyed.
   std::shared_ptr<HostOwner> self_;
 };
 

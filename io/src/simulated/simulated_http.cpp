@@ -1,6 +1,6 @@
-// HTTP between simulated hosts. Each request has a connection of its own, so it meets every fault
-// of a stream. On the wire, a message is its size and then its fields, each with its size. The
-// response's body follows that.
+// HTTP between simulated hosts. Each request has its own connection, so it is subject to every
+// fault of a stream. On the wire, a message is its size and then its fields, each with its size. A
+// response's body follows the message.
 #include <charconv>
 
 #include "http/backend.hpp"
@@ -32,7 +32,7 @@ std::size_t size_in(std::string_view text) noexcept {
   return size;
 }
 
-/// Returns the first `count` fields, and the headers after them.
+/// Returns the fields, of which there are at least `count`, and the headers that follow those.
 Promise<std::pair<Fields, Headers>> read_message(Stream stream, std::size_t count,
                                                  std::stop_token stop, Site site) {
   const std::size_t size = size_in(co_await AwaitAt(stream.read_until(":", 24, stop, site), site));

@@ -29,7 +29,7 @@ void apply_change(const Inode::Change& change, std::string& content) {
                        : put_bytes(content, change.offset, change.bytes);
 }
 
-/// Each sector is kept or lost by itself. The file may have grown to the write's end all the same.
+/// Each sector is kept or lost independently. The file may still have grown to the write's end.
 void tear(const Inode::Change& change, std::string& content, Random& random,
           std::size_t sector_bytes) {
   if (random.chance(0.5)) put_bytes(content, change.offset + change.bytes.size(), {});
@@ -128,8 +128,8 @@ void Volume::close(Inode& file) {
   free_if_unreachable(file);
 }
 
-// A file that came and went between two syncs never reaches the disk. Of any other, a crash may
-// bring back what was synced.
+// A file that was created and removed between two syncs never reaches the disk. For any other file,
+// a crash may bring back the synced content.
 void Volume::free_if_unreachable(Inode& file) {
   if (file.has_name || file.open_files != 0) return;
   *use_ -= file.content.size();
@@ -140,15 +140,15 @@ void Volume::free_if_unreachable(Inode& file) {
   const std::set<std::uint64_t> numbers = std::exchange(file.unsynced_names, {});
   for (const std::uint64_t number : numbers) {
     const NameChange change = take_change(number);
-    // A file that it has displaced must not outlast a sync of the directory. If it has been
-    // replaced under that name in turn, the later change sees to that.
+    // A file that this file displaced must not survive a sync of the directory. If this file was
+    // itself replaced under that name, the later change ensures that.
     if (!change.displaces || (file.is_replaced && number == *numbers.rbegin())) continue;
     change.to.directory->unsynced_names.insert(number);
     unsynced_names_.emplace(number, NameChange{change.node, change.to, {}});
   }
 }
 
-// A rename whose source never reached the disk is lost with it.
+// A rename is lost if its source name never reached the disk.
 void Volume::apply(const NameChange& change, Inode::Entries Inode::* entries) {
   if (change.from.directory) {
     Inode::Entries& names = *change.from.directory.*entries;
@@ -204,7 +204,8 @@ void Volume::rename(const Path& from, const Path& to) {
           node->is_directory ? ENOTDIR : EISDIR);
   require(!replaced || replaced->entries.empty(), ENOTEMPTY);
   change({node, source, target});
-  // If only some such moves were kept, a directory could end up inside itself.
+  // Sync a directory's move to another parent at once. If a crash kept only some such moves, a
+  // directory could end up inside itself.
   if (!node->is_directory || source.directory == target.directory) return;
   while (!unsynced_names_.empty()) sync_change(unsynced_names_.begin()->first);
 }
@@ -245,7 +246,7 @@ void Volume::sync_file(Inode& file) {
     apply_change(change, file.synced_content);
 }
 
-// A name that came from another directory brings the earlier changes of that directory with it.
+// Syncing a rename from another directory also syncs the earlier changes of that directory.
 void Volume::sync_dir(const Inode& directory) {
   std::set<std::uint64_t> left = directory.unsynced_names;
   std::set<const Inode*> directories{&directory};
@@ -262,7 +263,7 @@ void Volume::sync_dir(const Inode& directory) {
 }
 
 void Volume::crash(Random& random, std::size_t sector_bytes) {
-  // A change that is lost takes the later changes of its names with it.
+  // If a change is lost, later changes to the same names are lost too.
   std::set<std::pair<Node, std::string>> lost;
   while (!unsynced_names_.empty()) {
     const std::uint64_t number = unsynced_names_.begin()->first;

@@ -1,5 +1,5 @@
-// What a simulated disk holds: files and directories as a program sees them, and as a power failure
-// would leave them. It knows nothing of time. A call that fails throws its error number as a
+// The contents of a simulated disk: files and directories as a program sees them, and as a power
+// failure would leave them. Has no delays. A call that fails throws its error number as a
 // `VolumeError`.
 #pragma once
 
@@ -22,7 +22,7 @@ struct VolumeError {
 struct Inode {
   using Entries = std::map<std::string, std::shared_ptr<Inode>>;
 
-  /// A write, or with no bytes a new size.
+  /// A write, or, if `bytes` is empty, a resize to `offset`.
   struct Change {
     std::uint64_t offset;
     std::string bytes;
@@ -37,16 +37,16 @@ struct Inode {
   const bool is_directory;
   const std::shared_ptr<std::uint64_t> use;
   Duration modified{};
-  /// The last that it was given.
+  /// The inode's most recent name.
   std::string name;
   std::string content;
   std::string synced_content;
   std::vector<Change> unsynced;
   Entries entries;
   Entries synced_entries;
-  /// The numbers of the changes of names that have not been synced: in a directory, or of a file.
+  /// The numbers of the unsynced `NameChange`s in this directory, or of this file.
   std::set<std::uint64_t> unsynced_names;
-  /// Whether a name of it may be on the disk.
+  /// Whether any name of this inode may have reached the disk.
   bool has_synced_name = false;
   bool has_name = true;
   bool is_replaced = false;
@@ -57,10 +57,10 @@ class Volume;
 
 class VolumeObserver : public LinkFor<Volume> {
  public:
-  /// The entry has been made, replaced or removed.
+  /// Called when the entry has been created, replaced or removed.
   virtual void on_name_changed(const Inode& directory, const std::string& name) = 0;
   virtual void on_written(const Inode& file) = 0;
-  /// Must unlink.
+  /// Must unlink the observer from the volume's list.
   virtual void on_power_lost() noexcept = 0;
 
  protected:
@@ -77,13 +77,13 @@ class Volume {
   Node find_dir(const Path& path) const;
   Node open(const Path& path, OpenOptions options);
   void close(Inode& file);
-  /// Gives `path` a new file.
+  /// Creates a new file at `path`, replacing any existing file.
   void replace(const Path& path, std::string bytes, bool durable);
   void make_dir(const Path& path, bool parents);
   void rename(const Path& from, const Path& to);
   void remove(const Path& path);
 
-  /// All or nothing.
+  /// Writes all the bytes or none.
   void write(Inode& file, std::uint64_t offset, std::string bytes);
   void resize(Inode& file, std::uint64_t size);
 
@@ -92,7 +92,7 @@ class Volume {
   void crash(Random& random, std::size_t sector_bytes);
 
   std::uint64_t capacity = 0;
-  /// For what is changed next.
+  /// The modification time for the next changes.
   Duration now{};
   List<VolumeObserver, Volume> observers;
 
@@ -102,12 +102,12 @@ class Volume {
     std::string name;
   };
 
-  /// A name that is made, removed or both. A `Name` that is not part of it has no directory.
+  /// A creation, a removal or a rename. An unused `from` or `to` has a null directory.
   struct NameChange {
     Node node;
     Name from;
     Name to;
-    /// Whether `to` was the name of something else.
+    /// Whether `to` named another inode before.
     bool displaces = false;
   };
 
@@ -115,7 +115,7 @@ class Volume {
   static Node node_at(const Name& name);
   Node add(const Name& name, bool is_directory);
   void change(NameChange change);
-  /// Takes a change out of those that have not been synced.
+  /// Removes a change from the unsynced changes, and returns it.
   NameChange take_change(std::uint64_t number);
   void sync_change(std::uint64_t number);
   void free_if_unreachable(Inode& file);

@@ -35,8 +35,8 @@ int signal_by_descriptor(int descriptor, int signal) noexcept {
   return syscall(SYS_pidfd_send_signal, descriptor, signal, nullptr, 0) == 0 ? 0 : errno;
 }
 
-/// Tries each call that a `Child` needs on this process, so that no program is started that could
-/// not be waited for or killed. The result holds a place under the descriptor limit.
+/// Tests each pidfd call on this process, so that no program is started that could not be waited
+/// for or killed. The returned descriptor reserves a slot under the descriptor limit.
 Descriptor try_pidfd_calls(const std::string& what) {
   const auto refusal = [&](int error, const std::string& call) {
     return os_error(error,
@@ -54,7 +54,7 @@ Descriptor try_pidfd_calls(const std::string& what) {
   return own;
 }
 
-/// The thread outlasts every loop, since such a child may.
+/// The reaper thread outlives every loop, since a child may too.
 void reap_in_background(Descriptor child) {
   static std::mutex mutex;
   static int poller = -1;
@@ -80,7 +80,7 @@ void reap_in_background(Descriptor child) {
   if (epoll_ctl(poller, EPOLL_CTL_ADD, child.get(), &event) == 0) child.release();
 }
 
-/// As `execvp` would find it.
+/// Searches for the program as `execvp` does.
 std::string find_program(const Launch& plan, const std::string& what) {
   const std::string& name = plan.arguments[0];
   if (name.find('/') != std::string::npos) return name;
@@ -103,7 +103,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-/// Returns the child's end, which is above the three that it is to be copied over.
+/// Returns the child's end, numbered above the standard descriptors that it will be copied to.
 Descriptor make_pipe(bool child_reads, Descriptor& ours, const std::string& what) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error(errno, what);
@@ -129,7 +129,7 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
     const auto index = static_cast<std::size_t>(number);
     if (plan.streams[index] == Stdio::pipe)
       check(posix_spawn_file_actions_adddup2(&actions, pipes[index].get(), number));
-    // Had it been closed, the first file that the child opens would take its place.
+    // If a standard descriptor were left closed, the first file that the child opens would get it.
     if (plan.streams[index] == Stdio::null ||
         (plan.streams[index] == Stdio::inherit && fcntl(number, F_GETFD) != 0))
       check(posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0));
@@ -145,7 +145,7 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                             (plan.group ? POSIX_SPAWN_SETPGROUP : 0));
 
-  // It shares our memory until it has loaded the program, so our size does not matter.
+  // The child shares our memory until `exec`, so the size of this process does not matter.
   pid_t id = 0;
   const std::string program = find_program(plan, what);
   const auto spawn = [&] {
@@ -153,7 +153,8 @@ pid_t spawn_child(const Launch& plan, const std::array<Descriptor, 3>& pipes,
                        pointers_to(plan.arguments).data(), pointers_to(plan.environment).data());
   };
   int error = spawn();
-  // A `File` of the program may have been closed, while another child that is starting has a copy.
+  // Retry on ETXTBSY: a `File` that wrote the program may be closed, while another child that is
+  // starting still has a copy of its descriptor.
   for (useconds_t pause = 500; error == ETXTBSY && pause < 300'000; pause *= 2) {
     usleep(pause);
     error = spawn();
@@ -170,7 +171,7 @@ Child::~Child() {
   try {
     if (reap(ignored) == EAGAIN) reap_in_background(std::move(descriptor_));
   } catch (const std::exception&) {
-    return;  // With no thread to be had, it is a zombie until this process ends.
+    return;  // Without a reaper thread, the child stays a zombie until we exit.
   }
 }
 
@@ -187,8 +188,8 @@ int Child::reap(ExitStatus& status) noexcept {
 
 int Child::send_signal(int signal) const noexcept {
   if (!descriptor_.valid()) return ESRCH;
-  // While the descriptor reaches the leader, the group's id is still ours. The leader may have
-  // moved to another group.
+  // While the pidfd can signal the leader, the group's id cannot have been reused. The leader may
+  // have moved to another group, and then needs its own signal.
   if (leads_group_ && signal_by_descriptor(descriptor_.get(), 0) == 0) {
     const int error = kill(-id_, signal) == 0 ? 0 : errno;
     if (getpgid(id_) == id_) return error;

@@ -1,4 +1,4 @@
-// A child process, held by a descriptor so that its id is never needed. Any thread.
+// A child process, held by a pidfd so that a reused process id does no harm. Any thread.
 #pragma once
 
 #include <sys/types.h>
@@ -14,23 +14,23 @@ namespace tickloop::detail {
 
 class Child {
  public:
-  /// `descriptor` is invalid if something else has reaped it already.
+  /// `descriptor` is invalid if something else has already reaped the child.
   Child(pid_t id, Descriptor descriptor, bool leads_group) noexcept
       : id_(id), descriptor_(std::move(descriptor)), leads_group_(leads_group) {}
   Child(Child&&) noexcept = default;
   Child& operator=(Child&&) = delete;
-  /// One that still runs goes to a thread that reaps all such children.
+  /// A child that is still running is handed to a background thread, which reaps it.
   ~Child();
 
-  /// Returns 0 and the status, EAGAIN while it runs, or ECHILD. The leader of a group stays a
-  /// zombie until this is destroyed, so that no other group can get its id.
+  /// Sets `status` and returns 0, or returns EAGAIN while the child runs, or ECHILD. A group's
+  /// leader stays a zombie until this object is destroyed, so that no other group can get its id.
   int reap(ExitStatus& status) noexcept;
-  /// Also to its group. Returns an error number, or 0.
+  /// Signals the child, and its group if it leads one. Returns an error number, or 0.
   int send_signal(int signal) const noexcept;
 
   bool leads_group() const noexcept { return leads_group_; }
   pid_t id() const noexcept { return id_; }
-  /// Readable once it has ended.
+  /// Readable once the child has exited.
   int descriptor() const noexcept { return descriptor_.get(); }
 
  private:
@@ -39,7 +39,7 @@ class Child {
   bool leads_group_;
 };
 
-/// All that a child is given, as it was at the call.
+/// Everything needed to start a child, captured at the time of the call.
 struct Launch {
   std::vector<std::string> arguments;
   std::vector<std::string> environment;
@@ -52,11 +52,11 @@ struct Launch {
 
 struct Launched {
   Child child;
-  /// Our ends, which never block.
+  /// The parent's ends, which are non-blocking.
   std::array<Descriptor, 3> pipes;
 };
 
-/// Blocks until the program has been loaded. Throws, about `what`.
+/// Blocks until the program has been loaded. On failure, throws an error that names `what`.
 Launched launch(const Launch& plan, const std::string& what);
 
 }  // namespace tickloop::detail

@@ -22,7 +22,7 @@ void alternate_families(std::vector<Endpoint>& endpoints) {
   }
 }
 
-/// Such an error says only that this host lacks a way to one of the addresses.
+/// Whether `error` means at most that this machine has no way to reach one of the addresses.
 bool says_little(int error) noexcept {
   return error == 0 || error == ENETUNREACH || error == EAFNOSUPPORT || error == EADDRNOTAVAIL;
 }
@@ -40,7 +40,7 @@ class Connector final : public PendingWait {
   }
   ~Connector() override { clear_timer(timer_); }
 
-  /// Throws the reason if nothing is left to try or to wait for.
+  /// Throws the connection error if nothing is left to try or to wait for.
   void try_next() {
     clear_timer(timer_);
     bool dialled = false;
@@ -89,7 +89,8 @@ class Connector final : public PendingWait {
     errno = found.error != 0 ? EADDRNOTAVAIL : EAFNOSUPPORT;
     if (found.error != 0 || found.endpoints[0].storage.ss_family != peer.storage.ss_family)
       return false;
-    // Without the second, a port would be reserved against every peer, and they would soon run out.
+    // Without IP_BIND_ADDRESS_NO_PORT, `bind` would reserve a port for all peers, and ports would
+    // soon run out.
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     return bind(socket.get(), found.endpoints[0].get(), found.endpoints[0].size) == 0;
@@ -98,7 +99,7 @@ class Connector final : public PendingWait {
   bool dial(Endpoint& endpoint) {
     Descriptor socket = open_stream_socket(endpoint.storage.ss_family, options_.keepalive);
     set_buffers(socket, options_);
-    // After EINTR the connection goes on being made, just as after EINPROGRESS.
+    // After EINTR the connect continues in the background, just as after EINPROGRESS.
     if (!socket.valid() || !bind_locally(socket, endpoint) ||
         (connect(socket.get(), endpoint.get(), endpoint.size) != 0 && errno != EINPROGRESS &&
          errno != EINTR)) {
@@ -117,7 +118,7 @@ class Connector final : public PendingWait {
     int error = attempt.socket->connect_error();
     if (error == 0 && endpoints_[0].storage.ss_family != AF_UNIX &&
         attempt.socket->connected_to_itself()) {
-      attempt.socket->abort();  // Frees the port at once, for the server that is to come.
+      attempt.socket->abort();  // Frees the port at once, for a server that starts later.
       error = ECONNREFUSED;
     }
     if (error != 0) {

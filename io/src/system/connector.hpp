@@ -12,9 +12,10 @@ namespace tickloop::detail {
 
 std::string connecting_to(const Address& address);
 
-/// Tries the addresses in turn, the two families alternately. As RFC 8305 advises, it starts the
-/// next when one has failed or has been silent for 250 ms, and keeps the earlier ones going. A Unix
-/// listener whose backlog is full is tried again and again, since nothing tells when it has room.
+/// Tries the addresses in order, alternating the two families. As RFC 8305 advises, it starts the
+/// next attempt when one has failed or has been silent for 250 ms, and keeps earlier attempts
+/// going. A Unix listener whose backlog is full is retried, since there is no event when it has
+/// room.
 Promise<Stream> connect_to(const Address& address, std::vector<Endpoint> endpoints,
                            const ConnectOptions& options, const std::stop_token& stop, Site site);
 

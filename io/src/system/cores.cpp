@@ -67,7 +67,7 @@ class CoreGroup {
 
  private:
   struct Member {
-    /// One for each of its calls of `gather`.
+    /// One value for each of this loop's calls of `gather`.
     Values given;
     bool has_finished = false;
     RemoteResolver<void> all_finished;
@@ -117,7 +117,7 @@ class CoreGroup {
     Scope scope(stopper.get_token(), site_);
     const auto start = [&] { return with_scope([&](Scope&) { return work_(core); }, {}, site_); };
     const auto end = [&](const Settled<void>& outcome) { finish(core.index, outcome.reason); };
-    // In a task, so that work which calls `run` itself gets an error.
+    // Start in a task, so that work which calls `run` itself gets an error.
     core.loop.post([&] { settled(scope.spawn(start, site_), site_).then(end, site_); }, site_);
     while (!is_over()) {
       try {
@@ -138,7 +138,7 @@ class CoreGroup {
     for (const Member& each : members_) each.all_finished.resolve();
   }
 
-  /// The mutex is held.
+  /// The caller must hold the mutex.
   void settle_gathers() {
     std::erase_if(waiting_, [this](const Gather& call) {
       const auto has_given = [&](const Member& each) { return each.given.size() > call.round; };
@@ -166,7 +166,7 @@ class CoreGroup {
   const WorkerPool pool_;
   const Site site_;
   std::latch loops_made_;
-  /// A thread or a loop could not be made, so no work starts.
+  /// True if a thread or a loop could not be created. No work starts then.
   std::atomic<bool> is_incomplete_ = false;
 
   std::mutex mutex_;
@@ -191,7 +191,7 @@ CoreLoop::CoreLoop(detail::CoreGroup& group, Loop& own_loop, Io& own_io, std::si
     : loop(own_loop), io(own_io), index(own_index), senders(group.senders), group_(group) {}
 
 void CoreLoop::stop() const {
-  // The group may be destroyed before the call has returned.
+  // Use a copy, since the group may be destroyed before the call returns.
   std::stop_source(group_.stopper).request_stop();
 }
 

@@ -15,7 +15,8 @@ namespace tickloop::detail {
 
 namespace {
 
-// A resolver that cannot open its files or sockets says that the name is unknown.
+// Checks `error` too, since a resolver that cannot open its files or sockets reports an unknown
+// name.
 Lookup explain(int failure, int error) {
   if (failure == EAI_MEMORY) error = ENOMEM;
   if (error == EMFILE || error == ENFILE || error == ENOMEM ||

@@ -25,21 +25,21 @@ struct Endpoint {
 
 struct Lookup {
   std::vector<Endpoint> endpoints;
-  /// Why there are none.
+  /// The error if there are no endpoints.
   int error = 0;
   const char* explanation = "";
 };
 
 /// Blocks unless `numeric_only`.
 Lookup look_up(const Address& address, bool numeric_only);
-/// Takes "localhost" too, and never blocks.
+/// Also accepts "localhost". Never blocks.
 Lookup look_up_numeric(const Address& address);
-/// Throws, about `what`, for a path that cannot be a Unix socket's.
+/// Throws an error that names `what` if `path` is not valid for a Unix socket.
 Endpoint unix_endpoint(const std::string& path, const std::string& what);
 
 Endpoint local_endpoint(const Descriptor& socket) noexcept;
-/// `open` makes a socket of the family that it is given, with its options set. Throws, about
-/// `what`.
+/// `open` creates a socket of the given family, with its options set. On failure, throws an error
+/// that names `what`.
 Descriptor bound_socket(Address address, bool reuse_port, const std::string& what,
                         const std::function<Descriptor(int)>& open);
 
@@ -47,7 +47,7 @@ inline bool set_option(const Descriptor& socket, int level, int name, int value)
   return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
 }
 
-/// For the options of a listener, a connect or a datagram socket.
+/// `options` are those of a listener, a connect or a datagram socket.
 template <class Options>
 void set_buffers(const Descriptor& socket, const Options& options) noexcept {
   for (const auto& [name, bytes] :

@@ -60,7 +60,7 @@ class ProcessCore final : public Watcher,
     return failure_of(error_, [this] { return describe(); });
   }
 
-  /// May destroy this.
+  /// May destroy this object.
   void on_wait_withdrawn() noexcept override {
     set_referenced(!waits_.empty());
     const std::shared_ptr<ProcessCore> last =
@@ -69,11 +69,11 @@ class ProcessCore final : public Watcher,
 
   void on_events(std::uint32_t /*events*/) override {
     error_ = child_ ? child_->reap(status_) : ECHILD;
-    // A debugger that traces the child hears of its end first.
+    // A debugger that traces the child is notified of its exit first.
     if (error_ == EAGAIN) return rearm(EPOLLIN);
     stop_watching();
     if (child_ && child_->leads_group()) {
-      attach(site(), false);  // For the rest of the group, at the end of the loop.
+      attach(site(), false);  // To kill the rest of the group when the loop ends.
     } else {
       child_.reset();
     }
@@ -83,7 +83,7 @@ class ProcessCore final : public Watcher,
   void kill_if_asked() const noexcept {
     if (child_ && killer_ == process_id()) child_->send_signal(SIGKILL);
   }
-  // `exit` destroys no handle.
+  // Kills the child here, since `exit` does not destroy the handles.
   void finish_writes(Teardown& teardown) noexcept override {
     if (teardown.of >= Teardown::Of::shutdown) kill_if_asked();
   }
@@ -105,13 +105,13 @@ class ProcessCore final : public Watcher,
   std::optional<Child> child_;
   pid_t id_;
   std::string name_;
-  /// With `kill_on_drop`, this process's id, so that a child of `fork` kills nobody. Otherwise 0.
+  /// With `kill_on_drop`, this process's id, so that a child of `fork` kills nothing. Otherwise 0.
   pid_t killer_;
-  /// EAGAIN while it runs.
+  /// EAGAIN while the child runs.
   int error_ = EAGAIN;
   ExitStatus status_;
   WaitQueue<> waits_{*this, AnyWaitQueue::Kind::plain};
-  /// A wait goes on though its `Process` is dropped.
+  /// Keeps this object alive while a wait is pending, even if the `Process` is dropped.
   std::shared_ptr<ProcessCore> self_;
 };
 
@@ -189,11 +189,11 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
               .kill_on_drop = options.kill_on_drop};
   add_environment(options, plan);
   std::error_code unknown;
-  // A process can be in a directory that it cannot reach by name.
+  // A process may be unable to reach its working directory by name.
   if (const auto here = std::filesystem::current_path(unknown);
       !unknown && may_access(here.c_str(), X_OK))
     plan.folder = here / plan.folder;
-  // The system would cut such a string short.
+  // The kernel would truncate a string at a null byte.
   const auto has_nul = [](const std::string& text) { return text.find('\0') != std::string::npos; };
   const bool is_bad = std::ranges::any_of(plan.arguments, has_nul) ||
                       std::ranges::any_of(plan.environment, has_nul) || has_nul(plan.folder);
@@ -205,7 +205,7 @@ Promise<Process> spawn_process(Io& io, std::vector<std::string> arguments,
                                                   : 0,
                                 stop, site);
   };
-  // What has been printed comes before what the child prints.
+  // Flush first, so that our earlier output comes before the child's.
   const std::optional<Promise<void>> printed = flush_standard_streams(
       options.output == Stdio::inherit, options.errors == Stdio::inherit, stop, site);
   if (printed) return printed->then(std::move(start), site);

@@ -1,5 +1,5 @@
-// Which of this host's addresses each peer of a UDP socket has asked at, so that the reply can
-// leave from there. The system would choose by its routes, and a connected peer would not hear it.
+// Remembers the local address that each peer of a UDP socket sent to, so that replies use it as
+// their source. The kernel would choose by route, and a connected peer would ignore the reply.
 #pragma once
 
 #include <netinet/in.h>
@@ -24,12 +24,12 @@ class ReplySources {
     bool operator==(const Source&) const = default;
   };
 
-  /// An IPv4 datagram on a socket for both families comes with the messages of both.
+  /// An IPv4 datagram on a dual-stack socket carries the control messages of both families.
   static constexpr std::size_t received_size =
       CMSG_SPACE(sizeof(in6_pktinfo)) + CMSG_SPACE(sizeof(in_pktinfo));
 
-  /// Of a datagram that was received. For a group or a broadcast, it is the interface's address, or
-  /// none.
+  /// Returns the local address that a received datagram was sent to. For multicast or broadcast,
+  /// that is the interface's address, or none.
   static Source asked_in(msghdr& message) noexcept {
     Source source;
     for (cmsghdr* each = CMSG_FIRSTHDR(&message); each != nullptr;
@@ -47,7 +47,7 @@ class ReplySources {
     return source;
   }
 
-  /// The latest 32,768 peers are remembered, at least.
+  /// Remembers at least the latest 32,768 peers.
   void remember(const Address& peer, const Source& source) {
     constexpr std::size_t most = 32'768;
     if (recent_.size() == most) older_ = std::exchange(recent_, {});

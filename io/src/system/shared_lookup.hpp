@@ -1,4 +1,4 @@
-// Looks a name up on the pool, once for all who ask meanwhile. Loop thread only.
+// Looks a name up on the pool, once for all concurrent callers. Loop thread only.
 #pragma once
 
 #include "pool/io_core.hpp"
@@ -6,7 +6,7 @@
 
 namespace tickloop::detail {
 
-/// A lookup cannot be interrupted. One that everybody has given up on stays for the next to ask.
+/// A running lookup cannot be interrupted. If all its callers cancel, it stays for the next caller.
 class SharedLookup final : public PoolJob, WaitSource {
  public:
   /// The endpoints have no port. `what` is the caller's operation, for errors.

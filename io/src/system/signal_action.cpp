@@ -37,7 +37,7 @@ void count_arrival(int number) {
   errno = error;
 }
 
-/// Returns whether it was blocked.
+/// Returns whether the signal was blocked before.
 bool change_mask(int how, int number) noexcept {
   sigset_t one;
   sigset_t before;
@@ -87,7 +87,7 @@ SignalAction::~SignalAction() {
   const std::scoped_lock lock(dispositions_mutex);
   Disposition& disposition = dispositions[static_cast<std::size_t>(number)];
   struct sigaction present{};
-  // A handler that the host has set since then stays.
+  // Keep any handler that the application has installed since ours.
   if (--disposition.listeners == 0 && sigaction(number, nullptr, &present) == 0 &&
       present.sa_handler == count_arrival)
     sigaction(number, &disposition.earlier, nullptr);

@@ -1,5 +1,5 @@
-// The process's handler for a signal. It counts arrivals and writes to one eventfd, which every
-// listening loop watches for edges and nobody reads. So the handler needs no list and no lock.
+// The process's signal handler. It counts arrivals and writes to one eventfd, which every listening
+// loop watches edge-triggered and nobody reads. So the handler needs no list and no lock.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace tickloop::detail {
 
-/// One listener's hold on one signal. It is made and destroyed on one thread.
+/// One listener's registration for one signal. Must be created and destroyed on the same thread.
 class SignalAction {
  public:
   explicit SignalAction(int signal_number);
@@ -16,10 +16,10 @@ class SignalAction {
   SignalAction& operator=(const SignalAction&) = delete;
   ~SignalAction();
 
-  /// Returns whether the signal has come more often than this has said so.
+  /// Consumes one arrival of the signal. Returns false if there is none left.
   bool take_arrival() noexcept;
 
-  /// A descriptor that has an edge after each arrival of any signal.
+  /// Returns a descriptor that has an edge-triggered event after each arrival of any signal.
   static Descriptor open_edges();
 
   const int number;

@@ -39,7 +39,7 @@ class SignalsCore final : public Watcher,
     stop_watching_open_descriptor();
     IoDependent::try_unlink();
     actions_.clear();
-    // A signal that never came is the usual case, and no unhandled rejection.
+    // It is normal for a signal never to come, so this is not an unhandled rejection.
     waits_.start_all();
     while (QueuedWait* wait = waits_.next())
       wait->fail(std::make_exception_ptr(ExpectedCancellation(describe())));
@@ -54,7 +54,7 @@ class SignalsCore final : public Watcher,
   void on_loop_destroyed() noexcept override { on_last_handle_gone(); }
 
   void on_io_closed() noexcept override {}
-  // Ctrl-C must still end a program that waits for its output.
+  // Stops listening, since Ctrl-C must still end a program that is waiting to flush its output.
   void on_teardown() noexcept override { on_last_handle_gone(); }
 
   void on_take_started(const QueuedWait& wait) noexcept override {
@@ -71,7 +71,7 @@ class SignalsCore final : public Watcher,
     const auto arrived =
         std::ranges::find_if(actions_, [](SignalAction& action) { return action.take_arrival(); });
     if (arrived == actions_.end()) return;
-    actions_.splice(actions_.end(), actions_, arrived);  // A flood of one must not hide another.
+    actions_.splice(actions_.end(), actions_, arrived);  // Rotate, so no signal starves.
     wait->give<int>(arrived->number);
     on_wait_withdrawn();
     if (!waits_.empty()) run_in_task(task_, Source::io);

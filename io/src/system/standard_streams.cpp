@@ -23,8 +23,8 @@ std::optional<FileId> id_of(int number) noexcept {
 
 const std::array files_at_start{id_of(0), id_of(1), id_of(2)};
 
-/// Empty if it is closed. One of the library's own descriptors, which are all closed on `exec`, may
-/// have its number by now.
+/// Returns `nullopt` if the standard descriptor was closed. Its number may since have been reused
+/// by one of the library's own descriptors, which are all close-on-exec.
 std::optional<FileId> file_at(int number) noexcept {
   const std::optional<FileId> file = id_of(number);
   return fcntl(number, F_GETFD) == 0 || file == files_at_start[static_cast<std::size_t>(number)]
@@ -32,13 +32,13 @@ std::optional<FileId> file_at(int number) noexcept {
              : std::nullopt;
 }
 
-/// The rest of a line of which a pipe or a terminal has taken only the start. Every loop that
-/// writes there finishes it first, so no line is torn. Any thread.
+/// The rest of a line that was only partly written to a pipe or a terminal. Every loop that writes
+/// to the same file finishes this line first, so no line is torn. Any thread.
 struct UnfinishedLine {
   std::mutex mutex;
   std::string rest;
 
-  /// They are never destroyed, since other loops may run during `exit`.
+  /// The map and its mutex are never destroyed, since other loops may run during `exit`.
   static std::shared_ptr<UnfinishedLine> of(FileId file) {
     static constinit std::mutex guard;
     static auto* const all = new std::map<FileId, std::weak_ptr<UnfinishedLine>>;
@@ -50,7 +50,7 @@ struct UnfinishedLine {
   }
 };
 
-/// `end` only lets go of the descriptor, which is taken up again by the next read or write.
+/// `end` only closes our copy of the descriptor. The next read or write reopens it.
 class StandardPipe final : public Pipe {
  public:
   StandardPipe(int number, Site site)
@@ -120,7 +120,7 @@ class StandardPipe final : public Pipe {
   std::shared_ptr<UnfinishedLine> line_;
 };
 
-/// Those of one loop, whose `Io`s share them.
+/// The standard streams of one loop, shared by its `Io`s.
 class StandardStreams : public std::enable_shared_from_this<StandardStreams> {
  public:
   StandardStreams() noexcept { current = this; }
@@ -151,7 +151,7 @@ class StandardStreams : public std::enable_shared_from_this<StandardStreams> {
     return stream && core_of(*stream).is_open();
   }
 
-  // Output and errors that go to one place share one queue, and so keep their order.
+  // If standard output and error are the same file, they share one queue to keep their order.
   void open(int number, Site site) {
     const int other = STDOUT_FILENO + STDERR_FILENO - number;
     const bool joins_other = number != STDIN_FILENO && is_open(other) && file_at(number) &&

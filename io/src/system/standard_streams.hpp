@@ -8,7 +8,7 @@
 namespace tickloop::detail {
 
 /// Sends what this loop has queued for standard output, standard error or both. Returns a promise
-/// that fulfils once that has been taken, unless it has been already.
+/// that fulfils once the bytes are written, or `nullopt` if they already are.
 std::optional<Promise<void>> flush_standard_streams(bool output, bool errors,
                                                     const std::stop_token& stop, Site site);
 

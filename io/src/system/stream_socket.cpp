@@ -46,8 +46,8 @@ int StreamSocket::pending_error() const noexcept {
 Transfer StreamSocket::receive(std::span<char> room) {
   const Transfer got =
       transfer([&] { return recv(descriptor_.get(), room.data(), room.size(), 0); });
-  // A short read has emptied a TCP socket, as epoll(7) says, which saves the call that would fail.
-  // On a Unix socket it may have stopped at a message that carries descriptors.
+  // A short read has emptied a TCP socket, as epoll(7) says, which saves a call that would return
+  // EAGAIN. On a Unix socket the read may have stopped at a message that carries descriptors.
   if (got.error == EAGAIN ||
       (is_tcp_ && got.error == 0 && got.bytes < room.size() && !saw_urgent_data_)) {
     readable_ = false;
@@ -83,7 +83,7 @@ Transfer StreamSocket::send(std::span<const std::string_view> pieces) {
 
 Transfer StreamSocket::send_from(KernelPipe& pipe) noexcept {
   Transfer sent = pipe.send(descriptor_.get());
-  // A call that sent some bytes may have used up the one report of a reset.
+  // A `splice` that sent some bytes may have consumed the kernel's only report of a reset.
   if (sent.error == EPIPE && sent.bytes != 0 && !hung_up_) sent.error = ECONNRESET;
   return sent;
 }
@@ -105,7 +105,7 @@ void StreamSocket::abort() noexcept {
 std::size_t StreamSocket::undelivered() const noexcept {
   int count = 0;
   ioctl(descriptor_.get(), SIOCOUTQ, &count);
-  // The end of the stream counts as one byte.
+  // SIOCOUTQ counts the FIN as one byte.
   return static_cast<std::size_t>(std::max(count - (ended_ && is_tcp_ ? 1 : 0), 0));
 }
 

@@ -18,7 +18,7 @@ class StreamSocket final : public Polled<SystemTransport> {
         local_(local.port != 0 ? std::move(local) : local_endpoint(descriptor_).address()),
         is_tcp_(peer.storage.ss_family != AF_UNIX) {}
 
-  /// How a connect has ended, once it has notified: 0, or an error number.
+  /// The result of a connect, valid after the first notification: 0, or an error number.
   int connect_error() const noexcept { return saw_error_ ? pending_error() : 0; }
   /// Connecting to a local port that nobody listens on can pick that very port for this end.
   bool connected_to_itself() const { return local_ == peer_; }
@@ -59,7 +59,7 @@ class StreamSocket final : public Polled<SystemTransport> {
   bool ended_ = false;
   /// Input events since the last read.
   std::uint8_t unread_events_ = 0;
-  /// Until a read has emptied the socket.
+  /// True while input events are turned off, which lasts until a read empties the socket.
   bool ignores_input_ = false;
 };
 
@@ -69,17 +69,17 @@ class SocketAcceptor : public Polled<Acceptor> {
     address = local_endpoint(descriptor_).address();
   }
 
-  // Another process may have the socket too, which would keep it in the epoll set.
+  // Unregisters first, since another process's copy of the socket would keep it in the epoll set.
   ~SocketAcceptor() override { stop_watching_open_descriptor(); }
 
   int accept(std::unique_ptr<Transport>& accepted) override;
 
-  /// For their buffers, which a Unix socket does not inherit from its listener.
+  /// Kept for the buffer sizes, which a Unix socket does not inherit from its listener.
   ListenOptions unix_options;
 };
 
-/// Never blocks, has Nagle's algorithm off, and is closed on `exec`. Invalid on failure, with
-/// `errno`.
+/// Returns a non-blocking, close-on-exec socket with Nagle's algorithm off. On failure, returns an
+/// invalid descriptor and sets `errno`.
 Descriptor open_stream_socket(int family, Duration keepalive = {}) noexcept;
 
 }  // namespace tickloop::detail

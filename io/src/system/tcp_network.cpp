@@ -26,7 +26,7 @@ int option_of(const Descriptor& socket, int name, const std::string& what) {
   return value;
 }
 
-/// Gives a socket from elsewhere the settings of `open_stream_socket`.
+/// Applies the settings of `open_stream_socket` to an adopted socket.
 void prepare_adopted(const Descriptor& socket, const std::string& what) {
   if (option_of(socket, SO_TYPE, what) != SOCK_STREAM) throw os_error(EPROTOTYPE, what);
   require(fcntl(socket.get(), F_SETFL, fcntl(socket.get(), F_GETFL) | O_NONBLOCK) == 0, what);
@@ -75,7 +75,7 @@ Stream TcpNetwork::adopt_stream(ReleasedStream released, Site site) {
   const std::string what = "adopt descriptor " + std::to_string(number);
   detail::prepare_adopted(parts.socket, what);
   detail::Endpoint peer;
-  // One that has been reset on its way has no peer any more, and its first read says so.
+  // A socket that was reset after its release has no peer, and its first read reports the reset.
   if (getpeername(number, peer.get(), &peer.size) != 0) {
     detail::require(parts.was_connected, what);
     peer = detail::local_endpoint(parts.socket);

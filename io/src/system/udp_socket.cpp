@@ -16,7 +16,7 @@ namespace tickloop {
 namespace detail {
 namespace {
 
-/// Only the pages that datagrams have touched take memory.
+/// The buffers for receiving a batch. Only the pages that datagrams have touched use memory.
 struct Room {
   static constexpr std::size_t batch = DatagramTransport::batch;
   /// Not a power of two, or every datagram would begin in the same set of the cache.
@@ -41,7 +41,7 @@ struct Room {
 
 class UdpSocket final : public Polled<DatagramTransport> {
  public:
-  /// `room` is shared by the sockets of an `Io`, and made here if it is null.
+  /// `room` is shared by the sockets of an `Io`, and is created here if it is null.
   UdpSocket(Descriptor socket, std::size_t max_bytes, std::shared_ptr<void>& room, Site site)
       : Polled(std::move(socket), site), max_bytes_(std::min(max_bytes, Room::stride)) {
     address = local_endpoint(descriptor_).address();
@@ -67,8 +67,7 @@ class UdpSocket final : public Polled<DatagramTransport> {
     }
     const Transfer got = transfer(
         [&] { return recvmmsg(descriptor_.get(), room.headers.data(), batch, 0, nullptr); });
-    // A short batch may have ended at an error or a bad checksum, so only this says that it is
-    // empty.
+    // A short batch may have ended at an error or a bad checksum, so only EAGAIN means empty.
     if (got.error == EAGAIN) readable_ = false;
     datagrams.resize(got.bytes);
     for (std::size_t index = 0; index < got.bytes; ++index) {
@@ -106,7 +105,7 @@ class UdpSocket final : public Polled<DatagramTransport> {
     while (true) {
       const int error =
           transfer([&] { return sendmsg(descriptor_.get(), &message, MSG_NOSIGNAL); }).error;
-      // The host may have lost that address since.
+      // Retry without the source address, which this machine may no longer have.
       if ((error == EINVAL || error == ENETUNREACH) &&
           std::exchange(message.msg_controllen, 0) != 0)
         continue;
@@ -145,8 +144,8 @@ class UdpSocket final : public Polled<DatagramTransport> {
   }
 
  private:
-  /// Most traffic is with the peer of a moment ago, and to convert an address costs as much as to
-  /// receive a datagram.
+  /// Caches the last peer. Most traffic is with that peer, and converting an address costs as much
+  /// as receiving a datagram.
   struct KnownPeer {
     Endpoint endpoint{.size = 0};
     Address address;
@@ -158,7 +157,7 @@ class UdpSocket final : public Polled<DatagramTransport> {
   ReplySources sources_;
   KnownPeer sender_;
   KnownPeer receiver_;
-  /// What a send learned of an earlier datagram, for the next receive.
+  /// An ECONNREFUSED that a send got for an earlier datagram. The next receive reports it.
   int refusal_ = 0;
 };
 

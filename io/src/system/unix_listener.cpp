@@ -16,7 +16,7 @@ class UnixAcceptor final : public SocketAcceptor {
       : SocketAcceptor(std::move(socket), site), file_(std::move(file)) {
     lstat(file_.c_str(), &status_);
   }
-  // The socket is still open here, so its file's number cannot have been given to another.
+  // The socket is still open here, so its file's inode number cannot have been reused.
   ~UnixAcceptor() override {
     struct stat now{};
     if (process_id() == process_ && lstat(file_.c_str(), &now) == 0 &&
@@ -35,7 +35,7 @@ bool is_stale(const std::string& path, const Endpoint& endpoint) noexcept {
   struct stat status{};
   if (path[0] == '@' || lstat(path.c_str(), &status) != 0 || !S_ISSOCK(status.st_mode))
     return false;
-  // A live listener refuses the wrong type of socket, and so gets no connection from this.
+  // Probe with the wrong socket type, so that a live listener does not receive a connection.
   const Descriptor probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(probe.get(), endpoint.get(), endpoint.size) != 0 && errno == ECONNREFUSED;
 }

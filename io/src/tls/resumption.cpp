@@ -26,8 +26,8 @@ std::time_t end_of(const SSL_SESSION* session) noexcept {
   return SSL_SESSION_get_time(session) + SSL_SESSION_get_timeout(session);
 }
 
-/// Each resumption brings a new ticket. This keeps the session from outliving the one that it
-/// resumed, and the certificates that were checked for the first.
+/// Each resumption issues a new ticket. This keeps the new session from outliving the session that
+/// it resumed, or the certificates that were verified for the original session.
 void limit_lifetime(SSL_SESSION* session, const SSL* connection,
                     const Resumption::Link& link) noexcept {
   std::time_t end = end_of(session);
@@ -44,8 +44,8 @@ void limit_lifetime(SSL_SESSION* session, const SSL* connection,
   SSL_SESSION_set_timeout(session, end - SSL_SESSION_get_time(session));
 }
 
-/// Each name may have its own rules for clients, so a session is resumed only under the name that
-/// it was made for.
+/// Each server name may have its own rules for clients, so a session is resumed only under the name
+/// that it was created for.
 int bind_to_server_name(SSL* connection, int* /*alert*/, void* /*none*/) noexcept {
   std::array<unsigned char, SSL_MAX_SID_CTX_LENGTH> digest{};
   const unsigned char* name = digest.data();
@@ -114,8 +114,8 @@ void Resumption::attach(SSL* connection, Link& link, std::uint16_t port) {
   link.resumption = this;
   if (SSL_set_ex_data(connection, index_of_links(), &link) != 1) throw std::bad_alloc();
   if (SSL_is_server(connection) == 1) {
-    // In case the user has replaced `bind_to_server_name`. Without one, OpenSSL fails a handshake
-    // that resumes a session with a client's certificate.
+    // Sets a session id context, in case the user has replaced `bind_to_server_name`. Without one,
+    // OpenSSL fails a handshake that resumes a session with a client certificate.
     constexpr std::array<unsigned char, 1> purpose{1};
     SSL_set_session_id_context(connection, purpose.data(), purpose.size());
   } else if (SSL_get_verify_mode(connection) != SSL_VERIFY_NONE) {
@@ -176,8 +176,8 @@ void Resumption::offer(SSL* connection, Link& link) {
   if (copy && SSL_set_session(connection, copy.get()) == 1) link.offer_ends_at = server.ends_at;
 }
 
-// A key that is stolen opens the recorded sessions of TLS 1.2 whose tickets it made. So each is
-// used for one lifetime of a session, and kept for one more.
+// A stolen key decrypts the recorded TLS 1.2 sessions whose tickets it made. So each key issues
+// tickets for one session lifetime, and is accepted for one more.
 bool Resumption::copy_keys(std::array<TicketKey, 2>& keys) noexcept {
   const TimePoint now = std::chrono::steady_clock::now();
   const std::chrono::duration<double> lifetime(SSL_CTX_get_timeout(first_context_));

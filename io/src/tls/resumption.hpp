@@ -1,7 +1,7 @@
-// What lets the connections of one `TlsContext` resume each other's sessions. Any thread.
+// Lets the connections of one `TlsContext` resume each other's sessions. Any thread.
 //
-// A server keeps a session in a ticket that the client holds, or under an id for a client of
-// TLS 1.2 that takes no tickets, as curl does. A client keeps its latest session with each server.
+// A server keeps a session in a ticket that the client holds, or under an id for a TLS 1.2 client
+// that takes no tickets, such as curl. A client keeps its latest session with each server.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -22,24 +22,25 @@ namespace tickloop::detail {
 
 class Resumption {
  public:
-  /// One connection's part. OpenSSL's callbacks find it, so it must stay in place.
+  /// The state of one connection. OpenSSL's callbacks hold a pointer to it, so it must not move.
   struct Link {
-    /// On the simulated clock, a number for the loop: a run must not depend on those before it.
+    /// On the simulated clock, the loop's serial number, so that a run does not depend on earlier
+    /// runs.
     std::uint64_t simulation = 0;
     Resumption* resumption = nullptr;
-    /// For a client: what its sessions are kept under.
+    /// For a client: the key under which its sessions are saved.
     std::string server;
-    /// When the session that was offered ends, or 0 if there was none.
+    /// When the offered session expires, or 0 if none was offered.
     std::time_t offer_ends_at = 0;
   };
 
-  /// The first context that it is given holds the sessions with ids.
+  /// The first context passed here stores the sessions that have ids.
   void enable(SSL_CTX* context);
-  /// Before the handshake. A client offers a session only to the host name that it was verified
-  /// for, on the same port.
+  /// Call before the handshake. A client offers a session only to the host name that it was
+  /// verified for, on the same port.
   void attach(SSL* connection, Link& link, std::uint16_t port);
-  /// Some servers give out sessions, and then fail the handshakes that offer them. A client offers
-  /// such a server none for the lifetime of a session.
+  /// Some servers issue sessions, and then fail the handshakes that offer them. A client stops
+  /// offering sessions to such a server for one session lifetime.
   void on_handshake_refused(const Link& link);
 
  private:
@@ -47,7 +48,7 @@ class Resumption {
 
   struct Server {
     std::string name;
-    /// Null if it has refused one.
+    /// Null if the server has refused a session.
     Saved session;
     std::time_t ends_at;
   };
@@ -64,13 +65,13 @@ class Resumption {
                        EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac, int encrypts) noexcept;
   void save(Server server);
   void offer(SSL* connection, Link& link);
-  /// The present key and the one before it. Returns false if there is no randomness for a new one.
+  /// Copies the current key and the previous one. Returns false if a new key cannot be generated.
   bool copy_keys(std::array<TicketKey, 2>& keys) noexcept;
 
   SSL_CTX* first_context_ = nullptr;
   std::unique_ptr<EVP_CIPHER, decltype(&EVP_CIPHER_free)> cipher_{nullptr, EVP_CIPHER_free};
   std::mutex mutex_;
-  /// The one that was saved last is first.
+  /// Most recently saved first.
   Servers servers_;
   std::unordered_map<std::string_view, Servers::iterator> by_server_;
   std::array<TicketKey, 2> keys_{};

@@ -33,7 +33,7 @@ std::string take_openssl_error() {
 }
 
 TlsSettings::TlsSettings(TlsOptions settings) : options(std::move(settings)) {
-  // OpenSSL would free its state in `exit`, under the loops of other threads.
+  // Stop OpenSSL from freeing its state in `exit`, while loops on other threads may still use it.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   require(options.handshake_timeout > Duration::zero(), "a handshake_timeout must be positive");
   require(!options.require_client_certificate || !options.ca_file.empty(),
@@ -70,7 +70,7 @@ TlsSettings::Context TlsSettings::make_context(const TlsCertificate* certificate
   SSL_CTX_set_tlsext_servername_arg(context, this);
   if (!protocols_.empty()) SSL_CTX_set_alpn_select_cb(context, choose_protocol, this);
 
-  // Whatever the user has listed is trusted, be it no root.
+  // Trust every certificate in `ca_file`, even one that is not a root.
   if (!options.ca_file.empty())
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   if (!contexts_.empty()) {
@@ -106,7 +106,7 @@ Session TlsSettings::new_session() const {
 Session TlsSettings::client_session(std::string host) const {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.ends_with('.')) host.pop_back();
-  // To OpenSSL, no name means any, and one that begins with a dot means any below it.
+  // To OpenSSL, an empty name matches any host, and a leading dot matches any subdomain.
   require(!host.empty() && host.size() <= 255 && host.front() != '.' &&
               host.find('\0') == std::string::npos,
           "tls_connect needs the name of a host, and not \"" + host + '"');

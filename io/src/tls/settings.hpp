@@ -13,7 +13,7 @@ namespace tickloop::detail {
 
 using Session = std::unique_ptr<SSL, decltype(&SSL_free)>;
 
-/// The first of OpenSSL's errors on this thread, all of which this clears.
+/// Returns the first error in this thread's OpenSSL error queue, and clears the queue.
 std::string take_openssl_error();
 
 class TlsSettings {
@@ -23,7 +23,7 @@ class TlsSettings {
     return context.settings_;
   }
 
-  // A session must not outlive this.
+  // A session must not outlive this object.
 
   Session client_session(std::string host) const;
   Session server_session() const;
@@ -40,7 +40,7 @@ class TlsSettings {
   static int choose_protocol(SSL* session, const unsigned char** chosen, unsigned char* size,
                              const unsigned char* offered, unsigned offered_size, void* self);
 
-  /// Each with its length before it, as ALPN has them.
+  /// The protocol names in ALPN's wire format, each prefixed with its length.
   std::vector<unsigned char> protocols_;
   /// One for each certificate, and at least one.
   std::vector<Context> contexts_;

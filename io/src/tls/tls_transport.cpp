@@ -9,13 +9,13 @@ namespace tickloop::detail {
 namespace {
 
 constexpr std::size_t record_bytes = 16'384;
-/// What one call encrypts, and so what one system call sends.
+/// The most that one call encrypts, and so the most that one system call sends.
 constexpr std::size_t batch_bytes = 8 * record_bytes;
-/// A peer can ask for answers that it never reads.
+/// Limits buffered output, since a peer can ask for answers that it never reads.
 constexpr std::size_t most_output = 8 * batch_bytes;
 constexpr int most_receives = 8;
 
-/// Looking is much cheaper than clearing.
+/// Checking the error queue is much cheaper than clearing it.
 void forget_old_errors() noexcept {
   if (ERR_peek_error() != 0) ERR_clear_error();
 }
@@ -83,7 +83,8 @@ TlsTransport::TlsTransport(std::shared_ptr<const TlsSettings> settings, Session 
   lower_.note_encrypted();
 }
 
-// A stream of its own sees an alert off, which a plain close could overtake with a reset.
+// A temporary stream sends any pending alert and lingers, since a plain close could overtake the
+// alert with a reset.
 TlsTransport::~TlsTransport() {
   // Otherwise OpenSSL forgets the session of a connection that was cut.
   SSL_set_shutdown(session_.get(), SSL_SENT_SHUTDOWN);
@@ -103,7 +104,7 @@ std::size_t TlsTransport::read_records(std::span<char> room) noexcept {
   }
   if (!lower_.may_have_input() || receives_left_-- <= 0) return 0;
   const Transfer got = lower_.receive(room);
-  // So large a buffer is slow to allocate, and only bulk data gains from it.
+  // Grow the read buffer only now: a large one is slow to allocate, and helps only bulk data.
   if (got.bytes == room.size()) SSL_set_default_read_buffer_len(session_.get(), 66'560);
   bytes_moved_ += got.bytes;
   lower_has_ended_ = got.bytes == 0 && got.error != EAGAIN;
@@ -161,7 +162,7 @@ Transfer TlsTransport::take_records(const F& read) {
   forget_old_errors();
   receives_left_ = most_receives;
   const Transfer got = read();
-  // The handshake's messages. If that fails, a later read or write says so.
+  // Send any handshake messages. If that fails, a later read or write reports the error.
   if (!output_.empty() && !lower_.thrown && !failure_) flush();
   if (got.bytes != 0) return {got.bytes};
   if (got.error != EAGAIN) return {.error = repeat_failure()};
@@ -281,7 +282,7 @@ int TlsTransport::end() {
   return error != 0 ? error : lower_error(lower_.end());
 }
 
-// What the handshake could not send has no write that would try again.
+// Flushes here, since no pending write would retry handshake output that could not be sent.
 void TlsTransport::on_ready() {
   lower_.on_notified();
   try {

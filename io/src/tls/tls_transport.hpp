@@ -1,4 +1,4 @@
-// A transport that encrypts for another. Loop thread only.
+// A transport that adds TLS on top of another transport. Loop thread only.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@ namespace tickloop::detail {
 
 class TlsTransport final : public Transport, ReadinessListener {
  public:
-  /// `unread` has come from `lower` already.
+  /// `unread` holds bytes that were already received from `lower`.
   TlsTransport(std::shared_ptr<const TlsSettings> settings, Session session,
                std::unique_ptr<Transport> lower, std::string unread);
   ~TlsTransport() override;
@@ -46,17 +46,17 @@ class TlsTransport final : public Transport, ReadinessListener {
   void on_crash() noexcept override;
 
   static const BIO_METHOD* channel();
-  /// For OpenSSL. Each returns 0 if it cannot go on.
+  /// OpenSSL's BIO callbacks. Each returns 0 if it cannot make progress.
   std::size_t read_records(std::span<char> room) noexcept;
   std::size_t write_records(std::string_view bytes) noexcept;
 
-  /// Calls `read`, which has OpenSSL read, and sends what OpenSSL has to say meanwhile.
+  /// Calls `read`, which makes OpenSSL read, and then sends any output that OpenSSL produced.
   template <class F>
   Transfer take_records(const F& read);
   void send_ticket();
   void encrypt(std::string_view bytes);
-  /// After a call that gave `result`: notes why it did not succeed, and returns `EAGAIN`, another
-  /// error, or 0 at the end.
+  /// Records why an OpenSSL call that returned `result` failed. Returns `EAGAIN`, another error, or
+  /// 0 at the end of the stream.
   int note_failure(int result);
   int lower_error(int error) const;
   int repeat_failure() const;
@@ -69,15 +69,15 @@ class TlsTransport final : public Transport, ReadinessListener {
   std::string output_;
   std::size_t output_sent_ = 0;
   std::uint64_t bytes_moved_ = 0;
-  /// How many more times this call may ask `lower_`, so that a peer which floods us cannot hold the
-  /// loop.
+  /// How many more times the current call may read from `lower_`, so that a peer which floods us
+  /// cannot stall the loop.
   int receives_left_ = 0;
   bool is_established_ = false;
   bool owes_ticket_ = false;
   bool lower_has_ended_ = false;
   bool peer_has_ended_ = false;
   bool has_ended_ = false;
-  /// It comes after the bytes that were decrypted before it.
+  /// Reported only after the bytes that were decrypted before the error.
   int error_ = 0;
   std::exception_ptr failure_;
 };

@@ -1,7 +1,7 @@
 // Picks Boost.Asio or standalone Asio, and gives each loop an execution context.
 #pragma once
 
-#include <utility>  // Boost 1.74 needs it first.
+#include <utility>  // Boost 1.74 needs this included first.
 
 // Standalone Asio is used if it has been included, or if there is no Boost.
 #if defined(ASIO_DETAIL_CONFIG_HPP) || !__has_include(<boost/asio/version.hpp>)
@@ -70,11 +70,11 @@ class AsioContext final : public Guest, public net::execution_context {
   void on_loop_ended() noexcept override { shutdown(); }
 };
 
-/// An operation that was given `use_promise`. Beast before Boost 1.81 passes on no cancellation
-/// slot, so an `AsioStream` also finds this through its handler's executor.
+/// An operation started with `use_promise`. Beast before Boost 1.81 does not forward cancellation
+/// slots, so an `AsioStream` also finds the operation through its handler's executor.
 class AsioOperation final : public GuestOperation {
  public:
-  /// Those of the reads and writes that it waits for.
+  /// The stop sources of the operation's pending reads and writes.
   std::vector<std::stop_source> waits;
 #if TICKLOOP_ASIO_HAS_SLOTS
   net::cancellation_signal signal;
@@ -89,7 +89,7 @@ class AsioOperation final : public GuestOperation {
   }
 };
 
-/// For the failure of a `Stream`.
+/// Converts the failure of a `Stream` to an Asio error code.
 template <class Error = AsioError>
 Error to_asio_error(const std::exception_ptr& reason) noexcept {
   const std::error_code code = code_of(reason);

@@ -10,12 +10,13 @@ template <class... Args>
 class PromiseHandler;
 }  // namespace detail
 
-/// Runs Asio's handlers on a loop, in place of an `io_context`. Make it on the loop's thread; after
-/// that any thread may use it. `post` queues a task, and on the loop's thread `dispatch` runs at
-/// once. Outstanding work keeps `run()` going, and the loop's end destroys the handlers that wait.
+/// Runs Asio's handlers on a loop, in place of an `io_context`. Create it on the loop's thread;
+/// after that any thread may use it. `post` queues a task, and on the loop's thread `dispatch` runs
+/// at once. Outstanding work keeps `run()` going, and destroying the loop destroys pending
+/// handlers.
 ///
-/// Asio's own timers and sockets work with it. Asio starts a thread that waits for them, so they
-/// keep to real time on a simulated clock.
+/// Asio's own timers and sockets work with this executor. Asio waits for them on a thread of its
+/// own, so they follow real time even on a simulated clock.
 class AsioExecutor {
  public:
   explicit AsioExecutor(const Loop& loop, Site site = Site::current())

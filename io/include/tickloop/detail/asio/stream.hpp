@@ -10,8 +10,9 @@ enum class role_type;  // NOLINT(readability-identifier-naming, performance-enum
 
 namespace tickloop {
 
-/// Any `Stream` as Asio's AsyncReadStream and AsyncWriteStream. Loop thread only. Errors have
-/// Asio's codes, and the end of the stream is `error::eof`. A read that is cancelled takes nothing.
+/// Adapts any `Stream` to Asio's AsyncReadStream and AsyncWriteStream. Loop thread only. Errors
+/// have Asio's codes, and the end of the stream is `error::eof`. A cancelled read consumes no
+/// bytes.
 class AsioStream {
  public:
   using executor_type = AsioExecutor;
@@ -45,18 +46,18 @@ class AsioStream {
     return detail::net::async_initiate<Token, Signature>(start, token, buffers);
   }
 
-  /// The operations that wait complete with `error::operation_aborted`.
+  /// Completes pending operations with `error::operation_aborted`.
   void cancel() noexcept {
     reading_.request_stop();
     writing_.request_stop();
   }
-  /// `cancel`, and then `Stream::close`.
+  /// Calls `cancel`, and then `Stream::close`.
   void close() {
     cancel();
     stream_.close({}, site_);
   }
 
-  // Beast finds these two by their names.
+  // Beast finds these two functions by name.
 
   friend void beast_close_socket(AsioStream& self) { self.close(); }
   template <class Handler>
@@ -128,13 +129,13 @@ class AsioStream {
       has_room = stream_.send(piece, site_);
       count += piece.size();
     }
-    // In a task, so that a writer with a fast peer cannot starve the loop.
+    // Complete in a task, so that a writer with a fast peer cannot starve the loop.
     if (has_room) return complete_later(std::move(handler), detail::AsioError(), count);
     const auto start = [this](const std::stop_token& stop) { return stream_.drain(stop, site_); };
     complete_after(start, writing_, std::move(handler), count);
   }
 
-  /// `start` takes a token, and returns the promise of a read or a drain.
+  /// `start` takes a stop token, and returns the promise of a read or a drain.
   template <class Start, class Handler>
   void complete_after(const Start& start, std::stop_source& stopper, Handler handler,
                       std::size_t queued) {
@@ -149,7 +150,7 @@ class AsioStream {
     auto executor = net::prefer(net::get_associated_executor(handler, executor_),
                                 net::execution::outstanding_work.tracked);
 
-    // The handler must be called, whatever becomes of the work that is running now.
+    // The handler must be called even if the current owner is cancelled or destroyed.
     const detail::EnteredOwner unowned(detail::top_owner());
     const auto promise = start(stopper.get_token());
     using T = typename decltype(promise)::value_type;

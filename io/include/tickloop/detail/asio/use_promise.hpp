@@ -11,14 +11,14 @@ namespace tickloop {
 
 struct UsePromise {};
 
-/// Makes an Asio operation return a `Promise`. Loop thread only. A first argument that is an error
-/// code rejects it with a `std::system_error`, and one that is an `exception_ptr` with that
-/// exception. The other arguments are its value: none, one, or a tuple.
+/// Makes an Asio operation return a `Promise`. Loop thread only. If the handler's first argument is
+/// an error code, a failure rejects the promise with a `std::system_error`; if it is an
+/// `exception_ptr`, with that exception. The other arguments are the value: none, one, or a tuple.
 ///
 /// The operation belongs to the work that started it. Cancelling that work cancels the operation,
 /// and waits until it has ended. If the work is destroyed, or the promise loses a choice and is
-/// then dropped, the operation is cancelled and none of its further steps runs. After either, a
-/// stream of Beast's can only be destroyed.
+/// then dropped, the operation is cancelled and none of its remaining steps runs. After either, a
+/// Beast stream can only be destroyed.
 inline constexpr UsePromise use_promise;
 
 namespace detail {
@@ -64,7 +64,7 @@ class PromiseHandler {
 
   PromiseHandler(PromiseHandler&&) noexcept = default;
   PromiseHandler& operator=(PromiseHandler&&) = delete;
-  // Nobody has called it, as when its `io_context` is destroyed.
+  // Rejects the promise if the handler was never called, as when its `io_context` is destroyed.
   ~PromiseHandler() {
     if (!executor_.operation_) return;
     const auto give_up = [operation = executor_.operation_] {
@@ -128,7 +128,7 @@ class PromiseHandler {
       promise->reject(reason);
   }
 
-  /// It counts as outstanding work.
+  /// Counts as outstanding work.
   AsioExecutor executor_;
 };
 

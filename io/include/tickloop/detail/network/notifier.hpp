@@ -1,4 +1,4 @@
-// How a transport tells its stream that it is ready. Loop thread only.
+// How a transport notifies its stream that it is ready. Loop thread only.
 #pragma once
 
 #include <cstddef>
@@ -9,36 +9,36 @@ namespace tickloop::detail {
 class OpenTransport;
 class SystemTransport;
 
-/// What a stream's bytes go into, which decides how it ends.
+/// The kind of endpoint under a stream, which decides how the stream is closed.
 enum class Medium : std::uint8_t {
   custom,  ///< A user's transport.
   tcp,     ///< Real or simulated.
   unix_socket,
   child,     ///< A pipe to or from a child process.
-  borrowed,  ///< A descriptor that stays the caller's.
+  borrowed,  ///< A descriptor that the caller still owns.
   file,      ///< A pipe or a terminal that was opened by its path.
-  standard,  ///< It belongs to the whole program, so nothing ends or breaks it.
+  standard,  ///< Shared by the whole program, so never ended or marked broken.
 };
 
 class ReadinessListener {
  public:
-  /// Called in an I/O task. It may destroy what called it, and the listener too.
+  /// Called in an I/O task. May destroy both the caller and the listener.
   virtual void on_ready() = 0;
-  /// Called anywhere.
+  /// Like `on_ready`, but may be called outside an I/O task, so it only schedules the work.
   virtual void on_ready_later() {}
-  /// `on_ready` is about to be called for input. Returns how many bytes this has read already.
+  /// Called shortly before `on_ready` for input. May buffer input, and returns the bytes read.
   virtual std::size_t read_ahead() noexcept { return 0; }
-  /// Its simulated host has crashed. It may destroy what called it.
+  /// Called when the simulated host crashes. May destroy the caller.
   virtual void on_crash() noexcept {}
 
  protected:
   ~ReadinessListener() = default;
 };
 
-/// Tells its listener that a call which returned EAGAIN is worth trying again.
+/// Notifies its listener when a call that returned EAGAIN is worth retrying.
 class Notifier {
  public:
-  /// For an I/O task. It may destroy this.
+  /// Call only in an I/O task. May destroy this object.
   void notify_now() const {
     if (listener != nullptr) listener->on_ready();
   }

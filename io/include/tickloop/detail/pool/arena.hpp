@@ -1,4 +1,4 @@
-// The library's door to oneTBB. Any thread.
+// The library's only interface to oneTBB. Any thread.
 //
 // Debian's libtbb is not instrumented, so `arena.cpp` is built without ThreadSanitizer, and nothing
 // may rely on these calls to order memory.
@@ -14,26 +14,26 @@ using Function = void (*)(void* argument);
 
 class Arena {
  public:
-  /// An arena with a reserved slot for each of `own_threads`, and room for `workers` of oneTBB's.
-  /// It takes its floating-point mode from the first thread that enters it.
+  /// Creates an arena with `own_threads` reserved slots, and room for `workers` oneTBB workers. The
+  /// arena takes its floating-point mode from the first thread that enters it.
   static std::unique_ptr<Arena> make(std::size_t own_threads, std::size_t workers);
-  /// Refers to a `tbb::task_arena`.
+  /// Wraps the application's `tbb::task_arena`, without owning it.
   static std::unique_ptr<Arena> of_application(void* task_arena);
   /// How many workers oneTBB may have now, within the process's CPU quota.
   static std::size_t workers();
   virtual ~Arena() = default;
 
-  /// Runs `function` as an isolated task, and waits for it. That is on the calling thread unless
-  /// the arena is full.
+  /// Runs `function` as an isolated task, and waits for it. The task runs on the calling thread
+  /// unless the arena is full.
   virtual void execute(Function function, void* argument) = 0;
-  /// Has a thread of the arena run `function` as an isolated task. There must be room for workers.
+  /// Queues `function` as an isolated task. The arena must have room for workers.
   virtual void enqueue(Function function, void* argument) = 0;
-  /// Has oneTBB start its workers now, since they inherit the priority of the thread that does so.
+  /// Starts oneTBB's workers now, since they inherit the priority of the thread that starts them.
   virtual void start_workers() = 0;
-  /// Inside `execute`: undoes a job's cancellation of the enclosing task, and its floating-point
-  /// mode.
+  /// Call inside `execute`. Undoes a job's cancellation of the enclosing task, and restores the
+  /// default floating-point mode.
   static void reset_task() noexcept;
-  /// How many times a worker has entered.
+  /// How many times a worker has entered the arena.
   [[nodiscard]] virtual std::size_t worker_visits() const noexcept = 0;
   /// Whether every slot has a thread.
   [[nodiscard]] virtual bool is_full() const noexcept = 0;

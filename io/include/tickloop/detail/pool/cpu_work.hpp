@@ -15,7 +15,7 @@ class CpuWork {
   virtual ~CpuWork() = default;
   /// Pool thread.
   virtual void run() = 0;
-  /// Loop thread, after a `run` that returned.
+  /// Loop thread. Called only if `run` did not throw.
   virtual void fulfil(PromiseState& promise) noexcept = 0;
 };
 

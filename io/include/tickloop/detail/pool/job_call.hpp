@@ -58,7 +58,8 @@ class JobCall {
   }
 
  public:
-  /// Returns the indices of the arguments that the job is called with: as many as it takes.
+  /// Returns the indices of the arguments to pass to the job. The priority and the stop token are
+  /// included if the job accepts them.
   static constexpr auto passed() {
     if constexpr (takes(Indices<true, true>())) {
       return Indices<true, true>();
