@@ -37,7 +37,7 @@ TEST(BadArgument, RejectsFromEveryOtherCallThatReturnsAPromise) {
   EXPECT_THAT(complaint_of(loop, file.read(0)), HasSubstr("0 bytes"));
   EXPECT_THAT(complaint_of(loop, io.read_chunks("/proc/self/comm", [](std::string_view) {},
                                                 {.chunk_bytes = 0})),
-              HasSubstr("0 bytes"));
+              HasSubstr("chunk_bytes"));
   EXPECT_THAT(complaint_of(loop, tl::start_process(io, {})), HasSubstr("name of a program"));
   const tl::ProcessOptions bad_variable{.environment = {{"A=B", "C"}}};
   EXPECT_THAT(complaint_of(loop, tl::start_process(io, {"true"}, bad_variable)), HasSubstr("A=B"));
@@ -76,6 +76,18 @@ TEST(Close, FreesTheDescriptorOfAFileThatStillHasHandles) {
   loop.run_until(file.close());
   EXPECT_EQ(open_descriptors(), before);
   EXPECT_EQ(content_of(folder.path() / "file"), "oldnew");
+}
+
+TEST(JobArguments, AGenericJobIsGivenOnlyWhatWasPassed) {
+  tl::Loop loop;
+  tl::Io io(loop);
+  const std::stop_source source;
+  const auto takes_token = [](const auto& token) { return token.stop_possible(); };
+  const auto takes_priority = [](auto priority) { return priority == tl::Priority::background; };
+  EXPECT_TRUE(loop.run_until(io.blocking(takes_token, source.get_token())));
+  EXPECT_TRUE(loop.run_until(io.offload(takes_token, source.get_token())));
+  EXPECT_TRUE(loop.run_until(io.blocking(takes_priority, tl::Priority::background)));
+  EXPECT_TRUE(loop.run_until(io.offload(takes_priority, tl::Priority::background)));
 }
 
 static_assert(!std::is_constructible_v<tl::File, tl::detail::Access, std::nullptr_t>);

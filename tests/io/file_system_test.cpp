@@ -137,24 +137,33 @@ TEST_P(FileSystems, CloseMakesTheQueuedChangesAndRefusesLaterCalls) {
   EXPECT_EQ(wait(files.read_file(path)), "onetwo");
 }
 
-TEST_P(FileSystems, CloseRejectsIfAChangeHasFailed) {
+TEST_P(FileSystems, CloseRejectsOnlyIfAChangeThatItWaitsForFails) {
   const tl::File file = wait(files.open(path, {.create = true}));
   limit_size(2);
   const auto appended = tl::settled(file.append("too long"));
   const std::error_code error = error_in(file.close());
   EXPECT_TRUE(error);
   EXPECT_EQ(wait(appended).error(), error);
+
+  const tl::File second = wait(files.open(path, {.write = true}));
+  EXPECT_EQ(error_in(second.append("too long")), error);
+  const auto closed = second.close();
+  EXPECT_EQ(error_in(second.append("x")), errc::bad_file_descriptor);
+  EXPECT_EQ(error_in(closed), std::error_code());
 }
 
-TEST_P(FileSystems, CloseFailsASendFileThatIsUnfinished) {
+TEST_P(FileSystems, CloseLetsAnEarlierSendFileFinishAndRefusesALaterOne) {
   wait(files.write_file(path, pattern(4 << 20), {.durable = false}));
   const tl::File file = wait(files.open(path));
   const tl::Listener listener = host.listen("*", 80);
   const auto [near, far] = wait(tl::all(host.connect("host", 80), listener.accept()));
-  const auto sent = tl::settled(tl::send_file(file, near));
-  file.close();
-  EXPECT_EQ(error_in(read_all(far)), errc::connection_reset);
-  EXPECT_EQ(wait(sent).error(), errc::bad_file_descriptor);
+  const auto received = read_all(far);
+  const auto sent = tl::send_file(file, near);
+  wait(file.close());
+  EXPECT_EQ(error_in(tl::send_file(file, near)), errc::bad_file_descriptor);
+  EXPECT_EQ(wait(sent), 4 << 20);
+  wait(near.end());
+  EXPECT_TRUE(wait(received) == pattern(4 << 20));
 }
 
 TEST_P(FileSystems, OpeningFollowsItsOptions) {

@@ -190,4 +190,27 @@ TEST_F(Files, WritingToAnOpenFileByItsDescriptorAppends) {
   EXPECT_EQ(read(path), "old new");
 }
 
+TEST(WorkingDirectory, ThatCannotBeReachedByNameStillServesRelativePaths) {
+  const TemporaryFolder folder;
+  const fs::path inner = folder.path() / "inner";
+  fs::create_directory(inner);
+  fs::permissions(inner, fs::perms::all);
+  const auto restore = on_destruction([&, before = fs::current_path(), user = geteuid()] {
+    EXPECT_EQ(seteuid(user), 0);
+    fs::permissions(folder.path(), fs::perms::owner_all);
+    fs::current_path(before);
+  });
+  fs::current_path(inner);
+  fs::permissions(folder.path(), fs::perms::none);
+  if (geteuid() == 0 && seteuid(65'534) != 0) GTEST_SKIP() << "there is no other user";
+
+  tl::Loop loop;
+  tl::Io io(loop);
+  loop.run_until(io.write_file("old", "text"));
+  loop.run_until(io.rename("old", "new"));
+  EXPECT_EQ(loop.run_until(io.read_file("new")), "text");
+  const tl::AsyncGenerator<tl::DirectoryEntry> entries = io.list(".");
+  EXPECT_EQ(loop.run_until(entries.next()).value().name, "new");
+}
+
 }  // namespace

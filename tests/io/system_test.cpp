@@ -238,7 +238,7 @@ TEST_F(System, AProgramThatCannotStartIsAClearError) {
   EXPECT_THAT(error_of([&] { start({folder.file("text", "echo")}); }),
               HasSubstr("Permission denied"));
   EXPECT_THAT(error_of([&] { start({"true"}, {.folder = "/no/folder"}); }),
-              HasSubstr("folder \"/no/folder\""));
+              HasSubstr("directory \"/no/folder\""));
   EXPECT_THAT(error_of([&] { start({"true", std::string(1, '\0')}); }),
               HasSubstr("Invalid argument"));
 }

@@ -13,6 +13,7 @@ namespace tickloop {
 class Bytes {
  public:
   Bytes() = default;
+  /// Takes over the memory of `text`.
   explicit Bytes(std::string text)
       : memory_(std::make_shared<const std::string>(std::move(text))), view_(*memory_) {}
   // There is no move constructor, because it would leave a view of memory that is no longer held.
@@ -26,6 +27,7 @@ class Bytes {
     return part;
   }
 
+  /// These four are as for a `std::string_view`. The memory lasts as long as any copy or slice.
   [[nodiscard]] std::string_view view() const noexcept { return view_; }
   [[nodiscard]] const char* data() const noexcept { return view_.data(); }
   [[nodiscard]] std::size_t size() const noexcept { return view_.size(); }

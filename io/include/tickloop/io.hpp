@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -107,12 +108,12 @@ class Io final : public FileSystem {
   PromiseFrom<T, F> blocking(F&& call, Site site = Site::current()) {
     return start_job<T>(PoolLane::files, site, std::forward<F>(call));
   }
-  template <class F, class T = detail::JobResult<F, std::stop_token>>
-  PromiseFrom<T, F> blocking(F&& call, std::stop_token stop, Site site = Site::current()) {
+  template <class F, std::same_as<std::stop_token> Token, class T = detail::JobResult<F, Token>>
+  PromiseFrom<T, F> blocking(F&& call, Token stop, Site site = Site::current()) {
     return start_job<T>(PoolLane::files, site, std::forward<F>(call), std::move(stop));
   }
-  template <class F, class T = detail::JobResult<F, Priority>>
-  PromiseFrom<T, F> blocking(F&& call, Priority priority, Site site = Site::current()) {
+  template <class F, std::same_as<Priority> P, class T = detail::JobResult<F, P>>
+  PromiseFrom<T, F> blocking(F&& call, P priority, Site site = Site::current()) {
     return start_job<T>(PoolLane::files, site, std::forward<F>(call), priority);
   }
   template <class F, class T = detail::JobResult<F, Priority, std::stop_token>>

@@ -53,6 +53,7 @@ enum class Direction : std::uint8_t { both, one_way };
 /// the hosts that were started, and breaks its streams.
 class SimulatedNetwork {
  public:
+  /// Creates a network with no hosts.
   explicit SimulatedNetwork(Io& io, const NetworkOptions& options = {});
   SimulatedNetwork(const SimulatedNetwork&) = delete;
   SimulatedNetwork& operator=(const SimulatedNetwork&) = delete;

@@ -14,6 +14,7 @@ namespace tickloop {
 /// SIGPIPE. They may outlive this object.
 class TcpNetwork final : public Network {
  public:
+  /// Uses the loop of `io`, and its pool to resolve names.
   explicit TcpNetwork(Io& io) noexcept : io_(detail::core_of(io)) {}
 
  private:

@@ -27,6 +27,7 @@ enum class TlsError : std::uint8_t {
   protocol,         ///< The peer refused the connection, or broke the TLS protocol.
 };
 
+/// Lets a `TlsError` be compared with a `std::error_code`.
 std::error_code make_error_code(TlsError error) noexcept;
 
 enum class TlsVersion : std::uint8_t { v1_2, v1_3 };

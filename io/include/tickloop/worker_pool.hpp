@@ -28,6 +28,7 @@ struct PoolOptions {
 /// end with the last copy or `Io`.
 class WorkerPool {
  public:
+  /// Throws `std::invalid_argument` for a bad option.
   explicit WorkerPool(const PoolOptions& options = {});
   // There is no move constructor, so that no pool is ever empty.
   WorkerPool(const WorkerPool&) = default;

@@ -1,13 +1,9 @@
 #include "files/file_core.hpp"
 
-#include <limits>
-
 #include "files/paths.hpp"
 
 namespace tickloop::detail {
 namespace {
-
-constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
 
 const char* name_of(const std::optional<FileChange>& change) {
   constexpr std::array names{"write_at", "append", "truncate"};
@@ -163,10 +159,6 @@ std::uint64_t FileCore::expected_size() const noexcept {
   return size;
 }
 
-std::system_error FileCore::closed_under_send() const {
-  return os_error(EBADF, describe_file_operation("send_file", path));
-}
-
 std::optional<std::string> FileCore::read_piece_now(std::uint64_t /*offset*/,
                                                     std::size_t /*length*/) {
   throw os_error(ECANCELED, describe_file_operation("send_file", path));
@@ -247,7 +239,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
   const auto refuse = [&](int error, const char* why) {
     const std::exception_ptr reason =
         failure_of(error, [&] { return describe_file_operation(name_of(change), path) + why; });
-    if (!change_failure_) change_failure_ = reason;
+    if (!change_failure_ && !is_closed_) change_failure_ = reason;
     return refuse_write(reason, site);
   };
   if (is_closed_) return refuse(EBADF, ", which is closed");
@@ -294,6 +286,9 @@ Promise<void> FileCore::close(const std::stop_token& stop, Site site) {
   is_closed_ = true;
   if (stream) return stream->close(stop, site);
   reads_.cancel_all();
+  if (self_while_reading_) on_wait_withdrawn();
+  // Earlier failures have been reported, and must not make a clean-up fail too.
+  if (queued_.empty() && in_batch_.empty()) change_failure_ = sync_failure_ = nullptr;
   return add(std::nullopt, stop, site);
 }
 
@@ -328,7 +323,7 @@ void FileCore::start_next() noexcept {
   while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
   const bool syncs = !in_batch_.empty();
   set_referenced(syncs || !queued_.empty());
-  if (!referenced()) return is_closed_ ? release() : void();
+  if (!referenced()) return release_if_done();
   self_ = keep;
   busy_ = syncs || !queued_.front().turn->is_held_back();
   try {
@@ -393,19 +388,30 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
 void FileCore::start_syncs() {
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
-  if (in_batch_.front().closes) return finish_syncs(nullptr);
+  const bool closes = in_batch_.front().closes;
+  if (closes && is_read_only()) return finish_syncs(nullptr);
   // Reads need not wait for the sync, unless more changes of this `Turn` are queued before them.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
-  syncing_ = Handle<StateOf<void>>(&Access::state(start_sync(site())));
+  syncing_ =
+      Handle<StateOf<void>>(&Access::state(closes ? start_flush(site()) : start_sync(site())));
   syncing_->attach(finish_);
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
   while (!in_batch_.empty()) in_batch_.front().settle(reason);
-  if (is_closed_ && queued_.empty()) release();
+  release_if_done();
   busy_ = false;
   after_checkpoint(next_);
+}
+
+void FileCore::end_send() noexcept {
+  --sends_;
+  release_if_done();
+}
+
+void FileCore::release_if_done() noexcept {
+  if (is_closed_ && sends_ == 0 && queued_.empty() && in_batch_.empty()) release();
 }
 
 }  // namespace tickloop::detail

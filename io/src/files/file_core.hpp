@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,6 +14,8 @@
 #include "tickloop/file_system.hpp"
 
 namespace tickloop::detail {
+
+inline constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
 
 struct FileChange {
   enum class Kind : std::uint8_t { write_at, append, truncate };
@@ -47,6 +50,10 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   /// The size at open, adjusted for every change requested through this file.
   std::uint64_t expected_size() const noexcept;
+  bool is_closed() const noexcept { return is_closed_; }
+  /// A closed file is not released until every send that has begun has ended.
+  void begin_send() noexcept { ++sends_; }
+  void end_send() noexcept;
   bool is_read_only() const noexcept { return !options_.writes(); }
   /// If `pipe` is not null and the file supports it, reads into `pipe` and returns no bytes.
   virtual Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
@@ -73,13 +80,13 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// At most one `apply` or `start_sync` is in progress at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
+  /// Takes the place of `start_sync` for a `close`, and reports the errors of closing the file.
+  virtual Promise<void> start_flush(Site /*site*/) { return Promise<void>::resolve(); }
   /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
   virtual void on_request_added() noexcept {}
 
-  /// The error of a `send_file` that needs another piece after `release`.
-  std::system_error closed_under_send() const;
   /// Runs the steps that are waiting for a checkpoint, and returns whether there were any.
   bool take_due_steps() noexcept;
   /// True from `on_request_added` until a step finds nothing left to do.
@@ -128,6 +135,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void start_syncs();
   void finish_syncs(const std::exception_ptr& reason) noexcept;
   void finish_step() noexcept;
+  void release_if_done() noexcept;
 
   const OpenOptions options_;
   const std::shared_ptr<Turnstile> paths_order_;
@@ -141,6 +149,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
   bool is_closed_ = false;
+  std::size_t sends_ = 0;
   /// Runs after the checkpoint, so that all the checkpoint's requests start together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
   /// While `busy_`, one of these two promises is pending, and `finish_` waits for it.

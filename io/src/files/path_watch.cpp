@@ -53,11 +53,7 @@ void PathWatchCore::fail(std::exception_ptr reason) noexcept {
 
 void PathWatchCore::on_last_handle_gone() noexcept {
   stop_following();
-  // It is normal for a change never to come, so this is not an unhandled rejection.
-  waits_.start_all();
-  while (QueuedWait* wait = waits_.next())
-    wait->fail(std::make_exception_ptr(ExpectedCancellation(describe())));
-  waits_.cancel_all();
+  waits_.cancel_all_quietly();
   task_.try_unlink();
   detach();
 }

@@ -42,7 +42,7 @@ inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<Turnstil
   }
   const auto chunk = std::make_shared<std::string>();
   // What is appended after the call is not read.
-  for (std::uint64_t done = 0; done < size || chunk_bytes == 0; done += chunk->size()) {
+  for (std::uint64_t done = 0; done < size; done += chunk->size()) {
     *chunk = co_await AwaitAt(
         file.read(std::min<std::uint64_t>(chunk_bytes, size - done), std::move(*chunk), stop, site),
         site);
@@ -55,6 +55,10 @@ inline Promise<void> feed_chunks(Promise<File> opening, std::shared_ptr<Turnstil
     const StallWatch watch(turn.place, site);
     co_await AwaitAt(std::move(handled), site);
   }
+}
+
+inline Promise<void> refuse_empty_chunks(Site site) {
+  return bad_argument<void>("ChunkOptions::chunk_bytes must be at least 1", site);
 }
 
 }  // namespace tickloop::detail

@@ -3,7 +3,6 @@
 // `sendfile` would wait for the disk on the loop's thread. So a pool job splices each piece into a
 // pipe, which holds its pages in memory, and the loop sends them from there.
 #include <algorithm>
-#include <limits>
 
 #include "files/file_core.hpp"
 #include "files/paths.hpp"
@@ -19,8 +18,12 @@ class FileFeed final : public Feed {
   FileFeed(File file, StreamCore& stream, FileRange range, Site site)
       : handle_(std::move(file)), stream_(stream), range_(range), step_(*this, site) {
     has_more = range.length != 0;
+    file_.begin_send();
   }
-  ~FileFeed() override { cancel_read(); }
+  ~FileFeed() override {
+    cancel_read();
+    file_.end_send();
+  }
 
  private:
   static constexpr std::size_t most_in_memory = 262'144;
@@ -120,7 +123,7 @@ class FileFeed final : public Feed {
 
 Promise<std::uint64_t> send_file(const File& file, const Stream& stream, FileRange range,
                                  const std::stop_token& stop, Site site) {
-  constexpr std::uint64_t largest_offset = std::numeric_limits<off_t>::max();
+  using detail::largest_offset;
   const detail::FileCore& source = detail::core_of(file);
   detail::StreamCore& target = detail::core_of(stream);
   const auto refuse = [&](int error, const char* why) {
@@ -129,6 +132,7 @@ Promise<std::uint64_t> send_file(const File& file, const Stream& stream, FileRan
     };
     return detail::fail_later<std::uint64_t>(detail::failure_of(error, what), site);
   };
+  if (source.is_closed()) return refuse(EBADF, ", which is closed");
   if (source.stream) return refuse(ESPIPE, ", which is a pipe or a terminal: use copy");
   if (range.offset > largest_offset || range.length > largest_offset - range.offset)
     return refuse(EOVERFLOW, "");

@@ -72,19 +72,17 @@ class ChangeDirectory final : public PathJob<void> {
   void rename(const std::filesystem::path& file) const {
     struct stat old{};
     struct stat now{};
-    const bool existed = lstat(whole_to_.c_str(), &old) == 0;
-    checked([&] { return ::rename(file.c_str(), whole_to_.c_str()); });
-    if (existed && lstat(whole_to_.c_str(), &now) == 0 && now.st_ino != old.st_ino)
+    const std::string& target = reachable(whole_to_.native(), to_);
+    const bool existed = lstat(target.c_str(), &old) == 0;
+    checked([&] { return ::rename(file.c_str(), target.c_str()); });
+    if (existed && lstat(target.c_str(), &now) == 0 && now.st_ino != old.st_ino)
       ReplacedFiles::note(old, whole_to_);
   }
 
   void sync(const std::filesystem::path& file) const {
     const Descriptor directory(
         checked([&] { return open(file.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }));
-    // Some file systems cannot sync a directory alone, so sync the whole file system.
-    checked([&] {
-      return fsync(directory.get()) == 0 ? 0 : errno == EINVAL ? syncfs(directory.get()) : -1;
-    });
+    if (!sync_open_directory(directory.get())) fail_with(errno);
   }
 
   void join_queues() override {
@@ -123,7 +121,8 @@ class ListMore final : public FileJob<std::vector<DirectoryEntry>> {
     constexpr std::size_t most = 512;
     if (!directory_->stream) {
       checked([this] {
-        directory_->stream.reset(opendir(directory_->whole_path.c_str()));
+        directory_->stream.reset(
+            opendir(reachable(directory_->whole_path.native(), directory_->path).c_str()));
         return directory_->stream ? 0 : -1;
       });
     }

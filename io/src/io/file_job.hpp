@@ -65,6 +65,20 @@ inline std::string whole_path_of(const std::filesystem::path& path) {
   return std::move(whole.append(start).append(start == "/" ? "" : "/").append(path.native()));
 }
 
+/// Pool thread. Returns `whole`, which is `whole_path_of(path)`, or the relative path if the
+/// process cannot reach its working directory by name.
+inline const std::string& reachable(const std::string& whole, const std::filesystem::path& path) {
+  const std::string directory = whole.substr(0, whole.size() - path.native().size());
+  return directory.empty() || may_access(directory.c_str(), X_OK) ? whole : path.native();
+}
+
+/// Returns false, and sets `errno`, on failure. Some file systems cannot sync a directory alone, so
+/// the whole file system is synced instead.
+inline bool sync_open_directory(int directory) noexcept {
+  return uninterrupted([&] { return fsync(directory); }) == 0 ||
+         (errno == EINVAL && syncfs(directory) == 0);
+}
+
 FileInfo to_info(const struct stat& status) noexcept;
 
 template <class T>
@@ -150,13 +164,7 @@ class PathJob : public FileJob<T> {
   const std::filesystem::path path;
 
  protected:
-  /// Pool thread. Returns `whole_path`, or the relative path if the process cannot reach its
-  /// working directory by name.
-  const std::string& reachable_path() const {
-    const std::string directory =
-        whole_path().substr(0, whole_path().size() - path.native().size());
-    return directory.empty() || may_access(directory.c_str(), X_OK) ? whole_path() : path.native();
-  }
+  const std::string& reachable_path() const { return reachable(whole_path(), path); }
 
   void join_queues() override {
     FileQueues::of_this_loop().paths.enter(this->place_, *this, whole_path());

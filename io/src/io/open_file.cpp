@@ -182,6 +182,26 @@ class SyncFile final : public FileJob<void> {
   std::shared_ptr<SharedFile> file_;
 };
 
+/// A network file system writes its cached changes, and reports their errors, whenever a descriptor
+/// of the file is closed. Closing a duplicate does that here, on the pool, while reads may still
+/// use the original.
+class FlushFile final : public FileJob<void> {
+ public:
+  explicit FlushFile(std::shared_ptr<SharedFile> file)
+      : FileJob(Use::change), file_(std::move(file)) {}
+
+  std::string describe() const override { return describe_file_operation("close", file_->path); }
+
+ private:
+  bool writes() const noexcept override { return true; }
+  void work() override {
+    const int duplicate = fcntl(file_->descriptor.get(), F_DUPFD_CLOEXEC, 0);
+    if (duplicate >= 0 && ::close(duplicate) != 0 && errno != EINTR) fail_with(errno);
+  }
+
+  std::shared_ptr<SharedFile> file_;
+};
+
 class RealFile final : public FileCore, WriteSource {
  public:
   RealFile(std::shared_ptr<IoCore> io, SharedFile opened, OpenOptions options,
@@ -222,14 +242,12 @@ class RealFile final : public FileCore, WriteSource {
 
   Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
                                   const std::shared_ptr<KernelPipe>& pipe, Site site) override {
-    if (!file_) return fail_later<std::string>(std::make_exception_ptr(closed_under_send()), site);
     auto job = std::make_unique<ReadRange>(file_, "send_file", offset, length, std::string());
     job->pipe = pipe;
     return start(std::move(job), paths_order(), {}, site);
   }
 
   std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length) override {
-    if (!file_) throw closed_under_send();
     if (paths_order() && paths_order()->is_changing()) return std::nullopt;
     std::string bytes(length, '\0');
     const ssize_t count = uninterrupted([&] {
@@ -254,6 +272,11 @@ class RealFile final : public FileCore, WriteSource {
 
   Promise<void> start_sync(Site site) override {
     return io_->start_file_job(std::make_unique<SyncFile>(file_), error_without_io(), {}, site);
+  }
+
+  Promise<void> start_flush(Site site) override {
+    if (!file_) return Promise<void>::resolve();
+    return io_->start_file_job(std::make_unique<FlushFile>(file_), error_without_io(), {}, site);
   }
 
   // Jobs that are under way keep their own reference to the descriptor.
@@ -339,6 +362,7 @@ class OpenPath final : public PathJob<File> {
 
 Promise<void> Io::start_chunks(Path path, detail::ChunkHandler on_chunk, std::size_t chunk_bytes,
                                const std::stop_token& stop, Site site) {
+  if (chunk_bytes == 0) return detail::refuse_empty_chunks(site);
   const auto slot =
       std::make_shared<detail::ReaderSlots::Slot>(detail::FileQueues::of_this_loop().reader_slots);
   Promise<File> opening =

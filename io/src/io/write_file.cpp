@@ -221,11 +221,10 @@ class WriteFile final : public PathJob<void> {
     checked([&] { return fchmod(to, mode); });
   }
 
-  // A directory that cannot be opened, or synced by itself, is synced with its whole file system.
+  // A directory that cannot be opened is synced with its whole file system.
   void sync_dir(const fs::path& directory, int file) {
     const Descriptor opened(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    const bool synced = opened.valid() && uninterrupted([&] { return fsync(opened.get()); }) == 0;
-    require(synced || ((!opened.valid() || errno == EINVAL) && syncfs(file) == 0),
+    require(opened.valid() ? sync_open_directory(opened.get()) : syncfs(file) == 0,
             "it has the new content, but its directory cannot be synced");
   }
 

@@ -64,8 +64,9 @@ Transfer KernelPipe::send(int socket) noexcept {
 
 std::string KernelPipe::take_bytes() {
   std::string bytes(size_, '\0');
-  if (read(read_end_.get(), bytes.data(), size_) != static_cast<ssize_t>(size_))
-    throw os_error(errno, "tickloop: read from a pipe");
+  if (const ssize_t count = read(read_end_.get(), bytes.data(), size_);
+      count != static_cast<ssize_t>(size_))
+    throw os_error(count < 0 ? errno : EIO, "tickloop: read from a pipe");
   size_ = 0;
   return bytes;
 }

@@ -61,8 +61,9 @@ Promise<std::size_t> Stream::read_into(std::span<char> room, const std::stop_tok
 
 Promise<std::string> Stream::read_exactly(std::size_t size, const std::stop_token& stop,
                                           Site site) const {
+  detail::StreamCore& source = core();
   if (size == 0 && !detail::is_cancelled(stop)) return Promise<std::string>::resolve("");
-  return core().read<std::string>({Wanted::Kind::exactly, size}, stop, site);
+  return source.read<std::string>({Wanted::Kind::exactly, size}, stop, site);
 }
 
 Promise<std::string> Stream::read_until(std::string_view delimiter, std::size_t limit,

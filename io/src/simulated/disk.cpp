@@ -133,9 +133,8 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
                                   std::size_t length, std::string /*buffer*/,
                                   std::shared_ptr<Turnstile> order, const std::stop_token& stop,
                                   Site site) override {
-    if (!attached())
+    if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
-    if (!node_) return fail_later<std::string>(std::make_exception_ptr(closed_under_send()), site);
     return disk_.run<std::string>(
         Kind::reads, operation, path, {std::move(order)}, stop, site,
         [=, this, keep = shared_from_this(), node = node_] {
@@ -241,6 +240,7 @@ Promise<std::string> Disk::start_read(Path path, ReadOptions options, const std:
 
 Promise<void> Disk::start_chunks(Path path, ChunkHandler on_chunk, std::size_t chunk_bytes,
                                  const std::stop_token& stop, Site site) {
+  if (chunk_bytes == 0) return refuse_empty_chunks(site);
   Promise<File> opening = open_file(path, {}, false, stop, site);
   return feed_chunks(std::move(opening), order_of(path), nullptr, std::move(on_chunk), chunk_bytes,
                      stop, site);

@@ -199,7 +199,7 @@ int Child::send_signal(int signal) const noexcept {
 
 Launched launch(const Launch& plan, const std::string& what) {
   if (!plan.folder.empty() && !may_access((plan.folder / ".").c_str(), X_OK))
-    throw os_error(errno, what + " in the folder \"" + plan.folder.native() + '"');
+    throw os_error(errno, what + " in the directory \"" + plan.folder.native() + '"');
   std::array<Descriptor, 3> ours;
   std::array<Descriptor, 3> theirs;
   for (std::size_t index = 0; index < 3; ++index) {

@@ -223,6 +223,7 @@ detail::ProcessCore& Process::core() const {
 }
 
 Stream Process::pipe(std::size_t number) const {
+  std::ignore = core();  // Checks the handle and the thread.
   const std::optional<Stream>& stream = pipes_.at(number);
   if (!stream)
     detail::misuse(

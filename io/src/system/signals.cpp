@@ -39,11 +39,7 @@ class SignalsCore final : public Watcher,
     stop_watching_open_descriptor();
     IoDependent::try_unlink();
     actions_.clear();
-    // It is normal for a signal never to come, so this is not an unhandled rejection.
-    waits_.start_all();
-    while (QueuedWait* wait = waits_.next())
-      wait->fail(std::make_exception_ptr(ExpectedCancellation(describe())));
-    waits_.cancel_all();
+    waits_.cancel_all_quietly();
     task_.try_unlink();
   }
 

@@ -107,4 +107,11 @@ void AnyWaitQueue::cancel_all() noexcept {
   }
 }
 
+void AnyWaitQueue::cancel_all_quietly() noexcept {
+  start_all();
+  while (QueuedWait* wait = next())
+    wait->fail(std::make_exception_ptr(ExpectedCancellation(source_.describe_wait())));
+  cancel_all();
+}
+
 }  // namespace tickloop::detail

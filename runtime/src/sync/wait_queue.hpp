@@ -85,6 +85,9 @@ class AnyWaitQueue {
     while (!unstarted_.empty()) start_first();
   }
   void cancel_all() noexcept;
+  /// Like `cancel_all`, for waits whose event usually never comes, such as a signal. The rejections
+  /// do not count as unhandled.
+  void cancel_all_quietly() noexcept;
   void for_each(const std::function<void(Work*)>& visit) const {
     for (const auto* waits : {&waiting_, &unstarted_})
       waits->for_each([&](Work& wait) { visit(&wait); });
