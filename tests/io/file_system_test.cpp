@@ -1,4 +1,5 @@
 // One suite for every file system, which keeps the simulated one like the real one.
+#include "support/descriptors.hpp"
 #include "support/failing_calls.hpp"
 #include "support/fixtures.hpp"
 
@@ -275,6 +276,24 @@ TEST_F(RealFiles, ALargeFolderIsListedInBoundedMemory) {
     most = std::max(most, counters::live_bytes() - before);
   EXPECT_EQ(count, 10'001);
   EXPECT_LT(most, 700'000);
+}
+
+TEST_F(RealFiles, AFailedWriteWhoseHandlerWasCancelledIsReportedOnStandardError) {
+  const tl::File full = loop.run_until(io.open("/dev/full", {.append = true}));
+  const auto printed = [&](const std::function<tl::Promise<void>()>& write, bool cancels) {
+    return written_to(2, [&] {
+      tl::Scope scope;
+      scope.spawn([&] { write().catch_error([] {}); });
+      if (cancels) scope.cancel();
+      loop.run();
+    });
+  };
+  const auto append = [&] { return full.append("x"); };
+  const auto replace = [&] { return io.write_file("/dev/full", "x"); };
+  EXPECT_THAT(printed(append, true), HasSubstr("output was lost: append \"/dev/full\": No space"));
+  EXPECT_THAT(printed(replace, true), HasSubstr("output was lost: write_file \"/dev/full\""));
+  EXPECT_EQ(printed(append, false), "");
+  EXPECT_EQ(printed(replace, false), "");
 }
 
 TEST_F(RealFiles, AFullDeviceAndTheDescriptorLimitAreErrors) {

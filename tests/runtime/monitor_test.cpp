@@ -100,6 +100,20 @@ TEST(Monitor, ReportsAreRateLimitedAndGoToStderr) {
                           HasSubstr("[9 earlier reports were held back]")));
 }
 
+TEST(Monitor, TheVictimsOfOneStallDoNotHideTheNextStall) {
+  tl::Loop loop(simulated());
+  const tl::Monitor monitor(loop, quiet());
+  for (std::uint32_t line = 1; line <= 20; ++line)
+    loop.after(20ms, [] {}, tl::Site::intern("victim.js", line));
+  loop.after(10ms, [&] { loop.advance(300ms); });
+  const tl::Site second = tl::Site::current();
+  loop.after(600ms, [&] { loop.advance(120ms); }, second);
+  loop.run();
+  const tl::Snapshot snapshot = monitor.snapshot();
+  EXPECT_GT(snapshot.reports_held_back, 0);
+  EXPECT_EQ(snapshot.reports.back().culprit.value().site.line(), second.line());
+}
+
 TEST(Monitor, TheRateLimitLetsAWorseIncidentThrough) {
   tl::Loop loop(simulated());
   const tl::Monitor monitor(loop, quiet());

@@ -364,6 +364,7 @@ void FileCore::start_batch() {
 
 void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
   std::exception_ptr failure = reason;
+  Losses unheard;
   if (failure || applied.error != 0) in_batch_.splice(queued_);
   in_batch_.for_each([&](Request& request) {
     if (!request.change) return;
@@ -379,8 +380,10 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
       });
       if (Losses* losses = unheard_losses()) losses->add(text_of(failure));
     }
+    if (has_lost_its_handler(*request.promise())) unheard.add(text_of(failure));
     request.settle(change_failure_ = failure);
   });
+  unheard.report();
   busy_ = false;
   after_checkpoint(next_);
 }

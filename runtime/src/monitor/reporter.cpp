@@ -10,7 +10,9 @@ bool Reporter::admit(Nanos now, Duration delay) {
   constexpr Nanos interval = 1'000'000'000;
   constexpr Nanos burst = 10;
   const std::scoped_lock lock(mutex_);
-  if (recovered_at_ - now > (burst - 1) * interval) {
+  // One stall delays many callbacks. Their reports leave half of the burst for the next stall.
+  const bool is_same_incident = now - delay.count() < admitted_at_;
+  if (recovered_at_ - now > (is_same_incident ? burst / 2 - 1 : burst - 1) * interval) {
     // Over the limit, admit only a delay 10% worse than every recent report, so that few pass.
     const auto is_as_bad = [&](const Report& earlier) {
       return earlier.delay + earlier.delay / 10 >= delay;
@@ -21,6 +23,7 @@ bool Reporter::admit(Nanos now, Duration delay) {
     ++held_back_in_all_;
     return false;
   }
+  admitted_at_ = now;
   recovered_at_ =
       to_nanos(later(TimePoint(Duration(std::max(recovered_at_, now))), Duration(interval)));
   return true;

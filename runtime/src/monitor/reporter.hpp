@@ -46,6 +46,7 @@ class Reporter {
   mutable std::mutex mutex_;
   /// When the rate limit will allow a full burst again.
   Nanos recovered_at_ = 0;
+  Nanos admitted_at_ = 0;
   std::uint64_t suppressed_ = 0;
   std::uint64_t held_back_in_all_ = 0;
   std::uint64_t made_ = 0;

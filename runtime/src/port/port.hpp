@@ -64,6 +64,14 @@ template <class T>
   return std::move(failure.promise);
 }
 
+/// Whether a write that fails now needs a line on standard error, because the handler of its
+/// promise was cancelled or destroyed with its scope. A teardown makes its own report, and a
+/// simulation has no real data to lose.
+inline bool has_lost_its_handler(const PromiseState& write) noexcept {
+  return write.handled() && write.reactions().empty() && !write.has_handles() &&
+         unheard_losses() == nullptr && !clock_is_simulated();
+}
+
 /// A call that returns a promise reports a bad argument by returning this.
 template <class T>
 [[gnu::cold]] Promise<T> bad_argument(const std::string& complaint, Site site) {
