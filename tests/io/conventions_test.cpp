@@ -62,6 +62,8 @@ TEST(Close, GivesASignalBackAndCancelsItsWaits) {
   EXPECT_EQ(signal(SIGUSR2, previous), SIG_IGN);
   EXPECT_EQ(failure_of(loop, pending).code(), errc::operation_canceled);
   EXPECT_EQ(failure_of(loop, signals.next()).code(), errc::operation_canceled);
+  signals.next().then([] {});
+  EXPECT_NO_THROW(loop.run());
 }
 
 TEST(Close, FreesTheDescriptorOfAFileThatStillHasHandles) {

@@ -119,6 +119,41 @@ TEST_P(FileSystems, AFilesChangesAndAListKeepTheirPlacesOnTheirPaths) {
   }
 }
 
+TEST_P(FileSystems, ReadsAfterALostChoiceComeBeforeALaterChange) {
+  wait(files.write_file(path, "abcdefghi"));
+  const tl::File file = wait(files.open(path, {.write = true}));
+  wait(tl::select(tl::Promise<void>::resolve(), file.read(3)));
+  const std::array reads{file.read(3), file.read(3)};
+  const auto truncated = file.truncate(0);
+  EXPECT_THAT(wait(tl::with_timeout(tl::all(reads), 20s)), ElementsAre("abc", "def"));
+  wait(truncated);
+}
+
+TEST_P(FileSystems, ALoserThatIsAwaitedAgainDoesNotDeadlockWithALaterChange) {
+  wait(files.write_file(path, "abcdefghi"));
+  const tl::File file = wait(files.open(path, {.write = true}));
+  const auto loser = file.read(3);
+  wait(tl::select(tl::Promise<void>::resolve(), loser));
+  wait(file.append("j"));
+  const auto first = loser.then([](std::string bytes) { return bytes; });
+  const auto second = file.read(3);
+  const auto appended = file.append("k");
+  EXPECT_EQ(wait(tl::with_timeout(tl::all(first, second), 20s)), std::tuple("abc", "def"));
+  wait(appended);
+}
+
+TEST_P(FileSystems, AReadOfARemovedFileOutlivesACloseWhoseWaitIsStopped) {
+  wait(files.write_file(path, "hello"));
+  const tl::File file = wait(files.open(path));
+  wait(files.remove(path));
+  const auto read = file.read_at(0, 5);
+  const std::stop_source stop;
+  const auto closed = tl::settled(file.close(stop.get_token()));
+  std::stop_source(stop).request_stop();
+  EXPECT_EQ(wait(read), "hello");
+  EXPECT_EQ(wait(closed).error(), errc::operation_canceled);
+}
+
 TEST_P(FileSystems, CloseMakesTheQueuedChangesAndRefusesLaterCalls) {
   const tl::File file = wait(files.open(path, {.create = true}));
   file.append("one");
@@ -296,13 +331,33 @@ TEST_F(RealFiles, AFailedWriteWhoseHandlerWasCancelledIsReportedOnStandardError)
   EXPECT_EQ(printed(replace, false), "");
 }
 
+TEST_F(RealFiles, ClosingANamedPipeWithoutAWriteEndsItsReader) {
+  const std::filesystem::path fifo = folder.path() / "fifo";
+  ASSERT_EQ(mkfifo(fifo.c_str(), 0600), 0);
+  const tl::File writer = loop.run_until(io.open(fifo, {.write = true}));
+  const auto read = tl::with_timeout(io.read_file(fifo), 20s);
+  loop.run_for(200ms);
+  loop.run_until(writer.close());
+  EXPECT_EQ(loop.run_until(read), "");
+}
+
+TEST_F(RealFiles, SyncOfAPipeReportsARefusedChange) {
+  const PipeEnds pipe;
+  const tl::File file =
+      loop.run_until(io.open("/dev/fd/" + std::to_string(pipe.writer.get()), {.write = true}));
+  EXPECT_EQ(failure_of(loop, file.truncate(0)).code(), errc::invalid_seek);
+  EXPECT_EQ(failure_of(loop, file.sync()).code(), errc::invalid_seek);
+  EXPECT_EQ(failure_of(loop, file.sync()).code(), std::error_code());
+}
+
 TEST_F(RealFiles, AFullDeviceAndTheDescriptorLimitAreErrors) {
   EXPECT_EQ(
       failure_of(loop, loop.run_until(io.open("/dev/full", {.append = true})).append("x")).code(),
       errc::no_space_on_device);
   const tl::AsyncGenerator<tl::DirectoryEntry> entries = io.list(folder.path());
   if (sanitized) return;  // UndefinedBehaviorSanitizer needs descriptors of its own.
-  const ResourceLimit none(RLIMIT_NOFILE, 0);
+  const Descriptor lowest(dup(2));  // Now descriptors 0 to 3 are all in use.
+  const ResourceLimit none(RLIMIT_NOFILE, 4);
   EXPECT_EQ(failure_of(loop, io.open(folder.path() / "new", {.create = true})).code(),
             errc::too_many_files_open);
   EXPECT_EQ(failure_of(loop, entries.next()).code(), errc::too_many_files_open);

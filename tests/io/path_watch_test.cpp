@@ -74,6 +74,8 @@ TEST_P(PathWatches, EndWithClose) {
   write(path);
   EXPECT_EQ(failure_of(loop, pending).code(), std::errc::operation_canceled);
   EXPECT_EQ(failure_of(loop, watch.next()).code(), std::errc::operation_canceled);
+  watch.next().then([] {});
+  EXPECT_NO_THROW(loop.run());
 }
 
 TEST_P(PathWatches, FollowTheReplacementOfADirectoryAbove) {

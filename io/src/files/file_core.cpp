@@ -200,11 +200,23 @@ void FileCore::serve_read() noexcept {
   read->give<std::string>(std::move(bytes));
 }
 
+// A first read that has no turn must use the turn of a read behind it. With a new turn it would
+// wait for any change that waits for that read, and so deadlock.
+const ReadTurn* FileCore::earliest_read_turn() const noexcept {
+  const ReadTurn* earliest = nullptr;
+  reads_.for_each([&earliest](Work* work) {
+    if (const Read& read = *static_cast<Read*>(work); earliest == nullptr && read.turn)
+      earliest = &*read.turn;
+  });
+  return earliest;
+}
+
 void FileCore::advance_reads() noexcept {
   const std::shared_ptr<FileCore> keep = self_while_reading_ = shared_from_this();
   serve_read();
   read_step_.try_unlink();
   if (pending_read_suits(reads_.first())) {
+    reader_ = reads_.first();  // From now on, a later change does not make the disk read stale.
     if (pending_read_->pending()) return pending_read_->attach(read_step_);
     if (reads_.empty()) self_while_reading_.reset();
     return;
@@ -214,18 +226,19 @@ void FileCore::advance_reads() noexcept {
     unwanted->maker()->cancel();
   Read* first = reads_.first();
   if (first == nullptr) return self_while_reading_.reset();
-  if (first->turn && first->turn->is_held_back()) return;
+  const ReadTurn* turn = first->turn ? &*first->turn : earliest_read_turn();
+  if (turn != nullptr && turn->is_held_back()) return;
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
     pending_read_ = Handle<PromiseState>(&Access::state(start_read(
         "read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
-        std::move(first->buffer), first->turn ? nullptr : paths_order_, {}, first->site)));
+        std::move(first->buffer), turn != nullptr ? nullptr : paths_order_, {}, first->site)));
     reader_ = first;
     pending_length_ = first->length;
     pending_is_stale_ = false;
     // A read that reserved its position is ordered before any changes requested since.
-    change_before_pending_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
+    change_before_pending_ = paths_order_ && turn == nullptr ? paths_order_->last_change() : 0;
     read_step_.site = first->site;
     pending_read_->attach(read_step_);
   } catch (...) {
@@ -276,6 +289,8 @@ Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
   if (is_closed_)
     return fail_later<void>(
         failure_of(EBADF, [this] { return describe_file_operation("sync", path); }), site);
+  if (stream && change_failure_)
+    return fail_later<void>(std::exchange(change_failure_, nullptr), site);
   if (stream) return stream->drain(stop, site);
   return add(std::nullopt, stop, site);
 }
@@ -392,29 +407,31 @@ void FileCore::start_syncs() {
   if (sync_failure_ || change_failure_)
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
   const bool closes = in_batch_.front().closes;
-  if (closes && is_read_only()) return finish_syncs(nullptr);
   // Reads need not wait for the sync, unless more changes of this `Turn` are queued before them.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
-  syncing_ =
-      Handle<StateOf<void>>(&Access::state(closes ? start_flush(site()) : start_sync(site())));
+  syncing_ = Handle<StateOf<void>>(
+      &Access::state(closes ? start_close(pins_ == 0, site()) : start_sync(site())));
   syncing_->attach(finish_);
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
-  while (!in_batch_.empty()) in_batch_.front().settle(reason);
+  // A close that follows a sync takes a step of its own.
+  const bool closed = !in_batch_.empty() && in_batch_.front().closes;
+  while (!in_batch_.empty() && (reason || in_batch_.front().closes == closed))
+    in_batch_.front().settle(reason);
   release_if_done();
   busy_ = false;
   after_checkpoint(next_);
 }
 
-void FileCore::end_send() noexcept {
-  --sends_;
+void FileCore::unpin() noexcept {
+  --pins_;
   release_if_done();
 }
 
 void FileCore::release_if_done() noexcept {
-  if (is_closed_ && sends_ == 0 && queued_.empty() && in_batch_.empty()) release();
+  if (is_closed_ && pins_ == 0 && queued_.empty() && in_batch_.empty()) release();
 }
 
 }  // namespace tickloop::detail

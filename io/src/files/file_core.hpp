@@ -51,9 +51,9 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// The size at open, adjusted for every change requested through this file.
   std::uint64_t expected_size() const noexcept;
   bool is_closed() const noexcept { return is_closed_; }
-  /// A closed file is not released until every send that has begun has ended.
-  void begin_send() noexcept { ++sends_; }
-  void end_send() noexcept;
+  /// A closed file is not released while a send or a read has pinned it.
+  void pin() noexcept { ++pins_; }
+  void unpin() noexcept;
   bool is_read_only() const noexcept { return !options_.writes(); }
   /// If `pipe` is not null and the file supports it, reads into `pipe` and returns no bytes.
   virtual Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
@@ -80,8 +80,10 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// At most one `apply` or `start_sync` is in progress at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
-  /// Takes the place of `start_sync` for a `close`, and reports the errors of closing the file.
-  virtual Promise<void> start_flush(Site /*site*/) { return Promise<void>::resolve(); }
+  /// Takes the place of `start_sync` for a `close`. `is_last` is false if the file is pinned.
+  virtual Promise<void> start_close(bool /*is_last*/, Site /*site*/) {
+    return Promise<void>::resolve();
+  }
   /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
@@ -124,6 +126,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void on_wait_withdrawn() noexcept override;
   bool pending_read_suits(const Read* read) const noexcept;
   void serve_read() noexcept;
+  const ReadTurn* earliest_read_turn() const noexcept;
   void advance_reads() noexcept;
 
   std::shared_ptr<Turn> latest_turn(Use use);
@@ -149,7 +152,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
   bool is_closed_ = false;
-  std::size_t sends_ = 0;
+  std::size_t pins_ = 0;
   /// Runs after the checkpoint, so that all the checkpoint's requests start together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
   /// While `busy_`, one of these two promises is pending, and `finish_` waits for it.

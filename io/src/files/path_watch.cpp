@@ -19,7 +19,7 @@ PathWatch PathWatchCore::handle_of(const std::shared_ptr<PathWatchCore>& core) {
 std::string PathWatchCore::describe() const { return describe_file_operation("watch_path", path_); }
 
 Promise<PathChange> PathWatchCore::next(const std::stop_token& stop, Site site) {
-  if (!attached()) return cancelled_wait<PathChange>([this] { return describe(); });
+  if (!attached()) return quietly_cancelled_wait<PathChange>(describe());
   set_site(site);
   Promise<PathChange> promise = waits_.add_new<PathChange>(stop, site);
   on_wait_withdrawn();

@@ -18,11 +18,11 @@ class FileFeed final : public Feed {
   FileFeed(File file, StreamCore& stream, FileRange range, Site site)
       : handle_(std::move(file)), stream_(stream), range_(range), step_(*this, site) {
     has_more = range.length != 0;
-    file_.begin_send();
+    file_.pin();
   }
   ~FileFeed() override {
     cancel_read();
-    file_.end_send();
+    file_.unpin();
   }
 
  private:

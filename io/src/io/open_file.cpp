@@ -182,24 +182,24 @@ class SyncFile final : public FileJob<void> {
   std::shared_ptr<SharedFile> file_;
 };
 
-/// A network file system writes its cached changes, and reports their errors, whenever a descriptor
-/// of the file is closed. Closing a duplicate does that here, on the pool, while reads may still
-/// use the original.
-class FlushFile final : public FileJob<void> {
+/// Closing can block, for example to write cached changes or to free a removed file. A network file
+/// system also reports failed writes then.
+class CloseFile final : public FileJob<void> {
  public:
-  explicit FlushFile(std::shared_ptr<SharedFile> file)
-      : FileJob(Use::change), file_(std::move(file)) {}
+  CloseFile(Descriptor descriptor, std::filesystem::path path)
+      : FileJob(Use::change), descriptor_(std::move(descriptor)), path_(std::move(path)) {}
 
-  std::string describe() const override { return describe_file_operation("close", file_->path); }
+  std::string describe() const override { return describe_file_operation("close", path_); }
 
  private:
   bool writes() const noexcept override { return true; }
   void work() override {
-    const int duplicate = fcntl(file_->descriptor.get(), F_DUPFD_CLOEXEC, 0);
-    if (duplicate >= 0 && ::close(duplicate) != 0 && errno != EINTR) fail_with(errno);
+    if (descriptor_.valid() && ::close(descriptor_.release()) != 0 && errno != EINTR)
+      fail_with(errno);
   }
 
-  std::shared_ptr<SharedFile> file_;
+  Descriptor descriptor_;
+  std::filesystem::path path_;
 };
 
 class RealFile final : public FileCore, WriteSource {
@@ -274,9 +274,14 @@ class RealFile final : public FileCore, WriteSource {
     return io_->start_file_job(std::make_unique<SyncFile>(file_), error_without_io(), {}, site);
   }
 
-  Promise<void> start_flush(Site site) override {
+  Promise<void> start_close(bool is_last, Site site) override {
     if (!file_) return Promise<void>::resolve();
-    return io_->start_file_job(std::make_unique<FlushFile>(file_), error_without_io(), {}, site);
+    // While a read still uses the descriptor, closing a duplicate reports the same errors.
+    Descriptor closing = is_last && file_.use_count() == 1
+                             ? std::move(file_->descriptor)
+                             : Descriptor(fcntl(file_->descriptor.get(), F_DUPFD_CLOEXEC, 0));
+    return io_->start_file_job(std::make_unique<CloseFile>(std::move(closing), path),
+                               error_without_io(), {}, site);
   }
 
   // Jobs that are under way keep their own reference to the descriptor.

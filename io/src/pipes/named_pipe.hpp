@@ -14,7 +14,11 @@ class NamedPipe final : public Pipe {
   /// `awaited` is the path to open, or empty.
   NamedPipe(std::string name, std::filesystem::path awaited, IoCore& io, Site site)
       : Pipe(Medium::file, std::move(name), &io, site), awaited_(std::move(awaited)) {}
-  ~NamedPipe() override { clear_timer(timer_); }
+  ~NamedPipe() override {
+    clear_timer(timer_);
+    // Nothing was written. Opening and closing lets a reader that is waiting see the end.
+    if (!awaited_.empty() && !turn) std::ignore = open_awaited();
+  }
 
   int end() override {
     if (!turn) return Pipe::end();
@@ -29,9 +33,13 @@ class NamedPipe final : public Pipe {
   std::shared_ptr<void> turn;
 
  private:
+  Descriptor open_awaited() const noexcept {
+    return Descriptor(::open(awaited_.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  }
+
   int open() override {
     if (awaited_.empty()) return EBADF;
-    Descriptor opened(::open(awaited_.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    Descriptor opened = open_awaited();
     if (opened.valid()) {
       awaited_.clear();
       adopt(std::move(opened));

@@ -135,12 +135,14 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
                                   Site site) override {
     if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
+    pin();
+    const std::shared_ptr<void> pinned(
+        nullptr, [keep = shared_from_this()](void* /*none*/) { keep->unpin(); });
     return disk_.run<std::string>(
-        Kind::reads, operation, path, {std::move(order)}, stop, site,
-        [=, this, keep = shared_from_this(), node = node_] {
+        Kind::reads, operation, path, {std::move(order)}, stop, site, [=, this, keep = pinned] {
           disk_.risk_error();
-          return node->content.substr(std::min<std::uint64_t>(offset.value(), node->content.size()),
-                                      length);
+          return node_->content.substr(
+              std::min<std::uint64_t>(offset.value(), node_->content.size()), length);
         });
   }
 

@@ -23,7 +23,7 @@ class SignalsCore final : public Watcher,
   }
 
   Promise<int> next(const std::stop_token& stop, Site site) {
-    if (!attached()) return cancelled_wait<int>([this] { return describe(); });
+    if (!attached()) return quietly_cancelled_wait<int>(describe());
     set_site(site);
     Promise<int> promise = waits_.add_new<int>(stop, site);
     on_wait_withdrawn();

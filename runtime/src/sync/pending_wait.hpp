@@ -124,6 +124,14 @@ template <class T, class Describe>
   return promise;
 }
 
+/// Like `cancelled_wait`, for a source that was closed with `cancel_all_quietly`.
+template <class T>
+Promise<T> quietly_cancelled_wait(const std::string& what) {
+  Promise<T> promise = new_promise<T>();
+  refuse_wait(Access::state(promise), std::make_exception_ptr(ExpectedCancellation(what)));
+  return promise;
+}
+
 /// A wait that lives until another thread settles its promise. `Withdraw` is called with true if
 /// the caller is being destroyed, and returns false if it is too late to withdraw.
 template <class Withdraw>
