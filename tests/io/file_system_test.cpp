@@ -129,7 +129,7 @@ TEST_P(FileSystems, ReadsAfterALostChoiceComeBeforeALaterChange) {
   wait(truncated);
 }
 
-TEST_P(FileSystems, ALoserThatIsAwaitedAgainDoesNotDeadlockWithALaterChange) {
+TEST_P(FileSystems, ALoserThatIsAwaitedAgainComesBeforeALaterChange) {
   wait(files.write_file(path, "abcdefghi"));
   const tl::File file = wait(files.open(path, {.write = true}));
   const auto loser = file.read(3);
@@ -137,9 +137,9 @@ TEST_P(FileSystems, ALoserThatIsAwaitedAgainDoesNotDeadlockWithALaterChange) {
   wait(file.append("j"));
   const auto first = loser.then([](std::string bytes) { return bytes; });
   const auto second = file.read(3);
-  const auto appended = file.append("k");
+  const auto changed = file.write_at(0, "changed");
   EXPECT_EQ(wait(tl::with_timeout(tl::all(first, second), 20s)), std::tuple("abc", "def"));
-  wait(appended);
+  wait(changed);
 }
 
 TEST_P(FileSystems, AReadOfARemovedFileOutlivesACloseWhoseWaitIsStopped) {
@@ -183,6 +183,7 @@ TEST_P(FileSystems, CloseRejectsOnlyIfAChangeThatItWaitsForFails) {
 
   const tl::File second = wait(files.open(path, {.write = true}));
   EXPECT_EQ(error_in(second.append("too long")), error);
+  second.append("ok");
   const auto closed = second.close();
   EXPECT_EQ(error_in(second.append("x")), errc::bad_file_descriptor);
   EXPECT_EQ(error_in(closed), std::error_code());
@@ -327,6 +328,8 @@ TEST_F(RealFiles, AFailedWriteWhoseHandlerWasCancelledIsReportedOnStandardError)
   const auto replace = [&] { return io.write_file("/dev/full", "x"); };
   EXPECT_THAT(printed(append, true), HasSubstr("output was lost: append \"/dev/full\": No space"));
   EXPECT_THAT(printed(replace, true), HasSubstr("output was lost: write_file \"/dev/full\""));
+  EXPECT_THAT(printed([&] { return full.write_at(0, "x"); }, true),
+              HasSubstr("output was lost: write_at"));
   EXPECT_EQ(printed(append, false), "");
   EXPECT_EQ(printed(replace, false), "");
 }
@@ -355,7 +358,7 @@ TEST_F(RealFiles, AFullDeviceAndTheDescriptorLimitAreErrors) {
       failure_of(loop, loop.run_until(io.open("/dev/full", {.append = true})).append("x")).code(),
       errc::no_space_on_device);
   const tl::AsyncGenerator<tl::DirectoryEntry> entries = io.list(folder.path());
-  if (sanitized) return;  // UndefinedBehaviorSanitizer needs descriptors of its own.
+  if (sanitized) return;            // UndefinedBehaviorSanitizer needs descriptors of its own.
   const Descriptor lowest(dup(2));  // Now descriptors 0 to 3 are all in use.
   const ResourceLimit none(RLIMIT_NOFILE, 4);
   EXPECT_EQ(failure_of(loop, io.open(folder.path() / "new", {.create = true})).code(),

@@ -66,10 +66,10 @@ class File {
   [[nodiscard]] Promise<void> sync(const std::stop_token& stop = {},
                                    Site site = Site::current()) const;
 
-  /// Cancels pending `read`s, makes the queued changes, and closes the file. It rejects if one of
-  /// those changes fails, and does not sync. A `read_at` or a `send_file` that was started earlier
-  /// keeps the descriptor open until it has ended. Later calls reject with `bad_file_descriptor`.
-  /// `stop` ends only the wait.
+  /// Cancels pending `read`s, makes the queued changes, and closes the file. It rejects if closing
+  /// fails, or a change or a `sync` that it waits for. It does not sync. A `read_at` or a
+  /// `send_file` that was started earlier keeps the descriptor open until it has ended. Later calls
+  /// reject with `bad_file_descriptor`. `stop` ends only the wait.
   Promise<void> close(const std::stop_token& stop = {}, Site site = Site::current()) const;
 
   /// For a pipe or a terminal, returns the stream that `read` and `append` use. Throws

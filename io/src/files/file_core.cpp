@@ -1,6 +1,7 @@
 #include "files/file_core.hpp"
 
 #include "files/paths.hpp"
+#include "tickloop/timeout.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -57,6 +58,8 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
 
   /// Settles the promise and deletes the request. `reason` is null for success.
   void settle(const std::exception_ptr& reason) noexcept {
+    if (reason && file_.is_real() && has_lost_its_handler(*promise(), reason))
+      file_.unheard_.add(text_of(reason));
     if (reason) return fail(reason);
     static_cast<StateOf<void>*>(promise())->fulfil();
     delete this;
@@ -129,29 +132,6 @@ bool FileCore::take_due_steps() noexcept {
   return true;
 }
 
-Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::size_t length,
-                                    std::string buffer, const std::stop_token& stop, Site site) {
-  const char* operation = offset ? "read_at" : "read";
-  const auto what = [&] { return describe_file_operation(operation, path); };
-  if (is_cancelled(stop) || !attached()) return cancelled_wait<std::string>(what);
-  if (!offset && length == 0)
-    return bad_argument<std::string>(what() + ": 0 bytes would look like the end of the file",
-                                     site);
-  const int error = is_closed_                                     ? EBADF
-                    : length > std::size_t{1} << 30                ? EFBIG
-                    : offset && stream                             ? ESPIPE
-                    : offset.value_or(0) > largest_offset - length ? EOVERFLOW
-                                                                   : 0;
-  if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
-  if (stream) return stream->read(length, stop, site);
-  if (offset)
-    return start_read(operation, offset, length, std::move(buffer), paths_order_, stop, site);
-  Promise<std::string> promise =
-      reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
-  if (reader_ == nullptr) advance_reads();
-  return promise;
-}
-
 std::uint64_t FileCore::expected_size() const noexcept {
   std::uint64_t size = size_;
   for (const List<Request, FileCore>* list : {&in_batch_, &queued_})
@@ -162,89 +142,6 @@ std::uint64_t FileCore::expected_size() const noexcept {
 std::optional<std::string> FileCore::read_piece_now(std::uint64_t /*offset*/,
                                                     std::size_t /*length*/) {
   throw os_error(ECANCELED, describe_file_operation("send_file", path));
-}
-
-std::string FileCore::describe_wait() const { return describe_file_operation("read", path); }
-
-void FileCore::on_take_started(const QueuedWait& /*take*/) noexcept {
-  serve_read();
-  on_wait_withdrawn();
-}
-
-void FileCore::on_wait_withdrawn() noexcept {
-  if (reader_ != reads_.first()) reader_ = nullptr;
-  self_while_reading_ = weak_from_this().lock();
-  read_step_.try_unlink();
-  current_context->add_microtask(read_step_);
-}
-
-bool FileCore::pending_read_suits(const Read* read) const noexcept {
-  if (pending_read_.get() == nullptr) return false;
-  const bool is_stale =
-      pending_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_pending_);
-  if (read != nullptr) return read == reader_ || (!is_stale && read->length == pending_length_);
-  // Keep no end-of-file or error result, since it may be out of date by the next read.
-  return !is_stale && (pending_read_->pending() ||
-                       (pending_read_->fulfilled() &&
-                        !static_cast<StateOf<std::string>&>(*pending_read_).peek().empty()));
-}
-
-void FileCore::serve_read() noexcept {
-  Read* read = pending_read_.get() != nullptr && pending_read_->settled() ? reads_.next() : nullptr;
-  if (read == nullptr || !pending_read_suits(read)) return;
-  reader_ = nullptr;
-  const Handle<PromiseState> result = std::move(pending_read_);
-  if (result->rejected()) return read->fail(result->reason());
-  std::string bytes = static_cast<StateOf<std::string>&>(*result).take();
-  position_ += bytes.size();
-  read->give<std::string>(std::move(bytes));
-}
-
-// A first read that has no turn must use the turn of a read behind it. With a new turn it would
-// wait for any change that waits for that read, and so deadlock.
-const ReadTurn* FileCore::earliest_read_turn() const noexcept {
-  const ReadTurn* earliest = nullptr;
-  reads_.for_each([&earliest](Work* work) {
-    if (const Read& read = *static_cast<Read*>(work); earliest == nullptr && read.turn)
-      earliest = &*read.turn;
-  });
-  return earliest;
-}
-
-void FileCore::advance_reads() noexcept {
-  const std::shared_ptr<FileCore> keep = self_while_reading_ = shared_from_this();
-  serve_read();
-  read_step_.try_unlink();
-  if (pending_read_suits(reads_.first())) {
-    reader_ = reads_.first();  // From now on, a later change does not make the disk read stale.
-    if (pending_read_->pending()) return pending_read_->attach(read_step_);
-    if (reads_.empty()) self_while_reading_.reset();
-    return;
-  }
-  if (const Handle<PromiseState> unwanted = std::move(pending_read_);
-      unwanted.get() != nullptr && unwanted->maker() != nullptr)
-    unwanted->maker()->cancel();
-  Read* first = reads_.first();
-  if (first == nullptr) return self_while_reading_.reset();
-  const ReadTurn* turn = first->turn ? &*first->turn : earliest_read_turn();
-  if (turn != nullptr && turn->is_held_back()) return;
-  const EnteredOwner unowned(loop_owner());
-  const bool has_offsets = info.type != std::filesystem::file_type::character;
-  try {
-    pending_read_ = Handle<PromiseState>(&Access::state(start_read(
-        "read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
-        std::move(first->buffer), turn != nullptr ? nullptr : paths_order_, {}, first->site)));
-    reader_ = first;
-    pending_length_ = first->length;
-    pending_is_stale_ = false;
-    // A read that reserved its position is ordered before any changes requested since.
-    change_before_pending_ = paths_order_ && turn == nullptr ? paths_order_->last_change() : 0;
-    read_step_.site = first->site;
-    pending_read_->attach(read_step_);
-  } catch (...) {
-    first->fail(std::current_exception());
-    on_wait_withdrawn();
-  }
 }
 
 Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, Site site) {
@@ -302,9 +199,8 @@ Promise<void> FileCore::close(const std::stop_token& stop, Site site) {
   if (stream) return stream->close(stop, site);
   reads_.cancel_all();
   if (self_while_reading_) on_wait_withdrawn();
-  // Earlier failures have been reported, and must not make a clean-up fail too.
-  if (queued_.empty() && in_batch_.empty()) change_failure_ = sync_failure_ = nullptr;
-  return add(std::nullopt, stop, site);
+  const Promise<void> closed = add(std::nullopt, {}, site);
+  return stop.stop_possible() ? with_timeout(closed, Duration::max(), stop, site) : closed;
 }
 
 Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_token& stop,
@@ -379,7 +275,6 @@ void FileCore::start_batch() {
 
 void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
   std::exception_ptr failure = reason;
-  Losses unheard;
   if (failure || applied.error != 0) in_batch_.splice(queued_);
   in_batch_.for_each([&](Request& request) {
     if (!request.change) return;
@@ -395,32 +290,37 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
       });
       if (Losses* losses = unheard_losses()) losses->add(text_of(failure));
     }
-    if (has_lost_its_handler(*request.promise())) unheard.add(text_of(failure));
     request.settle(change_failure_ = failure);
   });
-  unheard.report();
-  busy_ = false;
-  after_checkpoint(next_);
+  end_step(failure);
 }
 
 void FileCore::start_syncs() {
-  if (sync_failure_ || change_failure_)
+  is_closing_ = in_batch_.front().closes;
+  if (!is_closing_ && (sync_failure_ || change_failure_))
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
-  const bool closes = in_batch_.front().closes;
   // Reads need not wait for the sync, unless more changes of this `Turn` are queued before them.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
   syncing_ = Handle<StateOf<void>>(
-      &Access::state(closes ? start_close(pins_ == 0, site()) : start_sync(site())));
+      &Access::state(is_closing_ ? start_close(pins_ == 0, site()) : start_sync(site())));
   syncing_->attach(finish_);
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
   // A close that follows a sync takes a step of its own.
-  const bool closed = !in_batch_.empty() && in_batch_.front().closes;
-  while (!in_batch_.empty() && (reason || in_batch_.front().closes == closed))
-    in_batch_.front().settle(reason);
+  const std::exception_ptr outcome =
+      is_closing_ && failure_since_close_ ? failure_since_close_ : reason;
+  while (!in_batch_.empty() && in_batch_.front().closes == is_closing_)
+    in_batch_.front().settle(outcome);
   release_if_done();
+  end_step(reason);
+  if (std::exchange(is_closing_, false)) failure_since_close_ = nullptr;
+}
+
+void FileCore::end_step(const std::exception_ptr& failure) noexcept {
+  if (is_closed_ && !failure_since_close_) failure_since_close_ = failure;
+  unheard_.report();
   busy_ = false;
   after_checkpoint(next_);
 }

@@ -87,6 +87,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
+  /// A simulated file has no real data to lose, so it prints nothing.
+  virtual bool is_real() const noexcept { return true; }
   virtual void on_request_added() noexcept {}
 
   /// Runs the steps that are waiting for a checkpoint, and returns whether there were any.
@@ -101,10 +103,16 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   struct Read final : QueuedWait {
     Read(Site origin, FileCore& source, std::size_t most, std::string&& room)
         : QueuedWait(origin), file(source), length(most), buffer(std::move(room)) {
-      if (file.paths_order_ && !file.reads_.empty())
-        turn.emplace(file.paths_order_, Use::read, [&source] { source.on_wait_withdrawn(); });
+      if (!file.reads_.empty()) take_turn();
+    }
+    void take_turn() {
+      if (file.paths_order_)
+        turn.emplace(file.paths_order_, Use::read,
+                     [&source = file] { source.on_wait_withdrawn(); });
     }
     void on_rest() noexcept override { turn.reset(); }
+    // The loser of a choice that is awaited again is ordered as if it were a new call.
+    void on_wake() noexcept override { take_turn(); }
     ~Read() override {
       if (owner() != nullptr && is_cancelled()) file.pending_is_stale_ = true;
     }
@@ -126,7 +134,6 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void on_wait_withdrawn() noexcept override;
   bool pending_read_suits(const Read* read) const noexcept;
   void serve_read() noexcept;
-  const ReadTurn* earliest_read_turn() const noexcept;
   void advance_reads() noexcept;
 
   std::shared_ptr<Turn> latest_turn(Use use);
@@ -138,6 +145,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void start_syncs();
   void finish_syncs(const std::exception_ptr& reason) noexcept;
   void finish_step() noexcept;
+  void end_step(const std::exception_ptr& failure) noexcept;
   void release_if_done() noexcept;
 
   const OpenOptions options_;
@@ -151,7 +159,10 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   List<Request, FileCore> in_batch_;
   std::size_t queued_bytes_ = 0;
   bool busy_ = false;
+  /// True from the call of `close` on.
   bool is_closed_ = false;
+  /// True while the step in progress is `start_close`.
+  bool is_closing_ = false;
   std::size_t pins_ = 0;
   /// Runs after the checkpoint, so that all the checkpoint's requests start together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
@@ -162,6 +173,10 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// The error of a change that failed since the last sync.
   std::exception_ptr change_failure_;
   std::exception_ptr sync_failure_;
+  /// The first failure of a change or a sync that `close` waited for.
+  std::exception_ptr failure_since_close_;
+  /// The failures of this step that no handler will see.
+  Losses unheard_;
   /// Keeps a file alive while it has requests.
   std::shared_ptr<FileCore> self_;
 

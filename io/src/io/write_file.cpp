@@ -124,8 +124,7 @@ class WriteFile final : public PathJob<void> {
   }
 
   void settle(const std::exception_ptr& reason) override {
-    if (reason && !is_cancellation(reason) && has_lost_its_handler(*promise()))
-      Losses{text_of(reason), 1}.report();
+    if (reason && has_lost_its_handler(*promise(), reason)) Losses{text_of(reason), 1}.report();
     if (reason || !stream_.is_stream) return PathJob::settle(reason);
     place_.let_readers_pass();  // A waiting reader may be the pipe's other end.
     const auto write_rest = [this] {

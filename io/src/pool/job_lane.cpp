@@ -133,8 +133,8 @@ void JobLane::run(PoolJob& job, Drainer& drainer) noexcept {
                  : 0us);
 }
 
-// After a job blocks, no job is expected to be short for ten times as long. So a lane that expects
-// short jobs spends at most a tenth of its time blocked.
+// After a job blocks, no job is expected to be short for ten times as long, up to 100 ms. So a lane
+// that expects short jobs usually spends at most a tenth of its time blocked.
 void JobLane::look_for_blocking(Drainer& drainer, std::int64_t length) noexcept {
   if (length < 2 * rough_cycles(short_job) || !drainer.sleeps) return;
   const long sleeps = count_sleeps();

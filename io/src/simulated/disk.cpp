@@ -183,6 +183,8 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     });
   }
 
+  bool is_real() const noexcept override { return false; }
+
   // A file that has been removed now stops counting towards the disk's capacity.
   void release() noexcept override {
     LinkFor<Disk>::try_unlink();

@@ -52,6 +52,7 @@ Promise<void> refuse_write(std::exception_ptr error, Site site) {
   Losses& refused = current_core->resources.refused_writes;
   const auto reject = [resolver = refusal.resolver, error, &refused] {
     refused.count -= refused.count != 0 ? 1 : 0;
+    if (has_lost_its_handler(Access::state(resolver), error)) Losses{text_of(error), 1}.report();
     resolver.reject(error);
   };
   enqueue(Source::pending, TaskInit(reject), site);

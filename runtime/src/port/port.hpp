@@ -65,11 +65,11 @@ template <class T>
 }
 
 /// Whether a write that fails now needs a line on standard error, because the handler of its
-/// promise was cancelled or destroyed with its scope. A teardown makes its own report, and a
-/// simulation has no real data to lose.
-inline bool has_lost_its_handler(const PromiseState& write) noexcept {
+/// promise was cancelled or destroyed with its scope. A teardown makes its own report.
+inline bool has_lost_its_handler(const PromiseState& write,
+                                 const std::exception_ptr& reason) noexcept {
   return write.handled() && write.reactions().empty() && !write.has_handles() &&
-         unheard_losses() == nullptr && !clock_is_simulated();
+         unheard_losses() == nullptr && !is_cancellation(reason);
 }
 
 /// A call that returns a promise reports a bad argument by returning this.

@@ -49,6 +49,7 @@ void QueuedWait::on_wanted() noexcept {
     stage_ = Stage::unstarted;
     queue.unstarted_.move_to_back(*this);
     ++queue.size_;
+    on_wake();
   }
   const PromiseState& result = *promise();  // The caller holds a handle to it.
   while (result.maker() == this && stage_ == Stage::unstarted) queue.start_first();

@@ -51,6 +51,8 @@ class QueuedWait : public PendingWait, public LinkFor<AnyWaitQueue>, public OnLo
 
   /// Called when the take has lost a choice, or its owner has been cancelled.
   virtual void on_rest() noexcept {}
+  /// Called when a resting take is wanted again, and goes to the back of its queue.
+  virtual void on_wake() noexcept {}
 
   enum class Stage : std::uint8_t { unstarted, waiting, resting };
 
