@@ -40,6 +40,20 @@ TEST_P(EngineHooks, AnIdGoesThroughADoubleAndAStaleNumberNamesNothing) {
   EXPECT_EQ(trace.take(), "second");
 }
 
+TEST_P(EngineHooks, OnlyNode10EndsAnUnreferencedTimeoutThatRefreshesItself) {
+  tl::TimerId id;
+  int runs = 0;
+  id = loop.set_timeout(
+      [&] {
+        if (runs++ == 0) loop.refresh(id);
+      },
+      1ms);
+  loop.unref(id);
+  loop.set_timeout([] {}, 100ms);
+  loop.run();
+  EXPECT_EQ(runs, GetParam() == tl::Profile::node10 ? 1 : 2);
+}
+
 TEST_P(EngineHooks, ARefreshedTimerStartsAgainAndKeepsItsReference) {
   tl::TimerId id;
   int runs = 0;

@@ -66,14 +66,16 @@ NextDescriptorPair::NextDescriptorPair() noexcept {
   numbers_ = {ends[0].get(), ends[1].get()};
 }
 
-void NextDescriptorPair::close_on_exec() const noexcept {
+bool NextDescriptorPair::close_on_exec() const noexcept {
+  const auto is_inherited = [](int number) { return (fcntl(number, F_GETFD) & FD_CLOEXEC) == 0; };
   // If the flag is set, `first` is a connection, or libcurl has set the flag itself. The second
   // number may then belong to another thread.
-  if ((fcntl(first(), F_GETFD) & FD_CLOEXEC) != 0) return;
+  if (!is_inherited(first())) return true;
   for (const int number : numbers_) {
-    if (!is_socket_or_pipe(number)) return;
+    if (!is_inherited(number) || !is_socket_or_pipe(number)) return false;
     fcntl(number, F_SETFD, FD_CLOEXEC);
   }
+  return true;
 }
 
 int descriptor_shortage() noexcept {
@@ -105,8 +107,8 @@ MultiHandle make_multi_handle() {
     constexpr auto quick_exit = static_cast<CURLMoption>(21);
     curl_multi_setopt(multi.get(), quick_exit, 1L);
     const bool is_found = !is_readable(pair.first()) &&
-                          curl_multi_wakeup(multi.get()) == CURLM_OK && is_readable(pair.first());
-    if (is_found) pair.close_on_exec();
+                          curl_multi_wakeup(multi.get()) == CURLM_OK && is_readable(pair.first()) &&
+                          pair.close_on_exec();
     if (is_found || tries == most_tries) return multi;
   }
 }

@@ -46,7 +46,8 @@ class NextDescriptorPair {
   NextDescriptorPair() noexcept;
   int first() const noexcept { return numbers_[0]; }
   /// Sets FD_CLOEXEC on the pair. The caller must have checked that `first` belongs to libcurl.
-  void close_on_exec() const noexcept;
+  /// Returns false if another thread has taken the second number.
+  bool close_on_exec() const noexcept;
 
  private:
   std::array<int, 2> numbers_{-1, -1};

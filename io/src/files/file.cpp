@@ -43,8 +43,4 @@ Promise<void> File::sync(const std::stop_token& stop, Site site) const {
   return core().sync(stop, site);
 }
 
-Promise<void> File::close(const std::stop_token& stop, Site site) const {
-  return core().close(stop, site);
-}
-
 }  // namespace tickloop

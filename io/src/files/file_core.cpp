@@ -1,7 +1,6 @@
 #include "files/file_core.hpp"
 
 #include "files/paths.hpp"
-#include "tickloop/timeout.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -190,17 +189,6 @@ Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
     return fail_later<void>(std::exchange(change_failure_, nullptr), site);
   if (stream) return stream->drain(stop, site);
   return add(std::nullopt, stop, site);
-}
-
-Promise<void> FileCore::close(const std::stop_token& stop, Site site) {
-  if (stop.stop_requested())
-    return cancelled_wait<void>([this] { return describe_file_operation("close", path); });
-  is_closed_ = true;
-  if (stream) return stream->close(stop, site);
-  reads_.cancel_all();
-  if (self_while_reading_) on_wait_withdrawn();
-  const Promise<void> closed = add(std::nullopt, {}, site);
-  return stop.stop_possible() ? with_timeout(closed, Duration::max(), stop, site) : closed;
 }
 
 Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_token& stop,

@@ -20,6 +20,12 @@ void Timers::note_unreferenced(CallbackId id) {
   table_.set_runs_alone(id);
 }
 
+// An unreferenced timeout ends with its callback, even if the callback has refreshed it.
+void Timers::run_lone_timeout(TimerId id) {
+  const OnExit end([&] { clear(id); });
+  run_timeout(id);
+}
+
 void Timers::repeat_in_node10(TimerId id, TimePoint start) {
   const TimePoint due = table_.schedule(id.index).deadline;
   const bool was_alone = table_.runs_alone(id);

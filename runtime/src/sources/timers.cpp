@@ -309,7 +309,7 @@ void Timers::run(TimerId id) {
              kind == Kind::every_catching_up) {
     table_.call(id);
   } else if (kind == Kind::timeout) {
-    run_timeout(id);
+    table_.runs_alone(id) ? run_lone_timeout(id) : run_timeout(id);
   } else {
     --count_;
     table_.run(id);

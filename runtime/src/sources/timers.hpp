@@ -89,6 +89,7 @@ class Timers final : CallbackTask::Runner {
   /// Moves a timer of Node to the end of its list, unless it has been cleared.
   void relist(TimerId id, TimePoint start);
   void run_timeout(TimerId id);
+  void run_lone_timeout(TimerId id);
   void queue_delayed_posts();
   void arm_with_schedule(TimerId id, TimePoint deadline);
   Duration nest(TimerId id, Duration delay) noexcept;
