@@ -131,6 +131,10 @@ class Promise : public detail::PromiseTag {
   /// The same, but passes a rejection to `on_error` as a `std::exception_ptr`.
   template <class F, class G, class U = detail::RecoveredValue<detail::HandlerValue<T, F>, G>>
   PromiseFrom<U, F, G> then(F&& handler, G&& on_error, Site site = Site::current()) const& {
+    constexpr bool fits = detail::Recovered<detail::HandlerValue<T, F>, G>::fits;
+    static_assert(fits,
+                  "an error handler must return the value type of the resulting promise, a promise "
+                  "of that type, or nothing");
     return chain<U, F, G>(site, detail::Then{detail::value_handler<T>(std::forward<F>(handler)),
                                              detail::with_optional_arguments<std::exception_ptr>(
                                                  std::forward<G>(on_error))});
@@ -139,6 +143,10 @@ class Promise : public detail::PromiseTag {
   /// JavaScript's `catch`. If `handler` returns nothing, the result is a `Promise<void>`.
   template <class F, class U = detail::RecoveredValue<T, F>>
   PromiseFrom<U, F> catch_error(F&& handler, Site site = Site::current()) const& {
+    constexpr bool fits = detail::Recovered<T, F>::fits;
+    static_assert(fits,
+                  "an error handler must return the value type of the resulting promise, a promise "
+                  "of that type, or nothing");
     return chain<U, F>(
         site, detail::Then{detail::PassOn{}, detail::with_optional_arguments<std::exception_ptr>(
                                                  std::forward<F>(handler))});

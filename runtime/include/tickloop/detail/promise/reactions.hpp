@@ -246,9 +246,6 @@ struct Recovered {
   static constexpr bool fits =
       std::disjunction_v<std::is_void<U>, std::is_void<Result>, std::is_same<U, Result>,
                          std::is_constructible<U, Result>>;
-  static_assert(fits,
-                "an error handler must return the value type of the resulting promise, a promise "
-                "of that type, or nothing");
   using Value = std::conditional_t<fits && !std::is_void_v<Result>, U, void>;
 };
 
