@@ -54,7 +54,10 @@ class Agenda {
   // What is due.
 
   void set_deadline(Source source, TimePoint deadline) noexcept {
-    if (deadline != deadline_of(source)) move_deadline(source, deadline);
+    if (deadline != deadline_of(source)) {
+      deadlines_[static_cast<std::size_t>(source)] = deadline;
+      next_deadline_ = std::min(deadline_of(Source::timer), deadline_of(Source::frame));
+    }
     announce_change();
   }
 
@@ -69,8 +72,8 @@ class Agenda {
   TimePoint deadline_of(Source source) const noexcept {
     return deadlines_[static_cast<std::size_t>(source)];
   }
-  /// When a source next falls due. The start of an idle period does not count, as nothing is late
-  /// if it is missed.
+  /// When a timer or a frame next falls due. The start of an idle period does not count, as nothing
+  /// is late if it is missed.
   TimePoint next_deadline() const noexcept { return next_deadline_; }
   /// When a loop that waits must wake.
   TimePoint wake_time() const noexcept {
@@ -100,20 +103,10 @@ class Agenda {
   Observer* observer = nullptr;
 
  private:
-  void move_deadline(Source source, TimePoint deadline) noexcept {
-    deadlines_[static_cast<std::size_t>(source)] = deadline;
-    if (source != Source::idle) timed_ |= bit_of(source);
-    next_deadline_ = never;
-    for (SourceMask rest = timed_; rest != 0; rest &= rest - 1)
-      next_deadline_ = std::min(next_deadline_, deadline_of(first_row_of(rest).source));
-  }
-
   const PromiseContext& promises_;
   Mailbox& mailbox_;
   Inbox* completions_;
   SourceMask ready_ = 0;
-  /// The sources that have ever had a deadline.
-  SourceMask timed_ = 0;
   TimePoint next_deadline_ = never;
   std::array<TimePoint, source_count> deadlines_;
 };
