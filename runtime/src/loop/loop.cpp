@@ -138,7 +138,7 @@ void Loop::advance(Delay length) {
   clock.jump_to(detail::later(clock.now(), length.length()));
 }
 
-const LoopOptions& Loop::options() const { return parts_of(*this).options; }
+const LoopOptions& Loop::options() const { return core_of(*this).rules; }
 
 Source Loop::current_source() const { return core_of(*this).dispatcher.source; }
 

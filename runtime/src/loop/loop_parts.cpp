@@ -22,7 +22,7 @@ LoopOptions checked(const LoopOptions& options) {
 
 }  // namespace
 
-LoopParts::LoopParts(const LoopOptions& settings) : options(checked(settings)) {
+LoopParts::LoopParts(const LoopOptions& options) : core(checked(options)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
   // As in Node, queue an empty immediate, so that the loop runs the work that the exception left
   // undone.

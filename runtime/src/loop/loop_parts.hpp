@@ -10,16 +10,15 @@ namespace tickloop::detail {
 
 class LoopParts {
  public:
-  explicit LoopParts(const LoopOptions& settings);
+  explicit LoopParts(const LoopOptions& options);
   ~LoopParts();
 
   ShutdownReport shut_down(const ShutdownOptions& settings, Site site);
 
   const std::thread::id thread = std::this_thread::get_id();
-  const LoopOptions options;
-  Core core{options};
-  WorkSources sources{core, options.frame_rate};
-  Scheduler scheduler{core, sources, options.wait};
+  Core core;
+  WorkSources sources{core};
+  Scheduler scheduler{core, sources};
 
  private:
   bool end_borrowing_work(std::optional<TimePoint> deadline) noexcept;

@@ -12,10 +12,10 @@ namespace tickloop::detail {
 
 class Scheduler {
  public:
-  Scheduler(Core& core, WorkSources& sources, Wait mode)
+  Scheduler(Core& core, WorkSources& sources)
       : core_(core),
         sources_(sources),
-        waiting_(core, sources, trimmer_, mode),
+        waiting_(core, sources, trimmer_),
         turn_((core.rules.phases ? make_node_turn : make_browser_turn)(core, sources, limits_)) {}
 
   RunResult run(const Slice& slice) try {

@@ -14,8 +14,8 @@ namespace tickloop::detail {
 
 class Frames {
  public:
-  Frames(Core& core, double per_second) : core_(core), origin_(core.clock.now()) {
-    set_rate(per_second);
+  explicit Frames(Core& core) : core_(core), origin_(core.clock.now()) {
+    set_rate(core.rules.frame_rate);
   }
 
   CallbackId request(TaskInit callback, Site site) {

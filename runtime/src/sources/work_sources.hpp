@@ -17,10 +17,10 @@ namespace tickloop::detail {
 
 class WorkSources {
  public:
-  WorkSources(Core& core, double frame_rate)
+  explicit WorkSources(Core& core)
       : timers(core),
         immediates(core),
-        frames(core, frame_rate),
+        frames(core),
         watchers(core),
         idle(core, timers, watchers),
         phase_hooks(core),

@@ -13,13 +13,8 @@ namespace tickloop::detail {
 
 class Sleeper {
  public:
-  Sleeper(Core& core, WorkSources& sources, MemoryTrimmer& trimmer, Wait mode) noexcept
-      : core_(core),
-        sources_(sources),
-        trimmer_(trimmer),
-        mailbox_(*core.mailbox),
-        mode_(mode),
-        spinner_(mode != Wait::sleep) {}
+  Sleeper(Core& core, WorkSources& sources, MemoryTrimmer& trimmer) noexcept
+      : core_(core), sources_(sources), trimmer_(trimmer) {}
 
   /// Notifies the observer that the loop is starting `activity`, which may complete a report on the
   /// last task. If so, delivers the report and returns false, since the hook may have queued work.
@@ -134,9 +129,9 @@ class Sleeper {
   Core& core_;
   WorkSources& sources_;
   MemoryTrimmer& trimmer_;
-  Mailbox& mailbox_;
-  Wait mode_;
-  Spinner spinner_;
+  Mailbox& mailbox_ = *core_.mailbox;
+  const Wait mode_ = core_.rules.wait;
+  Spinner spinner_{mode_ != Wait::sleep};
   /// Three in four wake-ups for a deadline take longer than this.
   Duration wake_latency_ = 10us;
   bool had_senders_ = false;

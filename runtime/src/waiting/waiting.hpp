@@ -14,11 +14,11 @@ namespace tickloop::detail {
 
 class Waiting {
  public:
-  Waiting(Core& core, WorkSources& sources, MemoryTrimmer& trimmer, Wait mode) noexcept
+  Waiting(Core& core, WorkSources& sources, MemoryTrimmer& trimmer) noexcept
       : core_(core),
         watchers_(sources.watchers),
         sequencer_(sources.sequencer),
-        sleeper_(core, sources, trimmer, mode) {}
+        sleeper_(core, sources, trimmer) {}
 
   /// Returns true when there may be work, or false if `slice` should end instead.
   bool wait(const Slice& slice) {
