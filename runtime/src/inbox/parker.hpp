@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/atomics.hpp"
@@ -41,11 +42,21 @@ class alignas(cache_line) Parker {
     if (descriptor_users_.fetch_sub(1, std::memory_order_acq_rel) == 1) close(descriptor_);
   }
 
-  /// The caller must look for work again before it sleeps.
+  /// A child of `fork` shares the loop's descriptors with its parent, and must leave them alone.
+  bool inherited() const noexcept { return process_id() != process_; }
+
+  /// Until `end_descriptor_wait`, a post makes the descriptor readable. The caller must look for
+  /// work again before it sleeps.
   void begin_descriptor_wait() noexcept { announce(on_descriptor); }
-  /// Returns whether a waker has written to the descriptor, or is about to.
-  bool end_descriptor_wait() noexcept {
-    return state_.exchange(awake, std::memory_order_relaxed) == awake;
+  void end_descriptor_wait() noexcept {
+    if (state_.exchange(awake, std::memory_order_relaxed) == awake) ++wake_ups_owed_;
+  }
+  /// Clears the readiness that posts have caused. Needed when the application waits on the epoll
+  /// set, because the application does not consume the set's events.
+  void drain_wake_ups() noexcept {
+    eventfd_t count = 0;
+    if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(descriptor_, &count) == 0)
+      wake_ups_owed_ -= std::min(count, wake_ups_owed_);
   }
 
   /// Any thread, after it has published work.
@@ -90,8 +101,7 @@ class alignas(cache_line) Parker {
            !descriptor_users_.compare_exchange_weak(users, users + 1, std::memory_order_acquire)) {
     }
     if (users == 0) return;
-    // A child of `fork` shares the descriptor with its parent.
-    if (process_id() == process_) eventfd_write(descriptor_, 1);
+    if (!inherited()) eventfd_write(descriptor_, 1);
     woke_a_thread = true;
     release_descriptor();
   }
@@ -101,6 +111,8 @@ class alignas(cache_line) Parker {
   Atomic<std::uint32_t> descriptor_users_{0};
   int descriptor_ = -1;
   pid_t process_ = 0;
+  /// Wake-ups not yet read. A count, since a waker may have claimed one and not yet written it.
+  std::uint64_t wake_ups_owed_ = 0;
 };
 
 }  // namespace tickloop::detail

@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <sys/types.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,7 +12,6 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
-#include "base/process.hpp"
 #include "inbox/parker.hpp"
 
 namespace tickloop::detail {
@@ -43,15 +41,13 @@ class Epoll {
     }
     epoll_ = std::move(epoll);
     timer_ = std::move(timer);
-    wake_up_ = wake_up.release();
-    parker_.adopt_descriptor(wake_up_);
-    process_ = process_id();
+    parker_.adopt_descriptor(wake_up.release());
     return epoll_.get();
   }
 
   /// As `epoll_ctl`, with `key` as the event's data. Returns 0 or an error number.
   int control(int operation, int descriptor, std::uint32_t events, std::uint64_t key) noexcept {
-    if (operation == EPOLL_CTL_DEL && inherited()) return 0;
+    if (operation == EPOLL_CTL_DEL && parker_.inherited()) return 0;
     epoll_event event{events, {.u64 = key}};
     return epoll_ctl(epoll_.get(), operation, descriptor, &event) == 0 ? 0 : errno;
   }
@@ -69,7 +65,7 @@ class Epoll {
 
   /// Makes the set readable at `deadline`, replacing the previous deadline.
   void set_deadline(TimePoint deadline) noexcept {
-    if (deadline == deadline_ || inherited()) return;
+    if (deadline == deadline_ || parker_.inherited()) return;
     deadline_ = deadline;
     // Setting the timerfd also clears its readiness. A time of zero would disarm it.
     itimerspec setting{};
@@ -80,19 +76,6 @@ class Epoll {
 
   TimePoint deadline() const noexcept { return deadline_; }
 
-  /// Between `begin_wait` and `end_wait`, a post makes the set readable. The caller must check for
-  /// work again after `begin_wait`.
-  void begin_wait() noexcept { parker_.begin_descriptor_wait(); }
-  void end_wait() noexcept { wake_ups_owed_ += parker_.end_descriptor_wait() ? 1U : 0U; }
-
-  /// Clears the readiness that posts have caused. Needed when the application waits on the set,
-  /// because the application does not consume the set's events.
-  void drain_wake_ups() noexcept {
-    eventfd_t count = 0;
-    if (wake_ups_owed_ != 0 && !inherited() && eventfd_read(wake_up_, &count) == 0)
-      wake_ups_owed_ -= std::min(count, wake_ups_owed_);
-  }
-
  private:
   static constexpr std::uint64_t wake_up_key = ~std::uint64_t{0};
   static constexpr std::uint64_t timer_key = wake_up_key - 1;
@@ -102,18 +85,10 @@ class Epoll {
     return result;
   }
 
-  /// A child of `fork` shares the descriptors with its parent, and must leave them alone.
-  bool inherited() const noexcept { return process_id() != process_; }
-
   Parker& parker_;
   Descriptor epoll_;
   Descriptor timer_;
-  /// The eventfd, which the parker owns.
-  int wake_up_ = -1;
-  pid_t process_ = 0;
   TimePoint deadline_ = never;
-  /// Wake-ups not yet read. A count, since a waker may have claimed one and not yet written it.
-  std::uint64_t wake_ups_owed_ = 0;
   std::vector<epoll_event> events_;
 };
 

@@ -100,7 +100,7 @@ class Scheduler {
 
   /// From the first call on, the loop is embedded: the application waits on this descriptor.
   int export_descriptor() {
-    if (!embedded_) embedded_.emplace(core_, sources_.watchers, trimmer_, waiting_);
+    if (!embedded_) embedded_.emplace(core_, sources_.watchers.epoll, trimmer_, waiting_);
     return embedded_->descriptor();
   }
   void leave_outer_loop() noexcept { embedded_.reset(); }

@@ -8,12 +8,12 @@ namespace tickloop::detail {
 
 class EmbeddedWaiting final : OuterLoop {
  public:
-  EmbeddedWaiting(Core& core, Watchers& watchers, MemoryTrimmer& trimmer, const Waiting& within_run)
+  EmbeddedWaiting(Core& core, Epoll& epoll, MemoryTrimmer& trimmer, const Waiting& within_run)
       : core_(core),
-        watchers_(watchers),
+        epoll_(epoll),
         trimmer_(trimmer),
         within_run_(within_run),
-        epoll_(watchers.epoll.open()),
+        inner_(epoll.open()),
         exported_(epoll_create1(EPOLL_CLOEXEC)) {
     if (!exported_.valid() || !forward(EPOLL_CTL_ADD, EPOLLIN))
       throw os_error(errno, "tickloop: descriptor");
@@ -39,37 +39,38 @@ class EmbeddedWaiting final : OuterLoop {
  private:
   bool forward(int operation, std::uint32_t events) noexcept {
     epoll_event event{events, {}};
-    return epoll_ctl(exported_.get(), operation, epoll_, &event) == 0;
+    return epoll_ctl(exported_.get(), operation, inner_, &event) == 0;
   }
 
   void begin_outer_wait() noexcept {
     outer_loop_waits_ = true;
-    watchers_.epoll.drain_wake_ups();
-    watchers_.epoll.begin_wait();
+    parker_.drain_wake_ups();
+    parker_.begin_descriptor_wait();
     core_.promises.outer_loop = this;
     on_work_changed();
   }
 
   void end_outer_wait() noexcept {
     core_.promises.outer_loop = nullptr;
-    if (std::exchange(outer_loop_waits_, false)) watchers_.epoll.end_wait();
+    if (std::exchange(outer_loop_waits_, false)) parker_.end_descriptor_wait();
   }
 
   void on_work_changed() noexcept override {
     const TimePoint time = std::min(within_run_.next_step().real_time, trim_time_);
     if (time != TimePoint()) {
-      watchers_.epoll.set_deadline(time);
+      epoll_.set_deadline(time);
       return;
     }
     core_.promises.outer_loop = nullptr;  // One wake-up covers all later changes.
-    core_.mailbox->parker.unpark();
+    parker_.unpark();
   }
 
   Core& core_;
-  Watchers& watchers_;
+  Parker& parker_ = core_.mailbox->parker;
+  Epoll& epoll_;
   MemoryTrimmer& trimmer_;
   const Waiting& within_run_;
-  int epoll_;
+  int inner_;
   /// An epoll set that holds only the loop's own set, so that it can be muted while sockets are
   /// ready.
   Descriptor exported_;

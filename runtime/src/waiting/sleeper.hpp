@@ -111,15 +111,15 @@ class Sleeper {
   }
 
   void block_until(TimePoint latest) {
+    Parker& parker = mailbox_.parker;
     if (!sources_.watchers.any()) {
-      mailbox_.parker.park([this] { return should_wake(); },
-                           [&] { return mailbox_.sleep_limit(latest); });
+      parker.park([this] { return should_wake(); }, [&] { return mailbox_.sleep_limit(latest); });
       return;
     }
     if (sources_.watchers.poll_before_blocking()) return;
     Epoll& epoll = sources_.watchers.epoll;
-    epoll.begin_wait();
-    const OnExit end([&] { epoll.end_wait(); });
+    parker.begin_descriptor_wait();
+    const OnExit end([&] { parker.end_descriptor_wait(); });
     if (should_wake()) return;
     // Leaving an earlier deadline in place saves a system call on each wait.
     epoll.set_deadline(std::min(mailbox_.sleep_limit(latest), epoll.deadline()));
