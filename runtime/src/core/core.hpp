@@ -33,7 +33,7 @@ struct Core {
   Agenda agenda;
   TaskQueues queues{promises, agenda, mailbox->posts};
   CallbackTable callbacks{agenda.alive_count};
-  Dispatcher dispatcher{promises, agenda, queues, rules, clock, replay};
+  Dispatcher dispatcher{promises, agenda, queues, rules, replay};
   Resources resources;
 };
 

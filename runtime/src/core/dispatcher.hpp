@@ -12,13 +12,12 @@ namespace tickloop::detail {
 class Dispatcher {
  public:
   Dispatcher(PromiseContext& promises, const Agenda& agenda, TaskQueues& queues, const Rules& rules,
-             const LoopClock& clock, Replay& replay) noexcept
+             Replay& replay) noexcept
       : checkpoint(promises, agenda, queues, hooks, rules),
         promises_(promises),
         agenda_(agenda),
         queues_(queues),
-        clock_(clock),
-        replay_(clock.simulated() ? &replay : nullptr) {}
+        replay_(replay.clock.simulated() ? &replay : nullptr) {}
 
   /// Calls `callback`. The turn decides when to run the checkpoint that follows.
   template <class F>
@@ -86,7 +85,7 @@ class Dispatcher {
   [[gnu::noinline]] void trace(const CallbackInfo& info) noexcept {
     if (agenda_.observer != nullptr) agenda_.observer->on_callback(info);
     if (replay_ == nullptr) return;
-    const auto time = static_cast<std::uint64_t>(clock_.now().time_since_epoch().count());
+    const auto time = static_cast<std::uint64_t>(replay_->clock.now().time_since_epoch().count());
     replay_->digest.add(time * source_count + static_cast<std::uint64_t>(info.source));
     replay_->last_site = info.site;
     replay_->record("loop", [&] {
@@ -97,7 +96,6 @@ class Dispatcher {
   PromiseContext& promises_;
   const Agenda& agenda_;
   TaskQueues& queues_;
-  const LoopClock& clock_;
   /// Null on the steady clock.
   Replay* replay_;
   std::uint64_t callbacks_run_ = 0;
