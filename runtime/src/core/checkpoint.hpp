@@ -22,14 +22,14 @@ struct ErrorHooks {
   Hook rejection_handled;
 
   /// Called after each call of `error`. May be null.
-  std::function<void()> after_error;
+  void (*after_error)() = nullptr;
 
   /// Call inside a catch block. Passes the exception to `error`, or rethrows if that hook is unset.
   void report_error() const {
     if (!error) throw;
     const EnteredLocals no_values(Locals(nullptr));
     error(std::current_exception());
-    if (after_error) after_error();
+    if (after_error != nullptr) after_error();
   }
 };
 
@@ -57,8 +57,8 @@ class Checkpoint {
     left.splice(continuations_);
     while (!left.empty()) {
       Microtask& step = left.pop_front();
-      step.listed_as() == nullptr&& step.as_work() == nullptr ? step.run()
-                                                              : continuations_.push_back(step);
+      const bool is_own = step.listed_as() == nullptr && step.as_work() == nullptr;
+      is_own ? step.run() : continuations_.push_back(step);
     }
   }
 

@@ -24,11 +24,13 @@ LoopOptions checked(const LoopOptions& options) {
 
 LoopParts::LoopParts(const LoopOptions& options) : core(checked(options)) {
   if (options.wait != Wait::sleep && has_second_cpu()) core.mailbox->posts.allow_pauses();
-  // As in Node, queue an empty immediate, so that the loop runs the work that the exception left
-  // undone.
-  if (core.rules.phases)
-    core.dispatcher.hooks.after_error = [this] { sources.immediates.add(TaskInit([] {}), Site()); };
-  if (!core.rules.phases) {
+  if (core.rules.phases) {
+    // As in Node, queue an empty immediate, so that the loop runs the work that the exception left
+    // undone.
+    core.dispatcher.hooks.after_error = [] {
+      current_sources->immediates.add(TaskInit([] {}), Site());
+    };
+  } else {
     core.promises.on_handled_late = []() noexcept {
       try {
         current_core->dispatcher.checkpoint.queue_late_reports();
