@@ -41,9 +41,8 @@ void Inbox::watch_joining_queues() noexcept {
   ProducerQueue* queue =
       joining_.exchange(nullptr, std::memory_order_acquire);  // Partner: `ask_to_be_watched`.
   for (; queue != nullptr; queue = queue->next_joining) {
-    if (queue->linked()) queue->unlink();
     queue->empty_looks = 0;
-    watched_.push_back(*queue);
+    watched_.move_to_back(*queue);
   }
 }
 
@@ -62,8 +61,7 @@ void Inbox::stop_watching_if_idle(ProducerQueue& queue, bool no_ticket_missing) 
     if (!queue.attention.compare_exchange_strong(expected, unwatched, std::memory_order_release,
                                                  std::memory_order_relaxed))
       return;
-    queue.unlink();
-    unwatched_.push_back(queue);
+    unwatched_.move_to_back(queue);
   }
 }
 
@@ -187,7 +185,7 @@ void Inbox::trim() noexcept {
       break;
     }
     watch_joining_queues();
-    if (queue->linked()) queue->unlink();
+    queue->try_unlink();
     queue->trim(0);
     delete queue;
   }

@@ -25,7 +25,7 @@ void Operation::give_up() noexcept {
 }
 
 void Operation::leave_loop() noexcept {
-  if (timing_.linked()) timing_.unlink();
+  timing_.try_unlink();
   if (attached() && current_sources->sequencer) current_sources->sequencer->remove(*this);
   detach();
 }
