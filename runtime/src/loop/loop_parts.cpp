@@ -66,7 +66,7 @@ LoopParts::~LoopParts() {
     scheduler.set_before_exit(nullptr, Site());
   } while (discard() || !core.resources.all.empty());
   core.mailbox->completions.abandon();
-  if (sources.sequencer) sources.sequencer->discard();
+  if (sources.sequencer) sources.sequencer->delete_given_up();
   core.mailbox->wake_ups.abandon();
   core.owners.nobody.doom({"the end of its Loop"});
   while (core.owners.nobody.destroy_work(), discard()) {

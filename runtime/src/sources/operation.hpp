@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "base/cpu.hpp"
@@ -13,9 +14,10 @@
 namespace tickloop::detail {
 
 struct Mailbox;
+class Sequencer;
 
 /// Simulated time stands still until the operation has completed or been given up.
-class Operation : public LoopResource {
+class Operation : public LoopResource, public LinkFor<Sequencer> {
  public:
   virtual ~Operation() { leave_loop(); }
 
@@ -52,7 +54,7 @@ class Operation : public LoopResource {
   void leave_loop() noexcept;
 
   PoolTiming timing_;
-  std::size_t place_in_sequencer_ = 0;
+  std::uint32_t place_in_sequencer_ = 0;
   std::atomic<bool> waits_outside_{false};
   Mailbox* mailbox_ = nullptr;
   /// A loop gives up its operations before it is destroyed, so a counted reference is needed only

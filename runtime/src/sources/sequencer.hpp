@@ -4,10 +4,8 @@
 // pending jobs at random, and waits for that job.
 #pragma once
 
-#include <bit>
-#include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "core/core.hpp"
@@ -21,24 +19,23 @@ class Sequencer {
   explicit Sequencer(Core& core) noexcept : core_(core) {}
 
   void add(Operation& operation) {
-    leftovers_.reserve(std::bit_ceil(leftovers_.size() + out_.size() + 1));
-    operation.place_in_sequencer_ = out_.size();
+    operation.place_in_sequencer_ = static_cast<std::uint32_t>(out_.size());
     out_.push_back(&operation);
   }
 
   void remove(Operation& operation) noexcept {
-    const std::size_t place = operation.place_in_sequencer_;
+    const std::uint32_t place = operation.place_in_sequencer_;
     if (place >= out_.size() || out_[place] != &operation) return;
     out_[place] = out_.back();
     out_[place]->place_in_sequencer_ = place;
     out_.pop_back();
     if (drawn_ == &operation) drawn_ = nullptr;
     // An arrived operation is being given up. The caller still uses it, so delete it later.
-    if (auto found = arrived_.extract(&operation)) leftovers_.push_back(std::move(found.mapped()));
+    if (has_arrived(operation)) given_up_.move_to_back(operation);
   }
 
-  void set_aside(std::unique_ptr<Operation> operation) {
-    arrived_[operation.get()] = std::move(operation);
+  void set_aside(std::unique_ptr<Operation> operation) noexcept {
+    arrived_.push_front(*operation.release());
   }
 
   bool any_out() const noexcept { return !out_.empty(); }
@@ -46,10 +43,10 @@ class Sequencer {
   void take_arrivals() {
     for (Inbox& completions = core_.mailbox->completions; completions.has_task();)
       completions.take().run();
-    while (!leftovers_.empty()) {
-      const std::unique_ptr<Operation> last = std::move(leftovers_.back());
-      leftovers_.pop_back();
-    }
+    delete_given_up();
+  }
+  void delete_given_up() noexcept {
+    while (!given_up_.empty()) delete &given_up_.pop_front();
   }
 
   /// Queues the completion of the next operation, and returns whether it could.
@@ -60,14 +57,12 @@ class Sequencer {
       drawn_ = out_[core_.replay.scheduler_random.below(out_.size())];
       drawn_at_ = std::chrono::steady_clock::now();
     }
-    auto next = arrived_.find(drawn_);
-    if (next == arrived_.end() && passed_over()) next = arrived_.begin();
-    if (next == arrived_.end()) return false;
+    if (!has_arrived(*drawn_) && (!passed_over() || arrived_.empty())) return false;
 
-    Operation& operation = *next->first;
+    Operation& operation = has_arrived(*drawn_) ? *drawn_ : arrived_.front();
+    operation.LinkFor<Sequencer>::unlink();
     core_.replay.digest.add(operation.place_in_sequencer_);
-    auto finish = [owned = std::move(next->second)] { owned->finish_on_loop(); };
-    arrived_.erase(next);
+    auto finish = [owned = std::unique_ptr<Operation>(&operation)] { owned->finish_on_loop(); };
     core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site());
     remove(operation);
     return true;
@@ -76,7 +71,7 @@ class Sequencer {
   /// Whether `queue_next` might succeed.
   bool has_next() const noexcept {
     return !arrived_.empty() &&
-           (drawn_ == nullptr || drawn_->waits_outside() || arrived_.contains(drawn_));
+           (drawn_ == nullptr || drawn_->waits_outside() || has_arrived(*drawn_));
   }
   /// Like `queue_next`, but blocks for the drawn operation unless it waits for an outside event.
   void wait_for_next() {
@@ -93,13 +88,12 @@ class Sequencer {
     return arrived_.empty() ? never : std::chrono::steady_clock::now() + look_interval;
   }
 
-  void discard() noexcept {
-    arrived_.clear();
-    leftovers_.clear();
-  }
-
  private:
   static constexpr Duration look_interval = 1ms;
+
+  static bool has_arrived(const LinkFor<Sequencer>& operation) noexcept {
+    return operation.linked();
+  }
 
   // Returns whether to skip the drawn job. It may be waiting for the loop to handle another job's
   // result, so it is skipped after a timeout.
@@ -111,9 +105,9 @@ class Sequencer {
 
   Core& core_;
   std::vector<Operation*> out_;
-  std::unordered_map<Operation*, std::unique_ptr<Operation>> arrived_;
-  /// Operations that were given up after they arrived. Has capacity for all pending operations.
-  std::vector<std::unique_ptr<Operation>> leftovers_;
+  /// The sequencer owns the operations in these two lists.
+  List<Operation, Sequencer> arrived_;
+  List<Operation, Sequencer> given_up_;
   Operation* drawn_ = nullptr;
   TimePoint drawn_at_;
 };
