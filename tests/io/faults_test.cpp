@@ -70,6 +70,25 @@ TEST_F(Faults, NoMemoryWhileTheLoopRuns) {
   EXPECT_EQ(ran, 20'000);
 }
 
+TEST(SimulatedFaults, NoMemoryForAJob) {
+  constexpr std::size_t count = 10;
+  tl::Loop loop({.clock = tl::Clock::simulated});
+  tl::Io io(loop, tl::WorkerPool({.file_threads = 1}));
+  loop.run_until(io.blocking([] {}));  // Starts the lane's only thread.
+  std::vector<tl::Promise<int>> jobs;
+  jobs.reserve(count);
+  for (std::size_t allowed = 0; jobs.size() < count;) {
+    try {
+      const counters::FailingAllocations failing(allowed);
+      jobs.push_back(io.blocking([] { return 1; }));
+      allowed = 0;
+    } catch (const std::bad_alloc&) {
+      ++allowed;
+    }
+  }
+  for (const tl::Promise<int>& job : jobs) EXPECT_EQ(loop.run_until(job), 1);
+}
+
 struct ThrowsWhenMoved {
   ThrowsWhenMoved() = default;
   // NOLINTNEXTLINE(performance-noexcept-move-constructor)

@@ -5,6 +5,11 @@
 
 namespace tickloop::detail {
 
+void Operation::attach(Site site, bool referenced) {
+  LoopResource::attach(site, referenced);
+  if (auto& sequencer = current_sources->sequencer) sequencer->hold_room();
+}
+
 void Operation::begin(PoolLane lane, const LaneView* view) noexcept {
   if (auto& sequencer = current_sources->sequencer) sequencer->add(*this);
   expect_outside_event();
@@ -26,7 +31,10 @@ void Operation::give_up() noexcept {
 
 void Operation::leave_loop() noexcept {
   timing_.try_unlink();
-  if (attached() && current_sources->sequencer) current_sources->sequencer->remove(*this);
+  if (attached() && current_sources->sequencer) {
+    current_sources->sequencer->remove(*this);
+    current_sources->sequencer->release_room();
+  }
   detach();
 }
 

@@ -44,6 +44,8 @@ class Operation : public LoopResource, public LinkFor<Sequencer> {
   }
 
  protected:
+  /// As `LoopResource::attach`, and also allocates what `begin` will need.
+  void attach(Site site, bool referenced);
   virtual void complete() = 0;
 
  private:

@@ -4,6 +4,8 @@
 // pending jobs at random, and waits for that job.
 #pragma once
 
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -18,7 +20,12 @@ class Sequencer {
  public:
   explicit Sequencer(Core& core) noexcept : core_(core) {}
 
-  void add(Operation& operation) {
+  /// An operation holds room for as long as it is attached, so that `add` cannot fail. If this
+  /// throws, the room must still be released.
+  void hold_room() { out_.reserve(std::bit_ceil(++attached_)); }
+  void release_room() noexcept { --attached_; }
+
+  void add(Operation& operation) noexcept {
     operation.place_in_sequencer_ = static_cast<std::uint32_t>(out_.size());
     out_.push_back(&operation);
   }
@@ -105,6 +112,7 @@ class Sequencer {
 
   Core& core_;
   std::vector<Operation*> out_;
+  std::size_t attached_ = 0;
   /// The sequencer owns the operations in these two lists.
   List<Operation, Sequencer> arrived_;
   List<Operation, Sequencer> given_up_;
