@@ -7,7 +7,7 @@ set(for_headers
   AnyChannel AnyGenerator AnyRemoteChannel Arena Combination ForeignFrame Frame GeneratorFrame Guest GuestOperation Heap Locals Owner
   PromiseState RemoteCall Task assertion_failed code_of copy_with current_context current_locals
   destroy_dying_owners frame_time heap_bypassed idle_deadline interrupt limit_wait loop_owner
-  make_remote_promise misuse parts_of post_owned release_pages run_cores run_seeds second_copy
+  make_remote_promise misuse parts_of post_owned run_cores run_seeds
   settle_after_checkpoint settle_remotely spawn_process start_call start_child start_scope thrown_in_handler top_owner
   wrong_thread)
 

@@ -1,6 +1,7 @@
-// The few things that differ between processors. Any thread.
+// The few things that differ between processors: some instructions, and the page size. Any thread.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "tickloop/time.hpp"
@@ -50,6 +51,9 @@ inline void stop_speculation() noexcept {
   asm volatile("isb" ::: "memory");
 #endif
 }
+
+/// Returns the whole pages in a range to the system. `free` alone often keeps them.
+void release_pages(void* start, std::size_t size) noexcept;
 
 // GCC treats a function that only prefetches as having no effect, and drops calls to it. So these
 // functions use `asm volatile`.

@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "base/cpu.hpp"
+
 namespace tickloop::detail {
 
 #if defined(__SANITIZE_ADDRESS__)

@@ -1,4 +1,4 @@
-// Process exit, and unloading of the module that the library is linked into. Any thread.
+// Process exit, and the module that the library is linked into. Any thread.
 #pragma once
 
 #include <sys/types.h>
@@ -33,5 +33,9 @@ pid_t process_id() noexcept;
 
 /// Keeps this code mapped after `dlclose`, for threads that cannot be waited for.
 void pin_module() noexcept;
+
+/// Like `misuse`, for a loop that is on the right thread but was made by another copy of the
+/// library.
+[[noreturn]] void second_copy();
 
 }  // namespace tickloop::detail

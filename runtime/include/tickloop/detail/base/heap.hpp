@@ -19,9 +19,6 @@ extern const bool heap_bypassed;
 /// How much unused memory each of the loop's memory pools keeps when the loop is idle.
 inline constexpr std::size_t idle_reserve_bytes = std::size_t{2} << 20;
 
-/// Returns the whole pages in a range to the system. `free` alone often keeps them.
-void release_pages(void* start, std::size_t size) noexcept;
-
 class Heap {
  public:
   static constexpr std::size_t largest_block = 2048;

@@ -10,8 +10,4 @@ namespace tickloop::detail {
 /// other possible cause: a second copy of the library.
 [[noreturn]] void wrong_thread(const char* message);
 
-/// Like `misuse`, for a loop that is on the right thread but was made by another copy of the
-/// library.
-[[noreturn]] void second_copy();
-
 }  // namespace tickloop::detail
