@@ -24,6 +24,10 @@ namespace tickloop::detail {
 
 namespace {
 
+constexpr const char* how_to_share =
+    "An application and a plugin must share one copy: link both to the shared library, or link the "
+    "application with -rdynamic";
+
 constinit std::atomic<bool> exiting{false};
 constinit thread_local bool withdraws_handler = false;
 
@@ -77,15 +81,6 @@ void pin_module() noexcept {
   if (dladdr(reinterpret_cast<void*>(&pin_module), &module) != 0)
     static_cast<void>(dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
 }
-
-namespace {
-
-const char* const how_to_share =
-    "An application and a plugin must share one copy: link both to the shared library, or link the "
-    "application "
-    "with -rdynamic";
-
-}  // namespace
 
 void assertion_failed(const char* condition, std::source_location place) noexcept {
   static_cast<void>(std::fprintf(stderr, "tickloop: %s:%u: assertion failed: %s\n",
