@@ -22,61 +22,46 @@ std::size_t sequence_length(std::string_view text) {
   return code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
 }
 
+/// The name and the JSON text of each member of an object.
+using JsonMembers = std::vector<std::pair<std::string_view, std::string>>;
+
+std::string json_object(const JsonMembers& members) {
+  std::string text;
+  for (const auto& [name, json] : members)
+    text += (text.empty() ? "" : ",") + json_string(name) + ":" + json;
+  return "{" + text + "}";
+}
+
 std::string json_array(const auto& range, const auto& to_json) {
   std::string text;
   for (const auto& each : range) text += (text.empty() ? "" : ",") + to_json(each);
   return "[" + text + "]";
 }
 
-class JsonObject {
- public:
-  JsonObject& raw(std::string_view name, const std::string& json) {
-    text_ += (text_.empty() ? "" : ",") + json_string(name) + ":" + json;
-    return *this;
-  }
-  JsonObject& text(std::string_view name, std::string_view value) {
-    return raw(name, json_string(value));
-  }
-  JsonObject& histogram(std::string_view name, const Histogram& value) {
-    return raw(name, json_array(value.buckets(), [](const auto& bucket) {
-                 const auto& [value, count] = bucket;
-                 return "[" + std::to_string(value) + "," + std::to_string(count) + "]";
-               }));
-  }
-  template <std::integral T>
-  JsonObject& number(std::string_view name, T value) {
-    return raw(name, std::to_string(value));
-  }
-  std::string done() const { return "{" + text_ + "}"; }
-
- private:
-  std::string text_;
-};
+std::string histogram_json(const Histogram& histogram) {
+  return json_array(histogram.buckets(), [](const Histogram::Bucket& bucket) {
+    return "[" + std::to_string(bucket.value) + "," + std::to_string(bucket.count) + "]";
+  });
+}
 
 std::string report_json(const Report& report) {
-  return JsonObject()
-      .text("cause", to_string(report.cause))
-      .text("text", to_string(report))
-      .number("at_ns", report.at.count())
-      .done();
+  return json_object({{"cause", json_string(to_string(report.cause))},
+                      {"text", json_string(to_string(report))},
+                      {"at_ns", std::to_string(report.at.count())}});
 }
 
 std::string chain_json(const AwaitChain& chain) {
-  return JsonObject()
-      .text("owner", chain.owner)
-      .text("steps", to_string(chain.steps))
-      .number("count", chain.count)
-      .number("age_ns", chain.age.count())
-      .done();
+  return json_object({{"owner", json_string(chain.owner)},
+                      {"steps", json_string(to_string(chain.steps))},
+                      {"count", std::to_string(chain.count)},
+                      {"age_ns", std::to_string(chain.age.count())}});
 }
 
 std::string site_json(const NamedSite& each) {
-  return JsonObject()
-      .text("site", each.site)
-      .text("label", each.label)
-      .number("time_ns", each.time.count())
-      .number("calls", each.calls)
-      .done();
+  return json_object({{"site", json_string(each.site)},
+                      {"label", json_string(each.label)},
+                      {"time_ns", std::to_string(each.time.count())},
+                      {"calls", std::to_string(each.calls)}});
 }
 
 }  // namespace
@@ -125,49 +110,44 @@ std::vector<NamedSite> named_sites(const Snapshot& snapshot) {
 }  // namespace detail
 
 std::string to_json(const Snapshot& snapshot) {
-  using detail::JsonObject;
-  JsonObject sources;
+  using namespace detail;
+  JsonMembers sources;
   for (std::size_t index = 0; index < source_count; ++index) {
     const SourceStats& stats = snapshot.sources[index];
     if (stats.run_time.count() == 0 && stats.depth == 0) continue;
-    sources.raw(to_string(static_cast<Source>(index)),
-                JsonObject()
-                    .histogram("lag_ns", stats.lag)
-                    .histogram("run_time_ns", stats.run_time)
-                    .histogram("depth_samples", stats.depth_samples)
-                    .number("depth", stats.depth)
-                    .number("oldest_ns", stats.oldest.count())
-                    .done());
+    sources.emplace_back(to_string(static_cast<Source>(index)),
+                         json_object({{"lag_ns", histogram_json(stats.lag)},
+                                      {"run_time_ns", histogram_json(stats.run_time)},
+                                      {"depth_samples", histogram_json(stats.depth_samples)},
+                                      {"depth", std::to_string(stats.depth)},
+                                      {"oldest_ns", std::to_string(stats.oldest.count())}}));
   }
-  JsonObject lanes;
+  JsonMembers lanes;
   for (std::size_t index = 0; index < pool_lane_count; ++index) {
     const LaneStats& stats = snapshot.lanes[index];
-    JsonObject lane;
-    lane.histogram("waiting_ns", stats.waiting)
-        .histogram("service_ns", stats.service)
-        .number("oldest_ns", stats.oldest.count());
-    lanes.raw(to_string(static_cast<PoolLane>(index)), lane.done());
+    lanes.emplace_back(to_string(static_cast<PoolLane>(index)),
+                       json_object({{"waiting_ns", histogram_json(stats.waiting)},
+                                    {"service_ns", histogram_json(stats.service)},
+                                    {"oldest_ns", std::to_string(stats.oldest.count())}}));
   }
   const auto busy = static_cast<std::int64_t>(snapshot.utilisation *
                                               static_cast<double>(snapshot.elapsed.count()));
-  return JsonObject()
-      .text("format", "tickloop-snapshot")
-      .number("version", 1)
-      .number("elapsed_ns", snapshot.elapsed.count())
-      .number("busy_ns", busy)
-      .raw("sources", sources.done())
-      .raw("lanes", lanes.done())
-      .histogram("checkpoint_time_ns", snapshot.checkpoint_time)
-      .histogram("checkpoint_jobs", snapshot.checkpoint_jobs)
-      .number("frames", snapshot.frames.rendered)
-      .number("late_frames", snapshot.frames.late)
-      .number("dropped_frames", snapshot.frames.dropped)
-      .raw("reports", detail::json_array(snapshot.reports, detail::report_json))
-      .raw("worst_reports", detail::json_array(snapshot.worst_reports, detail::report_json))
-      .raw("sites", detail::json_array(detail::named_sites(snapshot), detail::site_json))
-      .raw("oldest_chains", detail::json_array(snapshot.oldest_chains, detail::chain_json))
-      .number("chain_count", snapshot.chain_count)
-      .done();
+  return json_object({{"format", json_string("tickloop-snapshot")},
+                      {"version", "1"},
+                      {"elapsed_ns", std::to_string(snapshot.elapsed.count())},
+                      {"busy_ns", std::to_string(busy)},
+                      {"sources", json_object(sources)},
+                      {"lanes", json_object(lanes)},
+                      {"checkpoint_time_ns", histogram_json(snapshot.checkpoint_time)},
+                      {"checkpoint_jobs", histogram_json(snapshot.checkpoint_jobs)},
+                      {"frames", std::to_string(snapshot.frames.rendered)},
+                      {"late_frames", std::to_string(snapshot.frames.late)},
+                      {"dropped_frames", std::to_string(snapshot.frames.dropped)},
+                      {"reports", json_array(snapshot.reports, report_json)},
+                      {"worst_reports", json_array(snapshot.worst_reports, report_json)},
+                      {"sites", json_array(named_sites(snapshot), site_json)},
+                      {"oldest_chains", json_array(snapshot.oldest_chains, chain_json)},
+                      {"chain_count", std::to_string(snapshot.chain_count)}});
 }
 
 }  // namespace tickloop
