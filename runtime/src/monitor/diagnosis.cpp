@@ -11,14 +11,13 @@ namespace tickloop::detail {
 Nanos Probe::diagnose(Nanos now) noexcept {
   const bool ran_code = task_.activity == Activity::callback || span_.activity < Activity::asleep;
   const std::uint64_t reports_before = reports_made_;
-  now_ = now;
   log_failure_of([&] {
     if (ran_code && now - std::max(task_start_, stats_.granted_until.get()) > threshold_)
       report_stall(now);
     // An idle callback is meant to wait.
     if (task_ready_ != no_time && task_start_ - task_ready_ > threshold_ &&
         task_.source != Source::idle) {
-      report_late(task_, task_ready_, task_start_, false);
+      report_late(task_, task_ready_, now, false);
     }
     if (std::exchange(epoch_ended_, false) && now >= queues_sampled_at_ + 1'000'000)
       sample_queues(now);
@@ -100,7 +99,8 @@ void Probe::add_report(Report report, Nanos from, Nanos until) {
                         stats_.loops_reports);
 }
 
-void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing) {
+void Probe::report_late(const Account& victim, Nanos ready, Nanos now, bool ongoing) {
+  const Nanos until = ongoing ? now : task_start_;
   // A delay caused by an idle callback that met its deadline is not reported, unless the threshold
   // is shorter than the time that the callback was granted.
   if (threshold_ >= granted_length_ &&
@@ -110,7 +110,7 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos until, bool on
               : !is_news(victim.site, ready, until))
     return;
   Report report =
-      ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source, now_);
+      ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source, now);
   report.victim = victim.place();
   if (!ongoing) report.victim->lane = task_lane_;
   report.ongoing = ongoing;
@@ -218,9 +218,8 @@ void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing
 }
 
 void Probe::on_shortage(Site site, Duration waited) noexcept {
-  now_ = stats_.now();
   log_failure_of([&] {
-    if (!stats_.reporter.admit(now_, waited)) return;
+    if (!stats_.reporter.admit(stats_.now(), waited)) return;
     add_report({.victim = Place{site, Source::io},
                 .cause = Cause::descriptor_shortage,
                 .delay = waited,

@@ -141,7 +141,7 @@ void Probe::end_checkpoint(Nanos now) noexcept {
   const bool rested = span_.activity == Activity::asleep || span_.activity == Activity::application;
   Nanos now = end_span();
   if (microtasks_ != 0) end_checkpoint(now);
-  if (std::exchange(in_task_, false)) stats_[task_.source].run_time.record(now - task_start_);
+  if (task_.activity == Activity::callback) stats_[task_.source].run_time.record(now - task_start_);
   if (stats_.granted_until.get() > now) [[unlikely]]
     stats_.granted_until.set(now);
   if (rested) stats_.time_not_running.add(now - span_start_);
@@ -162,7 +162,7 @@ void Probe::on_callback(const CallbackInfo& callback) noexcept {
   const Nanos now = end_task();
   task_.assign({site, nullptr, source, Activity::callback});
   begin_span(task_, now);
-  in_callback_ = in_task_ = true;
+  in_callback_ = true;
   longest_span_ = 0;
   if (granted > 0ns) [[unlikely]] {
     granted_length_ = granted.count();

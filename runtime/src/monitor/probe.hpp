@@ -87,7 +87,8 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   // In diagnosis.cpp: the rare paths, which make reports.
   Nanos diagnose(Nanos now) noexcept;
   void sample_queues(Nanos now);
-  void report_late(const Account& victim, Nanos ready, Nanos until, bool ongoing);
+  /// If `ongoing`, the victim still waits at `now`. Otherwise it is the task that has just ended.
+  void report_late(const Account& victim, Nanos ready, Nanos now, bool ongoing);
   void report_stall(Nanos now);
   void look_at_lanes(Nanos now);
   void report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing);
@@ -114,7 +115,6 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   /// Set if the task delivers the result of a pool job.
   std::optional<PoolLane> task_lane_;
   bool in_callback_ = false;
-  bool in_task_ = false;
   /// The length of the callback's longest span so far. That span's label names the task in traces.
   Nanos longest_span_ = 0;
   Nanos granted_length_ = 0;
@@ -122,8 +122,6 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   std::uint64_t microtasks_ = 0;
   bool epoch_ended_ = false;
 
-  /// The time of the diagnosis that is being made.
-  Nanos now_ = 0;
   Site run_site_;
   std::uint64_t reports_made_ = 0;
   /// The await chains of the latest coroutines that ran for a long time.
