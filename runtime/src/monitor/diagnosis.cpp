@@ -46,12 +46,14 @@ void Probe::sample_queues(Nanos now) {
 }
 
 // Returns whether to report this victim (a delayed task or job). All victims of one incident at one
-// site share one report.
-bool Probe::is_news(Site victim, Nanos ready, Nanos now) {
-  Nanos& last = last_reported_.try_emplace(key_of(victim), no_time).first->second;
-  if (ready < last) return false;
-  last = now;
-  return stats_.reporter.admit(now, Duration(now - ready));
+// site share one report once their wait has ended.
+bool Probe::is_news(Site victim, Nanos ready, Nanos until, bool ongoing) {
+  if (!ongoing) {
+    Nanos& last = last_reported_.try_emplace(key_of(victim), no_time).first->second;
+    if (ready < last) return false;
+    last = until;
+  }
+  return stats_.reporter.admit(until, Duration(until - ready));
 }
 
 bool Probe::deliver_reports() noexcept {
@@ -106,9 +108,7 @@ void Probe::report_late(const Account& victim, Nanos ready, Nanos now, bool ongo
   if (threshold_ >= granted_length_ &&
       until - std::max(ready, stats_.granted_until.get()) <= threshold_)
     return;
-  if (ongoing ? !stats_.reporter.admit(until, Duration(until - ready))
-              : !is_news(victim.site, ready, until))
-    return;
+  if (!is_news(victim.site, ready, until, ongoing)) return;
   Report report =
       ledger_.explain(ready, until, core_.rules.phases ? Source::script : victim.source, now);
   report.victim = victim.place();
@@ -164,8 +164,7 @@ void Probe::look_at_lanes(Nanos now) {
 void Probe::report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing) {
   const Nanos submitted = stats_.clock.to_nanos(victim.submitted);
   const Duration delay(until - submitted);
-  if (ongoing ? !stats_.reporter.admit(until, delay) : !is_news(victim.site, submitted, until))
-    return;
+  if (!is_news(victim.site, submitted, until, ongoing)) return;
   struct Share {
     Site site;
     Nanos time = 0;

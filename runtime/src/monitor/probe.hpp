@@ -92,7 +92,7 @@ class Probe final : public LoopResource, Observer, public std::enable_shared_fro
   void report_stall(Nanos now);
   void look_at_lanes(Nanos now);
   void report_lane_wait(const PoolTiming& victim, Nanos until, bool ongoing);
-  bool is_news(Site victim, Nanos ready, Nanos now);
+  bool is_news(Site victim, Nanos ready, Nanos until, bool ongoing);
   /// `report` is about the loop's own time from `from` to `until`.
   void add_report(Report report, Nanos from = 0, Nanos until = 0);
   void keep_chain(Nanos now) noexcept;
