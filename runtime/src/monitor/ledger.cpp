@@ -29,13 +29,16 @@ struct Ledger::Suspect {
   const Account* chief = nullptr;
   Nanos chief_time = 0;
 
+  void merge(const Suspect& other) noexcept {
+    time += other.time;
+    count += other.count;
+    lost += other.lost;
+    if (other.chief_time <= chief_time) return;
+    chief = other.chief;
+    chief_time = other.chief_time;
+  }
   void add(const Entry& sum, Nanos share) noexcept {
-    time += share;
-    count += sum.count;
-    lost += sum.lost;
-    if (share <= chief_time) return;
-    chief = &sum.account;
-    chief_time = share;
+    merge({cause, share, sum.count, sum.lost, &sum.account, share});
   }
 
   /// Returns the cause that fits the count and the lost time. For the callbacks of one site.
@@ -239,15 +242,7 @@ Report Ledger::explain(Nanos from, Nanos to, Source victim, Nanos now) {
     Suspect suspect = main_part.time >= (to - from) / 2 ? main_part : site.all;
     suspect.cause = main_part.cause_by_shape();
     suspect.count = std::max<std::uint64_t>(main_part.count, 1);
-    if (suspect.cause == Cause::task_flood && outranks(key.second, victim)) {
-      const bool is_chief = suspect.chief_time > priority.chief_time;
-      priority = {Cause::higher_priority,
-                  priority.time + suspect.time,
-                  priority.count + suspect.count,
-                  {},
-                  is_chief ? suspect.chief : priority.chief,
-                  std::max(suspect.chief_time, priority.chief_time)};
-    }
+    if (suspect.cause == Cause::task_flood && outranks(key.second, victim)) priority.merge(suspect);
     if (suspect.time > single.time) single = suspect;
   }
 
