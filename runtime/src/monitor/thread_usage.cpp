@@ -11,15 +11,6 @@
 namespace tickloop::detail {
 namespace {
 
-using ProcText = std::array<char, 512>;
-
-/// The start of a file, or nothing if it cannot be read.
-ProcText read_text(const Descriptor& file) noexcept {
-  ProcText text{};
-  std::ignore = pread(file.get(), text.data(), text.size() - 1, 0);
-  return text;
-}
-
 Descriptor open_of_thread(pid_t thread, const char* name) {
   const std::string path = "/proc/self/task/" + std::to_string(thread) + "/" + name;
   return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -82,29 +73,30 @@ LostTime ThreadUsage::since_last_call(Nanos wall, Nanos outside) noexcept {
 }
 
 std::pair<ThreadUsage::State, ThreadUsage::Faults> ThreadUsage::look() {
-  const ProcText status = read_text(open_of_thread(id_, "stat"));
+  std::array<char, 512> room{};
   // The fields follow the thread's name, which is in parentheses and may itself contain them.
-  std::string_view fields = status.data();
+  std::string_view fields = read_proc_file(open_of_thread(id_, "stat"), room);
   const std::size_t bracket = fields.rfind(')');
   fields = bracket != std::string_view::npos ? fields.substr(bracket) : ")";
   const Faults faults{field_of(fields, 8) + field_of(fields, 10),
                       field_of(fields, 13) * (1'000'000'000 / sysconf(_SC_CLK_TCK))};
-  if (fields.starts_with(") R")) return {State::runnable, faults};
-  // This file starts with the number of the system call, -1 outside a call, or "running".
-  const char first = read_text(open_of_thread(id_, "syscall")).front();
   const bool is_stopped = fields.starts_with(") T") || fields.starts_with(") t");
-  if (first == 'r' || is_stopped) return {State::runnable, faults};
-  if (first != '\0') (first == '-' ? seen_in_fault_ : seen_in_call_).add(1);
-  return {first == '-' ? State::in_fault : State::in_call, faults};
+  if (fields.starts_with(") R") || is_stopped) return {State::runnable, faults};
+  // This file starts with the number of the system call, -1 outside a call, or "running".
+  const std::string_view call = read_proc_file(open_of_thread(id_, "syscall"), room);
+  if (call.starts_with('r')) return {State::runnable, faults};
+  if (!call.empty()) (call.starts_with('-') ? seen_in_fault_ : seen_in_call_).add(1);
+  return {call.starts_with('-') ? State::in_fault : State::in_call, faults};
 }
 
 ThreadUsage::Totals ThreadUsage::read() const noexcept {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
   // The second number is the time spent ready to run. Not every kernel keeps it.
-  const ProcText schedule = read_text(schedstat_);
+  std::array<char, 512> room{};
+  const std::string_view schedule = read_proc_file(schedstat_, room);
   return {.cpu = cpu_time(),
-          .run_queue = field_of({schedule.data(), schedule.size()}, 1),
+          .run_queue = field_of(schedule, 1),
           .sleeps = usage.ru_nvcsw,
           .major_faults = usage.ru_majflt,
           .faults = {usage.ru_minflt + usage.ru_majflt,

@@ -4,9 +4,12 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <ctime>
+#include <span>
+#include <string_view>
 
 #include "base/descriptor.hpp"
 #include "monitor/published.hpp"
@@ -83,6 +86,12 @@ class ThreadUsage {
   Published<std::int64_t> seen_in_fault_;
   Totals last_;
 };
+
+/// Returns as much of the file as fits in `room`, or nothing if the file cannot be read.
+inline std::string_view read_proc_file(const Descriptor& file, std::span<char> room) noexcept {
+  const ssize_t size = pread(file.get(), room.data(), room.size(), 0);
+  return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
 
 inline double ratio(std::int64_t part, std::int64_t whole) noexcept {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;

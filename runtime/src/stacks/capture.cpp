@@ -14,6 +14,7 @@
 
 #include "base/non_blocking.hpp"
 #include "base/process.hpp"
+#include "monitor/thread_usage.hpp"
 
 namespace tickloop::detail {
 namespace {
@@ -22,12 +23,6 @@ namespace {
 constexpr Word red_zone = 128;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local StackCapture* own_capture = nullptr;
-
-template <std::size_t Size>
-std::string_view read_into(std::array<char, Size>& room, const Descriptor& file) noexcept {
-  const ssize_t size = pread(file.get(), room.data(), Size, 0);
-  return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
 
 Word hexadecimal(std::string_view text) noexcept {
   Word number = 0;
@@ -195,7 +190,7 @@ std::optional<StackCopy> StackCapture::copy_if_blocked() const {
   const Nanos cpu_before = cpu_time();
   // The line is "running", or ends with the stack pointer and the program counter.
   std::array<char, 256> room{};
-  std::string_view line = read_into(room, system_call_);
+  std::string_view line = read_proc_file(system_call_, room);
   StackCopy copy{.was_blocked = true};
   for (const unsigned number : {StackCopy::program_counter, StackCopy::stack_pointer}) {
     const std::size_t space = line.rfind(' ');
@@ -223,7 +218,7 @@ bool StackCapture::may_signal() {
     return false;
   }
   std::array<char, 8192> room{};
-  const std::string_view status = read_into(room, status_);
+  const std::string_view status = read_proc_file(status_, room);
   constexpr std::string_view field = "\nSigBlk:\t";
   const std::size_t place = status.find(field);
   const bool is_blocked =
