@@ -184,10 +184,8 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) std::size_t Stack
   return size;
 }
 
-Nanos StackCapture::cpu_time() const noexcept { return read_clock(cpu_clock_); }
-
 std::optional<StackCopy> StackCapture::copy_if_blocked() const {
-  const Nanos cpu_before = cpu_time();
+  const Nanos cpu_before = read_clock(cpu_clock_);
   // The line is "running", or ends with the stack pointer and the program counter.
   std::array<char, 256> room{};
   std::string_view line = read_proc_file(system_call_, room);
@@ -201,19 +199,15 @@ std::optional<StackCopy> StackCapture::copy_if_blocked() const {
   copy.words.resize(words_above(copy.registers[StackCopy::stack_pointer] & ~Word{7}));
   copy_stack(copy, copy.words.data());
   // If the thread has run meanwhile, the copy may be torn.
-  if (cpu_time() != cpu_before) return std::nullopt;
+  if (read_clock(cpu_clock_) != cpu_before) return std::nullopt;
   return copy;
-}
-
-bool StackCapture::is_our_handler(int signal) noexcept {
-  struct sigaction action{};
-  return sigaction(signal, nullptr, &action) == 0 && action.sa_sigaction == on_signal;
 }
 
 // A signal that is blocked would stay pending, and could interrupt a `ppoll` that unblocks it.
 bool StackCapture::may_signal() {
   if (signal_ == 0) return false;
-  if (!is_our_handler(signal_)) {
+  struct sigaction action{};
+  if (sigaction(signal_, nullptr, &action) != 0 || action.sa_sigaction != on_signal) {
     say_why_not("running callbacks", "the program has replaced the handler of the signal");
     return false;
   }

@@ -68,14 +68,12 @@ class StackCapture {
 
   static void on_signal(int number, siginfo_t* info, void* context) noexcept;
   static int claim_signal() noexcept;
-  static bool is_our_handler(int signal) noexcept;
   void make_timer() noexcept;
   bool may_signal();
   void set_timer(long nanoseconds) const noexcept;
   /// Returns the number of words copied. Async-signal-safe.
   std::size_t copy_stack(StackCopy& copy, Word* room) const noexcept;
   [[nodiscard]] std::size_t words_above(Word stack_pointer) const noexcept;
-  [[nodiscard]] Nanos cpu_time() const noexcept;
 
   Word stack_bottom_ = 0;
   Word stack_top_ = 0;
