@@ -11,45 +11,48 @@ constexpr std::size_t nobody = 2;
 /// Linux's default.
 constexpr std::size_t segment_size = 1460;
 
-class SimulatedSocket final : public Transport {
+}  // namespace
+
+/// The transport on one end of a connection.
+class Connection::Socket final : public Transport {
  public:
-  SimulatedSocket(std::shared_ptr<Connection> connection, std::size_t side, Address local,
-                  Address peer)
+  Socket(std::shared_ptr<Connection> connection, std::size_t side, Address local, Address peer)
       : connection_(std::move(connection)),
         side_(side),
         local_(std::move(local)),
         peer_(std::move(peer)) {}
-  ~SimulatedSocket() override { connection_->close(side_, aborted_); }
+  ~Socket() override { connection_->close(side_, aborted_); }
 
-  bool may_have_input() const noexcept override { return connection_->has_input(side_); }
+  bool may_have_input() const noexcept override {
+    return !end_.unread.empty() || end_.peer_ended || end_.error != 0;
+  }
   Transfer receive(std::span<char> room) override { return connection_->receive(side_, room); }
   Transfer send(std::span<const std::string_view> pieces) override {
     return connection_->send(side_, pieces);
   }
-  bool has_peer_ended() override { return connection_->has_peer_ended(side_); }
+  bool has_peer_ended() override { return end_.peer_ended || end_.error != 0; }
   Address local() const override { return local_; }
   Address peer() const override { return peer_; }
   int end() override { return connection_->end(side_); }
   void abort() noexcept override { aborted_ = true; }
-  std::size_t undelivered() const noexcept override { return connection_->undelivered(side_); }
+  std::size_t undelivered() const noexcept override { return end_.undelivered; }
 
  private:
   Medium medium() const noexcept override { return Medium::tcp; }
   // Reports process id 1, since the real id would differ from run to run.
   std::optional<PeerCredentials> credentials() const override {
-    if (!connection_->is_local()) return std::nullopt;
+    if (!connection_->is_local_) return std::nullopt;
     return PeerCredentials{1, geteuid(), getegid()};
   }
-  void note_encrypted() noexcept override { connection_->is_encrypted = true; }
+  void note_encrypted() noexcept override { connection_->is_encrypted_ = true; }
 
   std::shared_ptr<Connection> connection_;
   std::size_t side_;
+  const End& end_ = connection_->ends_[side_];
   Address local_;
   Address peer_;
   bool aborted_ = false;
 };
-
-}  // namespace
 
 Connection::Connection(SimulatedHost& client, const ConnectOptions& clients_options,
                        SimulatedHost& server, const ListenOptions& servers_options, bool is_local,
@@ -72,8 +75,8 @@ Connection::Connection(SimulatedHost& client, const ConnectOptions& clients_opti
 }
 
 std::unique_ptr<Transport> Connection::open(std::size_t side, Address local, Address peer) {
-  auto socket = std::make_unique<SimulatedSocket>(shared_from_this(), side, std::move(local),
-                                                  std::move(peer));
+  auto socket =
+      std::make_unique<Socket>(shared_from_this(), side, std::move(local), std::move(peer));
   ends_[side].socket = socket.get();
   return socket;
 }
@@ -81,11 +84,6 @@ std::unique_ptr<Transport> Connection::open(std::size_t side, Address local, Add
 bool Connection::joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept {
   return (ends_[0].host == &a && ends_[1].host == &b) ||
          (ends_[0].host == &b && ends_[1].host == &a);
-}
-
-bool Connection::has_input(std::size_t side) const noexcept {
-  const End& end = ends_[side];
-  return !end.unread.empty() || end.peer_ended || end.error != 0;
 }
 
 Transfer Connection::receive(std::size_t side, std::span<char> room) {
@@ -155,7 +153,7 @@ void Connection::transmit(std::size_t side, std::size_t waiter, std::string byte
   auto packet = std::make_unique<Packet>(*ends_[side].host, *ends_[1 - side].host, site_,
                                          std::move(bytes), std::move(on_arrival));
   packet->is_local = is_local_;
-  packet->is_encrypted = is_encrypted;
+  packet->is_encrypted = is_encrypted_;
   const auto is_wanted = [this, waiter] { return waiter != nobody && ends_[waiter].error == 0; };
   packet->retry = {200ms, 15, shared_from_this(), is_wanted,
                    [this, waiter] { fail(waiter, ETIMEDOUT); }};

@@ -48,27 +48,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::unique_ptr<Transport> open(std::size_t side, Address local, Address peer);
   bool joins(const SimulatedHost& a, const SimulatedHost& b) const noexcept;
 
-  Transfer receive(std::size_t side, std::span<char> room);
-  Transfer send(std::size_t side, std::span<const std::string_view> pieces);
-  int end(std::size_t side);
-  void close(std::size_t side, bool abort) noexcept;
-  bool has_input(std::size_t side) const noexcept;
-  bool has_peer_ended(std::size_t side) const noexcept {
-    return ends_[side].peer_ended || ends_[side].error != 0;
-  }
-  bool is_local() const noexcept { return is_local_; }
-
-  std::size_t undelivered(std::size_t side) const noexcept { return ends_[side].undelivered; }
-
   /// Breaks the ends on `host` without sending anything. `tell_of_crash` notifies their streams.
   void lose_ends_on(const SimulatedHost& host);
   void tell_of_crash(const SimulatedHost& host) noexcept;
   /// Breaks both ends now, and notifies their streams in I/O tasks.
   void break_off(int error);
 
-  bool is_encrypted = false;
-
  private:
+  class Socket;
+
+  Transfer receive(std::size_t side, std::span<char> room);
+  Transfer send(std::size_t side, std::span<const std::string_view> pieces);
+  int end(std::size_t side);
+  void close(std::size_t side, bool abort) noexcept;
   /// Breaks one end, and notifies its stream.
   void fail(std::size_t side, int error);
   /// `waiter` is the side that times out if the packet never gets through.
@@ -87,6 +79,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<NetworkModel> network_;
   Site site_;
   bool is_local_;
+  bool is_encrypted_ = false;
   std::array<End, 2> ends_;
 };
 
