@@ -1,7 +1,8 @@
 // A request and its reply, each one packet.
 #include "simulated/network_model.hpp"
 
-namespace tickloop::detail {
+namespace tickloop {
+namespace detail {
 namespace {
 
 void answer(SimulatedHost& server, SimulatedHost& client, std::string request,
@@ -27,8 +28,6 @@ void answer(SimulatedHost& server, SimulatedHost& client, std::string request,
   react<Promise<void>>(Access::state(reply), call->site, std::move(send));
 }
 
-}  // namespace
-
 Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::string request,
                                  Duration timeout, const std::stop_token& stop, Site site) {
   from.network.check_usable();
@@ -51,4 +50,24 @@ Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::st
   return result;
 }
 
-}  // namespace tickloop::detail
+}  // namespace
+}  // namespace detail
+
+Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,
+                                             std::string request, FetchOptions options,
+                                             const std::stop_token& stop, Site site) {
+  if (!network_->running()) detail::misuse("this network's Io, or its Loop, has been destroyed");
+  if (options.timeout <= Duration::zero())
+    return detail::bad_argument<std::string>("fetch: the timeout must be positive", site);
+  detail::SimulatedHost* server = network_->find_host(to);
+  if (server == nullptr) {
+    const auto what = [&] { return "fetch from " + to + ": unknown host"; };
+    return detail::fail_later<std::string>(detail::failure_of(EHOSTUNREACH, what), site);
+  }
+  return detail::rejecting_bad_arguments(site, [&] {
+    return detail::start_fetch(network_->host(from), *server, std::move(request), options.timeout,
+                               stop, site);
+  });
+}
+
+}  // namespace tickloop

@@ -246,7 +246,4 @@ bool remove_entry(std::multimap<Key, T*>& all, const Key& key, const T* value) n
 /// Throws `std::invalid_argument` for a bad setting.
 LinkOptions checked_link(const LinkOptions& link);
 
-Promise<std::string> start_fetch(SimulatedHost& from, SimulatedHost& to, std::string request,
-                                 Duration timeout, const std::stop_token& stop, Site site);
-
 }  // namespace tickloop::detail

@@ -1,8 +1,5 @@
 #include "tickloop/simulated_network.hpp"
 
-#include <stdexcept>
-
-#include "base/descriptor.hpp"
 #include "simulated/connection.hpp"
 #include "simulated/network_model.hpp"
 
@@ -41,24 +38,6 @@ void SimulatedNetwork::set_handler(const std::string& host,
   detail::HostOwner* run = detail::current_owner().host();
   server.handler = std::move(handler);
   server.handlers_run = run != nullptr ? run->shared_from_this() : nullptr;
-}
-
-Promise<std::string> SimulatedNetwork::fetch(const std::string& from, const std::string& to,
-                                             std::string request, FetchOptions options,
-                                             const std::stop_token& stop, Site site) {
-  if (!network_->running()) detail::misuse("this network's Io, or its Loop, has been destroyed");
-  if (options.timeout <= Duration::zero())
-    return detail::bad_argument<std::string>("fetch: the timeout must be positive", site);
-  detail::SimulatedHost* server = network_->find_host(to);
-  if (server == nullptr)
-    return detail::fail_later<std::string>(
-        std::make_exception_ptr(
-            detail::os_error(EHOSTUNREACH, "fetch from " + to + ": unknown host")),
-        site);
-  return detail::rejecting_bad_arguments(site, [&] {
-    return detail::start_fetch(network_->host(from), *server, std::move(request), options.timeout,
-                               stop, site);
-  });
 }
 
 void SimulatedNetwork::set_link(const std::string& a, const std::string& b, const LinkOptions& link,
