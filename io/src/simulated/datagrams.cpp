@@ -28,7 +28,7 @@ class SimulatedDatagrams final : public DatagramTransport {
   }
 
   ~SimulatedDatagrams() override {
-    remove_entry<std::uint16_t, DatagramTransport>(host.datagram_sockets, address.port, this);
+    remove_entry(host.datagram_sockets, address.port, this);
     for (const std::string& group : groups_) remove_entry(network_->groups, group, this);
   }
 
@@ -73,12 +73,13 @@ class SimulatedDatagrams final : public DatagramTransport {
   int set_membership(const std::string& group, const std::string& /*interface*/,
                      bool joins) override {
     if (!is_group(group)) return EINVAL;
-    if (!joins)
-      return groups_.erase(group) != 0 && remove_entry(network_->groups, group, this)
-                 ? 0
-                 : EADDRNOTAVAIL;
-    if (!groups_.insert(group).second) return EADDRINUSE;
-    network_->groups.emplace(group, this);
+    if (joins) {
+      if (!groups_.insert(group).second) return EADDRINUSE;
+      network_->groups.emplace(group, this);
+    } else {
+      if (groups_.erase(group) == 0) return EADDRNOTAVAIL;
+      remove_entry(network_->groups, group, this);
+    }
     return 0;
   }
 

@@ -1,6 +1,7 @@
 // The hosts and links of a simulated network, which delays and drops packets. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -233,14 +234,12 @@ T* pick(const std::multimap<Key, T*>& all, const Key& key, Random& random) noexc
       ->second;
 }
 
-template <class Key, class T>
-bool remove_entry(std::multimap<Key, T*>& all, const Key& key, const T* value) noexcept {
-  for (auto [each, end] = all.equal_range(key); each != end; ++each) {
-    if (each->second != value) continue;
-    all.erase(each);
-    return true;
-  }
-  return false;
+template <class Key, class T, class Value>
+void remove_entry(std::multimap<Key, T*>& all, const Key& key, const Value* value) noexcept {
+  const auto [first, end] = all.equal_range(key);
+  const auto found =
+      std::find_if(first, end, [&](const auto& each) { return each.second == value; });
+  if (found != end) all.erase(found);
 }
 
 /// Throws `std::invalid_argument` for a bad setting.
