@@ -1,18 +1,11 @@
 #include "fetch/download.hpp"
 
-#include <algorithm>
-
 namespace tickloop::detail {
 namespace {
 
 /// With this many unread bytes, the download is paused.
 constexpr std::size_t most_unread = 256 << 10;
 constexpr std::size_t most_header_bytes = 256 << 10;
-
-std::string_view trimmed(std::string_view text) noexcept {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
 
 }  // namespace
 
@@ -83,8 +76,7 @@ void Download::set_request(const RequestOptions& request) {
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   // libcurl sends a request again if a reused connection closes without an answer.
-  constexpr std::array harmless{"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-  may_repeat_ = std::ranges::find(harmless, request.method) != harmless.end();
+  may_repeat_ = is_one_of(request.method, {"get", "head", "options", "put", "delete"});
   set(CURLOPT_PREREQFUNCTION, before_sending);
   set(CURLOPT_PREREQDATA, this);
   if (request.method == "HEAD") {
@@ -149,13 +141,11 @@ void Download::end_head() {
   curl_easy_getinfo(handle_.get(), CURLINFO_HTTP_VERSION, &version);
   response->is_http2 = version == CURL_HTTP_VERSION_2_0;
   if (socket) socket->is_http2 = response->is_http2;
-  const std::string encoding =
-      lower_case(header(response->headers, "Content-Encoding").value_or(""));
-  if (wants_gzip_ && (encoding == "gzip" || encoding == "x-gzip")) {
+  const std::string encoding = header(response->headers, "Content-Encoding").value_or("");
+  if (wants_gzip_ && is_one_of(encoding, {"gzip", "x-gzip"})) {
     gunzip_.emplace();
     std::erase_if(response->headers, [](const auto& each) {
-      const std::string name = lower_case(each.first);
-      return name == "content-encoding" || name == "content-length";
+      return is_one_of(each.first, {"content-encoding", "content-length"});
     });
   }
   notify();

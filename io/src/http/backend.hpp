@@ -1,6 +1,7 @@
 // The parts that differ between the real and the simulated `HttpClient`. Loop thread only.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -31,5 +32,15 @@ class HttpBackend {
 };
 
 std::string lower_case(std::string_view text);
+
+/// Ignores the case of `text`. The `choices` must be in lower case.
+inline bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, lower_case(text)) != choices.end();
+}
+
+inline std::string_view trimmed(std::string_view text) noexcept {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
 
 }  // namespace tickloop::detail

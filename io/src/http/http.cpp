@@ -21,10 +21,6 @@ std::string lower_case(std::string_view text) {
 
 namespace {
 
-bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
-  return std::ranges::find(choices, lower_case(text)) != choices.end();
-}
-
 bool is_token(std::string_view text) {
   return !text.empty() &&
          lower_case(text).find_first_not_of(
@@ -153,8 +149,7 @@ Promise<std::string> Response::text(std::size_t limit, const std::stop_token& st
 Promise<Response> HttpClient::start(const std::string& url, RequestOptions options,
                                     const std::stop_token& stop, Site site) const {
   if (!backend_) detail::misuse("this HttpClient is moved from");
-  const std::size_t first = std::min(url.find_first_not_of(" \t\r\n"), url.size());
-  const std::string trimmed = url.substr(first, url.find_last_not_of(" \t\r\n") + 1 - first);
+  const std::string trimmed(detail::trimmed(url));
   const std::optional<detail::Url> parsed =
       trimmed.find('\0') == std::string::npos ? backend_->parse(trimmed, nullptr) : std::nullopt;
   return detail::rejecting_bad_arguments(site, [&] {
