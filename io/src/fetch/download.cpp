@@ -15,6 +15,16 @@ void Download::set(CURLoption option, T value) {
     std::rethrow_exception(failure_from(result));
 }
 
+template <void (Download::*Add)(std::string_view)>
+std::size_t Download::on_bytes(char* bytes, std::size_t /*one*/, std::size_t size,
+                               void* self) noexcept try {
+  (static_cast<Download*>(self)->*Add)({bytes, size});
+  return size;
+} catch (...) {
+  static_cast<Download*>(self)->failure_ = std::current_exception();
+  return 0;
+}
+
 Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& request,
                    const ClientSettings& options, Site site)
     : multi_(std::move(multi)),
@@ -32,9 +42,9 @@ Download::Download(std::shared_ptr<Multi> multi, Url url, const RequestOptions& 
   set(CURLOPT_QUICK_EXIT, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   set(CURLOPT_USERAGENT, "tickloop");
-  set(CURLOPT_HEADERFUNCTION, on_header);
+  set(CURLOPT_HEADERFUNCTION, on_bytes<&Download::add_header_line>);
   set(CURLOPT_HEADERDATA, this);
-  set(CURLOPT_WRITEFUNCTION, on_body);
+  set(CURLOPT_WRITEFUNCTION, on_bytes<&Download::add_body>);
   set(CURLOPT_WRITEDATA, this);
   set_connection(options);
   set_request(request);
@@ -104,23 +114,11 @@ int Download::before_sending(void* self, char* /*peer*/, char* /*local*/, int /*
   return CURL_PREREQFUNC_ABORT;
 }
 
-std::size_t Download::on_header(char* bytes, std::size_t /*one*/, std::size_t size,
-                                void* self) noexcept {
-  Download& download = *static_cast<Download*>(self);
-  try {
-    download.header_bytes_ += size;
-    if (download.header_bytes_ > most_header_bytes)
-      throw os_error(EMSGSIZE,
-                     "fetch " + download.url_.text + ": the headers have more than 256 KiB");
-    if (!download.has_head_) download.add_header_line({bytes, size});
-    return size;
-  } catch (...) {
-    download.failure_ = std::current_exception();
-    return 0;
-  }
-}
-
 void Download::add_header_line(std::string_view line) {
+  header_bytes_ += line.size();
+  if (header_bytes_ > most_header_bytes)
+    throw os_error(EMSGSIZE, "fetch " + url_.text + ": the headers have more than 256 KiB");
+  if (has_head_) return;
   Headers& headers = response->headers;
   const std::size_t colon = line.find(':');
   if (line == "\r\n" || line == "\n") {
@@ -151,18 +149,10 @@ void Download::end_head() {
   notify();
 }
 
-std::size_t Download::on_body(char* bytes, std::size_t /*one*/, std::size_t size,
-                              void* self) noexcept {
-  Download& download = *static_cast<Download*>(self);
-  try {
-    download.body_.append(bytes, size);
-    if (download.body_.size() >= most_unread) download.multi_->hold_later(download.handle_.get());
-    download.notify();
-    return size;
-  } catch (...) {
-    download.failure_ = std::current_exception();
-    return 0;
-  }
+void Download::add_body(std::string_view bytes) {
+  body_ += bytes;
+  if (body_.size() >= most_unread) multi_->hold_later(handle_.get());
+  notify();
 }
 
 std::exception_ptr Download::failure_from(CURLcode result) const noexcept {

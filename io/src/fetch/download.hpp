@@ -48,9 +48,10 @@ class Download final : public Transport {
   void set_request(const RequestOptions& request);
   static int before_sending(void* self, char* peer, char* local, int peers_port,
                             int local_port) noexcept;
-  static std::size_t on_header(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
-  static std::size_t on_body(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
+  template <void (Download::*Add)(std::string_view)>
+  static std::size_t on_bytes(char* bytes, std::size_t one, std::size_t size, void* self) noexcept;
   void add_header_line(std::string_view line);
+  void add_body(std::string_view bytes);
   void end_head();
   std::size_t take_body(std::span<char> room);
   std::exception_ptr failure_from(CURLcode result) const noexcept;
