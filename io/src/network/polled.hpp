@@ -3,6 +3,7 @@
 #pragma once
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include "base/descriptor.hpp"
@@ -47,6 +48,12 @@ class Polled : public Interface, public Watcher {
   bool saw_urgent_data_ = false;
   bool saw_error_ = false;
 };
+
+/// Makes closing `socket` reset its connection.
+inline void reset_on_close(const Descriptor& socket) noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
 
 inline iovec to_iovec(std::string_view piece) noexcept {
   return {const_cast<char*>(piece.data()), piece.size()};

@@ -1,10 +1,9 @@
 // The ways in which a stream ends.
 
-#include <sys/socket.h>
-
 #include <algorithm>
 
 #include "base/non_blocking.hpp"
+#include "network/polled.hpp"
 #include "network/stream_core.hpp"
 
 namespace tickloop::detail {
@@ -108,11 +107,9 @@ ReleasedStream StreamCore::release() {
   ReleasedStream released;
   // NOLINTNEXTLINE(modernize-make-shared): it has a deleter
   released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
-    const struct linger at_once{.l_onoff = 1, .l_linger = 0};
     // Reset a socket that nobody adopted, so that its peer does not mistake partial data for
     // complete data.
-    if (parts->socket.valid() && !parts->unsent.empty())
-      setsockopt(parts->socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    if (parts->socket.valid() && !parts->unsent.empty()) reset_on_close(parts->socket);
     delete parts;
   });
   if (!transport_.is_plain_socket())

@@ -97,9 +97,7 @@ int StreamSocket::end() {
 }
 
 void StreamSocket::abort() noexcept {
-  if (inherited()) return;
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(descriptor_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  if (!inherited()) reset_on_close(descriptor_);
 }
 
 std::size_t StreamSocket::undelivered() const noexcept {
