@@ -22,7 +22,7 @@ class NamedPipe final : public Pipe {
 
   int end() override {
     if (!turn) return Pipe::end();
-    if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return error;
+    if (const int error = ensure_open(); error != 0) return error;
     close();
     turn.reset();
     return 0;

@@ -44,7 +44,7 @@ void Pipe::close() noexcept {
 
 Transfer Pipe::receive(std::span<char> room) {
   if (io_is_gone_) return {.error = ECANCELED};
-  if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
+  if (const int error = ensure_open(); error != 0) return {.error = error};
   const auto read = [&] { return read_some(descriptor_.get(), sharing_, room); };
   Transfer got = transfer(read);
   // A pseudo-terminal returns EIO once its other side is closed, at first while bytes are still in
@@ -56,7 +56,7 @@ Transfer Pipe::receive(std::span<char> room) {
 }
 
 Transfer Pipe::send(std::span<const std::string_view> pieces) {
-  if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
+  if (const int error = ensure_open(); error != 0) return {.error = error};
   std::array<iovec, most_pieces> parts;
   std::ranges::transform(pieces, parts.begin(), to_iovec);
   const Transfer sent = transfer(
@@ -68,7 +68,7 @@ Transfer Pipe::send(std::span<const std::string_view> pieces) {
 }
 
 int Pipe::end() {
-  if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return error;
+  if (const int error = ensure_open(); error != 0) return error;
   if (sharing_ == Sharing::socket)
     return shutdown(descriptor_.get(), SHUT_WR) == 0 || errno == ENOTCONN ? 0 : errno;
   // A terminal has no half-close, and stays open for reading.
@@ -77,7 +77,7 @@ int Pipe::end() {
 }
 
 bool Pipe::has_peer_ended() {
-  const int error = descriptor_.valid() ? 0 : open();
+  const int error = ensure_open();
   return io_is_gone_ || hung_up_ || saw_error_ || (error != 0 && error != EAGAIN);
 }
 

@@ -37,6 +37,7 @@ class Pipe : public Polled<SystemTransport>, IoDependent {
  protected:
   /// Called while there is no descriptor. Returns 0 if it opened one, or else an error number.
   virtual int open() { return EBADF; }
+  int ensure_open() { return descriptor_.valid() ? 0 : open(); }
   void close() noexcept;
 
  private:

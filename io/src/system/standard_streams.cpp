@@ -59,7 +59,7 @@ class StandardPipe final : public Pipe {
   }
 
   Transfer send(std::span<const std::string_view> pieces) override {
-    if (const int error = descriptor_.valid() ? 0 : open(); error != 0) return {.error = error};
+    if (const int error = ensure_open(); error != 0) return {.error = error};
     const std::scoped_lock lock(line_->mutex);
     if (const int error = finish_line(); error != 0) return {.error = error};
     const Transfer sent = Pipe::send(pieces);
