@@ -2,7 +2,6 @@
 #include "tickloop/http.hpp"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "http/backend.hpp"

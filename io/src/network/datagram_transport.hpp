@@ -1,7 +1,6 @@
 // What a network provides for a `DatagramSocket`. Loop thread only.
 #pragma once
 
-#include <memory>
 #include <string_view>
 #include <vector>
 

@@ -1,9 +1,7 @@
 #include "tickloop/process.hpp"
 
-#include <fcntl.h>
 #include <sys/epoll.h>
 #include <algorithm>
-#include <stdexcept>
 
 #include "network/stream_core.hpp"
 #include "network/user_handle.hpp"

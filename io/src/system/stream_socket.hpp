@@ -1,7 +1,6 @@
 // The kernel's TCP and Unix stream sockets. Loop thread only.
 #pragma once
 
-#include "base/process.hpp"
 #include "network/acceptor.hpp"
 #include "network/open_transport.hpp"
 #include "network/polled.hpp"

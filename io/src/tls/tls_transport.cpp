@@ -1,7 +1,6 @@
 #include "tls/tls_transport.hpp"
 
 #include <openssl/err.h>
-#include <array>
 
 #include "port/port.hpp"
 
