@@ -44,10 +44,8 @@ class CopyReader {
 };
 
 std::system_error early_end(const Stream& from, std::uint64_t count, std::uint64_t wanted) {
-  return os_error(ENODATA, "copy from " +
-                               (from.peer().host.empty() ? "a stream" : to_string(from.peer())) +
-                               ": the stream ended after " + std::to_string(count) + " of " +
-                               std::to_string(wanted) + " bytes");
+  return os_error(ENODATA, "copy from " + stream_name(from.peer()) + ": the stream ended after " +
+                               std::to_string(count) + " of " + std::to_string(wanted) + " bytes");
 }
 
 /// The caller sets `*own` to this coroutine's promise before the coroutine is first resumed.

@@ -22,6 +22,11 @@ namespace tickloop::detail {
 /// The most pieces passed to a transport in one call, which is the limit of `sendmsg`.
 inline constexpr std::size_t most_pieces = 1024;
 
+/// How errors name the stream that has `peer` at its other end.
+inline std::string stream_name(const Address& peer) {
+  return peer.host.empty() ? "a stream" : to_string(peer);
+}
+
 /// A transport on a descriptor. Its peer runs in real time even if the loop's clock is simulated.
 class SystemTransport : public Transport {
  public:

@@ -15,7 +15,7 @@ std::string StreamCore::describe() const {
 }
 
 [[gnu::noinline]] std::string StreamCore::describe(const char* operation) const {
-  return operation + (" " + (peer.host.empty() ? "a stream" : to_string(peer)));
+  return operation + (" " + stream_name(peer));
 }
 
 std::exception_ptr StreamCore::failure(int error, const char* operation) noexcept {

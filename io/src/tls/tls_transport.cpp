@@ -136,8 +136,8 @@ int TlsTransport::note_failure(int result) {
     return 0;
   }
   const std::string reason = take_openssl_error();
-  const std::string what = (is_established_ ? "TLS with " : "TLS handshake with ") +
-                           (peer().host.empty() ? "a stream" : to_string(peer()));
+  const std::string what =
+      (is_established_ ? "TLS with " : "TLS handshake with ") + stream_name(peer());
   const long verdict = SSL_get_verify_result(session_.get());
   const auto fail = [&](TlsError code, const std::string& text) {
     failure_ = std::make_exception_ptr(std::system_error(code, text));
