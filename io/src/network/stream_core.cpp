@@ -160,7 +160,7 @@ void StreamCore::on_wait_withdrawn() noexcept {
 // Each read is served in a task of its own, so that a busy peer cannot starve the loop.
 [[gnu::flatten]] void StreamCore::make_progress() noexcept {
   if (!transport_) return;
-  if (writes_.any_unsent() && !transport_.output_blocked()) flush();
+  flush_now();
   const std::uint64_t before = reads_.bytes_received();
   const bool settled_a_write = writes_.settle();
   const bool served = !settled_a_write && reads_.serve_first(transport_);
