@@ -68,9 +68,8 @@ class PromiseHandler {
   ~PromiseHandler() {
     if (!executor_.operation_) return;
     const auto give_up = [operation = executor_.operation_] {
-      if (const Producer<PromiseState> promise = operation->end(); promise.get() != nullptr)
-        promise->reject(
-            std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
+      reject(*operation,
+             std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
     };
     try {
       executor_.context_->sender().post(give_up);
