@@ -128,6 +128,15 @@ TEST_P(Streams, AnAcceptThatHasLostAChoiceLeavesItsConnectionToTheNext) {
   EXPECT_EQ(loop.run_until(listener.accept()).peer(), client.local());
 }
 
+TEST_P(Streams, ClosingAListenerResetsTheConnectionThatALostAcceptLeft) {
+  const tl::Stream client = loop.run_until(connect());
+  loop.run_until(tl::sleep_for(5ms));
+  ASSERT_EQ(loop.run_until(tl::select(listener.accept(), tl::Promise<void>::resolve())).index(), 1);
+  loop.run_until(tl::sleep_for(5ms));
+  listener.close();
+  EXPECT_EQ(failure_of(loop, client.read()).code(), std::errc::connection_reset);
+}
+
 TEST_P(Streams, KnowTheirOwnAddressAndCanChooseIt) {
   EXPECT_EQ(near.local(), far.peer());
   EXPECT_EQ(far.local(), listener.address());

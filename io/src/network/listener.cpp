@@ -28,7 +28,8 @@ class ListenerCore final : public LoopResource,
   void on_last_handle_gone() noexcept {
     if (!acceptor_) return;
     acceptor_.reset();
-    spare_.reset();
+    if (spare_) spare_->reset();  // The program has not accepted it.
+    spare_ = std::nullopt;
     clear_timer(retry_timer_);
     rest_of_batch_.try_unlink();
     task_.try_unlink();
