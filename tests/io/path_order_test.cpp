@@ -1,6 +1,7 @@
 // The order of the calls on one path, on a real disk and on a simulated one, and what a simulated
 // crash leaves.
 #include <set>
+#include <thread>
 
 #include "support/fixtures.hpp"
 
@@ -53,6 +54,21 @@ TEST_P(PathOrder, ARenameWaitsForAnEarlierSync) {
   const auto synced = file.sync();
   loop.run_until(files.rename(path, other));
   EXPECT_TRUE(synced.fulfilled());
+}
+
+TEST_P(PathOrder, ASyncRunsOnceBehindOneThatAnotherThreadHasStopped) {
+  const tl::File file = open();
+  std::stop_source stop_sync;
+  std::stop_source stop_stat;
+  const auto stopped = tl::settled(file.sync(stop_sync.get_token()));
+  // The `stat` gives each sync a turn of its own.
+  const auto between = tl::settled(files.stat(path, stop_stat.get_token()));
+  const auto synced = file.sync();
+  stop_stat.request_stop();
+  std::thread([&] { stop_sync.request_stop(); }).join();
+  loop.run_until(synced);
+  EXPECT_EQ(loop.run_until(stopped).error(), std::errc::operation_canceled);
+  loop.run_until(file.close());
 }
 
 TEST_P(PathOrder, AChunkedReadSeesNoLaterChangeAndHoldsUpOnlyAnOverwrite) {

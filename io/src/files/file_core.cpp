@@ -217,6 +217,7 @@ void FileCore::look_again() noexcept {
 }
 
 void FileCore::start_next() noexcept {
+  if (busy_) return;  // A request that the last call cancelled has queued this call.
   const EnteredOwner unowned(loop_owner());
   const std::shared_ptr<FileCore> keep = std::move(self_);
   while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
@@ -247,7 +248,9 @@ void FileCore::start_batch() {
   while (!queued_.empty() && !queued_.front().turn->is_held_back() &&
          changes.size() < most_changes) {
     Request& request = queued_.front();
-    if (request.stop_requested()) {
+    // The caller has checked the first request. Another thread may have stopped it since, but the
+    // batch must not be empty.
+    if (!in_batch_.empty() && request.stop_requested()) {
       request.cancel();
       continue;
     }
