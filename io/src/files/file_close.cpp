@@ -14,7 +14,7 @@ Promise<void> FileCore::close(const std::stop_token& stop, Site site) {
   reads_.cancel_all();
   if (self_while_reading_) on_wait_withdrawn();
   // The request has no token, so that a stop cannot withdraw it.
-  const Promise<void> closed = add(std::nullopt, {}, site);
+  const Promise<void> closed = add(FileStep::close, {}, {}, site);
   return stop.stop_possible() ? with_timeout(closed, Duration::max(), stop, site) : closed;
 }
 

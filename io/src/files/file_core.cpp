@@ -5,9 +5,10 @@
 namespace tickloop::detail {
 namespace {
 
-const char* name_of(const std::optional<FileChange>& change) {
+const char* name_of(FileStep step, const FileChange& change) {
+  if (step != FileStep::change) return step == FileStep::sync ? "sync" : "close";
   constexpr std::array names{"write_at", "append", "truncate"};
-  return change ? names.at(static_cast<std::size_t>(change->kind)) : "sync";
+  return names.at(static_cast<std::size_t>(change.kind));
 }
 
 }  // namespace
@@ -34,16 +35,17 @@ class FileCore::Turn final : public Gated {
 /// A change, a sync or a close. No scope owns it.
 class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, public OnLoopHeap {
  public:
-  Request(FileCore& file, std::optional<FileChange>&& what, PromiseState& result,
+  Request(FileCore& file, FileStep kind, FileChange&& what, PromiseState& result,
           const std::stop_token& stop, Site origin)
       : PendingWait(origin),
+        step(kind),
         change(std::move(what)),
-        turn(file.latest_turn(change && change->kind != FileChange::Kind::append ? Use::overwrite
-                                                                                 : Use::change)),
+        turn(file.latest_turn(step == FileStep::change && change.kind != FileChange::Kind::append
+                                  ? Use::overwrite
+                                  : Use::change)),
         has_token(stop.stop_possible()),
-        closes(file.is_closed_),
         file_(file),
-        cost_(change ? change->bytes.size() : 0) {
+        cost_(change.bytes.size()) {
     file.queued_.push_back(*this);
     file.queued_bytes_ += cost_;
     begin_wait(&result, Role::unowned, stop);
@@ -65,20 +67,20 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
   }
 
   std::uint64_t size_after(std::uint64_t size) const noexcept {
-    if (!change) return size;
-    if (change->kind == FileChange::Kind::append) return size + cost_;
-    if (change->kind == FileChange::Kind::truncate) return change->offset;
-    return cost_ != 0 ? std::max(size, change->offset + cost_) : size;
+    if (step != FileStep::change) return size;
+    if (change.kind == FileChange::Kind::append) return size + cost_;
+    if (change.kind == FileChange::Kind::truncate) return change.offset;
+    return cost_ != 0 ? std::max(size, change.offset + cost_) : size;
   }
 
   std::string describe() const override {
-    return describe_file_operation(closes ? "close" : name_of(change), file_.path);
+    return describe_file_operation(name_of(step, change), file_.path);
   }
 
-  std::optional<FileChange> change;
+  const FileStep step;
+  FileChange change;
   const std::shared_ptr<Turn> turn;
   const bool has_token;
-  const bool closes;
 
  private:
   FileCore& file_;
@@ -113,15 +115,13 @@ void FileCore::on_loop_destroyed() noexcept {
   reads_.cancel_all();
   for (Microtask* step : std::array<Microtask*, 3>{&next_, &finish_, &read_step_})
     step->try_unlink();
-  applying_ = {};
-  syncing_ = {};
+  step_result_ = {};
   pending_read_ = {};
   detach();
 }
 
 bool FileCore::take_due_steps() noexcept {
-  if ((applying_.get() != nullptr && applying_->settled()) ||
-      (syncing_.get() != nullptr && syncing_->settled())) {
+  if (step_result_.get() != nullptr && step_result_->settled()) {
     finish_.try_unlink();
     finish_step();
   }
@@ -146,8 +146,9 @@ std::optional<std::string> FileCore::read_piece_now(std::uint64_t /*offset*/,
 Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, Site site) {
   constexpr std::size_t most_queued = std::size_t{256} << 20;
   const auto refuse = [&](int error, const char* why) {
-    const std::exception_ptr reason =
-        failure_of(error, [&] { return describe_file_operation(name_of(change), path) + why; });
+    const std::exception_ptr reason = failure_of(error, [&] {
+      return describe_file_operation(name_of(FileStep::change, change), path) + why;
+    });
     if (!change_failure_ && !is_closed_) change_failure_ = reason;
     return refuse_write(reason, site);
   };
@@ -164,7 +165,7 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
   pending_is_stale_ = true;
   const std::shared_ptr<Turn> keeps_its_place = last_turn_.lock();
   if (!stop.stop_possible()) join_last_append(change);
-  return add(std::move(change), stop, site);
+  return add(FileStep::change, std::move(change), stop, site);
 }
 
 // A request takes far more memory than a short line, so a queued append that nobody waits for is
@@ -173,11 +174,11 @@ void FileCore::join_last_append(FileChange& change) {
   constexpr std::size_t most_joined = 65'536;
   if (queued_.empty() || change.kind != FileChange::Kind::append) return;
   Request& last = queued_.back();
-  if (!last.change || last.change->kind != change.kind || last.has_token ||
+  if (last.step != FileStep::change || last.change.kind != change.kind || last.has_token ||
       last.promise()->has_handles() || !last.turn->place.is_last() ||
-      last.change->bytes.size() + change.bytes.size() > most_joined)
+      last.change.bytes.size() + change.bytes.size() > most_joined)
     return;
-  change.bytes = std::move(last.change->bytes.append(change.bytes));
+  change.bytes = std::move(last.change.bytes.append(change.bytes));
   last.settle(nullptr);
 }
 
@@ -188,15 +189,16 @@ Promise<void> FileCore::sync(const std::stop_token& stop, Site site) {
   if (stream && change_failure_)
     return fail_later<void>(std::exchange(change_failure_, nullptr), site);
   if (stream) return stream->drain(stop, site);
-  return add(std::nullopt, stop, site);
+  return add(FileStep::sync, {}, stop, site);
 }
 
-Promise<void> FileCore::add(std::optional<FileChange> change, const std::stop_token& stop,
+Promise<void> FileCore::add(FileStep step, FileChange change, const std::stop_token& stop,
                             Site site) {
   if (stop.stop_requested() || !attached())
-    return cancelled_wait<void>([&] { return describe_file_operation(name_of(change), path); });
+    return cancelled_wait<void>(
+        [&] { return describe_file_operation(name_of(step, change), path); });
   auto promise = new_promise<void>();
-  new Request(*this, std::move(change), Access::state(promise), stop, site);
+  new Request(*this, step, std::move(change), Access::state(promise), stop, site);
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = finish_.site = site);
   set_referenced(true);
@@ -213,11 +215,12 @@ std::shared_ptr<FileCore::Turn> FileCore::latest_turn(Use use) {
 }
 
 void FileCore::look_again() noexcept {
-  if (!busy_) after_checkpoint(next_);
+  if (step_ == FileStep::none) after_checkpoint(next_);
 }
 
 void FileCore::start_next() noexcept {
-  if (busy_) return;  // A request that the last call cancelled has queued this call.
+  // Cancelling a request below can queue another call, which then finds a step in progress.
+  if (step_ != FileStep::none) return;
   const EnteredOwner unowned(loop_owner());
   const std::shared_ptr<FileCore> keep = std::move(self_);
   while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
@@ -225,25 +228,31 @@ void FileCore::start_next() noexcept {
   set_referenced(syncs || !queued_.empty());
   if (!referenced()) return release_if_done();
   self_ = keep;
-  busy_ = syncs || !queued_.front().turn->is_held_back();
+  if (!syncs && queued_.front().turn->is_held_back()) return;
   try {
-    if (busy_ && !syncs) start_batch();
-    if (busy_ && applying_.get() == nullptr) start_syncs();
+    if (!syncs) start_batch();
+    if (step_result_.get() == nullptr) start_syncs();
   } catch (...) {
     syncs ? finish_syncs(std::current_exception()) : finish_batch({}, std::current_exception());
   }
 }
 
+void FileCore::wait_for_step(PromiseState& result) noexcept {
+  step_result_ = Handle<PromiseState>(&result);
+  result.attach(finish_);
+}
+
 void FileCore::finish_step() noexcept {
-  if (const auto sync = std::move(syncing_); sync.get() != nullptr)
-    return finish_syncs(sync_failure_ = sync->reason());
-  const auto batch = std::move(applying_);
-  finish_batch(batch->fulfilled() ? batch->take() : Applied(), batch->reason());
+  const Handle<PromiseState> result = std::move(step_result_);
+  if (step_ != FileStep::change) return finish_syncs(sync_failure_ = result->reason());
+  auto& batch = static_cast<StateOf<Applied>&>(*result);
+  finish_batch(batch.fulfilled() ? batch.take() : Applied(), batch.reason());
 }
 
 // A sync does not end the batch, since it is harmless for it to cover later changes too.
 void FileCore::start_batch() {
   constexpr std::size_t most_changes = 4096;
+  step_ = FileStep::change;
   std::vector<FileChange> changes;
   while (!queued_.empty() && !queued_.front().turn->is_held_back() &&
          changes.size() < most_changes) {
@@ -255,20 +264,18 @@ void FileCore::start_batch() {
       continue;
     }
     in_batch_.push_back(queued_.pop_front());
-    if (!request.change) continue;
+    if (request.step != FileStep::change) continue;
     request.stop_listening();
-    changes.push_back(std::move(*request.change));
+    changes.push_back(std::move(request.change));
   }
-  if (changes.empty()) return;
-  applying_ = Handle<StateOf<Applied>>(&Access::state(apply(std::move(changes), site())));
-  applying_->attach(finish_);
+  if (!changes.empty()) wait_for_step(Access::state(apply(std::move(changes), site())));
 }
 
 void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) noexcept {
   std::exception_ptr failure = reason;
   if (failure || applied.error != 0) in_batch_.splice(queued_);
   in_batch_.for_each([&](Request& request) {
-    if (!request.change) return;
+    if (request.step != FileStep::change) return;
     if (applied.count != 0) {
       --applied.count;
       size_ = request.size_after(size_);
@@ -287,32 +294,30 @@ void FileCore::finish_batch(Applied applied, const std::exception_ptr& reason) n
 }
 
 void FileCore::start_syncs() {
-  is_closing_ = in_batch_.front().closes;
-  if (!is_closing_ && (sync_failure_ || change_failure_))
+  step_ = in_batch_.front().step;
+  if (step_ == FileStep::sync && (sync_failure_ || change_failure_))
     return finish_syncs(sync_failure_ ? sync_failure_ : std::exchange(change_failure_, nullptr));
   // Reads need not wait for the sync, unless more changes of this `Turn` are queued before them.
   Turn& turn = *in_batch_.front().turn;
   if (queued_.empty() || queued_.front().turn.get() != &turn) turn.place.let_readers_pass();
-  syncing_ = Handle<StateOf<void>>(
-      &Access::state(is_closing_ ? start_close(pins_ == 0, site()) : start_sync(site())));
-  syncing_->attach(finish_);
+  wait_for_step(Access::state(step_ == FileStep::sync ? start_sync(site())
+                                                      : start_close(pins_ == 0, site())));
 }
 
 void FileCore::finish_syncs(const std::exception_ptr& reason) noexcept {
-  // A close that follows a sync takes a step of its own.
   const std::exception_ptr outcome =
-      is_closing_ && failure_since_close_ ? failure_since_close_ : reason;
-  while (!in_batch_.empty() && in_batch_.front().closes == is_closing_)
-    in_batch_.front().settle(outcome);
+      step_ == FileStep::close && failure_since_close_ ? failure_since_close_ : reason;
+  // A close that follows a sync takes a step of its own.
+  while (!in_batch_.empty() && in_batch_.front().step == step_) in_batch_.front().settle(outcome);
   release_if_done();
   end_step(reason);
-  if (std::exchange(is_closing_, false)) failure_since_close_ = nullptr;
 }
 
 void FileCore::end_step(const std::exception_ptr& failure) noexcept {
   if (is_closed_ && !failure_since_close_) failure_since_close_ = failure;
+  if (step_ == FileStep::close) failure_since_close_ = nullptr;
   unheard_.report();
-  busy_ = false;
+  step_ = FileStep::none;
   after_checkpoint(next_);
 }
 

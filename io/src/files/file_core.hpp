@@ -32,6 +32,9 @@ struct Applied {
   int error = 0;
 };
 
+/// What a file has the disk do for a request. A file takes one step at a time.
+enum class FileStep : std::uint8_t { none, change, sync, close };
+
 class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
  public:
   /// The file's operations queue in `paths_order`, which may be null if the file is only read.
@@ -126,8 +129,8 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   };
 
   std::string describe() const override;
-  /// With no `change`, this adds a sync, or the `close` if the file is closed.
-  Promise<void> add(std::optional<FileChange> change, const std::stop_token& stop, Site site);
+  /// `change` is only for `FileStep::change`.
+  Promise<void> add(FileStep step, FileChange change, const std::stop_token& stop, Site site);
 
   std::string describe_wait() const override;
   void on_take_started(const QueuedWait& take) noexcept override;
@@ -144,6 +147,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   void finish_batch(Applied applied, const std::exception_ptr& reason) noexcept;
   void start_syncs();
   void finish_syncs(const std::exception_ptr& reason) noexcept;
+  void wait_for_step(PromiseState& result) noexcept;
   void finish_step() noexcept;
   void end_step(const std::exception_ptr& failure) noexcept;
   void release_if_done() noexcept;
@@ -158,17 +162,14 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// The requests of the current batch. Once its changes are applied, only its syncs remain.
   List<Request, FileCore> in_batch_;
   std::size_t queued_bytes_ = 0;
-  bool busy_ = false;
   /// True from the call of `close` on.
   bool is_closed_ = false;
-  /// True while the step in progress is `start_close`.
-  bool is_closing_ = false;
   std::size_t pins_ = 0;
   /// Runs after the checkpoint, so that all the checkpoint's requests start together.
   MemberMicrotask<FileCore, &FileCore::start_next> next_{*this, Site()};
-  /// While `busy_`, one of these two promises is pending, and `finish_` waits for it.
-  Handle<StateOf<Applied>> applying_;
-  Handle<StateOf<void>> syncing_;
+  /// The step in progress, and its promise, which `finish_` waits for.
+  FileStep step_ = FileStep::none;
+  Handle<PromiseState> step_result_;
   MemberMicrotask<FileCore, &FileCore::finish_step> finish_{*this, Site()};
   /// The error of a change that failed since the last sync.
   std::exception_ptr change_failure_;
