@@ -59,7 +59,7 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
 
   /// Settles the promise and deletes the request. `reason` is null for success.
   void settle(const std::exception_ptr& reason) noexcept {
-    if (reason && file_.is_real() && has_lost_its_handler(*promise(), reason))
+    if (reason && file_.writes_ != nullptr && has_lost_its_handler(*promise(), reason))
       file_.unheard_.add(text_of(reason));
     if (reason) return fail(reason);
     static_cast<StateOf<void>*>(promise())->fulfil();
@@ -88,11 +88,12 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
 };
 
 FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-                   std::shared_ptr<Turnstile> paths_order, Site site)
+                   std::shared_ptr<Turnstile> paths_order, Writes* writes, Site site)
     : path(std::move(file_path)),
       info(file_info),
       options_(options),
-      paths_order_(std::move(paths_order)) {
+      paths_order_(std::move(paths_order)),
+      writes_(writes) {
   attach(site, false);
 }
 
@@ -117,10 +118,11 @@ void FileCore::on_loop_destroyed() noexcept {
     step->try_unlink();
   step_result_ = {};
   pending_read_ = {};
+  WriteSource::try_unlink();
   detach();
 }
 
-bool FileCore::take_due_steps() noexcept {
+bool FileCore::advance_now() noexcept {
   if (step_result_.get() != nullptr && step_result_->settled()) {
     finish_.try_unlink();
     finish_step();
@@ -202,7 +204,7 @@ Promise<void> FileCore::add(FileStep step, FileChange change, const std::stop_to
   if (!self_) self_ = shared_from_this();
   set_site(next_.site = finish_.site = site);
   set_referenced(true);
-  on_request_added();
+  if (writes_ != nullptr && !WriteSource::linked()) writes_->sources.push_back(*this);
   look_again();
   return promise;
 }
@@ -226,7 +228,10 @@ void FileCore::start_next() noexcept {
   while (!queued_.empty() && queued_.front().stop_requested()) queued_.front().cancel();
   const bool syncs = !in_batch_.empty();
   set_referenced(syncs || !queued_.empty());
-  if (!referenced()) return release_if_done();
+  if (!referenced()) {
+    WriteSource::try_unlink();
+    return release_if_done();
+  }
   self_ = keep;
   if (!syncs && queued_.front().turn->is_held_back()) return;
   try {

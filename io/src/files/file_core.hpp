@@ -10,6 +10,7 @@
 
 #include "files/turnstile.hpp"
 #include "network/kernel_pipe.hpp"
+#include "pool/writes.hpp"
 #include "port/port.hpp"
 #include "tickloop/file_system.hpp"
 
@@ -35,11 +36,15 @@ struct Applied {
 /// What a file has the disk do for a request. A file takes one step at a time.
 enum class FileStep : std::uint8_t { none, change, sync, close };
 
-class FileCore : public LoopResource, WaitSource, public std::enable_shared_from_this<FileCore> {
+class FileCore : public LoopResource,
+                 WaitSource,
+                 WriteSource,
+                 public std::enable_shared_from_this<FileCore> {
  public:
   /// The file's operations queue in `paths_order`, which may be null if the file is only read.
+  /// `writes` is null for a simulated file, which has no real data to finish writing or to lose.
   FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-           std::shared_ptr<Turnstile> paths_order, Site site);
+           std::shared_ptr<Turnstile> paths_order, Writes* writes, Site site);
   virtual ~FileCore();
 
   /// Without an offset, continues from where the last such read ended.
@@ -90,14 +95,6 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
-  /// A simulated file has no real data to lose, so it prints nothing.
-  virtual bool is_real() const noexcept { return true; }
-  virtual void on_request_added() noexcept {}
-
-  /// Runs the steps that are waiting for a checkpoint, and returns whether there were any.
-  bool take_due_steps() noexcept;
-  /// True from `on_request_added` until a step finds nothing left to do.
-  bool is_active() const noexcept { return self_ != nullptr; }
   const std::shared_ptr<Turnstile>& paths_order() const noexcept { return paths_order_; }
 
  private:
@@ -129,6 +126,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   };
 
   std::string describe() const override;
+  bool advance_now() noexcept final;
   /// `change` is only for `FileStep::change`.
   Promise<void> add(FileStep step, FileChange change, const std::stop_token& stop, Site site);
 
@@ -154,6 +152,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
 
   const OpenOptions options_;
   const std::shared_ptr<Turnstile> paths_order_;
+  Writes* const writes_;
   /// The file's size after the changes applied so far.
   std::uint64_t size_ = info.size;
   std::weak_ptr<Turn> last_turn_;
@@ -178,7 +177,7 @@ class FileCore : public LoopResource, WaitSource, public std::enable_shared_from
   std::exception_ptr failure_since_close_;
   /// The failures of this step that no handler will see.
   Losses unheard_;
-  /// Keeps a file alive while it has requests.
+  /// Keeps a file alive while it has requests. For that time it is also a source of `writes_`.
   std::shared_ptr<FileCore> self_;
 
   // Calls of `File::read` are takes (see `WaitQueue`): the position moves only when one is served.

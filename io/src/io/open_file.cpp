@@ -202,11 +202,11 @@ class CloseFile final : public FileJob<void> {
   std::filesystem::path path_;
 };
 
-class RealFile final : public FileCore, WriteSource {
+class RealFile final : public FileCore {
  public:
   RealFile(std::shared_ptr<IoCore> io, SharedFile opened, OpenOptions options,
            std::shared_ptr<Turnstile> paths_order, Site site)
-      : FileCore(opened.path, opened.info, options, std::move(paths_order), site),
+      : FileCore(opened.path, opened.info, options, std::move(paths_order), &io->writes, site),
         io_(std::move(io)),
         file_(std::make_shared<SharedFile>(std::move(opened))),
         priority_(options.priority) {
@@ -214,22 +214,8 @@ class RealFile final : public FileCore, WriteSource {
     stream = file_->to_stream(*io_, site);
     stream->set_limits({.max_queued = unlimited});
   }
-  ~RealFile() override {
-    if (WriteSource::linked()) WriteSource::unlink();
-  }
 
  private:
-  void on_request_added() noexcept override {
-    if (!WriteSource::linked()) io_->writes.sources.push_back(*this);
-  }
-
-  bool advance_now() noexcept override {
-    const std::shared_ptr<FileCore> keep = weak_from_this().lock();
-    const bool advanced = take_due_steps();
-    if (!is_active()) WriteSource::unlink();
-    return advanced;
-  }
-
   int error_without_io() const noexcept { return io_->attached() ? 0 : ECANCELED; }
 
   Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,

@@ -114,7 +114,8 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
  public:
   OpenFile(Disk& disk, const Path& name, Volume::Node node, OpenOptions options, bool is_ordered,
            Site site)
-      : FileCore(name, info_of(*node), options, is_ordered ? disk.order_of(name) : nullptr, site),
+      : FileCore(name, info_of(*node), options, is_ordered ? disk.order_of(name) : nullptr, nullptr,
+                 site),
         disk_(disk),
         node_(std::move(node)) {
     disk.files_.push_back(*this);
@@ -182,8 +183,6 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
       Volume::sync_file(*node);
     });
   }
-
-  bool is_real() const noexcept override { return false; }
 
   // A file that has been removed now stops counting towards the disk's capacity.
   void release() noexcept override {
