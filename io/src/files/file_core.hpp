@@ -59,7 +59,7 @@ class FileCore : public LoopResource,
   /// The size at open, adjusted for every change requested through this file.
   std::uint64_t expected_size() const noexcept;
   bool is_closed() const noexcept { return is_closed_; }
-  /// A closed file is not released while a send or a read has pinned it.
+  /// A closed file is not released while a send has pinned it.
   void pin() noexcept { ++pins_; }
   void unpin() noexcept;
   bool is_read_only() const noexcept { return !options_.writes(); }

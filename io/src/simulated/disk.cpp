@@ -112,14 +112,13 @@ Promise<T> Disk::run(Kind kind, const char* operation, const Path& path, Orders 
 
 class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
  public:
-  OpenFile(Disk& disk, const Path& name, Volume::Node node, OpenOptions options, bool is_ordered,
-           Site site)
+  OpenFile(Disk& disk, const Path& name, const Volume::Node& node, OpenOptions options,
+           bool is_ordered, Site site)
       : FileCore(name, info_of(*node), options, is_ordered ? disk.order_of(name) : nullptr, nullptr,
                  site),
         disk_(disk),
-        node_(std::move(node)) {
+        node_(disk.volume_.hold_open(node)) {
     disk.files_.push_back(*this);
-    ++node_->open_files;
   }
   ~OpenFile() override { release(); }
 
@@ -136,15 +135,13 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
                                   Site site) override {
     if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
-    pin();
-    const std::shared_ptr<void> pinned(
-        nullptr, [keep = shared_from_this()](void* /*none*/) { keep->unpin(); });
-    return disk_.run<std::string>(
-        Kind::reads, operation, path, {std::move(order)}, stop, site, [=, this, keep = pinned] {
-          disk_.risk_error();
-          return node_->content.substr(
-              std::min<std::uint64_t>(offset.value(), node_->content.size()), length);
-        });
+    const auto work = [=, &disk = disk_, node = node_] {
+      disk.risk_error();
+      return node->content.substr(std::min<std::uint64_t>(offset.value(), node->content.size()),
+                                  length);
+    };
+    return disk_.run<std::string>(Kind::reads, operation, path, {std::move(order)}, stop, site,
+                                  work);
   }
 
   // The changes are applied at once, so that a crash before the promise fulfils can keep any part
@@ -184,10 +181,10 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
     });
   }
 
-  // A file that has been removed now stops counting towards the disk's capacity.
+  // Reads that are under way keep their own reference to the node.
   void release() noexcept override {
     LinkFor<Disk>::try_unlink();
-    if (node_) disk_.volume_.close(*std::exchange(node_, nullptr));
+    node_.reset();
   }
 
   Disk& disk_;

@@ -123,9 +123,12 @@ void Volume::sync_change(std::uint64_t number) {
   apply(change, &Inode::synced_entries);
 }
 
-void Volume::close(Inode& file) {
-  --file.open_files;
-  free_if_unreachable(file);
+Volume::Node Volume::hold_open(const Node& file) {
+  ++file->open_files;
+  return {file.get(), [this, file](Inode* /*same*/) {
+            --file->open_files;
+            free_if_unreachable(*file);
+          }};
 }
 
 // A file that was created and removed between two syncs never reaches the disk. For any other file,

@@ -76,7 +76,9 @@ class Volume {
   Node find_file(const Path& path) const;
   Node find_dir(const Path& path) const;
   Node open(const Path& path, OpenOptions options);
-  void close(Inode& file);
+  /// A removed file keeps its content, and counts towards the capacity, while a copy of the result
+  /// exists.
+  Node hold_open(const Node& file);
   /// Creates a new file at `path`, replacing any existing file.
   void replace(const Path& path, std::string bytes, bool durable);
   void make_dir(const Path& path, bool parents);
