@@ -18,7 +18,7 @@ const char* name_of(FileStep step, const FileChange& change) {
 class FileCore::Turn final : public Gated {
  public:
   Turn(FileCore& file, Use purpose) noexcept : use(purpose), place(purpose), file_(file) {
-    place.enter(file.paths_order_, *this);
+    place.enter(file.paths_order, *this);
     remove_prerequisite();
   }
   ~Turn() { file_.look_again(); }
@@ -87,12 +87,13 @@ class FileCore::Request final : public PendingWait, public LinkFor<FileCore>, pu
   std::size_t cost_;
 };
 
-FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-                   std::shared_ptr<Turnstile> paths_order, Writes* writes, Site site)
+FileCore::FileCore(std::filesystem::path file_path, const FileInfo& file_info,
+                   OpenOptions open_options, std::shared_ptr<Turnstile> order, Writes* writes,
+                   Site site)
     : path(std::move(file_path)),
       info(file_info),
-      options_(options),
-      paths_order_(std::move(paths_order)),
+      options(open_options),
+      paths_order(std::move(order)),
       writes_(writes) {
   attach(site, false);
 }
@@ -155,8 +156,8 @@ Promise<void> FileCore::change(FileChange change, const std::stop_token& stop, S
     return refuse_write(reason, site);
   };
   if (is_closed_) return refuse(EBADF, ", which is closed");
-  if (!options_.writes()) return refuse(EBADF, ", which was opened for reading");
-  if (options_.append && change.kind == FileChange::Kind::write_at)
+  if (!options.writes()) return refuse(EBADF, ", which was opened for reading");
+  if (options.append && change.kind == FileChange::Kind::write_at)
     return refuse(EINVAL, ", which was opened to append");
   if (change.offset > largest_offset - change.bytes.size()) return refuse(EFBIG, "");
   if (stream && change.kind != FileChange::Kind::append) return refuse(ESPIPE, "");

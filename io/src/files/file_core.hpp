@@ -27,6 +27,18 @@ struct FileChange {
   std::string bytes;
 };
 
+struct FileRead {
+  const char* operation;
+  /// Empty for a device that has no offsets.
+  std::optional<std::uint64_t> offset;
+  std::size_t length;
+  std::string buffer;
+  /// The read queues here, unless this is null.
+  std::shared_ptr<Turnstile> order;
+  /// If this is not null and the file supports it, the bytes go here instead of into the result.
+  std::shared_ptr<KernelPipe> pipe{};
+};
+
 /// How many changes of a batch were applied, and the error that stopped the next one.
 struct Applied {
   std::size_t count = 0;
@@ -41,10 +53,9 @@ class FileCore : public LoopResource,
                  WriteSource,
                  public std::enable_shared_from_this<FileCore> {
  public:
-  /// The file's operations queue in `paths_order`, which may be null if the file is only read.
   /// `writes` is null for a simulated file, which has no real data to finish writing or to lose.
-  FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions options,
-           std::shared_ptr<Turnstile> paths_order, Writes* writes, Site site);
+  FileCore(std::filesystem::path file_path, const FileInfo& file_info, OpenOptions open_options,
+           std::shared_ptr<Turnstile> order, Writes* writes, Site site);
   virtual ~FileCore();
 
   /// Without an offset, continues from where the last such read ended.
@@ -62,12 +73,8 @@ class FileCore : public LoopResource,
   /// A closed file is not released while a send has pinned it.
   void pin() noexcept { ++pins_; }
   void unpin() noexcept;
-  bool is_read_only() const noexcept { return !options_.writes(); }
-  /// If `pipe` is not null and the file supports it, reads into `pipe` and returns no bytes.
-  virtual Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
-                                          const std::shared_ptr<KernelPipe>& /*pipe*/, Site site) {
-    return start_read("send_file", offset, length, {}, paths_order_, {}, site);
-  }
+  virtual Promise<std::string> start_read(FileRead&& read, const std::stop_token& stop,
+                                          Site site) = 0;
   /// Blocks, and may throw. Returns `nullopt` while an earlier change is pending.
   virtual std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length);
 
@@ -76,15 +83,13 @@ class FileCore : public LoopResource,
 
   const std::filesystem::path path;
   const FileInfo info;
+  const OpenOptions options;
+  /// Where the file's operations queue. May be null if the file is only read.
+  const std::shared_ptr<Turnstile> paths_order;
   /// Set for a pipe or a terminal. The stream then orders the operations.
   std::optional<Stream> stream;
 
  protected:
-  /// The read queues in `order`, unless that is null.
-  virtual Promise<std::string> start_read(const char* operation,
-                                          std::optional<std::uint64_t> offset, std::size_t length,
-                                          std::string buffer, std::shared_ptr<Turnstile> order,
-                                          const std::stop_token& stop, Site site) = 0;
   /// At most one `apply` or `start_sync` is in progress at a time.
   virtual Promise<Applied> apply(std::vector<FileChange> changes, Site site) = 0;
   virtual Promise<void> start_sync(Site site) = 0;
@@ -95,8 +100,6 @@ class FileCore : public LoopResource,
   /// Closes the file once the reads in progress have finished. May be called more than once.
   virtual void release() noexcept = 0;
 
-  const std::shared_ptr<Turnstile>& paths_order() const noexcept { return paths_order_; }
-
  private:
   class Request;
   class Turn;
@@ -106,9 +109,8 @@ class FileCore : public LoopResource,
       if (!file.reads_.empty()) take_turn();
     }
     void take_turn() {
-      if (file.paths_order_)
-        turn.emplace(file.paths_order_, Use::read,
-                     [&source = file] { source.on_wait_withdrawn(); });
+      if (file.paths_order)
+        turn.emplace(file.paths_order, Use::read, [&source = file] { source.on_wait_withdrawn(); });
     }
     void on_rest() noexcept override { turn.reset(); }
     // The loser of a choice that is awaited again is ordered as if it were a new call.
@@ -150,8 +152,6 @@ class FileCore : public LoopResource,
   void end_step(const std::exception_ptr& failure) noexcept;
   void release_if_done() noexcept;
 
-  const OpenOptions options_;
-  const std::shared_ptr<Turnstile> paths_order_;
   Writes* const writes_;
   /// The file's size after the changes applied so far.
   std::uint64_t size_ = info.size;

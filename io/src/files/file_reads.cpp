@@ -20,7 +20,7 @@ Promise<std::string> FileCore::read(std::optional<std::uint64_t> offset, std::si
   if (error != 0) return fail_later<std::string>(failure_of(error, what), site);
   if (stream) return stream->read(length, stop, site);
   if (offset)
-    return start_read(operation, offset, length, std::move(buffer), paths_order_, stop, site);
+    return start_read({operation, offset, length, std::move(buffer), paths_order}, stop, site);
   Promise<std::string> promise =
       reads_.add_new<std::string>(stop, site, *this, length, std::move(buffer));
   if (reader_ == nullptr) advance_reads();
@@ -44,7 +44,7 @@ void FileCore::on_wait_withdrawn() noexcept {
 bool FileCore::pending_read_suits(const Read* read) const noexcept {
   if (pending_read_.get() == nullptr) return false;
   const bool is_stale =
-      pending_is_stale_ || (paths_order_ && paths_order_->last_change() != change_before_pending_);
+      pending_is_stale_ || (paths_order && paths_order->last_change() != change_before_pending_);
   if (read != nullptr) return read == reader_ || (!is_stale && read->length == pending_length_);
   // Keep no end-of-file or error result, since it may be out of date by the next read.
   return !is_stale && (pending_read_->pending() ||
@@ -82,14 +82,15 @@ void FileCore::advance_reads() noexcept {
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
-    pending_read_ = Handle<PromiseState>(&Access::state(start_read(
-        "read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
-        std::move(first->buffer), first->turn ? nullptr : paths_order_, {}, first->site)));
+    pending_read_ = Handle<PromiseState>(&Access::state(
+        start_read({"read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
+                    std::move(first->buffer), first->turn ? nullptr : paths_order},
+                   {}, first->site)));
     reader_ = first;
     pending_length_ = first->length;
     pending_is_stale_ = false;
     // A read that reserved its position is ordered before any changes requested since.
-    change_before_pending_ = paths_order_ && !first->turn ? paths_order_->last_change() : 0;
+    change_before_pending_ = paths_order && !first->turn ? paths_order->last_change() : 0;
     read_step_.site = first->site;
     pending_read_->attach(read_step_);
   } catch (...) {

@@ -61,15 +61,15 @@ class FileFeed final : public Feed {
   void start_read() {
     constexpr std::size_t last_bytes = 4096;
     const std::size_t ahead = next_size(KernelPipe::capacity + last_bytes);
-    if (range_.length && ahead > most_in_memory && file_.is_read_only() &&
+    if (range_.length && ahead > most_in_memory && !file_.options.writes() &&
         stream_.is_plain_socket()) {
       if (!stock_) stock_ = PipeStock::of_this_loop();
       pipe_ = stock_->take();
     }
     const EnteredOwner unowned(loop_owner());
     const std::size_t size = pipe_ ? ahead - last_bytes : next_size(most_in_memory);
-    reading_ = Handle<StateOf<std::string>>(
-        &Access::state(file_.read_piece(position(), size, pipe_, step_.site)));
+    reading_ = Handle<StateOf<std::string>>(&Access::state(file_.start_read(
+        {"send_file", position(), size, {}, file_.paths_order, pipe_}, {}, step_.site)));
     reading_->attach(step_);
   }
 

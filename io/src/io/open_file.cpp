@@ -19,49 +19,43 @@ struct SharedFile : OpenFile {
   ReplacedFiles::Flag is_replaced;
 };
 
-/// Reads at an offset, or from a device that has no offsets.
 class ReadRange final : public FileJob<std::string> {
  public:
-  ReadRange(std::shared_ptr<SharedFile> file, const char* operation,
-            std::optional<std::uint64_t> offset, std::size_t length, std::string buffer)
-      : FileJob(Use::read),
-        file_(std::move(file)),
-        operation_(operation),
-        offset_(offset),
-        length_(length) {
-    result_ = std::move(buffer);
+  ReadRange(std::shared_ptr<SharedFile> file, FileRead&& read, Priority urgency)
+      : FileJob(Use::read), file_(std::move(file)), read_(std::move(read)) {
+    result_ = std::move(read_.buffer);
+    keep_order(std::move(read_.order));
+    priority = urgency;
   }
 
-  std::string describe() const override { return describe_file_operation(operation_, file_->path); }
-
-  /// If not null, the bytes go into this pipe when possible, instead of into the result.
-  std::shared_ptr<KernelPipe> pipe;
+  std::string describe() const override {
+    return describe_file_operation(read_.operation, file_->path);
+  }
 
  private:
   void work() override {
     std::string& bytes = *result_;
     const int descriptor = file_->descriptor.get();
-    if (pipe && pipe->fill(descriptor, offset_, length_).bytes != 0) return;
+    if (read_.pipe && read_.pipe->fill(descriptor, read_.offset, read_.length).bytes != 0) return;
     std::size_t size = 0;
-    while (size < length_) {
+    while (size < read_.length) {
       // Grow the buffer in steps, so that a generous length costs no more than the file holds.
       const std::size_t room =
-          std::min(length_ - size, std::clamp(size, std::size_t{1} << 20, largest_transfer));
+          std::min(read_.length - size, std::clamp(size, std::size_t{1} << 20, largest_transfer));
       if (bytes.size() < size + room) bytes.resize(size + room);
       const std::size_t count = transfer([&] {
-        return offset_ ? pread(descriptor, &bytes[size], room, static_cast<off_t>(*offset_ + size))
-                       : ::read(descriptor, &bytes[size], room);
+        return read_.offset
+                   ? pread(descriptor, &bytes[size], room, static_cast<off_t>(*read_.offset + size))
+                   : ::read(descriptor, &bytes[size], room);
       });
       size += count;
-      if (count == 0 || !offset_) break;
+      if (count == 0 || !read_.offset) break;
     }
     bytes.resize(size);
   }
 
   std::shared_ptr<SharedFile> file_;
-  const char* operation_;
-  std::optional<std::uint64_t> offset_;
-  std::size_t length_;
+  FileRead read_;
 };
 
 class ApplyChanges final : public FileJob<Applied> {
@@ -204,37 +198,30 @@ class CloseFile final : public FileJob<void> {
 
 class RealFile final : public FileCore {
  public:
-  RealFile(std::shared_ptr<IoCore> io, SharedFile opened, OpenOptions options,
-           std::shared_ptr<Turnstile> paths_order, Site site)
-      : FileCore(opened.path, opened.info, options, std::move(paths_order), &io->writes, site),
+  RealFile(std::shared_ptr<IoCore> io, SharedFile opened, OpenOptions open_options,
+           std::shared_ptr<Turnstile> order, Site site)
+      : FileCore(opened.path, opened.info, open_options, std::move(order), &io->writes, site),
         io_(std::move(io)),
-        file_(std::make_shared<SharedFile>(std::move(opened))),
-        priority_(options.priority) {
+        file_(std::make_shared<SharedFile>(std::move(opened))) {
     if (!file_->is_stream) return;
     stream = file_->to_stream(*io_, site);
     stream->set_limits({.max_queued = unlimited});
   }
 
  private:
-  int error_without_io() const noexcept { return io_->attached() ? 0 : ECANCELED; }
-
-  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
-                                  std::size_t length, std::string buffer,
-                                  std::shared_ptr<Turnstile> order, const std::stop_token& stop,
-                                  Site site) override {
-    return start(std::make_unique<ReadRange>(file_, operation, offset, length, std::move(buffer)),
-                 std::move(order), stop, site);
+  template <class Job>
+  Promise<typename Job::Result> start(std::unique_ptr<Job> job, const std::stop_token& stop,
+                                      Site site) {
+    return io_->start_file_job(std::move(job), io_->attached() ? 0 : ECANCELED, stop, site);
   }
 
-  Promise<std::string> read_piece(std::uint64_t offset, std::size_t length,
-                                  const std::shared_ptr<KernelPipe>& pipe, Site site) override {
-    auto job = std::make_unique<ReadRange>(file_, "send_file", offset, length, std::string());
-    job->pipe = pipe;
-    return start(std::move(job), paths_order(), {}, site);
+  Promise<std::string> start_read(FileRead&& read, const std::stop_token& stop,
+                                  Site site) override {
+    return start(std::make_unique<ReadRange>(file_, std::move(read), options.priority), stop, site);
   }
 
   std::optional<std::string> read_piece_now(std::uint64_t offset, std::size_t length) override {
-    if (paths_order() && paths_order()->is_changing()) return std::nullopt;
+    if (paths_order && paths_order->is_changing()) return std::nullopt;
     std::string bytes(length, '\0');
     const ssize_t count = uninterrupted([&] {
       return pread(file_->descriptor.get(), bytes.data(), length, static_cast<off_t>(offset));
@@ -244,20 +231,12 @@ class RealFile final : public FileCore {
     return bytes;
   }
 
-  Promise<std::string> start(std::unique_ptr<ReadRange> job, std::shared_ptr<Turnstile> order,
-                             const std::stop_token& stop, Site site) {
-    job->keep_order(std::move(order));
-    job->priority = priority_;
-    return io_->start_file_job(std::move(job), error_without_io(), stop, site);
-  }
-
   Promise<Applied> apply(std::vector<FileChange> changes, Site site) override {
-    return io_->start_file_job(std::make_unique<ApplyChanges>(file_, std::move(changes)),
-                               error_without_io(), {}, site);
+    return start(std::make_unique<ApplyChanges>(file_, std::move(changes)), {}, site);
   }
 
   Promise<void> start_sync(Site site) override {
-    return io_->start_file_job(std::make_unique<SyncFile>(file_), error_without_io(), {}, site);
+    return start(std::make_unique<SyncFile>(file_), {}, site);
   }
 
   Promise<void> start_close(bool is_last, Site site) override {
@@ -266,8 +245,7 @@ class RealFile final : public FileCore {
     Descriptor closing = is_last && file_.use_count() == 1
                              ? std::move(file_->descriptor)
                              : Descriptor(fcntl(file_->descriptor.get(), F_DUPFD_CLOEXEC, 0));
-    return io_->start_file_job(std::make_unique<CloseFile>(std::move(closing), path),
-                               error_without_io(), {}, site);
+    return start(std::make_unique<CloseFile>(std::move(closing), path), {}, site);
   }
 
   // Jobs that are under way keep their own reference to the descriptor.
@@ -276,7 +254,6 @@ class RealFile final : public FileCore {
   std::shared_ptr<IoCore> io_;
   /// Null once the file is closed.
   std::shared_ptr<SharedFile> file_;
-  Priority priority_;
 };
 
 class OpenPath final : public PathJob<File> {

@@ -129,19 +129,17 @@ class Disk::OpenFile final : public FileCore, public LinkFor<Disk> {
   }
 
  private:
-  Promise<std::string> start_read(const char* operation, std::optional<std::uint64_t> offset,
-                                  std::size_t length, std::string /*buffer*/,
-                                  std::shared_ptr<Turnstile> order, const std::stop_token& stop,
+  Promise<std::string> start_read(FileRead&& read, const std::stop_token& stop,
                                   Site site) override {
     if (!node_)
       return cancelled_wait<std::string>([this] { return describe_file_operation("read", path); });
-    const auto work = [=, &disk = disk_, node = node_] {
+    const auto work = [&disk = disk_, node = node_, offset = read.offset, length = read.length] {
       disk.risk_error();
       return node->content.substr(std::min<std::uint64_t>(offset.value(), node->content.size()),
                                   length);
     };
-    return disk_.run<std::string>(Kind::reads, operation, path, {std::move(order)}, stop, site,
-                                  work);
+    return disk_.run<std::string>(Kind::reads, read.operation, path, {std::move(read.order)}, stop,
+                                  site, work);
   }
 
   // The changes are applied at once, so that a crash before the promise fulfils can keep any part
