@@ -56,7 +56,6 @@ class ChangeDirectory final : public PathJob<void> {
   }
 
  private:
-  bool writes() const noexcept override { return true; }
   void work() override {
     const std::filesystem::path file = reachable_path();
     std::error_code error;

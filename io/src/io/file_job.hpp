@@ -88,8 +88,9 @@ class FileJob : public PoolJobOf<T> {
   void keep_order(std::shared_ptr<Turnstile> order) noexcept { order_ = std::move(order); }
 
  protected:
-  explicit FileJob(Use use) noexcept : place_(use) {}
+  explicit FileJob(Use use) noexcept : place_(use), writes_(use >= Use::change) {}
 
+  bool writes() const noexcept final { return writes_; }
   void join_queues() override {
     if (order_) place_.enter(std::move(order_), *this);
   }
@@ -143,6 +144,7 @@ class FileJob : public PoolJobOf<T> {
   Turnstile::Entry place_;
 
  private:
+  const bool writes_;
   std::shared_ptr<Turnstile> order_;
 };
 

@@ -66,8 +66,6 @@ class ApplyChanges final : public FileJob<Applied> {
   std::string describe() const override { return describe_file_operation("write to", file_->path); }
 
  private:
-  bool writes() const noexcept override { return true; }
-
   void work() override {
     Applied& applied = result_.emplace();
     if (file_->is_replaced && *file_->is_replaced) applied.error = ESTALE;
@@ -166,7 +164,6 @@ class SyncFile final : public FileJob<void> {
   std::string describe() const override { return describe_file_operation("sync", file_->path); }
 
  private:
-  bool writes() const noexcept override { return true; }
   // A device such as /dev/null has nothing to sync.
   void work() override {
     if (file_->info.type != std::filesystem::file_type::character)
@@ -186,7 +183,6 @@ class CloseFile final : public FileJob<void> {
   std::string describe() const override { return describe_file_operation("close", path_); }
 
  private:
-  bool writes() const noexcept override { return true; }
   void work() override {
     if (descriptor_.valid() && ::close(descriptor_.release()) != 0 && errno != EINTR)
       fail_with(errno);
@@ -273,8 +269,6 @@ class OpenPath final : public PathJob<File> {
   }
 
  private:
-  bool writes() const noexcept override { return options_.writes(); }
-
   void work() override {
     const std::filesystem::path file = reachable_path();
     int flags = O_RDONLY;

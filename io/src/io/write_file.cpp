@@ -68,7 +68,6 @@ class WriteFile final : public PathJob<void> {
         stop_(std::move(stop)) {}
 
  private:
-  bool writes() const noexcept override { return true; }
   void release() noexcept override { std::string().swap(bytes_); }
 
   void work() override {
