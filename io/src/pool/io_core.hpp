@@ -101,7 +101,7 @@ class IoCore final : public LoopResource, public Alarm {
   /// When a write last finished during the teardown, or `never` before the teardown.
   TimePoint progressed_at_ = never;
   TimePoint alarm_time_ = never;
-  DeadlineSignal signal_;
+  TimerLane::Signal signal_;
 };
 
 }  // namespace tickloop::detail

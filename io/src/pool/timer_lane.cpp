@@ -10,25 +10,23 @@ TimerLane::TimerLane(const PoolOptions& options)
     : arena_(nullptr, PoolLane::timers, 1, options),
       thread_("tickloop-timer", 1, [this] { serve(); }, arena_) {}
 
-void TimerLane::signal_at(const DeadlineSignal& signal, TimePoint deadline) {
+void TimerLane::signal_at(Signal& signal, TimePoint deadline) {
   const std::scoped_lock lock(mutex_);
   start();
-  auto& entry = signals_.try_emplace(&signal, deadlines_.end()).first->second;
-  if (entry == deadlines_.end()) entry = deadlines_.emplace(never, &signal);
-  move_deadline(entry, deadline);
+  if (!signal.entry) signal.entry = deadlines_.emplace(never, &signal);
+  move_deadline(signal, deadline);
   wake_by(deadline);
 }
 
-void TimerLane::move_deadline(Deadlines::iterator& entry, TimePoint deadline) noexcept {
-  auto node = deadlines_.extract(entry);
+void TimerLane::move_deadline(Signal& signal, TimePoint deadline) noexcept {
+  auto node = deadlines_.extract(*signal.entry);
   node.key() = deadline;
-  entry = deadlines_.insert(std::move(node));
+  signal.entry = deadlines_.insert(std::move(node));
 }
 
-void TimerLane::forget(const DeadlineSignal& signal) noexcept {
+void TimerLane::forget(Signal& signal) noexcept {
   const std::scoped_lock lock(mutex_);
-  const auto known = signals_.extract(&signal);
-  if (known && known.mapped() != deadlines_.end()) deadlines_.erase(known.mapped());
+  if (signal.entry) deadlines_.erase(*std::exchange(signal.entry, std::nullopt));
 }
 
 void TimerLane::hand_back_at(Operation& operation, TimePoint deadline) {
@@ -64,9 +62,7 @@ void TimerLane::serve() noexcept {
     wake_time_ = never;
     wake_by(expire(std::chrono::steady_clock::now()));
   }
-  signals_.clear();
-  deadlines_.clear();
-  expire(never);
+  expire(never);  // Every `Io` has closed by now, so no signal is left.
 }
 
 TimePoint TimerLane::expire(TimePoint now) noexcept {
@@ -74,7 +70,7 @@ TimePoint TimerLane::expire(TimePoint now) noexcept {
     in_flight_.top().operation->hand_back();
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     const auto [deadline, signal] = *deadlines_.begin();
-    move_deadline(signals_.find(signal)->second, never);
+    move_deadline(*signal, never);
     signal->send(deadline, now);
   }
   return std::min(in_flight_.empty() ? never : in_flight_.top().deadline,

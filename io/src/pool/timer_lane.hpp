@@ -6,8 +6,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <queue>
-#include <unordered_map>
 #include <vector>
 
 #include "base/descriptor.hpp"
@@ -19,12 +19,17 @@ namespace tickloop::detail {
 
 class TimerLane : public std::enable_shared_from_this<TimerLane> {
  public:
+  struct Signal : DeadlineSignal {
+    /// Its entry in `deadlines_`, from its first use until `forget`. The lane's mutex guards this.
+    std::optional<std::multimap<TimePoint, Signal*>::iterator> entry;
+  };
+
   explicit TimerLane(const PoolOptions& options);
 
   /// Sends `signal` at `deadline`, in place of its earlier deadline.
-  void signal_at(const DeadlineSignal& signal, TimePoint deadline);
+  void signal_at(Signal& signal, TimePoint deadline);
   /// After this call the lane no longer uses `signal`.
-  void forget(const DeadlineSignal& signal) noexcept;
+  void forget(Signal& signal) noexcept;
 
   /// Hands `operation` back at `deadline`. Those with equal deadlines keep their order.
   void hand_back_at(Operation& operation, TimePoint deadline);
@@ -46,9 +51,7 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   void wake_by(TimePoint deadline) noexcept;
   void serve() noexcept;
   TimePoint expire(TimePoint now) noexcept;
-
-  using Deadlines = std::multimap<TimePoint, const DeadlineSignal*>;
-  void move_deadline(Deadlines::iterator& entry, TimePoint deadline) noexcept;
+  void move_deadline(Signal& signal, TimePoint deadline) noexcept;
 
   LaneArena arena_;
   OwnThreads thread_;
@@ -56,8 +59,7 @@ class TimerLane : public std::enable_shared_from_this<TimerLane> {
   /// A timerfd, which can be set anew without waking the thread that waits on it.
   Descriptor timer_;
   /// Each signal has one entry, whose deadline is `never` while the signal is not set.
-  Deadlines deadlines_;
-  std::unordered_map<const DeadlineSignal*, Deadlines::iterator> signals_;
+  std::multimap<TimePoint, Signal*> deadlines_;
   std::priority_queue<InFlight> in_flight_;
   std::uint64_t next_order_ = 0;
   TimePoint wake_time_ = never;
