@@ -1,13 +1,15 @@
 // Replaces a file's content atomically: a reader, or a crash, finds the old content or the new and
 // never a part. A file that cannot be replaced is written in place.
+#include <linux/limits.h>
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include <charconv>
+#include <cstring>
 
-#include "io/attributes.hpp"
 #include "io/file_job.hpp"
 #include "io/replaced_files.hpp"
 #include "tickloop/detail/base/on_exit.hpp"
@@ -55,6 +57,23 @@ std::optional<int> own_descriptor(const fs::path& link) {
                        fs::equivalent(directory_of(link), "/proc/thread-self/fd", missing);
   const int flags = is_ours ? fcntl(number, F_GETFL) : -1;
   return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY ? std::optional(number) : std::nullopt;
+}
+
+bool vouches_for_content(std::string_view attribute) noexcept {
+  return attribute == "security.capability" || attribute == "security.ima" ||
+         attribute == "security.evm";
+}
+
+/// Returns an error number, or 0.
+int copy_attribute(const fs::path& from, int to, const char* name) {
+  std::string wanted(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(from.c_str(), name, wanted.data(), wanted.size());
+  if (size < 0) return errno == ENODATA ? 0 : errno;
+  wanted.resize(static_cast<std::size_t>(size));
+  // Skip a value that is already right: we may not be allowed to set a security label.
+  std::string present(wanted.size(), '\0');
+  if (fgetxattr(to, name, present.data(), present.size()) == size && present == wanted) return 0;
+  return fsetxattr(to, name, wanted.data(), wanted.size(), 0) == 0 ? 0 : errno;
 }
 
 class WriteFile final : public PathJob<void> {
@@ -207,10 +226,8 @@ class WriteFile final : public PathJob<void> {
     const bool same_group = same_owner || made.st_gid == old.st_gid ||
                             fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
     // Copy after changing the group, so that the ACL never applies to the wrong group.
-    const AttributeCopy copied = copy_attributes(file_, to);
-    if (copied.error != 0)
-      throw os_error(copied.error, describe() + ": cannot keep the attribute " + copied.failed);
-    if (!same_group && copied.access_list)
+    const bool has_access_list = copy_attributes(to);
+    if (!same_group && has_access_list)
       throw os_error(EPERM, describe() + ": cannot keep the group that its access list is for");
     mode_t mode = old.st_mode & (same_owner ? 07777U : 0777U);
     if (!same_group) {
@@ -219,6 +236,36 @@ class WriteFile final : public PathJob<void> {
       mode = (mode & 0700U) | common << 3 | common;
     }
     checked([&] { return fchmod(to, mode); });
+  }
+
+  /// Copies the extended attributes, except those that vouch for the old content, and removes an
+  /// ACL that `to` only inherited from its directory. Returns whether the old file has an ACL.
+  bool copy_attributes(int to) const {
+    constexpr const char* access_list = "system.posix_acl_access";
+    const auto check = [this](int error, const char* name) {
+      if (error != 0) throw os_error(error, describe() + ": cannot keep the attribute " + name);
+    };
+    std::vector<char> names(XATTR_LIST_MAX);
+    const ssize_t size = listxattr(file_.c_str(), names.data(), names.size());
+    if (size < 0 && errno == ENOTSUP) return false;
+    if (size < 0) check(errno, "list");
+
+    bool has_list = false;
+    for (const char* name = names.data(); name < names.data() + size;
+         name += std::strlen(name) + 1) {
+      if (std::string_view(name) == access_list) {
+        has_list = true;
+      } else if (!vouches_for_content(name)) {
+        check(copy_attribute(file_, to, name), name);
+      }
+    }
+    // Copy the ACL last, because it may remove our own right to set the other attributes.
+    if (has_list) {
+      check(copy_attribute(file_, to, access_list), access_list);
+    } else if (fremovexattr(to, access_list) != 0 && errno != ENODATA && errno != ENOTSUP) {
+      check(errno, access_list);
+    }
+    return has_list;
   }
 
   // A directory that cannot be opened is synced with its whole file system.
