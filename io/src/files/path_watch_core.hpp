@@ -30,6 +30,8 @@ class PathWatchCore : public LoopResource, WaitSource {
   /// Stops watching. The implementation must not call `note` afterwards.
   virtual void stop_following() noexcept = 0;
 
+  const std::filesystem::path path_;
+
  private:
   std::string describe_wait() const final { return describe(); }
   void on_loop_destroyed() noexcept final { on_last_handle_gone(); }
@@ -38,7 +40,6 @@ class PathWatchCore : public LoopResource, WaitSource {
   void serve() noexcept;
   void serve_later() noexcept;
 
-  const std::filesystem::path path_;
   std::map<std::string, Kind> changes_;
   /// Oldest first.
   std::deque<std::map<std::string, Kind>::iterator> order_;

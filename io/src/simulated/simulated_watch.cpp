@@ -8,7 +8,8 @@ namespace {
 
 class SimulatedWatch final : public PathWatchCore, public VolumeObserver {
  public:
-  SimulatedWatch(const Volume& volume, const Volume::Path& path, Site site);
+  SimulatedWatch(const Volume& volume, const Volume::Path& path, Site site)
+      : PathWatchCore(path, site), volume_(volume), target_(find_target()) {}
   ~SimulatedWatch() { stop_following(); }
 
  private:
@@ -22,12 +23,8 @@ class SimulatedWatch final : public PathWatchCore, public VolumeObserver {
   Volume::Node find_target() const;
 
   const Volume& volume_;
-  const Volume::Path path_;
   Volume::Node target_;
 };
-
-SimulatedWatch::SimulatedWatch(const Volume& volume, const Volume::Path& path, Site site)
-    : PathWatchCore(path, site), volume_(volume), path_(path), target_(find_target()) {}
 
 Volume::Node SimulatedWatch::find_target() const try {
   return volume_.find(path_);
