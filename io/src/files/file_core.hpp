@@ -190,7 +190,7 @@ class FileCore : public LoopResource,
   /// The read that the disk read was started for, until it is served or withdrawn.
   const Read* reader_ = nullptr;
   std::size_t pending_length_ = 0;
-  Handle<PromiseState> pending_read_;
+  Handle<StateOf<std::string>> pending_read_;
   MemberMicrotask<FileCore, &FileCore::advance_reads> read_step_{*this, Site()};
   std::shared_ptr<FileCore> self_while_reading_;
 };

@@ -48,17 +48,16 @@ bool FileCore::pending_read_suits(const Read* read) const noexcept {
   if (read != nullptr) return read == reader_ || (!is_stale && read->length == pending_length_);
   // Keep no end-of-file or error result, since it may be out of date by the next read.
   return !is_stale && (pending_read_->pending() ||
-                       (pending_read_->fulfilled() &&
-                        !static_cast<StateOf<std::string>&>(*pending_read_).peek().empty()));
+                       (pending_read_->fulfilled() && !pending_read_->peek().empty()));
 }
 
 void FileCore::serve_read() noexcept {
   Read* read = pending_read_.get() != nullptr && pending_read_->settled() ? reads_.next() : nullptr;
   if (read == nullptr || !pending_read_suits(read)) return;
   reader_ = nullptr;
-  const Handle<PromiseState> result = std::move(pending_read_);
+  const auto result = std::move(pending_read_);
   if (result->rejected()) return read->fail(result->reason());
-  std::string bytes = static_cast<StateOf<std::string>&>(*result).take();
+  std::string bytes = result->take();
   position_ += bytes.size();
   read->give<std::string>(std::move(bytes));
 }
@@ -73,7 +72,7 @@ void FileCore::advance_reads() noexcept {
     if (reads_.empty()) self_while_reading_.reset();
     return;
   }
-  if (const Handle<PromiseState> unwanted = std::move(pending_read_);
+  if (const auto unwanted = std::move(pending_read_);
       unwanted.get() != nullptr && unwanted->maker() != nullptr)
     unwanted->maker()->cancel();
   Read* first = reads_.first();
@@ -82,7 +81,7 @@ void FileCore::advance_reads() noexcept {
   const EnteredOwner unowned(loop_owner());
   const bool has_offsets = info.type != std::filesystem::file_type::character;
   try {
-    pending_read_ = Handle<PromiseState>(&Access::state(
+    pending_read_ = Handle<StateOf<std::string>>(&Access::state(
         start_read({"read", has_offsets ? std::optional(position_) : std::nullopt, first->length,
                     std::move(first->buffer), first->turn ? nullptr : paths_order},
                    {}, first->site)));
