@@ -50,6 +50,7 @@ class TimerWheel {
     if (now < earliest()) return;
     while (true) {
       spread();
+      if (latest_current_ <= now) collect_all_current(due);
       for (; !current_.empty() && current_.front().deadline <= now; pop_current()) {
         // A cleared id would make a batch look longer, and so change the order of other callbacks.
         if (still_set(current_.front().id)) due.push(heap_, current_.front());
@@ -95,6 +96,7 @@ class TimerWheel {
     if (tick <= cursor_) {
       current_.push_back({{deadline, id}, arrivals_++});
       std::push_heap(current_.begin(), current_.end());
+      latest_current_ = std::max(latest_current_, deadline);
       return;
     }
     const auto difference = static_cast<std::uint64_t>(tick ^ cursor_);
@@ -133,6 +135,23 @@ class TimerWheel {
     current_.pop_back();
     --size_;
     if (current_.empty() && current_.capacity() > 4096) current_ = std::vector<Numbered>();
+  }
+
+  /// Sorting is faster than popping the heap, above all for timeouts of one length. A sorted range
+  /// is also a heap, so the rest stays valid if memory runs out. The last entry is left for
+  /// `pop_current`.
+  void collect_all_current(TimerQueue& due) {
+    if (current_.size() < 2) return;
+    if (!std::is_sorted(current_.rbegin(), current_.rend()))
+      std::sort(current_.rbegin(), current_.rend());
+    auto next = current_.begin();
+    const OnExit erase([&] {
+      size_ -= static_cast<std::size_t>(next - current_.begin());
+      current_.erase(current_.begin(), next);
+    });
+    for (; next + 1 != current_.end(); ++next) {
+      if (still_set(next->id)) due.push(heap_, *next);
+    }
   }
 
   void spread() {
@@ -218,6 +237,8 @@ class TimerWheel {
   std::size_t cleared_ = 0;
   /// A heap.
   std::vector<Numbered> current_;
+  /// No entry of `current_` is later.
+  TimePoint latest_current_ = TimePoint::min();
   std::uint64_t arrivals_ = 0;
   /// The entries of a slot that is being redistributed. Left non-empty only if memory ran out.
   TimerQueue spreading_;
