@@ -49,10 +49,10 @@ class Polled : public Interface, public Watcher {
   bool saw_error_ = false;
 };
 
-/// Makes closing `socket` reset its connection.
-inline void reset_on_close(const Descriptor& socket) noexcept {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+/// Sets whether closing `socket` resets its connection.
+inline void reset_on_close(int socket, bool resets = true) noexcept {
+  const linger at_once{.l_onoff = resets ? 1 : 0, .l_linger = 0};
+  setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 inline iovec to_iovec(std::string_view piece) noexcept {

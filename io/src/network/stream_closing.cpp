@@ -105,18 +105,14 @@ std::pair<std::unique_ptr<Transport>, std::string> StreamCore::hand_over() {
 ReleasedStream StreamCore::release() {
   check_can_move("release");
   ReleasedStream released;
-  // NOLINTNEXTLINE(modernize-make-shared): it has a deleter
-  released.parts_.reset(new ReleasedParts, [](ReleasedParts* parts) {
-    // Reset a socket that nobody adopted, so that its peer does not mistake partial data for
-    // complete data.
-    if (parts->socket.valid() && !parts->unsent.empty()) reset_on_close(parts->socket);
-    delete parts;
-  });
+  released.parts_ = std::make_shared<ReleasedParts>();
   if (!transport_.is_plain_socket())
     throw os_error(EOPNOTSUPP, describe("release") + ", which is not a real socket");
   released.parts_->was_connected = true;
   released.parts_->unsent = writes_.take_bytes();
   released.parts_->socket = transport_.system()->release();
+  // Unless the socket is adopted, its peer must not mistake partial data for complete data.
+  if (!released.parts_->unsent.empty()) reset_on_close(released.parts_->socket.get());
   state_ = State::closed;
   released.parts_->unread = reads_.close();
   shut(ECANCELED);
@@ -252,7 +248,7 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   state_ = std::max(state_, State::closed);
   // Reset, so that the peer does not mistake a truncated stream for a complete one.
-  if (writes_.any_unsent()) transport_->abort();
+  if (writes_.any_unsent() || (transport_.broken != 0 && writes_.lost != 0)) transport_->abort();
   std::unique_ptr<Transport> transport = transport_.let_go();
   flush_.try_unlink();
   progress_.try_unlink();

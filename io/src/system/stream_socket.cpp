@@ -97,7 +97,7 @@ int StreamSocket::end() {
 }
 
 void StreamSocket::abort() noexcept {
-  if (!inherited()) reset_on_close(descriptor_);
+  if (!inherited()) reset_on_close(descriptor_.get());
 }
 
 std::size_t StreamSocket::undelivered() const noexcept {

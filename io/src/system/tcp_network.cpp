@@ -83,7 +83,14 @@ Stream TcpNetwork::adopt_stream(ReleasedStream released, Site site) {
   Stream stream(std::make_unique<detail::StreamSocket>(std::move(parts.socket), peer, site), site);
   detail::core_of(stream).count_earlier_bytes();
   detail::core_of(stream).reads().set_bytes(std::move(parts.unread));
-  stream.send(std::move(parts.unsent), site);
+  if (parts.unsent.empty()) return stream;
+  try {
+    stream.send(std::move(parts.unsent), site);
+  } catch (...) {
+    stream.reset();
+    throw;
+  }
+  detail::reset_on_close(number, false);  // Undoes `release`.
   return stream;
 }
 
