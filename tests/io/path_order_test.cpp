@@ -56,6 +56,11 @@ TEST_P(PathOrder, ARenameWaitsForAnEarlierSync) {
   EXPECT_TRUE(synced.fulfilled());
 }
 
+TEST_P(PathOrder, ARenameFromOrToAnEmptyPathFindsNoFile) {
+  EXPECT_EQ(failure_of(loop, files.rename("", other)).code(), std::errc::no_such_file_or_directory);
+  EXPECT_EQ(failure_of(loop, files.rename(path, "")).code(), std::errc::no_such_file_or_directory);
+}
+
 TEST_P(PathOrder, ASyncRunsOnceBehindOneThatAnotherThreadHasStopped) {
   const tl::File file = open();
   std::stop_source stop_sync;

@@ -321,8 +321,12 @@ Promise<void> Disk::start_change(Change change, Path path, Path to, const std::s
     return run_on_path<void>(Kind::syncs, name_of(change), path, stop, site, work);
   if (change != Change::rename)
     return run_on_path<void>(Kind::changes, name_of(change), path, stop, site, work, perhaps(work));
-  return run<void>(Kind::changes, name_of(change), path.native() + "\" to \"" + to.native(),
-                   {order_of(path), order_of(to)}, stop, site, work, perhaps(work));
+  // `run` checks and prints one path, so a bad path is passed alone.
+  const Path shown = path_error(to) != 0     ? to
+                     : path_error(path) != 0 ? path
+                                             : Path(path.native() + "\" to \"" + to.native());
+  return run<void>(Kind::changes, name_of(change), shown, {order_of(path), order_of(to)}, stop,
+                   site, work, perhaps(work));
 }
 
 }  // namespace tickloop::detail
