@@ -337,6 +337,19 @@ TEST_P(HostSteps, AVsyncDuringAFrameBeginsTheNext) {
   EXPECT_EQ(trace.take(), "second");
 }
 
+TEST_P(HostSteps, AShutdownDuringAFrameForgetsTheVsyncThatCameInIt) {
+  loop.request_animation_frame([&] { loop.begin_frame(tl::TimePoint(2ms)), loop.stop(); });
+  loop.request_animation_frame(trace("dropped"));
+  loop.begin_frame(tl::TimePoint(1ms));
+  loop.run();
+  loop.shutdown({.mode = tl::ShutdownMode::discard});
+  trace.take();
+  loop.request_animation_frame([&] { loop.request_animation_frame(trace("needs a vsync")); });
+  loop.begin_frame(tl::TimePoint(3ms));
+  loop.run_once();
+  EXPECT_EQ(trace.take(), "");
+}
+
 TEST_P(HostSteps, TheHostsVsyncTakesOverTheFrames) {
   std::function<void(tl::TimePoint)> draw = [&](tl::TimePoint time) {
     trace.add(std::to_string(time.time_since_epoch() / 1ms));

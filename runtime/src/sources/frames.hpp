@@ -104,6 +104,7 @@ class Frames {
     callbacks_ = {};
     left_ = 0;
     must_render_ = false;
+    requested_next_.reset();
     set_under_way(false);
     core_.agenda.set_deadline(Source::frame, never);
   }
