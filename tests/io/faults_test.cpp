@@ -70,6 +70,95 @@ TEST_F(Faults, NoMemoryWhileTheLoopRuns) {
   EXPECT_EQ(ran, 20'000);
 }
 
+/// Calls `attempt` with memory for one more allocation each time, until that is enough. Calls
+/// `check` after each failure.
+void for_each_shortage(const std::function<void()>& attempt, const std::function<void()>& check) {
+  for (std::size_t allowed = 0;; ++allowed) {
+    try {
+      const counters::FailingAllocations failing(allowed);
+      return attempt();
+    } catch (const std::bad_alloc&) {
+      check();
+    }
+  }
+}
+
+TEST_F(Faults, NoMemoryForAListener) {
+  tl::EventTarget target;
+  int calls = 0;
+  for_each_shortage([&] { target.add_event_listener("click", [&] { ++calls; }); }, [] {});
+  target.dispatch_event(tl::Event("click"));
+  EXPECT_EQ(calls, 1);
+}
+
+TEST_F(Faults, NoMemoryToWatchADescriptor) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  tl::Promise<void> ready;
+  for_each_shortage([&] { ready = tl::writable(ends[1]); }, [] {});
+  EXPECT_NO_THROW(loop.run_until(ready));
+  for (const int end : ends) close(end);
+}
+
+/// `server` has sent more than the kernel takes.
+class UnsentBytes : public Faults {
+ protected:
+  static constexpr std::size_t size = 16 << 20;
+
+  UnsentBytes() { connect(); }
+
+  void connect() {
+    std::tie(client, server) = loop.run_until(
+        tl::all(tcp.connect("127.0.0.1", listener.address().port), listener.accept()));
+    server.send(std::string(size, 'x'));
+  }
+  tl::Promise<std::size_t> read_to_end() {
+    for (std::size_t total = 0;;) {
+      const std::string piece = co_await client.read();
+      if (piece.empty()) co_return total;
+      total += piece.size();
+    }
+  }
+
+  tl::TcpNetwork tcp{io};
+  const tl::Listener listener = tcp.listen("127.0.0.1", 0);
+  tl::Stream client;
+  tl::Stream server;
+};
+
+TEST_F(UnsentBytes, ResetTheConnectionIfItCannotBeAdopted) {
+  tl::ReleasedStream released = server.release();
+  int failures = 0;
+  const auto expect_reset = [&] {
+    ++failures;
+    EXPECT_EQ(failure_of(loop, read_to_end()).code(), std::errc::connection_reset);
+    connect();
+    released = server.release();
+  };
+  for_each_shortage([&] { server = tcp.adopt(std::exchange(released, {})); }, expect_reset);
+  EXPECT_GT(failures, 0);
+  server = {};
+  EXPECT_EQ(loop.run_until(read_to_end()), size);
+}
+
+TEST_F(UnsentBytes, ResetTheConnectionIfItBreaksOnOurSide) {
+  {
+    const counters::FailingAllocations no_memory_for_a_timer(0);
+    server = {};
+  }
+  EXPECT_EQ(failure_of(loop, read_to_end()).code(), std::errc::connection_reset);
+}
+
+TEST(SimulatedFaults, NoMemoryToCompleteAJob) {
+  tl::Loop loop({.clock = tl::Clock::simulated});
+  tl::Io io(loop);
+  const tl::Promise<int> job = io.blocking([] { return 1; });
+  int failures = 0;
+  for_each_shortage([&] { loop.run(); }, [&] { ++failures; });
+  EXPECT_GT(failures, 0);
+  EXPECT_EQ(loop.run_until(job), 1);
+}
+
 TEST(SimulatedFaults, NoMemoryForAJob) {
   constexpr std::size_t count = 10;
   tl::Loop loop({.clock = tl::Clock::simulated});
@@ -77,15 +166,8 @@ TEST(SimulatedFaults, NoMemoryForAJob) {
   loop.run_until(io.blocking([] {}));  // Starts the lane's only thread.
   std::vector<tl::Promise<int>> jobs;
   jobs.reserve(count);
-  for (std::size_t allowed = 0; jobs.size() < count;) {
-    try {
-      const counters::FailingAllocations failing(allowed);
-      jobs.push_back(io.blocking([] { return 1; }));
-      allowed = 0;
-    } catch (const std::bad_alloc&) {
-      ++allowed;
-    }
-  }
+  while (jobs.size() < count)
+    for_each_shortage([&] { jobs.push_back(io.blocking([] { return 1; })); }, [] {});
   for (const tl::Promise<int>& job : jobs) EXPECT_EQ(loop.run_until(job), 1);
 }
 

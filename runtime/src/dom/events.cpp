@@ -199,7 +199,12 @@ ListenerId EventTarget::add(std::string type, std::function<void(Event)> listene
   const auto added =
       node_->listeners.try_emplace({std::move(type), options.capture, id},
                                    detail::EventNode::Listener{std::move(listener), options, site});
-  node_->by_id.emplace(id, added.first);
+  try {
+    node_->by_id.emplace(id, added.first);
+  } catch (const std::bad_alloc&) {
+    node_->listeners.extract(added.first);
+    throw;
+  }
   return id;
 }
 

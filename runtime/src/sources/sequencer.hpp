@@ -67,10 +67,13 @@ class Sequencer {
     if (!has_arrived(*drawn_) && (!passed_over() || arrived_.empty())) return false;
 
     Operation& operation = has_arrived(*drawn_) ? *drawn_ : arrived_.front();
+    Finish finish{std::unique_ptr<Operation>(&operation)};
+    // If there is no memory for the task, the operation stays among the arrivals.
+    // NOLINTNEXTLINE(bugprone-unused-return-value)
+    const OnExit keep([&] { static_cast<void>(finish.operation.release()); });
+    core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site());
     operation.LinkFor<Sequencer>::unlink();
     core_.replay.digest.add(operation.place_in_sequencer_);
-    auto finish = [owned = std::unique_ptr<Operation>(&operation)] { owned->finish_on_loop(); };
-    core_.queues.add(Source::io, TaskInit(std::move(finish)), operation.site());
     remove(operation);
     return true;
   }
@@ -96,6 +99,11 @@ class Sequencer {
   }
 
  private:
+  struct Finish {
+    void operator()() const { operation->finish_on_loop(); }
+    std::unique_ptr<Operation> operation;
+  };
+
   static constexpr Duration look_interval = 1ms;
 
   static bool has_arrived(const LinkFor<Sequencer>& operation) noexcept {

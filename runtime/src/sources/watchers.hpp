@@ -33,7 +33,12 @@ class Watchers {
       throw os_error(error, "watch descriptor " + std::to_string(watcher.descriptor_) +
                                 (error == EEXIST ? ", which has a watch already" : ""));
     }
-    if (index >= by_descriptor_.size()) by_descriptor_.resize(index + 1);
+    try {
+      if (index >= by_descriptor_.size()) by_descriptor_.resize(index + 1);
+    } catch (const std::bad_alloc&) {
+      control(EPOLL_CTL_DEL, watcher, 0);
+      throw;
+    }
     ++count_;
     // An earlier watcher's descriptor was closed while watched, and the number has been reused.
     if (Watcher* earlier = std::exchange(by_descriptor_[index], &watcher)) {
