@@ -132,8 +132,7 @@ const bool scopes_added =
     add("timeout_met/tickloop",
         our_steps(100,
                   [](tl::Scope& /*scope*/) {
-                    return tl::with_timeout([](const std::stop_token& /*stop*/) { return quick(); },
-                                            10s);
+                    return tl::with_timeout([](std::stop_token /*stop*/) { return quick(); }, 10s);
                   })) &&
     add("timeout_met/tickloop_tokenless",
         our_steps(100, [](tl::Scope& /*scope*/) { return tl::with_timeout(quick, 10s); })) &&
@@ -142,7 +141,7 @@ const bool scopes_added =
         our_steps(1000,
                   [](tl::Scope& /*scope*/) {
                     return tl::settled(tl::with_timeout(
-                        [](const std::stop_token& stop) { return tl::sleep_for(1h, stop); }, 1us));
+                        [](std::stop_token stop) { return tl::sleep_for(1h, stop); }, 1us));
                   })) &&
     add("timeout_as_value/tickloop_tokenless",
         our_steps(1000,

@@ -1,5 +1,6 @@
 // How a cancellation goes through work that was given no token.
 #include <future>
+#include <thread>
 
 #include "support/fixtures.hpp"
 
@@ -295,6 +296,42 @@ TEST_P(Cancelling, ALargeCancellationLetsATimerIn) {
   loop.run_until(scope.close());
   EXPECT_EQ(ended, 10'000);
   EXPECT_THAT(ended_at_the_timer, AllOf(testing::Gt(0), testing::Lt(500)));
+}
+
+TEST_P(Cancelling, ATokenThatACoroutineTakesByReferenceLastsAndIsStopped) {
+  static const auto watches = [](const std::stop_token& stop) -> tl::Promise<bool> {
+    co_await tl::settled(tl::sleep_for(1h));
+    co_return stop.stop_requested();
+  };
+  EXPECT_TRUE(loop.run_until(tl::with_timeout(watches, 1ms)));
+  tl::Scope limited({.limit = 1});
+  limited.spawn([] { return tl::sleep_for(1ms); });
+  const tl::Promise<tl::Settled<bool>> queued = tl::settled(limited.spawn(watches));
+  loop.run_until(tl::sleep_for(2ms));
+  limited.cancel();
+  EXPECT_EQ(loop.run_until(queued).value, true);
+}
+
+TEST_P(Cancelling, AReceiveWithItsScopesTokenTakesNothingOnceAnotherThreadHasCancelled) {
+  const tl::Channel<int> channel(1);
+  const auto received =
+      tl::settled(scope.spawn([&](const std::stop_token& stop) { return channel.receive(stop); }));
+  loop.checkpoint();
+  std::thread([&] { scope.cancel(); }).join();
+  EXPECT_TRUE(channel.try_send(1));
+  EXPECT_EQ(loop.run_until(received).error(), std::errc::operation_canceled);
+  EXPECT_EQ(channel.size(), 1);
+}
+
+TEST(Settled, LeavesTheReasonToOtherHoldersOfThePromise) {
+  tl::Loop loop;
+  const auto held = tl::Promise<int>::reject(std::runtime_error("failed"));
+  for (int count = 0; count < 2; ++count)
+    EXPECT_FALSE(loop.run_until(tl::settled(held)).fulfilled());
+  const auto twice = [](auto promise) { return tl::all_settled(promise, promise); };
+  const auto [first, second] =
+      loop.run_until(twice(tl::Promise<int>::reject(std::runtime_error("failed"))));
+  EXPECT_FALSE(first.fulfilled() || second.fulfilled());
 }
 
 TEST(Settled, HasACodeForEveryFailure) {

@@ -62,7 +62,7 @@ bool Owner::is_within(const Owner& other) const noexcept {
 }
 
 const std::stop_token& Owner::make_token() {
-  if (!source_.stop_possible()) {
+  if (!token_.stop_possible()) {
     source_ = std::stop_source();
     token_ = source_.get_token();
   }
@@ -115,7 +115,7 @@ bool Owner::admit_hindered(Work& code) noexcept {
   return false;
 }
 
-void Owner::cancel(Ending ending) noexcept {
+void Owner::cancel(const Ending& ending) noexcept {
   if (cancelled_) return;
   OwnerTree& tree = *current_context->owners;
   Sources sources;
@@ -127,12 +127,15 @@ void Owner::cancel(Ending ending) noexcept {
   if (!is_nested) tree.tell(tree.fresh_, false);
 }
 
-void Owner::mark_cancelled(Ending ending, Sources& sources) noexcept {
+void Owner::mark_cancelled(const Ending& ending, Sources& sources) noexcept {
   cancelled_ = hindered_ = true;
   ending_ = ending;
   telling_.splice(work_);
   current_context->owners->fresh_.push_back(*this);
-  if (source_.stop_possible()) sources.push_back(source_);
+  // A copy costs four atomic operations. No other code can need the first source, which is stopped
+  // before any runs, unless it is a `Scope`'s.
+  if (source_.stop_possible())
+    sources.push_back(sources.empty() && !shares_source_ ? std::move(source_) : source_);
   children_.for_each([&](Owner& child) {
     if (child.bond_ != Bond::child) return;
     child.cancelled_from_above_ = true;

@@ -30,8 +30,12 @@ class PendingWait : public Work, public StopListener {
   /// Returns text like "read from host:80", which begins errors and entries in lists of waiters.
   std::string describe() const override = 0;
 
-  /// A cancelled owner notifies its work in batches, so this may be true before `cancel` is called.
-  bool is_cancelled() const noexcept { return stop_requested() || owner()->cancelled(); }
+  /// This may be true before `cancel` is called: a cancelled owner notifies its work in batches,
+  /// and a stop from another thread reaches the token before the owner.
+  bool is_cancelled() const noexcept {
+    return stop_requested() || owner()->cancelled() ||
+           (has_owners_token_ && owner()->token().stop_requested());
+  }
   void cancel() noexcept override { fail(cancellation()); }
   void tear_down() noexcept override { cancel(); }
   void drop() noexcept override { cancel(); }
@@ -81,8 +85,9 @@ class PendingWait : public Work, public StopListener {
   if (role == Role::passive) ++owner.passive_count_;
   promise_ = Producer<PromiseState>(result);
   if (result != nullptr) result->set_maker(this);
-  listen(stop, owner.token(), site);
   if (!stop.stop_possible()) return;
+  // A copy of the owner's token would cost two atomic operations. Other threads may need one.
+  if (role != Role::passive || stop != owner.token()) listen(stop, owner.token(), site);
   for (const Owner* each = &current_owner(); each != nullptr && !has_owners_token_;
        each = each->parent())
     has_owners_token_ = each->token() == stop;

@@ -25,6 +25,7 @@ class ScopeCore final : public Owner, StopListener {
       : options(settings), parent_token_(parent) {
     if (options.limit == 0) throw bad_limit();
     make_token();
+    shares_source_ = true;
     if (parent.stop_possible())
       link_.emplace(parent, [stop = source_] { std::stop_source(stop).request_stop(); });
   }

@@ -92,7 +92,7 @@ QueuedWait* AnyWaitQueue::find_next() noexcept {
     QueuedWait& wait = waiting_.front();
     if (wait.owner()->cancelled()) {
       wait.on_unwanted();  // Its owner's cancellation will reject it later.
-    } else if (wait.stop_requested()) {
+    } else if (wait.is_cancelled()) {
       wait.cancel();
     } else {
       if (kind_ == Kind::takes) Combination::review(*wait.promise());

@@ -56,7 +56,7 @@ struct Value {
 struct Outcome {
   template <class T>
   static Settled<T> of(StateOf<T>& state) {
-    if (state.rejected()) return {std::nullopt, state.reason()};
+    if (state.rejected()) return {std::nullopt, state.take_reason()};
     return {state.take(), nullptr};
   }
 };

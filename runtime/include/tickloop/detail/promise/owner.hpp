@@ -140,7 +140,7 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
 
   /// Stops the tokens of this owner and of the descendants linked by `Bond::child`, then calls
   /// `Work::cancel` on their work. Either step may destroy this owner.
-  void cancel(Ending ending) noexcept;
+  void cancel(const Ending& ending) noexcept;
   /// Marks this owner and its descendants dead, so that none of their work is resumed.
   void doom(Ending ending) noexcept;
   /// Called after `doom`. Destroys all work except work that is on the stack or waits for such
@@ -181,6 +181,8 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   std::stop_source source_{std::nostopstate};
   HostOwner* host_ = nullptr;
   bool cancelled_from_above_ = false;
+  /// True if other threads may use `source_`.
+  bool shares_source_ = false;
 
  private:
   friend class OwnerTree;
@@ -195,7 +197,7 @@ class Owner : public LinkFor<Owner>, public LinkFor<OwnerTree> {
   bool admit_hindered(Work& code) noexcept;
   void add_jobs(std::size_t count) noexcept;
   void remove_jobs(std::size_t count) noexcept;
-  void mark_cancelled(Ending ending, Sources& sources) noexcept;
+  void mark_cancelled(const Ending& ending, Sources& sources) noexcept;
   void tell_next(bool in_later_task) noexcept;
   [[nodiscard]] bool has_shield() const noexcept;
   void stop_tokens(bool only_of_jobs) noexcept;

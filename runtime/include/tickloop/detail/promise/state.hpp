@@ -45,6 +45,10 @@ class PromiseState : public Link, public OnLoopHeap {
   [[nodiscard]] bool abandoned() const noexcept { return status_ == Status::abandoned; }
   [[nodiscard]] bool settled() const noexcept { return fulfilled() || rejected(); }
   [[nodiscard]] const std::exception_ptr& reason() const noexcept { return reason_; }
+  /// Returns the reason, by move if possible, on the same terms as `StateOf::take`.
+  std::exception_ptr take_reason() noexcept {
+    return has_one_handle() && producers_ == 0 ? std::move(reason_) : reason_;
+  }
   [[nodiscard]] const List<Microtask>& reactions() const noexcept { return reactions_; }
 
   [[nodiscard]] bool is_on_its_thread() const noexcept { return thread_ == &current_context; }
