@@ -54,7 +54,7 @@ class Scope {
     // The work may destroy this object, but its core lasts while it is entered.
     detail::ScopeCore& core = *core_;
     const detail::EnteredOwner entered(owner());
-    auto call = detail::with_owners_token(std::forward<F>(callable));
+    auto call = detail::with_token_of(*entered.owner, std::forward<F>(callable));
     if (std::optional<Permit> place = take_place(core))
       return track(core, tickloop::spawn(std::move(call), site), std::move(*place), false, site);
     auto start_later = [&core, call = std::move(call), site](Permit place) mutable -> Promise<T> {

@@ -83,7 +83,7 @@ class Child final : public Work, public Owner, StopListener, public OnLoopHeap {
     const EnteredOwner entered(*this, this);
     listen(stop, owner()->token(), site);
     try {
-      work_ = function.start(function.callable, site);
+      work_ = function.start(function.callable, *this, site);
       if (limit_ != Duration::max() && (!work_->settled() || has_jobs()))
         timer_ =
             current_sources->timers.start_after(TaskInit([this] { expiry_.run(); }), limit_, site);

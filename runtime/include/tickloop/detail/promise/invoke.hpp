@@ -76,23 +76,13 @@ auto with_optional_arguments(F&& callable) {
   }
 }
 
+/// Wraps `callable` so that it takes no arguments. If it accepts a stop token, it gets `owner`'s.
 template <class F>
-inline constexpr bool takes_token = std::is_invocable_v<std::decay_t<F>&, const std::stop_token&>;
-
-/// Passes the running owner's token by reference, since a copy costs two atomic operations. The
-/// owner outlives the work of the call.
-template <class F>
-struct WithToken {
-  auto operator()() { return callable(current_owner().make_token()); }
-
-  [[no_unique_address]] F callable;
-};
-
-/// Wraps `callable` so that it takes no arguments. It may accept a stop token.
-template <class F>
-auto with_owners_token(F&& callable) {
-  if constexpr (takes_token<F>) {
-    return WithToken<std::decay_t<F>>{std::forward<F>(callable)};
+auto with_token_of(Owner& owner, F&& callable) {
+  if constexpr (std::is_invocable_v<std::decay_t<F>&, std::stop_token>) {
+    return [kept = std::forward<F>(callable), token = owner.make_token()]() mutable {
+      return kept(std::move(token));
+    };
   } else {
     static_assert(std::is_invocable_v<std::decay_t<F>&>,
                   "this callable must take a std::stop_token, or nothing");

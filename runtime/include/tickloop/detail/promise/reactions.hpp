@@ -28,9 +28,10 @@ using Unwrapped = typename Unwrap<std::remove_cvref_t<R>>::type;
 
 /// The value type of a callable that may take a stop token, and may be a coroutine.
 template <class F>
-using ValueWithToken = Unwrapped<typename std::conditional_t<
-    takes_token<F>, std::invoke_result<std::decay_t<F>&, const std::stop_token&>,
-    std::invoke_result<std::decay_t<F>&>>::type>;
+using ValueWithToken =
+    Unwrapped<typename std::conditional_t<std::is_invocable_v<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&, std::stop_token>,
+                                          std::invoke_result<std::decay_t<F>&>>::type>;
 
 /// Settles `target` with the outcome of `source`. A void `target` accepts a source of any type.
 template <class T, class U>

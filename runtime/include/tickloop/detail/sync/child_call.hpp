@@ -17,7 +17,7 @@ enum class ChildKind : std::uint8_t { timeout, shield, remote_call };
 /// A function that runs under an owner of its own.
 struct ChildCall {
   ChildKind kind;
-  Handle<PromiseState> (*start)(void* callable, Site site);
+  Handle<PromiseState> (*start)(void* callable, Owner& owner, Site site);
   void* callable;
   PassOutcome pass;
   Duration limit;
@@ -33,9 +33,9 @@ Promise<T> call_as_child(ChildKind kind, F&& callable, Duration limit, const std
                          Site site) {
   using Callable = std::decay_t<F>;
   Callable own(std::forward<F>(callable));
-  const auto start = [](void* kept, Site origin) {
+  const auto start = [](void* kept, Owner& owner, Site origin) {
     const Promise<T> work =
-        spawn(with_owners_token(std::move(*static_cast<Callable*>(kept))), origin);
+        spawn(with_token_of(owner, std::move(*static_cast<Callable*>(kept))), origin);
     return Handle<PromiseState>(&Access::state(work));
   };
   Promise<T> result = new_promise<T>();
