@@ -186,12 +186,14 @@ struct Recorder final : tl::Transport {
     return {call.size()};
   }
   int end() override { return 0; }
+  void abort() noexcept override { *was_aborted = true; }
   void give(std::string bytes) { input = std::move(bytes), notify(); }
 
   std::string input;
   std::vector<std::string> calls;
   std::function<void()> on_send = [] {};
   const char* last_piece = nullptr;
+  const std::shared_ptr<bool> was_aborted = std::make_shared<bool>();
 };
 
 class OwnTransport : public testing::Test {
@@ -232,6 +234,25 @@ TEST_F(OwnTransport, WhatItThrowsBreaksTheStream) {
   recorder.give("throw");
   EXPECT_EQ(error_of([&] { loop.run_until(stream.read()); }), "planted");
   EXPECT_EQ(error_of([&] { loop.run_until(stream.write("x")); }), "planted");
+}
+
+TEST_F(OwnTransport, IsAbortedIfItBreaksWithBytesUnsent) {
+  const std::shared_ptr<bool> was_aborted = recorder.was_aborted;
+  recorder.on_send = [] { throw std::runtime_error("planted"); };
+  EXPECT_EQ(error_of([&] { loop.run_until(stream.write("x")); }), "planted");
+  stream = {};
+  EXPECT_TRUE(*was_aborted);
+}
+
+TEST_F(OwnTransport, IsNotAbortedIfItBreaksAfterItTookEveryByte) {
+  const std::shared_ptr<bool> was_aborted = recorder.was_aborted;
+  loop.run_until(stream.write("x"));
+  recorder.give("throw");
+  EXPECT_EQ(error_of([&] { loop.run_until(stream.read()); }), "planted");
+  EXPECT_EQ(error_of([&] { loop.run_until(stream.end()); }), "planted");
+  stream = {};
+  loop.run();
+  EXPECT_FALSE(*was_aborted);
 }
 
 TEST_F(OwnTransport, ACallBackIntoItsStreamIsAnError) {

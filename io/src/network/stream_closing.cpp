@@ -248,7 +248,7 @@ void StreamCore::shut(int error) noexcept { let_go_of_transport(error); }
   const std::shared_ptr<StreamCore> keep = std::move(self_);
   state_ = std::max(state_, State::closed);
   // Reset, so that the peer does not mistake a truncated stream for a complete one.
-  if (writes_.any_unsent() || (transport_.broken != 0 && writes_.lost != 0)) transport_->abort();
+  if (writes_.any_unsent()) transport_->abort();
   std::unique_ptr<Transport> transport = transport_.let_go();
   flush_.try_unlink();
   progress_.try_unlink();

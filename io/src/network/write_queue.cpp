@@ -172,6 +172,8 @@ void WriteQueue::refill(Piece&& piece) noexcept {
       finish_first(error != 0 || first.has_begun() ? error : lost);
     } else if (const int error = send_first(transport); error != 0) {
       if (error == EAGAIN) return;
+      // The fault may be on our side, and the peer must not mistake the stream for complete.
+      if (transport.broken != 0) transport->abort();
       while (!unsent_.empty()) finish_first(error);
     }
   }
