@@ -312,6 +312,19 @@ TEST_P(Cancelling, ATokenThatACoroutineTakesByReferenceLastsAndIsStopped) {
   EXPECT_EQ(loop.run_until(queued).value, true);
 }
 
+TEST_P(Cancelling, ATimeoutWaitsForTheWorkOfAScopeThatItsTokenCancels) {
+  static std::optional<tl::Scope> linked;
+  const auto start = [](const std::stop_token& stop) {
+    return linked.emplace(stop).spawn([&stop] {
+      return tl::shield([] { return tl::sleep_for(5ms); }, 1s).then([&stop] {
+        return stop.stop_requested();
+      });
+    });
+  };
+  EXPECT_TRUE(loop.run_until(tl::with_timeout(start, 1ms)));
+  linked.reset();
+}
+
 TEST_P(Cancelling, AReceiveWithItsScopesTokenTakesNothingOnceAnotherThreadHasCancelled) {
   const tl::Channel<int> channel(1);
   const auto received =
