@@ -1,4 +1,5 @@
 // Each fault gives a clear error, loses no accepted work, and leaves the loop usable.
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "support/fixtures.hpp"
@@ -94,10 +95,15 @@ TEST_F(Faults, NoMemoryForAListener) {
 TEST_F(Faults, NoMemoryToWatchADescriptor) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
+  loop.run_until(tl::writable(ends[1]));
+  // All that a higher number needs is room in the table of descriptors.
+  const int high = fcntl(ends[1], F_DUPFD_CLOEXEC, 500);
   tl::Promise<void> ready;
-  for_each_shortage([&] { ready = tl::writable(ends[1]); }, [] {});
+  int failures = 0;
+  for_each_shortage([&] { ready = tl::writable(high); }, [&] { ++failures; });
+  EXPECT_GT(failures, 0);
   EXPECT_NO_THROW(loop.run_until(ready));
-  for (const int end : ends) close(end);
+  for (const int end : {ends[0], ends[1], high}) close(end);
 }
 
 /// `server` has sent more than the kernel takes.

@@ -338,12 +338,12 @@ TEST_P(HostSteps, AVsyncDuringAFrameBeginsTheNext) {
 }
 
 TEST_P(HostSteps, AShutdownDuringAFrameForgetsTheVsyncThatCameInIt) {
-  loop.request_animation_frame([&] { loop.begin_frame(tl::TimePoint(2ms)), loop.stop(); });
-  loop.request_animation_frame(trace("dropped"));
-  loop.begin_frame(tl::TimePoint(1ms));
-  loop.run();
+  loop.request_animation_frame([&] {
+    loop.begin_frame(tl::TimePoint(2ms));
+    throw std::runtime_error("leaves the frame under way");
+  });
+  EXPECT_THROW(loop.begin_frame(tl::TimePoint(1ms)), std::runtime_error);
   loop.shutdown({.mode = tl::ShutdownMode::discard});
-  trace.take();
   loop.request_animation_frame([&] { loop.request_animation_frame(trace("needs a vsync")); });
   loop.begin_frame(tl::TimePoint(3ms));
   loop.run_once();
